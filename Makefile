@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+# llama-cpp-python is compiled for this CPU. Its multimodal library is not needed.
+export CMAKE_ARGS += -DLLAVA_BUILD=OFF
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc 2>/dev/null || echo 4)
+
+.PHONY: demo test lint install docs clean
+
+demo: $(READY)
+	$(BIN)/nightmill run examples --summarize --labels business,politics,sport
+
+test: $(READY)
+	@echo "The tests take about 5 minutes on two cores. The first run also downloads a model of 270 MB."
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(READY)
+
+docs: $(READY)
+	$(BIN)/python docs/make_reference.py
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Nightmill needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	@echo "Setting up $(VENV). The first time, this compiles llama.cpp: about 8 minutes on two cores, less on more."
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,117 @@
+"""Jobs, results and figures as a person reads them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from jobs.cli.terminal import counted, duration, gigabytes, harmless, show_pairs, show_table
+from jobs.reporting.stats import Stats
+from jobs.reporting.status import Status
+from jobs.store.energy import ESTIMATE
+from jobs.store.states import OPEN
+
+
+def describe_documents(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count and state != "total")
+
+
+def describe_progress(status: Status) -> str:
+    counts = status.documents
+    done = counts["total"] - sum(counts[state] for state in OPEN)
+    eta = "" if status.ended or status.eta_seconds is None else f", ETA {duration(status.eta_seconds)}"
+    return f"{done:,} of {counted(counts['total'], 'file')}{eta}"
+
+
+def describe_energy(joules: float, source: str) -> str:
+    meters = " and ".join(name.upper() for name in source.split("+") if name != ESTIMATE)
+    if not meters:
+        origin = "estimated"
+    elif ESTIMATE in source:
+        origin = f"part measured by {meters}, part estimated"
+    else:
+        origin = f"measured by {meters}"
+    watt_hours = joules / 3600
+    return f"{watt_hours:,.{3 if watt_hours < 1 else 1}f} Wh ({origin})"
+
+
+def show_status(status: Status) -> None:
+    task = [f"summarize in {counted(status.sentences, 'sentence')}"] if status.sentences else []
+    task += [f"label as {', '.join(status.labels)}"] if status.labels else []
+    pairs = [
+        (f"Job {status.id}", status.state.value),
+        ("Source", status.source),
+        ("Task", "; ".join(task)),
+        ("Model", status.model),
+        ("Progress", describe_progress(status)),
+        ("Documents", describe_documents(status.documents)),
+    ]
+    show_pairs(pairs + ([("Error", status.error)] if status.error else []))
+
+
+def show_statuses(statuses: Sequence[Status]) -> None:
+    show_table(
+        ("Job", "State", "Progress", "Failed", "Model", "Source"),
+        ((s.id, s.state, describe_progress(s), s.documents["failed"], s.model, s.source) for s in statuses),
+    )
+
+
+def show_stats(stats: Stats) -> None:
+    energy = describe_energy(stats.energy_joules, stats.energy_source)
+    show_pairs(
+        [
+            (f"Job {stats.id}", f"{stats.state}: {describe_documents(stats.documents)}"),
+            ("Model", f"{stats.model}, peak memory {gigabytes(stats.peak_memory_bytes)}"),
+            (
+                "Tokens",
+                f"{stats.prompt_tokens:,} read, {stats.cached_tokens:,} reused, {stats.output_tokens:,} written",
+            ),
+            (
+                "Speed",
+                f"{stats.prefill_tokens_per_second:,.1f} tokens/s reading"
+                + (f", {stats.decode_tokens_per_second:,.1f} tokens/s writing" if stats.output_tokens else ""),
+            ),
+            (
+                "Throughput",
+                f"{stats.documents_per_hour:,.0f} documents an hour, for {duration(stats.wall_seconds)}",
+            ),
+            (
+                "Energy",
+                f"{energy}, of which {stats.overhead_joules / (stats.energy_joules or 1):.0%} is overhead",
+            ),
+        ]
+    )
+
+
+def show_stats_side_by_side(all_stats: Sequence[Stats]) -> None:
+    show_table(
+        ("Job", "Model", "Done", "Docs/h", "Read tok/s", "Write tok/s", "Energy"),
+        (
+            (
+                stats.id,
+                stats.model,
+                f"{stats.documents['succeeded']:,}",
+                f"{stats.documents_per_hour:,.0f}",
+                f"{stats.prefill_tokens_per_second:,.1f}",
+                f"{stats.decode_tokens_per_second:,.1f}",
+                describe_energy(stats.energy_joules, stats.energy_source),
+            )
+            for stats in all_stats
+        ),
+    )
+
+
+def write_listing(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
+    """A heading for each file and its summary below, which reads better than a column of prose."""
+    screen = Console(file=out, highlight=False)
+    for row in rows:
+        verdict = "" if row["state"] == "succeeded" else row["state"]
+        if row["label"] is not None and not verdict:
+            verdict = f"{harmless(row['label'])} ({row['confidence']:.0%})"
+        heading = Text.assemble((harmless(row["path"]), "bold"), "  ", (verdict, "cyan"))
+        heading.rstrip()
+        screen.print(heading, soft_wrap=True)
+        if body := harmless(row["error"] or row["summary"] or ""):
+            lines = Text(body).wrap(screen, screen.width - 4, overflow="fold") if screen.is_terminal else [body]
+            out.writelines(f"    {str(line).rstrip()}\n" for line in lines)

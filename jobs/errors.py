@@ -1,0 +1,17 @@
+"""Errors that the user can act on. The command line prints them as one line, with no traceback."""
+
+
+class NightmillError(Exception):
+    exit_code = 1
+
+
+class UsageError(NightmillError):
+    """The command was wrong as typed."""
+
+    exit_code = 2
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message without the advice and URLs that follow it."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

@@ -1,0 +1,71 @@
+"""From a file to the text that the model reads."""
+
+import re
+import stat
+import unicodedata
+from pathlib import Path
+
+import charset_normalizer
+
+from jobs.errors import NightmillError
+from jobs.intake.walk import Found
+from jobs.store.records import NewDocument
+from jobs.store.states import State
+
+SUFFIXES = (".txt", ".md")
+MAX_FILE_BYTES = 50_000_000
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff\ufeff]")
+
+
+class Unreadable(NightmillError):
+    """A document that should have been read, and could not be."""
+
+    state = State.FAILED
+
+
+class Skipped(Unreadable):
+    """A file with nothing in it for Nightmill."""
+
+    state = State.SKIPPED
+
+
+def is_document(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def extract(file: Path) -> str:
+    try:
+        if file.is_dir():
+            raise Skipped("It is a folder, or a link to one; links to folders are not followed.")
+        if not is_document(file.name):
+            raise Skipped(f"Only {' and '.join(SUFFIXES)} files are read.")
+        status = file.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise Skipped("It is not a regular file.")
+        if status.st_size > MAX_FILE_BYTES:
+            raise Unreadable(f"It is {status.st_size / 1e6:,.0f} MB; the limit is {MAX_FILE_BYTES / 1e6:.0f} MB.")
+        decoded = charset_normalizer.from_bytes(file.read_bytes()).best()
+    except OSError as error:
+        raise Unreadable(f"Cannot read it: {error.strerror}.") from error
+    if decoded is None:
+        raise Unreadable("It is not text in any known encoding. Save it as UTF-8.")
+    if text := normalize(str(decoded)):
+        return text
+    raise Skipped("It has no text.")
+
+
+def normalize(text: str) -> str:
+    """The same words give the same text, whichever program saved them."""
+    lines = _NOT_TEXT.sub("", text).splitlines()
+    return unicodedata.normalize("NFC", "\n".join(line.rstrip() for line in lines)).strip()
+
+
+def read_document(found: Found) -> NewDocument:
+    if found.hidden:
+        return NewDocument(found.path, State.SKIPPED, error="It is hidden, or in a hidden folder.")
+    if found.error:
+        return NewDocument(found.path, State.FAILED, error=found.error)
+    try:
+        return NewDocument(found.path, State.QUEUED, extract(Path(found.file)))
+    except Unreadable as error:
+        return NewDocument(found.path, error.state, error=str(error))

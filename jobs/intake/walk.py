@@ -1,0 +1,56 @@
+"""Finding every file under the submitted paths."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jobs.errors import NightmillError, UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    file: str
+    path: str  # as results show it
+    hidden: bool = False
+    error: str | None = None  # why a folder could not be listed
+
+
+def printable(name: str) -> str:
+    """A name that can be stored and shown: bytes that are not UTF-8 are spelled out."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def walk(paths: Sequence[Path]) -> list[Found]:
+    """Each file once, in order of path. Paths are relative to the folder, or to what several have in common."""
+    for path in paths:
+        if not path.exists():
+            raise UsageError(f"{path} does not exist.")
+    roots = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 - links keep their names
+    base = Path(os.path.commonpath([root if root.is_dir() else root.parent for root in roots]))
+    found = {entry.file: entry for root in roots for entry in _walk(root, base)}
+    if not found:
+        raise NightmillError(f"There are no files in {', '.join(map(str, paths))}.")
+    return sorted(found.values(), key=lambda entry: entry.path)
+
+
+def _walk(root: Path, base: Path) -> Iterator[Found]:
+    def found(file: str, hidden: bool, error: str | None = None) -> Found:
+        return Found(file, printable(file.removeprefix(str(base)).lstrip("/") or "."), hidden, error)
+
+    if not root.is_dir():
+        yield found(str(root), False)
+        return
+    pending = [(str(root), False)]
+    while pending:
+        folder, in_hidden = pending.pop()
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    hidden = in_hidden or entry.name.startswith(".")
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append((entry.path, hidden))
+                    else:
+                        yield found(entry.path, hidden)
+        except OSError as error:
+            yield found(folder, in_hidden, f"Cannot list this folder: {error.strerror}.")

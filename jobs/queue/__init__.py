@@ -1,0 +1,1 @@
+"""Getting jobs to core sets, and getting work back from the dead."""

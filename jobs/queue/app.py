@@ -1,0 +1,79 @@
+"""The Celery app. It only delivers shifts and keeps children alive: SQL is the record."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+from celery import Celery
+from kombu.exceptions import KombuError
+from redis import RedisError
+
+from jobs.errors import first_line
+from jobs.settings import Settings
+
+SHIFT_TASK = "nightmill.shift"
+
+
+class BrokerDown(Exception):
+    pass
+
+
+def queue_name(model: str) -> str:
+    slug = re.sub(r"[^a-z0-9]+", "-", Path(model).name.lower()).strip("-")[:40]
+    return f"nightmill-{slug}-{hashlib.sha256(model.encode()).hexdigest()[:8]}"
+
+
+def make_app(settings: Settings) -> Celery:
+    app = Celery("nightmill", set_as_current=False, fixups=[])
+    url = settings.broker_url or "filesystem://localhost"
+    app.conf.update(
+        # Unlike `broker_url`, these two do not give way to another project's CELERY_BROKER_URL.
+        broker_read_url=url,
+        broker_write_url=url,
+        broker_transport_options=_REDIS_OPTIONS if settings.broker_url else _folder_options(settings.home),
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        # Dispatch sends again while work waits, so a lost message needs no retry and no late acknowledgement.
+        task_publish_retry=False,
+        task_acks_late=False,
+        task_default_queue="nightmill",
+        worker_enable_remote_control=False,
+        # With 1, the filesystem transport stalls for some 10 s after a child dies.
+        worker_prefetch_multiplier=2,
+        worker_proc_alive_timeout=120,
+        worker_redirect_stdouts=False,
+    )
+    return app
+
+
+_REDIS_OPTIONS = {
+    "socket_timeout": 5,
+    "socket_connect_timeout": 3,
+    "socket_keepalive": True,
+    "max_retries": 0,
+}
+
+
+def _folder_options(home: Path) -> dict[str, Any]:
+    messages, control = home / "queue/messages", home / "queue/control"
+    for folder in (messages, control):
+        folder.mkdir(parents=True, exist_ok=True)
+    return {
+        "data_folder_in": str(messages),
+        "data_folder_out": str(messages),
+        "control_folder": str(control),
+        "polling_interval": 0.2,
+    }
+
+
+def send_shift(app: Celery, job_id: int, model: str) -> None:
+    """The message holds only the job's id, so a second copy is harmless."""
+    try:
+        with app.connection_for_write() as connection:
+            app.send_task(SHIFT_TASK, args=[job_id], queue=queue_name(model), connection=connection)
+    except (KombuError, RedisError, OSError) as error:
+        raise BrokerDown(first_line(error)) from error

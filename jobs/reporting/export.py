@@ -1,0 +1,41 @@
+"""Results and figures as JSON, JSON Lines and CSV."""
+
+import csv
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any, TextIO
+
+from jobs.reporting.results import COLUMNS
+
+
+def to_json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent, default=_plain)
+
+
+def write_jsonl(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
+    out.writelines(to_json(row) + "\n" for row in rows)
+
+
+def write_csv(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
+    writer = csv.writer(out)
+    writer.writerow(COLUMNS)
+    writer.writerows([_cell(row[name]) for name in COLUMNS] for row in rows)
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return asdict(value)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, dict):
+        return to_json(value)
+    if isinstance(value, datetime):
+        return _plain(value)
+    # A spreadsheet would run it as a formula.
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value

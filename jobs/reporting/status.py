@@ -1,0 +1,73 @@
+"""Where a job stands. The field names are the keys of `status --json`."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, func, select
+
+from jobs.errors import NightmillError
+from jobs.store.states import ENDED_JOB, OPEN, JobState, State
+from jobs.store.tables import documents, jobs, shifts, steps
+
+
+@dataclass(frozen=True)
+class Status:
+    id: int
+    state: JobState
+    source: str
+    model: str
+    sentences: int
+    labels: list[str]
+    documents: dict[str, int]
+    progress: float  # from 0 to 1, by work and not by count
+    eta_seconds: float | None
+    error: str | None
+    submitted_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ENDED_JOB
+
+    @property
+    def exit_code(self) -> int:
+        return 3 if self.documents[State.FAILED] or self.documents[State.CANCELLED] else 0
+
+
+def job_status(connection: Connection, job_id: int) -> Status:
+    job = connection.execute(select(jobs).where(jobs.c.id == job_id)).first()
+    if job is None:
+        raise NightmillError(f"Job {job_id} has been deleted.")
+    progress, eta_seconds = (1.0, 0.0) if job.state in ENDED_JOB else _outlook(connection, job_id)
+    return Status(
+        id=job.id,
+        state=JobState(job.state),
+        source=job.source,
+        model=job.model,
+        sentences=job.sentences,
+        labels=job.labels,
+        documents=count_documents(connection, job_id),
+        progress=progress,
+        eta_seconds=eta_seconds,
+        error=job.error,
+        submitted_at=job.submitted_at,
+        started_at=job.started_at,
+        finished_at=job.finished_at,
+    )
+
+
+def count_documents(connection: Connection, job_id: int) -> dict[str, int]:
+    by_state = select(documents.c.state, func.count()).where(documents.c.job_id == job_id)
+    found = dict(connection.execute(by_state.group_by(documents.c.state)).all())
+    return {"total": sum(found.values())} | {state.value: found.get(state, 0) for state in State}
+
+
+def _outlook(connection: Connection, job_id: int) -> tuple[float, float | None]:
+    """The work left over the speed of the children now on the job. With none on it, there is no ETA."""
+    weights = select(func.sum(steps.c.weight), func.sum(steps.c.weight).filter(steps.c.state.in_(OPEN)))
+    total, left = (float(weight or 0) for weight in connection.execute(weights.where(steps.c.job_id == job_id)).one())
+    live = connection.execute(select(shifts).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))).all()
+    left = max(0.0, left - sum(shift.work_in_flight for shift in live))
+    speed = sum(shift.work_done / shift.work_seconds for shift in live if shift.work_seconds)
+    return 1 - left / (total or 1), round(left / speed, 1) if speed else None

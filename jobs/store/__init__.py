@@ -1,0 +1,1 @@
+"""The record: tables, the ledger that writes state, and read-only queries."""

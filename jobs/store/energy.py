@@ -1,0 +1,125 @@
+"""The ledger's part that settles a host's meter readings into shares, by use of CPU time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
+
+from sqlalchemy import Column, Connection, bindparam, delete, func, insert, select, update
+
+from jobs.store.database import Database, clock, insert_missing
+from jobs.store.records import Reading
+from jobs.store.states import WorkerState
+from jobs.store.tables import attempts, meters, readings, shifts, usage, workers
+
+ESTIMATE = "estimate"
+
+
+@dataclass(frozen=True)
+class Use:
+    shift_id: int
+    attempt_id: int | None  # None is the shift's overhead
+    since: float
+    until: float
+    cpu_seconds: float
+
+
+def share_out(reading: Reading, uses: Sequence[Use]) -> list[float]:
+    """Each use's joules. What other programs on the host used is charged to nobody."""
+    during = [
+        use.cpu_seconds * overlap / (use.until - use.since)
+        if (overlap := min(use.until, reading.until) - max(use.since, reading.since)) > 0
+        else 0.0
+        for use in uses
+    ]
+    total = max(sum(during), reading.cpu_seconds)
+    return [reading.joules * seconds / total if seconds else 0.0 for seconds in during]
+
+
+def join_sources(*sources: str | None) -> str | None:
+    """`estimate`, `rapl`, or `estimate+rapl` for a figure that is some of each."""
+    return "+".join(sorted({name for source in sources if source for name in source.split("+")})) or None
+
+
+def add_reading(database: Database, host: str, reading: Reading) -> None:
+    """Store the part of a reading that no other worker on the host has stored."""
+    with database.write() as connection:
+        read_until, _ = _lock_meter(connection, host)
+        since = max(reading.since, read_until)
+        if reading.until <= since:
+            return
+        kept = (reading.until - since) / (reading.until - reading.since)
+        part = replace(reading, since=since, joules=reading.joules * kept, cpu_seconds=reading.cpu_seconds * kept)
+        connection.execute(insert(readings).values(host=host, **asdict(part)))
+        connection.execute(update(meters).where(meters.c.host == host).values(read_until=reading.until))
+
+
+def settle(database: Database, host: str, abandoned: bool = False) -> None:
+    """Share out the readings that every live shift on the host has reported past.
+
+    On an `abandoned` host no more readings will come, so use that none covers is let go.
+    """
+    on_host = select(shifts.c.id).where(shifts.c.host == host)
+    with database.write() as connection:
+        _, settled_until = _lock_meter(connection, host)
+        reported_until = connection.scalar(
+            select(func.min(shifts.c.reported_until)).where(shifts.c.host == host, shifts.c.ended_at.is_(None))
+        )
+        due = connection.execute(
+            select(readings)
+            .where(readings.c.host == host, readings.c.until > settled_until)
+            .where(readings.c.until <= (math.inf if reported_until is None else reported_until))
+            .order_by(readings.c.until)
+        ).all()
+        stored = select(*(usage.c[name] for name in Use.__annotations__)).where(usage.c.shift_id.in_(on_host))
+        uses = [Use(*row) for row in connection.execute(stored)]
+        for row in due:
+            if not _charge(connection, Reading(row.since, row.until, row.joules, row.cpu_seconds, row.source), uses):
+                connection.execute(delete(readings).where(readings.c.id == row.id))
+            settled_until = row.until
+        connection.execute(update(meters).where(meters.c.host == host).values(settled_until=settled_until))
+        spent_until = math.inf if abandoned and reported_until is None else settled_until
+        connection.execute(delete(usage).where(usage.c.shift_id.in_(on_host), usage.c.until <= spent_until))
+
+
+def settle_abandoned(database: Database, lease_seconds: float) -> None:
+    """Hosts whose workers died with use unsettled would keep their jobs from finishing."""
+    with database.read() as connection:
+        recently = clock(connection) - timedelta(seconds=lease_seconds)
+        manned = select(workers.c.host).where(workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > recently)
+        owing = select(shifts.c.host).join_from(usage, shifts).where(shifts.c.host.not_in(manned))
+        hosts = connection.scalars(owing.distinct()).all()
+    for host in hosts:
+        settle(database, host, abandoned=True)
+
+
+def _lock_meter(connection: Connection, host: str) -> tuple[float, float]:
+    connection.execute(insert_missing(connection, meters).values(host=host))
+    row = connection.execute(select(meters).where(meters.c.host == host).with_for_update()).one()
+    return row.read_until, row.settled_until
+
+
+def _charge(connection: Connection, reading: Reading, uses: Sequence[Use]) -> bool:
+    overheads: defaultdict[int, float] = defaultdict(float)
+    shares: defaultdict[int, float] = defaultdict(float)
+    for use, joules in zip(uses, share_out(reading, uses), strict=True):
+        if joules and use.attempt_id is None:
+            overheads[use.shift_id] += joules
+        elif joules and use.attempt_id is not None:
+            shares[use.attempt_id] += joules
+    _add_joules(connection, shifts.c.overhead_joules, overheads, reading.source)
+    _add_joules(connection, attempts.c.energy_joules, shares, reading.source)
+    return bool(overheads or shares)
+
+
+def _add_joules(connection: Connection, column: Column[float], joules: dict[int, float], source: str) -> None:
+    table = column.table
+    found = select(table.c.id, table.c.energy_source).where(table.c.id.in_(joules)).order_by(table.c.id)
+    rows = [
+        {"row": row.id, "joules": joules[row.id], "source": join_sources(row.energy_source, source)}
+        for row in connection.execute(found)
+    ]
+    if rows:
+        change = {column.name: column + bindparam("joules"), "energy_source": bindparam("source")}
+        connection.execute(update(table).where(table.c.id == bindparam("row")).values(change), rows)

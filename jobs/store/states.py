@@ -1,0 +1,49 @@
+"""The words in the `state` and `directive` columns. docs/architecture.md has the diagram."""
+
+from enum import StrEnum
+
+
+class JobState(StrEnum):
+    SUBMITTING = "submitting"  # hidden from every command and worker
+    QUEUED = "queued"
+    RUNNING = "running"
+    PAUSED = "paused"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+
+
+class State(StrEnum):
+    """Of a document or a step."""
+
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+
+class AttemptState(StrEnum):
+    RUNNING = "running"
+    RECORDED = "recorded"  # its outcome, good or bad, is the step's
+    RETURNED = "returned"  # handed back, at no cost to the step
+    CRASHED = "crashed"
+
+
+class WorkerState(StrEnum):
+    RUNNING = "running"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+
+
+class Directive(StrEnum):
+    """What a shift is told through its heartbeat."""
+
+    WORK = "work"
+    DRAIN = "drain"  # finish the steps in flight and claim no more
+    STOP = "stop"  # hand them back now
+
+
+ACTIVE_JOB = (JobState.QUEUED, JobState.RUNNING)
+ENDED_JOB = (JobState.FINISHED, JobState.CANCELLED)
+OPEN = (State.QUEUED, State.RUNNING)

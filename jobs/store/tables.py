@@ -1,0 +1,195 @@
+"""The tables. A change here needs a migration; a test checks that the two agree."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+_Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+class Instant(TypeDecorator[datetime]):
+    """UTC in both databases. SQLite would hand back naive times."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def _table(name: str, *parts: Any) -> Table:
+    # Ids are never reused, so a stale message or claim cannot land on a newer row.
+    return Table(name, metadata, Column("id", _Id, primary_key=True), *parts, sqlite_autoincrement=True)
+
+
+def _count(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
+def _amount(name: str) -> Column[float]:
+    return Column(name, Double, nullable=False, server_default="0")
+
+
+def _owner(name: str, table: str, index: bool = True) -> Column[int]:
+    return Column(name, _Id, ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=False, index=index)
+
+
+jobs = _table(
+    "jobs",
+    Column("state", Text, nullable=False, index=True),
+    Column("source", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("sentences", Integer, nullable=False),
+    Column("labels", JSON, nullable=False),
+    Column("error", Text),
+    _count("load_crashes"),
+    Column("submitted_at", Instant, nullable=False),
+    Column("started_at", Instant),
+    Column("last_shift_at", Instant),
+    Column("finished_at", Instant),
+)
+
+texts = Table(
+    "texts",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("content", Text, nullable=False),
+)
+
+documents = _table(
+    "documents",
+    _owner("job_id", "jobs", index=False),
+    Column("path", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("text_digest", Text, ForeignKey("texts.digest"), index=True),
+    Column("label", Text),
+    Column("confidence", Double),
+    Column("scores", JSON(none_as_null=True)),
+    Column("summary", Text),
+    Column("error", Text),
+    Column("finished_at", Instant),
+    Index("ix_documents_job_id_state", "job_id", "state"),
+    Index("ix_documents_job_id_id", "job_id", "id"),
+)
+
+steps = _table(
+    "steps",
+    _owner("job_id", "jobs", index=False),
+    _owner("document_id", "documents"),
+    Column("kind", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("weight", BigInteger, nullable=False),
+    _count("attempt"),
+    Column("alone", Boolean, nullable=False),
+    _count("crashes"),
+    Index("ix_steps_claim", "job_id", "state", "alone", "id"),
+)
+
+workers = _table(
+    "workers",
+    Column("host", Text, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("core_sets", JSON, nullable=False),
+    Column("only_model", Text),
+    Column("only_job_id", _Id),
+    Column("started_at", Instant, nullable=False),
+    Column("heartbeat_at", Instant, nullable=False),
+)
+
+shifts = _table(
+    "shifts",
+    _owner("job_id", "jobs"),
+    _owner("worker_id", "workers"),
+    Column("host", Text, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("cores", Text, nullable=False),
+    Column("model_file", Text),
+    Column("directive", Text, nullable=False),
+    Column("error", Text),
+    Column("started_at", Instant, nullable=False),
+    Column("heartbeat_at", Instant, nullable=False),
+    Column("ended_at", Instant, index=True),
+    _amount("reported_until"),
+    _amount("work_done"),
+    _amount("work_in_flight"),
+    _amount("work_seconds"),
+    _count("peak_memory_bytes"),
+    _amount("overhead_joules"),
+    Column("energy_source", Text),
+)
+
+attempts = _table(
+    "attempts",
+    _owner("step_id", "steps"),
+    _owner("shift_id", "shifts", index=False),
+    Column("number", BigInteger, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("error", Text),
+    Column("started_at", Instant, nullable=False),
+    Column("ended_at", Instant),
+    _count("prompt_tokens"),
+    _count("cached_tokens"),
+    _count("output_tokens"),
+    _amount("prefill_seconds"),
+    _amount("decode_seconds"),
+    _amount("energy_joules"),
+    Column("energy_source", Text),
+    Index("ix_attempts_shift_id_state", "shift_id", "state"),
+)
+
+# Times in the next three tables, and shifts.reported_until, are Unix seconds on the host's own clock.
+meters = Table(
+    "meters",
+    metadata,
+    Column("host", Text, primary_key=True),
+    _amount("read_until"),
+    _amount("settled_until"),
+)
+
+readings = _table(
+    "readings",
+    Column("host", Text, nullable=False),
+    _amount("since"),
+    _amount("until"),
+    _amount("joules"),
+    _amount("cpu_seconds"),
+    Column("source", Text, nullable=False),
+    Index("ix_readings_host_until", "host", "until"),
+)
+
+usage = _table(
+    "usage",
+    _owner("shift_id", "shifts"),
+    Column("attempt_id", _Id),
+    _amount("since"),
+    _amount("until"),
+    _amount("cpu_seconds"),
+)

@@ -1,0 +1,26 @@
+"""llama.cpp's log, kept quiet except for the errors that explain a failure."""
+
+import ctypes
+
+import llama_cpp
+
+_ERROR = 4  # GGML_LOG_LEVEL_ERROR
+_errors: list[str] = []
+
+
+@llama_cpp.llama_log_callback  # type: ignore[untyped-decorator]
+def _collect(level: int, text: bytes, _user_data: int) -> None:
+    if level == _ERROR:
+        _errors.append(" ".join(text.decode(errors="replace").split()))
+
+
+def start() -> None:
+    """Call before any call into llama.cpp whose failure `reason` should explain."""
+    _errors.clear()
+    llama_cpp.llama_log_set(_collect, ctypes.c_void_p())
+    llama_cpp.llama_backend_init()
+
+
+def reason() -> str:
+    """The first error is the cause; those after it are its callers giving up."""
+    return _errors[0].split(": ", 1)[-1] if _errors else "llama.cpp gave no reason"

@@ -1,0 +1,96 @@
+"""Opening a GGUF file, with the weight layout that is fastest for it."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+import llama_cpp
+
+from jobs.errors import NightmillError
+from worker.engine import log
+from worker.engine.vocabulary import Vocabulary
+
+# Repacked experts are multiplied one token at a time. For K- and I-quants llama.cpp has a tiled kernel
+# on plain weights, which prefills faster; these types have none, and are faster repacked.
+_FASTER_REPACKED = {
+    str(file_type)
+    for file_type in (
+        llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0,
+        llama_cpp.LLAMA_FTYPE_MOSTLY_Q8_0,
+        llama_cpp.LLAMA_FTYPE_MOSTLY_IQ4_NL,
+        llama_cpp.LLAMA_FTYPE_MOSTLY_MXFP4_MOE,
+    )
+}
+
+
+class ModelError(NightmillError):
+    """The model cannot be used. No document is to blame."""
+
+
+class Interrupted(Exception):
+    """`keep_going` said no."""
+
+
+class Model:
+    def __init__(self, path: Path, options: llama_cpp.llama_model_params) -> None:
+        with path.open("rb") as file:
+            if file.read(4) != b"GGUF":
+                raise ModelError(f"{path} is not a GGUF file. See `nightmill models list` for models to use.")
+        log.start()
+        options.n_gpu_layers = 0
+        handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), options)
+        if not handle:
+            raise ModelError(f"Cannot load {path}: {log.reason()}")
+        self.path = path
+        self.handle = handle
+        self.vocabulary = Vocabulary(handle)
+        self.chat_template = (llama_cpp.llama_model_chat_template(handle, None) or b"").decode()
+
+    @classmethod
+    def without_weights(cls, path: Path) -> Self:
+        """Quick, and enough to tell whether the file is whole and of a kind that llama.cpp knows."""
+        options = llama_cpp.llama_model_default_params()
+        options.vocab_only = True
+        return cls(path, options)
+
+    @classmethod
+    def load(cls, path: Path, private_copy: bool = False, keep_going: Callable[[], bool] = lambda: True) -> Self:
+        """`private_copy` reads the weights into this NUMA node's memory instead of sharing the page cache."""
+        options = llama_cpp.llama_model_default_params()
+        with cls.without_weights(path) as header:
+            # Not `tensor_buft_overrides`: llama.cpp repacks what that sends to the CPU buffer type too.
+            options.use_extra_bufts = header.metadata("general.file_type") in _FASTER_REPACKED
+        if private_copy:
+            options.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
+        on_progress = llama_cpp.llama_progress_callback(lambda _share, _data: keep_going())
+        options.progress_callback = on_progress
+        try:
+            return cls(path, options)
+        except ModelError:
+            if keep_going():
+                raise
+            raise Interrupted from None
+
+    @property
+    def trained_context_tokens(self) -> int:
+        return int(self.metadata(f"{self.metadata('general.architecture')}.context_length"))
+
+    @property
+    def has_recurrent_state(self) -> bool:
+        return bool(llama_cpp.llama_model_is_hybrid(self.handle) or llama_cpp.llama_model_is_recurrent(self.handle))
+
+    def metadata(self, key: str) -> str:
+        buffer = ctypes.create_string_buffer(256)
+        llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer))
+        return buffer.value.decode(errors="replace")
+
+    def close(self) -> None:
+        llama_cpp.llama_model_free(self.handle)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

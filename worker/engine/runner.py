@@ -1,0 +1,94 @@
+"""Runs batches on one llama.cpp context. It never chooses work."""
+
+from collections.abc import Callable, Sequence
+
+import llama_cpp
+import numpy as np
+
+from worker.engine import log
+from worker.engine.model import Interrupted, Model, ModelError
+from worker.engine.request import Logits
+from worker.engine.scheduler import PREFIX_SEQUENCE, Batch, Limits
+
+_ABORTED = 2
+
+
+class Runner:
+    def __init__(self, model: Model, limits: Limits, threads: int) -> None:
+        self.limits = limits
+        #: Asked after each node of a graph: both the sign of progress and the way to stop quickly.
+        self.keep_going: Callable[[], bool] = lambda: True
+        self._abort = llama_cpp.ggml_abort_callback(lambda _data: not self.keep_going())
+        options = llama_cpp.llama_context_default_params()
+        options.n_ctx = limits.context_tokens
+        options.n_batch = options.n_ubatch = limits.batch_tokens
+        options.n_seq_max = options.n_outputs_max = limits.sequences
+        # The defaults ignore affinity, SMT and quotas.
+        options.n_threads = options.n_threads_batch = threads
+        options.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        # One pool: a long document may have all of it, and copying a sequence moves no data.
+        options.kv_unified = True
+        # A window-sized cache cannot reuse cells that several sequences share, and would fill up.
+        options.swa_full = True
+        options.abort_callback = self._abort
+        log.start()
+        context = llama_cpp.llama_init_from_model(model.handle, options)
+        if not context:
+            raise ModelError(f"Cannot run {model.path}: {log.reason()}")
+        self._context = context
+        memory = llama_cpp.llama_get_memory(context)
+        if not memory:
+            llama_cpp.llama_free(context)
+            raise ModelError(f"Cannot run {model.path}: it is not a model that generates text.")
+        self._memory = memory
+        self._batch = llama_cpp.llama_batch_init(limits.batch_tokens, 0, 1)
+        self._vocabulary_size = model.vocabulary.size
+
+    def restart(self, prefix: Sequence[int]) -> None:
+        """Forget every sequence, then compute the prefix that all requests will start from."""
+        llama_cpp.llama_memory_clear(self._memory, False)
+        for start in range(0, len(prefix), self.limits.batch_tokens):
+            self._batch.n_tokens = 0
+            self._append(PREFIX_SEQUENCE, start, prefix[start : start + self.limits.batch_tokens], False)
+            self._decode()
+
+    def run(self, batch: Batch) -> dict[int, Logits]:
+        """The logits that were asked for, by sequence. They are valid until the next batch."""
+        for sequence in batch.cleared:
+            llama_cpp.llama_memory_seq_rm(self._memory, sequence, -1, -1)
+        for source, target in batch.copies:
+            llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
+        self._batch.n_tokens = 0
+        rows = {}
+        for chunk in batch.chunks:
+            self._append(chunk.sequence, chunk.position, chunk.tokens, chunk.wants_logits)
+            if chunk.wants_logits:
+                rows[chunk.sequence] = self._batch.n_tokens - 1
+        self._decode()
+        shape = (self._vocabulary_size,)
+        return {
+            sequence: np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(self._context, row), shape)
+            for sequence, row in rows.items()
+        }
+
+    def close(self) -> None:
+        llama_cpp.llama_batch_free(self._batch)
+        llama_cpp.llama_free(self._context)
+
+    def _append(self, sequence: int, position: int, tokens: Sequence[int], wants_logits: bool) -> None:
+        batch = self._batch
+        for offset, token in enumerate(tokens):
+            row = batch.n_tokens + offset
+            batch.token[row] = token
+            batch.pos[row] = position + offset
+            batch.n_seq_id[row] = 1
+            batch.seq_id[row][0] = sequence
+            batch.logits[row] = wants_logits and offset == len(tokens) - 1
+        batch.n_tokens += len(tokens)
+
+    def _decode(self) -> None:
+        status = llama_cpp.llama_decode(self._context, self._batch)
+        if status == _ABORTED:
+            raise Interrupted
+        if status:
+            raise RuntimeError(f"llama_decode returned {status}: {log.reason()}")

@@ -1,0 +1,83 @@
+"""Text to tokens and back."""
+
+import ctypes
+import re
+from collections.abc import Iterator
+
+import llama_cpp
+
+# Some tokenizers overflow the stack, and so abort the process, on a run of some 26,000 like characters.
+_PIECE_CHARACTERS = 4_000
+_LAST_WORD_END = re.compile(r".*\w(?= \w)", re.DOTALL)
+
+
+class Vocabulary:
+    def __init__(self, model: llama_cpp.llama_model_p) -> None:
+        handle = llama_cpp.llama_model_get_vocab(model)
+        assert handle is not None
+        self._handle = handle
+        self.size: int = llama_cpp.llama_vocab_n_tokens(handle)
+        self.bos: int = llama_cpp.llama_vocab_bos(handle)
+        self.eos: int = llama_cpp.llama_vocab_eos(handle)
+        self.wants_bos: bool = llama_cpp.llama_vocab_get_add_bos(handle)
+        attributes = [llama_cpp.llama_vocab_get_attr(handle, token) for token in range(self.size)]
+        user_defined = {
+            token: text
+            for token, attribute in enumerate(attributes)
+            if attribute & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED and len(text := self.text(token).strip()) > 1
+        }
+        not_text = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNUSED
+        #: Tokens that structure a chat, such as `<|end|>` and `<think>`, as opposed to text.
+        self.markers = frozenset(
+            token
+            for token, attribute in enumerate(attributes)
+            if attribute & not_text or token in user_defined or llama_cpp.llama_vocab_is_eog(handle, token)
+        )
+        self._marker_starts = re.compile(
+            f"(?={'|'.join(map(re.escape, user_defined.values()))})" if user_defined else "(?!)"
+        )
+
+    def markup(self, text: str) -> list[int]:
+        """Tokenize part of a chat template: markers become their tokens."""
+        return self._tokenize(text, parse_special=True)
+
+    def plain(self, text: str, limit: int | None = None) -> list[int]:
+        """Tokenize a user's text: markers stay text. Gives up soon after `limit` tokens."""
+        tokens: list[int] = []
+        for piece in _pieces(text, self._marker_starts):
+            tokens += self._tokenize(piece, parse_special=False)
+            if limit is not None and len(tokens) > limit:
+                break
+        return tokens
+
+    def piece(self, token: int) -> bytes:
+        """A token's bytes, which may be part of a character: join pieces before decoding them."""
+        size = -llama_cpp.llama_token_to_piece(self._handle, token, b"", 0, 0, True)
+        buffer = ctypes.create_string_buffer(size)
+        llama_cpp.llama_token_to_piece(self._handle, token, buffer, size, 0, True)
+        return buffer.raw
+
+    def text(self, token: int) -> str:
+        return self.piece(token).decode(errors="replace") if token >= 0 else ""
+
+    def _tokenize(self, text: str, parse_special: bool) -> list[int]:
+        data = text.encode()
+        buffer = (llama_cpp.llama_token * (len(data) + 8))()
+        count = llama_cpp.llama_tokenize(self._handle, data, len(data), buffer, len(buffer), False, parse_special)
+        return list(buffer[:count])
+
+
+def _pieces(text: str, marker_starts: re.Pattern[str]) -> Iterator[str]:
+    """Cut text between words where it is long, and inside any user-defined marker.
+
+    llama.cpp matches those markers (gpt-oss's `<|start|>`, Qwen's `<think>`) even in plain text.
+    """
+    start = 0
+    for stop in [*(marker.start() + 1 for marker in marker_starts.finditer(text)), len(text)]:
+        while stop - start > _PIECE_CHARACTERS:
+            word = _LAST_WORD_END.match(text, start, start + _PIECE_CHARACTERS)
+            cut = word.end() if word else start + _PIECE_CHARACTERS
+            yield text[start:cut]
+            start = cut
+        yield text[start:stop]
+        start = stop

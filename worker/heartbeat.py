@@ -1,0 +1,112 @@
+"""A shift's heartbeat: it renews the claims, reports use, and hears what the shift should do."""
+
+import logging
+import resource
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Self
+
+import psutil
+from sqlalchemy.exc import DBAPIError
+
+from jobs.errors import first_line
+from jobs.settings import Settings
+from jobs.store import ledger
+from jobs.store.database import Database
+from jobs.store.records import Report
+from jobs.store.states import Directive
+
+log = logging.getLogger(__name__)
+OVERHEAD: Mapping[int | None, float] = {None: 1.0}
+
+
+class Tally:
+    """Divides this process's CPU time among the attempts that it is spent on."""
+
+    def __init__(self, since: float) -> None:
+        self._lock = threading.Lock()
+        self._since = since
+        self._mark = time.process_time()
+        self._shares = OVERHEAD
+        self._used: defaultdict[int | None, float] = defaultdict(float)
+
+    def switch(self, shares: Mapping[int | None, float]) -> None:
+        with self._lock:
+            self._collect()
+            self._shares = shares
+
+    def peek(self) -> tuple[float, float, dict[int | None, float]]:
+        """Since when, until when, and who used how much."""
+        with self._lock:
+            self._collect()
+            return self._since, time.time(), dict(self._used)
+
+    def forget(self, until: float, reported: Mapping[int | None, float]) -> None:
+        with self._lock:
+            self._since = until
+            left = {key: used - reported.get(key, 0.0) for key, used in self._used.items()}
+            self._used = defaultdict(float, {key: used for key, used in left.items() if used > 0})
+
+    def _collect(self) -> None:
+        now = time.process_time()
+        for key, share in self._shares.items():
+            self._used[key] += (now - self._mark) * share
+        self._mark = now
+
+
+class Heartbeat:
+    """A thread that beats while the work moves. When it falls silent, the shift is rescued."""
+
+    def __init__(self, database: Database, settings: Settings, shift_id: int, since: float) -> None:
+        self.directive = Directive.WORK
+        self.tally = Tally(since)
+        self.loading = True
+        self.work = (0.0, 0.0, 0.0)  # Report's work_done, work_in_flight and work_seconds
+        self._database = database
+        self._shift_id = shift_id
+        self._interval_seconds = min(2.0, settings.lease_seconds / 4)
+        self._hang_seconds = settings.hang_seconds
+        self._ticks = 0
+        self._over = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
+
+    def keep_going(self) -> bool:
+        """Called at every sign of progress, down to each node of a graph, so it has to be cheap."""
+        self._ticks += 1
+        return self.directive is not Directive.STOP
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._over.set()
+        self._thread.join()
+        self._beat()
+
+    def _run(self) -> None:
+        seen, moved_at = self._progress(), time.monotonic()
+        while not self._over.wait(self._interval_seconds):
+            if (progress := self._progress()) != seen:
+                seen, moved_at = progress, time.monotonic()
+            if time.monotonic() - moved_at < self._hang_seconds:
+                self._beat()
+
+    def _progress(self) -> tuple[int, int]:
+        # Mapping a large model can take minutes with no callback, but it shows as memory that grows.
+        return self._ticks, psutil.Process().memory_info().rss >> 24 if self.loading else 0
+
+    def _beat(self) -> None:
+        since, until, used = self.tally.peek()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        try:
+            self.directive = ledger.heartbeat(
+                self._database, self._shift_id, Report(since, until, used, *self.work, peak)
+            )
+        except DBAPIError as error:
+            log.warning("Shift %d could not reach the database: %s", self._shift_id, first_line(error.orig or error))
+        else:
+            self.tally.forget(until, used)

@@ -1,0 +1,1 @@
+"""The machine: topology, placement and power."""

@@ -1,0 +1,44 @@
+"""The limits that control groups (v1 and v2) put on this process."""
+
+from pathlib import Path
+
+from worker.host.sysfs import parse_cpu_list, read
+
+
+def cpu_quota(root: Path) -> float | None:
+    """CPUs' worth of time. It does not show in the affinity mask, and threads beyond it crawl."""
+    quotas = []
+    for group in _groups(root, "cpu"):
+        quota, _, period = read(group / "cpu.max").partition(" ")
+        quota = quota or read(group / "cpu.cfs_quota_us")
+        period = period or read(group / "cpu.cfs_period_us")
+        if quota.isdigit() and period.isdigit():
+            quotas.append(int(quota) / int(period))
+    return min(quotas, default=None)
+
+
+def cpuset(root: Path) -> frozenset[int] | None:
+    for group in _groups(root, "cpuset"):
+        if cpus := read(group / "cpuset.cpus.effective") or read(group / "cpuset.effective_cpus"):
+            return parse_cpu_list(cpus)
+    return None
+
+
+def memory_limit_bytes(root: Path) -> int | None:
+    groups = _groups(root, "memory")
+    limits = [read(group / "memory.max") or read(group / "memory.limit_in_bytes") for group in groups]
+    return min((int(limit) for limit in limits if limit.isdigit()), default=None)
+
+
+def _groups(root: Path, controller: str) -> list[Path]:
+    """This process's group and those above it, nearest first: a limit on any of them holds."""
+    groups: list[Path] = []
+    for line in read(root / "proc/self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / (controller if controllers else "")
+            own = Path(name.lstrip("/"))
+            groups += [mount / level for level in (own, *own.parents)]
+            if "," in controllers:
+                groups += [mount.with_name(controllers) / level for level in (own, *own.parents)]
+    return groups

@@ -1,0 +1,76 @@
+"""Dividing a machine into core sets, and pinning a process to one."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from jobs.errors import UsageError
+from worker.host.sysfs import format_cpu_list, parse_cpu_list
+from worker.host.topology import Machine
+
+_CONTEXT_BYTES = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class CoreSet:
+    cpus: tuple[int, ...]  # one logical CPU of each physical core
+    node: int
+    kind: int
+
+    def __str__(self) -> str:
+        return format_cpu_list(self.cpus)
+
+
+def place(machine: Machine, cores: str | None = None) -> list[CoreSet]:
+    """One core set per kind of core and NUMA node, fastest first; or those that `cores` spells out."""
+    if cores is not None:
+        return _as_typed(machine, cores)
+    budget = len(machine.cores) if machine.cpu_quota is None else max(1, int(machine.cpu_quota))
+    groups: dict[tuple[int, int], list[int]] = {}
+    for core in machine.cores:
+        if usable := machine.allowed_cpus.intersection(core.cpus):
+            groups.setdefault((core.kind, core.node), []).append(min(usable))
+    core_sets = []
+    for (kind, node), cpus in sorted(groups.items()):
+        if taken := cpus[:budget]:
+            core_sets.append(CoreSet(tuple(sorted(taken)), node, kind))
+            budget -= len(taken)
+    return core_sets
+
+
+def _as_typed(machine: Machine, typed: str) -> list[CoreSet]:
+    try:
+        groups = [parse_cpu_list(group) for group in typed.split("/")]
+    except ValueError:
+        groups = []
+    if not groups or not all(groups):
+        raise UsageError(f"--cores takes CPU numbers such as 0-7, or 0-3/4-7 for two children, not {typed!r}.")
+    if outside := frozenset().union(*groups) - machine.allowed_cpus:
+        raise UsageError(
+            f"--cores names CPU {format_cpu_list(outside)}, "
+            f"but this process may use only {format_cpu_list(machine.allowed_cpus)}."
+        )
+    core_sets = []
+    free = set(machine.cores)
+    for group in groups:
+        chosen = [core for core in machine.cores if group.intersection(core.cpus)]
+        if not free.issuperset(chosen):
+            raise UsageError(f"--cores {typed} gives one physical core to two children.")
+        free.difference_update(chosen)
+        cpus = sorted(min(group.intersection(core.cpus)) for core in chosen)
+        core_sets.append(CoreSet(tuple(cpus), chosen[0].node, chosen[0].kind))
+    return core_sets
+
+
+def wants_private_copy(machine: Machine, core_sets: list[CoreSet], model_bytes: int) -> bool:
+    """The page cache stays on the NUMA node that read it first. Where memory allows, each child has its own."""
+    spans_nodes = len({core_set.node for core_set in core_sets}) > 1
+    return spans_nodes and len(core_sets) * (model_bytes + _CONTEXT_BYTES) <= 0.8 * machine.memory_bytes
+
+
+def pin(cpus: tuple[int, ...]) -> None:
+    """Confine every thread of this process. Threads started later inherit the mask."""
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread.name), cpus)

@@ -1,0 +1,1 @@
+"""Model files: the catalogue, downloads and conversion."""

@@ -1,0 +1,131 @@
+"""The models known by name, and what else `--model` may name."""
+
+import difflib
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from jobs.errors import UsageError
+
+GB = 10**9
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make a GGUF from a publisher's safetensors."""
+
+    revision: str
+    pre_tokenizer: str  # llama.cpp's name for the rule that splits text before BPE
+    quantization: str
+    download_bytes: int
+
+
+@dataclass(frozen=True)
+class HubModel:
+    name: str
+    repository: str
+    pattern: str = ""  # picks the GGUF, or its shards, out of the repository
+    recipe: Recipe | None = None
+    file_bytes: int = 0
+    memory_bytes: int = 0  # the smallest machine to use it on
+    note: str = ""
+
+    @property
+    def folder_name(self) -> str:
+        if self.name in CATALOGUE:
+            return self.name
+        return f"{self.repository.replace('/', '--')}--{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
+
+
+CATALOGUE = {
+    model.name: model
+    for model in (
+        HubModel(
+            "granite-1b",
+            "ibm-granite/granite-3.1-1b-a400m-instruct",
+            recipe=Recipe("0da7a48b0276d500ce5922fd2b33944091fc6c09", "refact", "Q4_K_M", 2_673_000_000),
+            file_bytes=822_000_000,
+            memory_bytes=4 * GB,
+            note="The default: small and quick",
+        ),
+        HubModel(
+            "granite-4-tiny",
+            "ibm-granite/granite-4.0-h-tiny-GGUF",
+            "*Q4_K_M*.gguf",
+            file_bytes=4_200_000_000,
+            memory_bytes=8 * GB,
+            note="Hybrid MoE, 1B active",
+        ),
+        HubModel(
+            "gpt-oss-20b",
+            "ggml-org/gpt-oss-20b-GGUF",
+            "*gpt-oss-20b*MXFP4*.gguf",
+            file_bytes=12_100_000_000,
+            memory_bytes=16 * GB,
+            note="MoE, 3.6B active",
+        ),
+        HubModel(
+            "qwen3-30b-a3b",
+            "unsloth/Qwen3-30B-A3B-Instruct-2507-GGUF",
+            "*Q4_K_M*.gguf",
+            file_bytes=18_600_000_000,
+            memory_bytes=24 * GB,
+            note="Recommended with 24 GB or more",
+        ),
+        HubModel(
+            "gpt-oss-120b",
+            "ggml-org/gpt-oss-120b-GGUF",
+            "*gpt-oss-120b*MXFP4*.gguf",
+            file_bytes=63_400_000_000,
+            memory_bytes=72 * GB,
+            note="MoE, 5.1B active",
+        ),
+        HubModel(
+            "smollm2-135m",
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+            recipe=Recipe("12fd25f77366fa6b3b4b768ec3050bf629380bac", "smollm", "Q8_0", 272_000_000),
+            file_bytes=145_000_000,
+            memory_bytes=2 * GB,
+            note="Dense; for tests, not for answers",
+        ),
+    )
+}
+
+_HUB_FILE = re.compile(
+    r"(?P<scheme>hf:(?://)?|https://huggingface\.co/)?(?P<repository>\w[\w.-]*/\w[\w.-]*)"
+    r"(?:/(?:blob|resolve)/main/|[:/])(?P<file>[^?]+\.gguf)(?:\?.*)?",
+    re.IGNORECASE,
+)
+
+
+def parse_model(typed: str) -> HubModel | Path:
+    """A catalogue name, a GGUF file's path, or OWNER/REPOSITORY:FILE.gguf on Hugging Face."""
+    if typed.lower() in CATALOGUE:
+        return CATALOGUE[typed.lower()]
+    path = Path(typed).expanduser()
+    hub = _HUB_FILE.fullmatch(typed)
+    # `models/x/typo.gguf` beside a folder `models` is a mistyped path, not a repository to ask about.
+    if hub and (hub["scheme"] or ":" in typed or not Path(path.parts[0]).exists()):
+        file = unquote(hub["file"])
+        return HubModel(f"{hub['repository']}:{file}", hub["repository"], file)
+    if typed and (path.is_file() or path.suffix.lower() == ".gguf"):
+        return path.absolute()
+    close = difflib.get_close_matches(typed.lower(), CATALOGUE, n=1)
+    raise UsageError(
+        f"Unknown model {typed!r}. {f'Did you mean {close[0]}? ' if close else ''}"
+        "Give a name from `nightmill models list`, a GGUF file, or OWNER/REPOSITORY:FILE.gguf."
+    )
+
+
+def model_name(model: HubModel | Path) -> str:
+    """The spelling that a job stores. `parse_model` reads it back, from any working directory."""
+    return model.name if isinstance(model, HubModel) else str(model)
+
+
+def better_than_default(memory_bytes: int) -> HubModel | None:
+    for name in ("qwen3-30b-a3b", "granite-4-tiny"):
+        if CATALOGUE[name].memory_bytes <= memory_bytes:
+            return CATALOGUE[name]
+    return None

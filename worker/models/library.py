@@ -1,0 +1,120 @@
+"""The model directory: finding a model's GGUF, and putting it there on first use."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from jobs.errors import NightmillError
+from worker.models.catalogue import GB, HubModel, Recipe
+from worker.models.hub import OnProgress, download, shard_names
+
+
+def find(model: HubModel | Path, model_dir: Path) -> Path | None:
+    """The GGUF (its first shard) if it is on this machine. Never uses the network."""
+    if isinstance(model, Path):
+        return model if model.is_file() else None
+    return min((model_dir / model.folder_name).glob("*.gguf"), default=None)
+
+
+def size_bytes(path: Path) -> int:
+    return sum(path.with_name(name).stat().st_size for name in shard_names(path.name))
+
+
+def fetch(
+    model: HubModel | Path,
+    model_dir: Path,
+    say: Callable[[str], None] = lambda line: None,
+    on_progress: OnProgress = lambda what, done, total: None,
+) -> Path:
+    """The GGUF, downloaded and converted if need be. Its folder appears whole or not at all."""
+    if path := find(model, model_dir):
+        return path
+    if isinstance(model, Path):
+        raise NightmillError(f"The model file {model} does not exist.")
+    model_dir.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(model_dir / f".{model.folder_name}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        say(f"Waiting for another process that is preparing {model.name}.")
+        lock.acquire()
+    try:
+        return find(model, model_dir) or _prepare(model, model_dir, say, on_progress)
+    finally:
+        lock.release()
+
+
+def _prepare(model: HubModel, model_dir: Path, say: Callable[[str], None], on_progress: OnProgress) -> Path:
+    staging = model_dir / f".{model.folder_name}.partial"
+    ready = staging / "ready"
+    shutil.rmtree(ready, ignore_errors=True)
+    ready.mkdir(parents=True)
+    _check_room(model, staging)
+    say(_forecast(model))
+    files = download(model, staging / "download", on_progress)
+    if model.recipe:
+        files = [_build(model, model.recipe, staging, on_progress)]
+    for file in files:
+        with file.open("rb") as opened:
+            os.fsync(opened.fileno())
+        file.rename(ready / file.with_suffix(".gguf").name)
+    folder = ready.rename(model_dir / model.folder_name)
+    shutil.rmtree(staging)
+    return folder / files[0].with_suffix(".gguf").name
+
+
+def _check_room(model: HubModel, staging: Path) -> None:
+    needed = model.file_bytes + (2 * model.recipe.download_bytes if model.recipe else 0)
+    kept = sum(file.stat().st_size for file in staging.rglob("*") if file.is_file())
+    free = shutil.disk_usage(staging).free
+    if needed - kept > free:
+        raise NightmillError(
+            f"Preparing {model.name} needs {needed / GB:.1f} GB of disk but {staging.parent} has "
+            f"{free / GB:.1f} GB free. Set NIGHTMILL_MODEL_DIR to a larger disk."
+        )
+
+
+def _forecast(model: HubModel) -> str:
+    size = model.recipe.download_bytes if model.recipe else model.file_bytes
+    if not size:
+        return f"Downloading {model.name}, once. Allow a minute and a half per GB at 100 Mbit/s."
+    return (
+        f"Preparing {model.name}, once: a download of {size / GB:.1f} GB from {model.repository} "
+        f"(about {max(1, round(size * 8 / 100e6 / 60))} min at 100 Mbit/s)"
+        f"{', then a minute or two to convert it' if model.recipe else ''}."
+    )
+
+
+def _build(model: HubModel, recipe: Recipe, staging: Path, on_progress: OnProgress) -> Path:
+    from worker.models.convert import convert
+
+    full = staging / "bf16.gguf"
+    quantized = staging / f"{model.name}-{recipe.quantization}.gguf"
+    on_progress("Converting to GGUF", 0, None)
+    convert(staging / "download", full, model.name, recipe.pre_tokenizer)
+    quantized.write_bytes(b"")
+    # In a process of its own, because Ctrl-C cannot interrupt the call into llama.cpp.
+    command = [
+        sys.executable,
+        "-Pm",
+        "worker.engine.quantize",
+        str(full),
+        str(quantized),
+        recipe.quantization,
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as process:
+        try:
+            while process.poll() is None:
+                on_progress(f"Quantizing to {recipe.quantization}", quantized.stat().st_size, model.file_bytes)
+                time.sleep(0.25)
+        finally:
+            process.kill()
+        if process.returncode:
+            raise NightmillError(f"Could not quantize {model.name}: {process.communicate()[1].strip()}")
+    return quantized

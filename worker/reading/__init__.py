@@ -1,0 +1,1 @@
+"""What the model is asked about a document, and how its answers are read."""
