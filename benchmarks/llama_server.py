@@ -13,6 +13,9 @@ from typing import Any
 
 import httpx2
 
+from jobs.task import DEFAULT_SENTENCES
+from worker.reading.prompts import summarize
+
 CLIENTS = 4
 
 
@@ -69,7 +72,7 @@ def answer_all(client: httpx2.Client, texts: list[str], labels: list[str], outpu
             response_format={"type": "json_schema", "json_schema": {"schema": schema}},
         )
         left = max(1, budget - first["predicted_n"])
-        summary, second = ask("Summarize this document in two sentences.", text, max_tokens=left, ignore_eos=True)
+        summary, second = ask(summarize(DEFAULT_SENTENCES)[0], text, max_tokens=left, ignore_eos=True)
         prompt_tokens = first["prompt_n"] + second["prompt_n"]
         return Answer(json.loads(label)["label"], summary, prompt_tokens, first["predicted_n"], second["predicted_n"])
 

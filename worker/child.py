@@ -11,7 +11,7 @@ from jobs.settings import Settings
 from jobs.store import ledger, queries
 from jobs.store.database import Database, database_url
 from jobs.store.records import Shift
-from worker.engine.engine import Engine, limits_for
+from worker.engine.engine import limits_for
 from worker.engine.model import Interrupted, Model
 from worker.engine.runner import Runner
 from worker.heartbeat import Heartbeat
@@ -74,7 +74,7 @@ class Child:
         loaded = self._load(shift.model, heartbeat)
         loaded.runner.keep_going = heartbeat.keep_going
         reader = Reader(loaded.model, shift.task, loaded.runner.limits.context_tokens)
-        engine = Engine(loaded.runner, reader.prefix)
+        engine = reader.start(loaded.runner)
         heartbeat.loading = False
         ledger.note_loaded(self._database, shift, loaded.model.path.name)
         ShiftWork(self._database, shift, reader, engine, heartbeat).run()

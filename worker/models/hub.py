@@ -20,23 +20,29 @@ _SHARD = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
 _CHECKPOINT = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 
 
-def download(model: HubModel, folder: Path, on_progress: OnProgress) -> list[Path]:
-    """Fetch the model's files into `folder`. Files that are whole from an earlier try are kept."""
+def download(model: HubModel, folder: Path, on_start: Callable[[int], None], on_progress: OnProgress) -> list[Path]:
+    """Fetch the model's files into `folder`. Files that are whole from an earlier try are kept.
+
+    `on_start` is told their size, or 0 if the hub gives none.
+    """
     huggingface_hub.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     try:
-        names = list(_CHECKPOINT) if model.recipe else pick_files(model, _list_files(model.repository))
+        # Asked first in any case, because it fails at once where a download would retry.
+        sizes = _list_files(model.repository)
+        names = list(_CHECKPOINT) if model.recipe else pick_files(model, list(sizes))
+        on_start(sum(sizes.get(name, 0) for name in names))
         return [_download_file(model, name, folder, on_progress) for name in names]
-    except errors.HfHubHTTPError as error:
-        status = error.response.status_code
-        advice = "Check the name; a gated model needs HF_TOKEN." if status < 429 else "Try again later."
-        raise NightmillError(
-            f"Could not download {model.name}: the hub answered {status} for {model.repository}. {advice}"
-        ) from error
     except (httpx2.HTTPError, errors.XetDownloadError, OSError, ValueError) as error:
-        raise NightmillError(
-            f"Could not download {model.name}: {first_line(error.__cause__ or error).rstrip('.')}. "
-            "Try again, or give --model a GGUF file."
-        ) from error
+        raise NightmillError(f"Could not download {model.name}: {_explain(error, model)}") from error
+
+
+def _explain(error: Exception, model: HubModel) -> str:
+    for cause in (error, error.__cause__):
+        if isinstance(cause, errors.HfHubHTTPError):
+            status = cause.response.status_code
+            advice = "Check the name; a gated model needs HF_TOKEN." if status < 429 else "Try again later."
+            return f"the hub answered {status} for {model.repository}. {advice}"
+    return f"{first_line(error.__cause__ or error).rstrip('.')}. Try again, or give --model a GGUF file."
 
 
 def pick_files(model: HubModel, available: list[str]) -> list[str]:
@@ -60,8 +66,9 @@ def shard_names(name: str) -> list[str]:
     return [_SHARD.sub(f"-{number:05}-of-{shard[1]}", name) for number in range(1, int(shard[1]) + 1)]
 
 
-def _list_files(repository: str) -> list[str]:
-    return [file.rfilename for file in huggingface_hub.model_info(repository, timeout=60).siblings or []]
+def _list_files(repository: str) -> dict[str, int]:
+    listing = huggingface_hub.model_info(repository, timeout=60, files_metadata=True)
+    return {file.rfilename: file.size or 0 for file in listing.siblings or []}
 
 
 def _download_file(model: HubModel, name: str, folder: Path, on_progress: OnProgress) -> Path:

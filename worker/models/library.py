@@ -55,9 +55,12 @@ def _prepare(model: HubModel, model_dir: Path, say: Callable[[str], None], on_pr
     ready = staging / "ready"
     shutil.rmtree(ready, ignore_errors=True)
     ready.mkdir(parents=True)
-    _check_room(model, staging)
-    say(_forecast(model))
-    files = download(model, staging / "download", on_progress)
+
+    def on_start(listed_bytes: int) -> None:
+        _check_room(model, staging, listed_bytes)
+        say(_forecast(model, listed_bytes))
+
+    files = download(model, staging / "download", on_start, on_progress)
     if model.recipe:
         files = [_build(model, model.recipe, staging, on_progress)]
     for file in files:
@@ -69,8 +72,8 @@ def _prepare(model: HubModel, model_dir: Path, say: Callable[[str], None], on_pr
     return folder / files[0].with_suffix(".gguf").name
 
 
-def _check_room(model: HubModel, staging: Path) -> None:
-    needed = model.file_bytes + (2 * model.recipe.download_bytes if model.recipe else 0)
+def _check_room(model: HubModel, staging: Path, listed_bytes: int) -> None:
+    needed = 2 * model.recipe.download_bytes + model.file_bytes if model.recipe else listed_bytes
     kept = sum(file.stat().st_size for file in staging.rglob("*") if file.is_file())
     free = shutil.disk_usage(staging).free
     if needed - kept > free:
@@ -80,8 +83,8 @@ def _check_room(model: HubModel, staging: Path) -> None:
         )
 
 
-def _forecast(model: HubModel) -> str:
-    size = model.recipe.download_bytes if model.recipe else model.file_bytes
+def _forecast(model: HubModel, listed_bytes: int) -> str:
+    size = listed_bytes or (model.recipe.download_bytes if model.recipe else model.file_bytes)
     if not size:
         return f"Downloading {model.name}, once. Allow a minute and a half per GB at 100 Mbit/s."
     return (

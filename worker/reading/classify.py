@@ -9,6 +9,8 @@ import numpy as np
 from worker.engine.request import Feed, Logits
 
 Tokens = tuple[int, ...]
+# Taking off the whole leaning overshoots, as it is far stronger with nothing to read than with a document.
+_LEANING_WEIGHT = 0.3
 
 
 @dataclass
@@ -59,7 +61,7 @@ class Scoring:
         self.feed = Feed(question, self._after_question, forks=int(len(tree.paths) > 1))
         self.most_tokens = len(question) + sum(map(len, tree.paths))
 
-    def scores(self) -> dict[str, float]:
+    def raw_scores(self) -> dict[str, float]:
         """Each label's raw score: the natural log of the probability that the answer begins with it."""
         chances = dict.fromkeys(self._tree.labels, 0.0)
         pending: list[tuple[_Node, Tokens, float]] = [(self._tree.root, (), 1.0)]
@@ -94,7 +96,11 @@ class Scoring:
         self._next[path] = {token: float(weights[token] / total) for token in node.children}
 
 
-def choose_label(scores: Mapping[str, float]) -> tuple[str, float]:
-    """The best label, and its probability given that the answer is one of the labels."""
-    best = max(scores, key=scores.__getitem__)
-    return best, 1 / sum(math.exp(score - scores[best]) for score in scores.values())
+def choose_label(scores: Mapping[str, float], blank_scores: Mapping[str, float]) -> tuple[str, float]:
+    """The best label, and its probability given that the answer is one of the labels.
+
+    `blank_scores` are those of an empty document: the model's leaning before it has read anything.
+    """
+    fair = {label: score - _LEANING_WEIGHT * blank_scores[label] for label, score in scores.items()}
+    best = max(fair, key=fair.__getitem__)
+    return best, 1 / sum(math.exp(score - fair[best]) for score in fair.values())

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 from jobs.store.records import Cost, Outcome
 from jobs.task import Task
-from worker.engine.model import Model
+from worker.engine.engine import Engine
+from worker.engine.model import Model, ModelError
 from worker.engine.request import Feed, Request
+from worker.engine.runner import Runner
 from worker.reading import prompts
 from worker.reading.classify import LabelTree, Scoring, choose_label
 from worker.reading.summarize import Summary
@@ -31,6 +33,7 @@ class Reading:
     summary: Summary | None
     cached_tokens: int
     expected_work: int
+    blank_scores: dict[str, float]
 
     @property
     def progress(self) -> float:
@@ -39,12 +42,12 @@ class Reading:
 
     def outcome(self) -> Outcome:
         request, summary = self.request, self.summary
-        scores = self.scoring.scores() if self.scoring else None
-        label, confidence = choose_label(scores) if scores else (None, None)
+        scores = self.scoring.raw_scores() if self.scoring else None
+        label, confidence = choose_label(scores, self.blank_scores) if scores else (None, None)
         cost = Cost(
             prompt_tokens=request.prompt_tokens,
             cached_tokens=self.cached_tokens,
-            output_tokens=summary.output_tokens if summary else 0,
+            output_tokens=len(summary.tokens) if summary else 0,
             prefill_seconds=request.prefill_seconds,
             decode_seconds=request.decode_seconds,
         )
@@ -68,6 +71,21 @@ class Reader:
             for question, opening in (prompts.classify(task.labels), prompts.summarize(task.sentences))
         )
 
+        self._blank_scores = dict.fromkeys(task.labels, 0.0)
+
+    def start(self, runner: Runner) -> Engine:
+        """Do what all documents share: compute the prefix, and score the labels on an empty document."""
+        engine = Engine(runner, self.prefix)
+        if self._tree:
+            blank = Scoring(self._tree, self._after_document + self._label_question)
+            if blank.most_tokens > engine.scheduler.room_tokens:
+                raise ModelError("The labels alone are longer than the context. Raise NIGHTMILL_CONTEXT_TOKENS.")
+            engine.scheduler.add(Request(blank.feed, blank.most_tokens))
+            while not engine.scheduler.idle:
+                engine.turn()
+            self._blank_scores = blank.raw_scores()
+        return engine
+
     def read(self, text: str) -> Reading:
         sentences = self._task.sentences
         scoring = Scoring(self._tree, self._label_question) if self._tree else None
@@ -86,6 +104,7 @@ class Reader:
             expected_work=len(body)
             + sum(len(question.feed.tokens) for question in questions)
             + _DECODE_COST * _TOKENS_PER_SENTENCE * sentences,
+            blank_scores=self._blank_scores,
         )
 
     def _tokenize(self, text: str, question_tokens: int) -> list[int]:

@@ -10,7 +10,7 @@ _ABBREVIATION = re.compile(
     r"(?:(?<![\w'’&-])(?:Mr|Mrs|Ms|Mx|Dr|Prof|St|Mt|Gen|Gov|Sen|Rep|Rev|Lt|Col|Sgt|Capt|Hon|Messrs|Mme|Hr|Fr|Sr|Sra"
     r"|Nos?|Nr|Art|Sec|Fig|Vol|Ref|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|approx|ca|cf|vs?|pp?|al|bzw|e\.g|i\.e"
     r"|[A-Z]|(?:[A-Za-z]\.)+[A-Z])"
-    r"|(?:^|\n|: )\s*\d+)\Z"  # the number of a list item
+    r"|(?:^|\n|: )\s*\d+)\Z"  # or the number of a list item
 )
 _SENTENCE_OPENER = re.compile(r"(?:The|This|These|It|Its|He|She|They|However|In|An?|But|Despite) ")
 _FINISHED = re.compile(rf"[.!?।؟。！？][{_CLOSERS}]*\Z")

@@ -1,5 +1,6 @@
 """Writes a summary greedily, and stops it at a sentence's end."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from worker.engine.request import Feed, Logits
 from worker.engine.vocabulary import Vocabulary
 from worker.reading.sentences import looks_finished, sentence_ends
+
+# Asked for two sentences, a model may number them.
+_LIST_MARK = re.compile(r"^ *(?:\d{1,2}[.)]|[-*•]) +", re.MULTILINE)
 
 
 def token_limit(sentences: int) -> int:
@@ -22,22 +26,22 @@ class Summary:
         self._sentences = sentences
         self._bytes = b""
         self.text = ""
-        self.output_tokens = 0
+        self.tokens: list[int] = []
         self.feed = Feed(question, self._next)
         self.most_tokens = len(question) + token_limit(sentences)
 
     def _next(self, logits: Logits) -> list[Feed]:
         token = self._pick(logits)
-        self.output_tokens += 1
+        self.tokens.append(token)
         model_stopped = token in self._vocabulary.markers
         if not model_stopped:
             self._bytes += self._vocabulary.piece(token)
-        written = self._bytes.decode(errors="ignore").lstrip()
+        written = _LIST_MARK.sub("", self._bytes.decode(errors="ignore")).lstrip()
         ends = sentence_ends(written)
         if len(ends) >= self._sentences:
             written = written[: ends[self._sentences - 1]]
         elif not model_stopped:
-            if self.output_tokens < token_limit(self._sentences):
+            if len(self.tokens) < token_limit(self._sentences):
                 return [Feed([token], self._next, generated=True)]
             written = written[: ends[-1]] if ends else f"{written.rstrip()}…"
         elif ends and not looks_finished(written.rstrip()):

@@ -1,0 +1,80 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from jobs.settings import Settings
+from jobs.store.schema import open_database
+from tests import servers, tiny_models
+from tests.site import Site
+from worker.models import library
+from worker.models.catalogue import CATALOGUE
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI allows no skips. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def smol():
+    """A real model, prepared as a user's would be."""
+    return library.fetch(CATALOGUE["smollm2-135m"], Settings().model_dir)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    return {family: tiny_models.write_model(folder / f"{family}.gguf", family) for family in tiny_models.FAMILIES}
+
+
+@pytest.fixture
+def site(tmp_path, tiny):
+    """Its default model has random weights: real inference in milliseconds, for tests that read no answer."""
+    site = Site(tmp_path, model=tiny["qwen3moe"])
+    yield site
+    site.close()
+
+
+def _serve(kind):
+    if not kind.program:
+        pytest.skip(f"{kind.__name__} is not installed; {servers.HOW_TO_INSTALL}")
+    server = kind()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def redis_server():
+    yield from _serve(servers.Redis)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    yield from _serve(servers.Postgres)
+
+
+@pytest.fixture
+def fleet(site, redis_server, postgres):
+    site.settings |= {"broker_url": redis_server.url, "database_url": postgres.new_database()}
+    return site
+
+
+@pytest.fixture(params=["site", "fleet"])
+def anywhere(request):
+    """A site on each of the two set-ups."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    database = open_database(Settings(home=tmp_path / "home", database_url=url))
+    yield database
+    database.close()

@@ -1,0 +1,52 @@
+"""A stand-in for the Hugging Face hub, on loopback."""
+
+import hashlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repositories = {}  # {repository: {file name: bytes}}
+        self.refused = set()  # file names that answer 403
+        self.requests = []
+        self.downloads = []
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = unquote(self.path.split("?")[0])
+        self.server.requests.append(path)
+        listing = re.fullmatch(r"/api/models/([^/]+/[^/]+)", path)
+        file = re.fullmatch(r"/([^/]+/[^/]+)/resolve/[^/]+/(.+)", path)
+        files = self.server.repositories.get((listing or file or [None, None])[1])
+        if files is None or (file and file[2] not in files):
+            return self._reply(404, b"{}")
+        if listing:
+            body = {"id": listing[1], "siblings": [{"rfilename": name, "size": len(files[name])} for name in files]}
+            return self._reply(200, json.dumps(body).encode())
+        if file[2] in self.server.refused:
+            return self._reply(403, b"{}")
+        if self.command == "GET":
+            self.server.downloads.append(file[2])
+        return self._reply(200, files[file[2]])
+
+    do_HEAD = do_GET
+
+    def _reply(self, status, body):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
+        self.send_header("X-Repo-Commit", "c" * 40)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,140 @@
+"""One user's Nightmill: a home, and the real command run in child processes."""
+
+import contextlib
+import json
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+from sqlalchemy import text
+
+from jobs.settings import Settings
+from jobs.store.schema import open_database
+from tests.waiting import until
+
+NIGHTMILL = str(Path(sys.executable).with_name("nightmill"))
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+class Site:
+    def __init__(self, root, **settings):
+        self.root = Path(root)
+        self.home = self.root / "home"
+        self.settings = {"home": self.home, **settings}
+        self.variables = {}
+        self._processes = []
+        self._database = None
+
+    def environment(self):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("NIGHTMILL_")}
+        if model_dir := os.environ.get("NIGHTMILL_MODEL_DIR"):
+            inherited["NIGHTMILL_MODEL_DIR"] = model_dir
+        ours = {f"NIGHTMILL_{name.upper()}": str(value) for name, value in self.settings.items()}
+        return inherited | ours | self.variables
+
+    def start(self, *arguments, **options):
+        """In the background, with stdout and stderr in the file `process.output`."""
+        output = self.root / f"output-{len(self._processes)}"
+        with output.open("w") as file:
+            process = subprocess.Popen(
+                [NIGHTMILL, *map(str, arguments)],
+                env=self.environment(),
+                cwd=self.root,
+                stdout=file,
+                stderr=file,
+                **options,
+            )
+        process.output = output
+        self._processes.append(process)
+        return process
+
+    def __call__(self, *arguments, code=0, **options):
+        command = [NIGHTMILL, *map(str, arguments)]
+        done = subprocess.run(
+            command, env=self.environment(), cwd=self.root, capture_output=True, text=True, timeout=600, **options
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stderr
+        return done
+
+    def refusal(self, *arguments, code):
+        """The one line that a bad command gets."""
+        done = self(*arguments, code=code)
+        assert done.stdout == ""
+        assert len(done.stderr.splitlines()) == 1, done.stderr
+        return done.stderr
+
+    def json(self, *arguments, code=0):
+        return json.loads(self(*arguments, "--json", code=code).stdout)
+
+    def submit(self, *arguments):
+        return int(self("submit", *arguments).stdout)
+
+    def rows(self, job="last"):
+        rows = [json.loads(line) for line in self("results", job, "--format", "jsonl").stdout.split("\n") if line]
+        assert len({row["path"] for row in rows}) == len(rows)
+        return {row["path"]: row for row in rows}
+
+    def folder(self, files, name="folder"):
+        """`files` is texts by name, or how many different ones to make up."""
+        if isinstance(files, int):
+            files = {f"{n:04}.txt": f"Note {n} of {name}. " + "The pump runs all night. " * 8 for n in range(files)}
+        for path, content in files.items():
+            file = self.root / name / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return self.root / name
+
+    @property
+    def database(self):
+        self._database = self._database or open_database(
+            Settings(**{name: str(value) for name, value in self.settings.items()})
+        )
+        return self._database
+
+    def sql(self, query, **parameters):
+        with self.database.read() as connection:
+            return connection.execute(text(query), parameters).all()
+
+    def count(self, table_and_condition):
+        return self.sql(f"SELECT count(*) FROM {table_and_condition}")[0][0]
+
+    def busy_child(self, where="1 = 1"):
+        """Wait for a child that holds a step."""
+        query = (
+            "SELECT pid FROM shifts JOIN attempts ON shift_id = shifts.id "
+            f"WHERE attempts.state = 'running' AND {where} ORDER BY attempts.id DESC"
+        )
+        return psutil.Process(until(lambda: self.sql(query), "a child to claim a step")[0].pid)
+
+    def check_books(self, job="last"):
+        """Every document is recorded once, and the job's figures are the sum of its rows. Returns the rows."""
+        rows, stats = self.rows(job), self.json("stats", job)
+        assert stats["documents"]["total"] == len(rows)
+        assert not [row for row in rows.values() if row["state"] in ("queued", "running")]
+        assert not self.sql(
+            "SELECT step_id FROM attempts WHERE state = 'recorded' GROUP BY step_id HAVING count(*) > 1"
+        )
+        for name in ("prompt_tokens", "cached_tokens", "output_tokens", "prefill_seconds", "decode_seconds"):
+            assert math.isclose(stats[name], sum(row[name] for row in rows.values())), name
+        in_rows = sum(row["energy_joules"] for row in rows.values())
+        assert math.isclose(stats["energy_joules"], in_rows + stats["overhead_joules"])
+        return rows
+
+    def close(self):
+        for process in self._processes:
+            if process.poll() is None:
+                for member in family(process):
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        member.kill()
+                process.wait()
+        if self._database:
+            self._database.close()
+
+
+def family(process):
+    head = psutil.Process(process.pid)
+    return [head, *head.children(recursive=True)]

@@ -1,0 +1,112 @@
+"""Reading labels and summaries out of scripted logits."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from worker.reading.classify import LabelTree, Scoring, choose_label
+from worker.reading.sentences import sentence_ends
+from worker.reading.summarize import Summary, token_limit
+
+END = 256
+BYTES = SimpleNamespace(markers={END}, piece=lambda token: bytes([token]))
+
+
+def play(feed, answers, written=b""):
+    """Run a feed on a byte-level model that gives each answer with its probability. Returns the tokens fed."""
+    weights = np.full(END + 1, 1e-12)
+    for answer, chance in answers.items():
+        if answer.encode().startswith(written):
+            weights[[*answer.encode(), END][len(written)]] += chance
+    following = feed.then(np.log(weights).astype(np.float32))
+    return len(feed.tokens) + sum(play(after, answers, written + bytes(after.tokens)) for after in following)
+
+
+def score(labels, answers):
+    scoring = Scoring(LabelTree(labels, lambda text: list(text.encode())), [])
+    fed = play(scoring.feed, answers)
+    assert fed == scoring.most_tokens
+    return {label: math.exp(value) for label, value in scoring.raw_scores().items()}
+
+
+@pytest.mark.parametrize(
+    "chances",
+    [
+        {"business": 0.2, "politics": 0.5, "sport": 0.3},
+        {"nervous system": 0.1, "neoplasms": 0.3, "nervous habits": 0.6},
+        {"tax": 0.3, "tax return": 0.6, "tax return form": 0.1},
+        {"tax": 0.7, "tax return": 0.3},
+        {"정치": 0.25, "정보 기술": 0.6, "경제": 0.15},
+    ],
+)
+def test_each_label_gets_the_probability_that_the_model_gives_it(chances):
+    answers = {f" {label}": chance for label, chance in chances.items()}
+    assert score(list(chances), answers) == pytest.approx(chances, abs=1e-4)
+
+
+def test_a_capital_letter_is_the_same_answer_and_other_answers_count_for_nothing():
+    found = score(["sport", "law"], {" Sport": 0.2, " sport": 0.1, " law": 0.1, " weather": 0.6})
+    assert found == pytest.approx({"sport": 0.3, "law": 0.1}, abs=1e-4)
+    label, confidence = choose_label({label: math.log(p) for label, p in found.items()}, {"sport": -1, "law": -1})
+    assert (label, confidence) == ("sport", pytest.approx(0.75, abs=1e-3))
+
+
+def test_a_label_that_the_model_leans_to_anyway_loses_a_near_tie_but_not_a_clear_win():
+    blank = {"sport": -0.05, "law": -3.0}
+    assert choose_label({"sport": -0.6, "law": -0.8}, blank)[0] == "law"
+    assert choose_label({"sport": -0.1, "law": -2.4}, blank)[0] == "sport"
+
+
+def summarize(answer, sentences):
+    summary = Summary(BYTES, [], sentences)
+    play(summary.feed, {answer: 1.0})
+    return summary
+
+
+@pytest.mark.parametrize(
+    ("answer", "sentences", "expected"),
+    [
+        (" One is here. Two is here. Three is here.", 2, "One is here. Two is here."),
+        (" Only one.", 3, "Only one."),
+        (" 예산이 늘었다. 서버를 바꾼다. 끝.", 2, "예산이 늘었다. 서버를 바꾼다."),
+        ("会议结束了。预算通过了。", 1, "会议结束了。"),
+        (" First line.\n\nSecond line.\n", 2, "First line. Second line."),
+        ("\n1. Sales rose.\n2. Costs fell.\n3. More.", 2, "Sales rose. Costs fell."),
+        ("\n- Sales rose.\n- Costs fell.", 2, "Sales rose. Costs fell."),
+        (" Sales rose. And then" + " on" * 200, 2, "Sales rose."),
+    ],
+)
+def test_a_summary_ends_at_a_sentences_end(answer, sentences, expected):
+    assert summarize(answer, sentences).text == expected
+
+
+def test_a_summary_that_never_ends_a_sentence_shows_that_it_was_cut():
+    summary = summarize(" on" * 500, 1)
+    assert summary.text.endswith("…")
+    assert len(summary.tokens) == token_limit(1)
+
+
+def test_a_model_that_would_stop_at_once_is_made_to_answer():
+    summary = Summary(BYTES, [], 1)
+    logits = np.zeros(END + 1, np.float32)
+    logits[END], logits[ord("A")] = 9, 5
+    assert summary.feed.then(logits)[0].tokens == [ord("A")]
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Mr. Brown met Dr. Green at 3.30 p.m. on Monday.", " They left."],
+        ["Profit was $1.5bn, up 4.2%.", " Shares rose."],
+        ["The U.S. Senate voted.", " It passed in the U.S.", " The end."],
+        ["He said, “It is over.”", " She agreed!", " Did they?", " Yes."],
+        ["J. R. Hartley wrote to Acme Inc. about No. 7.", " Nothing came."],
+        ["See example.com or v2.1 for more.", " Done."],
+        ["They won 3-1.", " 40 fans cheered."],
+    ],
+)
+def test_sentences_are_told_from_abbreviations_and_numbers(sentences):
+    ends = [len("".join(sentences[:count])) for count in range(1, len(sentences))]
+    assert sentence_ends("".join(sentences)) == ends

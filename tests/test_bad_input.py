@@ -1,0 +1,70 @@
+"""Each mistake gets one line that names it, and the right exit code."""
+
+import pytest
+
+from tests.tiny_models import write_model
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "phrase"),
+    [
+        ("run missing", 2, "missing does not exist"),
+        ("run empty", 1, "no files in empty"),
+        ("submit photos", 1, "Nothing to read in photos"),
+        ("run folder --labels sport", 2, "at least two labels"),
+        ("run folder --labels a;b;c", 2, "commas"),
+        ("run folder --labels sport,law,Sport", 2, "'Sport' is a duplicate"),
+        ("run folder --sentences 0", 2, "from 1 to 20"),
+        ("run folder --sentences many", 2, "--sentences"),
+        ("run folder --summarise", 2, "--summarize"),
+        ("run folder --model granite1b", 2, "Did you mean granite-1b?"),
+        ("run folder --model gone.gguf", 1, "gone.gguf does not exist"),
+        ("run folder --model folder/0000.txt", 1, "is not a GGUF file"),
+        ("run folder --model cut.gguf", 1, "Cannot load"),
+        ("run folder --model base.gguf", 1, "has no chat template"),
+        ("run folder --cores 9999", 2, "may use only"),
+        ("run folder --output nowhere/out.csv", 2, "--output"),
+        ("run folder --output folder/0000.txt", 2, "one of the documents"),
+        ("worker --model nonesuch", 2, "Unknown model"),
+        ("status 99", 1, "no job '99'"),
+        ("wait first", 1, "no job 'first'"),
+        ("results 99999999999999999999", 1, "no job"),
+        ("results last --format xml", 2, "--format"),
+        ("stats last", 1, "no jobs yet"),
+        ("doctor --sysroot folder", 1, "not a system root"),
+    ],
+)
+def test_a_bad_command_is_refused_and_queues_nothing(site, tiny, command, code, phrase):
+    site.folder(1)
+    site.folder({"cat.jpg": b"\xff\xd8"}, "photos")
+    (site.root / "empty").mkdir()
+    (site.root / "cut.gguf").write_bytes(tiny["qwen3moe"].read_bytes()[:-5000])
+    write_model(site.root / "base.gguf", "qwen3moe", template="")
+    assert phrase in site.refusal(*command.split(), code=code)
+    assert site.count("jobs") == 0
+
+
+@pytest.mark.parametrize(
+    ("config", "phrase"),
+    [
+        ("slots = 0", "slots in"),
+        ("slotts = 4", "no such setting"),
+        ("model = granite", "not valid TOML"),
+        ('database_url = "mysql://me:hunter2@db/x"', "must look like postgresql://"),
+        ('broker_url = "amqp://me:hunter2@mq"', "must begin with redis://"),
+    ],
+)
+def test_a_bad_setting_is_named_without_its_value(site, config, phrase):
+    site.folder({"config.toml": config}, "home")
+    line = site.refusal("status", code=1)
+    assert phrase in line and "hunter2" not in line
+
+
+def test_flags_beat_variables_and_variables_beat_the_config_file(site, tiny):
+    site.folder({"config.toml": f'\ufeffmodel = "{tiny["gpt-oss"]}"\r\n'}, "home")
+    site.submit(site.folder(1), "--model", tiny["granitehybrid"])
+    site.submit(site.folder(1))
+    del site.settings["model"]
+    site.submit(site.folder(1))
+    expected = [str(tiny[family]) for family in ("granitehybrid", "qwen3moe", "gpt-oss")]
+    assert [job["model"] for job in site.json("status")] == expected

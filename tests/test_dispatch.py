@@ -1,0 +1,44 @@
+from datetime import UTC, datetime
+
+from jobs.queue.app import queue_name
+from jobs.queue.dispatch import assign, shift_to_drain
+from jobs.store.records import LiveShift, WaitingJob
+from jobs.store.states import Directive
+
+
+def job(number, queued=50, live=0, last_shift=None):
+    return WaitingJob(number, "model", queued, live, last_shift and datetime.fromtimestamp(last_shift, UTC))
+
+
+def shift(number, job_id, age_seconds, directive=Directive.WORK):
+    return LiveShift(number, job_id, 1, 1, directive, age_seconds, 0)
+
+
+def assigned(jobs, idle_children):
+    return [job.id for job in assign(jobs, idle_children)]
+
+
+def test_children_are_spread_over_jobs_and_no_job_gets_more_than_it_has_steps():
+    assert assigned([job(1), job(2, queued=1), job(3, queued=0)], 4) == [1, 2, 1, 1]
+
+
+def test_the_job_that_has_waited_longest_goes_next():
+    assert assigned([job(1, last_shift=200), job(2, last_shift=100)], 1) == [2]
+
+
+def test_a_shift_makes_way_when_its_turn_is_up_and_only_if_a_job_waits():
+    jobs = [job(1, live=1, last_shift=1), job(2)]
+    assert shift_to_drain(jobs, [shift(7, 1, 599)], 600) is None
+    assert shift_to_drain(jobs, [shift(7, 1, 601)], 600) == 7
+    assert shift_to_drain(jobs[:1], [shift(7, 1, 9999)], 600) is None
+
+
+def test_a_job_with_every_child_gives_one_up_at_once_and_only_one():
+    jobs = [job(1, live=2, last_shift=1), job(2)]
+    assert shift_to_drain(jobs, [shift(7, 1, 5), shift(8, 1, 9)], 600) == 8
+    assert shift_to_drain(jobs, [shift(7, 1, 5), shift(8, 1, 9, Directive.DRAIN)], 600) is None
+
+
+def test_model_files_of_one_name_have_queues_of_their_own():
+    assert queue_name("/a/My Model.gguf").startswith("nightmill-my-model-gguf-")
+    assert queue_name("/a/My Model.gguf") != queue_name("/b/My Model.gguf")

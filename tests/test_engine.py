@@ -1,0 +1,125 @@
+"""The engine on real llama.cpp: a small real model, and the three families with random weights."""
+
+import math
+
+import numpy as np
+import pytest
+
+from jobs.task import Task
+from tests.site import EXAMPLES
+from tests.tiny_models import FAMILIES
+from worker.engine.engine import Engine
+from worker.engine.model import Interrupted, Model
+from worker.engine.request import Feed, Request
+from worker.engine.runner import Runner
+from worker.engine.scheduler import Limits
+from worker.reading.reader import Reader, TooLong
+from worker.reading.sentences import looks_finished, sentence_ends
+
+LABELS = ("tax", "tax return", "the law", "the arts", "정치", "정보 기술", "경제")
+TEXTS = [file.read_text()[: 150 + 60 * number] for number, file in enumerate(sorted(EXAMPLES.iterdir()))]
+
+
+@pytest.fixture(params=FAMILIES)
+def model(request, tiny):
+    with Model.load(tiny[request.param]) as model:
+        yield model
+
+
+def read_all(model, task, texts, limits):
+    runner = Runner(model, limits, threads=1)
+    reader = Reader(model, task, limits.context_tokens)
+    engine = reader.start(runner)
+    readings = [reader.read(text) for text in texts]
+    todo = list(readings)
+    while todo or not engine.scheduler.idle:
+        while todo and engine.scheduler.wants_request:
+            engine.scheduler.add(todo.pop(0).request)
+        engine.turn()
+    runner.close()
+    return reader, readings
+
+
+def logits_from_scratch(runner, tokens):
+    """One sequence in an empty context, with nothing shared or copied."""
+    found = []
+    engine = Engine(runner, [])
+    engine.scheduler.add(Request(Feed(tokens, lambda logits: found.append(logits.copy()) or []), len(tokens)))
+    while not engine.scheduler.idle:
+        engine.turn()
+    return found[0]
+
+
+def test_documents_read_together_score_as_they_do_alone(model):
+    task = Task(1, LABELS)
+    # A pool that holds only a few at once, so that slots and cells are used again and again.
+    _, together = read_all(model, task, TEXTS, Limits(4, 3072, 256))
+    for text, reading in zip(TEXTS, together, strict=True):
+        _, [alone] = read_all(model, Task(0, LABELS), [text], Limits(1, 2048, 2048))
+        assert reading.outcome().scores == pytest.approx(alone.outcome().scores, abs=0.03)
+    firsts = [reading.outcome().scores["tax"] for reading in together]
+    assert max(firsts) - min(firsts) > 0.1  # or the check above would pass with the documents mixed up
+
+
+def test_both_branches_match_a_plain_reading_of_the_whole_prompt(model):
+    reader, readings = read_all(model, Task(1, ("qx", "qy")), TEXTS[:3], Limits(3, 4096, 256))
+    runner, vocabulary = Runner(model, Limits(1, 2048, 2048), threads=1), model.vocabulary
+    for reading in readings:
+        read = [*reader.prefix, *reading.request.first.tokens]
+        chance = 0.0
+        for spelling in (" qx", " Qx"):
+            tokens, product = vocabulary.plain(spelling), 1.0
+            for depth, token in enumerate(tokens):
+                weights = np.exp(logits_from_scratch(runner, [*read, *reading.scoring.feed.tokens, *tokens[:depth]]))
+                product *= weights[token] / weights.sum()
+            chance += product
+        assert reading.scoring.raw_scores()["qx"] == pytest.approx(math.log(chance), abs=0.03)
+        # Each token written must be the best, or within rounding of it, given the whole prompt before it.
+        written = reading.summary.tokens
+        for depth in range(min(12, len(written) - 1)):
+            logits = logits_from_scratch(runner, [*read, *reading.summary.feed.tokens, *written[:depth]])
+            logits[list(vocabulary.markers)] = -np.inf
+            assert logits[written[depth]] > logits.max() - 0.03
+    runner.close()
+
+
+def test_the_prefix_and_the_document_are_computed_once_for_both_questions(model):
+    limits = Limits(2, 2048, 256)
+    reader, [both] = read_all(model, Task(1, ("x", "y")), TEXTS[:1], limits)
+    _, [label] = read_all(model, Task(0, ("x", "y")), TEXTS[:1], limits)
+    _, [summary] = read_all(model, Task(1), TEXTS[:1], limits)
+    body = len(both.request.first.tokens)
+    assert both.request.prompt_tokens == label.request.prompt_tokens + summary.request.prompt_tokens - body
+    assert summary.request.prompt_tokens == body + len(summary.summary.feed.tokens)
+    assert both.outcome().cost.cached_tokens == 2 * len(reader.prefix) + body
+
+
+def test_the_longest_document_that_fits_is_read_whole_and_one_token_more_is_refused(model):
+    limits, task = Limits(4, 1024, 256), Task(1, LABELS[:4])
+    reader = Reader(model, task, limits.context_tokens)
+    room = limits.context_tokens - len(reader.prefix) - reader.read("x").request.reserved_tokens + 1
+    _, readings = read_all(model, task, ["x" * room] * 2, limits)
+    assert all(reading.request.prompt_tokens > room for reading in readings)
+    with pytest.raises(TooLong, match=f"more than the {room:,} tokens"):
+        reader.read("x" * (room + 1))
+
+
+def test_a_batch_can_be_stopped_between_nodes_and_the_runner_used_again(model):
+    runner = Runner(model, Limits(1, 2048, 2048), threads=1)
+    expected = logits_from_scratch(runner, [5] * 100)
+    answers = iter([True] * 5)
+    runner.keep_going = lambda: next(answers, False)
+    with pytest.raises(Interrupted):
+        logits_from_scratch(runner, [9] * 100)
+    runner.keep_going = lambda: True
+    assert logits_from_scratch(runner, [5] * 100) == pytest.approx(expected)
+    runner.close()
+
+
+def test_a_real_model_stops_at_the_end_of_the_sentence_asked_for(smol):
+    texts = [(EXAMPLES / name).read_text() for name in ("ferry-merger.txt", "tennis-injury.txt")]
+    with Model.load(smol) as model:
+        _, readings = read_all(model, Task(1), texts, Limits(2, 2048, 2048))
+    summaries = [reading.outcome().summary for reading in readings]
+    assert "ferry" in summaries[0].lower() and "wrist" in summaries[1].lower()
+    assert all(looks_finished(summary) and not sentence_ends(summary) for summary in summaries)

@@ -1,0 +1,126 @@
+"""Naming and fetching models, against a stand-in for the hub."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.hub import Hub
+from tests.servers import free_port
+from tests.tiny_models import write_model
+from worker.models.catalogue import CATALOGUE, GB, better_than_default, model_name, parse_model
+from worker.models.hub import pick_files
+
+
+@pytest.fixture
+def hub(site):
+    hub = Hub()
+    site.settings["model_dir"] = site.root / "models"
+    site.variables |= {"HF_ENDPOINT": hub.url, "HF_HOME": str(site.root / "hf"), "HF_TOKEN": "", "HF_HUB_OFFLINE": "0"}
+    yield hub
+    hub.shutdown()
+    hub.server_close()
+
+
+def shards(folder, stem, family):
+    write_model(folder / f"{stem}.gguf", family, split_max_tensors=16)
+    return {file.name: file.read_bytes() for file in sorted(folder.glob(f"{stem}-0*.gguf"))}
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "file"),
+    [
+        ("qwen3-30b-a3b", "qwen3moe", "Qwen3-30B-A3B-Instruct-2507-Q4_K_M.gguf"),
+        ("gpt-oss-20b", "gpt-oss", "gpt-oss-20b-mxfp4.gguf"),
+        ("granite-4-tiny", "granitehybrid", "granite-4.0-h-tiny-Q4_K_M.gguf"),
+    ],
+)
+def test_a_catalogue_model_is_downloaded_once_and_then_needs_no_network(site, hub, tiny, name, family, file):
+    others = {"README.md": b"", file.lower().replace("q4_k_m", "Q8_0").replace("mxfp4", "F16"): b"not this one"}
+    hub.repositories[CATALOGUE[name].repository] = others | {file: tiny[family].read_bytes()}
+    assert "models pull" in site.refusal("models", "path", name, code=1)
+    pulled = site("models", "pull", name).stdout
+    assert hub.downloads == [file]
+    hub.requests.clear()
+    assert site("models", "path", name).stdout == pulled
+    assert [model["name"] for model in site.json("models", "list") if model["path"]] == [name]
+    status = site.json("run", site.folder(3), "--model", name, "--summarize", "--labels", "정치,정보 기술,tax")
+    assert status["documents"]["succeeded"] == 3
+    assert {row["model_file"] for row in site.check_books().values()} == {file}
+    assert hub.requests == []
+
+
+def test_shards_appear_together_or_not_at_all(site, hub):
+    files = shards(site.root, "gpt-oss-120b-mxfp4", "gpt-oss")
+    assert len(files) == 3
+    hub.repositories[CATALOGUE["gpt-oss-120b"].repository] = files
+    hub.refused = {max(files)}
+    assert "answered 403" in site("models", "pull", "gpt-oss-120b", code=1).stderr
+    site("models", "path", "gpt-oss-120b", code=1)
+    hub.refused = set()
+    assert site.json("run", site.folder(2), "--model", "gpt-oss-120b")["documents"]["succeeded"] == 2
+    assert hub.downloads == list(files)
+
+
+def test_processes_that_want_one_model_at_once_download_it_once(site, hub, tiny):
+    hub.repositories["some/repo"] = {"q4/tiny.gguf": tiny["qwen3moe"].read_bytes()}
+    pulls = [site.start("models", "pull", "some/repo:q4/tiny.gguf") for _ in range(3)]
+    assert [pull.wait() for pull in pulls] == [0, 0, 0]
+    assert hub.downloads == ["q4/tiny.gguf"]
+    assert Path(site("models", "path", "some/repo/q4/tiny.gguf").stdout.strip()).name == "tiny.gguf"
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [("no/repo:x.gguf", "answered 404"), ("some/repo:typo.gguf", "It has real.gguf"), ("granite-1b", "answered 404")],
+)
+def test_a_failed_download_names_its_cause_and_queues_nothing(site, hub, model, reason):
+    hub.repositories["some/repo"] = {"real.gguf": b""}
+    assert reason in site.refusal("submit", site.folder(1), "--model", model, code=1)
+    assert site.json("status") == []
+
+
+def test_no_network_is_one_line(site, hub):
+    site.variables["HF_ENDPOINT"] = f"http://127.0.0.1:{free_port()}"
+    for model in ("granite-1b", "gpt-oss-20b"):
+        assert f"Could not download {model}" in site.refusal("models", "pull", model, code=1)
+
+
+def test_the_default_model_comes_with_one_line_about_a_better_one(site, tiny):
+    folder = site.root / "models/granite-1b"
+    folder.mkdir(parents=True)
+    (folder / "granite-1b.gguf").symlink_to(tiny["qwen3moe"])
+    del site.settings["model"]
+    site.settings["model_dir"] = folder.parent
+    better = better_than_default(site.json("doctor")["memory_bytes"])
+    assert site("submit", site.folder(1)).stderr.count("room for a better model") == (1 if better else 0)
+    assert "better model" not in site("submit", site.folder(1), "--model", "granite-1b").stderr
+
+
+@pytest.mark.parametrize(("gigabytes", "name"), [(4, None), (16, "granite-4-tiny"), (24, "qwen3-30b-a3b")])
+def test_the_recommendation_follows_memory(gigabytes, name):
+    assert better_than_default(gigabytes * GB) == CATALOGUE.get(name)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "org/repo:dir/m.gguf",
+        "org/repo/dir/m.gguf",
+        "hf://org/repo/dir/m.gguf",
+        "https://huggingface.co/org/repo/blob/main/dir/m.gguf",
+        "https://huggingface.co/org/repo/resolve/main/dir/m.gguf?download=true",
+    ],
+)
+def test_a_file_on_the_hub_can_be_named_as_it_is_usually_copied(typed):
+    assert model_name(parse_model(typed)) == "org/repo:dir/m.gguf"
+
+
+def test_a_path_under_a_local_folder_is_never_taken_for_a_repository(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "models").mkdir()
+    assert parse_model("models/big/typo.gguf") == tmp_path / "models/big/typo.gguf"
+
+
+def test_a_draft_model_beside_the_model_is_not_picked():
+    available = ["eagle3-gpt-oss-20b-MXFP4.gguf", "gpt-oss-20b-MXFP4.gguf"]
+    assert pick_files(CATALOGUE["gpt-oss-20b"], available) == available[1:]

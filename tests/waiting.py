@@ -1,0 +1,11 @@
+import time
+
+
+def until(condition, what, seconds=120):
+    """The condition's first true value. The deadline only ends a hang: it measures nothing."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"gave up waiting for {what}")
+        time.sleep(0.05)
+    return value
