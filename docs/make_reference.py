@@ -1,11 +1,12 @@
 """Writes docs/commands.md from the command line's own help and settings. A test keeps the two in step."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from jobs.cli.main import app
+from jobs.cli.app import app
 from jobs.settings import Settings
 
 PAGE = Path(__file__).with_name("commands.md")
@@ -18,9 +19,10 @@ def render() -> str:
     lines += ["## Settings", ""]
     lines += ["Flags come first, then `NIGHTMILL_NAME` variables, then `name = value` in the home's `config.toml`.", ""]
     lines += ["| Name | Meaning |", "|---|---|"]
-    for name, field in Settings.model_fields.items():
-        default = "" if "Default" in str(field.description) else f" Default: `{field.default}`."
-        lines.append(f"| `{name}` | {field.description}{default} |")
+    for setting in fields(Settings):
+        meaning = setting.metadata["meaning"]
+        default = "" if "Default" in meaning else f" Default: `{setting.default}`."
+        lines.append(f"| `{setting.name}` | {meaning}{default} |")
     return "\n".join(lines) + "\n"
 
 

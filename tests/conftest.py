@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from jobs.settings import Settings
+from jobs.settings import Settings, load_settings
 from jobs.store.schema import open_database
 from tests import servers, tiny_models
 from tests.site import Site
@@ -25,7 +25,7 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session")
 def smol():
     """A real model, prepared as a user's would be."""
-    return library.fetch(CATALOGUE["smollm2-135m"], Settings().model_dir)
+    return library.fetch(CATALOGUE["smollm2-135m"], load_settings().model_dir)
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 from sqlalchemy import text
 
-from jobs.settings import Settings
+from jobs.settings import parse_settings
 from jobs.store.schema import open_database
 from tests.waiting import until
 
@@ -91,7 +91,7 @@ class Site:
     @property
     def database(self):
         self._database = self._database or open_database(
-            Settings(**{name: str(value) for name, value in self.settings.items()})
+            parse_settings({name: str(value) for name, value in self.settings.items()})
         )
         return self._database
 

@@ -15,7 +15,7 @@ from billiard.process import current_process
 from celery import signals
 
 from jobs.queue.app import SHIFT_TASK, make_app
-from jobs.settings import Settings
+from jobs.settings import parse_settings
 from worker.host.placement import CoreSet, pin
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class _Node:
     def __init__(self, plan: dict[str, Any]) -> None:
         self._plan = plan
-        self._settings = Settings(**plan["settings"])
+        self._settings = parse_settings(plan["settings"])
         self._core_sets = [CoreSet(tuple(cpus), node, kind) for cpus, node, kind in plan["core_sets"]]
         self._child: Child | None = None
         self._consumer: Any = None

@@ -37,7 +37,7 @@ class NodeProcess:
         self._relay = threading.Thread(target=self._relay_log, daemon=True)
         self._relay.start()
         plan = {
-            "settings": settings.model_dump(mode="json"),
+            "settings": settings.as_text(),
             "worker_id": worker_id,
             "core_sets": [astuple(core_set) for core_set in core_sets],
             "can_pin": can_pin,

@@ -1,74 +1,16 @@
-"""The `nightmill` command."""
+"""The entry point of the `nightmill` command."""
 
-import os
+import gc
 import sys
-
-import typer
-from sqlalchemy.exc import DBAPIError
-
-from jobs.cli import looking, machine, models, working
-from jobs.cli.terminal import say
-from jobs.errors import NightmillError, first_line
-
-app = typer.Typer(
-    name="nightmill",
-    help="Summarize and classify folders of private documents overnight, on CPUs.",
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    working.run,
-    working.submit,
-    working.worker,
-    looking.status,
-    looking.wait,
-    looking.results,
-    looking.stats,
-    working.extract,
-    machine.doctor,
-):
-    app.command()(command)
-app.add_typer(models.app, name="models")
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(version("nightmill"))
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: bool = typer.Option(False, "--version", callback=_show_version, is_eager=True, help="Print the version."),
-) -> None:
-    pass
 
 
 def main() -> None:
+    # Collecting during these imports, and again at exit, finds no garbage and takes a third of `status`'s time.
+    gc.disable()
+    from jobs.cli.app import run_command
+
+    gc.freeze()
+    gc.enable()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(_run(sys.argv[1:] or ["--help"]))
-
-
-def _run(arguments: list[str]) -> int:
-    """Whatever the user can mend ends as one line and an exit code."""
-    try:
-        exit_code = app(arguments, standalone_mode=False)
-        sys.stdout.flush()
-        return int(exit_code or 0)
-    except NightmillError as error:
-        say(str(error))
-        return error.exit_code
-    except typer.TyperException as error:
-        say(f"{getattr(error, 'format_message', error.__str__)()} See --help.")
-        return error.exit_code
-    except DBAPIError as error:
-        say(f"Cannot use the database: {first_line(error.orig or error)}")
-    except BrokenPipeError:  # `| head` has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        say(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-    return 1
+    sys.exit(run_command(sys.argv[1:] or ["--help"]))

@@ -64,11 +64,12 @@ def pull(name: Name = None) -> None:
 @app.command()
 def path(name: Name = None) -> None:
     """Print a model's local GGUF file."""
-    from worker.models.catalogue import parse_model
+    from worker.models.catalogue import model_name, parse_model
     from worker.models.library import find
 
     settings = load_settings(model=name)
-    file = find(parse_model(settings.model), settings.model_dir)
+    model = parse_model(settings.model)
+    file = find(model, settings.model_dir)
     if file is None:
-        raise NightmillError(f"{settings.model} is not on this machine. Try `nightmill models pull {settings.model}`.")
+        raise NightmillError(f"{model_name(model)} is not on this machine. `nightmill models pull NAME` fetches one.")
     print(file)

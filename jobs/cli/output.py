@@ -6,7 +6,6 @@ from pathlib import Path
 
 from jobs.cli.views import write_listing
 from jobs.errors import UsageError
-from jobs.intake.extract import is_document
 from jobs.reporting.export import write_csv, write_jsonl
 from jobs.reporting.results import result_rows
 from jobs.store.database import Database
@@ -24,6 +23,8 @@ _BY_SUFFIX = {".csv": Format.CSV, ".txt": Format.TABLE}
 
 def check_output(file: Path | None, sources: list[Path]) -> None:
     """Before the night's work and not after it."""
+    from jobs.intake.extract import is_document
+
     if file is None:
         return
     if file.is_dir() or not file.absolute().parent.is_dir():

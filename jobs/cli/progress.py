@@ -3,9 +3,10 @@
 import time
 from typing import Self
 
+from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from jobs.cli.terminal import console, duration, harmless, say
+from jobs.cli.terminal import duration, harmless, say
 from jobs.cli.views import describe_progress
 from jobs.reporting.status import Status
 
@@ -19,7 +20,7 @@ class Bar:
             BarColumn(bar_width=24),
             TaskProgressColumn(),
             TextColumn("{task.fields[detail]}", markup=False),
-            console=console(stderr=True),
+            console=Console(stderr=True, emoji=False),
             transient=True,
             refresh_per_second=1,  # every core that could draw it is busy
             redirect_stdout=False,

@@ -33,7 +33,7 @@ def queue_job(settings: Settings, paths: list[Path], task: Task) -> tuple[Databa
         raise NightmillError(f"Nothing to read in {', '.join(map(str, paths))}. {reason}")
     database = open_database(settings)
     prepare_model(settings, model)
-    if "model" not in settings.model_fields_set:
+    if settings.model is None:
         _suggest_better_model()
     source = ", ".join(printable(str(path.resolve())) for path in paths)
     with Bar() as bar:

@@ -4,18 +4,11 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
-from rich.table import Table
-
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def harmless(text: object) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(text))
-
-
-def console(stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def say(line: str) -> None:
@@ -30,12 +23,15 @@ def show_pairs(pairs: Sequence[tuple[str, object]]) -> None:
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
         table.add_row(*map(harmless, row))
-    out = console()
+    out = Console(markup=False, emoji=False, highlight=False)
     if not out.is_terminal:
         out.width = 10_000  # one line a row, for grep
     with out.capture() as captured:

@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from rich.console import Console
-from rich.text import Text
-
 from jobs.cli.terminal import counted, duration, gigabytes, harmless, show_pairs, show_table
 from jobs.reporting.stats import Stats
 from jobs.reporting.status import Status
@@ -104,6 +101,9 @@ def show_stats_side_by_side(all_stats: Sequence[Stats]) -> None:
 
 def write_listing(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
     """A heading for each file and its summary below, which reads better than a column of prose."""
+    from rich.console import Console
+    from rich.text import Text
+
     screen = Console(file=out, highlight=False)
     for row in rows:
         verdict = "" if row["state"] == "succeeded" else row["state"]

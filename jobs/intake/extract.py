@@ -13,6 +13,8 @@ from jobs.store.records import NewDocument
 from jobs.store.states import State
 
 SUFFIXES = (".txt", ".md")
+# With more to choose from, Western text is often taken for Central European or Japanese: "£" turns into "Ł".
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp949", "gb18030"]
 MAX_FILE_BYTES = 50_000_000
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff\ufeff]")
 
@@ -44,7 +46,7 @@ def extract(file: Path) -> str:
             raise Skipped("It is not a regular file.")
         if status.st_size > MAX_FILE_BYTES:
             raise Unreadable(f"It is {status.st_size / 1e6:,.0f} MB; the limit is {MAX_FILE_BYTES / 1e6:.0f} MB.")
-        decoded = charset_normalizer.from_bytes(file.read_bytes()).best()
+        decoded = charset_normalizer.from_bytes(file.read_bytes(), cp_isolation=ENCODINGS).best()
     except OSError as error:
         raise Unreadable(f"Cannot read it: {error.strerror}.") from error
     if decoded is None:

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from urllib.parse import unquote
 from jobs.errors import UsageError
 
 GB = 10**9
+DEFAULT = "granite-1b"
 
 
 @dataclass(frozen=True)
@@ -100,11 +102,13 @@ _HUB_FILE = re.compile(
 )
 
 
-def parse_model(typed: str) -> HubModel | Path:
+def parse_model(typed: str | None) -> HubModel | Path:
     """A catalogue name, a GGUF file's path, or OWNER/REPOSITORY:FILE.gguf on Hugging Face."""
+    if typed is None:
+        return CATALOGUE[DEFAULT]
     if typed.lower() in CATALOGUE:
         return CATALOGUE[typed.lower()]
-    path = Path(typed).expanduser()
+    path = Path(os.path.expanduser(typed))  # noqa: PTH111 - Path.expanduser raises on `~nobody-known`
     hub = _HUB_FILE.fullmatch(typed)
     # `models/x/typo.gguf` beside a folder `models` is a mistyped path, not a repository to ask about.
     if hub and (hub["scheme"] or ":" in typed or not Path(path.parts[0]).exists()):
