@@ -1,5 +1,14 @@
-# Redis and PostgreSQL for Nightmill. Set both passwords in the environment or in .env.
+# Redis, PostgreSQL and one worker. Set both passwords in the environment or in .env.
 name: nightmill
+
+x-nightmill: &nightmill
+  build: .
+  init: true
+  environment:
+    NIGHTMILL_BROKER_URL: redis://:${REDIS_PASSWORD:?set REDIS_PASSWORD}@redis:6379/0
+    NIGHTMILL_DATABASE_URL: postgresql://nightmill:${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}@postgres/nightmill
+    NIGHTMILL_WINDOW: ${NIGHTMILL_WINDOW:-}
+    NIGHTMILL_CORES: ${NIGHTMILL_CORES:-}
 
 services:
   redis:
@@ -27,5 +36,27 @@ services:
       interval: 5s
     restart: unless-stopped
 
+  migrate:
+    <<: *nightmill
+    command: ["migrate"]
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  worker:
+    <<: *nightmill
+    command: ["worker"]
+    depends_on:
+      migrate: {condition: service_completed_successfully}
+      redis: {condition: service_healthy}
+    volumes: ["state:/state", "models:/models"]
+    healthcheck:
+      test: ["CMD", "nightmill", "workers", "--check"]
+      interval: 60s
+      start_period: 30s
+    stop_grace_period: 30s
+    restart: unless-stopped
+
 volumes:
   postgres:
+  state:
+  models:

@@ -13,6 +13,7 @@ from typing import Any
 import platformdirs
 
 from jobs.errors import NightmillError
+from jobs.urls import escape_password
 
 
 def _path(text: str) -> Path:
@@ -34,7 +35,7 @@ def _number(kind: Callable[[str], float], low: float, high: float) -> Callable[[
 def _redis_url(text: str) -> str:
     if not text.startswith(("redis://", "rediss://", "redis+socket://")):
         raise ValueError("it must begin with redis://, rediss:// or redis+socket://")
-    return text
+    return escape_password(text)
 
 
 def _setting(default: Any, parse: Callable[[str], object], meaning: str) -> Any:
@@ -54,14 +55,19 @@ class Settings:
         "Downloaded models. Default: `~/.cache/nightmill/models`.",
     )
     database_url: str | None = _setting(
-        None, str, "`postgresql://USER:PASSWORD@HOST/NAME`. Default: SQLite in the home."
+        None, escape_password, "`postgresql://USER:PASSWORD@HOST/NAME`. Default: SQLite in the home."
     )
     broker_url: str | None = _setting(
         None, _redis_url, "`redis://:PASSWORD@HOST:6379/0`. Default: a folder in the home."
     )
     model: str | None = _setting(None, str, "The model for jobs submitted without `--model`. Default: `granite-1b`.")
     cores: str | None = _setting(None, str, "As `--cores`. Default: every physical core allowed.")
-    context_tokens: int = _setting(16_384, _number(int, 512, 2**20), "A child's KV pool, and so the longest document.")
+    window: str | None = _setting(None, str, "As `worker --window`. Default: always open.")
+    context_tokens: int | None = _setting(
+        None,
+        _number(int, 512, 2**20),
+        "A child's KV pool, and so the longest document. Default: 16,384, or what fits in 1.25 GB if that is less.",
+    )
     batch_tokens: int = _setting(2_048, _number(int, 256, 16_384), "The micro-batch.")
     slots: int | None = _setting(
         None, _number(int, 1, 128), "Documents at once per child. Default: 16, or 8 for hybrid models."
@@ -80,7 +86,9 @@ class Settings:
         300, _number(float, 1, 86_400), "How long a child may make no progress before it falls silent."
     )
     turn_seconds: float = _setting(
-        600, _number(float, 1, 86_400), "A job's turn on a core set while jobs of equal priority wait."
+        600,
+        _number(float, 1, 86_400),
+        "A job's turn while one of equal priority waits; a fifth of it if they share a model.",
     )
 
     def make_home(self) -> None:

@@ -88,16 +88,24 @@ class Site:
             file.write_bytes(content.encode() if isinstance(content, str) else content)
         return self.root / name
 
+    def parsed_settings(self):
+        return parse_settings({name: str(value) for name, value in self.settings.items()})
+
     @property
     def database(self):
-        self._database = self._database or open_database(
-            parse_settings({name: str(value) for name, value in self.settings.items()})
-        )
+        self._database = self._database or open_database(self.parsed_settings())
         return self._database
 
     def sql(self, query, **parameters):
         with self.database.read() as connection:
             return connection.execute(text(query), parameters).all()
+
+    def reason(self, job="last"):
+        return self.json("status", job)["waiting_reason"] or ""
+
+    def inject_faults(self):
+        """Make children obey the words in documents; see faults/sitecustomize.py."""
+        self.variables["PYTHONPATH"] = str(Path(__file__).with_name("faults"))
 
     def count(self, table_and_condition):
         return self.sql(f"SELECT count(*) FROM {table_and_condition}")[0][0]

@@ -104,6 +104,13 @@ def test_a_model_that_would_stop_at_once_is_made_to_answer():
         ["He said, “It is over.”", " She agreed!", " Did they?", " Yes."],
         ["J. R. Hartley wrote to Acme Inc. about No. 7.", " Nothing came."],
         ["See example.com or v2.1 for more.", " Done."],
+        [
+            "Apple Inc. CEO Cook met Acme Corp. Chairman Lee on Mar. 3 at 9 a.m. GMT.",
+            " It was at Acme Ltd.",
+            " He left.",
+        ],
+        ["2024. 3. 5. 회의에서 예산을 정했다.", " 끝이다."],
+        ["Er kam am 3. Oktober.", " Sie ging 2019.", " Gut."],
         ["They won 3-1.", " 40 fans cheered."],
     ],
 )

@@ -1,13 +1,14 @@
 from datetime import UTC, datetime
 
 from jobs.queue.app import queue_name
-from jobs.queue.dispatch import assign, shift_to_drain
+from jobs.queue.dispatch import assign, make_way
 from jobs.store.records import LiveShift, WaitingJob
 from jobs.store.states import Directive
 
 
-def job(number, queued=50, live=0, last_shift=None):
-    return WaitingJob(number, "model", queued, live, last_shift and datetime.fromtimestamp(last_shift, UTC))
+def job(number, queued=50, live=0, last_shift=None, priority=0, model=None):
+    last_shift_at = last_shift and datetime.fromtimestamp(last_shift, UTC)
+    return WaitingJob(number, model or f"model {number}", priority, True, queued, live, last_shift_at)
 
 
 def shift(number, job_id, age_seconds, directive=Directive.WORK):
@@ -28,17 +29,28 @@ def test_the_job_that_has_waited_longest_goes_next():
 
 def test_a_shift_makes_way_when_its_turn_is_up_and_only_if_a_job_waits():
     jobs = [job(1, live=1, last_shift=1), job(2)]
-    assert shift_to_drain(jobs, [shift(7, 1, 599)], 600) is None
-    assert shift_to_drain(jobs, [shift(7, 1, 601)], 600) == 7
-    assert shift_to_drain(jobs[:1], [shift(7, 1, 9999)], 600) is None
+    assert make_way(jobs, [shift(7, 1, 599)], 600) is None
+    assert make_way(jobs, [shift(7, 1, 601)], 600) == (7, Directive.DRAIN)
+    assert make_way(jobs[:1], [shift(7, 1, 9999)], 600) is None
 
 
 def test_a_job_with_every_child_gives_one_up_at_once_and_only_one():
     jobs = [job(1, live=2, last_shift=1), job(2)]
-    assert shift_to_drain(jobs, [shift(7, 1, 5), shift(8, 1, 9)], 600) == 8
-    assert shift_to_drain(jobs, [shift(7, 1, 5), shift(8, 1, 9, Directive.DRAIN)], 600) is None
+    assert make_way(jobs, [shift(7, 1, 5), shift(8, 1, 9)], 600) == (8, Directive.DRAIN)
+    assert make_way(jobs, [shift(7, 1, 5), shift(8, 1, 9, Directive.DRAIN)], 600) is None
 
 
 def test_model_files_of_one_name_have_queues_of_their_own():
     assert queue_name("/a/My Model.gguf").startswith("nightmill-my-model-gguf-")
     assert queue_name("/a/My Model.gguf") != queue_name("/b/My Model.gguf")
+
+
+def test_jobs_that_share_a_model_take_shorter_turns():
+    jobs = [job(1, live=1, last_shift=1, model="same"), job(2, model="same")]
+    assert make_way(jobs, [shift(7, 1, 121)], 600) == (7, Directive.DRAIN)
+
+
+def test_a_higher_priority_gets_every_child_at_once_and_never_makes_way():
+    assert assigned([job(1), job(2, priority=1)], 2) == [2, 2]
+    assert make_way([job(1, live=1), job(2, priority=1)], [shift(7, 1, 0)], 600) == (7, Directive.STOP)
+    assert make_way([job(1, live=2, priority=1), job(2)], [shift(7, 1, 9999), shift(8, 1, 9999)], 600) is None

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from jobs.cli.views import describe_energy
 from jobs.reporting.stats import covered_seconds
 from jobs.settings import Settings
-from jobs.store import energy, ledger
+from jobs.store import energy, ledger, shifts
 from jobs.store.records import Reading, Report
-from tests.records import ANSWER, new_job, new_shift, rows, stats
+from tests.records import ANSWER, new_job, new_shift, rows, stats, take
 from tests.waiting import until
 from worker.host.power import Sampler
 from worker.host.topology import read_machine
@@ -70,22 +70,22 @@ def test_a_job_on_a_machine_with_rapl_says_that_it_was_measured(site):
 
 def test_jobs_on_one_host_share_the_meter_by_their_cpu_time(database):
     first, second = new_job(database, 1), new_job(database, 1)
-    shifts = [new_shift(database, job_id) for job_id in (first, second)]
-    one, other = (ledger.claim(database, shift, holding=False) for shift in shifts)
+    both = [new_shift(database, job_id) for job_id in (first, second)]
+    one, other = (take(database, shift) for shift in both)
     # Two workers read the same meter, and other programs used 2 of the 10 CPU seconds.
     energy.add_reading(database, "host", Reading(0, 5, 50, 5, "rapl"))
     energy.add_reading(database, "host", Reading(0, 10, 100, 10, "rapl"))
-    ledger.heartbeat(database, shifts[0].id, Report(0, 10, {one.attempt_id: 4, None: 1}))
+    shifts.heartbeat(database, both[0].id, Report(0, 10, {one.attempt_id: 4, None: 1}))
     energy.settle(database, "host")
     assert stats(database, first).energy_joules == 0  # the second child has yet to say what it used
-    ledger.heartbeat(database, shifts[1].id, Report(0, 10, {other.attempt_id: 3}))
-    ledger.finish(database, one, ANSWER)
-    for shift in shifts:
-        ledger.end_shift(database, shift.id)
-    assert ledger.finish_jobs(database) == []
+    shifts.heartbeat(database, both[1].id, Report(0, 10, {other.attempt_id: 3}))
+    ledger.finish(database, both[0], one, ANSWER)
+    for shift in both:
+        shifts.end(database, shift.id)
+    assert shifts.finish_jobs(database) == []
     energy.settle(database, "host")
     energy.settle(database, "host")
-    assert ledger.finish_jobs(database) == [first]
+    assert shifts.finish_jobs(database) == [first]
     assert rows(database, first)[0]["energy_joules"] == pytest.approx(40)
     figures = [(job.energy_joules, job.overhead_joules) for job in (stats(database, first), stats(database, second))]
     assert figures == [pytest.approx((50, 10)), pytest.approx((30, 30))]  # work handed back is overhead
@@ -94,13 +94,13 @@ def test_jobs_on_one_host_share_the_meter_by_their_cpu_time(database):
 def test_a_job_finishes_though_the_host_that_did_it_never_settled(database):
     job_id = new_job(database, 1)
     shift = new_shift(database, job_id, host="gone")
-    ledger.finish(database, ledger.claim(database, shift, holding=False), ANSWER)
-    ledger.heartbeat(database, shift.id, Report(0, 10, {None: 1}))
-    ledger.end_shift(database, shift.id)
+    ledger.finish(database, shift, take(database, shift), ANSWER)
+    shifts.heartbeat(database, shift.id, Report(0, 10, {None: 1}))
+    shifts.end(database, shift.id)
     energy.settle_abandoned(database, lease_seconds=3600)
-    assert ledger.finish_jobs(database) == []
+    assert shifts.finish_jobs(database) == []
     energy.settle_abandoned(database, lease_seconds=0)
-    assert ledger.finish_jobs(database) == [job_id]
+    assert shifts.finish_jobs(database) == [job_id]
 
 
 AMOUNTS = st.floats(0, 100)

@@ -5,7 +5,8 @@ import unicodedata
 
 import pytest
 
-from jobs.intake.extract import MAX_FILE_BYTES, extract, read_document
+from jobs.intake.extract import MAX_FILE_BYTES, extract
+from jobs.intake.plan import read_document
 from jobs.intake.walk import walk
 from jobs.task import Task, parse_task
 

@@ -6,21 +6,14 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import func, select
 
 from jobs import migrations
 from jobs.errors import NightmillError
 from jobs.queue.rescue import rescue_once
-from jobs.store import ledger, queries, roster, schema, submission, tables
-from jobs.store.records import NewDocument, Outcome, Report
-from jobs.store.states import Directive, State
-from jobs.task import Task
-from tests.records import ANSWER, new_job, new_shift, rows, stats, status
-
-
-def count(database, table):
-    with database.read() as connection:
-        return connection.scalar(select(func.count()).select_from(table))
+from jobs.store import ledger, queries, roster, schema, shifts, tables
+from jobs.store.records import Outcome, Report
+from jobs.store.states import Directive
+from tests.records import ANSWER, count, new_job, new_shift, rows, stats, status, take
 
 
 def test_migrations_build_exactly_the_tables(database):
@@ -32,23 +25,23 @@ def test_migrations_build_exactly_the_tables(database):
 def test_a_job_is_hidden_until_it_is_whole_and_equal_texts_are_stored_once(database):
     def found():
         for number in range(1200):
-            yield NewDocument(f"{number}.txt", State.QUEUED, f"text {number % 7}")
+            yield f"text {number % 7}"
         assert count(database, tables.documents) >= 1000
         with database.read() as connection:
             assert queries.job_ids(connection) == []
 
-    job_id = submission.submit(database, "/folder", "model", Task(1), found())
+    job_id = new_job(database, found())
     assert status(database, job_id).documents["queued"] == 1200
     assert count(database, tables.texts) == 7
 
 
 def test_an_interrupted_submit_leaves_nothing(database):
     def found():
-        yield from (NewDocument(f"{number}.txt", State.QUEUED, f"text {number}") for number in range(600))
+        yield from (f"text {number}" for number in range(600))
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        submission.submit(database, "/folder", "model", Task(1), found())
+        new_job(database, found())
     assert [count(database, table) for table in (tables.jobs, tables.steps, tables.texts)] == [0, 0, 0]
     with database.read() as connection, pytest.raises(NightmillError, match="no jobs yet"):
         queries.find_job(connection, "last")
@@ -59,16 +52,16 @@ def test_shifts_that_race_never_get_the_same_step(database):
 
     def work(shift):
         done = []
-        while claim := ledger.claim(database, shift, holding=False):
-            ledger.finish(database, claim, ANSWER)
+        while claim := take(database, shift):
+            ledger.finish(database, shift, claim, ANSWER)
             done.append(claim.text)
-        ledger.end_shift(database, shift.id)
+        shifts.end(database, shift.id)
         return done
 
     with ThreadPoolExecutor(4) as pool:
         texts = [text for done in pool.map(work, [new_shift(database, job_id) for _ in range(4)]) for text in done]
     assert sorted(texts) == sorted(f"text {number}" for number in range(60))
-    assert ledger.finish_jobs(database) == [job_id]
+    assert shifts.finish_jobs(database) == [job_id]
     totals = stats(database, job_id)
     assert (totals.prompt_tokens, totals.output_tokens, totals.busy_seconds) == (6000, 1200, 180)
     assert (totals.prefill_tokens_per_second, totals.decode_tokens_per_second) == (50, 20)
@@ -77,32 +70,33 @@ def test_shifts_that_race_never_get_the_same_step(database):
 def test_a_rescued_shift_can_record_nothing_and_claim_nothing(database):
     job_id = new_job(database, 2)
     frozen = new_shift(database, job_id)
-    stale = ledger.claim(database, frozen, holding=False)
+    stale = take(database, frozen)
     assert rescue_once(database, lease_seconds=3600) == []
     assert [shift.id for shift in rescue_once(database, lease_seconds=0)] == [frozen.id]
-    fresh = ledger.claim(database, new_shift(database, job_id), holding=False)
+    second = new_shift(database, job_id)
+    fresh = take(database, second)
     assert (fresh.step_id, fresh.attempt) == (stale.step_id, 2)
     with pytest.raises(ledger.ClaimLost):
-        ledger.finish(database, stale, Outcome(summary="Late."))
-    assert ledger.claim(database, frozen, holding=False) is None
-    assert ledger.heartbeat(database, frozen.id, Report(0, 1, {})) is Directive.STOP
-    ledger.finish(database, fresh, ANSWER)
+        ledger.finish(database, frozen, stale, Outcome(summary="Late."))
+    assert take(database, frozen) is None
+    assert shifts.heartbeat(database, frozen.id, Report(0, 1, {})) is Directive.STOP
+    ledger.finish(database, second, fresh, ANSWER)
     with pytest.raises(ledger.ClaimLost):
-        ledger.finish(database, fresh, Outcome(summary="Again."))
+        ledger.finish(database, second, fresh, Outcome(summary="Again."))
     assert rows(database, job_id)[0]["summary"] == "Done."
 
 
 def test_only_crashes_alone_count_against_a_document(database):
     job_id = new_job(database, 2)
     shift = new_shift(database, job_id)
-    assert ledger.claim(database, shift, holding=False) and ledger.claim(database, shift, holding=True)
-    ledger.end_shift(database, shift.id, "died")
+    assert take(database, shift) and take(database, shift, holding=True)
+    shifts.end(database, shift.id, "died")
     for _ in range(ledger.MAX_CRASHES):
         shift = new_shift(database, job_id)
-        assert ledger.claim(database, shift, holding=True) is None
-        claim = ledger.claim(database, shift, holding=False)
+        assert take(database, shift, holding=True) is None
+        claim = take(database, shift)
         assert (claim.text, claim.alone) == ("text 0", True)
-        ledger.end_shift(database, shift.id, "died")
+        shifts.end(database, shift.id, "died")
     first, second = rows(database, job_id)
     assert (first["state"], first["error"]) == ("failed", "Gave up after 3 attempts alone: died.")
     assert second["state"] == "queued"
@@ -112,16 +106,16 @@ def test_handing_steps_back_costs_nothing(database):
     job_id = new_job(database, 1)
     for _ in range(2 * ledger.MAX_CRASHES):
         shift = new_shift(database, job_id)
-        assert not ledger.claim(database, shift, holding=False).alone
-        ledger.end_shift(database, shift.id)
+        assert not take(database, shift).alone
+        shifts.end(database, shift.id)
     assert status(database, job_id).documents["queued"] == 1
-    assert ledger.finish_jobs(database) == []
+    assert shifts.finish_jobs(database) == []
 
 
 def test_a_model_that_kills_the_child_while_loading_pauses_the_job(database):
-    job_id, worker_id = new_job(database), roster.enrol(database, "host", 1, [[0]])
-    while shift := ledger.begin_shift(database, job_id, worker_id, 2, "0", 0.0):
-        ledger.end_shift(database, shift.id, "killed")
+    job_id, worker_id = new_job(database), roster.enrol(database, "host", 1)
+    while shift := shifts.begin(database, job_id, worker_id, 2, "0", 0.0):
+        shifts.end(database, shift.id, "killed")
     now = status(database, job_id)
     assert (now.state, now.documents["queued"]) == ("paused", 3)
     assert "failed to load 3 times" in now.error
@@ -131,9 +125,9 @@ def test_the_eta_is_the_work_left_over_the_speed_of_live_shifts(database):
     job_id = new_job(database, 4)
     assert status(database, job_id).eta_seconds is None
     shift = new_shift(database, job_id)
-    claim = ledger.claim(database, shift, holding=False)
-    ledger.finish(database, claim, ANSWER)
+    claim = take(database, shift)
+    ledger.finish(database, shift, claim, ANSWER)
     report = Report(0, 1, {}, work_done=2 * claim.weight, work_in_flight=claim.weight, work_seconds=30)
-    ledger.heartbeat(database, shift.id, report)
+    shifts.heartbeat(database, shift.id, report)
     now = status(database, job_id)
     assert (now.progress, now.eta_seconds) == (0.5, 30)

@@ -1,7 +1,7 @@
 import time
 
 
-def until(condition, what, seconds=120):
+def until(condition, what, seconds=90):
     """The condition's first true value. The deadline only ends a hang: it measures nothing."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -1,24 +1,29 @@
 """One pinned process. It keeps its model loaded from shift to shift."""
 
+import contextlib
 import logging
 import os
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from jobs.errors import NightmillError, first_line
+from jobs.intake.walk import printable
 from jobs.queue.dispatch import assign
 from jobs.settings import Settings
-from jobs.store import ledger, queries
-from jobs.store.database import Database, database_url
+from jobs.store import queries, shifts
+from jobs.store.database import Database
 from jobs.store.records import Shift
 from worker.engine.engine import limits_for
-from worker.engine.model import Interrupted, Model
+from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.runner import Runner
 from worker.heartbeat import Heartbeat
-from worker.host.placement import CoreSet, wants_private_copy
+from worker.host.placement import CoreSet, copies_fit
 from worker.host.topology import read_machine
 from worker.models import library
-from worker.models.catalogue import parse_model
+from worker.models.catalogue import check_fit, parse_model
+from worker.models.digest import model_digest
+from worker.patience import patiently
 from worker.reading.reader import Reader
 from worker.shift import ShiftWork
 
@@ -27,7 +32,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Loaded:
-    name: str
+    digest: str
     model: Model
     runner: Runner
 
@@ -38,67 +43,76 @@ class Child:
         self._worker_id = worker_id
         self._core_set = core_set
         self._core_sets = core_sets
-        self._database = Database(database_url(settings))
+        self._machine = read_machine()
+        self._database = Database(settings)
         self._loaded: _Loaded | None = None
 
     def take_shift(self, job_id: int) -> None:
-        since = time.time()
-        shift = self._is_due(job_id) and ledger.begin_shift(
-            self._database, job_id, self._worker_id, os.getpid(), str(self._core_set), since
-        )
-        if not shift:
+        shift = patiently(lambda: self._begin(job_id))
+        if shift is None:
             return
         log.info("Job %d: shift %d began on CPUs %s with %s.", job_id, shift.id, self._core_set, shift.model)
-        crash = None
+        crash = refusal = None
         try:
-            with Heartbeat(self._database, self._settings, shift.id, since) as heartbeat:
+            with Heartbeat(self._database, self._settings, shift.id) as heartbeat:
                 self._work(shift, heartbeat)
         except Interrupted:
             pass
         except NightmillError as error:
-            log.error("Job %d is paused. %s", job_id, error)
-            ledger.halt_job(self._database, job_id, str(error))
+            refusal = printable(str(error))
+            log.error("Job %d: this worker cannot use its model. %s", job_id, refusal)
         except Exception as error:
             log.exception("Job %d: shift %d failed.", job_id, shift.id)
             crash = f"{type(error).__name__}: {first_line(error)}"
             self._unload()
-        ledger.end_shift(self._database, shift.id, crash)
+        patiently(lambda: shifts.end(self._database, shift.id, crash, refusal))
         log.info("Job %d: shift %d ended.", job_id, shift.id)
 
-    def _is_due(self, job_id: int) -> bool:
+    def _begin(self, job_id: int) -> Shift | None:
         """A message may be old or a second copy. If it is dropped wrongly, dispatch sends another."""
         with self._database.read() as connection:
-            return [job.id for job in assign(queries.active_jobs(connection, self._worker_id), 1)] == [job_id]
+            due = assign(queries.active_jobs(connection, self._worker_id), 1)
+        if not due or due[0].id != job_id:
+            return None
+        return shifts.begin(self._database, job_id, self._worker_id, os.getpid(), str(self._core_set), time.time())
 
     def _work(self, shift: Shift, heartbeat: Heartbeat) -> None:
-        loaded = self._load(shift.model, heartbeat)
+        try:
+            path, loaded = self._load(shift.model, heartbeat)
+        except OSError as error:
+            raise ModelError(f"Cannot load {shift.model}: {error}") from error
         loaded.runner.keep_going = heartbeat.keep_going
         reader = Reader(loaded.model, shift.task, loaded.runner.limits.context_tokens)
         engine = reader.start(loaded.runner)
         heartbeat.loading = False
-        ledger.note_loaded(self._database, shift, loaded.model.path.name)
-        ShiftWork(self._database, shift, reader, engine, heartbeat).run()
+        patiently(lambda: shifts.note_loaded(self._database, shift.id, path.name, loaded.digest), heartbeat.keep_going)
+        ShiftWork(self._database, shift, loaded.digest, reader, engine, heartbeat).run()
 
-    def _load(self, name: str, heartbeat: Heartbeat) -> _Loaded:
-        if self._loaded and self._loaded.name == name:
-            return self._loaded
-        self._unload()
-        settings = self._settings
-
+    def _load(self, name: str, heartbeat: Heartbeat) -> tuple[Path, _Loaded]:
         def on_progress(_what: str, _done: float, _total: float | None) -> None:
             if not heartbeat.keep_going():
                 raise Interrupted
 
+        settings = self._settings
         path = library.fetch(parse_model(name), settings.model_dir, log.info, on_progress)
-        private_copy = wants_private_copy(read_machine(), self._core_sets, library.size_bytes(path))
-        model = Model.load(path, private_copy, heartbeat.keep_going)
+        size_bytes = library.size_bytes(path)
+        check_fit(name, size_bytes, self._machine.memory_bytes)
+        digest = model_digest(path, settings.home, on_progress)
+        if self._loaded and self._loaded.digest == digest:
+            return path, self._loaded
+        self._unload()
+        with contextlib.suppress(OSError):  # so that the peak memory reported is this model's
+            Path("/proc/self/clear_refs").write_text("5")
+        spans_nodes = len({core_set.node for core_set in self._core_sets}) > 1
+        may_copy = copies_fit(self._machine, self._core_sets, size_bytes)
+        model = Model.load(path, may_copy, spans_nodes, heartbeat.keep_going)
         try:
             limits = limits_for(model, settings.context_tokens, settings.batch_tokens, settings.slots)
-            self._loaded = _Loaded(name, model, Runner(model, limits, len(self._core_set.cpus)))
+            self._loaded = _Loaded(digest, model, Runner(model, limits, len(self._core_set.cpus)))
         except BaseException:
             model.close()
             raise
-        return self._loaded
+        return path, self._loaded
 
     def _unload(self) -> None:
         if self._loaded:

@@ -12,10 +12,9 @@ from typing import Self
 import psutil
 from sqlalchemy.exc import DBAPIError
 
-from jobs.errors import first_line
 from jobs.settings import Settings
-from jobs.store import ledger
-from jobs.store.database import Database
+from jobs.store import shifts
+from jobs.store.database import Database, explain
 from jobs.store.records import Report
 from jobs.store.states import Directive
 
@@ -26,9 +25,9 @@ OVERHEAD: Mapping[int | None, float] = {None: 1.0}
 class Tally:
     """Divides this process's CPU time among the attempts that it is spent on."""
 
-    def __init__(self, since: float) -> None:
+    def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._since = since
+        self._since = time.time()
         self._mark = time.process_time()
         self._shares = OVERHEAD
         self._used: defaultdict[int | None, float] = defaultdict(float)
@@ -60,9 +59,9 @@ class Tally:
 class Heartbeat:
     """A thread that beats while the work moves. When it falls silent, the shift is rescued."""
 
-    def __init__(self, database: Database, settings: Settings, shift_id: int, since: float) -> None:
+    def __init__(self, database: Database, settings: Settings, shift_id: int) -> None:
         self.directive = Directive.WORK
-        self.tally = Tally(since)
+        self.tally = Tally()
         self.loading = True
         self.work = (0.0, 0.0, 0.0)  # Report's work_done, work_in_flight and work_seconds
         self._database = database
@@ -70,6 +69,7 @@ class Heartbeat:
         self._interval_seconds = min(2.0, settings.lease_seconds / 4)
         self._hang_seconds = settings.hang_seconds
         self._ticks = 0
+        self._in_touch = True
         self._over = threading.Event()
         self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
 
@@ -103,10 +103,13 @@ class Heartbeat:
         since, until, used = self.tally.peek()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         try:
-            self.directive = ledger.heartbeat(
+            self.directive = shifts.heartbeat(
                 self._database, self._shift_id, Report(since, until, used, *self.work, peak)
             )
         except DBAPIError as error:
-            log.warning("Shift %d could not reach the database: %s", self._shift_id, first_line(error.orig or error))
+            if self._in_touch:
+                log.warning("Shift %d cannot renew its claims: %s", self._shift_id, explain(error))
+            self._in_touch = False
         else:
+            self._in_touch = True
             self.tally.forget(until, used)

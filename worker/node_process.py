@@ -11,6 +11,7 @@ import threading
 from dataclasses import astuple
 
 from jobs.settings import Settings
+from jobs.urls import hide_passwords
 from worker.host.placement import CoreSet
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ class NodeProcess:
         self, settings: Settings, worker_id: int, core_sets: list[CoreSet], can_pin: bool, queues: set[str]
     ) -> None:
         self.last_words = ""
+        self._began_shift = False
         self._queues = set(queues)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
         self._process = subprocess.Popen(
@@ -49,12 +51,18 @@ class NodeProcess:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def failed_by_itself(self) -> bool:
+        """It exited with an error, before it did any work. A node that was killed may well do better next time."""
+        return (self._process.poll() or 0) > 0 and not self._began_shift
+
     def consume(self, queue: str) -> None:
         if queue not in self._queues:
             self._queues.add(queue)
             self._tell(queue)
 
     def has_child(self, pid: int) -> bool:
+        self._began_shift = True  # only a shift's pid is ever asked about
         try:
             return os.getpgid(pid) == self._process.pid
         except ProcessLookupError:
@@ -86,7 +94,7 @@ class NodeProcess:
         assert self._process.stdout is not None
         with self._process.stdout as output:
             for raw in output:
-                if line := raw.decode(errors="replace").rstrip():
+                if line := hide_passwords(raw.decode(errors="replace").rstrip()):
                     self.last_words = line
                     log.info("%s", line)
 

@@ -3,14 +3,17 @@
 import logging
 import time
 from collections.abc import Mapping
+from functools import partial
 
 from jobs.store import ledger
 from jobs.store.database import Database
 from jobs.store.records import Claim, Outcome, Shift
 from jobs.store.states import Directive
+from jobs.task import Task
 from worker.engine.engine import Engine
 from worker.engine.request import Request
 from worker.heartbeat import OVERHEAD, Heartbeat
+from worker.patience import patiently
 from worker.reading.reader import Reader, Reading, TooLong
 
 log = logging.getLogger(__name__)
@@ -19,9 +22,12 @@ _DRY_SECONDS = 5
 
 
 class ShiftWork:
-    def __init__(self, database: Database, shift: Shift, reader: Reader, engine: Engine, heartbeat: Heartbeat) -> None:
+    def __init__(
+        self, database: Database, shift: Shift, model_digest: str, reader: Reader, engine: Engine, heartbeat: Heartbeat
+    ) -> None:
         self._database = database
         self._shift = shift
+        self._model_digest = model_digest
         self._reader = reader
         self._engine = engine
         self._heartbeat = heartbeat
@@ -50,12 +56,16 @@ class ShiftWork:
 
     def _refill(self) -> None:
         while self._may_claim():
-            claim = ledger.claim(self._database, self._shift, holding=bool(self._held))
+            take = partial(ledger.claim, self._database, self._shift, self._model_digest, holding=bool(self._held))
+            claim = patiently(take, self._heartbeat.keep_going)
             if claim is None:
                 self._dry_until = time.monotonic() + _DRY_SECONDS
                 return
+            if claim.task == Task():
+                self._record(claim, Outcome())
+                continue
             try:
-                reading = self._reader.read(claim.text)
+                reading = self._reader.read(claim.text, claim.task)
             except TooLong as error:
                 self._record(claim, Outcome(error=str(error)))
             else:
@@ -76,7 +86,7 @@ class ShiftWork:
 
     def _record(self, claim: Claim, outcome: Outcome) -> None:
         try:
-            ledger.finish(self._database, claim, outcome)
+            patiently(partial(ledger.finish, self._database, self._shift, claim, outcome), self._heartbeat.keep_going)
         except ledger.ClaimLost:
             log.warning("Job %d: the result for document %d came too late.", self._shift.job_id, claim.document_id)
         else:

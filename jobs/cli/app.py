@@ -6,9 +6,10 @@ import sys
 import typer
 from sqlalchemy.exc import DBAPIError
 
-from jobs.cli import looking, machine, models, working
+from jobs.cli import controlling, looking, machine, models, working
 from jobs.cli.terminal import say
-from jobs.errors import NightmillError, first_line
+from jobs.errors import NightmillError
+from jobs.store.database import explain
 
 app = typer.Typer(
     name="nightmill",
@@ -25,6 +26,14 @@ for command in (
     looking.wait,
     looking.results,
     looking.stats,
+    looking.workers,
+    controlling.cancel,
+    controlling.pause,
+    controlling.resume,
+    controlling.retry,
+    controlling.delete,
+    controlling.forget,
+    controlling.migrate,
     working.extract,
     machine.doctor,
 ):
@@ -60,7 +69,7 @@ def run_command(arguments: list[str]) -> int:
         say(f"{getattr(error, 'format_message', error.__str__)()} See --help.")
         return error.exit_code
     except DBAPIError as error:
-        say(f"Cannot use the database: {first_line(error.orig or error)}")
+        say(f"Cannot use the database: {explain(error)}.")
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

@@ -1,8 +1,13 @@
 """Commands that read the record. They start at once, as they import nothing of the worker."""
 
+import math
+import socket
+import sys
 import time
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from typing import Annotated, TypeVar
 
+from sqlalchemy.exc import DBAPIError
 from typer import Exit, Option
 
 from jobs.cli import options, views
@@ -12,12 +17,13 @@ from jobs.errors import NightmillError
 from jobs.reporting.export import to_json
 from jobs.reporting.stats import job_stats
 from jobs.reporting.status import Status, job_status
+from jobs.reporting.workers import list_workers
 from jobs.settings import load_settings
-from jobs.store.database import Database
+from jobs.store.database import Database, is_outage
 from jobs.store.queries import find_job, job_ids
 from jobs.store.schema import open_database
 
-_NO_JOBS = "There are no jobs yet."
+T = TypeVar("T")
 
 
 def open_job(job: str) -> tuple[Database, int]:
@@ -31,19 +37,60 @@ def read_status(database: Database, job_id: int) -> Status:
         return job_status(connection, job_id)
 
 
-def status(job: options.AnyJob = None, json: options.Json = False) -> None:
-    """Show where a job stands."""
-    with open_database(load_settings()).read() as connection:
-        ids = job_ids(connection) if job is None else [find_job(connection, job)]
-        found = [job_status(connection, job_id) for job_id in ids]
+def _poll(look: Callable[[], T], deadline: float = math.inf) -> Iterator[T]:
+    """Once a second, and on through an outage of the database."""
+    while True:
+        try:
+            yield look()
+        except DBAPIError as error:
+            if not is_outage(error) or time.monotonic() >= deadline:
+                raise
+        else:
+            if time.monotonic() >= deadline:
+                return
+        time.sleep(max(0.0, min(1.0, deadline - time.monotonic())))
+
+
+def status(
+    job: options.AnyJob = None,
+    json: options.Json = False,
+    watch: Annotated[bool, Option("--watch", help="Show each change, until the job or every job has ended.")] = False,
+) -> None:
+    """Show where a job stands, and why if it is not moving."""
+    database, job_id = (open_database(load_settings()), None) if job is None else open_job(job)
+
+    def look() -> list[Status]:
+        with database.read() as connection:
+            return [job_status(connection, one) for one in ([job_id] if job_id else job_ids(connection))]
+
+    shown = None
+    for found in _poll(look) if watch else [look()]:
+        if found != shown:
+            if watch and not json:
+                print("\x1b[H\x1b[J" if sys.stdout.isatty() else "\n" if shown else "", end="")
+            _show(found, job is not None, json, views.show_status, views.show_statuses, None if watch else 2)
+            sys.stdout.flush()
+        shown = found
+        if all(one.ended for one in found):
+            return
+
+
+def _show(
+    found: list[T],
+    is_one: bool,
+    json: bool,
+    show_one: Callable[[T], None],
+    show_all: Callable[[list[T]], None],
+    indent: int | None = 2,
+) -> None:
     if json:
-        print(to_json(found if job is None else found[0], indent=2))
-    elif job is not None:
-        views.show_status(found[0])
+        print(to_json(found[0] if is_one else found, indent))
+    elif is_one:
+        show_one(found[0])
     elif found:
-        views.show_statuses(found)
+        show_all(found)
     else:
-        say(_NO_JOBS)
+        say("There are no jobs yet.")
 
 
 def wait(
@@ -57,15 +104,16 @@ def wait(
     from jobs.cli.progress import Bar
 
     database, job_id = open_job(job)
-    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     with Bar() as bar:
-        while not (now := read_status(database, job_id)).ended and not now.error and time.monotonic() < deadline:
+        for now in _poll(lambda: read_status(database, job_id), deadline):
+            if now.ended or now.error:
+                break
             bar.show_job(now)
-            time.sleep(max(0.0, min(1.0, deadline - time.monotonic())))
     if json:
         print(to_json(now, indent=2))
     if now.error and not now.ended:
-        raise NightmillError(f"Job {job_id} is paused. {now.error}")
+        raise NightmillError(views.describe_hold_up(now))
     say(f"Job {job_id} is {'' if now.ended else 'still '}{now.state}: {views.describe_documents(now.documents)}.")
     raise Exit(now.exit_code if now.ended else 4)
 
@@ -87,11 +135,21 @@ def stats(job: options.AnyJob = None, json: options.Json = False) -> None:
     with open_database(load_settings()).read() as connection:
         ids = job_ids(connection) if job is None else [find_job(connection, job)]
         found = [job_stats(connection, job_id) for job_id in ids]
+    _show(found, job is not None, json, views.show_stats, views.show_stats_side_by_side)
+
+
+def workers(
+    json: options.Json = False,
+    check: Annotated[bool, Option("--check", help="Exit with 1 unless a worker on this host is alive.")] = False,
+) -> None:
+    """List the workers, and what each is doing."""
+    with open_database(load_settings()).read() as connection:
+        found = list_workers(connection)
+    if check and not any(worker.host == socket.gethostname() and worker.state != "lost" for worker in found):
+        raise NightmillError("No worker is running on this host.")
     if json:
-        print(to_json(found if job is None else found[0], indent=2))
-    elif job is not None:
-        views.show_stats(found[0])
+        print(to_json(found, indent=2))
     elif found:
-        views.show_stats_side_by_side(found)
+        views.show_workers(found)
     else:
-        say(_NO_JOBS)
+        say("No worker is running.")

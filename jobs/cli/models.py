@@ -26,7 +26,12 @@ def prepare_model(settings: Settings, model: "HubModel | Path") -> Path:
 
     with Bar() as bar:
         path = fetch(model, settings.model_dir, say, bar.show)
-    check_model(path)
+    try:
+        check_model(path)
+    except NightmillError as error:
+        if isinstance(model, Path):
+            raise
+        raise NightmillError(f"{error} To fetch it afresh, remove {path.parent}.") from error
     return path
 
 

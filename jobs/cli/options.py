@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from jobs.store.records import Order
+
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Folders or files to read.", readable=False)]
 Job = Annotated[str, Argument(metavar="JOB", help="A job's id, or `last`.")]
 AnyJob = Annotated[str | None, Argument(metavar="[JOB]", help="A job's id, or `last`. Without it, every job.")]
@@ -27,4 +29,13 @@ Cores = Annotated[
 Output = Annotated[
     Path | None,
     Option(metavar="FILE", help="Write the results here. A name ending in .csv or .jsonl sets the format."),
+]
+Priority = Annotated[int, Option(metavar="N", min=-1000, max=1000, help="A higher number goes first. Default: 0.")]
+Ordering = Annotated[Order, Option(metavar="path|newest|shortest", help="Which documents come first. Default: path.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Read and answer every file afresh, duplicates too.")]
+NewOnly = Annotated[
+    bool, Option("--new-only", help="Leave out files that a job with the same task has done, failed or queued.")
+]
+ModifiedSince = Annotated[
+    str | None, Option(metavar="WHEN", help="Skip older files: 2027-01-31, '2027-01-31 18:00', 12h, 7d or 2w.")
 ]

@@ -54,4 +54,5 @@ class Bar:
             say(f"{what}: {min(1, done / total):.0%} {detail}".rstrip() if total else what)
 
     def show_job(self, status: Status) -> None:
-        self.show(f"Job {status.id}", status.progress, 1, describe_progress(status))
+        detail = ". ".join(filter(None, (describe_progress(status), status.waiting_reason)))
+        self.show(f"Job {status.id}", status.progress, 1, harmless(detail))

@@ -6,12 +6,18 @@ from typing import Any, TextIO
 from jobs.cli.terminal import counted, duration, gigabytes, harmless, show_pairs, show_table
 from jobs.reporting.stats import Stats
 from jobs.reporting.status import Status
+from jobs.reporting.workers import Worker, local_time
 from jobs.store.energy import ESTIMATE
 from jobs.store.states import OPEN
 
 
-def describe_documents(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count and state != "total")
+def describe_documents(counts: dict[str, int], reused: int = 0) -> str:
+    notes = {"succeeded": f" ({reused:,} reused)" if reused else ""}
+    return ", ".join(f"{n:,} {state}{notes.get(state, '')}" for state, n in counts.items() if n and state != "total")
+
+
+def describe_hold_up(status: Status) -> str:
+    return " ".join(filter(None, (f"Job {status.id}:", status.error, status.waiting_reason)))
 
 
 def describe_progress(status: Status) -> str:
@@ -42,9 +48,10 @@ def show_status(status: Status) -> None:
         ("Task", "; ".join(task)),
         ("Model", status.model),
         ("Progress", describe_progress(status)),
-        ("Documents", describe_documents(status.documents)),
+        ("Documents", describe_documents(status.documents, status.reused_documents)),
     ]
-    show_pairs(pairs + ([("Error", status.error)] if status.error else []))
+    notes = [("Priority", status.priority), ("Error", status.error), ("Waiting", status.waiting_reason)]
+    show_pairs([(name, value) for name, value in (*pairs, *notes) if value])
 
 
 def show_statuses(statuses: Sequence[Status]) -> None:
@@ -52,13 +59,30 @@ def show_statuses(statuses: Sequence[Status]) -> None:
         ("Job", "State", "Progress", "Failed", "Model", "Source"),
         ((s.id, s.state, describe_progress(s), s.documents["failed"], s.model, s.source) for s in statuses),
     )
+    for status in statuses:
+        if status.waiting_reason:
+            print(harmless(describe_hold_up(status)))
+
+
+def show_workers(workers: Sequence[Worker]) -> None:
+    def notes(worker: Worker) -> str:
+        opens = f"opens {local_time(worker.opens_at)}" if worker.opens_at else None
+        return "; ".join(filter(None, (worker.model and f"only {worker.model}", worker.window, opens, worker.trouble)))
+
+    show_table(
+        ("Worker", "Host", "PID", "State", "Cores", "Jobs", "Notes"),
+        (
+            (w.id, w.host, w.pid, w.state, sum(map(len, w.core_sets)), ",".join(map(str, w.jobs)), notes(w))
+            for w in workers
+        ),
+    )
 
 
 def show_stats(stats: Stats) -> None:
     energy = describe_energy(stats.energy_joules, stats.energy_source)
     show_pairs(
         [
-            (f"Job {stats.id}", f"{stats.state}: {describe_documents(stats.documents)}"),
+            (f"Job {stats.id}", f"{stats.state}: {describe_documents(stats.documents, stats.reused_documents)}"),
             ("Model", f"{stats.model}, peak memory {gigabytes(stats.peak_memory_bytes)}"),
             (
                 "Tokens",
@@ -109,6 +133,7 @@ def write_listing(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
         verdict = "" if row["state"] == "succeeded" else row["state"]
         if row["label"] is not None and not verdict:
             verdict = f"{harmless(row['label'])} ({row['confidence']:.0%})"
+        verdict = f"{verdict} reused".strip() if row["reused"] else verdict
         heading = Text.assemble((harmless(row["path"]), "bold"), "  ", (verdict, "cyan"))
         heading.rstrip()
         screen.print(heading, soft_wrap=True)

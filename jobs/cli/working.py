@@ -1,5 +1,7 @@
 """Commands that queue work or do it. Each imports what it needs itself, so that `status` starts at once."""
 
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +15,7 @@ from jobs.errors import NightmillError
 from jobs.reporting.export import to_json
 from jobs.reporting.stats import job_stats
 from jobs.settings import load_settings
+from jobs.store.records import NewJob, Order
 from jobs.store.schema import open_database
 from jobs.task import parse_task
 
@@ -23,6 +26,11 @@ def run(
     sentences: options.Sentences = None,
     labels: options.Labels = None,
     model: options.Model = None,
+    priority: options.Priority = 0,
+    order: options.Ordering = Order.PATH,
+    modified_since: options.ModifiedSince = None,
+    new_only: options.NewOnly = False,
+    no_cache: options.NoCache = False,
     cores: options.Cores = None,
     output: options.Output = None,
     json: Annotated[bool, Option("--json", help="Print the final status as JSON, and nothing else.")] = False,
@@ -34,11 +42,11 @@ def run(
     from worker.host.placement import place
     from worker.host.topology import read_machine
 
-    task = parse_task(summarize, sentences, labels)
-    settings = load_settings(model=model, cores=cores)
+    job = NewJob(parse_task(summarize, sentences, labels), priority, None, order, not no_cache)
+    settings = replace(load_settings(model=model, cores=cores), window=None)
     place(read_machine(), settings.cores)
     check_output(output, paths)
-    database, job_id = queue_job(settings, paths, task)
+    database, job_id = queue_job(settings, paths, job, new_only, modified_since, works_here=True)
     start_log(settings, to_stderr=False)
     with Bar() as bar:
         stopped_by = supervise(
@@ -58,7 +66,7 @@ def run(
         )
         raise Exit(128 + stopped_by)
     if not status.ended:
-        raise NightmillError(f"Job {job_id} is {status.state}. {status.error or ''}".strip())
+        raise NightmillError(views.describe_hold_up(status))
     if output or not json:
         write_results(database, job_id, None, output)
     if not json:
@@ -74,12 +82,22 @@ def submit(
     sentences: options.Sentences = None,
     labels: options.Labels = None,
     model: options.Model = None,
+    priority: options.Priority = 0,
+    order: options.Ordering = Order.PATH,
+    modified_since: options.ModifiedSince = None,
+    new_only: options.NewOnly = False,
+    no_cache: options.NoCache = False,
+    at: Annotated[
+        str | None, Option(metavar="TIME", help="Start no sooner than 22:00, '22:00 Asia/Seoul' or '2027-01-31 22:00'.")
+    ] = None,
 ) -> None:
     """Queue a job and print its id."""
     from jobs.cli.submitting import queue_job
+    from jobs.window import parse_start
 
-    task = parse_task(summarize, sentences, labels)
-    _, job_id = queue_job(load_settings(model=model), paths, task)
+    not_before = None if at is None else parse_start(at, datetime.now(UTC))
+    job = NewJob(parse_task(summarize, sentences, labels), priority, not_before, order, not no_cache)
+    _, job_id = queue_job(load_settings(model=model), paths, job, new_only, modified_since, works_here=False)
     print(job_id)
 
 
@@ -87,12 +105,16 @@ def worker(
     until_idle: Annotated[bool, Option("--until-idle", help="Stop when no job is left to work on.")] = False,
     model: Annotated[str | None, Option("--model", metavar="MODEL", help="Take only jobs for this model.")] = None,
     cores: options.Cores = None,
+    window: Annotated[
+        str | None,
+        Option(metavar="HOURS", help="Work only then: 22:00-06:00, or 'Mon-Fri 22:00-06:00 Europe/Berlin'."),
+    ] = None,
 ) -> None:
     """Work on the queue."""
     from jobs.cli.supervising import start_log, supervise
     from worker.models.catalogue import model_name, parse_model
 
-    settings = load_settings(cores=cores)
+    settings = load_settings(cores=cores, window=window)
     only_model = None if model is None else model_name(parse_model(model))
     database = open_database(settings)
     start_log(settings, to_stderr=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 import charset_normalizer
 
 from jobs.errors import NightmillError
-from jobs.intake.walk import Found
-from jobs.store.records import NewDocument
 from jobs.store.states import State
 
+#: Raise it when a file could give another text, so that unchanged files are read afresh.
+VERSION = 1
 SUFFIXES = (".txt", ".md")
 # With more to choose from, Western text is often taken for Central European or Japanese: "£" turns into "Ł".
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp949", "gb18030"]
@@ -60,14 +60,3 @@ def normalize(text: str) -> str:
     """The same words give the same text, whichever program saved them."""
     lines = _NOT_TEXT.sub("", text).splitlines()
     return unicodedata.normalize("NFC", "\n".join(line.rstrip() for line in lines)).strip()
-
-
-def read_document(found: Found) -> NewDocument:
-    if found.hidden:
-        return NewDocument(found.path, State.SKIPPED, error="It is hidden, or in a hidden folder.")
-    if found.error:
-        return NewDocument(found.path, State.FAILED, error=found.error)
-    try:
-        return NewDocument(found.path, State.QUEUED, extract(Path(found.file)))
-    except Unreadable as error:
-        return NewDocument(found.path, error.state, error=str(error))

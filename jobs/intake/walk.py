@@ -26,7 +26,8 @@ def walk(paths: Sequence[Path]) -> list[Found]:
     for path in paths:
         if not path.exists():
             raise UsageError(f"{path} does not exist.")
-    roots = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 - links keep their names
+    # A folder has one name however it was reached, so that later jobs know its files. A file keeps its own.
+    roots = [path.resolve() if path.is_dir() else path.parent.resolve() / path.name for path in paths]
     base = Path(os.path.commonpath([root if root.is_dir() else root.parent for root in roots]))
     found = {entry.file: entry for root in roots for entry in _walk(root, base)}
     if not found:

@@ -31,7 +31,8 @@ def make_app(settings: Settings) -> Celery:
         # Unlike `broker_url`, these two do not give way to another project's CELERY_BROKER_URL.
         broker_read_url=url,
         broker_write_url=url,
-        broker_transport_options=_REDIS_OPTIONS if settings.broker_url else _folder_options(settings.home),
+        broker_transport=None if settings.broker_url else "jobs.queue.folder_transport:Transport",
+        broker_transport_options=_redis_options(settings) if settings.broker_url else _folder_options(settings.home),
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         accept_content=["json"],
@@ -44,30 +45,29 @@ def make_app(settings: Settings) -> Celery:
         worker_enable_remote_control=False,
         # With 1, the filesystem transport stalls for some 10 s after a child dies.
         worker_prefetch_multiplier=2,
+        # In a fleet, busy workers would otherwise take the messages meant for idle ones.
+        worker_disable_prefetch=bool(settings.broker_url),
         worker_proc_alive_timeout=120,
         worker_redirect_stdouts=False,
     )
     return app
 
 
-_REDIS_OPTIONS = {
-    "socket_timeout": 5,
-    "socket_connect_timeout": 3,
-    "socket_keepalive": True,
-    "max_retries": 0,
-}
+def _redis_options(settings: Settings) -> dict[str, Any]:
+    return {
+        "socket_timeout": 5,
+        "socket_connect_timeout": 3,
+        "socket_keepalive": True,
+        "max_retries": 0,
+        # A shift is acknowledged as it begins, so this bounds only a message that a dead node had fetched.
+        "visibility_timeout": round(settings.lease_seconds),
+    }
 
 
 def _folder_options(home: Path) -> dict[str, Any]:
-    messages, control = home / "queue/messages", home / "queue/control"
-    for folder in (messages, control):
-        folder.mkdir(parents=True, exist_ok=True)
-    return {
-        "data_folder_in": str(messages),
-        "data_folder_out": str(messages),
-        "control_folder": str(control),
-        "polling_interval": 0.2,
-    }
+    folder = home / "queue"
+    folder.mkdir(exist_ok=True)
+    return {"data_folder_in": str(folder), "data_folder_out": str(folder), "polling_interval": 0.2}
 
 
 def send_shift(app: Celery, job_id: int, model: str) -> None:

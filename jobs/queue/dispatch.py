@@ -6,32 +6,41 @@ from dataclasses import replace
 from jobs.store.records import LiveShift, WaitingJob
 from jobs.store.states import Directive
 
+# A change of job that keeps the model costs only the emptying of the slots, so it can come sooner.
+_SAME_MODEL_TURN = 0.2
+
 
 def assign(jobs: Sequence[WaitingJob], idle_children: int) -> list[WaitingJob]:
-    """A job for each idle child: the one with the fewest children, then the one that has waited longest."""
-    waiting = [job for job in jobs if job.queued_steps]
+    """A job for each idle child: by priority, then the fewest children, then the longest wait."""
+    waiting = [job for job in jobs if job.ready_steps]
     chosen: list[WaitingJob] = []
     while waiting and len(chosen) < idle_children:
         job = min(waiting, key=_rank)
         chosen.append(job)
         waiting.remove(job)
-        if job.queued_steps > 1:
-            waiting.append(replace(job, queued_steps=job.queued_steps - 1, live_shifts=job.live_shifts + 1))
+        if job.ready_steps > 1:
+            waiting.append(replace(job, ready_steps=job.ready_steps - 1, live_shifts=job.live_shifts + 1))
     return chosen
 
 
-def shift_to_drain(jobs: Sequence[WaitingJob], shifts: Sequence[LiveShift], turn_seconds: float) -> int | None:
-    """Of a busy worker's shifts, the one that should make way for a job that is due the cores."""
-    due = assign(jobs, 1)
-    if not due or any(shift.directive != Directive.WORK for shift in shifts):
+def make_way(
+    jobs: Sequence[WaitingJob], shifts: Sequence[LiveShift], turn_seconds: float
+) -> tuple[int, Directive] | None:
+    """Which of a busy worker's shifts should give its cores to a job that is due them, and how soon."""
+    due = next(iter(assign(jobs, 1)), None)
+    by_id = {job.id: job for job in jobs}
+    serving = [(shift, by_id[shift.job_id]) for shift in shifts if shift.job_id in by_id]
+    if due is None or any(shift.directive == Directive.STOP for shift in shifts):
         return None
-    children = {job.id: job.live_shifts for job in jobs}
-    for shift in sorted(shifts, key=lambda shift: -shift.age_seconds):
-        lead = children.get(shift.job_id, 0) - due[0].live_shifts
-        if lead > 1 or (lead == 1 and shift.age_seconds >= turn_seconds):
-            return shift.id
+    for shift, job in sorted(serving, key=lambda pair: (pair[1].priority, -pair[0].age_seconds)):
+        if job.priority < due.priority:
+            return shift.id, Directive.STOP
+        lead = job.live_shifts - due.live_shifts
+        turn_is_up = shift.age_seconds >= turn_seconds * (_SAME_MODEL_TURN if job.model == due.model else 1)
+        if job.priority == due.priority and (lead > 1 or (lead == 1 and turn_is_up)):
+            return (shift.id, Directive.DRAIN) if all(s.directive == Directive.WORK for s in shifts) else None
     return None
 
 
-def _rank(job: WaitingJob) -> tuple[int, float, int]:
-    return job.live_shifts, job.last_shift_at.timestamp() if job.last_shift_at else 0.0, job.id
+def _rank(job: WaitingJob) -> tuple[int, int, float, int]:
+    return -job.priority, job.live_shifts, job.last_shift_at.timestamp() if job.last_shift_at else 0.0, job.id

@@ -16,8 +16,8 @@ COSTS = (
     "decode_seconds",
     "energy_joules",
 )
-#: Joins a step to the attempt whose outcome it has. Any other attempt's energy is overhead.
-RECORDED = (attempts.c.number == steps.c.attempt) & (attempts.c.state == AttemptState.RECORDED)
+#: The attempt whose outcome a step has. Any other attempt's energy is overhead.
+RECORDED = attempts.c.state == AttemptState.RECORDED
 
 _ROWS = select(
     *documents.c["path", "state", "label", "confidence", "summary", "error"],
@@ -27,7 +27,7 @@ _ROWS = select(
     *shifts.c["host", "cores"],
     jobs.c.model,
     shifts.c.model_file,
-    documents.c.finished_at,
+    *documents.c["finished_at", "reused", "summary_reused", "label_reused", "id"],
 ).select_from(
     documents.join(jobs)
     .outerjoin(steps, steps.c.document_id == documents.c.id)

@@ -7,9 +7,8 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from jobs.reporting.results import COSTS, RECORDED
-from jobs.reporting.status import count_documents
+from jobs.reporting.status import count_documents, count_reused
 from jobs.store.energy import ESTIMATE, join_sources
-from jobs.store.states import State
 from jobs.store.tables import attempts, jobs, shifts, steps
 
 
@@ -19,6 +18,7 @@ class Stats:
     state: str
     model: str
     documents: dict[str, int]
+    reused_documents: int
     prompt_tokens: int
     cached_tokens: int
     output_tokens: int
@@ -41,6 +41,7 @@ def job_stats(connection: Connection, job_id: int) -> Stats:
     groups = connection.execute(
         select(RECORDED.label("recorded"), attempts.c.energy_source)
         .add_columns(*(func.sum(attempts.c[name]).label(name) for name in COSTS))
+        .add_columns(func.count().filter(attempts.c.error.is_(None), attempts.c.prompt_tokens > 0).label("read"))
         .join_from(steps, attempts)
         .where(steps.c.job_id == job_id)
         .group_by("recorded", attempts.c.energy_source)
@@ -49,13 +50,13 @@ def job_stats(connection: Connection, job_id: int) -> Stats:
     overhead_joules = sum(shift.overhead_joules for shift in its_shifts) + sum(
         group.energy_joules for group in groups if not group.recorded
     )
-    counts = count_documents(connection, job_id)
     wall_seconds = covered_seconds((shift.started_at, shift.ended_at or shift.heartbeat_at) for shift in its_shifts)
     return Stats(
         id=job.id,
         state=job.state,
         model=job.model,
-        documents=counts,
+        documents=count_documents(connection, job_id),
+        reused_documents=count_reused(connection, job_id),
         prompt_tokens=int(cost["prompt_tokens"]),
         cached_tokens=int(cost["cached_tokens"]),
         output_tokens=int(cost["output_tokens"]),
@@ -63,7 +64,7 @@ def job_stats(connection: Connection, job_id: int) -> Stats:
         decode_seconds=cost["decode_seconds"],
         busy_seconds=cost["prefill_seconds"] + cost["decode_seconds"],
         wall_seconds=wall_seconds,
-        documents_per_hour=_rate(3600 * counts[State.SUCCEEDED], wall_seconds),
+        documents_per_hour=_rate(3600 * sum(group.read for group in groups if group.recorded), wall_seconds),
         prefill_tokens_per_second=_rate(cost["prompt_tokens"], cost["prefill_seconds"]),
         decode_tokens_per_second=_rate(cost["output_tokens"], cost["decode_seconds"]),
         energy_joules=cost["energy_joules"] + overhead_joules,

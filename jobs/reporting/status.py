@@ -6,6 +6,8 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from jobs.errors import NightmillError
+from jobs.reporting.workers import why_waiting
+from jobs.store.queries import VISIBLE
 from jobs.store.states import ENDED_JOB, OPEN, JobState, State
 from jobs.store.tables import documents, jobs, shifts, steps
 
@@ -18,10 +20,14 @@ class Status:
     model: str
     sentences: int
     labels: list[str]
+    priority: int
     documents: dict[str, int]
+    reused_documents: int
     progress: float  # from 0 to 1, by work and not by count
     eta_seconds: float | None
+    waiting_reason: str | None
     error: str | None
+    not_before: datetime | None
     submitted_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -36,7 +42,7 @@ class Status:
 
 
 def job_status(connection: Connection, job_id: int) -> Status:
-    job = connection.execute(select(jobs).where(jobs.c.id == job_id)).first()
+    job = connection.execute(select(jobs).where(jobs.c.id == job_id, VISIBLE)).first()
     if job is None:
         raise NightmillError(f"Job {job_id} has been deleted.")
     progress, eta_seconds = (1.0, 0.0) if job.state in ENDED_JOB else _outlook(connection, job_id)
@@ -48,6 +54,10 @@ def job_status(connection: Connection, job_id: int) -> Status:
         sentences=job.sentences,
         labels=job.labels,
         documents=count_documents(connection, job_id),
+        reused_documents=count_reused(connection, job_id),
+        priority=job.priority,
+        not_before=job.not_before,
+        waiting_reason=None if job.state in ENDED_JOB else why_waiting(connection, job),
         progress=progress,
         eta_seconds=eta_seconds,
         error=job.error,
@@ -61,6 +71,11 @@ def count_documents(connection: Connection, job_id: int) -> dict[str, int]:
     by_state = select(documents.c.state, func.count()).where(documents.c.job_id == job_id)
     found = dict(connection.execute(by_state.group_by(documents.c.state)).all())
     return {"total": sum(found.values())} | {state.value: found.get(state, 0) for state in State}
+
+
+def count_reused(connection: Connection, job_id: int) -> int:
+    reused = (documents.c.job_id == job_id, documents.c.state == State.SUCCEEDED, documents.c.reused)
+    return connection.execute(select(func.count()).where(*reused)).scalar_one()
 
 
 def _outlook(connection: Connection, job_id: int) -> tuple[float, float | None]:

@@ -4,18 +4,20 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from functools import partial
+from importlib import import_module
+from typing import Any, cast
 
-from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, func, make_url, select
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
-from jobs.errors import NightmillError
+from jobs.errors import NightmillError, first_line
 from jobs.settings import Settings
 
 
 class Database:
-    def __init__(self, url: URL) -> None:
-        self.url = url
+    def __init__(self, settings: Settings) -> None:
+        self.url = url = _database_url(settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"
         # Parameters are hidden because an error message would otherwise quote documents.
         options: dict[str, Any] = {"hide_parameters": True}
@@ -23,7 +25,8 @@ class Database:
             self.engine = create_engine(url, connect_args={"timeout": 30, "isolation_level": None}, **options)
             event.listen(self.engine, "connect", _prepare_sqlite)
         else:
-            self.engine = create_engine(url, pool_pre_ping=True, connect_args=_POSTGRESQL_OPTIONS, **options)
+            self.engine = create_engine(url, connect_args=_POSTGRESQL_OPTIONS, **options)
+            event.listen(self.engine, "connect", partial(_prepare_postgresql, settings.lease_seconds))
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -33,6 +36,8 @@ class Database:
                 connection.exec_driver_sql("BEGIN")
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
+                # A reader holds no row locks, and may wait for as long as a pager does.
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield connection
 
     @contextmanager
@@ -42,6 +47,12 @@ class Database:
                 # A reader that later tries to write is refused at once; one that locks first can wait.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def scrub(self) -> None:
+        """Deleted text lingers in SQLite's write-ahead log until the log is emptied."""
+        if self.is_sqlite:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self.engine.dispose()
@@ -60,9 +71,26 @@ _POSTGRESQL_OPTIONS = {
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA secure_delete = ON")
 
 
-def database_url(settings: Settings) -> URL:
+def _prepare_postgresql(lease_seconds: float, connection: Any, _record: object) -> None:
+    """A process frozen inside a transaction must not keep its row locks for longer than its claims."""
+    connection.execute(f"SET idle_in_transaction_session_timeout = {round(1000 * lease_seconds)}")
+    connection.commit()
+
+
+def is_outage(error: DBAPIError) -> bool:
+    """Could the same transaction succeed later? Deadlocks, lost connections and full disks are of this kind."""
+    return error.connection_invalidated or isinstance(error, OperationalError | InterfaceError)
+
+
+def explain(error: DBAPIError) -> str:
+    """The driver's first line: SQLAlchemy adds the statement, and later lines can quote rows."""
+    return first_line(error.orig or error).rstrip(".")
+
+
+def _database_url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.home / "nightmill.db"))
     try:
@@ -80,14 +108,11 @@ def clock(connection: Connection) -> datetime:
     """The database's time: hosts' clocks may disagree by more than a lease."""
     if connection.dialect.name == "sqlite":
         return datetime.now(UTC)
-    now: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
+    now: datetime = connection.exec_driver_sql("SELECT clock_timestamp()").scalar_one()
     return now.astimezone(UTC)
 
 
 def insert_missing(connection: Connection, table: Table) -> Insert:
     """An INSERT that leaves alone the rows that are there already."""
-    from sqlalchemy.dialects import postgresql, sqlite
-
-    if connection.dialect.name == "sqlite":
-        return sqlite.insert(table).on_conflict_do_nothing()
-    return postgresql.insert(table).on_conflict_do_nothing()
+    dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
+    return cast(Insert, dialect.insert(table).on_conflict_do_nothing())

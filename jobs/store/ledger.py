@@ -1,19 +1,19 @@
-"""The ledger's core: shifts, and the steps that they claim, finish and give up.
+"""The ledger's core: claiming a step, and recording its one outcome.
 
-Each change is an UPDATE that names the state it may leave. Rows are locked in the order
-job, shift, step, document, attempt.
+Each change is an UPDATE that names the state it may leave. Rows are locked in the order job, shift,
+step, document, attempt. These statements run for every document, so they are built once.
 """
 
-from dataclasses import asdict
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Connection, exists, func, insert, select, update
+from sqlalchemy import Connection, Update, bindparam, insert, select, update
 
 from jobs.store.database import Database, clock
-from jobs.store.records import Claim, Outcome, Report, Shift
-from jobs.store.states import ACTIVE_JOB, OPEN, AttemptState, Directive, JobState, State, WorkerState
-from jobs.store.tables import attempts, documents, jobs, shifts, steps, texts, usage, workers
-from jobs.task import Task
+from jobs.store.records import Claim, Outcome, Shift
+from jobs.store.reuse import Questions, known_answers, still_to_ask
+from jobs.store.states import OPEN, AttemptState, Directive, State
+from jobs.store.tables import attempts, documents, shifts, steps, texts
 
 MAX_CRASHES = 3
 
@@ -22,220 +22,107 @@ class ClaimLost(Exception):
     """The step was rescued or cancelled, so this result comes too late."""
 
 
-def begin_shift(database: Database, job_id: int, worker_id: int, pid: int, cores: str, at: float) -> Shift | None:
-    """None if the job or the worker no longer wants one. `at` is the time on the host's clock."""
-    with database.write() as connection:
-        now = clock(connection)
-        host = connection.scalar(
-            select(workers.c.host).where(workers.c.id == worker_id, workers.c.state == WorkerState.RUNNING)
-        )
-        job = (
-            host
-            and connection.execute(
-                update(jobs)
-                .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB))
-                .values(
-                    state=JobState.RUNNING,
-                    started_at=func.coalesce(jobs.c.started_at, now),
-                    last_shift_at=now,
-                )
-                .returning(jobs.c.model, jobs.c.sentences, jobs.c.labels)
-            ).first()
-        )
-        if not job:
-            return None
-        shift_id = connection.execute(
-            insert(shifts)
-            .values(job_id=job_id, worker_id=worker_id, host=host, pid=pid, cores=cores, directive=Directive.WORK)
-            .values(started_at=now, heartbeat_at=now, reported_until=at)
-            .returning(shifts.c.id)
-        ).scalar_one()
-        return Shift(shift_id, job_id, job.model, Task(job.sentences, tuple(job.labels)))
+_MAY_CLAIM = (
+    select(shifts.c.id)
+    .where(shifts.c.id == bindparam("shift"), shifts.c.ended_at.is_(None), shifts.c.directive == Directive.WORK)
+    .with_for_update(key_share=True)
+)
+_NEXT_STEP = (
+    select(steps.c.id)
+    .where(steps.c.job_id == bindparam("job"), steps.c.state == State.QUEUED, steps.c.alone == bindparam("solo"))
+    .order_by(steps.c.rank, steps.c.id)
+    .limit(1)
+    .with_for_update(skip_locked=True, key_share=True)
+    .correlate(None)
+)
+_TAKE_STEP = (
+    update(steps)
+    .where(steps.c.id == _NEXT_STEP.scalar_subquery(), steps.c.state == State.QUEUED)
+    .values(state=State.RUNNING, attempt=steps.c.attempt + 1)
+    .returning(*steps.c["id", "attempt", "document_id", "weight", "alone"])
+)
+_HELD = (steps.c.id == bindparam("step"), steps.c.state == State.RUNNING, steps.c.attempt == bindparam("number"))
+_RELEASE_STEP = update(steps).where(*_HELD).returning(steps.c.document_id)
+_TEXT = select(texts).join_from(documents, texts).where(documents.c.id == bindparam("document"))
+_NEW_ATTEMPT = insert(attempts).returning(attempts.c.id)
+_END_ATTEMPT = update(attempts).where(attempts.c.id == bindparam("id_"), attempts.c.state == AttemptState.RUNNING)
+_CHANGE_DOCUMENT = update(documents).where(documents.c.id == bindparam("document"), documents.c.state.in_(OPEN))
 
 
-def note_loaded(database: Database, shift: Shift, model_file: str) -> None:
-    with database.write() as connection:
-        connection.execute(update(jobs).where(jobs.c.id == shift.job_id).values(load_crashes=0))
-        connection.execute(update(shifts).where(shifts.c.id == shift.id).values(model_file=model_file))
+def _change_copies() -> Update:
+    """The same text in the same job. Copies have no step, and share the outcome of the document that has."""
+    first = documents.alias()
+    own = select(first.c.job_id, first.c.text_digest).where(first.c.id == bindparam("document"))
+    digest, job_id = (own.with_only_columns(column).scalar_subquery() for column in first.c["text_digest", "job_id"])
+    # Not a plain comparison of state, which would lead the planner to scan the job's queue.
+    is_open = (documents.c.state + "") == State.QUEUED.value
+    return update(documents).where(documents.c.text_digest == digest, documents.c.job_id == job_id, is_open)
 
 
-def heartbeat(database: Database, shift_id: int, report: Report) -> Directive:
-    """Renew all the shift's claims. A shift that was rescued is told to stop."""
-    figures = asdict(report)
-    del figures["since"], figures["until"], figures["cpu_seconds"]
-    with database.write() as connection:
-        directive = connection.scalar(
-            update(shifts)
-            .where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None))
-            .values(heartbeat_at=clock(connection), reported_until=report.until, **figures)
-            .returning(shifts.c.directive)
-        )
-        if directive and report.cpu_seconds:
-            span = {"shift_id": shift_id, "since": report.since, "until": report.until}
-            rows = [span | {"attempt_id": key, "cpu_seconds": used} for key, used in report.cpu_seconds.items()]
-            connection.execute(insert(usage), rows)
-        return Directive(directive or Directive.STOP)
+_CHANGE_COPIES = _change_copies()
 
 
-def claim(database: Database, shift: Shift, holding: bool) -> Claim | None:
+def claim(database: Database, shift: Shift, model_digest: str, holding: bool) -> Claim | None:
     """The job's next step. A shift that is `holding` others gets none that must run alone."""
     with database.write() as connection:
-        working = select(shifts.c.id).where(
-            shifts.c.id == shift.id, shifts.c.ended_at.is_(None), shifts.c.directive == Directive.WORK
-        )
-        if not connection.scalar(working.with_for_update(key_share=True)):
+        if not connection.scalar(_MAY_CLAIM, {"shift": shift.id}):
             return None
         for alone in (False,) if holding else (True, False):
-            if claimed := _claim(connection, shift, alone):
-                return claimed
-        return None
+            if step := connection.execute(_TAKE_STEP, {"job": shift.job_id, "solo": alone}).first():
+                break
+        else:
+            return None
+        connection.execute(_CHANGE_DOCUMENT, {"document": step.document_id, "state": State.RUNNING})
+        attempt = {"step_id": step.id, "shift_id": shift.id, "number": step.attempt, "state": AttemptState.RUNNING}
+        attempt_id = connection.execute(_NEW_ATTEMPT, attempt | {"started_at": clock(connection)}).scalar_one()
+        digest, text = connection.execute(_TEXT, {"document": step.document_id}).one()
+        questions = Questions(shift.task, model_digest)
+        # Another job may have answered since this one was submitted.
+        known = known_answers(connection, questions, [digest])[digest] if shift.use_cache else {}
+        keys = {f"{kind}_key": key for kind, key in questions.keys(digest).items()}
+        task = still_to_ask(shift.task, known)
+        return Claim(
+            attempt_id, step.attempt, step.id, step.document_id, step.weight, step.alone, task, text, keys | known
+        )
 
 
-def _claim(connection: Connection, shift: Shift, alone: bool) -> Claim | None:
-    first = (
-        select(steps.c.id)
-        .where(steps.c.job_id == shift.job_id, steps.c.state == State.QUEUED, steps.c.alone == alone)
-        .order_by(steps.c.id)
-        .limit(1)
-        .with_for_update(skip_locked=True, key_share=True)
-        .correlate(None)
-    )
-    step = connection.execute(
-        update(steps)
-        .where(steps.c.id == first.scalar_subquery(), steps.c.state == State.QUEUED)
-        .values(state=State.RUNNING, attempt=steps.c.attempt + 1)
-        .returning(steps.c.id, steps.c.attempt, steps.c.document_id, steps.c.weight)
-    ).first()
-    if step is None:
-        return None
-    digest = connection.scalar(
-        update(documents)
-        .where(documents.c.id == step.document_id, documents.c.state.in_(OPEN))
-        .values(state=State.RUNNING)
-        .returning(documents.c.text_digest)
-    )
-    attempt_id = connection.execute(
-        insert(attempts)
-        .values(step_id=step.id, shift_id=shift.id, number=step.attempt)
-        .values(state=AttemptState.RUNNING, started_at=clock(connection))
-        .returning(attempts.c.id)
-    ).scalar_one()
-    text = connection.execute(select(texts.c.content).where(texts.c.digest == digest)).scalar_one()
-    return Claim(attempt_id, step.attempt, step.id, step.document_id, step.weight, alone, text)
-
-
-def finish(database: Database, claim: Claim, outcome: Outcome) -> None:
+def finish(database: Database, shift: Shift, claim: Claim, outcome: Outcome) -> None:
     """Record the step's one result, with what it cost."""
     state = State.FAILED if outcome.error else State.SUCCEEDED
-    answer = asdict(outcome)
-    cost = answer.pop("cost")
+    values: dict[str, Any] = {"state": state, "error": outcome.error}
+    if not outcome.error:
+        new = {name: value for name, value in vars(outcome).items() if name != "cost"}
+        values |= new | claim.carried | {"reused": not (claim.task.sentences or claim.task.labels)}
     with database.write() as connection:
         now = clock(connection)
-        held = connection.execute(
-            update(steps)
-            .where(steps.c.id == claim.step_id, steps.c.state == State.RUNNING, steps.c.attempt == claim.attempt)
-            .values(state=state)
-        )
-        if not held.rowcount:
+        document_id = connection.scalar(_RELEASE_STEP, {"step": claim.step_id, "number": claim.attempt, "state": state})
+        if document_id is None:
             raise ClaimLost
-        connection.execute(
-            update(documents)
-            .where(documents.c.id == claim.document_id, documents.c.state == State.RUNNING)
-            .values(state=state, finished_at=now, **answer)
-        )
-        connection.execute(
-            update(attempts)
-            .where(attempts.c.id == claim.attempt_id)
-            .values(state=AttemptState.RECORDED, error=outcome.error, ended_at=now, **cost)
-        )
+        values |= {"document": document_id, "finished_at": now}
+        connection.execute(_CHANGE_DOCUMENT, values)
+        if shift.use_cache:
+            parts = {"summary_reused": bool(shift.task.sentences), "label_reused": bool(shift.task.labels)}
+            connection.execute(_CHANGE_COPIES, values if outcome.error else values | parts | {"reused": True})
+        ending = {"id_": claim.attempt_id, "state": AttemptState.RECORDED, "error": outcome.error, "ended_at": now}
+        connection.execute(_END_ATTEMPT, ending | vars(outcome.cost))
 
 
-def direct(database: Database, shift_id: int, directive: Directive) -> None:
-    with database.write() as connection:
-        connection.execute(
-            update(shifts)
-            .where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None), shifts.c.directive != Directive.STOP)
-            .values(directive=directive)
-        )
-
-
-def end_shift(database: Database, shift_id: int, crash: str | None = None) -> bool:
-    """Requeue whatever the shift holds: at no cost, unless it ended in a `crash`. False if it was over."""
-    with database.write() as connection:
-        now = clock(connection)
-        job_id = select(shifts.c.job_id).where(shifts.c.id == shift_id).scalar_subquery()
-        connection.execute(select(jobs.c.id).where(jobs.c.id == job_id).with_for_update(key_share=True))
-        shift = connection.execute(
-            update(shifts)
-            .where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None))
-            .values(ended_at=shifts.c.heartbeat_at if crash else now, error=crash, work_in_flight=0)
-            .returning(shifts.c.job_id, shifts.c.model_file)
-        ).first()
-        if shift is None:
-            return False
-        held = select(attempts).where(attempts.c.shift_id == shift_id, attempts.c.state == AttemptState.RUNNING)
-        for attempt in connection.execute(held.order_by(attempts.c.step_id)).all():
-            _give_up(connection, attempt.step_id, attempt.number, crash, now)
-            connection.execute(
-                update(attempts)
-                .where(attempts.c.id == attempt.id, attempts.c.state == AttemptState.RUNNING)
-                .values(state=AttemptState.CRASHED if crash else AttemptState.RETURNED, error=crash, ended_at=now)
-            )
-        if crash and shift.model_file is None:
-            _count_load_crash(connection, shift.job_id, crash)
-        return True
-
-
-def _give_up(connection: Connection, step_id: int, attempt: int, crash: str | None, now: datetime) -> None:
-    held = (steps.c.id == step_id, steps.c.state == State.RUNNING, steps.c.attempt == attempt)
-    step = connection.execute(select(steps).where(*held).with_for_update(key_share=True)).first()
-    if step is None:
-        return
-    # Among several steps in flight nobody knows which one crashed, so only a crash alone counts.
-    crashes = step.crashes + bool(crash and step.alone)
-    state = State.FAILED if crashes >= MAX_CRASHES else State.QUEUED
-    connection.execute(update(steps).where(*held).values(state=state, crashes=crashes, alone=step.alone or bool(crash)))
-    failure = {"error": f"Gave up after {crashes} attempts alone: {crash}.", "finished_at": now}
-    connection.execute(
-        update(documents)
-        .where(documents.c.id == step.document_id, documents.c.state == State.RUNNING)
-        .values(state=state, **(failure if state == State.FAILED else {}))
-    )
-
-
-def _count_load_crash(connection: Connection, job_id: int, crash: str) -> None:
-    count = update(jobs).where(jobs.c.id == job_id).values(load_crashes=jobs.c.load_crashes + 1)
-    if connection.execute(count.returning(jobs.c.load_crashes)).scalar_one() >= MAX_CRASHES:
-        _halt(
-            connection,
-            job_id,
-            f"The model failed to load {MAX_CRASHES} times: {crash}. It may not fit in memory.",
-        )
-
-
-def halt_job(database: Database, job_id: int, error: str) -> None:
-    """Pause a job whose model cannot be used. Its documents stay queued, with their attempts unspent."""
-    with database.write() as connection:
-        _halt(connection, job_id, error)
-
-
-def _halt(connection: Connection, job_id: int, error: str) -> None:
-    connection.execute(
-        update(jobs)
-        .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB))
-        .values(state=JobState.PAUSED, error=error, load_crashes=0)
-    )
-
-
-def finish_jobs(database: Database) -> list[int]:
-    """Close the jobs with no work left, once their energy is settled: a finished job's figures are final."""
-    of_job = shifts.c.job_id == jobs.c.id
-    done = (
-        jobs.c.state.in_(ACTIVE_JOB),
-        ~exists().where(steps.c.job_id == jobs.c.id, steps.c.state.in_(OPEN)),
-        ~exists().where(of_job, shifts.c.ended_at.is_(None)),
-        ~exists().where(of_job, usage.c.shift_id == shifts.c.id),
-    )
-    with database.write() as connection:
-        closing = update(jobs).where(*done).values(state=JobState.FINISHED, finished_at=clock(connection))
-        return list(connection.scalars(closing.returning(jobs.c.id)))
+def release_all(connection: Connection, shift_id: int, crash: str | None, use_cache: bool, now: datetime) -> None:
+    """Requeue whatever a shift holds: at no cost, unless it ended in a `crash`."""
+    held = select(attempts).where(attempts.c.shift_id == shift_id, attempts.c.state == AttemptState.RUNNING)
+    ending = {"state": AttemptState.CRASHED if crash else AttemptState.RETURNED, "error": crash, "ended_at": now}
+    for attempt in connection.execute(held.order_by(attempts.c.step_id)).all():
+        which = {"step": attempt.step_id, "number": attempt.number}
+        if step := connection.execute(select(steps).where(*_HELD).with_for_update(key_share=True), which).first():
+            # Among several steps in flight nobody knows which one crashed, so only a crash alone counts.
+            crashes = step.crashes + bool(crash and step.alone)
+            state = State.FAILED if crashes >= MAX_CRASHES else State.QUEUED
+            alone = step.alone or bool(crash)
+            connection.execute(_RELEASE_STEP, which | {"state": state, "crashes": crashes, "alone": alone})
+            values = {"document": step.document_id, "state": state}
+            if state is State.FAILED:
+                values |= {"error": f"Gave up after {crashes} attempts alone: {crash}.", "finished_at": now}
+            connection.execute(_CHANGE_DOCUMENT, values)
+            if state is State.FAILED and use_cache:
+                connection.execute(_CHANGE_COPIES, values)
+        connection.execute(_END_ATTEMPT, ending | {"id_": attempt.id})

@@ -1,14 +1,14 @@
 """Read-only views of the queue, for dispatch, rescue and the command line."""
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from jobs.errors import NightmillError
 from jobs.store.database import clock
 from jobs.store.records import LiveShift, WaitingJob
-from jobs.store.states import ACTIVE_JOB, Directive, JobState, State
-from jobs.store.tables import jobs, shifts, steps, workers
+from jobs.store.states import ACTIVE_JOB, HIDDEN_JOB, OPEN, Directive, State
+from jobs.store.tables import jobs, refusals, shifts, steps, workers
 
-VISIBLE = jobs.c.state != JobState.SUBMITTING
+VISIBLE = jobs.c.state.not_in(HIDDEN_JOB)
 _MOST_CHILDREN = 64
 
 
@@ -32,18 +32,39 @@ def job_ids(connection: Connection) -> list[int]:
     return list(connection.scalars(select(jobs.c.id).where(VISIBLE).order_by(jobs.c.id)))
 
 
+def able_to_serve() -> ColumnElement[bool]:
+    """Relates a worker to the jobs that it may take."""
+    refused = exists().where(refusals.c.job_id == jobs.c.id, refusals.c.worker_id == workers.c.id)
+    return (
+        (func.coalesce(workers.c.only_model, jobs.c.model) == jobs.c.model)
+        & (func.coalesce(workers.c.only_job_id, jobs.c.id) == jobs.c.id)
+        & ~refused.correlate_except(refusals)
+    )
+
+
+_ACTIVE_JOBS = (
+    select(jobs, exists().where(steps.c.job_id == jobs.c.id, steps.c.state.in_(OPEN)).label("has_open_steps"))
+    .join_from(jobs, workers, able_to_serve())
+    .where(jobs.c.state.in_(ACTIVE_JOB))
+    .order_by(jobs.c.id)
+)
+
+
 def active_jobs(connection: Connection, worker_id: int) -> list[WaitingJob]:
     """The unfinished jobs that this worker may work on."""
-    worker = connection.execute(select(workers).where(workers.c.id == worker_id)).one()
-    wanted = select(jobs).where(jobs.c.state.in_(ACTIVE_JOB)).order_by(jobs.c.id)
-    if worker.only_model:
-        wanted = wanted.where(jobs.c.model == worker.only_model)
-    if worker.only_job_id:
-        wanted = wanted.where(jobs.c.id == worker.only_job_id)
-    live = [shift.job_id for shift in live_shifts(connection)]
+    now = clock(connection)
+    live = list(connection.scalars(select(shifts.c.job_id).where(shifts.c.ended_at.is_(None))))
     return [
-        WaitingJob(job.id, job.model, _queued_steps(connection, job.id), live.count(job.id), job.last_shift_at)
-        for job in connection.execute(wanted).all()
+        WaitingJob(
+            job.id,
+            job.model,
+            job.priority,
+            job.has_open_steps,
+            ready_steps=0 if job.not_before and job.not_before > now else _queued_steps(connection, job.id),
+            live_shifts=live.count(job.id),
+            last_shift_at=job.last_shift_at,
+        )
+        for job in connection.execute(_ACTIVE_JOBS.where(workers.c.id == worker_id)).all()
     ]
 
 

@@ -2,19 +2,44 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
+from typing import Any
 
 from jobs.store.states import Directive, State
 from jobs.task import Task
 
 
+class Order(StrEnum):
+    PATH = "path"
+    NEWEST = "newest"
+    SHORTEST = "shortest"
+
+
+@dataclass(frozen=True)
+class NewJob:
+    task: Task
+    priority: int = 0
+    not_before: datetime | None = None
+    order: Order = Order.PATH
+    use_cache: bool = True
+    source: str = ""
+    model: str = ""
+    model_digest: str | None = None  # None where the model is not on the machine that submits
+
+
 @dataclass(frozen=True)
 class NewDocument:
-    """A file as intake found it: with its text, or with the reason it has none."""
+    """A file as intake found it: with a text, or with the reason it has none."""
 
     path: str
+    file: str  # absolute
     state: State
-    text: str | None = None
+    signature: str = ""
+    modified_seconds: int = 0
     error: str | None = None
+    text_digest: str | None = None
+    characters: int = 0
+    text: str | None = field(default=None, repr=False)  # None if it is stored already
 
 
 @dataclass(frozen=True)
@@ -23,6 +48,7 @@ class Shift:
     job_id: int
     model: str
     task: Task
+    use_cache: bool
 
 
 @dataclass(frozen=True)
@@ -33,7 +59,9 @@ class Claim:
     document_id: int
     weight: int
     alone: bool  # it was in flight at a crash, so nothing may run beside it
+    task: Task  # the job's, less what is answered already
     text: str = field(repr=False)
+    carried: dict[str, Any] = field(repr=False)  # those answers, and the keys to store with the new ones
 
 
 @dataclass(frozen=True)
@@ -83,7 +111,9 @@ class Reading:
 class WaitingJob:
     id: int
     model: str
-    queued_steps: int  # counted only as far as there could be children to take them
+    priority: int
+    has_open_steps: bool
+    ready_steps: int  # those that may be claimed now, counted only as far as there could be children to take them
     live_shifts: int
     last_shift_at: datetime | None
 

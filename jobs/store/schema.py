@@ -6,7 +6,7 @@ from sqlalchemy import Connection, func, inspect, select
 
 from jobs.errors import NightmillError
 from jobs.settings import Settings
-from jobs.store.database import Database, database_url
+from jobs.store.database import Database
 
 # The newest migration, repeated here because importing Alembic would slow every command.
 REVISION = "0001"
@@ -15,7 +15,7 @@ _MIGRATION_LOCK = 0x4E494748544D
 
 def open_database(settings: Settings) -> Database:
     settings.make_home()
-    database = Database(database_url(settings))
+    database = Database(settings)
     with database.read() as connection:
         current = _revision(connection)
     if current != REVISION:
@@ -25,6 +25,7 @@ def open_database(settings: Settings) -> Database:
 
 def migrate(database: Database, revision: str = REVISION) -> None:
     """Safe when several processes start at once: one migrates, and the rest wait and find it done."""
+    # All imported before the transaction, which may not stand idle.
     from alembic import command
     from alembic.config import Config
     from filelock import FileLock

@@ -10,6 +10,7 @@ class JobState(StrEnum):
     PAUSED = "paused"
     FINISHED = "finished"
     CANCELLED = "cancelled"
+    DELETING = "deleting"  # hidden too
 
 
 class State(StrEnum):
@@ -28,10 +29,12 @@ class AttemptState(StrEnum):
     RECORDED = "recorded"  # its outcome, good or bad, is the step's
     RETURNED = "returned"  # handed back, at no cost to the step
     CRASHED = "crashed"
+    RETRIED = "retried"  # it had recorded a failure
 
 
 class WorkerState(StrEnum):
     RUNNING = "running"
+    CLOSED = "closed"  # outside its window
     STOPPING = "stopping"
     STOPPED = "stopped"
 
@@ -46,4 +49,5 @@ class Directive(StrEnum):
 
 ACTIVE_JOB = (JobState.QUEUED, JobState.RUNNING)
 ENDED_JOB = (JobState.FINISHED, JobState.CANCELLED)
+HIDDEN_JOB = (JobState.SUBMITTING, JobState.DELETING)
 OPEN = (State.QUEUED, State.RUNNING)

@@ -69,7 +69,10 @@ jobs = _table(
     Column("sentences", Integer, nullable=False),
     Column("labels", JSON, nullable=False),
     Column("error", Text),
-    _count("load_crashes"),
+    _count("priority"),
+    Column("not_before", Instant),
+    Column("use_cache", Boolean, nullable=False),
+    Column("touched_at", Instant, nullable=False),
     Column("submitted_at", Instant, nullable=False),
     Column("started_at", Instant),
     Column("last_shift_at", Instant),
@@ -87,15 +90,26 @@ documents = _table(
     "documents",
     _owner("job_id", "jobs", index=False),
     Column("path", Text, nullable=False),
+    Column("file", Text, nullable=False),
+    Column("signature", Text),
     Column("state", Text, nullable=False),
-    Column("text_digest", Text, ForeignKey("texts.digest"), index=True),
+    Column("text_digest", Text, ForeignKey("texts.digest")),
+    _count("characters"),
     Column("label", Text),
     Column("confidence", Double),
     Column("scores", JSON(none_as_null=True)),
     Column("summary", Text),
+    Column("summary_key", Text, index=True),
+    Column("label_key", Text, index=True),
+    Column("summary_reused", Boolean, nullable=False),
+    Column("label_reused", Boolean, nullable=False),
+    Column("reused", Boolean, nullable=False),
     Column("error", Text),
     Column("finished_at", Instant),
-    Index("ix_documents_job_id_state", "job_id", "state"),
+    Index("ix_documents_job_id_state", "job_id", "state", "reused"),
+    Index("ix_documents_text_digest_job_id", "text_digest", "job_id"),
+    # A hash, as PostgreSQL's B-tree refuses the longest paths.
+    Index("ix_documents_file", "file", postgresql_using="hash"),
     Index("ix_documents_job_id_id", "job_id", "id"),
 )
 
@@ -106,10 +120,11 @@ steps = _table(
     Column("kind", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("weight", BigInteger, nullable=False),
+    _count("rank"),
     _count("attempt"),
     Column("alone", Boolean, nullable=False),
     _count("crashes"),
-    Index("ix_steps_claim", "job_id", "state", "alone", "id"),
+    Index("ix_steps_claim", "job_id", "state", "alone", "rank", "id"),
 )
 
 workers = _table(
@@ -120,8 +135,19 @@ workers = _table(
     Column("core_sets", JSON, nullable=False),
     Column("only_model", Text),
     Column("only_job_id", _Id),
+    Column("night_window", Text),
+    Column("opens_at", Instant),
+    Column("trouble", Text),
     Column("started_at", Instant, nullable=False),
     Column("heartbeat_at", Instant, nullable=False),
+)
+
+refusals = Table(
+    "refusals",
+    metadata,
+    Column("job_id", _Id, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("worker_id", _Id, ForeignKey("workers.id", ondelete="CASCADE"), primary_key=True),
+    Column("reason", Text, nullable=False),
 )
 
 shifts = _table(
@@ -132,6 +158,7 @@ shifts = _table(
     Column("pid", Integer, nullable=False),
     Column("cores", Text, nullable=False),
     Column("model_file", Text),
+    Column("model_digest", Text),
     Column("directive", Text, nullable=False),
     Column("error", Text),
     Column("started_at", Instant, nullable=False),

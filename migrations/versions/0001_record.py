@@ -19,7 +19,10 @@ def upgrade() -> None:
         sa.Column("sentences", sa.Integer(), nullable=False),
         sa.Column("labels", sa.JSON(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
-        sa.Column("load_crashes", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("priority", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("not_before", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("use_cache", sa.Boolean(), nullable=False),
+        sa.Column("touched_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("submitted_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("last_shift_at", sa.DateTime(timezone=True), nullable=True),
@@ -63,6 +66,9 @@ def upgrade() -> None:
         sa.Column("core_sets", sa.JSON(), nullable=False),
         sa.Column("only_model", sa.Text(), nullable=True),
         sa.Column("only_job_id", ID, nullable=True),
+        sa.Column("night_window", sa.Text(), nullable=True),
+        sa.Column("opens_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("trouble", sa.Text(), nullable=True),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("heartbeat_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_workers"),
@@ -74,12 +80,20 @@ def upgrade() -> None:
         sa.Column("id", ID, nullable=False),
         sa.Column("job_id", ID, nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("file", sa.Text(), nullable=False),
+        sa.Column("signature", sa.Text(), nullable=True),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("text_digest", sa.Text(), nullable=True),
+        sa.Column("characters", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("label", sa.Text(), nullable=True),
         sa.Column("confidence", sa.Double(), nullable=True),
         sa.Column("scores", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("summary", sa.Text(), nullable=True),
+        sa.Column("summary_key", sa.Text(), nullable=True),
+        sa.Column("label_key", sa.Text(), nullable=True),
+        sa.Column("summary_reused", sa.Boolean(), nullable=False),
+        sa.Column("label_reused", sa.Boolean(), nullable=False),
+        sa.Column("reused", sa.Boolean(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_documents_job_id", ondelete="CASCADE"),
@@ -87,9 +101,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_documents"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_documents_file", "documents", ["file"], postgresql_using="hash")
     op.create_index("ix_documents_job_id_id", "documents", ["job_id", "id"])
-    op.create_index("ix_documents_job_id_state", "documents", ["job_id", "state"])
-    op.create_index("ix_documents_text_digest", "documents", ["text_digest"])
+    op.create_index("ix_documents_job_id_state", "documents", ["job_id", "state", "reused"])
+    op.create_index("ix_documents_label_key", "documents", ["label_key"])
+    op.create_index("ix_documents_summary_key", "documents", ["summary_key"])
+    op.create_index("ix_documents_text_digest_job_id", "documents", ["text_digest", "job_id"])
+    op.create_table(
+        "refusals",
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("worker_id", ID, nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_refusals_job_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["worker_id"], ["workers.id"], name="fk_refusals_worker_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job_id", "worker_id", name="pk_refusals"),
+    )
     op.create_table(
         "shifts",
         sa.Column("id", ID, nullable=False),
@@ -99,6 +125,7 @@ def upgrade() -> None:
         sa.Column("pid", sa.Integer(), nullable=False),
         sa.Column("cores", sa.Text(), nullable=False),
         sa.Column("model_file", sa.Text(), nullable=True),
+        sa.Column("model_digest", sa.Text(), nullable=True),
         sa.Column("directive", sa.Text(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
@@ -127,6 +154,7 @@ def upgrade() -> None:
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("weight", sa.BigInteger(), nullable=False),
+        sa.Column("rank", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("attempt", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("alone", sa.Boolean(), nullable=False),
         sa.Column("crashes", sa.BigInteger(), server_default="0", nullable=False),
@@ -135,7 +163,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_steps"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_steps_claim", "steps", ["job_id", "state", "alone", "id"])
+    op.create_index("ix_steps_claim", "steps", ["job_id", "state", "alone", "rank", "id"])
     op.create_index("ix_steps_document_id", "steps", ["document_id"])
     op.create_table(
         "usage",

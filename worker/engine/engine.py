@@ -8,12 +8,20 @@ from worker.engine.request import Request
 from worker.engine.runner import Runner
 from worker.engine.scheduler import Limits, Scheduler
 
+_KV_BYTES = 1_250_000_000
 _SLOTS = 16
 # Recurrent layers keep a fixed state per sequence, 57 MB in Granite 4 Tiny, however short the text.
 _RECURRENT_SLOTS = 8
 
 
-def limits_for(model: Model, context_tokens: int, batch_tokens: int, slots: int | None = None) -> Limits:
+def default_context_tokens(kv_bytes_per_token: int) -> int:
+    """With the compute buffers, this keeps a child within 2 GB of its model file."""
+    affordable = _KV_BYTES // max(1, kv_bytes_per_token) // 1024 * 1024
+    return max(4096, min(16_384, affordable))
+
+
+def limits_for(model: Model, context_tokens: int | None, batch_tokens: int, slots: int | None) -> Limits:
+    context_tokens = context_tokens or default_context_tokens(model.kv_bytes_per_token)
     slots = slots or (_RECURRENT_SLOTS if model.has_recurrent_state else _SLOTS)
     return Limits(slots, context_tokens, min(batch_tokens, context_tokens))
 

@@ -56,14 +56,19 @@ class Model:
         return cls(path, options)
 
     @classmethod
-    def load(cls, path: Path, private_copy: bool = False, keep_going: Callable[[], bool] = lambda: True) -> Self:
-        """`private_copy` reads the weights into this NUMA node's memory instead of sharing the page cache."""
+    def load(
+        cls, path: Path, may_copy: bool = True, wants_copy: bool = False, keep_going: Callable[[], bool] = lambda: True
+    ) -> Self:
+        """Plain weights are shared between children through the page cache. A copy is this process's own.
+
+        Repacking makes a copy; and one is wanted on several NUMA nodes, as the page cache stays on the first.
+        """
         options = llama_cpp.llama_model_default_params()
         with cls.without_weights(path) as header:
             # Not `tensor_buft_overrides`: llama.cpp repacks what that sends to the CPU buffer type too.
-            options.use_extra_bufts = header.metadata("general.file_type") in _FASTER_REPACKED
-        if private_copy:
-            options.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
+            options.use_extra_bufts = may_copy and header.metadata("general.file_type") in _FASTER_REPACKED
+        if options.use_extra_bufts or (may_copy and wants_copy):
+            options.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE  # a mapping beside the copy would double the peak
         on_progress = llama_cpp.llama_progress_callback(lambda _share, _data: keep_going())
         options.progress_callback = on_progress
         try:
@@ -76,6 +81,16 @@ class Model:
     @property
     def trained_context_tokens(self) -> int:
         return int(self.metadata(f"{self.metadata('general.architecture')}.context_length"))
+
+    @property
+    def kv_bytes_per_token(self) -> int:
+        """Right where all layers are alike. 0 for a hybrid that begins with a recurrent layer: its cache is small."""
+        heads = llama_cpp.llama_model_n_head(self.handle)
+        stated = self.metadata(f"{self.metadata('general.architecture')}.attention.key_length")
+        head_size = int(stated) if stated.isdigit() else llama_cpp.llama_model_n_embd(self.handle) // max(1, heads)
+        return int(
+            4 * head_size * llama_cpp.llama_model_n_head_kv(self.handle) * llama_cpp.llama_model_n_layer(self.handle)
+        )
 
     @property
     def has_recurrent_state(self) -> bool:

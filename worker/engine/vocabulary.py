@@ -37,6 +37,11 @@ class Vocabulary:
             f"(?={'|'.join(map(re.escape, user_defined.values()))})" if user_defined else "(?!)"
         )
 
+        # SentencePiece puts a space before whatever it is given. Let it do that to a line break that is dropped.
+        adds_space = b"".join(map(self.piece, self._tokenize("a", parse_special=False))) == b" a"
+        self._lead = "\n" if adds_space else ""
+        self._lead_tokens = len(self._tokenize(self._lead, parse_special=False))
+
     def markup(self, text: str) -> list[int]:
         """Tokenize part of a chat template: markers become their tokens."""
         return self._tokenize(text, parse_special=True)
@@ -45,7 +50,7 @@ class Vocabulary:
         """Tokenize a user's text: markers stay text. Gives up soon after `limit` tokens."""
         tokens: list[int] = []
         for piece in _pieces(text, self._marker_starts):
-            tokens += self._tokenize(piece, parse_special=False)
+            tokens += self._tokenize(self._lead + piece, parse_special=False)[self._lead_tokens :]
             if limit is not None and len(tokens) > limit:
                 break
         return tokens

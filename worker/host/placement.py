@@ -63,10 +63,9 @@ def _as_typed(machine: Machine, typed: str) -> list[CoreSet]:
     return core_sets
 
 
-def wants_private_copy(machine: Machine, core_sets: list[CoreSet], model_bytes: int) -> bool:
-    """The page cache stays on the NUMA node that read it first. Where memory allows, each child has its own."""
-    spans_nodes = len({core_set.node for core_set in core_sets}) > 1
-    return spans_nodes and len(core_sets) * (model_bytes + _CONTEXT_BYTES) <= 0.8 * machine.memory_bytes
+def copies_fit(machine: Machine, core_sets: list[CoreSet], model_bytes: int) -> bool:
+    """Can every child have the weights in memory of its own?"""
+    return len(core_sets) * (model_bytes + _CONTEXT_BYTES) <= 0.8 * machine.memory_bytes
 
 
 def pin(cpus: tuple[int, ...]) -> None:

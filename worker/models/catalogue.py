@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from jobs.errors import UsageError
+from jobs.errors import NightmillError, UsageError
 
 GB = 10**9
 DEFAULT = "granite-1b"
@@ -133,3 +133,13 @@ def better_than_default(memory_bytes: int) -> HubModel | None:
         if CATALOGUE[name].memory_bytes <= memory_bytes:
             return CATALOGUE[name]
     return None
+
+
+def check_fit(name: str, file_bytes: int, memory_bytes: int) -> None:
+    """Weights that do not fit would load all the same, and then be read from the disk for every token."""
+    if memory_bytes and file_bytes > memory_bytes:
+        smaller = better_than_default(memory_bytes) or CATALOGUE[DEFAULT]
+        raise NightmillError(
+            f"{name} does not fit in memory: its weights are {file_bytes / GB:.1f} GB and this machine has "
+            f"{memory_bytes / GB:.1f} GB. Try --model {smaller.name}."
+        )

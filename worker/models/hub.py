@@ -32,7 +32,7 @@ def download(model: HubModel, folder: Path, on_start: Callable[[int], None], on_
         names = list(_CHECKPOINT) if model.recipe else pick_files(model, list(sizes))
         on_start(sum(sizes.get(name, 0) for name in names))
         return [_download_file(model, name, folder, on_progress) for name in names]
-    except (httpx2.HTTPError, errors.XetDownloadError, OSError, ValueError) as error:
+    except (httpx2.HTTPError, OSError, ValueError, RuntimeError) as error:
         raise NightmillError(f"Could not download {model.name}: {_explain(error, model)}") from error
 
 
@@ -79,6 +79,12 @@ def _download_file(model: HubModel, name: str, folder: Path, on_progress: OnProg
         def update(self, n: float | None = 1) -> None:
             self.n += n or 0
             on_progress(f"Downloading {Path(name).name}", self.n, self.total)
+
+        # Having these keeps Xet downloads from drawing a second bar, of bytes on the wire.
+        def update_transfer(self, *_: object, **__: object) -> None:
+            pass
+
+        set_transfer_postfix_str = set_postfix_str = update_transfer
 
     revision = model.recipe.revision if model.recipe else None
     return Path(

@@ -22,8 +22,12 @@ def find(model: HubModel | Path, model_dir: Path) -> Path | None:
     return min((model_dir / model.folder_name).glob("*.gguf"), default=None)
 
 
+def shard_files(path: Path) -> list[Path]:
+    return [path.with_name(name) for name in shard_names(path.name)]
+
+
 def size_bytes(path: Path) -> int:
-    return sum(path.with_name(name).stat().st_size for name in shard_names(path.name))
+    return sum(file.stat().st_size for file in shard_files(path))
 
 
 def fetch(
@@ -55,6 +59,8 @@ def _prepare(model: HubModel, model_dir: Path, say: Callable[[str], None], on_pr
     ready = staging / "ready"
     shutil.rmtree(ready, ignore_errors=True)
     ready.mkdir(parents=True)
+    for unfinished in staging.rglob("*.incomplete"):  # the hub's client never resumes a file
+        unfinished.unlink()
 
     def on_start(listed_bytes: int) -> None:
         _check_room(model, staging, listed_bytes)

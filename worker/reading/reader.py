@@ -86,9 +86,11 @@ class Reader:
             self._blank_scores = blank.raw_scores()
         return engine
 
-    def read(self, text: str) -> Reading:
-        sentences = self._task.sentences
-        scoring = Scoring(self._tree, self._label_question) if self._tree else None
+    def read(self, text: str, part: Task | None = None) -> Reading:
+        """`part` is what is left of the task, where one of the answers is known already."""
+        task = part or self._task
+        sentences = task.sentences
+        scoring = Scoring(self._tree, self._label_question) if self._tree and task.labels else None
         summary = Summary(self._vocabulary, self._summary_question, sentences) if sentences else None
         # The label goes first, on a copy that is soon given back; the summary keeps the sequence.
         questions = [question for question in (scoring, summary) if question]

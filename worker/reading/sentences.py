@@ -5,13 +5,19 @@ import re
 _CLOSERS = "\"'”’)\\]*」』"
 # A stop counts only once the next sentence has begun, which tells "3." in "3.5" from an end.
 _END = re.compile(rf"[.!?।؟]+[{_CLOSERS}]*(?=\s*\n|\s+(?P<next>\S))|[。！？]+[{_CLOSERS}]*(?=[^{_CLOSERS}])")
-# Stops that usually have more of the sentence after them, even before a capital or a digit.
-_ABBREVIATION = re.compile(
-    r"(?:(?<![\w'’&-])(?:Mr|Mrs|Ms|Mx|Dr|Prof|St|Mt|Gen|Gov|Sen|Rep|Rev|Lt|Col|Sgt|Capt|Hon|Messrs|Mme|Hr|Fr|Sr|Sra"
-    r"|Nos?|Nr|Art|Sec|Fig|Vol|Ref|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|approx|ca|cf|vs?|pp?|al|bzw|e\.g|i\.e"
-    r"|[A-Z]|(?:[A-Za-z]\.)+[A-Z])"
-    r"|(?:^|\n|: )\s*\d+)\Z"  # or the number of a list item
+# A stop after one of these is no end: a title, a reference, an initial or the number of a list item.
+_NEVER_LAST = re.compile(
+    r"(?:(?<![\w'’&.-])(?:Mr|Mrs|Ms|Mx|Dr|Prof|St|Mt|Gen|Gov|Sen|Rep|Rev|Lt|Col|Sgt|Capt|Hon|Messrs|Mme|Hr|Fr|Sra?"
+    r"|Nos?|Nr|Art|Sec|Fig|Vol|Ref|approx|ca|cf|vs?|pp?|bzw|e\.g|i\.e|z\.B|[A-Z])|(?:^|\n|: )\s*\d+)\Z"
 )
+# After one of these it depends on what follows: "in the U.S. The company" has ended, "the U.S. Senate" has not.
+_SOMETIMES_LAST = re.compile(
+    r"(?<![\w'’&-])(?:Inc|Corp|Ltd|Co|Plc|Bros|Jr|Dept|Ave|etc|al|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec"
+    r"|(?:[A-Za-z]+\.)+[A-Za-z])\Z"
+)
+# Korean "2024. 3. 5." and German "am 3. Oktober".
+_DATE = re.compile(r"\d{4}\. ?\d{1,2}(?:\. ?\d{1,2})?\Z|\b(?:am|vom|zum|den|dem|der|bis|im) \d{1,2}\Z")
+_YEAR_OF_DATE = re.compile(r"\d{4}\. ?\d{1,2}(?:\.|\Z)")
 _SENTENCE_OPENER = re.compile(r"(?:The|This|These|It|Its|He|She|They|However|In|An?|But|Despite) ")
 _FINISHED = re.compile(rf"[.!?।؟。！？][{_CLOSERS}]*\Z")
 
@@ -26,12 +32,14 @@ def looks_finished(text: str) -> bool:
 
 
 def _is_end(text: str, end: re.Match[str]) -> bool:
-    if not end[0].startswith("."):
-        return not (end["next"] or "").islower()
-    if (end["next"] or "").islower():
+    following = end["next"] or ""
+    if following.islower():
         return False
-    abbreviation = _ABBREVIATION.search(text, max(0, end.start() - 12), end.start())
-    if not abbreviation:
+    if not end[0].startswith("."):
         return True
-    # "... in the U.S. The company" has ended; "the U.S. Senate" has not.
-    return "." in abbreviation[0] and (end["next"] is None or bool(_SENTENCE_OPENER.match(text, end.start("next"))))
+    before = (text, max(0, end.start() - 14), end.start())
+    if _NEVER_LAST.search(*before) or _DATE.search(*before) or _YEAR_OF_DATE.match(text, max(0, end.start() - 4)):
+        return False
+    if following and _SOMETIMES_LAST.search(*before):
+        return bool(_SENTENCE_OPENER.match(text, end.start("next")))
+    return True

@@ -1,0 +1,21 @@
+# llama.cpp is compiled for the CPU that builds the image. Build on the oldest machine that will run it.
+FROM python:3.12-bookworm AS build
+ENV CMAKE_ARGS=-DLLAVA_BUILD=OFF PIP_NO_CACHE_DIR=1
+WORKDIR /source
+COPY constraints.txt .
+RUN python -m venv /opt/nightmill && /opt/nightmill/bin/pip install --constraint constraints.txt llama-cpp-python
+COPY pyproject.toml README.md LICENSE ./
+COPY jobs jobs
+COPY worker worker
+COPY migrations migrations
+RUN /opt/nightmill/bin/pip install --constraint constraints.txt .
+
+FROM python:3.12-slim-bookworm
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --create-home nightmill \
+    && install -d -o nightmill -g nightmill -m 700 /state /models
+COPY --from=build /opt/nightmill /opt/nightmill
+ENV PATH=/opt/nightmill/bin:$PATH NIGHTMILL_HOME=/state NIGHTMILL_MODEL_DIR=/models
+USER 10001
+ENTRYPOINT ["nightmill"]
+CMD ["worker"]

@@ -1,0 +1,133 @@
+"""The ledger's part that begins, renews and ends shifts, and closes the jobs that they finish."""
+
+from datetime import timedelta
+
+from sqlalchemy import Connection, exists, func, insert, select, update
+
+from jobs.store.database import Database, clock, insert_missing
+from jobs.store.ledger import MAX_CRASHES, release_all
+from jobs.store.queries import able_to_serve
+from jobs.store.records import Report, Shift
+from jobs.store.states import ACTIVE_JOB, OPEN, Directive, JobState, WorkerState
+from jobs.store.tables import jobs, refusals, shifts, steps, usage, workers
+from jobs.task import Task
+
+# A worker that has been silent for this long is not counted on to take a job that another cannot.
+_GONE = timedelta(seconds=30)
+
+
+def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str, at: float) -> Shift | None:
+    """None if the job or the worker no longer wants one. `at` is the time on the host's clock."""
+    with database.write() as connection:
+        now = clock(connection)
+        open_for_work = (workers.c.id == worker_id, workers.c.state == WorkerState.RUNNING)
+        host = connection.scalar(select(workers.c.host).where(*open_for_work))
+        if host is None:
+            return None
+        job = connection.execute(
+            update(jobs)
+            .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB))
+            .values(state=JobState.RUNNING, started_at=func.coalesce(jobs.c.started_at, now), last_shift_at=now)
+            .returning(*jobs.c["model", "sentences", "labels", "use_cache"])
+        ).first()
+        if job is None:
+            return None
+        shift_id = connection.execute(
+            insert(shifts)
+            .values(job_id=job_id, worker_id=worker_id, host=host, pid=pid, cores=cores, directive=Directive.WORK)
+            .values(started_at=now, heartbeat_at=now, reported_until=at)
+            .returning(shifts.c.id)
+        ).scalar_one()
+        return Shift(shift_id, job_id, job.model, Task(job.sentences, tuple(job.labels)), job.use_cache)
+
+
+def note_loaded(database: Database, shift_id: int, model_file: str, model_digest: str) -> None:
+    with database.write() as connection:
+        loaded = update(shifts).where(shifts.c.id == shift_id)
+        connection.execute(loaded.values(model_file=model_file, model_digest=model_digest))
+
+
+def heartbeat(database: Database, shift_id: int, report: Report) -> Directive:
+    """Renew all the shift's claims. A shift that was rescued, or whose job was deleted, is told to stop."""
+    figures = {name: value for name, value in vars(report).items() if name in shifts.c}
+    with database.write() as connection:
+        directive = connection.scalar(
+            update(shifts)
+            .where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None))
+            .values(heartbeat_at=clock(connection), reported_until=report.until, **figures)
+            .returning(shifts.c.directive)
+        )
+        if directive and report.cpu_seconds:
+            span = {"shift_id": shift_id, "since": report.since, "until": report.until}
+            rows = [span | {"attempt_id": key, "cpu_seconds": used} for key, used in report.cpu_seconds.items()]
+            connection.execute(insert(usage), rows)
+        return Directive(directive or Directive.STOP)
+
+
+def direct(database: Database, shift_id: int, directive: Directive) -> None:
+    with database.write() as connection:
+        connection.execute(
+            update(shifts)
+            .where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None), shifts.c.directive != Directive.STOP)
+            .values(directive=directive)
+        )
+
+
+def end(database: Database, shift_id: int, crash: str | None = None, refusal: str | None = None) -> bool:
+    """End a shift and requeue what it holds. False if it was over already.
+
+    A `refusal` says why this worker cannot use the job's model. It costs no document an attempt.
+    """
+    with database.write() as connection:
+        now = clock(connection)
+        job_id = select(shifts.c.job_id).where(shifts.c.id == shift_id).scalar_subquery()
+        job = connection.execute(select(jobs).where(jobs.c.id == job_id).with_for_update(key_share=True)).first()
+        shift = connection.execute(
+            update(shifts)
+            .where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None))
+            .values(ended_at=shifts.c.heartbeat_at if crash else now, error=crash, work_in_flight=0)
+            .returning(shifts.c.worker_id)
+        ).first()
+        if job is None or shift is None:
+            return False
+        release_all(connection, shift_id, crash, job.use_cache, now)
+        if crash and _keeps_dying_at_load(connection, job.id, shift.worker_id):
+            refusal = f"The model failed to load {MAX_CRASHES} times: {crash}. It may not fit in memory."
+        if refusal:
+            _refuse(connection, job.id, shift.worker_id, refusal)
+        return True
+
+
+def _keeps_dying_at_load(connection: Connection, job_id: int, worker_id: int) -> bool:
+    own = select(shifts).where(shifts.c.job_id == job_id, shifts.c.worker_id == worker_id)
+    last = connection.execute(own.order_by(shifts.c.id.desc()).limit(MAX_CRASHES))
+    return sum(bool(shift.error and not shift.model_file) for shift in last) == MAX_CRASHES
+
+
+def _refuse(connection: Connection, job_id: int, worker_id: int, reason: str) -> None:
+    """The worker leaves the job alone from now on. If no other could take it, the job is paused."""
+    connection.execute(insert_missing(connection, refusals).values(job_id=job_id, worker_id=worker_id, reason=reason))
+    alive = (workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > clock(connection) - _GONE)
+    connection.execute(
+        update(jobs)
+        .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB), ~exists().where(*alive, able_to_serve()))
+        .values(state=JobState.PAUSED, error=reason)
+    )
+
+
+def finish_jobs(database: Database) -> list[int]:
+    """Close the jobs with no work left, once their energy is settled: a finished job's figures are final."""
+    of_job = shifts.c.job_id == jobs.c.id
+    done = (
+        jobs.c.state.in_(ACTIVE_JOB),
+        ~exists().where(steps.c.job_id == jobs.c.id, steps.c.state.in_(OPEN)),
+        ~exists().where(of_job, shifts.c.ended_at.is_(None)),
+        ~exists().where(of_job, usage.c.shift_id == shifts.c.id),
+    )
+    with database.write() as connection:
+        # Locked first and judged afresh, or a retry committed meanwhile would be closed with its steps queued.
+        ids = connection.scalars(select(jobs.c.id).where(*done).with_for_update(key_share=True, skip_locked=True)).all()
+        if not ids:
+            return []
+        closing = update(jobs).where(jobs.c.id.in_(ids), *done).returning(jobs.c.id)
+        return list(connection.scalars(closing.values(state=JobState.FINISHED, finished_at=clock(connection))))

@@ -1,0 +1,17 @@
+"""Passwords in the database and broker URLs."""
+
+import re
+from urllib.parse import quote, unquote
+
+_WITH_PASSWORD = re.compile(r"([\w+]+://[^:/]*:)(.*)(@[^@]*)", re.DOTALL)
+_IN_TEXT = re.compile(r"(://[^\s:/]*:)\S*@|(password=)[^\s&]+")
+
+
+def escape_password(url: str) -> str:
+    """With a bare `@`, `/` or `#` in it, part of a password would be taken for the host, and shown in errors."""
+    found = _WITH_PASSWORD.fullmatch(url)
+    return f"{found[1]}{quote(unquote(found[2]), safe='')}{found[3]}" if found else url
+
+
+def hide_passwords(text: str) -> str:
+    return _IN_TEXT.sub(lambda found: f"{found[1]}***@" if found[1] else f"{found[2]}***", text)

@@ -1,0 +1,104 @@
+"""Times as people type them: a nightly window, a start time, a cut-off date."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from jobs.errors import UsageError
+
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_CLOCK = r"(\d{1,2})[:.](\d\d)"
+_WINDOW = re.compile(rf"(?P<days>\D*?)\s*{_CLOCK}\s*[-–~]\s*{_CLOCK}(?:\s+(?P<zone>\S+))?")
+_AGO = re.compile(r"(\d{1,5})\s*(h|hours?|d|days?|w|weeks?)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A night belongs to the weekday on which it opens."""
+
+    opens: time
+    closes: time
+    weekdays: frozenset[int]
+    zone: tzinfo | None  # None is local time
+
+    def next_opening(self, now: datetime) -> datetime | None:
+        """None while the window is open."""
+        today = now.astimezone(self.zone).date()
+        for day in (today + timedelta(days=offset) for offset in range(-1, 16)):
+            opens = _instant(day, self.opens, self.zone)
+            closes = _instant(day + timedelta(days=self.closes <= self.opens), self.closes, self.zone)
+            if day.weekday() in self.weekdays and opens < closes and now < closes:
+                return opens if now < opens else None
+        raise AssertionError("a window opens within two weeks")
+
+
+def _instant(day: date, clock: time, zone: tzinfo | None) -> datetime:
+    """A time that the clocks pass twice means the first; one that they skip comes as much later as they jump."""
+    return datetime.fromtimestamp(datetime.combine(day, clock, zone).timestamp(), UTC)
+
+
+def parse_window(typed: str) -> Window:
+    """`[DAYS] HH:MM-HH:MM [ZONE]`, such as `Mon-Fri 22:00-06:00 Europe/Berlin`."""
+    found = _WINDOW.fullmatch(typed.strip())
+    if not found:
+        raise UsageError(f"A window looks like 22:00-06:00 or 'Mon-Fri 22:00-06:00 Europe/Berlin', not {typed!r}.")
+    opens, closes = _clock(found[2], found[3]), _clock(found[4], found[5])
+    if opens == closes and found[4] != "24":
+        raise UsageError(f"The window {typed!r} ends when it begins. For whole days, use 00:00-24:00.")
+    return Window(opens, closes, _weekdays(found["days"]), _zone(found["zone"]))
+
+
+def parse_start(typed: str, now: datetime) -> datetime:
+    """`HH:MM [ZONE]`, the next time the clock shows it, or an ISO date and time."""
+    found = re.fullmatch(rf"{_CLOCK}(?:\s+(\S+))?", typed.strip())
+    if not found:
+        return _iso(typed, "--at takes 22:00, '22:00 Asia/Seoul' or '2027-01-31 22:00'")
+    clock, zone = _clock(found[1], found[2]), _zone(found[3])
+    today = now.astimezone(zone).date()
+    # Typed within the minute itself, it means now and not tomorrow.
+    starts = (_instant(today + timedelta(days=offset), clock, zone) for offset in (0, 1))
+    return next(start for start in starts if start + timedelta(minutes=1) > now)
+
+
+def parse_since(typed: str, now: datetime) -> datetime:
+    """An ISO date, with a time or without, or a span back from now such as `7d`."""
+    if ago := _AGO.fullmatch(typed.strip()):
+        return now - timedelta(hours=int(ago[1]) * {"h": 1, "d": 24, "w": 168}[ago[2][0].lower()])
+    return _iso(typed, "--modified-since takes 2027-01-31, '2027-01-31 18:00', 12h, 7d or 2w")
+
+
+def _iso(typed: str, forms: str) -> datetime:
+    try:
+        return datetime.fromisoformat(typed.strip()).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise UsageError(f"{forms}, not {typed!r}.") from None
+
+
+def _clock(hours: str, minutes: str) -> time:
+    if int(minutes) > 59 or int(hours) * 60 + int(minutes) > 24 * 60:
+        raise UsageError(f"{hours}:{minutes} is not a time of day.")
+    return time(int(hours) % 24, int(minutes))
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    try:
+        return ZoneInfo(name) if name else None
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise UsageError(f"Unknown time zone {name!r}. Use a name such as Europe/Berlin or UTC.") from None
+
+
+def _weekdays(typed: str) -> frozenset[int]:
+    days: set[int] = set()
+    for part in re.sub(r"\s*(-|–|\.\.)\s*", "-", typed).replace(",", " ").split():
+        first, _, last = part.partition("-")
+        start = _weekday(first)
+        days.update((start + offset) % 7 for offset in range((_weekday(last or first) - start) % 7 + 1))
+    return frozenset(days or range(7))
+
+
+def _weekday(typed: str) -> int:
+    for number, name in enumerate(_DAYS):
+        if len(typed) >= 2 and name.startswith(typed.lower()):
+            return number
+    raise UsageError(f"{typed!r} is not a weekday. Use Mon, Tue and so on, as in Mon-Fri or Sat,Sun.")

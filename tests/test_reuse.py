@@ -1,0 +1,140 @@
+"""Submitting a folder night after night."""
+
+import os
+import time
+
+import pytest
+
+from jobs.store import control, ledger, reuse, shifts
+from jobs.store.records import Outcome
+from jobs.task import Task
+from tests.records import ANSWER, new_job, new_shift, rows, status, take
+from tests.tiny_models import write_model
+
+
+def test_only_what_is_new_or_changed_is_done_again(anywhere):
+    site = anywhere
+    folder = site.folder({"a.txt": "Alpha", "b.txt": "Beta", "copy-of-a.txt": "Alpha\r\n"})
+    site("run", folder)
+    first = site.check_books()
+    assert [row["reused"] for row in first.values()] == [False, False, True]
+    assert first["copy-of-a.txt"]["summary"] == first["a.txt"]["summary"]
+    assert site.count("attempts") == 2
+
+    site.folder({"b.txt": "Beta, changed", "c.txt": "Gamma"})
+    assert "a.txt  reused" in site("run", folder).stdout
+    second, stats = site.check_books(), site.json("stats", "last")
+    assert [path for path, row in second.items() if not row["reused"]] == ["b.txt", "c.txt"]
+    assert [second["a.txt"][name] for name in ("prompt_tokens", "output_tokens", "energy_joules")] == [0, 0, 0]
+    assert stats["documents_per_hour"] == pytest.approx(2 * 3600 / stats["wall_seconds"])
+    assert site.json("status", site.submit(folder))["state"] == "finished"  # with no worker at all
+
+    site("run", folder, "--summarize", "--labels", "x,y")
+    relabelled = site.check_books()["c.txt"]
+    assert (relabelled["summary"], relabelled["output_tokens"]) == (second["c.txt"]["summary"], 0)
+    assert (relabelled["summary_reused"], relabelled["label_reused"], relabelled["reused"]) == (True, False, False)
+
+    site("run", folder, "--no-cache")
+    assert all(row["output_tokens"] and not row["reused"] for row in site.check_books().values())
+
+
+def test_a_file_is_read_again_only_if_its_size_or_time_changed(site):
+    file = site.folder({"a.txt": "Before"}) / "a.txt"
+    site.submit(file)
+    before = file.stat()
+    file.write_text("Edited")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    site.submit(file)
+    assert site.sql("SELECT content FROM texts") == [("Before",)]
+    file.touch()
+    site.submit(file)
+    assert site.count("texts") == 2
+
+
+def test_answers_go_by_the_models_content_and_not_its_name(site, tiny):
+    model, folder = site.root / "mine.gguf", site.folder(1)
+    site("run", folder)
+    model.write_bytes(tiny["qwen3moe"].read_bytes())
+    assert site.json("status", site.submit(folder, "--model", model))["reused_documents"] == 1
+    write_model(model, "gpt-oss")
+    assert site.json("status", site.submit(folder, "--model", model))["reused_documents"] == 0
+
+
+def test_an_answer_is_reused_only_for_the_same_question_and_prompts(database, monkeypatch):
+    shift = new_shift(database, new_job(database, 1, Task(2, ("a", "b"))))
+    ledger.finish(database, shift, take(database, shift), Outcome("a", 0.9, {"a": -1, "b": -2}, "Done."))
+
+    def left_to_ask(task):
+        shift = new_shift(database, new_job(database, 1, task, use_cache=True))
+        return take(database, shift).task if shift else None
+
+    assert left_to_ask(Task(2, ("b", "a"))) is None
+    assert left_to_ask(Task(3, ("a", "b"))) == Task(3)
+    assert left_to_ask(Task(2, ("a", "c"))) == Task(0, ("a", "c"))
+    monkeypatch.setattr(reuse, "PROMPT_VERSION", reuse.PROMPT_VERSION + 1)
+    assert left_to_ask(Task(2)) == Task(2)
+
+
+def test_a_job_submitted_before_its_twin_was_done_still_reuses_it(site):
+    jobs = [site.submit(site.folder(3)) for _ in range(2)]
+    site("worker", "--until-idle", "--cores", min(os.sched_getaffinity(0)))
+    assert [site.json("status", job)["reused_documents"] for job in jobs] == [0, 3]
+    assert site.json("stats", jobs[1])["documents_per_hour"] == 0
+    assert all(row["energy_joules"] == 0 for row in site.check_books().values())
+
+
+def test_copies_far_apart_in_a_large_job_share_one_step(database):
+    job_id = new_job(database, ["same", *map(str, range(700)), "same"], use_cache=True)
+    shift = new_shift(database, job_id)
+    ledger.finish(database, shift, take(database, shift), ANSWER)
+    shifts.end(database, shift.id)
+    control.cancel(database, job_id)
+    assert status(database, job_id).documents["succeeded"] == 2
+    assert [rows(database, job_id)[-1][name] for name in ("summary", "reused", "output_tokens")] == ["Done.", True, 0]
+
+
+def test_new_only_piles_nothing_up(anywhere):
+    site = anywhere
+    folder = site.folder({"done.txt": "Done", "photo.jpg": "x", "noise.txt": bytes(range(256)) * 9})
+    site("run", folder, code=3)
+
+    def new_files(*options):
+        return list(site.rows(site.submit(folder, "--new-only", *options)))
+
+    site.folder({"queued.txt": "Waiting"})
+    assert new_files() == ["queued.txt"]
+    (folder / "done.txt").touch()
+    assert new_files() == []
+    site.folder({"done.txt": "Done, then edited"})
+    assert new_files() == ["done.txt"]
+    site("cancel", "last")
+    assert new_files() == ["done.txt"]
+    assert len(new_files("--labels", "a,b")) == 4
+
+
+@pytest.mark.parametrize(("order", "expected"), [("path", "abc"), ("newest", "bca"), ("shortest", "cab")])
+def test_the_user_chooses_what_comes_first(site, order, expected):
+    folder = site.folder({"a.txt": "aa", "b.txt": "bbb", "c.txt": "c", "old.txt": "old"})
+    for name, days in {"a": 3, "b": 1, "c": 2, "old": 30}.items():
+        os.utime(folder / f"{name}.txt", (0, time.time() - days * 86_400))
+    job_id = site.submit(folder, "--order", order, "--modified-since", "7d")
+    shift = new_shift(site.database, job_id)
+    assert "".join(take(site.database, shift).text[0] for _ in range(3)) == expected
+    assert site.rows()["old.txt"]["state"] == "skipped"
+    assert list(site.rows(site.submit(folder, "--new-only"))) == ["old.txt"]
+
+
+def test_forget_removes_a_files_text_and_results_from_every_job(anywhere):
+    site = anywhere
+    folder = site.folder({"hr/a.txt": "Zebra salary", "hr/b.txt": "Shared", "hr2/c.txt": "Shared"})
+    site("run", folder)
+    queued = site.submit(folder, "--labels", "x,y")
+    (folder / "hr/a.txt").unlink()
+    assert "hr2/c.txt" in site("forget", "folder/hr").stderr
+    site("worker", "--until-idle")
+    for job in (1, queued):
+        found = site.check_books(job)
+        assert [row["state"] for row in found.values()] == ["skipped", "skipped", "succeeded"]
+        assert [found["hr/a.txt"][name] for name in ("summary", "label", "error")] == [None, None, "Forgotten."]
+    assert site.sql("SELECT content FROM texts") == [("Shared",)]
+    assert not [file for file in site.home.rglob("*") if file.is_file() and b"Zebra" in file.read_bytes()]

@@ -1,0 +1,75 @@
+"""A worker's cores and the node that runs on them. Both are held only while there is work."""
+
+import logging
+import time
+
+import psutil
+
+from jobs.errors import NightmillError
+from jobs.settings import Settings
+from jobs.store.records import LiveShift
+from worker.host.core_locks import CoreLocks
+from worker.host.placement import CoreSet
+from worker.host.topology import Machine
+from worker.node_process import NodeProcess
+
+log = logging.getLogger(__name__)
+_MOST_FALSE_STARTS = 5
+
+
+class Crew:
+    def __init__(self, settings: Settings, worker_id: int, machine: Machine, wanted: list[CoreSet]) -> None:
+        self.node: NodeProcess | None = None
+        self.core_sets: list[CoreSet] = []
+        self._settings = settings
+        self._worker_id = worker_id
+        self._can_pin = machine.can_pin
+        self._locks = CoreLocks(machine, wanted)
+        self._false_starts = 0
+        self._frozen_since: dict[int, float] = {}
+
+    def start(self, queues: set[str]) -> NodeProcess | None:
+        """The running node. None while other workers hold all the cores."""
+        if not self.node:
+            self.core_sets = self._locks.acquire()
+        if not self.node and self.core_sets:
+            self.node = NodeProcess(self._settings, self._worker_id, self.core_sets, self._can_pin, queues)
+        return self.node
+
+    def gained_cores(self) -> bool:
+        """Has another worker let go of cores that this one wanted? The node needs a restart to use them."""
+        return bool(self.node) and self._locks.acquire() != self.core_sets
+
+    def stop(self, keep_cores: bool = False) -> None:
+        """The children's memory goes with them."""
+        if self.node:
+            self.node.kill()
+        self.node, self.core_sets = None, []
+        if not keep_cores:
+            self._locks.release()
+
+    def dead_shifts(self, shifts: list[LiveShift]) -> list[LiveShift]:
+        """Our own dead children need no lease to run out."""
+        if self.node and not self.node.alive:
+            node = self.node
+            self.stop(keep_cores=True)
+            log.warning("The Celery node died, and will be started again.")
+            self._false_starts = self._false_starts + 1 if node.failed_by_itself else 0
+            if self._false_starts >= _MOST_FALSE_STARTS:
+                raise NightmillError(f"The Celery node cannot start: {node.last_words}")
+        return [shift for shift in shifts if not (self.node and self.node.has_child(shift.pid))]
+
+    def kill_frozen_children(self, shifts: list[LiveShift]) -> None:
+        """A stopped child may hold SQLite's lock, and then nothing could rescue its steps while it lives."""
+        now = time.monotonic()
+        self._frozen_since = {s.pid: self._frozen_since.get(s.pid, now) for s in shifts if _is_stopped(s.pid)}
+        for pid, since in self._frozen_since.items():
+            if self.node and now - since > self._settings.lease_seconds:
+                self.node.kill_child(pid)
+
+
+def _is_stopped(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    except psutil.Error:
+        return False

@@ -1,0 +1,42 @@
+"""Keeps two workers on one host off the same cores, whatever their users, homes and databases."""
+
+import errno
+import socket
+from dataclasses import replace
+
+from worker.host.placement import CoreSet
+from worker.host.topology import Machine
+
+
+class CoreLocks:
+    """Each lock is a name in Linux's abstract socket namespace, which the kernel frees when its holder dies."""
+
+    def __init__(self, machine: Machine, wanted: list[CoreSet]) -> None:
+        self._wanted = wanted
+        self._can_lock = machine.can_pin
+        self._core_of = {cpu: core.cpus[0] for core in machine.cores for cpu in core.cpus}
+        self._held: dict[int, socket.socket] = {}
+
+    def acquire(self) -> list[CoreSet]:
+        """Take those of the wanted cores that are free, and return all that are now held."""
+        if not self._can_lock:
+            return self._wanted
+        held = [replace(core_set, cpus=tuple(filter(self._take, core_set.cpus))) for core_set in self._wanted]
+        return [core_set for core_set in held if core_set.cpus]
+
+    def release(self) -> None:
+        while self._held:
+            self._held.popitem()[1].close()
+
+    def _take(self, cpu: int) -> bool:
+        if cpu not in self._held:
+            lock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)  # it never listens
+            try:
+                lock.bind(f"\0nightmill-core-{self._core_of[cpu]}")
+            except OSError as error:
+                lock.close()
+                if error.errno == errno.EADDRINUSE:
+                    return False
+                raise
+            self._held[cpu] = lock
+        return True
