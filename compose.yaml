@@ -4,6 +4,7 @@ name: nightmill
 x-nightmill: &nightmill
   build: .
   init: true
+  hostname: nightmill # unchanged files are recognized by host name, which Docker would make up anew
   environment:
     NIGHTMILL_BROKER_URL: redis://:${REDIS_PASSWORD:?set REDIS_PASSWORD}@redis:6379/0
     NIGHTMILL_DATABASE_URL: postgresql://nightmill:${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}@postgres/nightmill

@@ -4,6 +4,7 @@ A plain dataclass, because importing pydantic would take a fifth of the time tha
 """
 
 import os
+import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -14,6 +15,8 @@ import platformdirs
 
 from jobs.errors import NightmillError
 from jobs.urls import escape_password
+
+_REDIS_ADDRESS = re.compile(r"\w+://([^@/]*@)?([\w.-]+|\[[\w:]+\])(:[1-6]?\d{1,4})?(/\d*)?(\?.*)?")
 
 
 def _path(text: str) -> Path:
@@ -35,7 +38,11 @@ def _number(kind: Callable[[str], float], low: float, high: float) -> Callable[[
 def _redis_url(text: str) -> str:
     if not text.startswith(("redis://", "rediss://", "redis+socket://")):
         raise ValueError("it must begin with redis://, rediss:// or redis+socket://")
-    return escape_password(text)
+    url = escape_password(text)
+    # Checked now, and without quoting it: kombu would refuse it at night, with the password in its message.
+    if not text.startswith("redis+socket") and not _REDIS_ADDRESS.fullmatch(url):
+        raise ValueError("it must look like redis://:PASSWORD@HOST:6379/0")
+    return url
 
 
 def _setting(default: Any, parse: Callable[[str], object], meaning: str) -> Any:

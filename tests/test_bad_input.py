@@ -58,6 +58,8 @@ def test_a_bad_command_is_refused_and_queues_nothing(site, tiny, command, code, 
         ("model = granite", "not valid TOML"),
         ('database_url = "mysql://me:hunter2@db/x"', "must look like postgresql://"),
         ('broker_url = "amqp://me:hunter2@mq"', "must begin with redis://"),
+        ('broker_url = "redis://:hunter2"', "must look like redis://"),
+        ('broker_url = "redis://:hunter2@mq/nightmill"', "must look like redis://"),
     ],
 )
 def test_a_bad_setting_is_named_without_its_value(site, config, phrase):
@@ -74,3 +76,10 @@ def test_flags_beat_variables_and_variables_beat_the_config_file(site, tiny):
     site.submit(site.folder(1))
     expected = [str(tiny[family]) for family in ("granitehybrid", "qwen3moe", "gpt-oss")]
     assert [job["model"] for job in site.json("status")] == expected
+
+
+@pytest.mark.parametrize("command", ["forget", "submit"])
+def test_an_empty_path_is_not_the_working_directory(site, command):
+    site.submit(site.folder(1))
+    assert "empty" in site.refusal(command, "", code=2)
+    assert (site.count("jobs"), site.count("texts")) == (1, 1)

@@ -11,7 +11,7 @@ from jobs import migrations
 from jobs.errors import NightmillError
 from jobs.queue.rescue import rescue_once
 from jobs.store import ledger, queries, roster, schema, shifts, tables
-from jobs.store.records import Outcome, Report
+from jobs.store.records import Outcome, Refusal, Report
 from jobs.store.states import Directive
 from tests.records import ANSWER, count, new_job, new_shift, rows, stats, status, take
 
@@ -131,3 +131,32 @@ def test_the_eta_is_the_work_left_over_the_speed_of_live_shifts(database):
     shifts.heartbeat(database, shift.id, report)
     now = status(database, job_id)
     assert (now.progress, now.eta_seconds) == (0.5, 30)
+
+
+def test_a_model_that_crashes_on_every_document_pauses_the_job(database):
+    job_id, worker_id = new_job(database, 50), roster.enrol(database, "host", 1)
+    while shift := shifts.begin(database, job_id, worker_id, 2, "0", 0.0):
+        shifts.note_loaded(database, shift.id, "model.gguf", "digest")
+        take(database, shift)
+        shifts.end(database, shift.id, "killed")
+    now = status(database, job_id)
+    assert (now.state, now.documents["queued"]) == ("paused", 46)
+    assert "Every document tried has crashed" in now.error
+
+
+def test_a_download_that_failed_is_tried_again_later_and_pauses_nothing(database):
+    job_id, worker_id = new_job(database), roster.enrol(database, "host", 1)
+    shift = shifts.begin(database, job_id, worker_id, 2, "0", 0.0)
+    shifts.end(database, shift.id, refusal=Refusal("The hub answered 503.", passing=True))
+
+    def served():
+        shifts.expire_refusals(database)
+        with database.read() as connection:
+            return [job.id for job in queries.active_jobs(connection, worker_id)]
+
+    assert served() == []
+    now = status(database, job_id)
+    assert now.state == "running" and "answered 503" in now.waiting_reason
+    with database.write() as connection:
+        connection.execute(tables.refusals.update().values(expires_at=now.submitted_at))
+    assert served() == [job_id]

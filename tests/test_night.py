@@ -135,6 +135,7 @@ def test_workers_with_no_file_in_common_share_a_job(fleet, tiny):
         fleet.settings |= {"home": home, "model_dir": home / "models"}
         fleet.start("worker", "--cores", cpu)
     assert_all_succeed(fleet)
+    fleet("workers", "--check")
     assert {row["cores"] for row in fleet.rows().values()} == {str(CPUS[0]), str(CPUS[-1])}
 
 

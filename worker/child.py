@@ -13,7 +13,7 @@ from jobs.queue.dispatch import assign
 from jobs.settings import Settings
 from jobs.store import queries, shifts
 from jobs.store.database import Database
-from jobs.store.records import Shift
+from jobs.store.records import Refusal, Shift
 from worker.engine.engine import limits_for
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.runner import Runner
@@ -23,11 +23,13 @@ from worker.host.topology import read_machine
 from worker.models import library
 from worker.models.catalogue import check_fit, parse_model
 from worker.models.digest import model_digest
+from worker.models.hub import FetchError
 from worker.patience import patiently
 from worker.reading.reader import Reader
 from worker.shift import ShiftWork
 
 log = logging.getLogger(__name__)
+_WORKING_BYTES = 300_000_000  # Python and the compute buffers, at the least
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,8 @@ class Child:
         except Interrupted:
             pass
         except NightmillError as error:
-            refusal = printable(str(error))
-            log.error("Job %d: this worker cannot use its model. %s", job_id, refusal)
+            refusal = Refusal(printable(str(error)), passing=isinstance(error, FetchError))
+            log.error("Job %d: this worker cannot use its model. %s", job_id, refusal.reason)
         except Exception as error:
             log.exception("Job %d: shift %d failed.", job_id, shift.id)
             crash = f"{type(error).__name__}: {first_line(error)}"
@@ -108,6 +110,8 @@ class Child:
         model = Model.load(path, may_copy, spans_nodes, heartbeat.keep_going)
         try:
             limits = limits_for(model, settings.context_tokens, settings.batch_tokens, settings.slots)
+            kv_bytes = model.kv_bytes_per_token * limits.context_tokens
+            check_fit(name, size_bytes + kv_bytes + _WORKING_BYTES, self._machine.memory_bytes)
             self._loaded = _Loaded(digest, model, Runner(model, limits, len(self._core_set.cpus)))
         except BaseException:
             model.close()

@@ -50,6 +50,8 @@ class Crew:
 
     def dead_shifts(self, shifts: list[LiveShift]) -> list[LiveShift]:
         """Our own dead children need no lease to run out."""
+        if shifts:
+            self._false_starts = 0
         if self.node and not self.node.alive:
             node = self.node
             self.stop(keep_cores=True)

@@ -20,6 +20,7 @@ class Dispatcher:
     def __init__(self, settings: Settings) -> None:
         self.trouble: str | None = None
         self._app = make_app(settings)
+        self._restarts = 0  # in a row, for want of a shift
         self._sent: dict[_Call, tuple[float, float]] = {}  # when first, and when last
 
     def send(self, node: NodeProcess, due: Sequence[WaitingJob]) -> None:
@@ -37,13 +38,18 @@ class Dispatcher:
                     self.trouble = f"The broker is unreachable: {error}"
                     self._sent = dict.fromkeys(calls, (time.monotonic(), time.monotonic()))
                     return
-                self.trouble = None
+                self.trouble = "The children take no shifts; see worker.log" if self._restarts > 1 else None
                 self._sent[call] = (first, now)
 
     @property
     def unanswered(self) -> bool:
         """The broker takes messages, a child is idle, and still no shift begins: Celery has stopped consuming."""
-        return any(last - first > _DEAF_SECONDS for first, last in self._sent.values())
+        patience_seconds = _DEAF_SECONDS * 2 ** min(self._restarts, 5)  # the node may only be slow to start
+        return any(last - first > patience_seconds for first, last in self._sent.values())
+
+    def note_shift(self) -> None:
+        self._restarts = 0
 
     def reset(self) -> None:
+        self._restarts += self.unanswered
         self._sent, self.trouble = {}, None

@@ -1,6 +1,7 @@
 """A shift's heartbeat: it renews the claims, reports use, and hears what the shift should do."""
 
 import logging
+import os
 import resource
 import sys
 import threading
@@ -68,6 +69,7 @@ class Heartbeat:
         self._shift_id = shift_id
         self._interval_seconds = min(2.0, settings.lease_seconds / 4)
         self._hang_seconds = settings.hang_seconds
+        self._lease_seconds = settings.lease_seconds
         self._ticks = 0
         self._in_touch = True
         self._over = threading.Event()
@@ -92,8 +94,11 @@ class Heartbeat:
         while not self._over.wait(self._interval_seconds):
             if (progress := self._progress()) != seen:
                 seen, moved_at = progress, time.monotonic()
-            if time.monotonic() - moved_at < self._hang_seconds:
+            stuck_seconds = time.monotonic() - moved_at
+            if stuck_seconds < self._hang_seconds:
                 self._beat()
+            elif stuck_seconds > self._hang_seconds + 3 * self._lease_seconds:
+                os._exit(1)  # another host's supervisor rescued the shift, and cannot kill this child
 
     def _progress(self) -> tuple[int, int]:
         # Mapping a large model can take minutes with no callback, but it shows as memory that grows.

@@ -22,7 +22,6 @@ class NodeProcess:
         self, settings: Settings, worker_id: int, core_sets: list[CoreSet], can_pin: bool, queues: set[str]
     ) -> None:
         self.last_words = ""
-        self._began_shift = False
         self._queues = set(queues)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
         self._process = subprocess.Popen(
@@ -53,8 +52,8 @@ class NodeProcess:
 
     @property
     def failed_by_itself(self) -> bool:
-        """It exited with an error, before it did any work. A node that was killed may well do better next time."""
-        return (self._process.poll() or 0) > 0 and not self._began_shift
+        """It exited with an error. A node that was killed may well do better next time."""
+        return (self._process.poll() or 0) > 0
 
     def consume(self, queue: str) -> None:
         if queue not in self._queues:
@@ -62,7 +61,6 @@ class NodeProcess:
             self._tell(queue)
 
     def has_child(self, pid: int) -> bool:
-        self._began_shift = True  # only a shift's pid is ever asked about
         try:
             return os.getpgid(pid) == self._process.pid
         except ProcessLookupError:

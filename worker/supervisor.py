@@ -60,6 +60,8 @@ class Supervisor:
         self._crew = Crew(settings, self._id, machine, self._wanted)
         self._opens_at: datetime | None = None
         self._trouble: str | None = None
+        self._last_shift_ids: set[int] = set()
+        self._dismissed: set[int] = set()
         self._upkept_at = self._in_touch_since = self._needed_at = time.monotonic()
         log.info("Worker %d started, for CPUs %s.", self._id, " and ".join(map(str, self._wanted)))
         if not machine.can_pin:
@@ -97,13 +99,16 @@ class Supervisor:
         self._crew.kill_frozen_children(view.shifts)
         dead = self._crew.dead_shifts(view.shifts)
         for shift in dead:
-            if shifts.end(self._database, shift.id, "the child process died"):
+            # A signal to stop may reach the children too; and we may have killed them with the database down.
+            crash = None if self.stop_requested or shift.id in self._dismissed else "the child process died"
+            if shifts.end(self._database, shift.id, crash) and crash:
                 log.warning("Job %d: the child of shift %d died. Its steps are queued again.", shift.job_id, shift.id)
         ending = any(not job.has_open_steps and not job.live_shifts for job in view.jobs)
         if dead or ending or time.monotonic() - self._upkept_at >= _UPKEEP_SECONDS:
             self._rescue()
             self._keep_books(self._state)
             removal.sweep(self._database)
+            shifts.expire_refusals(self._database)
             view = self._look()
         if not self._opens_at:
             self._dispatch(view)
@@ -112,6 +117,7 @@ class Supervisor:
     def _look(self) -> _View:
         with self._database.read() as connection:
             own = [shift for shift in queries.live_shifts(connection) if shift.worker_id == self._id]
+            self._last_shift_ids = {shift.id for shift in own}
             return _View(queries.active_jobs(connection, self._id), own)
 
     def _mind_window(self) -> None:
@@ -152,6 +158,8 @@ class Supervisor:
             log.info("Job %d finished.", job_id)
 
     def _dispatch(self, view: _View) -> None:
+        if view.shifts:
+            self._dispatcher.note_shift()
         if view.shifts or assign(view.jobs, 1):
             self._needed_at = time.monotonic()
         elif not self._crew.node or time.monotonic() - self._needed_at > _LINGER_SECONDS:
@@ -187,6 +195,7 @@ class Supervisor:
 
     def _stand_down(self, state: WorkerState, keep_cores: bool = False) -> None:
         """Hand back all work at no cost to it, and end the children. Only a running worker begins shifts."""
+        self._dismissed = self._last_shift_ids
         try:
             self._check_in(state)
             deadline = time.monotonic() + _GRACE_SECONDS

@@ -26,8 +26,13 @@ def _report(database: Database, job_id: int, *wanted: JobState) -> None:
     say(f"Job {job_id} is {status.state}: {describe_documents(status.documents)}.")
 
 
+def _scrub(database: Database) -> None:
+    if not database.scrub():
+        say("Another program is reading the database, so deleted text stays in its files until that program ends.")
+
+
 def cancel(job: options.Job) -> None:
-    """Stop a job for good. What is finished is kept."""
+    """Stop a job and cancel its remaining documents. What is finished is kept."""
     database, job_id = open_job(job)
     control.cancel(database, job_id)
     _report(database, job_id, JobState.CANCELLED)
@@ -57,20 +62,23 @@ def retry(job: options.Job) -> None:
 
 def delete(job: options.Job) -> None:
     """Remove a job, with its results and its stored text."""
-    database, job_id = open_job(job)
+    database, job_id = open_job(job, half_deleted_too=True)
     removal.delete_job(database, job_id)
+    _scrub(database)
     say(f"Job {job_id} is deleted.")
 
 
 def forget(
-    path: Annotated[Path, Argument(metavar="PATH", help="A file or a folder. It need not exist.", readable=False)],
+    path: Annotated[Path, Argument(metavar="PATH", help="A file or a folder. It need not exist.", parser=options.path)],
 ) -> None:
     """Remove a file's text and results from every job. The file itself is not touched."""
     from jobs.intake.walk import printable
 
     # A file that is itself a link was stored under its own name.
     names = {printable(os.path.realpath(path)), printable(str(Path(os.path.realpath(path.parent), path.name)))}
-    count, copies = removal.forget(open_database(load_settings()), names)
+    database = open_database(load_settings())
+    count, copies = removal.forget(database, names)
+    _scrub(database)
     if not count:
         raise NightmillError(f"No job has any text from {os.path.realpath(path)}.")
     say(f"Forgot {counted(count, 'row')}.")

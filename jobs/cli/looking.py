@@ -26,10 +26,10 @@ from jobs.store.schema import open_database
 T = TypeVar("T")
 
 
-def open_job(job: str) -> tuple[Database, int]:
+def open_job(job: str, half_deleted_too: bool = False) -> tuple[Database, int]:
     database = open_database(load_settings())
     with database.read() as connection:
-        return database, find_job(connection, job)
+        return database, find_job(connection, job, half_deleted_too)
 
 
 def read_status(database: Database, job_id: int) -> Status:

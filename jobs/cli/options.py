@@ -3,11 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from jobs.store.records import Order
 
-Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Folders or files to read.", readable=False)]
+
+def path(typed: str) -> Path:
+    if not typed:  # an unset shell variable, which Path would take for the working directory
+        raise BadParameter("it is empty.")
+    return Path(typed)
+
+
+Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Folders or files to read.", parser=path)]
 Job = Annotated[str, Argument(metavar="JOB", help="A job's id, or `last`.")]
 AnyJob = Annotated[str | None, Argument(metavar="[JOB]", help="A job's id, or `last`. Without it, every job.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

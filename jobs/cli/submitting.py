@@ -84,16 +84,15 @@ def _check_model(settings: Settings, in_fleet: bool) -> str | None:
         return model_digest(path, settings.home, bar.show)
 
 
-def _tell(documents: Iterable[NewDocument | None], total: int, bar: Bar) -> Iterator[NewDocument]:
+def _tell(documents: Iterable[NewDocument | None], total: int, bar: Bar) -> Iterator[NewDocument | None]:
     """The user hears of unreadable files while still at the desk."""
     failures = 0
     for done, document in enumerate(documents, 1):
         bar.show("Reading files", done, total)
-        if document is None:
-            continue
-        failures += document.state is State.FAILED
-        if document.state is State.FAILED and failures <= _MOST_FAILURES_SHOWN:
-            say(f"{document.path}: {document.error}")
+        if document and document.state is State.FAILED:
+            failures += 1
+            if failures <= _MOST_FAILURES_SHOWN:
+                say(f"{document.path}: {document.error}")
         yield document
     if failures > _MOST_FAILURES_SHOWN:
         say(f"`nightmill results` lists the other {counted(failures - _MOST_FAILURES_SHOWN, 'unreadable file')}.")

@@ -1,5 +1,6 @@
 """Running a worker in this process: its log and its signals."""
 
+import contextlib
 import logging
 import signal
 import time
@@ -10,8 +11,16 @@ from jobs.settings import Settings
 from jobs.store.database import Database
 
 
+class _LogFile(WatchedFileHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(
+            OSError, ValueError
+        ):  # reopening after a rotation can fail, and must not end the night
+            super().emit(record)
+
+
 def start_log(settings: Settings, to_stderr: bool) -> None:
-    handlers: list[logging.Handler] = [WatchedFileHandler(settings.home / "worker.log", encoding="utf-8")]
+    handlers: list[logging.Handler] = [_LogFile(settings.home / "worker.log", encoding="utf-8")]
     if to_stderr:
         handlers.append(logging.StreamHandler())
     formatter = logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")

@@ -75,5 +75,5 @@ def send_shift(app: Celery, job_id: int, model: str) -> None:
     try:
         with app.connection_for_write() as connection:
             app.send_task(SHIFT_TASK, args=[job_id], queue=queue_name(model), connection=connection)
-    except (KombuError, RedisError, OSError) as error:
+    except (KombuError, RedisError, OSError, ValueError, TypeError) as error:
         raise BrokerDown(first_line(error)) from error

@@ -1,13 +1,15 @@
 """The ledger's part that carries out a user's orders about a job. Each returns whether it changed anything."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 
 from jobs.store.database import Database, clock
-from jobs.store.reuse import NO_ANSWERS
 from jobs.store.states import ACTIVE_JOB, ENDED_JOB, OPEN, AttemptState, Directive, JobState, State
 from jobs.store.tables import attempts, documents, jobs, refusals, shifts, steps
+
+_BATCH = 500
 
 
 def cancel(database: Database, job_id: int) -> bool:
@@ -44,23 +46,36 @@ def resume(database: Database, job_id: int) -> bool:
 def retry(database: Database, job_id: int) -> int:
     """Queue the failed documents that have a stored text, with their crashes forgiven. Returns how many."""
     with database.write() as connection:
-        connection.execute(select(jobs.c.id).where(jobs.c.id == job_id).with_for_update(key_share=True))
-        failed = (steps.c.job_id == job_id, steps.c.state == State.FAILED)
-        connection.execute(
-            update(attempts)
-            .where(attempts.c.step_id.in_(select(steps.c.id).where(*failed)), attempts.c.state == AttemptState.RECORDED)
-            .values(state=AttemptState.RETRIED)
-        )
-        connection.execute(update(steps).where(*failed).values(state=State.QUEUED, crashes=0))
-        count = connection.execute(
-            update(documents)
-            .where(documents.c.job_id == job_id, documents.c.state == State.FAILED)
-            .where(documents.c.text_digest.is_not(None))
-            .values(state=State.QUEUED, error=None, finished_at=None, reused=False, **NO_ANSWERS)
-        ).rowcount
+        job = select(jobs.c.use_cache).where(jobs.c.id == job_id).with_for_update(key_share=True)
+        shares_steps = bool(connection.scalar(job))
+        # The rest follows from these rows alone: a running job may record another failure meanwhile.
+        requeued = connection.execute(
+            update(steps)
+            .where(steps.c.job_id == job_id, steps.c.state == State.FAILED)
+            .values(state=State.QUEUED, crashes=0)
+            .returning(steps.c.id, steps.c.document_id)
+        ).all()
+        batches = (requeued[start : start + _BATCH] for start in range(0, len(requeued), _BATCH))
+        count = sum(_reopen(connection, job_id, batch, shares_steps) for batch in batches)
         if count:
             _move(connection, job_id, ENDED_JOB, JobState.QUEUED, finished_at=None)
         return count
+
+
+def _reopen(connection: Connection, job_id: int, requeued: Sequence[Row[int, int]], shares_steps: bool) -> int:
+    connection.execute(
+        update(attempts)
+        .where(attempts.c.step_id.in_([step.id for step in requeued]), attempts.c.state == AttemptState.RECORDED)
+        .values(state=AttemptState.RETRIED)
+    )
+    chosen: ColumnElement[bool] = documents.c.id.in_([step.document_id for step in requeued])
+    if shares_steps:
+        chosen = documents.c.text_digest.in_(connection.scalars(select(documents.c.text_digest).where(chosen)).all())
+    return connection.execute(
+        update(documents)
+        .where(documents.c.job_id == job_id, documents.c.state == State.FAILED, chosen)
+        .values(state=State.QUEUED, error=None, finished_at=None)
+    ).rowcount
 
 
 def _move(connection: Connection, job_id: int, leaving: tuple[JobState, ...], state: JobState, **also: Any) -> bool:

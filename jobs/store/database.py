@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
@@ -48,11 +48,13 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
-    def scrub(self) -> None:
-        """Deleted text lingers in SQLite's write-ahead log until the log is emptied."""
-        if self.is_sqlite:
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def scrub(self) -> bool:
+        """Deleted text lingers in SQLite's write-ahead log until it is emptied. False if a reader prevents that."""
+        if not self.is_sqlite:
+            return True
+        with closing(sqlite3.connect(self.url.database or "", timeout=5)) as connection:
+            busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not busy
 
     def close(self) -> None:
         self.engine.dispose()

@@ -5,14 +5,14 @@ from sqlalchemy import ColumnElement, Connection, exists, func, select
 from jobs.errors import NightmillError
 from jobs.store.database import clock
 from jobs.store.records import LiveShift, WaitingJob
-from jobs.store.states import ACTIVE_JOB, HIDDEN_JOB, OPEN, Directive, State
+from jobs.store.states import ACTIVE_JOB, HIDDEN_JOB, OPEN, Directive, JobState, State
 from jobs.store.tables import jobs, refusals, shifts, steps, workers
 
 VISIBLE = jobs.c.state.not_in(HIDDEN_JOB)
 _MOST_CHILDREN = 64
 
 
-def find_job(connection: Connection, typed: str) -> int:
+def find_job(connection: Connection, typed: str, half_deleted_too: bool = False) -> int:
     """The id that `typed`, a number or `last`, stands for."""
     typed = typed.strip().lower()
     newest = select(func.max(jobs.c.id)).where(VISIBLE)
@@ -22,7 +22,8 @@ def find_job(connection: Connection, typed: str) -> int:
         if job_id is None:
             raise NightmillError("There are no jobs yet. Start one with `nightmill run FOLDER`.")
     elif typed.isascii() and typed.isdigit() and len(typed) < 18:
-        job_id = connection.scalar(newest.where(jobs.c.id == int(typed)))
+        known = VISIBLE | (jobs.c.state == JobState.DELETING) if half_deleted_too else VISIBLE
+        job_id = connection.scalar(select(jobs.c.id).where(known, jobs.c.id == int(typed)))
     if job_id is None:
         raise NightmillError(f"There is no job {typed!r}. `nightmill status` lists the jobs.")
     return job_id

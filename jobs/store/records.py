@@ -84,6 +84,14 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Refusal:
+    """Why a worker cannot use a job's model."""
+
+    reason: str
+    passing: bool = False  # worth another try in a few minutes
+
+
+@dataclass(frozen=True)
 class Report:
     """What a child has done since its last heartbeat."""
 

@@ -28,7 +28,6 @@ def delete_job(database: Database, job_id: int) -> None:
     """With its results, and every text that no other job has."""
     cancel(database, job_id)
     _purge(database, job_id)
-    database.scrub()
 
 
 def discard_submit(database: Database, job_id: int) -> None:
@@ -40,8 +39,8 @@ def sweep(database: Database, dead_seconds: float = DEAD_SUBMIT_SECONDS) -> None
     with database.read() as connection:
         dead = jobs.c.state.in_(HIDDEN_JOB) & (jobs.c.touched_at < clock(connection) - timedelta(seconds=dead_seconds))
         job_id = connection.scalar(select(jobs.c.id).where(dead).limit(1))
-    if job_id is not None:
-        _purge_some(database, job_id, dead)
+    if job_id is not None and not _purge_some(database, job_id, dead):
+        database.scrub()
 
 
 def _purge(database: Database, job_id: int, *conditions: ColumnElement[bool]) -> None:
@@ -89,7 +88,6 @@ def forget(database: Database, names: Collection[str]) -> tuple[int, set[str]]:
                 digests |= _forget(connection, ids[start : start + _BATCH])
             time.sleep(0.02)
         count += len(ids)
-    database.scrub()
     with database.read() as connection:
         copies = (select(documents.c.file).where(documents.c.text_digest == digest) for digest in digests)
         return count, {file for query in copies for file in connection.scalars(query)}

@@ -2,18 +2,20 @@
 
 from datetime import timedelta
 
-from sqlalchemy import Connection, exists, func, insert, select, update
+from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from jobs.store.database import Database, clock, insert_missing
 from jobs.store.ledger import MAX_CRASHES, release_all
 from jobs.store.queries import able_to_serve
-from jobs.store.records import Report, Shift
-from jobs.store.states import ACTIVE_JOB, OPEN, Directive, JobState, WorkerState
-from jobs.store.tables import jobs, refusals, shifts, steps, usage, workers
+from jobs.store.records import Refusal, Report, Shift
+from jobs.store.states import ACTIVE_JOB, OPEN, AttemptState, Directive, JobState, WorkerState
+from jobs.store.tables import attempts, jobs, refusals, shifts, steps, usage, workers
 from jobs.task import Task
 
 # A worker that has been silent for this long is not counted on to take a job that another cannot.
 _GONE = timedelta(seconds=30)
+_TRY_AGAIN = timedelta(minutes=5)
+_MOST_CRASHING_DOCUMENTS = 5
 
 
 def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str, at: float) -> Shift | None:
@@ -73,11 +75,8 @@ def direct(database: Database, shift_id: int, directive: Directive) -> None:
         )
 
 
-def end(database: Database, shift_id: int, crash: str | None = None, refusal: str | None = None) -> bool:
-    """End a shift and requeue what it holds. False if it was over already.
-
-    A `refusal` says why this worker cannot use the job's model. It costs no document an attempt.
-    """
+def end(database: Database, shift_id: int, crash: str | None = None, refusal: Refusal | None = None) -> bool:
+    """End a shift and requeue what it holds. False if it was over already."""
     with database.write() as connection:
         now = clock(connection)
         job_id = select(shifts.c.job_id).where(shifts.c.id == shift_id).scalar_subquery()
@@ -91,27 +90,47 @@ def end(database: Database, shift_id: int, crash: str | None = None, refusal: st
         if job is None or shift is None:
             return False
         release_all(connection, shift_id, crash, job.use_cache, now)
-        if crash and _keeps_dying_at_load(connection, job.id, shift.worker_id):
-            refusal = f"The model failed to load {MAX_CRASHES} times: {crash}. It may not fit in memory."
+        if crash:
+            refusal = _blame_the_model(connection, job.id, shift.worker_id, crash)
         if refusal:
             _refuse(connection, job.id, shift.worker_id, refusal)
         return True
 
 
-def _keeps_dying_at_load(connection: Connection, job_id: int, worker_id: int) -> bool:
-    own = select(shifts).where(shifts.c.job_id == job_id, shifts.c.worker_id == worker_id)
-    last = connection.execute(own.order_by(shifts.c.id.desc()).limit(MAX_CRASHES))
-    return sum(bool(shift.error and not shift.model_file) for shift in last) == MAX_CRASHES
+def _blame_the_model(connection: Connection, job_id: int, worker_id: int, crash: str) -> Refusal | None:
+    """Crashes that no one document explains."""
+    own = (shifts.c.job_id == job_id, shifts.c.worker_id == worker_id)
+    last = connection.execute(select(shifts).where(*own).order_by(shifts.c.id.desc()).limit(MAX_CRASHES))
+    if sum(bool(shift.error and not shift.model_file) for shift in last) == MAX_CRASHES:
+        return Refusal(f"The model failed to load {MAX_CRASHES} times: {crash}. It may not fit in memory.")
+    tried = select(attempts.c.step_id).select_from(attempts.join(shifts)).where(*own)
+    if connection.scalar(tried.where(attempts.c.state == AttemptState.RECORDED).limit(1)):
+        return None
+    crashed_alone = select(func.count()).where(steps.c.id.in_(tried), steps.c.crashes > 0)
+    if connection.execute(crashed_alone).scalar_one() >= _MOST_CRASHING_DOCUMENTS:
+        return Refusal(f"Every document tried has crashed: {crash}. The model may not fit in memory.")
+    return None
 
 
-def _refuse(connection: Connection, job_id: int, worker_id: int, reason: str) -> None:
-    """The worker leaves the job alone from now on. If no other could take it, the job is paused."""
-    connection.execute(insert_missing(connection, refusals).values(job_id=job_id, worker_id=worker_id, reason=reason))
+def expire_refusals(database: Database) -> None:
+    with database.write() as connection:
+        connection.execute(delete(refusals).where(refusals.c.expires_at < clock(connection)))
+
+
+def _refuse(connection: Connection, job_id: int, worker_id: int, refusal: Refusal) -> None:
+    """The worker leaves the job alone. If that is for good and no other could take it, the job is paused."""
+    expires_at = clock(connection) + _TRY_AGAIN if refusal.passing else None
+    row = {"job_id": job_id, "worker_id": worker_id, "reason": refusal.reason, "expires_at": expires_at}
+    connection.execute(insert_missing(connection, refusals), row)
+    # Another of this worker's children may have been able to load it.
+    at_work = select(shifts.c.id).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))
+    if refusal.passing or connection.scalar(at_work.where(shifts.c.model_file.is_not(None)).limit(1)):
+        return
     alive = (workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > clock(connection) - _GONE)
     connection.execute(
         update(jobs)
         .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB), ~exists().where(*alive, able_to_serve()))
-        .values(state=JobState.PAUSED, error=reason)
+        .values(state=JobState.PAUSED, error=refusal.reason)
     )
 
 

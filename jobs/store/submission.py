@@ -22,7 +22,8 @@ _BATCH_CHARACTERS = 4_000_000
 _BATCH_SECONDS = 10
 
 
-def submit(database: Database, job: NewJob, found: Iterable[NewDocument]) -> int:
+def submit(database: Database, job: NewJob, found: Iterable[NewDocument | None]) -> int:
+    """A None in `found` is a file left out. It only shows that the submit is still alive."""
     with database.write() as connection:
         now = clock(connection)
         job_id: int = connection.execute(
@@ -46,11 +47,12 @@ def submit(database: Database, job: NewJob, found: Iterable[NewDocument]) -> int
     return job_id
 
 
-def _batches(found: Iterable[NewDocument]) -> Iterator[list[NewDocument]]:
+def _batches(found: Iterable[NewDocument | None]) -> Iterator[list[NewDocument]]:
     batch, characters, due = [], 0, time.monotonic() + _BATCH_SECONDS
     for document in found:
-        batch.append(document)
-        characters += len(document.text or "")
+        if document:
+            batch.append(document)
+            characters += len(document.text or "")
         if len(batch) >= _BATCH_DOCUMENTS or characters >= _BATCH_CHARACTERS or time.monotonic() > due:
             yield batch
             batch, characters, due = [], 0, time.monotonic() + _BATCH_SECONDS
@@ -66,6 +68,8 @@ def _touch(connection: Connection, job_id: int, **changes: Any) -> None:
 
 def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocument]) -> None:
     _touch(connection, job_id)
+    if not batch:
+        return
     removal.lock_texts(connection, shared=True)
     if contents := {new.text_digest: new.text for new in batch if new.text_digest and new.text}:
         rows = [{"digest": digest, "content": contents[digest]} for digest in sorted(contents)]

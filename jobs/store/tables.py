@@ -148,6 +148,7 @@ refusals = Table(
     Column("job_id", _Id, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
     Column("worker_id", _Id, ForeignKey("workers.id", ondelete="CASCADE"), primary_key=True),
     Column("reason", Text, nullable=False),
+    Column("expires_at", Instant),
 )
 
 shifts = _table(

@@ -112,6 +112,7 @@ def upgrade() -> None:
         sa.Column("job_id", ID, nullable=False),
         sa.Column("worker_id", ID, nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_refusals_job_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["worker_id"], ["workers.id"], name="fk_refusals_worker_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_id", "worker_id", name="pk_refusals"),

@@ -135,11 +135,11 @@ def better_than_default(memory_bytes: int) -> HubModel | None:
     return None
 
 
-def check_fit(name: str, file_bytes: int, memory_bytes: int) -> None:
+def check_fit(name: str, needed_bytes: int, memory_bytes: int) -> None:
     """Weights that do not fit would load all the same, and then be read from the disk for every token."""
-    if memory_bytes and file_bytes > memory_bytes:
+    if memory_bytes and needed_bytes > memory_bytes:
         smaller = better_than_default(memory_bytes) or CATALOGUE[DEFAULT]
         raise NightmillError(
-            f"{name} does not fit in memory: its weights are {file_bytes / GB:.1f} GB and this machine has "
-            f"{memory_bytes / GB:.1f} GB. Try --model {smaller.name}."
+            f"{name} does not fit in memory: it needs at least {needed_bytes / GB:.1f} GB and this machine has "
+            f"{memory_bytes / GB:.1f} GB. Try --model {smaller.name}, or a lower NIGHTMILL_CONTEXT_TOKENS."
         )

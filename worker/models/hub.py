@@ -20,6 +20,10 @@ _SHARD = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
 _CHECKPOINT = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 
 
+class FetchError(NightmillError):
+    """The model could not be fetched just now. It may well be later."""
+
+
 def download(model: HubModel, folder: Path, on_start: Callable[[int], None], on_progress: OnProgress) -> list[Path]:
     """Fetch the model's files into `folder`. Files that are whole from an earlier try are kept.
 
@@ -33,7 +37,7 @@ def download(model: HubModel, folder: Path, on_start: Callable[[int], None], on_
         on_start(sum(sizes.get(name, 0) for name in names))
         return [_download_file(model, name, folder, on_progress) for name in names]
     except (httpx2.HTTPError, OSError, ValueError, RuntimeError) as error:
-        raise NightmillError(f"Could not download {model.name}: {_explain(error, model)}") from error
+        raise FetchError(f"Could not download {model.name}: {_explain(error, model)}") from error
 
 
 def _explain(error: Exception, model: HubModel) -> str:

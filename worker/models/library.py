@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from jobs.errors import NightmillError
 from worker.models.catalogue import GB, HubModel, Recipe
-from worker.models.hub import OnProgress, download, shard_names
+from worker.models.hub import FetchError, OnProgress, download, shard_names
 
 
 def find(model: HubModel | Path, model_dir: Path) -> Path | None:
@@ -43,11 +43,11 @@ def fetch(
         raise NightmillError(f"The model file {model} does not exist.")
     model_dir.mkdir(parents=True, exist_ok=True)
     lock = FileLock(model_dir / f".{model.folder_name}.lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        say(f"Waiting for another process that is preparing {model.name}.")
-        lock.acquire()
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            on_progress(f"Waiting for another process that is preparing {model.name}", 0, None)
     try:
         return find(model, model_dir) or _prepare(model, model_dir, say, on_progress)
     finally:
@@ -83,7 +83,7 @@ def _check_room(model: HubModel, staging: Path, listed_bytes: int) -> None:
     kept = sum(file.stat().st_size for file in staging.rglob("*") if file.is_file())
     free = shutil.disk_usage(staging).free
     if needed - kept > free:
-        raise NightmillError(
+        raise FetchError(
             f"Preparing {model.name} needs {needed / GB:.1f} GB of disk but {staging.parent} has "
             f"{free / GB:.1f} GB free. Set NIGHTMILL_MODEL_DIR to a larger disk."
         )
