@@ -13,7 +13,7 @@ demo: $(READY)
 	$(BIN)/nightmill run examples --summarize --labels business,politics,sport
 
 test: $(READY)
-	@echo "The tests take about 5 minutes on two cores. The first run also downloads a model of 270 MB."
+	@echo "The tests take about 15 minutes on two cores. The first run also downloads a model of 270 MB."
 	$(BIN)/pytest
 
 lint: $(READY)
@@ -35,4 +35,5 @@ $(READY): pyproject.toml constraints.txt
 	@echo "Setting up $(VENV). The first time, this compiles llama.cpp: about 8 minutes on two cores, less on more."
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@$(BIN)/python -m compileall -q jobs worker
 	@touch $@

@@ -19,6 +19,7 @@ import psutil
 from tests import servers
 from tests.site import Site, family
 from tests.tiny_models import write_model
+from tests.waiting import until
 
 _JOB_DOCUMENTS = 150
 
@@ -40,15 +41,13 @@ class Chaos:
     def run(self, faults: int) -> bool:
         thrown: Counter[str] = Counter()
         try:
-            for _ in range(faults):
-                if self._site.count("steps JOIN jobs ON jobs.id = job_id WHERE steps.state = 'queued' AND jobs.state IN ('queued', 'running')") < 60:  # noqa: E501 # fmt: skip
-                    self._site.submit(self._folder(), "--summarize", "--labels", "a,b", "--no-cache")
-                self._site.busy_child()
+            while thrown.total() < faults:
                 time.sleep(self._random.uniform(0, 0.6))
+                self._victim = self._random.choice(until(self._busy_children, "a child to claim a step"))
                 fault = self._random.choice(self._faults)
-                with contextlib.suppress(psutil.NoSuchProcess):
+                with contextlib.suppress(psutil.NoSuchProcess):  # it ended first, so that was no fault
                     fault()
-                thrown[fault.__name__] += 1
+                    thrown[fault.__name__] += 1
             print(", ".join(f"{name} {count}" for name, count in sorted(thrown.items())))
             return self._audit()
         finally:
@@ -57,10 +56,11 @@ class Chaos:
                 server.close()
 
     def kill_child(self) -> None:
-        self._site.busy_child().kill()
+        self._victim.kill()
 
     def kill_node(self) -> None:
-        self._site.busy_child().parent().kill()
+        # Each node leads a process group, which holds its children.
+        psutil.Process(self._node_of_victim()).kill()
 
     def kill_worker(self) -> None:
         self._replace_worker(subprocess.Popen.kill)
@@ -69,7 +69,7 @@ class Chaos:
         self._replace_worker(subprocess.Popen.terminate)
 
     def freeze_child(self) -> None:
-        self._freeze([self._site.busy_child()])
+        self._freeze([self._victim])
 
     def freeze_worker(self) -> None:
         self._freeze(family(self._random.choice(list(self._workers.values()))))
@@ -97,6 +97,19 @@ class Chaos:
     def restart_postgresql(self) -> None:
         self._restart(1)
         self._site.database.close()
+
+    def _node_of_victim(self) -> int:
+        try:
+            return os.getpgid(self._victim.pid)
+        except ProcessLookupError:
+            raise psutil.NoSuchProcess(self._victim.pid) from None
+
+    def _busy_children(self) -> list[psutil.Process]:
+        """Keeps the queue stocked, so that every fault meets work in flight."""
+        active = "jobs.state IN ('queued', 'running')"
+        if self._site.count(f"steps JOIN jobs ON jobs.id = job_id WHERE steps.state = 'queued' AND {active}") < 60:
+            self._site.submit(self._folder(), "--summarize", "--labels", "a,b", "--no-cache")
+        return list(self._site.busy_children())
 
     def _folder(self) -> str:
         self._submits += 1

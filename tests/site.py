@@ -110,13 +110,17 @@ class Site:
     def count(self, table_and_condition):
         return self.sql(f"SELECT count(*) FROM {table_and_condition}")[0][0]
 
+    def busy_children(self, where="1 = 1"):
+        """The living children that hold a step."""
+        query = "SELECT pid FROM shifts JOIN attempts ON shift_id = shifts.id WHERE attempts.state = 'running'"
+        children = []
+        for (pid,) in self.sql(f"{query} AND {where} ORDER BY attempts.id DESC"):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                children.append(psutil.Process(pid))
+        return children
+
     def busy_child(self, where="1 = 1"):
-        """Wait for a child that holds a step."""
-        query = (
-            "SELECT pid FROM shifts JOIN attempts ON shift_id = shifts.id "
-            f"WHERE attempts.state = 'running' AND {where} ORDER BY attempts.id DESC"
-        )
-        return psutil.Process(until(lambda: self.sql(query), "a child to claim a step")[0].pid)
+        return until(lambda: self.busy_children(where), "a child to claim a step")[0]
 
     def check_books(self, job="last"):
         """Every document is recorded once, and the job's figures are the sum of its rows. Returns the rows."""

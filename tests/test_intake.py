@@ -14,6 +14,12 @@ KOREAN = (
     "회의록\n\n다음 달부터 창고 임대료가 오르기 때문에 새 건물을 알아보기로 했습니다. 담당자는 금요일까지 보고합니다."
 )
 WESTERN = "Invoice for the café’s façade\n\nThe naïve estimate was €1,200 – “too low”, said the owner in Köln."
+SHORT = [
+    ("Ferry operators agree £310m merger with Foë Tâfâ-Siçtümä", "utf-8"),
+    ("Sales rose to £24.6m, helped by a £3m loan.", "cp1252"),
+    ("Zażółć gęślą jaźń. Spotkanie odbędzie się w środę.", "cp1250"),
+    ("会議は水曜日に開かれ、予算が承認されました。", "cp932"),
+]
 
 
 @pytest.mark.parametrize(
@@ -25,6 +31,8 @@ WESTERN = "Invoice for the café’s façade\n\nThe naïve estimate was €1,200
         *((WESTERN, WESTERN.replace("\n", end).encode()) for end in ("\r\n", "\r", "  \n")),
         (WESTERN, f"\n\n{WESTERN}\r\n\x1a".encode()),
         (WESTERN, WESTERN.replace("owner", "ow\0ner").encode()),
+        (WESTERN, WESTERN.replace("the ", "the\xa0").replace("low", "\x1b[31mlow\x1b[0m").encode()),
+        *((text, text.encode(name)) for text, name in SHORT),
         ("é", "é".encode()),
         ("Total: £5", "Total: £5".encode()),
     ],

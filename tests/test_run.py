@@ -152,4 +152,4 @@ def test_status_imports_nothing_heavy(site):
     site.variables["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = {line.split("|")[-1].strip().split(".")[0] for line in site("status").stderr.splitlines()}
     assert "sqlalchemy" in imported
-    assert not imported & {"worker", "llama_cpp", "celery", "numpy", "alembic", "huggingface_hub", "charset_normalizer"}
+    assert not imported & {"worker", "llama_cpp", "celery", "numpy", "alembic", "huggingface_hub", "chardet"}

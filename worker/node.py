@@ -57,6 +57,10 @@ class _Node:
     def _set_up_logging(self, **_: object) -> None:
         logging.basicConfig(format="%(message)s", level=logging.WARNING)
         logging.getLogger("worker").setLevel(logging.INFO)
+        # Celery tells of a dead child twice, the second time with a traceback of its own code.
+        logging.getLogger("celery.worker.request").addFilter(
+            lambda record: "WorkerLostError" not in record.getMessage()
+        )
 
     def _start_child(self, **_: object) -> None:
         # Celery gives a replacement child the index of the one that died.

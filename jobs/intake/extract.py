@@ -5,7 +5,7 @@ import stat
 import unicodedata
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from jobs.errors import NightmillError
 from jobs.store.states import State
@@ -13,10 +13,9 @@ from jobs.store.states import State
 #: Raise it when a file could give another text, so that unchanged files are read afresh.
 VERSION = 1
 SUFFIXES = (".txt", ".md")
-# With more to choose from, Western text is often taken for Central European or Japanese: "£" turns into "Ł".
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp949", "gb18030"]
 MAX_FILE_BYTES = 50_000_000
-_NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff\ufeff]")
+# A terminal's colour codes, control characters, lone surrogates and byte order marks.
+_NOT_TEXT = re.compile(r"\x1b\[[0-9;]{0,32}[mK]|[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff\ufeff]")
 
 
 class Unreadable(NightmillError):
@@ -46,17 +45,22 @@ def extract(file: Path) -> str:
             raise Skipped("It is not a regular file.")
         if status.st_size > MAX_FILE_BYTES:
             raise Unreadable(f"It is {status.st_size / 1e6:,.0f} MB; the limit is {MAX_FILE_BYTES / 1e6:.0f} MB.")
-        decoded = charset_normalizer.from_bytes(file.read_bytes(), cp_isolation=ENCODINGS).best()
+        data = file.read_bytes()
     except OSError as error:
         raise Unreadable(f"Cannot read it: {error.strerror}.") from error
-    if decoded is None:
-        raise Unreadable("It is not text in any known encoding. Save it as UTF-8.")
-    if text := normalize(str(decoded)):
+    guess = chardet.detect(
+        data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True, max_bytes=MAX_FILE_BYTES
+    )
+    try:
+        text = normalize(data.decode(guess["encoding"] or "utf-8"))
+    except UnicodeDecodeError:
+        raise Unreadable("It is not text in any known encoding. Save it as UTF-8.") from None
+    if text:
         return text
     raise Skipped("It has no text.")
 
 
 def normalize(text: str) -> str:
     """The same words give the same text, whichever program saved them."""
-    lines = _NOT_TEXT.sub("", text).splitlines()
+    lines = _NOT_TEXT.sub("", text).replace("\xa0", " ").splitlines()
     return unicodedata.normalize("NFC", "\n".join(line.rstrip() for line in lines)).strip()

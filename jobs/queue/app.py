@@ -41,6 +41,8 @@ def make_app(settings: Settings) -> Celery:
         # Dispatch sends again while work waits, so a lost message needs no retry and no late acknowledgement.
         task_publish_retry=False,
         task_acks_late=False,
+        # It concerns only late acknowledgement, and left unset it warns at every reconnection.
+        worker_cancel_long_running_tasks_on_connection_loss=True,
         task_default_queue="nightmill",
         worker_enable_remote_control=False,
         # With 1, the filesystem transport stalls for some 10 s after a child dies.
