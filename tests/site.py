@@ -116,7 +116,8 @@ class Site:
         children = []
         for (pid,) in self.sql(f"{query} AND {where} ORDER BY attempts.id DESC"):
             with contextlib.suppress(psutil.NoSuchProcess):
-                children.append(psutil.Process(pid))
+                if (child := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
+                    children.append(child)
         return children
 
     def busy_child(self, where="1 = 1"):

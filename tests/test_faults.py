@@ -119,7 +119,7 @@ def test_postgresql_restarted_under_a_worker_costs_no_attempt(fleet, postgres):
     postgres.stop()
     try:
         release(fleet)
-        until(lambda: "waiting for the database" in worker.output.read_text(), "the child to miss the database")
+        until(lambda: "Waiting for the database" in worker.output.read_text(), "the child to miss the database")
         assert PASSWORD not in fleet.refusal("status", code=1)
         # Until every heartbeat is older than the lease.
         down_since = datetime.now(UTC)
@@ -131,6 +131,17 @@ def test_postgresql_restarted_under_a_worker_costs_no_attempt(fleet, postgres):
     assert_all_succeed(fleet)
     assert fleet.count("attempts") == 6
     assert PASSWORD not in worker.output.read_text()
+
+
+def test_a_worker_that_starts_before_its_database_waits_for_it(fleet, postgres):
+    fleet.submit(fleet.folder(2))
+    postgres.stop()
+    try:
+        worker = fleet.start("worker")
+        until(lambda: "Waiting for the database" in worker.output.read_text(), "the worker to miss the database")
+    finally:
+        postgres.start()
+    assert_all_succeed(fleet)
 
 
 def test_a_document_that_crashes_the_child_fails_alone_after_three_attempts(anywhere):

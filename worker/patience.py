@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def patiently(transaction: Callable[[], T], on_wait: Callable[[], object] = lambda: None) -> T:
-    """Never gives up: a worker that is stopped meanwhile kills the child."""
+    """Never gives up. A child that waits here is killed when its worker stops."""
     complained = False
     while True:
         try:
@@ -23,7 +23,7 @@ def patiently(transaction: Callable[[], T], on_wait: Callable[[], object] = lamb
             if not is_outage(error):
                 raise
             if not complained:
-                log.warning("A child is waiting for the database: %s", explain(error))
+                log.warning("Waiting for the database: %s", explain(error))
             complained = True
         on_wait()
         time.sleep(0.5)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from sqlalchemy.exc import DBAPIError
 
@@ -27,6 +28,7 @@ from worker.dispatcher import Dispatcher
 from worker.host.placement import place
 from worker.host.power import Sampler
 from worker.host.topology import read_machine
+from worker.patience import patiently
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +58,8 @@ class Supervisor:
         self._host = socket.gethostname()
         self._dispatcher = Dispatcher(settings)
         self._sampler = Sampler(settings, machine)
-        self._id = roster.enrol(database, self._host, os.getpid(), only_model, only_job_id, settings.window)
+        enrol = partial(roster.enrol, database, self._host, os.getpid(), only_model, only_job_id, settings.window)
+        self._id = patiently(enrol)
         self._crew = Crew(settings, self._id, machine, self._wanted)
         self._opens_at: datetime | None = None
         self._trouble: str | None = None

@@ -113,11 +113,14 @@ def worker(
     """Work on the queue."""
     from jobs.cli.supervising import start_log, supervise
     from worker.models.catalogue import model_name, parse_model
+    from worker.patience import patiently
 
     settings = load_settings(cores=cores, window=window)
     only_model = None if model is None else model_name(parse_model(model))
-    database = open_database(settings)
+    settings.make_home()
     start_log(settings, to_stderr=True)
+    # At boot the database may come up later than the worker.
+    database = open_database(settings) if until_idle else patiently(lambda: open_database(settings))
     if supervise(settings, database, until_idle, only_model):
         say("Stopped. What was finished is kept; `nightmill worker` goes on with the rest.")
 
