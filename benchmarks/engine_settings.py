@@ -36,7 +36,7 @@ def main() -> None:
     runners = {
         name: Runner(model, Limits(1, _CONTEXT_TOKENS, size), len(cpus)) for name, (model, size) in variants.items()
     }
-    llama_cpp.llama_set_abort_callback(runners["no abort callback"]._context, llama_cpp.ggml_abort_callback(), None)  # type: ignore[arg-type]
+    llama_cpp.llama_set_abort_callback(runners["no abort callback"]._context, llama_cpp.ggml_abort_callback(), None)
     engines = {name: reader.start(runner) for name, runner in runners.items()}
     seconds = dict.fromkeys(engines, 0.0)
     for file in product.draw(options.data, options.documents, seed=1):

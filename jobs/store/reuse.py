@@ -4,9 +4,10 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from jobs.store.tables import documents
 from jobs.task import Task
@@ -42,12 +43,16 @@ def known_answers(connection: Connection, questions: Questions, text_digests: It
     known: dict[str, Answers] = {digest: {} for digest in keys}
     for kind, names in _COLUMNS.items():
         if wanted := [own[kind] for own in keys.values() if kind in own]:
-            key = documents.c[f"{kind}_key"]
-            firsts = select(func.min(documents.c.id)).where(key.in_(wanted)).group_by(key).correlate(None)
-            found = select(documents.c.text_digest, key, *documents.c[names]).where(documents.c.id.in_(firsts))
-            for digest, *values in connection.execute(found):
-                known[digest] |= dict(zip((key.name, *names), values, strict=True)) | {f"{kind}_reused": True}
+            for digest, *values in connection.execute(_lookup(kind), {"keys": wanted}):
+                known[digest] |= dict(zip((f"{kind}_key", *names), values, strict=True)) | {f"{kind}_reused": True}
     return known
+
+
+@cache
+def _lookup(kind: str) -> Executable:
+    key = documents.c[f"{kind}_key"]
+    firsts = select(func.min(documents.c.id)).where(key.in_(bindparam("keys"))).group_by(key).correlate(None)
+    return select(documents.c.text_digest, key, *documents.c[_COLUMNS[kind]]).where(documents.c.id.in_(firsts))
 
 
 def still_to_ask(task: Task, known: Answers) -> Task:
