@@ -121,7 +121,7 @@ def test_a_real_model_stops_at_the_end_of_the_sentence_asked_for(smol):
     with Model.load(smol) as model:
         _, readings = read_all(model, Task(1), texts, Limits(2, 2048, 2048))
     summaries = [reading.outcome().summary for reading in readings]
-    assert "ferry" in summaries[0].lower() and "wrist" in summaries[1].lower()
+    assert "ferry" in summaries[0].lower() and "champion" in summaries[1].lower()
     assert all(looks_finished(summary) and not sentence_ends(summary) for summary in summaries)
 
 

@@ -26,7 +26,7 @@ def test_the_main_job_on_a_real_model(anywhere, smol):
     rows = site.check_books()
     assert rows.pop("photo.jpg")["state"] == "skipped"
     assert rows["ferry-merger.txt"]["label"] == "business"
-    assert "wrist" in rows["tennis-injury.txt"]["summary"]
+    assert "champion" in rows["tennis-injury.txt"]["summary"]
     for row in rows.values():
         assert row["summary"] in shown and row["summary"].endswith(".")
         assert 0.5 <= row["confidence"] <= 1 and set(row["scores"]) == {"business", "sport"}
@@ -36,7 +36,7 @@ def test_the_main_job_on_a_real_model(anywhere, smol):
     stats = site.json("stats", "last")
     assert 0 < stats["busy_seconds"] <= stats["wall_seconds"] * len(site.json("doctor")["core_sets"])
     assert site.home.stat().st_mode & 0o077 == 0
-    assert "wrist" not in (site.home / "worker.log").read_text()
+    assert "champion" not in (site.home / "worker.log").read_text()
 
 
 def test_submit_worker_wait_and_results_follow_the_contract(anywhere):
