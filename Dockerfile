@@ -11,7 +11,8 @@ COPY migrations migrations
 RUN /opt/nightmill/bin/pip install --constraint constraints.txt .
 
 FROM python:3.12-slim-bookworm
-RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/* \
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 tesseract-ocr tesseract-ocr-kor \
+    && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home nightmill \
     && install -d -o nightmill -g nightmill -m 700 /state /models
 COPY --from=build /opt/nightmill /opt/nightmill
