@@ -1,0 +1,46 @@
+"""What the reader of a format hands back, or raises."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from jobs.errors import NightmillError
+from jobs.store.states import State
+
+DAMAGED = "It is damaged, or not the kind of file that its name says. Open it and save it again, or get another copy."
+LOCKED = "It is protected by a password. Save a copy without one."
+
+
+class Unreadable(NightmillError):
+    """A document that should have been read, and could not be."""
+
+    state = State.FAILED
+
+
+class Skipped(Unreadable):
+    """A file with nothing in it for Nightmill."""
+
+    state = State.SKIPPED
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file inside a file. It is unpacked only when its turn comes, so that a fault in it is its own."""
+
+    name: str
+    load: Callable[[], "bytes | Content"]  # a mail inside a mail is parsed with it, and has no bytes of its own
+    skipped: str | None = None  # why it is not to be read
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A page that only OCR can read."""
+
+    load: Callable[[], bytes]  # as a one-page PDF or an image
+    stamp: str = ""  # the little on it that is text
+
+
+@dataclass(frozen=True)
+class Content:
+    pages: Sequence[str | Scan] = ()  # not yet normalized; a format without pages has one
+    members: Sequence[Member] = ()
+    note: str | None = None

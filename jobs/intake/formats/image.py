@@ -1,0 +1,58 @@
+"""Pictures, which only OCR can read."""
+
+import io
+from functools import partial
+
+from PIL import Image, ImageOps
+
+from jobs.intake.content import Content, Scan, Unreadable
+from jobs.intake.limits import MAX_PIXELS, Allowance
+
+# Left to itself Pillow tries every format it knows, and hands some to other programs.
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
+Image.MAX_IMAGE_PIXELS = None  # `_check_pixels` says it better
+
+
+def read(data: bytes, allowance: Allowance) -> Content:
+    picture = open_image(data)
+    # Further frames in other formats are animation or previews.
+    if picture.format != "TIFF" or (pages := getattr(picture, "n_frames", 1)) == 1:
+        return Content([Scan(partial(_whole, picture, data))])
+    return Content([Scan(partial(_page, picture, number)) for number in range(pages)])
+
+
+def open_image(data: bytes) -> Image.Image:
+    picture = Image.open(io.BytesIO(data), formats=_FORMATS)
+    _check_pixels(picture)
+    return picture
+
+
+def upright_grey(picture: Image.Image) -> Image.Image:
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith("I"):  # converting 16 bits to 8 clips them
+        picture = picture.convert("I").point(lambda value: value / 257)
+    if picture.has_transparency_data:  # what lies under clear pixels is often black
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture if picture.mode == "1" else picture.convert("L")
+
+
+def as_png(picture: Image.Image) -> bytes:
+    saved = io.BytesIO()
+    picture.save(saved, "PNG", compress_level=3)
+    return saved.getvalue()
+
+
+def _whole(picture: Image.Image, data: bytes) -> bytes:
+    picture.load()  # so that damage is reported now, and not in the morning
+    return data
+
+
+def _page(picture: Image.Image, number: int) -> bytes:
+    picture.seek(number)
+    _check_pixels(picture)
+    return as_png(upright_grey(picture))
+
+
+def _check_pixels(picture: Image.Image) -> None:
+    if (pixels := picture.width * picture.height) > MAX_PIXELS:
+        raise Unreadable(f"It has {pixels / 1e6:,.0f} megapixels; the limit is {MAX_PIXELS / 1e6:.0f}. Scale it down.")

@@ -1,0 +1,22 @@
+"""Plain text, in whichever encoding it was saved."""
+
+import chardet
+
+from jobs.intake.content import Content, Unreadable
+from jobs.intake.limits import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS, Allowance, check_size
+
+
+def read(data: bytes, allowance: Allowance) -> Content:
+    return Content([decode(data)])
+
+
+def decode(data: bytes) -> str:
+    """chardet honours a byte order mark, and a charset that HTML declares."""
+    check_size(len(data), 4 * MAX_TEXT_CHARACTERS)
+    guess = chardet.detect(
+        data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True, max_bytes=MAX_FILE_BYTES
+    )
+    try:
+        return data.decode(guess["encoding"] or "utf-8")
+    except UnicodeDecodeError:
+        raise Unreadable("It is not text in any known encoding. Save it as UTF-8.") from None

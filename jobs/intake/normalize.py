@@ -1,0 +1,42 @@
+"""The same words give the same text, whichever program saved them."""
+
+import re
+import unicodedata
+
+# A terminal's colour codes, control characters that end no line, lone surrogates, and marks without width.
+_NOT_TEXT = re.compile(
+    r"\x1b\[[0-9;]{0,32}[mK]|[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\u200b\ufeff\ufffe\uffff]"
+)
+_SOFT_HYPHEN = re.compile(r"\xad(?:\n[ \t]*(?=\w))?")
+_BLANK_LINES = re.compile(r"\n{3,}")
+# In "pre-\nand post-war" the hyphen stands for the missing half of a word.
+_LINE_END_HYPHEN = re.compile(r"[-\u2010]\n[ \t]*(?!(?:and|or|to|und|oder) )(?=([^\W\d_]{2,40})(-\w)?)")
+_LAST_WORD = re.compile(r"([-/@_]?)([^\W\d_]{2,})\Z")
+_COMPOUND = re.compile(r"\b([^\W\d_]{2,40})[-\u2010](?=([^\W\d_]{2,40}))")
+
+
+def normalize(text: str) -> str:
+    text = _SOFT_HYPHEN.sub("", _tidy_lines(_NOT_TEXT.sub("", text).replace("\xa0", " ")))
+    text = unicodedata.normalize("NFC", _tidy_lines(text))
+    return _join_hyphens(_BLANK_LINES.sub("\n\n", text)).strip()
+
+
+def _tidy_lines(text: str) -> str:
+    return "\n".join(line.rstrip() for line in text.splitlines())
+
+
+def _join_hyphens(text: str) -> str:
+    """Only between small letters, which leaves lists, rules, ranges and names such as "COVID-19" alone."""
+    if not _LINE_END_HYPHEN.search(text):
+        return text
+    compounds = set(_COMPOUND.findall(text.lower()))
+
+    def join(hyphen: re.Match[str]) -> str:
+        before = _LAST_WORD.search(text[max(0, hyphen.start() - 40) : hyphen.start()])
+        if not (before and before[2][-1].islower() and hyphen[1][0].islower()):
+            return hyphen[0]
+        # The hyphen is the word's own if the text spells it so elsewhere, or in a longer chain or an address.
+        own = before[1] or hyphen[2] or (before[2].lower(), hyphen[1].lower()) in compounds
+        return hyphen[0][0] if own else ""
+
+    return _LINE_END_HYPHEN.sub(join, text)
