@@ -1,0 +1,94 @@
+"""Reading a scanned page with Tesseract, in a process of its own."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+
+import psutil
+
+from jobs.errors import NightmillError
+from jobs.intake.confinement import Confined, memory_file
+from jobs.intake.normalize import normalize
+
+
+class OcrFailed(NightmillError):
+    """One page could not be read."""
+
+
+def check_ocr(language: str) -> None:
+    if not hasattr(os, "memfd_create"):
+        raise NightmillError("--ocr needs Linux. Run Nightmill in its container.")
+    wanted = language.split("+")
+    if not all(re.fullmatch(r"\w[\w/-]*", name) for name in wanted):
+        raise NightmillError(f"{language!r} is not an OCR language. Use Tesseract's names, such as eng or kor+eng.")
+    if not shutil.which("tesseract"):
+        packages = ["tesseract-ocr", *(_package(name) for name in wanted if name != "eng")]
+        raise NightmillError(f"--ocr needs Tesseract. On Debian or Ubuntu: apt-get install {' '.join(packages)}")
+    listing = subprocess.run(["tesseract", "--list-langs"], capture_output=True, text=True, errors="replace")
+    installed = [name for name in listing.stdout.splitlines()[1:] if name != "osd"]
+    if missing := [name for name in wanted if name not in installed]:
+        raise NightmillError(
+            f"Tesseract has no language {' or '.join(missing)}; it has {', '.join(installed) or 'none'}. "
+            "Its names have three letters, such as kor or deu. "
+            f"On Debian or Ubuntu: apt-get install {' '.join(map(_package, missing))}"
+        )
+
+
+def _package(language: str) -> str:
+    return "tesseract-ocr-" + language.lower().replace("_", "-")
+
+
+class Recognition:
+    """One page being read. It starts at once."""
+
+    def __init__(self, page: bytes, language: str) -> None:
+        self._language = language
+        self._cpu_seconds = 0.0
+        self._said = b""
+        self._output = memory_file()
+        with memory_file(page) as source:
+            self._child = Confined("jobs.intake.recognizer", [language], source.fileno(), self._output.fileno())
+        self._process = self._child.process
+
+    def done(self) -> bool:
+        return self._has_ended(os.WNOHANG)
+
+    def cpu_seconds(self) -> float:
+        if self._process.returncode is None:
+            with suppress(psutil.Error):
+                times = psutil.Process(self._process.pid).cpu_times()
+                self._cpu_seconds = max(self._cpu_seconds, times.user + times.system)
+        return self._cpu_seconds
+
+    def text(self) -> str:
+        self._has_ended(0)
+        self.close()
+        status = self._process.returncode
+        if status == os.EX_DATAERR:
+            raise OcrFailed("The page is damaged and cannot be drawn. Scan it again, or get another copy.")
+        if status < 0:
+            raise OcrFailed(f"OCR ended on the page with the signal {signal.strsignal(-status)!r}. Try it again.")
+        if status:
+            try:
+                check_ocr(self._language)
+            except NightmillError as error:
+                raise OcrFailed(str(error)) from None
+            raise OcrFailed("Tesseract could not read the page. Scan it again, at about 300 dpi.")
+        return normalize(re.sub(" {2,}", " ", self._said.decode(errors="replace")))
+
+    def close(self) -> None:
+        if self._output.closed:
+            return
+        self.cpu_seconds()
+        self._child.kill()
+        with self._output:
+            self._output.seek(0)
+            self._said = self._output.read()
+
+    def _has_ended(self, flags: int) -> bool:
+        # WNOWAIT leaves the process unreaped, so that its final CPU time can still be read.
+        flags |= os.WEXITED | os.WNOWAIT
+        return self._process.returncode is not None or os.waitid(os.P_PID, self._process.pid, flags) is not None

@@ -1,0 +1,47 @@
+"""The process behind a `Recognition`: it draws the page on its standard input, and then becomes Tesseract."""
+
+import io
+import math
+import os
+import sys
+
+from PIL import Image
+
+from jobs.intake.confinement import confine, memory_file
+from jobs.intake.formats.image import open_image, upright_grey
+from jobs.intake.limits import MAX_OCR_PIXELS
+
+_MAX_SIDE_PIXELS = 32_000  # Tesseract's coordinates have 16 bits
+
+
+def main() -> None:
+    (language,) = confine()
+    try:
+        bitmap = io.BytesIO()
+        _draw(sys.stdin.buffer.read()).save(bitmap, "PPM")
+    except Exception:
+        sys.exit(os.EX_DATAERR)
+    with memory_file(bitmap.getvalue()) as source:
+        os.dup2(source.fileno(), sys.stdin.fileno())
+    # Mode 1 turns a page that was scanned sideways. Without the last option, Hangul gets a space after each syllable.
+    options = ["-l", language, "--psm", "1", "-c", "preserve_interword_spaces=1"]
+    os.execvp("tesseract", ["tesseract", "stdin", "stdout", *options])
+
+
+def _draw(page: bytes) -> Image.Image:
+    if page.startswith(b"%PDF"):
+        import pypdfium2
+
+        from jobs.intake.formats.pdf import draw
+
+        picture = upright_grey(draw(pypdfium2.PdfDocument(page)[0]).to_pil())
+    else:
+        picture = upright_grey(open_image(page))
+    scale = min(math.sqrt(MAX_OCR_PIXELS / (picture.width * picture.height)), _MAX_SIDE_PIXELS / max(picture.size))
+    if scale < 1:
+        return picture.convert("L").resize((math.ceil(picture.width * scale), math.ceil(picture.height * scale)))
+    return picture
+
+
+if __name__ == "__main__":
+    main()
