@@ -87,6 +87,10 @@ def failure(items):
         (WESTERN, WESTERN.replace("owner", "ow\0ner").encode()),
         (WESTERN, WESTERN.replace("the ", "the\xa0").replace("low", "\x1b[31mlow\x1b[0m").encode()),
         *((text, text.encode(name)) for text, name in SHORT),
+        (
+            "name,city,amount\nZoë,Köln,12.50\nRené,Zürich,1200",
+            "name,city,amount\nZoë\0,Köln,12.50\nRené,Zürich,1200\n".encode(),
+        ),
         ("é", "é".encode()),
         ("Total: £5", "Total: £5".encode()),
     ],
@@ -247,6 +251,24 @@ def test_with_ocr_only_the_scanned_pages_are_set_aside(read):
     assert item.scan_digest == hashlib.sha256(data).hexdigest()
 
 
+def test_a_scanned_page_does_not_take_the_other_pages_pictures_along(read):
+    pages, noise = range(8), random.Random(0).randbytes(600 * 600)
+    image = b"<< /Subtype /Image /Width 600 /Height 600 /ColorSpace /DeviceGray /BitsPerComponent 8 /Length 360000 >>"
+    shared = b"/Resources << /XObject << %s >> >>" % b" ".join(b"/I%d %d 0 R" % (n, 5 + 3 * n) for n in pages)
+    kids = b" ".join(b"%d 0 R" % (3 + 3 * n) for n in pages)
+    objects = [b"<< /Type /Catalog /Pages 2 0 R >>", b"<< /Type /Pages /Count 8 /Kids [%s] %s >>" % (kids, shared)]
+    for n in pages:
+        objects += [
+            b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 144 144] /Contents %d 0 R >>" % (4 + 3 * n),
+            b"<< /Length 25 >>\nstream\n144 0 0 144 0 0 cm /I%d Do\nendstream" % n,
+            image + b"\nstream\n" + noise + b"\nendstream",
+        ]
+    data = make.pdf_of(objects)
+    (item,) = read("a.pdf", data, ocr=True)
+    assert len(item.pages) == 8
+    assert sum(map(len, item.pages)) < 2 * len(data)
+
+
 def test_a_picture_is_a_scan_with_a_page_for_each_in_a_tiff(read):
     assert "--ocr" in failure(read("a.png", BINARY["png"]))
     assert read("a.png", BINARY["png"], ocr=True)[0].pages == (BINARY["png"],)
@@ -315,6 +337,11 @@ def test_a_logo_in_a_mail_is_skipped_but_an_attached_scan_is_not(read):
     mail.add_attachment(BINARY["png"], "image", "png", filename="scan.png")
     letter, logo, scan = read("a.eml", mail.as_bytes())
     assert (letter.text, logo.state, scan.state) == ("The whole letter", "skipped", "failed")
+
+
+def test_spaces_after_a_header_do_not_leave_an_attachment_encoded(read):
+    mail = make.mail("예산", "Body", {"a.txt": b"Hello"}).replace(b"\n", b"  \r\n").replace(b"\n  \r", b"\n\r")
+    assert outcomes(read("a.eml", mail)) == {"": HEAD + "Body", "a.txt": "Hello"}
 
 
 def test_a_mail_that_was_cut_off_says_so(read):
@@ -409,9 +436,10 @@ def test_the_limit_on_unpacking_counts_all_levels_together(read):
     assert "the limit is 1,000 MB" in found["2.zip"]
 
 
-def test_too_many_members_levels_characters_or_pixels_are_refused(read):
+def test_too_many_members_levels_characters_or_pixels_are_refused(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_MEMBERS", 20)
     many = make.archive({str(number): "" for number in range(limits.MAX_MEMBERS + 1)})
-    assert "50,000 files" in failure(read("many.zip", many))
+    assert "more than 20 files" in failure(read("many.zip", many))
     deep = make.archive({"a.txt": "A"})
     for _ in range(limits.MAX_NESTING):
         deep = make.archive({"in.zip": deep})

@@ -70,6 +70,11 @@ def test_the_pages_that_extract_sets_aside_are_read(tmp_path, name, maker, texts
     assert [page if isinstance(page, str) else Recognition(page, "eng").text() for page in item.pages] == texts
 
 
+def test_a_page_that_was_scanned_upside_down_is_turned():
+    page = make.saved(make.drawing("\n".join([TEXT] * 8)).rotate(180), dpi=(300, 300))
+    assert TEXT in Recognition(page, "eng").text()
+
+
 def test_progress_shows_as_cpu_time_and_the_starting_thread_may_end():
     with ThreadPoolExecutor() as thread:
         recognition = thread.submit(Recognition, make.picture(TEXT), "eng").result()

@@ -100,9 +100,9 @@ def test_a_crash_or_lack_of_memory_fails_that_file_alone_and_in_silence(faults, 
 
 
 def test_a_hang_fails_that_file_alone(faults, files):
-    with Extractors(ocr=False, limit_seconds=4) as pool:
+    with Extractors(ocr=False, limit_seconds=3) as pool:
         (hung,), (after,) = pool.each(files("HANG", "A"))
-    assert "more than 4 seconds" in hung.error
+    assert "more than 3 seconds" in hung.error
     assert after.text == "A"
 
 

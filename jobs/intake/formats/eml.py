@@ -27,7 +27,7 @@ class _RawHeaders(email.policy.Compat32):
     """The standard policies turn a header in a legacy charset into replacement characters."""
 
     def header_fetch_parse(self, name: str, value: str) -> Any:
-        return re.sub(r"\r?\n", "", value)
+        return re.sub(r"\r?\n", "", value).strip()
 
 
 def read(data: bytes, allowance: Allowance) -> Content:

@@ -20,7 +20,7 @@ def read(data: bytes, allowance: Allowance) -> Content:
     except anydoc.EncryptedError as error:
         raise Unreadable(LOCKED) from error
     except anydoc.ResourceLimitError as error:
-        raise Unreadable(f"It is past its reader's limit {error.limit}. Split it into smaller files.") from error
+        raise Unreadable(f"It is past its reader's limit {error.limit}. Split it, or save a sheet as CSV.") from error
     except anydoc.ConvertError as error:
         raise Unreadable(DAMAGED) from error
     blocks = [*document.blocks, *(block for note in document.notes for block in note.blocks)]

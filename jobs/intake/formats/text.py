@@ -13,8 +13,10 @@ def read(data: bytes, allowance: Allowance) -> Content:
 def decode(data: bytes) -> str:
     """chardet honours a byte order mark, and a charset that HTML declares."""
     check_size(len(data), 4 * MAX_TEXT_CHARACTERS)
+    # A stray NUL in a short text makes it look like UTF-16, which has one for every space.
+    evidence = data.replace(b"\0", b"") if 20 * data.count(0) < len(data) else data
     guess = chardet.detect(
-        data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True, max_bytes=MAX_FILE_BYTES
+        evidence, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True, max_bytes=MAX_FILE_BYTES
     )
     try:
         return data.decode(guess["encoding"] or "utf-8")
