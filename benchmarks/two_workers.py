@@ -11,14 +11,15 @@ from tests import servers
 from tests.site import Site
 
 
-def documents_an_hour(site: Site, files: list[Path], options: list[str], cpus: list[int]) -> float:
-    """From starting the workers until they have all ended."""
+def measure(site: Site, files: list[Path], options: list[str], cpus: list[int]) -> tuple[float, float]:
+    """Documents an hour, from starting the workers until all have ended; and the share of that time in the model."""
     site.submit(*files, "--no-cache", *options)
     started = time.perf_counter()
     for worker in [site.start("worker", "--until-idle", "--cores", cpu) for cpu in cpus]:
         worker.wait()
     seconds = time.perf_counter() - started
-    return 3600 * sum(row["state"] == "succeeded" for row in site.check_books().values()) / seconds
+    succeeded = sum(row["state"] == "succeeded" for row in site.check_books().values())
+    return 3600 * succeeded / seconds, site.json("stats", "last")["busy_seconds"] / seconds / len(cpus)
 
 
 def main() -> None:
@@ -37,8 +38,14 @@ def main() -> None:
             site("models", "pull")
             for number in range(options.rounds):
                 files = product.draw(options.data.absolute(), options.documents, seed=number)
-                one, two = (documents_an_hour(site, files, task, some) for some in (cpus[:1], cpus))
-                print(f"one worker {one:.0f} documents an hour, two {two:.0f}: {two / one:.2f}x", flush=True)
+                sides = [[cpus[number % 2]], cpus][:: 1 if number % 2 else -1]
+                rates = {len(some): measure(site, files, task, some) for some in sides}
+                (one, one_busy), (two, two_busy) = rates[1], rates[2]
+                print(
+                    f"one worker {one:.0f} documents an hour, {one_busy:.0%} of the time in the model; "
+                    f"two {two:.0f}, {two_busy:.0%}: {two / one:.2f}x",
+                    flush=True,
+                )
     finally:
         redis.close()
         postgres.close()

@@ -47,7 +47,8 @@ class Dispatcher:
         patience_seconds = _DEAF_SECONDS * 2 ** min(self._restarts, 5)  # the node may only be slow to start
         return any(last - first > patience_seconds for first, last in self._sent.values())
 
-    def note_shift(self) -> None:
+    def note_answered(self) -> None:
+        """No child is idle while work waits. One busy child is not enough, as each restart costs it its work."""
         self._restarts = 0
 
     def reset(self) -> None:

@@ -161,8 +161,8 @@ class Supervisor:
             log.info("Job %d finished.", job_id)
 
     def _dispatch(self, view: _View) -> None:
-        if view.shifts:
-            self._dispatcher.note_shift()
+        if view.shifts and (len(view.shifts) >= len(self._crew.core_sets) or not assign(view.jobs, 1)):
+            self._dispatcher.note_answered()
         if view.shifts or assign(view.jobs, 1):
             self._needed_at = time.monotonic()
         elif not self._crew.node or time.monotonic() - self._needed_at > _LINGER_SECONDS:
