@@ -1,32 +1,28 @@
-"""The share of labels that are right, on a folder whose subfolders are the labels."""
+"""Stock llama-server's share of right labels, on the documents that `nightmill eval` draws with the same options."""
 
 import argparse
-import statistics
-from collections import Counter
+import os
+import tempfile
 from pathlib import Path
 
-from benchmarks import product
+from benchmarks import llama_server, product
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--documents", type=int, help="default: all")
+    parser.add_argument("data", type=Path, help="a folder of LABEL/*.txt")
+    parser.add_argument("--server", type=Path, required=True, help="the llama-server program")
+    parser.add_argument("--sample", type=int, help="default: all")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--model", default="granite-1b")
     options = parser.parse_args()
-    files = product.draw(options.data, options.documents, options.seed)
-    labels = product.labels_of(options.data)
-    run = product.run(files, "--labels", ",".join(labels), "--model", options.model)
-    answers = [(file.parent.name, row["label"], row["confidence"]) for file, row in zip(files, run.rows, strict=True)]
-    right = sum(truth == label for truth, label, _ in answers)
-    print(f"{options.data.name}: {right} of {len(files)} right ({right / len(files):.1%}), {len(labels)} labels")
-    print(f"mean confidence {statistics.mean(confidence for *_, confidence in answers):.1%}")
-    print(
-        f"{3600 * len(files) / run.seconds:.0f} documents an hour, peak {run.stats['peak_memory_bytes'] / 1e9:.2f} GB"
-    )
-    for (truth, label), count in Counter(answer[:2] for answer in answers if answer[0] != answer[1]).most_common(5):
-        print(f"{count:4} of {truth} taken for {label}")
+    files = product.draw(options.data, options.sample, options.seed)
+    with tempfile.TemporaryDirectory() as home:
+        model = product.nightmill(Path(home), "models", "pull", options.model).strip()
+    with llama_server.serve(options.server, model, sorted(os.sched_getaffinity(0))) as client:
+        answers = llama_server.label_all(client, [file.read_text() for file in files], product.labels_of(options.data))
+    right = sum(file.parent.name == answer for file, answer in zip(files, answers, strict=True))
+    print(f"{options.data.name}: {right} of {len(files)} right ({right / len(files):.1%})")
 
 
 if __name__ == "__main__":

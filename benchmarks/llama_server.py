@@ -15,6 +15,7 @@ import httpx2
 
 from jobs.task import DEFAULT_SENTENCES
 from worker.reading.prompts import summarize
+from worker.reading.summarize import token_limit
 
 CLIENTS = 4
 
@@ -56,25 +57,41 @@ def _is_ready(client: httpx2.Client) -> bool:
         return False
 
 
+def _ask(client: httpx2.Client, question: str, text: str, **options: object) -> tuple[str, dict[str, Any]]:
+    body = {"messages": [{"role": "user", "content": f"{question}\n\n{text}"}], "temperature": 0, **options}
+    reply = client.post("/v1/chat/completions", json=body).raise_for_status().json()
+    return reply["choices"][0]["message"]["content"], reply["timings"]
+
+
+def _label(client: httpx2.Client, text: str, labels: list[str]) -> tuple[str, dict[str, Any]]:
+    schema = {"type": "object", "properties": {"label": {"enum": labels}}, "required": ["label"]}
+    form = {"type": "json_schema", "json_schema": {"schema": schema}}
+    answer, timings = _ask(
+        client, f"Classify this document as one of: {', '.join(labels)}.", text, response_format=form
+    )
+    return json.loads(answer)["label"], timings
+
+
+def label_all(client: httpx2.Client, texts: list[str], labels: list[str]) -> list[str]:
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        return list(clients.map(lambda text: _label(client, text, labels)[0], texts))
+
+
+def summarize_all(client: httpx2.Client, texts: list[str], sentences: int) -> list[str]:
+    question, limit = summarize(sentences)[0], token_limit(sentences)
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        return list(clients.map(lambda text: _ask(client, question, text, max_tokens=limit)[0], texts))
+
+
 def answer_all(client: httpx2.Client, texts: list[str], labels: list[str], output_tokens: list[int]) -> list[Answer]:
     """Each document gets exactly `output_tokens`, its label's JSON included."""
-    schema = {"type": "object", "properties": {"label": {"enum": labels}}, "required": ["label"]}
-
-    def ask(question: str, text: str, **options: object) -> tuple[str, dict[str, Any]]:
-        body = {"messages": [{"role": "user", "content": f"{question}\n\n{text}"}], "temperature": 0, **options}
-        reply = client.post("/v1/chat/completions", json=body).raise_for_status().json()
-        return reply["choices"][0]["message"]["content"], reply["timings"]
 
     def answer(text: str, budget: int) -> Answer:
-        label, first = ask(
-            f"Classify this document as one of: {', '.join(labels)}.",
-            text,
-            response_format={"type": "json_schema", "json_schema": {"schema": schema}},
-        )
+        label, first = _label(client, text, labels)
         left = max(1, budget - first["predicted_n"])
-        summary, second = ask(summarize(DEFAULT_SENTENCES)[0], text, max_tokens=left, ignore_eos=True)
+        summary, second = _ask(client, summarize(DEFAULT_SENTENCES)[0], text, max_tokens=left, ignore_eos=True)
         prompt_tokens = first["prompt_n"] + second["prompt_n"]
-        return Answer(json.loads(label)["label"], summary, prompt_tokens, first["predicted_n"], second["predicted_n"])
+        return Answer(label, summary, prompt_tokens, first["predicted_n"], second["predicted_n"])
 
     with ThreadPoolExecutor(CLIENTS) as clients:
         return list(clients.map(answer, texts, output_tokens))

@@ -73,7 +73,7 @@ class Settings:
     context_tokens: int | None = _setting(
         None,
         _number(int, 512, 2**20),
-        "A child's KV pool, and so the longest document. Default: 16,384, or what fits in 1.25 GB if that is less.",
+        "A child's KV pool, shared by the texts in flight. Default: 16,384, or what fits in 1.25 GB if that is less.",
     )
     batch_tokens: int = _setting(2_048, _number(int, 256, 16_384), "The micro-batch.")
     slots: int | None = _setting(

@@ -1,51 +1,73 @@
 """What a job does to each of its documents."""
 
-import re
-import unicodedata
-from dataclasses import dataclass
-
-from jobs.errors import UsageError
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 DEFAULT_SENTENCES = 2
-MAX_SENTENCES = 20
-MAX_LABELS = 200
-MAX_LABEL_CHARACTERS = 100
+#: A longer text is read in parts: attention slows with length, and small models lose the middle.
+PART_TOKENS = 2048
+PART_SENTENCES = 3
+# Only estimates of time use these.
+CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_PAGE = 2000
+OCR_PAGE_WEIGHT = 1500
+_SENTENCE_WEIGHT = 450
 
 
 @dataclass(frozen=True)
 class Task:
     sentences: int = 0  # 0: no summary
     labels: tuple[str, ...] = ()
+    descriptions: tuple[str, ...] = ()  # of the labels, in their order; empty if none has one
+    multi_label: bool = False
+    min_confidence: float = 0.0
+    instructions: str = ""
+    language: str = ""  # of the summaries; "" is each document's own
+    max_input_tokens: int = 0  # 0: all of the text
+    ocr_language: str = ""  # "": no OCR
+
+    @classmethod
+    def of_job(cls, job: Any) -> Self:
+        """From a row of the jobs table."""
+        options = job.options or {}
+        return cls(
+            job.sentences, tuple(job.labels), **options | {"descriptions": tuple(options.get("descriptions", ()))}
+        )
+
+    def columns(self) -> dict[str, Any]:
+        """For a row of the jobs table."""
+        options = asdict(self)
+        return {"sentences": options.pop("sentences"), "labels": options.pop("labels"), "options": options}
+
+    @property
+    def described_labels(self) -> dict[str, str]:
+        return dict(zip(self.labels, self.descriptions or [""] * len(self.labels), strict=True))
+
+    @property
+    def questions(self) -> dict[str, list[Any]]:
+        """For each kind of answer that is wanted, everything in the task that the answer depends on."""
+        asked: dict[str, list[Any]] = {}
+        if self.sentences:
+            asked["summary"] = [self.sentences, self.instructions, self.language, self.max_input_tokens]
+        if self.labels:
+            labels = sorted(self.described_labels.items())
+            asked["label"] = [labels, self.multi_label, self.checks_labels, self.max_input_tokens]
+        return asked
+
+    @property
+    def checks_labels(self) -> bool:
+        """Whether the model is also asked of each label, on its own, if it fits."""
+        return self.multi_label or self.min_confidence > 0
+
+    def without(self, summary: bool, label: bool) -> Self:
+        task = replace(self, sentences=0) if summary else self
+        return replace(task, labels=(), descriptions=()) if label else task
 
     def weight(self, characters: int) -> int:
-        """Roughly what a document costs, in characters of input. Only the ETA depends on it."""
-        return characters + 450 * self.sentences + (100 + len("".join(self.labels)) if self.labels else 0)
-
-
-def parse_task(summarize: bool, sentences: int | None, labels: list[str] | None) -> Task:
-    if sentences is not None and not 1 <= sentences <= MAX_SENTENCES:
-        raise UsageError(f"--sentences must be from 1 to {MAX_SENTENCES}, not {sentences}.")
-    wants_summary = summarize or sentences is not None or labels is None
-    return Task(
-        sentences=(sentences or DEFAULT_SENTENCES) if wants_summary else 0,
-        labels=() if labels is None else _parse_labels(",".join(labels)),
-    )
-
-
-def _parse_labels(typed: str) -> tuple[str, ...]:
-    parts = re.split(r"[,，、\n]", unicodedata.normalize("NFC", typed))
-    labels = tuple(" ".join(part.split()) for part in parts if part.strip())
-    if len(labels) < 2:
-        raise UsageError(f"--labels needs at least two labels with commas between them, not {typed!r}.")
-    if len(labels) > MAX_LABELS:
-        raise UsageError(f"--labels takes at most {MAX_LABELS} labels, not {len(labels)}.")
-    seen: set[str] = set()
-    for label in labels:
-        if len(label) > MAX_LABEL_CHARACTERS:
-            raise UsageError(f"The label {label[:30]!r}… is over {MAX_LABEL_CHARACTERS} characters long.")
-        if any(unicodedata.category(character) in ("Cc", "Cs") for character in label):
-            raise UsageError(f"The label {label!r} has control characters or is not UTF-8.")
-        if label.casefold() in seen:
-            raise UsageError(f"The label {label!r} is a duplicate. Labels must differ by more than case.")
-        seen.add(label.casefold())
-    return labels
+        """Roughly what a document costs, in characters of input. Only estimates of time depend on it."""
+        characters = min(characters, self.max_input_tokens * CHARACTERS_PER_TOKEN or characters)
+        parts = -(-characters // (PART_TOKENS * CHARACTERS_PER_TOKEN))
+        listed = len("".join(self.labels + self.descriptions))
+        labelling = 100 + listed + (listed + 100 * len(self.labels)) * self.checks_labels if self.labels else 0
+        sentences = self.sentences + (parts * PART_SENTENCES if self.sentences and parts > 1 else 0)
+        return characters + max(1, parts) * labelling + _SENTENCE_WEIGHT * sentences

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from jobs.task import Task
 from worker.reading.classify import LabelTree, Scoring, choose_label
+from worker.reading.labelling import Labelling
 from worker.reading.sentences import sentence_ends
 from worker.reading.summarize import Summary, token_limit
 
@@ -83,9 +85,55 @@ def test_a_summary_ends_at_a_sentences_end(answer, sentences, expected):
 
 
 def test_a_summary_that_never_ends_a_sentence_shows_that_it_was_cut():
-    summary = summarize(" on" * 500, 1)
-    assert summary.text.endswith("…")
+    summary = summarize(" ".join(map(str, range(500))), 1)
+    assert summary.text.endswith("…") and summary.cut_short
     assert len(summary.tokens) == token_limit(1)
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        " Here is a summary of the document:\n\n",
+        " Sure! Here's a concise summary. ",
+        "Certainly, here are the key points: ",
+        "<think>The user wants this. It is short.</think>\n",
+        "Okay, let me summarize the text. ",
+        "**Summary:** ",
+        "## Summary\n",
+        " 다음은 문서의 요약입니다. ",
+    ],
+)
+@pytest.mark.parametrize("sentences", [1, 2])
+def test_openings_and_reasoning_are_left_out_and_count_as_no_sentence(opening, sentences):
+    expected = " ".join(["Sales rose.", "Costs fell."][:sentences])
+    assert summarize(f"{opening}Sales rose. Costs fell. More.", sentences).text == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Here is where the pipe burst.",
+        "Sure Start centres will close.",
+        "Summary judgment was refused.",
+        "The debt is 1,000,000,000,000 won, a very, very large sum.",
+    ],
+)
+def test_a_summary_that_only_looks_like_an_opening_or_a_loop_is_kept(text):
+    assert summarize(f" {text}", 1).text == text
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (" Sales rose." + " Costs fell." * 30, "Sales rose. Costs fell."),
+        (" Sales rose. Costs fell. Sales rose.", "Sales rose. Costs fell."),
+        (" Sales rose in the north" + " and the south" * 30, "Sales rose in the north and the south…"),
+        (" 예산은" + " 늘고 또" * 50, "예산은 늘고 또…"),
+        ("<think>" + " ".join(map(str, range(500))), ""),
+    ],
+)
+def test_a_loop_is_stopped_and_left_out(answer, expected):
+    assert summarize(answer, 4).text == expected
 
 
 def test_a_model_that_would_stop_at_once_is_made_to_answer():
@@ -117,3 +165,20 @@ def test_a_model_that_would_stop_at_once_is_made_to_answer():
 def test_sentences_are_told_from_abbreviations_and_numbers(sentences):
     ends = [len("".join(sentences[:count])) for count in range(1, len(sentences))]
     assert sentence_ends("".join(sentences)) == ends
+
+
+@pytest.mark.parametrize(
+    ("fits", "labels", "doubted"),
+    [
+        ({"a": 2, "b": 0.1, "c": 1}, ["a", "c", "b"], False),
+        ({"a": -1, "b": -1, "c": -4}, ["a"], False),
+        ({"a": -3, "b": -3, "c": -4}, ["a"], True),
+    ],
+)
+def test_every_label_that_fits_is_given_and_a_sure_choice_among_wrong_labels_is_doubted(fits, labels, doubted):
+    labelling = Labelling(
+        Task(0, ("a", "b", "c"), multi_label=True), lambda text: list(text.encode()), lambda words: []
+    )
+    verdict = labelling.verdict({"a": -0.01, "b": -6, "c": -7}, fits)
+    assert (verdict.labels, bool(verdict.label_doubt)) == (labels, doubted)
+    assert verdict.confidence > 0.99

@@ -10,12 +10,24 @@ from tests.tiny_models import write_model
     [
         ("run missing", 2, "missing does not exist"),
         ("run empty", 1, "no files in empty"),
-        ("submit photos", 1, "Nothing to read in photos"),
+        ("submit music", 1, "Nothing to read in music"),
         ("run folder --labels sport", 2, "at least two labels"),
         ("run folder --labels a;b;c", 2, "commas"),
         ("run folder --labels sport,law,Sport", 2, "'Sport' is a duplicate"),
         ("run folder --sentences 0", 2, "from 1 to 20"),
         ("run folder --sentences many", 2, "--sentences"),
+        ("run folder --labels a,b --labels-file folder/0000.txt", 2, "not both"),
+        ("run folder --labels-file folder/0000.txt", 2, "at least two labels"),
+        ("run folder --labels-file gone.toml", 2, "No such file"),
+        ("run folder --multi-label", 2, "need --labels"),
+        ("run folder --labels a,b --min-confidence 80", 2, "0.8 or 80%"),
+        ("run folder --max-input-tokens 0", 2, "16 or more"),
+        ("run folder --language kr", 2, "such as Korean"),
+        ("run folder --include *.pdf", 1, "leave no document"),
+        ("run folder --ocr-language $HOME", 2, "kor+eng"),
+        ("try music", 1, "Nothing to read"),
+        ("eval folder", 2, "a subfolder of documents for each label"),
+        ("results last --state done", 2, "succeeded"),
         ("run folder --summarise", 2, "--summarize"),
         ("run folder --model granite1b", 2, "Did you mean granite-1b?"),
         ("run folder --model gone.gguf", 1, "gone.gguf does not exist"),
@@ -42,7 +54,7 @@ from tests.tiny_models import write_model
 )
 def test_a_bad_command_is_refused_and_queues_nothing(site, tiny, command, code, phrase):
     site.folder(1)
-    site.folder({"cat.jpg": b"\xff\xd8"}, "photos")
+    site.folder({"song.mp3": b"\xff\xd8"}, "music")
     (site.root / "empty").mkdir()
     (site.root / "cut.gguf").write_bytes(tiny["qwen3moe"].read_bytes()[:-5000])
     write_model(site.root / "base.gguf", "qwen3moe", template="")

@@ -219,9 +219,8 @@ def test_a_full_disk_loses_nothing(site):
 
 @pytest.mark.parametrize("order", ["cancel", "pause", "SIGTERM", "SIGTERM to all"])
 def test_an_order_to_stop_cuts_a_long_prefill_short_and_costs_no_attempt(site, smol, order):
-    site.settings["batch_tokens"] = 8192  # the whole document is one call into llama.cpp
-    site.submit(site.folder({"long.txt": "The pump ran all night. " * 1200}), "--model", smol)
-    worker = site.start("worker", "--until-idle")
+    site.submit(site.folder({"long.txt": "The pump ran all night. " * 330}), "--model", smol)  # one call into llama.cpp
+    worker = site.start("worker", "--until-idle", "--cores", CPUS[0])
     site.busy_child()
     until(lambda: site.count("usage WHERE attempt_id IS NOT NULL"), "the prefill to begin")
     if order in ("cancel", "pause"):

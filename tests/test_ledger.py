@@ -54,7 +54,7 @@ def test_shifts_that_race_never_get_the_same_step(database):
         done = []
         while claim := take(database, shift):
             ledger.finish(database, shift, claim, ANSWER)
-            done.append(claim.text)
+            done.append(claim.material.text)
         shifts.end(database, shift.id)
         return done
 
@@ -95,7 +95,7 @@ def test_only_crashes_alone_count_against_a_document(database):
         shift = new_shift(database, job_id)
         assert take(database, shift, holding=True) is None
         claim = take(database, shift)
-        assert (claim.text, claim.alone) == ("text 0", True)
+        assert (claim.material.text, claim.alone) == ("text 0", True)
         shifts.end(database, shift.id, "died")
     first, second = rows(database, job_id)
     assert (first["state"], first["error"]) == ("failed", "Gave up after 3 attempts alone: died.")

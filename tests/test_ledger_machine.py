@@ -51,10 +51,12 @@ class LedgerMachine(RuleBasedStateMachine):
             self.claims.append((shift, claim))
             self.valid.add(claim.attempt_id)
 
-    @rule(pick=PICK, fails=st.booleans())
-    def finish(self, pick, fails):
+    @rule(pick=PICK, fails=st.booleans(), splits=st.booleans())
+    def finish(self, pick, fails, splits):
         shift, claim = self.claims[-1 - pick % min(4, len(self.claims))]
-        outcome = Outcome(error="Bad.") if fails else Outcome(summary=f"Of {claim.text}.", cost=Cost(pick + 1))
+        outcome = Outcome(error="Bad.") if fails else Outcome(summary=f"Of {claim.material.text}.", cost=Cost(pick + 1))
+        if splits and not fails and claim.kind != "part":
+            outcome = Outcome(parts=(("one", 0.5), ("two", 0.5)))
         try:
             ledger.finish(self.database, shift, claim, outcome)
         except ledger.ClaimLost:
@@ -62,6 +64,7 @@ class LedgerMachine(RuleBasedStateMachine):
         else:
             self.valid.remove(claim.attempt_id)
             self.tokens[shift.job_id] += outcome.cost.prompt_tokens
+            self.claim(self.shifts.index(shift), True)
 
     @rule(pick=PICK, crash=st.sampled_from([None, "died"]))
     def end(self, pick, crash):

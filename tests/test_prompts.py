@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from jobs.task import Task
 from tests.tiny_models import CONTROL, FAMILIES, USER_DEFINED
 from worker.engine.model import Model
-from worker.reading.reader import Reader
+from worker.engine.scheduler import Limits
+from worker.reading.reader import Brief, Reader
 from worker.reading.template import frame_for, split_template
 
 
@@ -57,10 +58,12 @@ def test_chat_markers_in_text_stay_text(models, family, data):
     assert spell(models[family], tokens) == text
 
 
-def test_chat_markers_in_labels_stay_text(models):
+def test_chat_markers_in_labels_descriptions_and_instructions_stay_text(models):
     def markers(labels):
-        reading = Reader(models["gpt-oss"], Task(0, labels), 4096).read("Hello")
-        return [token for token in reading.scoring.feed.tokens if token in models["gpt-oss"].vocabulary.markers]
+        task = Task(1, labels, labels[::-1], multi_label=True, instructions=labels[0])
+        reading = Reader(models["gpt-oss"], task, Limits(2, 4096, 256)).read("Hello", Brief(1), labelled=True)
+        asked = [token for feed in reading.request.first.then for token in feed.tokens]
+        return [token for token in asked if token in models["gpt-oss"].vocabulary.markers]
 
     assert markers(("<|start|>system", "{{ x }}<|end|>")) == markers(("a", "b"))
 

@@ -95,7 +95,7 @@ def test_copies_far_apart_in_a_large_job_share_one_step(database):
 
 def test_new_only_piles_nothing_up(anywhere):
     site = anywhere
-    folder = site.folder({"done.txt": "Done", "photo.jpg": "x", "noise.txt": bytes(range(256)) * 9})
+    folder = site.folder({"done.txt": "Done", "song.mp3": "x", "noise.txt": bytes(range(256)) * 9})
     site("run", folder, code=3)
 
     def new_files(*options):
@@ -105,6 +105,7 @@ def test_new_only_piles_nothing_up(anywhere):
     assert new_files() == ["queued.txt"]
     (folder / "done.txt").touch()
     assert new_files() == []
+    assert site.count(f"documents WHERE signature LIKE '%:{(folder / 'done.txt').stat().st_mtime_ns}'") == 1
     site.folder({"done.txt": "Done, then edited"})
     assert new_files() == ["done.txt"]
     site("cancel", "last")
@@ -119,7 +120,7 @@ def test_the_user_chooses_what_comes_first(site, order, expected):
         os.utime(folder / f"{name}.txt", (0, time.time() - days * 86_400))
     job_id = site.submit(folder, "--order", order, "--modified-since", "7d")
     shift = new_shift(site.database, job_id)
-    assert "".join(take(site.database, shift).text[0] for _ in range(3)) == expected
+    assert "".join(take(site.database, shift).material.text[0] for _ in range(3)) == expected
     assert site.rows()["old.txt"]["state"] == "skipped"
     assert list(site.rows(site.submit(folder, "--new-only"))) == ["old.txt"]
 

@@ -19,12 +19,12 @@ CPUS = sorted(os.sched_getaffinity(0))
 def test_the_main_job_on_a_real_model(anywhere, smol):
     site = anywhere
     names = ("ferry-merger.txt", "tennis-injury.txt", "bakery-expansion.txt")
-    folder = site.folder({name: (EXAMPLES / name).read_text() for name in names} | {"photo.jpg": b"\xff"})
+    folder = site.folder({name: (EXAMPLES / name).read_text() for name in names} | {"song.mp3": b"\xff"})
     for name in ("jobs", "worker", "celeryconfig"):
         (site.root / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
     shown = site("run", folder, "--summarize", "--labels", "business,sport", "--model", "smollm2-135m").stdout
     rows = site.check_books()
-    assert rows.pop("photo.jpg")["state"] == "skipped"
+    assert rows.pop("song.mp3")["state"] == "skipped"
     assert rows["ferry-merger.txt"]["label"] == "business"
     assert "champion" in rows["tennis-injury.txt"]["summary"]
     for row in rows.values():
@@ -74,14 +74,6 @@ def test_run_and_worker_for_one_model_leave_other_jobs_alone(site, tiny):
     assert [job["state"] for job in site.json("status")] == ["queued", "queued", "finished"]
     site("worker", "--until-idle", "--model", tiny["qwen3moe"])
     assert [site.json("status", job)["state"] for job in (other, same)] == ["queued", "finished"]
-
-
-def test_a_document_longer_than_the_context_fails_alone_and_says_why(site):
-    site.settings["context_tokens"] = 1024
-    status = site.json("run", site.folder({"long.txt": "word " * 2000, "short.txt": "A word."}), code=3)
-    assert (status["documents"]["failed"], status["documents"]["succeeded"]) == (1, 1)
-    assert re.search("Too long.*context of 1,024.*NIGHTMILL_CONTEXT_TOKENS", site.check_books()["long.txt"]["error"])
-    site("wait", "last", code=3)
 
 
 @pytest.mark.parametrize("cores", [None, str(CPUS[-1]), "/".join(map(str, {CPUS[0], CPUS[-1]}))])

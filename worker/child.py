@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobs.errors import NightmillError, first_line
+from jobs.intake.ocr import check_ocr
 from jobs.intake.walk import printable
 from jobs.queue.dispatch import assign
 from jobs.settings import Settings
@@ -62,7 +63,7 @@ class Child:
             pass
         except NightmillError as error:
             refusal = Refusal(printable(str(error)), passing=isinstance(error, FetchError))
-            log.error("Job %d: this worker cannot use its model. %s", job_id, refusal.reason)
+            log.error("Job %d: this worker cannot take it. %s", job_id, refusal.reason)
         except Exception as error:
             log.exception("Job %d: shift %d failed.", job_id, shift.id)
             crash = f"{type(error).__name__}: {first_line(error)}"
@@ -79,16 +80,18 @@ class Child:
         return shifts.begin(self._database, job_id, self._worker_id, os.getpid(), str(self._core_set), time.time())
 
     def _work(self, shift: Shift, heartbeat: Heartbeat) -> None:
+        if shift.task.ocr_language:
+            check_ocr(shift.task.ocr_language)
         try:
             path, loaded = self._load(shift.model, heartbeat)
         except OSError as error:
             raise ModelError(f"Cannot load {shift.model}: {error}") from error
         loaded.runner.keep_going = heartbeat.keep_going
-        reader = Reader(loaded.model, shift.task, loaded.runner.limits.context_tokens)
+        reader = Reader(loaded.model, shift.task, loaded.runner.limits)
         engine = reader.start(loaded.runner)
         heartbeat.loading = False
         patiently(lambda: shifts.note_loaded(self._database, shift.id, path.name, loaded.digest), heartbeat.keep_going)
-        ShiftWork(self._database, shift, loaded.digest, reader, engine, heartbeat).run()
+        ShiftWork(self._database, shift, loaded.digest, reader, engine, heartbeat, len(self._core_set.cpus)).run()
 
     def _load(self, name: str, heartbeat: Heartbeat) -> tuple[Path, _Loaded]:
         def on_progress(_what: str, _done: float, _total: float | None) -> None:

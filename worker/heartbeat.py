@@ -38,6 +38,11 @@ class Tally:
             self._collect()
             self._shares = shares
 
+    def add(self, attempt_id: int, cpu_seconds: float) -> None:
+        """Time that another process spent on the attempt."""
+        with self._lock:
+            self._used[attempt_id] += cpu_seconds
+
     def peek(self) -> tuple[float, float, dict[int | None, float]]:
         """Since when, until when, and who used how much."""
         with self._lock:

@@ -8,22 +8,30 @@ from functools import partial
 from jobs.store import ledger
 from jobs.store.database import Database
 from jobs.store.records import Claim, Outcome, Shift
-from jobs.store.states import Directive
-from jobs.task import Task
+from jobs.store.states import OPEN, Directive, Kind
 from worker.engine.engine import Engine
 from worker.engine.request import Request
 from worker.heartbeat import OVERHEAD, Heartbeat
 from worker.patience import patiently
-from worker.reading.reader import Reader, Reading, TooLong
+from worker.reading import steps
+from worker.reading.reader import Reader
+from worker.scanning import read_pages
 
 log = logging.getLogger(__name__)
-# Once the queue has run dry, only a rescue can put steps back into it.
+# Once the queue has run dry, only a rescue or another child's long document can put steps into it.
 _DRY_SECONDS = 5
 
 
 class ShiftWork:
     def __init__(
-        self, database: Database, shift: Shift, model_digest: str, reader: Reader, engine: Engine, heartbeat: Heartbeat
+        self,
+        database: Database,
+        shift: Shift,
+        model_digest: str,
+        reader: Reader,
+        engine: Engine,
+        heartbeat: Heartbeat,
+        cores: int,
     ) -> None:
         self._database = database
         self._shift = shift
@@ -31,7 +39,9 @@ class ShiftWork:
         self._reader = reader
         self._engine = engine
         self._heartbeat = heartbeat
-        self._held: dict[Request, tuple[Claim, Reading]] = {}
+        self._cores = cores
+        self._held: dict[Request, tuple[Claim, steps.Begun]] = {}
+        self._pages: list[Claim] = []
         self._started = time.monotonic()
         self._dry_until = 0.0
         self._finished_weight = 0
@@ -39,56 +49,82 @@ class ShiftWork:
     def run(self) -> None:
         while self._heartbeat.keep_going():
             self._refill()
-            if not self._held:
+            if self._pages:
+                self._scan()
+            elif self._held:
+                self._turn()
+            else:
                 return
-            finished = self._engine.turn(self._charge)
-            self._heartbeat.tally.switch(OVERHEAD)
-            for request in finished:
-                claim, reading = self._held.pop(request)
-                self._finished_weight += claim.weight
-                self._record(claim, reading.outcome())
-            in_flight = sum(claim.weight * reading.progress for claim, reading in self._held.values())
-            self._heartbeat.work = (
-                self._finished_weight + in_flight,
-                in_flight,
-                time.monotonic() - self._started,
-            )
+            in_flight = sum(claim.weight * begun.reading.progress for claim, begun in self._held.values())
+            self._heartbeat.work = (self._finished_weight + in_flight, in_flight, time.monotonic() - self._started)
+
+    def _turn(self) -> None:
+        finished = self._engine.turn(self._charge)
+        self._heartbeat.tally.switch(OVERHEAD)
+        for request in finished:
+            claim, begun = self._held.pop(request)
+            self._finished_weight += claim.weight
+            self._record(claim, begun.outcome())
+
+    def _scan(self) -> None:
+        pages, self._pages = self._pages, []
+        for claim, outcome in read_pages(pages, self._heartbeat):
+            self._finished_weight += claim.weight
+            self._record(claim, outcome)
+        if self._held and self._heartbeat.keep_going():  # or they would wait for the last page of a long scan
+            self._turn()
 
     def _refill(self) -> None:
         while self._may_claim():
-            take = partial(ledger.claim, self._database, self._shift, self._model_digest, holding=bool(self._held))
+            holding = bool(self._held or self._pages)
+            take = partial(ledger.claim, self._database, self._shift, self._model_digest, holding)
             claim = patiently(take, self._heartbeat.keep_going)
             if claim is None:
                 self._dry_until = time.monotonic() + _DRY_SECONDS
                 return
-            if claim.task == Task():
-                self._record(claim, Outcome())
-                continue
-            try:
-                reading = self._reader.read(claim.text, claim.task)
-            except TooLong as error:
-                self._record(claim, Outcome(error=str(error)))
+            self._begin(claim)
+
+    def _begin(self, claim: Claim) -> None:
+        if claim.task.questions and claim.material.picture:
+            self._pages.append(claim)
+        elif not claim.task.questions or claim.kind is Kind.OCR or claim.material.unread_pages:
+            self._record(claim, Outcome())  # another job has done it, or the ledger has only to queue its pages
+        else:
+            begun = steps.begin(self._reader, claim.kind, claim.task, claim.material, self._heartbeat.keep_going)
+            if isinstance(begun, Outcome):
+                self._record(claim, begun)
             else:
-                self._held[reading.request] = (claim, reading)
-                self._engine.scheduler.add(reading.request)
+                self._held[begun.reading.request] = (claim, begun)
+                self._engine.scheduler.add(begun.reading.request)
 
     def _may_claim(self) -> bool:
         if not self._heartbeat.keep_going() or self._heartbeat.directive is not Directive.WORK:
             return False
-        return not self._held or (
+        claims = [*self._pages, *(claim for claim, _ in self._held.values())]
+        return not claims or (
             self._engine.scheduler.wants_request
+            and len(self._pages) < self._cores
             and time.monotonic() >= self._dry_until
-            and not any(claim.alone for claim, _ in self._held.values())
+            and not any(claim.alone for claim in claims)
         )
 
     def _charge(self, shares: Mapping[Request, float]) -> None:
         self._heartbeat.tally.switch({self._held[request][0].attempt_id: share for request, share in shares.items()})
 
     def _record(self, claim: Claim, outcome: Outcome) -> None:
+        about = f"Job {self._shift.job_id}: document {claim.document_id}"
         try:
-            patiently(partial(ledger.finish, self._database, self._shift, claim, outcome), self._heartbeat.keep_going)
+            finish = partial(ledger.finish, self._database, self._shift, claim, outcome)
+            state = patiently(finish, self._heartbeat.keep_going)
         except ledger.ClaimLost:
-            log.warning("Job %d: the result for document %d came too late.", self._shift.job_id, claim.document_id)
-        else:
-            ending = f"failed. {outcome.error}" if outcome.error else "succeeded."
-            log.info("Job %d: document %d %s", self._shift.job_id, claim.document_id, ending)
+            log.warning("%s: the result came too late.", about)
+            return
+        if state in OPEN:
+            self._dry_until = 0.0
+        if claim.material.number:
+            piece = f"{'page' if claim.kind is Kind.OCR else 'part'} {claim.material.number}"
+            log.info("%s, %s %s", about, piece, f"failed. {outcome.error}" if outcome.error else "is done.")
+        elif outcome.parts:
+            log.info("%s is read in %d parts.", about, len(outcome.parts))
+        if state and state not in OPEN:
+            log.info("%s %s", about, f"{state}. {outcome.error or ''}".strip())

@@ -6,7 +6,8 @@ import sys
 import typer
 from sqlalchemy.exc import DBAPIError
 
-from jobs.cli import controlling, looking, machine, models, working
+from jobs.cli import controlling, extracting, looking, machine, models, trying, working
+from jobs.cli.groups import flatten
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError
 from jobs.store.database import explain
@@ -22,6 +23,8 @@ for command in (
     working.run,
     working.submit,
     working.worker,
+    trying.try_,
+    trying.eval_,
     looking.status,
     looking.wait,
     looking.results,
@@ -34,10 +37,10 @@ for command in (
     controlling.delete,
     controlling.forget,
     controlling.migrate,
-    working.extract,
+    extracting.extract,
     machine.doctor,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(flatten(command))
 app.add_typer(models.app, name="models")
 
 

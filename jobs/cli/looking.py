@@ -13,8 +13,10 @@ from typer import Exit, Option
 from jobs.cli import options, views
 from jobs.cli.output import Format, check_output, write_results
 from jobs.cli.terminal import say
-from jobs.errors import NightmillError
+from jobs.errors import NightmillError, UsageError
+from jobs.labels import tidy
 from jobs.reporting.export import to_json
+from jobs.reporting.results import Filter
 from jobs.reporting.stats import job_stats
 from jobs.reporting.status import Status, job_status
 from jobs.reporting.workers import list_workers
@@ -22,6 +24,7 @@ from jobs.settings import load_settings
 from jobs.store.database import Database, is_outage
 from jobs.store.queries import find_job, job_ids
 from jobs.store.schema import open_database
+from jobs.store.states import State
 
 T = TypeVar("T")
 
@@ -121,13 +124,22 @@ def wait(
 def results(
     job: options.Job,
     form: Annotated[
-        Format | None, Option("--format", metavar="table|jsonl|csv", help="Default: table, or by the name of --output.")
+        Format | None,
+        Option("--format", metavar="table|jsonl|csv|xlsx", help="Default: table, or by the name of --output."),
     ] = None,
     output: options.Output = None,
+    label: Annotated[list[str] | None, Option(metavar="A,B", help="Only the rows with one of these labels.")] = None,
+    state: Annotated[list[str] | None, Option(metavar="A,B", help="Only those in one of these states.")] = None,
+    review: Annotated[bool, Option("--review", help="Only those marked for review.")] = False,
+    parts: Annotated[bool, Option("--parts", help="In the table, show a long document's part summaries too.")] = False,
 ) -> None:
     """Print one row per file, also while the job runs."""
+    states = [name.strip().lower() for typed in state or () for name in typed.split(",")]
+    if unknown := [name for name in states if name not in list(State)]:
+        raise UsageError(f"--state takes {', '.join(State)}, not {unknown[0]!r}.")
     check_output(output, [])
-    write_results(*open_job(job), form, output)
+    wanted = Filter(tuple(map(tidy, label or ())), tuple(map(State, states)), review)
+    write_results(*open_job(job), form, output, wanted, parts)
 
 
 def stats(job: options.AnyJob = None, json: options.Json = False) -> None:

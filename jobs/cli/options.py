@@ -1,11 +1,15 @@
 """Arguments and options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+from jobs.errors import UsageError
 from jobs.store.records import Order
+
+MAX_PRIORITY = 1000
 
 
 def path(typed: str) -> Path:
@@ -18,9 +22,10 @@ Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Folders or files
 Job = Annotated[str, Argument(metavar="JOB", help="A job's id, or `last`.")]
 AnyJob = Annotated[str | None, Argument(metavar="[JOB]", help="A job's id, or `last`. Without it, every job.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Summarize = Annotated[bool, Option("--summarize", help="Summarize each document. The default without --labels.")]
-Sentences = Annotated[int | None, Option(metavar="N", help="The most sentences in a summary. Default: 2.")]
-Labels = Annotated[list[str] | None, Option(metavar="A,B,C", help="Give each document one of these labels.")]
+Ocr = Annotated[bool, Option("--ocr", help="Read scans and pictures with Tesseract.")]
+OcrLanguage = Annotated[
+    str | None, Option(metavar="NAMES", help="Tesseract's names for their languages, such as kor+eng. Default: eng.")
+]
 Model = Annotated[
     str | None,
     Option(
@@ -35,14 +40,22 @@ Cores = Annotated[
 ]
 Output = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Write the results here. A name ending in .csv or .jsonl sets the format."),
+    Option(metavar="FILE", help="Write the results here. A name ending in .csv, .xlsx or .jsonl sets the format."),
 ]
-Priority = Annotated[int, Option(metavar="N", min=-1000, max=1000, help="A higher number goes first. Default: 0.")]
+Priority = Annotated[
+    int, Option(metavar="N", min=-MAX_PRIORITY, max=MAX_PRIORITY, help="A higher number goes first. Default: 0.")
+]
 Ordering = Annotated[Order, Option(metavar="path|newest|shortest", help="Which documents come first. Default: path.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Read and answer every file afresh, duplicates too.")]
 NewOnly = Annotated[
     bool, Option("--new-only", help="Leave out files that a job with the same task has done, failed or queued.")
 ]
-ModifiedSince = Annotated[
-    str | None, Option(metavar="WHEN", help="Skip older files: 2027-01-31, '2027-01-31 18:00', 12h, 7d or 2w.")
-]
+
+
+def ocr_language(ocr: bool, typed: str | None) -> str:
+    """Naming a language asks for OCR too. "" is none."""
+    if typed is None:
+        return "eng" if ocr else ""
+    if not re.fullmatch(r"[\w/+, -]{1,200}", typed, re.ASCII) or not (names := re.findall(r"\w[\w/-]*", typed)):
+        raise UsageError(f"--ocr-language takes Tesseract's names, such as eng or kor+eng, not {typed[:40]!r}.")
+    return "+".join(names)

@@ -1,13 +1,18 @@
 """Sending a job's results to the terminal or a file."""
 
+import os
+import stat
 import sys
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
+from typing import Any, TextIO
 
+from jobs.cli.terminal import harmless
 from jobs.cli.views import write_listing
 from jobs.errors import UsageError
 from jobs.reporting.export import write_csv, write_jsonl
-from jobs.reporting.results import result_rows
+from jobs.reporting.results import Filter, result_rows
 from jobs.store.database import Database
 
 
@@ -15,10 +20,10 @@ class Format(StrEnum):
     TABLE = "table"
     JSONL = "jsonl"
     CSV = "csv"
+    XLSX = "xlsx"
 
 
-_WRITERS = {Format.TABLE: write_listing, Format.JSONL: write_jsonl, Format.CSV: write_csv}
-_BY_SUFFIX = {".csv": Format.CSV, ".txt": Format.TABLE}
+_BY_SUFFIX = {".csv": Format.CSV, ".xlsx": Format.XLSX, ".txt": Format.TABLE}
 
 
 def check_output(file: Path | None, sources: list[Path]) -> None:
@@ -34,13 +39,46 @@ def check_output(file: Path | None, sources: list[Path]) -> None:
         raise UsageError(f"--output would overwrite {file}, which is one of the documents.")
 
 
-def write_results(database: Database, job_id: int, form: Format | None, file: Path | None) -> None:
+def write_results(
+    database: Database,
+    job_id: int,
+    form: Format | None,
+    file: Path | None,
+    wanted: Filter | None = None,
+    with_parts: bool = False,
+) -> None:
+    form = form or (_BY_SUFFIX.get(file.suffix.lower(), Format.JSONL) if file else Format.TABLE)
     with database.read() as connection:
-        rows = result_rows(connection, job_id)
-        if file is None:
-            _WRITERS[form or Format.TABLE](rows, sys.stdout)
-            return
-        form = form or _BY_SUFFIX.get(file.suffix.lower(), Format.JSONL)
-        # Without a byte order mark, Excel reads CSV in the system's old code page.
-        with file.open("w", encoding="utf-8-sig" if form is Format.CSV else "utf-8", newline="") as out:
-            _WRITERS[form](rows, out)
+        rows = result_rows(connection, job_id, wanted)
+        if form is Format.XLSX:
+            _write_workbook(rows, file)
+        elif file is None:
+            _write(rows, form, sys.stdout, with_parts)
+        else:
+            with file.open("w", encoding="utf-8", newline="") as out:
+                _write(rows, form, out, with_parts)
+
+
+def _write(rows: Iterable[dict[str, Any]], form: Format, out: TextIO, with_parts: bool) -> None:
+    if form is Format.TABLE:
+        write_listing(rows, out, with_parts)
+        return
+    if out.isatty():
+        rows = ({key: harmless(cell) if isinstance(cell, str) else cell for key, cell in row.items()} for row in rows)
+    status = os.fstat(out.fileno())
+    # Without a byte order mark, Excel reads CSV in the system's old code page. A pipe's reader does not want one.
+    if form is Format.CSV and stat.S_ISREG(status.st_mode) and not status.st_size:
+        out.write("\ufeff")
+    (write_csv if form is Format.CSV else write_jsonl)(rows, out)
+
+
+def _write_workbook(rows: Iterable[dict[str, Any]], file: Path | None) -> None:
+    from jobs.reporting.workbook import write_xlsx
+
+    if file:
+        with file.open("wb") as out:
+            write_xlsx(rows, out)
+    elif sys.stdout.isatty():
+        raise UsageError("A workbook is not for the terminal. Add --output FILE.xlsx.")
+    else:
+        write_xlsx(rows, sys.stdout.buffer)

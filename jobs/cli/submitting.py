@@ -1,8 +1,9 @@
-"""The way from a command line to a queued job, which `submit` and `run` share."""
+"""The way from a command line to a queued job, for every command that makes one."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from jobs.cli.models import prepare_model
@@ -10,89 +11,106 @@ from jobs.cli.progress import Bar
 from jobs.cli.terminal import counted, gigabytes, say
 from jobs.cli.views import describe_documents
 from jobs.errors import NightmillError
-from jobs.intake.extract import SUFFIXES, is_document
+from jobs.intake.extract import is_document
+from jobs.intake.ocr import check_ocr
 from jobs.intake.plan import Selection, documents_for
 from jobs.intake.walk import Found, printable, walk
 from jobs.reporting.status import count_documents, count_reused
 from jobs.settings import Settings
 from jobs.store import removal, submission
 from jobs.store.database import Database
-from jobs.store.records import NewDocument, NewJob
+from jobs.store.records import LeftOut, NewDocument, NewJob
 from jobs.store.schema import open_database
 from jobs.store.states import State
-from jobs.window import parse_since
 
-_MOST_FAILURES_SHOWN = 10
-
-
-def queue_job(
-    settings: Settings, paths: list[Path], job: NewJob, new_only: bool, modified_since: str | None, works_here: bool
-) -> tuple[Database, int]:
-    """Everything that can be refused quickly is checked before a model is downloaded."""
-    from worker.models.catalogue import model_name, parse_model
-
-    selection = Selection(new_only, None if modified_since is None else parse_since(modified_since, datetime.now(UTC)))
-    name = model_name(parse_model(settings.model))
-    found = _find(paths)
-    database = open_database(settings)
-    removal.sweep(database)
-    digest = _check_model(settings, in_fleet=not works_here and not database.is_sqlite)
-    source = ", ".join(printable(str(path.resolve())) for path in paths)
-    job = replace(job, source=source, model=name, model_digest=digest)
-    with Bar() as bar:
-        job_id = submission.submit(
-            database, job, _tell(documents_for(database, job, found, selection), len(found), bar)
-        )
-    with database.read() as connection:
-        counts, reused = count_documents(connection, job_id), count_reused(connection, job_id)
-    left_out = len(found) - counts["total"]
-    say(
-        f"Job {job_id}: {describe_documents(counts, reused) or 'nothing new'}."
-        + (f" Left out {counted(left_out, 'file')} that earlier jobs have." if left_out else "")
-    )
-    return database, job_id
+_MOST_REASONS_SHOWN = 10
 
 
-def _find(paths: list[Path]) -> list[Found]:
+def find_files(paths: list[Path], selection: Selection) -> list[Found]:
     found = walk(paths)
-    if not any(is_document(entry.path) and not entry.hidden for entry in found):
-        reason = next((entry.error for entry in found if entry.error), f"No {' or '.join(SUFFIXES)} file is there.")
+    if not any(map(selection.admits, found)):
+        reason = next((entry.error for entry in found if entry.error), "No file there is of a kind that is read.")
+        if any(is_document(entry.path) and not entry.skipped for entry in found):
+            reason = "--include and --exclude leave no document."
         raise NightmillError(f"Nothing to read in {', '.join(map(str, paths))}. {reason}")
     return found
 
 
-def _check_model(settings: Settings, in_fleet: bool) -> str | None:
-    """The model's digest, if it is here. In a fleet this machine may only submit, and need not have it or fit it."""
+def prepare_job(settings: Settings, paths: list[Path], job: NewJob, works_here: bool) -> tuple[Database, NewJob]:
+    """Everything that can be refused quickly is checked before a model is downloaded."""
     from worker.host.topology import read_machine
     from worker.models import library
     from worker.models.catalogue import better_than_default, check_fit, model_name, parse_model
     from worker.models.digest import model_digest
 
-    model, memory_bytes = parse_model(settings.model), read_machine().memory_bytes
+    model = parse_model(settings.model)
+    job = replace(job, source=", ".join(printable(str(path.resolve())) for path in paths), model=model_name(model))
+    database = open_database(settings)
+    removal.sweep(database)
+    # In a fleet this machine may only submit, and need not have the model, the memory or Tesseract.
+    in_fleet = not works_here and not database.is_sqlite
+    if job.task.ocr_language and not in_fleet:
+        check_ocr(job.task.ocr_language)
     if in_fleet and not library.find(model, settings.model_dir):
-        say(f"{model_name(model)} is not on this machine, so it is left to the workers to find or fetch.")
-        return None
-    path = prepare_model(settings, model)
+        say(f"{job.model} is not on this machine, so it is left to the workers to find or fetch.")
+        return database, job
+    path, memory_bytes = prepare_model(settings, model), read_machine().memory_bytes
     if not in_fleet:
-        check_fit(model_name(model), library.size_bytes(path), memory_bytes)
+        check_fit(job.model, library.size_bytes(path), memory_bytes)
     if settings.model is None and (better := better_than_default(memory_bytes)):
         say(
             f"This machine has room for a better model than the default: --model {better.name} "
             f"(slower; a download of {gigabytes(better.file_bytes)})."
         )
     with Bar() as bar:
-        return model_digest(path, settings.home, bar.show)
+        return database, replace(job, model_digest=model_digest(path, settings.home, bar.show))
 
 
-def _tell(documents: Iterable[NewDocument | None], total: int, bar: Bar) -> Iterator[NewDocument | None]:
-    """The user hears of unreadable files while still at the desk."""
-    failures = 0
-    for done, document in enumerate(documents, 1):
-        bar.show("Reading files", done, total)
-        if document and document.state is State.FAILED:
-            failures += 1
-            if failures <= _MOST_FAILURES_SHOWN:
-                say(f"{document.path}: {document.error}")
-        yield document
-    if failures > _MOST_FAILURES_SHOWN:
-        say(f"`nightmill results` lists the other {counted(failures - _MOST_FAILURES_SHOWN, 'unreadable file')}.")
+def queue_job(database: Database, job: NewJob, found: Sequence[Found], selection: Selection) -> int:
+    account = Account()
+    with Bar() as bar:
+        by_file = documents_for(database, job, found, selection)
+        job_id = submission.submit(database, job, chain.from_iterable(account.watch(by_file, len(found), bar)))
+    with database.read() as connection:
+        counts, reused = count_documents(connection, job_id), count_reused(connection, job_id)
+    say(
+        f"Job {job_id}: {describe_documents(counts, reused) or 'nothing new'}."
+        + (f" Left out {counted(account.left_out, 'file')} that earlier jobs have." if account.left_out else "")
+    )
+    account.tell(f"`nightmill results {job_id}` lists every file.")
+    return job_id
+
+
+class Account:
+    """What could not be read, by reason, so that the user hears of it while still at the desk."""
+
+    def __init__(self) -> None:
+        self.left_out = 0
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._first_paths: dict[tuple[str, str], str] = {}
+
+    def watch(
+        self, by_file: Iterable[list[NewDocument | LeftOut]], files: int, bar: Bar
+    ) -> Iterator[list[NewDocument | LeftOut]]:
+        for done, items in enumerate(by_file, 1):
+            bar.show("Reading files", done, files)
+            for item in items:
+                self._note(item)
+            yield items
+
+    def _note(self, item: NewDocument | LeftOut) -> None:
+        if isinstance(item, LeftOut):
+            self.left_out += 1
+            return
+        is_archive = item.state is State.SKIPPED and item.file_rows > 1 and not item.member  # no text, and no news
+        if not is_archive and (reason := item.error or item.note):
+            self._counts[item.state, reason] += 1
+            self._first_paths.setdefault((item.state, reason), item.path)
+
+    def tell(self, where_the_rest_are: str) -> None:
+        reasons = sorted(self._counts, key=lambda key: (key[0], -self._counts[key]))
+        for key in reasons[:_MOST_REASONS_SHOWN]:
+            others = self._counts[key] - 1
+            say(f"  {key[0]:<7}  {self._first_paths[key]}{f' and {others:,} more' if others else ''}: {key[1]}")
+        if len(reasons) > _MOST_REASONS_SHOWN:
+            say(f"  There are {counted(len(reasons) - _MOST_REASONS_SHOWN, 'more reason')}. {where_the_rest_are}")

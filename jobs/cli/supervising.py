@@ -1,13 +1,22 @@
-"""Running a worker in this process: its log and its signals."""
+"""Running a worker in this process: its log, its signals and its progress."""
 
 import contextlib
 import logging
 import signal
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from logging.handlers import WatchedFileHandler
 
-from jobs.settings import Settings
+from typer import Exit
+
+from jobs.cli import views
+from jobs.cli.looking import read_status
+from jobs.cli.progress import Bar
+from jobs.cli.terminal import say
+from jobs.errors import NightmillError
+from jobs.reporting.status import Status
+from jobs.settings import Settings, load_settings
 from jobs.store.database import Database
 
 
@@ -60,3 +69,39 @@ def supervise(
         for number, handler in before.items():
             signal.signal(number, handler)
     return received
+
+
+def settings_to_work_here(model: str | None, cores: str | None) -> tuple[Settings, int]:
+    """For a command that works now, whatever the window; and how many children it would have."""
+    from worker.host.placement import place
+    from worker.host.topology import read_machine
+
+    settings = replace(load_settings(model=model, cores=cores), window=None)
+    return settings, len(place(read_machine(), settings.cores))
+
+
+def work_until_done(
+    settings: Settings,
+    database: Database,
+    job_id: int,
+    on_end: Callable[[Status], object] = lambda status: None,
+    how_to_go_on: bool = True,
+) -> Status:
+    """Work on one job. Unless it then has ended, the command ends."""
+    start_log(settings, to_stderr=False)
+    with Bar() as bar:
+        stopped_by = supervise(
+            settings, database, True, only_job_id=job_id, on_turn=lambda: bar.show_job(read_status(database, job_id))
+        )
+    status = read_status(database, job_id)
+    on_end(status)
+    if status.ended:
+        return status
+    if not stopped_by:
+        raise NightmillError(status.error if status.error and not how_to_go_on else views.describe_hold_up(status))
+    if how_to_go_on:
+        say(
+            f"Stopped, with {views.describe_progress(status)} done and kept. To go on: "
+            f"`nightmill worker --until-idle`, then `nightmill results {job_id}`."
+        )
+    raise Exit(128 + stopped_by)

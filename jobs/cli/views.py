@@ -42,6 +42,8 @@ def describe_energy(joules: float, source: str) -> str:
 def show_status(status: Status) -> None:
     task = [f"summarize in {counted(status.sentences, 'sentence')}"] if status.sentences else []
     task += [f"label as {', '.join(status.labels)}"] if status.labels else []
+    flags = {name.replace("_", "-"): value for name, value in status.options.items() if name != "descriptions"}
+    task += [f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items() if value]
     pairs = [
         (f"Job {status.id}", status.state.value),
         ("Source", status.source),
@@ -80,9 +82,11 @@ def show_workers(workers: Sequence[Worker]) -> None:
 
 def show_stats(stats: Stats) -> None:
     energy = describe_energy(stats.energy_joules, stats.energy_source)
+    to_review = counted(stats.review_documents, "row")
     show_pairs(
         [
             (f"Job {stats.id}", f"{stats.state}: {describe_documents(stats.documents, stats.reused_documents)}"),
+            *([("Review", f"{to_review}: `nightmill results {stats.id} --review`")] if stats.review_documents else []),
             ("Model", f"{stats.model}, peak memory {gigabytes(stats.peak_memory_bytes)}"),
             (
                 "Tokens",
@@ -91,7 +95,8 @@ def show_stats(stats: Stats) -> None:
             (
                 "Speed",
                 f"{stats.prefill_tokens_per_second:,.1f} tokens/s reading"
-                + (f", {stats.decode_tokens_per_second:,.1f} tokens/s writing" if stats.output_tokens else ""),
+                + (f", {stats.decode_tokens_per_second:,.1f} tokens/s writing" if stats.output_tokens else "")
+                + (f", {duration(stats.ocr_seconds)} of OCR" if stats.ocr_seconds else ""),
             ),
             (
                 "Throughput",
@@ -123,20 +128,30 @@ def show_stats_side_by_side(all_stats: Sequence[Stats]) -> None:
     )
 
 
-def write_listing(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
+def write_listing(rows: Iterable[dict[str, Any]], out: TextIO, with_parts: bool = False) -> None:
     """A heading for each file and its summary below, which reads better than a column of prose."""
     from rich.console import Console
     from rich.text import Text
 
     screen = Console(file=out, highlight=False)
     for row in rows:
-        verdict = "" if row["state"] == "succeeded" else row["state"]
-        if row["label"] is not None and not verdict:
-            verdict = f"{harmless(row['label'])} ({row['confidence']:.0%})"
-        verdict = f"{verdict} reused".strip() if row["reused"] else verdict
-        heading = Text.assemble((harmless(row["path"]), "bold"), "  ", (verdict, "cyan"))
+        heading = Text.assemble((harmless(row["path"]), "bold"), "  ", (harmless(_verdict(row)), "cyan"))
         heading.rstrip()
         screen.print(heading, soft_wrap=True)
-        if body := harmless(row["error"] or row["summary"] or ""):
+        parts = enumerate(row["part_summaries"] or () if with_parts else (), 1)
+        paragraphs = [row["error"] or row["summary"], *(f"Part {number}: {summary}" for number, summary in parts)]
+        paragraphs += [row["note"] and f"Note: {row['note']}", row["review"] and f"Review: {row['review']}"]
+        for body in map(harmless, filter(None, paragraphs)):
             lines = Text(body).wrap(screen, screen.width - 4, overflow="fold") if screen.is_terminal else [body]
             out.writelines(f"    {str(line).rstrip()}\n" for line in lines)
+
+
+def _verdict(row: dict[str, Any]) -> str:
+    if row["state"] != "succeeded":
+        return str(row["state"])
+    words = []
+    if row["label"] is not None:
+        words.append(", ".join([f"{row['label']} ({row['confidence']:.0%})", *row["labels"][1:]]))
+    if row["read_share"] is not None and row["read_share"] < 1:
+        words.append(f"first {min(0.99, max(0.01, row['read_share'])):.0%} read")
+    return "  ".join([*words, "reused"] if row["reused"] else words)

@@ -1,34 +1,27 @@
 """Commands that queue work or do it. Each imports what it needs itself, so that `status` starts at once."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from jobs.cli import options, views
-from jobs.cli.looking import read_status
 from jobs.cli.output import check_output, write_results
+from jobs.cli.task_options import FileOptions, TaskOptions
 from jobs.cli.terminal import say
-from jobs.errors import NightmillError
 from jobs.reporting.export import to_json
 from jobs.reporting.stats import job_stats
 from jobs.settings import load_settings
 from jobs.store.records import NewJob, Order
 from jobs.store.schema import open_database
-from jobs.task import parse_task
 
 
 def run(
     paths: options.Paths,
-    summarize: options.Summarize = False,
-    sentences: options.Sentences = None,
-    labels: options.Labels = None,
-    model: options.Model = None,
+    asked: TaskOptions,
+    files: FileOptions,
     priority: options.Priority = 0,
     order: options.Ordering = Order.PATH,
-    modified_since: options.ModifiedSince = None,
     new_only: options.NewOnly = False,
     no_cache: options.NoCache = False,
     cores: options.Cores = None,
@@ -36,37 +29,16 @@ def run(
     json: Annotated[bool, Option("--json", help="Print the final status as JSON, and nothing else.")] = False,
 ) -> None:
     """Submit a job, work here until it ends, and show the outcome."""
-    from jobs.cli.progress import Bar
-    from jobs.cli.submitting import queue_job
-    from jobs.cli.supervising import start_log, supervise
-    from worker.host.placement import place
-    from worker.host.topology import read_machine
+    from jobs.cli.submitting import find_files, prepare_job, queue_job
+    from jobs.cli.supervising import settings_to_work_here, work_until_done
 
-    job = NewJob(parse_task(summarize, sentences, labels), priority, None, order, not no_cache)
-    settings = replace(load_settings(model=model, cores=cores), window=None)
-    place(read_machine(), settings.cores)
+    job, selection = NewJob(asked.task(), priority, None, order, not no_cache), files.selection(new_only)
+    settings, _ = settings_to_work_here(asked.model, cores)
     check_output(output, paths)
-    database, job_id = queue_job(settings, paths, job, new_only, modified_since, works_here=True)
-    start_log(settings, to_stderr=False)
-    with Bar() as bar:
-        stopped_by = supervise(
-            settings,
-            database,
-            True,
-            only_job_id=job_id,
-            on_turn=lambda: bar.show_job(read_status(database, job_id)),
-        )
-    status = read_status(database, job_id)
-    if json:
-        print(to_json(status, indent=2))
-    if stopped_by and not status.ended:
-        say(
-            f"Stopped, with {views.describe_progress(status)} done and kept. To go on: "
-            f"`nightmill worker --until-idle`, then `nightmill results {job_id}`."
-        )
-        raise Exit(128 + stopped_by)
-    if not status.ended:
-        raise NightmillError(views.describe_hold_up(status))
+    found = find_files(paths, selection)
+    database, job = prepare_job(settings, paths, job, works_here=True)
+    job_id = queue_job(database, job, found, selection)
+    status = work_until_done(settings, database, job_id, on_end=lambda last: json and print(to_json(last, indent=2)))
     if output or not json:
         write_results(database, job_id, None, output)
     if not json:
@@ -78,13 +50,10 @@ def run(
 
 def submit(
     paths: options.Paths,
-    summarize: options.Summarize = False,
-    sentences: options.Sentences = None,
-    labels: options.Labels = None,
-    model: options.Model = None,
+    asked: TaskOptions,
+    files: FileOptions,
     priority: options.Priority = 0,
     order: options.Ordering = Order.PATH,
-    modified_since: options.ModifiedSince = None,
     new_only: options.NewOnly = False,
     no_cache: options.NoCache = False,
     at: Annotated[
@@ -92,13 +61,14 @@ def submit(
     ] = None,
 ) -> None:
     """Queue a job and print its id."""
-    from jobs.cli.submitting import queue_job
+    from jobs.cli.submitting import find_files, prepare_job, queue_job
     from jobs.window import parse_start
 
     not_before = None if at is None else parse_start(at, datetime.now(UTC))
-    job = NewJob(parse_task(summarize, sentences, labels), priority, not_before, order, not no_cache)
-    _, job_id = queue_job(load_settings(model=model), paths, job, new_only, modified_since, works_here=False)
-    print(job_id)
+    job, selection = NewJob(asked.task(), priority, not_before, order, not no_cache), files.selection(new_only)
+    found = find_files(paths, selection)
+    database, job = prepare_job(load_settings(model=asked.model), paths, job, works_here=False)
+    print(queue_job(database, job, found, selection))
 
 
 def worker(
@@ -123,15 +93,3 @@ def worker(
     database = open_database(settings) if until_idle else patiently(lambda: open_database(settings))
     if supervise(settings, database, until_idle, only_model):
         say("Stopped. What was finished is kept; `nightmill worker` goes on with the rest.")
-
-
-def extract(
-    file: Annotated[Path, Argument(metavar="FILE", help="The file to read.", readable=False)],
-) -> None:
-    """Print the text that the model would read."""
-    from jobs.intake import extract as intake
-
-    try:
-        print(intake.extract(file))
-    except intake.Unreadable as error:
-        raise NightmillError(f"{file}: {error}") from error

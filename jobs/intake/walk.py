@@ -12,7 +12,7 @@ from jobs.errors import NightmillError, UsageError
 class Found:
     file: str
     path: str  # as results show it
-    hidden: bool = False
+    skipped: str | None = None  # why it is not to be read
     error: str | None = None  # why a folder could not be listed
 
 
@@ -36,22 +36,28 @@ def walk(paths: Sequence[Path]) -> list[Found]:
 
 
 def _walk(root: Path, base: Path) -> Iterator[Found]:
-    def found(file: str, hidden: bool, error: str | None = None) -> Found:
-        return Found(file, printable(file.removeprefix(str(base)).lstrip("/") or "."), hidden, error)
+    def found(file: str, skipped: str | None, error: str | None = None) -> Found:
+        return Found(file, printable(file.removeprefix(str(base)).lstrip("/") or "."), skipped, error)
 
     if not root.is_dir():
-        yield found(str(root), False)
+        yield found(str(root), None)
         return
-    pending = [(str(root), False)]
+    pending: list[tuple[str, str | None]] = [(str(root), None)]
     while pending:
-        folder, in_hidden = pending.pop()
+        folder, folder_skipped = pending.pop()
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    hidden = in_hidden or entry.name.startswith(".")
+                    skipped = folder_skipped or why_unwanted(entry.name)
                     if entry.is_dir(follow_symlinks=False):
-                        pending.append((entry.path, hidden))
+                        pending.append((entry.path, skipped))
                     else:
-                        yield found(entry.path, hidden)
+                        yield found(entry.path, skipped)
         except OSError as error:
-            yield found(folder, in_hidden, f"Cannot list this folder: {error.strerror}.")
+            yield found(folder, folder_skipped, f"Cannot list this folder: {error.strerror}.")
+
+
+def why_unwanted(name: str) -> str | None:
+    if name.startswith(("~$", ".~lock.")):
+        return "It is an Office lock file."
+    return "It is hidden, or in a hidden folder." if name.startswith(".") or name == "__MACOSX" else None

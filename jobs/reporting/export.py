@@ -21,7 +21,7 @@ def write_jsonl(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
 def write_csv(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
     writer = csv.writer(out)
     writer.writerow(COLUMNS)
-    writer.writerows([_cell(row[name]) for name in COLUMNS] for row in rows)
+    writer.writerows([_not_formula(as_cell(row[name])) for name in COLUMNS] for row in rows)
 
 
 def _plain(value: Any) -> object:
@@ -30,12 +30,14 @@ def _plain(value: Any) -> object:
     return asdict(value)
 
 
-def _cell(value: object) -> object:
+def as_cell(value: object) -> object:
+    if isinstance(value, list):
+        return "; ".join(value)
     if isinstance(value, dict):
         return to_json(value)
-    if isinstance(value, datetime):
-        return _plain(value)
-    # A spreadsheet would run it as a formula.
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value
+    return _plain(value) if isinstance(value, datetime) else value
+
+
+def _not_formula(cell: object) -> object:
+    """A spreadsheet would run it."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@＝＋－＠")) else cell

@@ -1,43 +1,96 @@
 """One row per file, streamed."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
-from jobs.store.states import AttemptState
+from jobs.errors import UsageError
+from jobs.store.energy import join_sources
+from jobs.store.states import AttemptState, State
 from jobs.store.tables import attempts, documents, jobs, shifts, steps
+from jobs.task import Task
 
-COSTS = (
-    "prompt_tokens",
-    "cached_tokens",
-    "output_tokens",
-    "prefill_seconds",
-    "decode_seconds",
-    "energy_joules",
-)
-#: The attempt whose outcome a step has. Any other attempt's energy is overhead.
+_SECONDS = ("prefill_seconds", "decode_seconds", "ocr_seconds")
+_TOKENS = ("prompt_tokens", "cached_tokens", "output_tokens")
+COSTS = (*_TOKENS, *_SECONDS, "energy_joules")
+#: An attempt whose outcome its step has. Any other attempt's energy is overhead.
 RECORDED = attempts.c.state == AttemptState.RECORDED
 
-_ROWS = select(
-    *documents.c["path", "state", "label", "confidence", "summary", "error"],
-    *(func.coalesce(attempts.c[name], 0).label(name) for name in COSTS),
-    attempts.c.energy_source,
-    documents.c.scores,
-    *shifts.c["host", "cores"],
-    jobs.c.model,
-    shifts.c.model_file,
-    *documents.c["finished_at", "reused", "summary_reused", "label_reused", "id"],
-).select_from(
-    documents.join(jobs)
-    .outerjoin(steps, steps.c.document_id == documents.c.id)
-    .outerjoin(attempts, (attempts.c.step_id == steps.c.id) & RECORDED)
-    .outerjoin(shifts, shifts.c.id == attempts.c.shift_id)
+_SPENT = (
+    select(steps.c.document_id, func.max(attempts.c.shift_id).label("shift_id"))
+    .add_columns(*(func.sum(attempts.c[name]).cast(attempts.c[name].type).label(name) for name in COSTS))
+    .add_columns(func.aggregate_strings(attempts.c.energy_source, "+").label("energy_source"))
+    .join_from(steps, attempts)
+    .where(steps.c.job_id == bindparam("job"), RECORDED)
+    .group_by(steps.c.document_id)
+    .subquery()
 )
-COLUMNS = tuple(_ROWS.selected_columns.keys())
+_DOUBTS = func.trim(func.coalesce(documents.c.label_doubt, "") + " " + func.coalesce(documents.c.summary_doubt, ""))
+_ROWS = (
+    select(
+        *documents.c["path", "state", "label", "confidence", "summary", "error", "labels"],
+        _DOUBTS.label("review"),
+        *documents.c["note", "read_share", "read_tokens"],
+        *(func.coalesce(_SPENT.c[name], 0).label(name) for name in COSTS),
+        _SPENT.c.energy_source,
+        documents.c.scores,
+        *shifts.c["host", "cores"],
+        jobs.c.model,
+        shifts.c.model_file,
+        *documents.c["finished_at", "reused", "summary_reused", "label_reused", "id", "part_summaries"],
+    )
+    .select_from(
+        documents.join(jobs)
+        .outerjoin(_SPENT, _SPENT.c.document_id == documents.c.id)
+        .outerjoin(shifts, shifts.c.id == _SPENT.c.shift_id)
+    )
+    .where(documents.c.job_id == bindparam("job"))
+    .order_by(documents.c.id)
+    .execution_options(yield_per=500)
+)
+#: Of a spreadsheet, whose cells are too small for a long document's part summaries.
+COLUMNS = tuple(name for name in _ROWS.selected_columns.keys() if name != "part_summaries")  # noqa: SIM118
 
 
-def result_rows(connection: Connection, job_id: int) -> Iterator[dict[str, Any]]:
-    query = _ROWS.where(documents.c.job_id == job_id).order_by(documents.c.id)
-    for row in connection.execute(query.execution_options(yield_per=500)).mappings():
-        yield dict(row)
+@dataclass(frozen=True)
+class Filter:
+    """A row must have one of the labels and one of the states, where any are given."""
+
+    labels: tuple[str, ...] = ()
+    states: tuple[State, ...] = ()
+    review: bool = False
+
+
+def result_rows(connection: Connection, job_id: int, wanted: Filter | None = None) -> Iterator[dict[str, Any]]:
+    wanted = wanted or Filter()
+    task = Task.of_job(connection.execute(select(jobs).where(jobs.c.id == job_id)).one())
+    labels = _spelled_as_in(task, wanted.labels)
+    query = _ROWS.where(documents.c.state.in_(wanted.states)) if wanted.states else _ROWS
+    query = query.where(needs_review(task)) if wanted.review else query
+    rows = (_complete(dict(row), task) for row in connection.execute(query, {"job": job_id}).mappings())
+    return (row for row in rows if not labels or labels.intersection(row["labels"] or ()))
+
+
+def needs_review(task: Task) -> ColumnElement[bool]:
+    return (documents.c.confidence < task.min_confidence) | (_DOUBTS != "")
+
+
+def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:
+    row["energy_source"] = join_sources(row["energy_source"])
+    if row["label"] is not None:
+        row["labels"] = row["labels"] or [row["label"]]
+        if row["confidence"] < task.min_confidence:
+            row["review"] = f"Its confidence is below {100 * task.min_confidence:g}%. {row['review']}"
+    row["review"] = row["review"].strip() or None
+    return row
+
+
+def _spelled_as_in(task: Task, typed: tuple[str, ...]) -> set[str]:
+    """Each is a label, or else several with commas between them."""
+    by_name = {label.casefold(): label for label in task.labels}
+    names = [name.strip() for text in typed for name in ([text] if text.casefold() in by_name else text.split(","))]
+    if unknown := [name for name in names if name.casefold() not in by_name]:
+        raise UsageError(f"The job has no label {unknown[0]!r}. It has {', '.join(task.labels) or 'none'}.")
+    return {by_name[name.casefold()] for name in names}

@@ -6,10 +6,12 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
-from jobs.reporting.results import COSTS, RECORDED
+from jobs.reporting.results import COSTS, RECORDED, needs_review
 from jobs.reporting.status import count_documents, count_reused
 from jobs.store.energy import ESTIMATE, join_sources
-from jobs.store.tables import attempts, jobs, shifts, steps
+from jobs.store.states import State
+from jobs.store.tables import attempts, documents, jobs, shifts, steps
+from jobs.task import Task
 
 
 @dataclass(frozen=True)
@@ -19,11 +21,13 @@ class Stats:
     model: str
     documents: dict[str, int]
     reused_documents: int
+    review_documents: int
     prompt_tokens: int
     cached_tokens: int
     output_tokens: int
     prefill_seconds: float
     decode_seconds: float
+    ocr_seconds: float
     busy_seconds: float
     wall_seconds: float
     documents_per_hour: float
@@ -41,7 +45,6 @@ def job_stats(connection: Connection, job_id: int) -> Stats:
     groups = connection.execute(
         select(RECORDED.label("recorded"), attempts.c.energy_source)
         .add_columns(*(func.sum(attempts.c[name]).label(name) for name in COSTS))
-        .add_columns(func.count().filter(attempts.c.error.is_(None), attempts.c.prompt_tokens > 0).label("read"))
         .join_from(steps, attempts)
         .where(steps.c.job_id == job_id)
         .group_by("recorded", attempts.c.energy_source)
@@ -51,20 +54,24 @@ def job_stats(connection: Connection, job_id: int) -> Stats:
         group.energy_joules for group in groups if not group.recorded
     )
     wall_seconds = covered_seconds((shift.started_at, shift.ended_at or shift.heartbeat_at) for shift in its_shifts)
+    succeeded = select(func.count()).where(documents.c.job_id == job_id, documents.c.state == State.SUCCEEDED)
+    counts, reused = count_documents(connection, job_id), count_reused(connection, job_id)
     return Stats(
         id=job.id,
         state=job.state,
         model=job.model,
-        documents=count_documents(connection, job_id),
-        reused_documents=count_reused(connection, job_id),
+        documents=counts,
+        reused_documents=reused,
+        review_documents=connection.execute(succeeded.where(needs_review(Task.of_job(job)))).scalar_one(),
         prompt_tokens=int(cost["prompt_tokens"]),
         cached_tokens=int(cost["cached_tokens"]),
         output_tokens=int(cost["output_tokens"]),
         prefill_seconds=cost["prefill_seconds"],
         decode_seconds=cost["decode_seconds"],
-        busy_seconds=cost["prefill_seconds"] + cost["decode_seconds"],
+        ocr_seconds=cost["ocr_seconds"],
+        busy_seconds=cost["prefill_seconds"] + cost["decode_seconds"] + cost["ocr_seconds"],
         wall_seconds=wall_seconds,
-        documents_per_hour=_rate(3600 * sum(group.read for group in groups if group.recorded), wall_seconds),
+        documents_per_hour=_rate(3600 * (counts[State.SUCCEEDED] - reused), wall_seconds),
         prefill_tokens_per_second=_rate(cost["prompt_tokens"], cost["prefill_seconds"]),
         decode_tokens_per_second=_rate(cost["output_tokens"], cost["decode_seconds"]),
         energy_joules=cost["energy_joules"] + overhead_joules,

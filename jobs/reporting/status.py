@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection, func, select
 
@@ -10,6 +11,7 @@ from jobs.reporting.workers import why_waiting
 from jobs.store.queries import VISIBLE
 from jobs.store.states import ENDED_JOB, OPEN, JobState, State
 from jobs.store.tables import documents, jobs, shifts, steps
+from jobs.task import Task
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Status:
     model: str
     sentences: int
     labels: list[str]
+    options: dict[str, Any]
     priority: int
     documents: dict[str, int]
     reused_documents: int
@@ -53,6 +56,7 @@ def job_status(connection: Connection, job_id: int) -> Status:
         model=job.model,
         sentences=job.sentences,
         labels=job.labels,
+        options=Task.of_job(job).columns()["options"],
         documents=count_documents(connection, job_id),
         reused_documents=count_reused(connection, job_id),
         priority=job.priority,

@@ -7,13 +7,11 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from jobs.store.database import clock
-from jobs.store.queries import able_to_serve
+from jobs.store.queries import LOST_AFTER, able_to_serve
 from jobs.store.states import OPEN, JobState, WorkerState
 from jobs.store.tables import jobs, refusals, shifts, steps, workers
 
-# A supervisor checks in every 3 s. One that was killed is listed as lost for a day.
-_LOST_AFTER = timedelta(seconds=20)
-_LISTED_FOR = timedelta(days=1)
+_LISTED_FOR = timedelta(days=1)  # a worker that was killed, as lost
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def list_workers(connection: Connection) -> list[Worker]:
                 id=row.id,
                 host=row.host,
                 pid=row.pid,
-                state="lost" if now - row.heartbeat_at > _LOST_AFTER else state,
+                state="lost" if now - row.heartbeat_at > LOST_AFTER else state,
                 core_sets=row.core_sets,
                 jobs=job_ids,
                 model=row.only_model,

@@ -18,9 +18,9 @@ def cancel(database: Database, job_id: int) -> bool:
         if not _move(connection, job_id, (*ACTIVE_JOB, JobState.PAUSED), JobState.CANCELLED, finished_at=now):
             return False
         _stop_shifts(connection, job_id)
-        connection.execute(
-            update(steps).where(steps.c.job_id == job_id, steps.c.state.in_(OPEN)).values(state=State.CANCELLED)
-        )
+        still_open = update(steps).where(steps.c.job_id == job_id, steps.c.state.in_(OPEN))
+        for _ in range(2):  # a step that ends during the first pass may queue others, which that pass cannot see
+            connection.execute(still_open.values(state=State.CANCELLED))
         connection.execute(
             update(documents)
             .where(documents.c.job_id == job_id, documents.c.state.in_(OPEN))
@@ -48,10 +48,11 @@ def retry(database: Database, job_id: int) -> int:
     with database.write() as connection:
         job = select(jobs.c.use_cache).where(jobs.c.id == job_id).with_for_update(key_share=True)
         shares_steps = bool(connection.scalar(job))
+        failed = select(documents.c.id).where(documents.c.job_id == job_id, documents.c.state == State.FAILED)
         # The rest follows from these rows alone: a running job may record another failure meanwhile.
         requeued = connection.execute(
             update(steps)
-            .where(steps.c.job_id == job_id, steps.c.state == State.FAILED)
+            .where(steps.c.job_id == job_id, steps.c.state == State.FAILED, steps.c.document_id.in_(failed))
             .values(state=State.QUEUED, crashes=0)
             .returning(steps.c.id, steps.c.document_id)
         ).all()

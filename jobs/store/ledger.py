@@ -1,18 +1,19 @@
 """The ledger's core: claiming a step, and recording its one outcome.
 
 Each change is an UPDATE that names the state it may leave. Rows are locked in the order job, shift,
-step, document, attempt. These statements run for every document, so they are built once.
+step, attempt, text, document. These statements run for every document, so they are built once.
 """
 
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Update, bindparam, insert, select, update
+from sqlalchemy import Connection, Update, bindparam, insert, null, select, update
 
+from jobs.store import parts
 from jobs.store.database import Database, clock
 from jobs.store.records import Claim, Outcome, Shift
-from jobs.store.reuse import Questions, known_answers, still_to_ask
-from jobs.store.states import OPEN, AttemptState, Directive, State
+from jobs.store.reuse import ANSWER_COLUMNS, Questions, known_answers, still_to_ask
+from jobs.store.states import OPEN, AttemptState, Directive, Kind, State
 from jobs.store.tables import attempts, documents, shifts, steps, texts
 
 MAX_CRASHES = 3
@@ -30,7 +31,7 @@ _MAY_CLAIM = (
 _NEXT_STEP = (
     select(steps.c.id)
     .where(steps.c.job_id == bindparam("job"), steps.c.state == State.QUEUED, steps.c.alone == bindparam("solo"))
-    .order_by(steps.c.rank, steps.c.id)
+    .order_by(steps.c.rank, steps.c.document_id, steps.c.id)
     .limit(1)
     .with_for_update(skip_locked=True, key_share=True)
     .correlate(None)
@@ -39,11 +40,12 @@ _TAKE_STEP = (
     update(steps)
     .where(steps.c.id == _NEXT_STEP.scalar_subquery(), steps.c.state == State.QUEUED)
     .values(state=State.RUNNING, attempt=steps.c.attempt + 1)
-    .returning(*steps.c["id", "attempt", "document_id", "weight", "alone"])
+    .returning(*steps.c["id", "attempt", "document_id", "weight", "alone", "kind"])
 )
 _HELD = (steps.c.id == bindparam("step"), steps.c.state == State.RUNNING, steps.c.attempt == bindparam("number"))
 _RELEASE_STEP = update(steps).where(*_HELD).returning(steps.c.document_id)
 _TEXT = select(texts).join_from(documents, texts).where(documents.c.id == bindparam("document"))
+_DIGEST = select(documents.c.text_digest, null()).where(documents.c.id == bindparam("document"))
 _NEW_ATTEMPT = insert(attempts).returning(attempts.c.id)
 _END_ATTEMPT = update(attempts).where(attempts.c.id == bindparam("id_"), attempts.c.state == AttemptState.RUNNING)
 _CHANGE_DOCUMENT = update(documents).where(documents.c.id == bindparam("document"), documents.c.state.in_(OPEN))
@@ -75,36 +77,62 @@ def claim(database: Database, shift: Shift, model_digest: str, holding: bool) ->
         connection.execute(_CHANGE_DOCUMENT, {"document": step.document_id, "state": State.RUNNING})
         attempt = {"step_id": step.id, "shift_id": shift.id, "number": step.attempt, "state": AttemptState.RUNNING}
         attempt_id = connection.execute(_NEW_ATTEMPT, attempt | {"started_at": clock(connection)}).scalar_one()
-        digest, text = connection.execute(_TEXT, {"document": step.document_id}).one()
+        kind = Kind(step.kind)
+        digest, text = connection.execute(_TEXT if kind is Kind.READ else _DIGEST, {"document": step.document_id}).one()
         questions = Questions(shift.task, model_digest)
         # Another job may have answered since this one was submitted.
         known = known_answers(connection, questions, [digest])[digest] if shift.use_cache else {}
-        keys = {f"{kind}_key": key for kind, key in questions.keys(digest).items()}
+        carried = {f"{answer}_key": key for answer, key in questions.keys(digest).items()} | known
         task = still_to_ask(shift.task, known)
-        return Claim(
-            attempt_id, step.attempt, step.id, step.document_id, step.weight, step.alone, task, text, keys | known
-        )
+        if kind is Kind.READ:
+            material = parts.whole_text(connection, digest, text)
+        else:
+            material = parts.material(connection, kind, step.id, step.document_id, digest, task)
+        held = (attempt_id, step.attempt, step.id, step.document_id, step.weight, step.alone)
+        return Claim(*held, kind, task, digest, material, carried)
 
 
-def finish(database: Database, shift: Shift, claim: Claim, outcome: Outcome) -> None:
-    """Record the step's one result, with what it cost."""
-    state = State.FAILED if outcome.error else State.SUCCEEDED
-    values: dict[str, Any] = {"state": state, "error": outcome.error}
-    if not outcome.error:
-        new = {name: value for name, value in vars(outcome).items() if name != "cost"}
-        values |= new | claim.carried | {"reused": not (claim.task.sentences or claim.task.labels)}
+def finish(database: Database, shift: Shift, claim: Claim, outcome: Outcome) -> State:
+    """Record the step's one result, with what it cost. Returns the state that this leaves its document in."""
+    state = State.SKIPPED if outcome.skipped else State.FAILED if outcome.error else State.SUCCEEDED
     with database.write() as connection:
         now = clock(connection)
         document_id = connection.scalar(_RELEASE_STEP, {"step": claim.step_id, "number": claim.attempt, "state": state})
         if document_id is None:
             raise ClaimLost
-        values |= {"document": document_id, "finished_at": now}
-        connection.execute(_CHANGE_DOCUMENT, values)
-        if shift.use_cache:
-            parts = {"summary_reused": bool(shift.task.sentences), "label_reused": bool(shift.task.labels)}
-            connection.execute(_CHANGE_COPIES, values if outcome.error else values | parts | {"reused": True})
         ending = {"id_": claim.attempt_id, "state": AttemptState.RECORDED, "error": outcome.error, "ended_at": now}
         connection.execute(_END_ATTEMPT, ending | vars(outcome.cost))
+        error, answers = outcome.error, {}
+        if claim.kind in (Kind.PART, Kind.OCR):
+            if not error:
+                parts.save(connection, claim, outcome)
+            state, error = parts.standing(connection, document_id)
+            if state is State.SUCCEEDED:
+                parts.follow_up(connection, shift.task, claim, document_id)
+                state = State.QUEUED
+        elif not error and claim.task.questions and (outcome.parts or claim.material.unread_pages):
+            parts.unfold(connection, claim, document_id, outcome)
+            state = State.QUEUED
+        elif not error:
+            answers = {name: getattr(outcome, name) for name in ANSWER_COLUMNS}
+            answers |= claim.carried | {"reused": not claim.task.questions}
+            if claim.kind is Kind.COMBINE:
+                parts.discard(connection, [document_id])
+        values = answers | {"document": document_id, "state": state, "error": error}
+        reused = {"reused": True} | {f"{answer}_reused": True for answer in shift.task.questions} if answers else {}
+        _change_document(connection, values, reused if shift.use_cache else None, now)
+        return state
+
+
+def _change_document(
+    connection: Connection, values: dict[str, Any], for_copies: dict[str, Any] | None, now: datetime
+) -> None:
+    """When a document ends, so do its copies. `for_copies` is None in a job where they have steps of their own."""
+    ended = values["state"] not in OPEN
+    values = values | {"finished_at": now if ended else None}
+    connection.execute(_CHANGE_DOCUMENT, values)
+    if ended and for_copies is not None:
+        connection.execute(_CHANGE_COPIES, values | for_copies)
 
 
 def release_all(connection: Connection, shift_id: int, crash: str | None, use_cache: bool, now: datetime) -> None:
@@ -113,16 +141,16 @@ def release_all(connection: Connection, shift_id: int, crash: str | None, use_ca
     ending = {"state": AttemptState.CRASHED if crash else AttemptState.RETURNED, "error": crash, "ended_at": now}
     for attempt in connection.execute(held.order_by(attempts.c.step_id)).all():
         which = {"step": attempt.step_id, "number": attempt.number}
-        if step := connection.execute(select(steps).where(*_HELD).with_for_update(key_share=True), which).first():
-            # Among several steps in flight nobody knows which one crashed, so only a crash alone counts.
-            crashes = step.crashes + bool(crash and step.alone)
-            state = State.FAILED if crashes >= MAX_CRASHES else State.QUEUED
-            alone = step.alone or bool(crash)
-            connection.execute(_RELEASE_STEP, which | {"state": state, "crashes": crashes, "alone": alone})
-            values = {"document": step.document_id, "state": state}
-            if state is State.FAILED:
-                values |= {"error": f"Gave up after {crashes} attempts alone: {crash}.", "finished_at": now}
-            connection.execute(_CHANGE_DOCUMENT, values)
-            if state is State.FAILED and use_cache:
-                connection.execute(_CHANGE_COPIES, values)
+        step = connection.execute(select(steps).where(*_HELD).with_for_update(key_share=True), which).first()
         connection.execute(_END_ATTEMPT, ending | {"id_": attempt.id})
+        if step is None:
+            continue
+        # Among several steps in flight nobody knows which one crashed, so only a crash alone counts.
+        crashes = step.crashes + bool(crash and step.alone)
+        state, error = (State.FAILED, parts.gave_up(crashes, crash)) if crashes >= MAX_CRASHES else (State.QUEUED, None)
+        alone = step.alone or bool(crash)
+        connection.execute(_RELEASE_STEP, which | {"state": state, "crashes": crashes, "alone": alone})
+        if step.kind in (Kind.PART, Kind.OCR):
+            state, error = parts.standing(connection, step.document_id)
+        values = {"document": step.document_id, "state": state, "error": error}
+        _change_document(connection, values, {} if use_cache else None, now)

@@ -1,5 +1,7 @@
 """Read-only views of the queue, for dispatch, rescue and the command line."""
 
+from datetime import timedelta
+
 from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from jobs.errors import NightmillError
@@ -9,6 +11,8 @@ from jobs.store.states import ACTIVE_JOB, HIDDEN_JOB, OPEN, Directive, JobState,
 from jobs.store.tables import jobs, refusals, shifts, steps, workers
 
 VISIBLE = jobs.c.state.not_in(HIDDEN_JOB)
+#: A supervisor checks in every 3 s. One silent for this long is not counted on to take a job.
+LOST_AFTER = timedelta(seconds=20)
 _MOST_CHILDREN = 64
 
 

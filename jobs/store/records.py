@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from jobs.store.states import Directive, State
+from jobs.store.states import Directive, Kind, State
 from jobs.task import Task
 
 
@@ -40,6 +40,17 @@ class NewDocument:
     text_digest: str | None = None
     characters: int = 0
     text: str | None = field(default=None, repr=False)  # None if it is stored already
+    pages: tuple[str | bytes, ...] = field(default=(), repr=False)  # of a scan: each page's text, or its picture
+    member: str = ""
+    file_rows: int = 1
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A file that an earlier job has."""
+
+    touched: NewDocument | None = None  # as it is now, if only its size or time tells it from that job's
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,29 @@ class Shift:
 
 
 @dataclass(frozen=True)
+class PartAnswer:
+    share: float  # of the document's characters
+    read_tokens: int | None = None
+    summary: str | None = None
+    scores: dict[str, float] | None = None
+    fits: dict[str, float] | None = None
+    language: str | None = None
+    script: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Material:
+    """What a step works on."""
+
+    text: str = ""
+    level: int = 0  # 0 is the document's own text, 1 the summaries of its parts, and so on
+    number: int = 0  # of the part or page, from 1
+    parts: tuple[PartAnswer, ...] = ()  # those of level 0, for a step that combines
+    unread_pages: tuple[int, ...] = ()
+    picture: bytes | None = None  # None if another job has read the page
+
+
+@dataclass(frozen=True)
 class Claim:
     attempt_id: int
     attempt: int
@@ -59,8 +93,10 @@ class Claim:
     document_id: int
     weight: int
     alone: bool  # it was in flight at a crash, so nothing may run beside it
+    kind: Kind
     task: Task  # the job's, less what is answered already
-    text: str = field(repr=False)
+    text_digest: str
+    material: Material
     carried: dict[str, Any] = field(repr=False)  # those answers, and the keys to store with the new ones
 
 
@@ -71,6 +107,7 @@ class Cost:
     output_tokens: int = 0
     prefill_seconds: float = 0.0
     decode_seconds: float = 0.0
+    ocr_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -81,11 +118,25 @@ class Outcome:
     summary: str | None = None
     error: str | None = None
     cost: Cost = Cost()
+    labels: list[str] | None = None
+    label_doubt: str | None = None
+    part_summaries: list[str] | None = None
+    summary_doubt: str | None = None
+    read_tokens: int | None = None
+    read_share: float | None = None
+    skipped: bool = False  # the error is only that there was nothing to read
+    #: The text is too long for one step: its parts, each with its share of the characters.
+    parts: tuple[tuple[str, float], ...] = ()
+    page_text: str | None = None
+    # Kept of a part only, for the step that combines.
+    fits: dict[str, float] | None = None
+    language: str | None = None
+    script: str | None = None
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """Why a worker cannot use a job's model."""
+    """Why a worker cannot take a job: mostly, that it cannot use the model."""
 
     reason: str
     passing: bool = False  # worth another try in a few minutes

@@ -1,11 +1,12 @@
 """The ledger's part that removes things for good: deleted jobs, forgotten files and dead submits."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
+from jobs.store import parts
 from jobs.store.control import cancel
 from jobs.store.database import Database, clock
 from jobs.store.reuse import NO_ANSWERS
@@ -80,7 +81,8 @@ def forget(database: Database, names: Collection[str]) -> tuple[int, set[str]]:
     count, digests = 0, set()
     for name in names:
         folder = name.rstrip("/") + "/"
-        named = (documents.c.file == name) | (func.substr(documents.c.file, 1, len(folder)) == folder)
+        # A member's name goes on from its file's, as if the archive or mail were a folder.
+        named = func.substr(documents.c.file + "/" + documents.c.member + "/", 1, len(folder)) == folder
         with database.read() as connection:
             ids = connection.scalars(select(documents.c.id).where(named, documents.c.text_digest.is_not(None))).all()
         for start in range(0, len(ids), _BATCH):
@@ -89,26 +91,27 @@ def forget(database: Database, names: Collection[str]) -> tuple[int, set[str]]:
             time.sleep(0.02)
         count += len(ids)
     with database.read() as connection:
-        copies = (select(documents.c.file).where(documents.c.text_digest == digest) for digest in digests)
-        return count, {file for query in copies for file in connection.scalars(query)}
+        copies = (select(*documents.c["file", "member"]).where(documents.c.text_digest == one) for one in digests)
+        return count, {"/".join(filter(None, row)) for query in copies for row in connection.execute(query)}
 
 
-def _forget(connection: Connection, ids: Collection[int]) -> set[str]:
+def _forget(connection: Connection, ids: Sequence[int]) -> set[str]:
     lock_texts(connection, shared=False)
     chosen = documents.c.id.in_(ids)
     digests = set(connection.scalars(select(documents.c.text_digest).where(chosen)))
     unfinished = steps.c.document_id.in_(ids) & steps.c.state.in_([*OPEN, State.FAILED])
+    connection.execute(select(steps.c.id).where(unfinished).with_for_update())
     orphaned = connection.execute(
-        select(steps.c.id, steps.c.job_id, documents.c.text_digest, jobs.c.use_cache)
-        .select_from(steps.join(documents).join(jobs, jobs.c.id == steps.c.job_id))
-        .where(unfinished)
-        .with_for_update(of=steps)
+        select(*documents.c["id", "job_id", "text_digest"])
+        .join(jobs)
+        .where(documents.c.id.in_(select(steps.c.document_id).where(unfinished)), jobs.c.use_cache)
     ).all()
-    for step in orphaned:
-        copies = (documents.c.job_id == step.job_id, documents.c.text_digest == step.text_digest, ~chosen)
-        if step.use_cache and (heir := connection.scalar(select(func.min(documents.c.id)).where(*copies))):
-            connection.execute(update(steps).where(steps.c.id == step.id).values(document_id=heir))
+    for document in orphaned:
+        copies = (documents.c.job_id == document.job_id, documents.c.text_digest == document.text_digest, ~chosen)
+        if heir := connection.scalar(select(func.min(documents.c.id)).where(*copies)):
+            connection.execute(update(steps).where(steps.c.document_id == document.id).values(document_id=heir))
     connection.execute(update(steps).where(unfinished).values(state=State.CANCELLED))
+    parts.discard(connection, ids)
     gone = NO_ANSWERS | {"text_digest": None, "signature": None, "reused": False}
     connection.execute(update(documents).where(chosen).values(state=State.SKIPPED, error="Forgotten.", **gone))
     _remove_unused_texts(connection, digests)

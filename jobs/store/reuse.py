@@ -13,8 +13,12 @@ from jobs.store.tables import documents
 from jobs.task import Task
 
 #: Raise it with any change to prompts, scoring or stopping that could change an answer.
-PROMPT_VERSION = 1
-_COLUMNS = {"summary": ("summary",), "label": ("label", "confidence", "scores")}
+PROMPT_VERSION = 2
+_COLUMNS = {
+    "summary": ("summary", "part_summaries", "summary_doubt", "read_tokens", "read_share"),
+    "label": ("label", "confidence", "scores", "labels", "label_doubt", "read_tokens", "read_share"),
+}
+ANSWER_COLUMNS = frozenset(name for names in _COLUMNS.values() for name in names)
 
 Answers = dict[str, Any]  # values for the columns of a document
 
@@ -27,13 +31,11 @@ class Questions:
     model_digest: str
 
     def keys(self, text_digest: str) -> dict[str, str]:
-        asked = {"summary": self.task.sentences, "label": sorted(self.task.labels)}
         return {
             kind: hashlib.sha256(
                 json.dumps([text_digest, kind, question, self.model_digest, PROMPT_VERSION]).encode()
             ).hexdigest()[:32]
-            for kind, question in asked.items()
-            if question
+            for kind, question in self.task.questions.items()
         }
 
 
@@ -56,7 +58,7 @@ def _lookup(kind: str) -> Executable:
 
 
 def still_to_ask(task: Task, known: Answers) -> Task:
-    return Task(0 if "summary" in known else task.sentences, () if "label" in known else task.labels)
+    return task.without(summary="summary" in known, label="label" in known)
 
 
 #: What a document holds before it has any answer, and after it is forgotten.

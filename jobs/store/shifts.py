@@ -6,14 +6,12 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from jobs.store.database import Database, clock, insert_missing
 from jobs.store.ledger import MAX_CRASHES, release_all
-from jobs.store.queries import able_to_serve
+from jobs.store.queries import LOST_AFTER, able_to_serve
 from jobs.store.records import Refusal, Report, Shift
-from jobs.store.states import ACTIVE_JOB, OPEN, AttemptState, Directive, JobState, WorkerState
+from jobs.store.states import ACTIVE_JOB, OPEN, Directive, JobState, WorkerState
 from jobs.store.tables import attempts, jobs, refusals, shifts, steps, usage, workers
 from jobs.task import Task
 
-# A worker that has been silent for this long is not counted on to take a job that another cannot.
-_GONE = timedelta(seconds=30)
 _TRY_AGAIN = timedelta(minutes=5)
 _MOST_CRASHING_DOCUMENTS = 5
 
@@ -30,7 +28,7 @@ def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str,
             update(jobs)
             .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB))
             .values(state=JobState.RUNNING, started_at=func.coalesce(jobs.c.started_at, now), last_shift_at=now)
-            .returning(*jobs.c["model", "sentences", "labels", "use_cache"])
+            .returning(*jobs.c["model", "sentences", "labels", "options", "use_cache"])
         ).first()
         if job is None:
             return None
@@ -40,7 +38,7 @@ def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str,
             .values(started_at=now, heartbeat_at=now, reported_until=at)
             .returning(shifts.c.id)
         ).scalar_one()
-        return Shift(shift_id, job_id, job.model, Task(job.sentences, tuple(job.labels)), job.use_cache)
+        return Shift(shift_id, job_id, job.model, Task.of_job(job), job.use_cache)
 
 
 def note_loaded(database: Database, shift_id: int, model_file: str, model_digest: str) -> None:
@@ -104,9 +102,9 @@ def _blame_the_model(connection: Connection, job_id: int, worker_id: int, crash:
     if sum(bool(shift.error and not shift.model_file) for shift in last) == MAX_CRASHES:
         return Refusal(f"The model failed to load {MAX_CRASHES} times: {crash}. It may not fit in memory.")
     tried = select(attempts.c.step_id).select_from(attempts.join(shifts)).where(*own)
-    if connection.scalar(tried.where(attempts.c.state == AttemptState.RECORDED).limit(1)):
+    if connection.scalar(tried.where(attempts.c.prompt_tokens > 0).limit(1)):
         return None
-    crashed_alone = select(func.count()).where(steps.c.id.in_(tried), steps.c.crashes > 0)
+    crashed_alone = select(func.count(steps.c.document_id.distinct())).where(steps.c.id.in_(tried), steps.c.crashes > 0)
     if connection.execute(crashed_alone).scalar_one() >= _MOST_CRASHING_DOCUMENTS:
         return Refusal(f"Every document tried has crashed: {crash}. The model may not fit in memory.")
     return None
@@ -126,7 +124,7 @@ def _refuse(connection: Connection, job_id: int, worker_id: int, refusal: Refusa
     at_work = select(shifts.c.id).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))
     if refusal.passing or connection.scalar(at_work.where(shifts.c.model_file.is_not(None)).limit(1)):
         return
-    alive = (workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > clock(connection) - _GONE)
+    alive = (workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > clock(connection) - LOST_AFTER)
     connection.execute(
         update(jobs)
         .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB), ~exists().where(*alive, able_to_serve()))

@@ -1,4 +1,4 @@
-"""The words in the `state` and `directive` columns. docs/architecture.md has the diagram."""
+"""The words in the `state`, `kind` and `directive` columns. docs/architecture.md has the diagram."""
 
 from enum import StrEnum
 
@@ -22,6 +22,15 @@ class State(StrEnum):
     FAILED = "failed"
     SKIPPED = "skipped"
     CANCELLED = "cancelled"
+
+
+class Kind(StrEnum):
+    """Of a step."""
+
+    READ = "read"  # a document's text, whole
+    PART = "part"
+    COMBINE = "combine"  # the parts' answers
+    OCR = "ocr"  # one page
 
 
 class AttemptState(StrEnum):

@@ -11,32 +11,33 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from jobs.errors import NightmillError
 from jobs.store import removal
 from jobs.store.database import Database, clock, insert_missing
-from jobs.store.records import NewDocument, NewJob, Order
+from jobs.store.records import LeftOut, NewDocument, NewJob, Order
 from jobs.store.reuse import NO_ANSWERS, Questions, known_answers, still_to_ask
-from jobs.store.states import JobState, State
-from jobs.store.tables import documents, jobs, steps, texts
-from jobs.task import Task
+from jobs.store.states import JobState, Kind, State
+from jobs.store.tables import documents, jobs, pages, steps, texts
+from jobs.task import OCR_PAGE_WEIGHT
 
 _BATCH_DOCUMENTS = 500
 _BATCH_CHARACTERS = 4_000_000
 _BATCH_SECONDS = 10
 
 
-def submit(database: Database, job: NewJob, found: Iterable[NewDocument | None]) -> int:
-    """A None in `found` is a file left out. It only shows that the submit is still alive."""
+def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOut]) -> int:
     with database.write() as connection:
         now = clock(connection)
         job_id: int = connection.execute(
             insert(jobs)
             .values(state=JobState.SUBMITTING, source=job.source, model=job.model, submitted_at=now, touched_at=now)
-            .values(sentences=job.task.sentences, labels=job.task.labels)
+            .values(job.task.columns())
             .values(priority=job.priority, not_before=job.not_before, use_cache=job.use_cache)
             .returning(jobs.c.id)
         ).scalar_one()
     try:
         for batch in _batches(found):
             with database.write() as connection:
-                _add(connection, job_id, job, batch)
+                _touch(connection, job_id)
+                _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)])
+                _renew(connection, [item.touched for item in batch if isinstance(item, LeftOut) and item.touched])
         _publish(database, job_id)
     except BaseException as error:
         with suppress(DBAPIError):  # it stays hidden, and a worker clears it away later
@@ -47,15 +48,15 @@ def submit(database: Database, job: NewJob, found: Iterable[NewDocument | None])
     return job_id
 
 
-def _batches(found: Iterable[NewDocument | None]) -> Iterator[list[NewDocument]]:
-    batch, characters, due = [], 0, time.monotonic() + _BATCH_SECONDS
-    for document in found:
-        if document:
-            batch.append(document)
-            characters += len(document.text or "")
-        if len(batch) >= _BATCH_DOCUMENTS or characters >= _BATCH_CHARACTERS or time.monotonic() > due:
+def _batches(found: Iterable[NewDocument | LeftOut]) -> Iterator[list[NewDocument | LeftOut]]:
+    batch, size, due = [], 0, time.monotonic() + _BATCH_SECONDS
+    for item in found:
+        batch.append(item)
+        if isinstance(item, NewDocument):
+            size += len(item.text or "") + sum(map(len, item.pages))
+        if len(batch) >= _BATCH_DOCUMENTS or size >= _BATCH_CHARACTERS or time.monotonic() > due:
             yield batch
-            batch, characters, due = [], 0, time.monotonic() + _BATCH_SECONDS
+            batch, size, due = [], 0, time.monotonic() + _BATCH_SECONDS
     if batch:
         yield batch
 
@@ -67,13 +68,9 @@ def _touch(connection: Connection, job_id: int, **changes: Any) -> None:
 
 
 def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocument]) -> None:
-    _touch(connection, job_id)
     if not batch:
         return
-    removal.lock_texts(connection, shared=True)
-    if contents := {new.text_digest: new.text for new in batch if new.text_digest and new.text}:
-        rows = [{"digest": digest, "content": contents[digest]} for digest in sorted(contents)]
-        connection.execute(insert_missing(connection, texts), rows)
+    _store_texts(connection, batch)
     digests = {new.text_digest for new in batch if new.text_digest}
     known = {}
     if job.use_cache and job.model_digest:
@@ -82,7 +79,7 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
     answered = {
         digest: answers | {"state": State.SUCCEEDED, "reused": True, "finished_at": now}
         for digest, answers in known.items()
-        if still_to_ask(job.task, answers) == Task()
+        if not still_to_ask(job.task, answers).questions
     }
     # A copy of a text that the job already has gets no step: it shares the outcome of the first.
     in_job = exists().where(documents.c.text_digest == texts.c.digest, documents.c.job_id == job_id)
@@ -100,16 +97,40 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
         connection.execute(insert(steps), new_steps)
 
 
+def _store_texts(connection: Connection, batch: list[NewDocument]) -> None:
+    removal.lock_texts(connection, shared=True)
+    fresh = {new.text_digest: new for new in batch if new.text_digest and (new.text or new.pages)}
+    if not fresh:
+        return
+    rows = [{"digest": digest, "content": fresh[digest].text or ""} for digest in sorted(fresh)]
+    for digest in connection.scalars(insert_missing(connection, texts).returning(texts.c.digest), rows).all():
+        for number, page in enumerate(fresh[digest].pages, 1):
+            column = "content" if isinstance(page, str) else "picture"
+            connection.execute(insert(pages), {"text_digest": digest, "number": number, column: page})
+
+
+def _renew(connection: Connection, touched: list[NewDocument]) -> None:
+    """Let the stored text stand for a file whose time has changed, so that it is not extracted every night."""
+    for new in touched:
+        same = (documents.c.file == new.file, documents.c.member == new.member)
+        connection.execute(
+            update(documents)
+            .where(*same, documents.c.text_digest == new.text_digest)
+            .values(signature=new.signature, file_rows=new.file_rows)
+        )
+
+
 def _document_row(job_id: int, new: NewDocument) -> dict[str, Any]:
-    names = ("path", "file", "signature", "state", "error", "text_digest", "characters")
+    names = ("path", "file", "member", "file_rows", "signature", "state", "error", "note", "text_digest", "characters")
     blank = NO_ANSWERS | {"job_id": job_id, "reused": False, "finished_at": None}
     return blank | {name: getattr(new, name) for name in names}
 
 
 def _step_row(job_id: int, job: NewJob, document_id: int, new: NewDocument) -> dict[str, Any]:
     rank = {Order.PATH: 0, Order.NEWEST: -new.modified_seconds, Order.SHORTEST: new.characters}[job.order]
-    step = {"job_id": job_id, "document_id": document_id, "kind": "read", "state": State.QUEUED, "alone": False}
-    return step | {"weight": job.task.weight(new.characters), "rank": rank}
+    step = {"job_id": job_id, "document_id": document_id, "kind": Kind.READ, "state": State.QUEUED, "alone": False}
+    scanned = sum(isinstance(page, bytes) for page in new.pages)
+    return step | {"weight": job.task.weight(new.characters) + scanned * OCR_PAGE_WEIGHT, "rank": rank}
 
 
 def _publish(database: Database, job_id: int) -> None:

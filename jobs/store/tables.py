@@ -14,6 +14,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -68,6 +69,7 @@ jobs = _table(
     Column("model", Text, nullable=False),
     Column("sentences", Integer, nullable=False),
     Column("labels", JSON, nullable=False),
+    Column("options", JSON),  # the rest of the task
     Column("error", Text),
     _count("priority"),
     Column("not_before", Instant),
@@ -83,7 +85,16 @@ texts = Table(
     "texts",
     metadata,
     Column("digest", Text, primary_key=True),
-    Column("content", Text, nullable=False),
+    Column("content", Text, nullable=False),  # empty for a scan, until its pages are read
+)
+
+pages = Table(
+    "pages",
+    metadata,
+    Column("text_digest", Text, ForeignKey("texts.digest", ondelete="CASCADE"), primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("content", Text),
+    Column("picture", LargeBinary),  # until OCR has given it a content
 )
 
 documents = _table(
@@ -91,14 +102,23 @@ documents = _table(
     _owner("job_id", "jobs", index=False),
     Column("path", Text, nullable=False),
     Column("file", Text, nullable=False),
+    Column("member", Text, nullable=False, server_default=""),  # its path inside an archive or a mail
+    Column("file_rows", BigInteger, nullable=False, server_default="1"),  # the file's own, and its members'
     Column("signature", Text),
+    Column("note", Text),
     Column("state", Text, nullable=False),
     Column("text_digest", Text, ForeignKey("texts.digest")),
     _count("characters"),
     Column("label", Text),
     Column("confidence", Double),
     Column("scores", JSON(none_as_null=True)),
+    Column("labels", JSON(none_as_null=True)),
+    Column("label_doubt", Text),
     Column("summary", Text),
+    Column("part_summaries", JSON(none_as_null=True)),
+    Column("summary_doubt", Text),
+    Column("read_tokens", BigInteger),
+    Column("read_share", Double),
     Column("summary_key", Text, index=True),
     Column("label_key", Text, index=True),
     Column("summary_reused", Boolean, nullable=False),
@@ -124,7 +144,19 @@ steps = _table(
     _count("attempt"),
     Column("alone", Boolean, nullable=False),
     _count("crashes"),
-    Index("ix_steps_claim", "job_id", "state", "alone", "rank", "id"),
+    Index("ix_steps_claim", "job_id", "state", "alone", "rank", "document_id", "id"),
+)
+
+# What a `part` or `ocr` step works on, and what it found. Kept until the document has its answers.
+parts = Table(
+    "parts",
+    metadata,
+    Column("step_id", _Id, ForeignKey("steps.id", ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    _count("level"),
+    _count("number"),
+    _amount("share"),
+    Column("content", Text),
+    Column("answer", JSON),
 )
 
 workers = _table(
@@ -188,6 +220,7 @@ attempts = _table(
     _count("output_tokens"),
     _amount("prefill_seconds"),
     _amount("decode_seconds"),
+    _amount("ocr_seconds"),
     _amount("energy_joules"),
     Column("energy_source", Text),
     Index("ix_attempts_shift_id_state", "shift_id", "state"),

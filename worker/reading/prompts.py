@@ -1,21 +1,48 @@
 """Every word that Nightmill puts to a model. A question comes with the opening of its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from enum import Enum
+
+from jobs.languages import find_language
 
 SYSTEM = "You read documents and answer questions about them accurately and briefly."
 BEFORE_DOCUMENT = "Document:\n"
 AFTER_DOCUMENT = "\n\n---\n"
+YES, NO = "yes", "no"
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
 
-def classify(labels: Sequence[str]) -> tuple[str, str]:
+class Subject(Enum):
+    """What the text before a summary's question is."""
+
+    DOCUMENT = "Write a summary of this document"
+    PART = "This is one part of a longer document. Write a summary of this part"
+    SUMMARIES = (
+        "These are summaries of the parts of one long document. "
+        "Write a summary of the whole that names its main topics, from first to last"
+    )
+
+
+def classify(labels: Mapping[str, str]) -> tuple[str, str]:
     # Sorted, because models lean to the first label and the order they were typed in should not matter.
-    listed = "".join(f"- {label}\n" for label in sorted(labels, key=str.casefold))
+    listed = "".join(f"- {_described(label, labels[label])}\n" for label in sorted(labels, key=str.casefold))
     return f"Categories:\n{listed}Which category does the document belong to?", "Category:"
 
 
-def summarize(sentences: int) -> tuple[str, str]:
+def check_label(label: str, description: str) -> tuple[str, str]:
+    return f"Is any part of the document about {_described(label, description)}? Answer yes or no.", "Answer:"
+
+
+def _described(label: str, description: str) -> str:
+    return f"{label} ({description})" if description else label
+
+
+def summarize(
+    sentences: int, subject: Subject = Subject.DOCUMENT, language: str = "", instructions: str = ""
+) -> tuple[str, str]:
     # A count in digits invites a numbered list, and without a word limit the sentences run on.
     count = _NUMBERS[sentences - 1] if sentences <= len(_NUMBERS) else sentences
     length = f"{count} short sentence{'s' if sentences > 1 else ''}, {20 * sentences} words at most"
-    return f"Write a summary of this document: {length}.", "Summary:"
+    question = [f"{subject.value}: {length}.", language and f"Write it in {language}.", instructions]
+    known = find_language(language)
+    return " ".join(filter(None, question)), f"{known.summary if known else 'Summary'}:"

@@ -1,122 +1,134 @@
-"""Turns documents into requests for the engine, and finished requests into outcomes.
+"""Turns a text that fits the context into a request for the engine.
 
-A prompt is the prefix that all documents share, then the document, then one question. The two
-questions branch off the same reading, and neither answer depends on the other question being asked.
+A prompt is the prefix that all documents share, then the document, then one question. The questions
+branch off the same reading, and no answer depends on another question being asked.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jobs.store.records import Cost, Outcome
-from jobs.task import Task
+from jobs.store.records import Cost
+from jobs.task import PART_SENTENCES, PART_TOKENS, Task
 from worker.engine.engine import Engine
 from worker.engine.model import Model, ModelError
 from worker.engine.request import Feed, Request
 from worker.engine.runner import Runner
+from worker.engine.scheduler import Limits
 from worker.reading import prompts
-from worker.reading.classify import LabelTree, Scoring, choose_label
-from worker.reading.summarize import Summary
+from worker.reading.classify import Scoring
+from worker.reading.labelling import Asked, Labelling
+from worker.reading.prompts import Subject
+from worker.reading.summarize import Summary, token_limit
 from worker.reading.template import frame_for
 
 # For the ETA only: a summary's usual length, and what a decoded token costs in prompt tokens.
 _TOKENS_PER_SENTENCE = 35
 _DECODE_COST = 3
+_SMALLEST_PART_TOKENS = 128
+_LANGUAGE_TOKENS = 48  # kept free for a language's name and its word for a summary
 
 
-class TooLong(Exception):
-    pass
+@dataclass(frozen=True)
+class Brief:
+    """The summary to write."""
+
+    sentences: int
+    subject: Subject = Subject.DOCUMENT
+    language: str = ""
+    is_final: bool = True  # or it is input to another
 
 
 @dataclass(frozen=True)
 class Reading:
     request: Request
-    scoring: Scoring | None
+    asked: Asked | None
     summary: Summary | None
+    text_tokens: int
     cached_tokens: int
     expected_work: int
-    blank_scores: dict[str, float]
 
     @property
     def progress(self) -> float:
         done = self.request.prompt_tokens + _DECODE_COST * self.request.decoded_tokens
         return min(0.98, done / self.expected_work)
 
-    def outcome(self) -> Outcome:
-        request, summary = self.request, self.summary
-        scores = self.scoring.raw_scores() if self.scoring else None
-        label, confidence = choose_label(scores, self.blank_scores) if scores else (None, None)
-        cost = Cost(
-            prompt_tokens=request.prompt_tokens,
-            cached_tokens=self.cached_tokens,
-            output_tokens=len(summary.tokens) if summary else 0,
-            prefill_seconds=request.prefill_seconds,
-            decode_seconds=request.decode_seconds,
-        )
-        if summary and not summary.text:
-            return Outcome(label, confidence, scores, error="The model wrote an empty summary.", cost=cost)
-        return Outcome(label, confidence, scores, summary.text if summary else None, cost=cost)
+    @property
+    def cost(self) -> Cost:
+        request, written = self.request, len(self.summary.tokens) if self.summary else 0
+        return Cost(request.prompt_tokens, self.cached_tokens, written, request.prefill_seconds, request.decode_seconds)
 
 
 class Reader:
-    def __init__(self, model: Model, task: Task, context_tokens: int) -> None:
-        self._vocabulary = vocabulary = model.vocabulary
-        self._task = task
-        self._pool_tokens = context_tokens
-        self._trained_tokens = model.trained_context_tokens
+    def __init__(self, model: Model, task: Task, limits: Limits) -> None:
+        self.vocabulary = vocabulary = model.vocabulary
+        self._instructions = task.instructions
+        self._sequences = limits.sequences
         frame = frame_for(model, prompts.SYSTEM)
         self.prefix = frame.before + vocabulary.plain(prompts.BEFORE_DOCUMENT)
+        self._after_question = frame.after
         self._after_document = vocabulary.plain(prompts.AFTER_DOCUMENT)
-        self._tree = LabelTree(task.labels, vocabulary.plain) if task.labels else None
-        self._label_question, self._summary_question = (
-            vocabulary.plain(question) + frame.after + vocabulary.plain(opening)
-            for question, opening in (prompts.classify(task.labels), prompts.summarize(task.sentences))
-        )
+        self.labelling = Labelling(task, vocabulary.plain, self._question) if task.labels else None
 
-        self._blank_scores = dict.fromkeys(task.labels, 0.0)
+        context_tokens = min(limits.context_tokens, model.trained_context_tokens)
+        questions: list[Scoring | Summary] = [*self.labelling.ask().scorings] if self.labelling else []
+        if task.sentences:
+            questions.append(
+                self._summary(Brief(max(task.sentences, PART_SENTENCES), Subject.SUMMARIES, task.language))
+            )
+        #: The longest text that fits beside the questions.
+        self.room_tokens = context_tokens - len(self.prefix) - len(self._after_document) - self._reserved(questions)
+        self.room_tokens -= _LANGUAGE_TOKENS
+        #: The longest that is read in one step.
+        self.part_tokens = min(PART_TOKENS, self.room_tokens)
+        if self.part_tokens < _SMALLEST_PART_TOKENS:
+            is_ours = context_tokens < model.trained_context_tokens
+            raise ModelError(
+                f"The labels, instructions and summary leave no room for a document in a context of {context_tokens:,} "
+                f"tokens. Ask for less, or {'raise NIGHTMILL_CONTEXT_TOKENS' if is_ours else 'change --model'}."
+            )
 
     def start(self, runner: Runner) -> Engine:
         """Do what all documents share: compute the prefix, and score the labels on an empty document."""
         engine = Engine(runner, self.prefix)
-        if self._tree:
-            blank = Scoring(self._tree, self._after_document + self._label_question)
-            if blank.most_tokens > engine.scheduler.room_tokens:
-                raise ModelError("The labels alone are longer than the context. Raise NIGHTMILL_CONTEXT_TOKENS.")
-            engine.scheduler.add(Request(blank.feed, blank.most_tokens))
+        if self.labelling:
+            blank = self.read("", None, labelled=True)
+            engine.scheduler.add(blank.request)
             while not engine.scheduler.idle:
                 engine.turn()
-            self._blank_scores = blank.raw_scores()
+            assert blank.asked
+            self.labelling.note_blank(blank.asked)
         return engine
 
-    def read(self, text: str, part: Task | None = None) -> Reading:
-        """`part` is what is left of the task, where one of the answers is known already."""
-        task = part or self._task
-        sentences = task.sentences
-        scoring = Scoring(self._tree, self._label_question) if self._tree and task.labels else None
-        summary = Summary(self._vocabulary, self._summary_question, sentences) if sentences else None
-        # The label goes first, on a copy that is soon given back; the summary keeps the sequence.
-        questions = [question for question in (scoring, summary) if question]
-        question_tokens = sum(question.most_tokens for question in questions)
-        body = self._tokenize(text, question_tokens)
-        forks = len(questions) - 1 + questions[0].feed.forks
-        request = Request(Feed(body, [question.feed for question in questions], forks), len(body) + question_tokens)
+    def read(self, text: str, brief: Brief | None, labelled: bool) -> Reading:
+        asked = self.labelling.ask() if self.labelling and labelled else None
+        summary = self._summary(brief) if brief else None
+        # The labels go first, on copies that are soon given back; the summary keeps the sequence.
+        questions: list[Scoring | Summary] = [*(asked.scorings if asked else ()), *filter(None, [summary])]
+        feeds = [question.feed for question in questions]
+        tokens = self.vocabulary.plain(text)
+        body = tokens + self._after_document
+        forks = max(feed.forks + (feed is not feeds[-1]) for feed in feeds)
+        writing = _DECODE_COST * _TOKENS_PER_SENTENCE * brief.sentences if brief else 0
         return Reading(
-            request,
-            scoring,
+            Request(Feed(body, feeds, forks), len(body) + self._reserved(questions)),
+            asked,
             summary,
+            text_tokens=len(tokens),
             cached_tokens=len(questions) * (len(self.prefix) + len(body)) - len(body),
-            expected_work=len(body)
-            + sum(len(question.feed.tokens) for question in questions)
-            + _DECODE_COST * _TOKENS_PER_SENTENCE * sentences,
-            blank_scores=self._blank_scores,
+            expected_work=len(body) + sum(len(feed.tokens) for feed in feeds) + writing,
         )
 
-    def _tokenize(self, text: str, question_tokens: int) -> list[int]:
-        context_tokens = min(self._pool_tokens, self._trained_tokens)
-        room = max(0, context_tokens - len(self.prefix) - len(self._after_document) - question_tokens)
-        tokens = self._vocabulary.plain(text, limit=room)
-        if len(tokens) > room:
-            remedy = "raise NIGHTMILL_CONTEXT_TOKENS" if context_tokens < self._trained_tokens else "change --model"
-            raise TooLong(
-                f"Too long: its {len(text):,} characters are more than the {room:,} tokens that a context of "
-                f"{context_tokens:,} leaves for a document. Split the file, or {remedy}."
-            )
-        return tokens + self._after_document
+    def _summary(self, brief: Brief) -> Summary:
+        question = self._question(prompts.summarize(brief.sentences, brief.subject, brief.language, self._instructions))
+        limit = token_limit(brief.sentences)
+        # Summaries of parts must come out much shorter than the parts, or combining them would never end.
+        return Summary(
+            self.vocabulary, question, brief.sentences, limit if brief.is_final else min(limit, self.part_tokens // 4)
+        )
+
+    def _question(self, words: tuple[str, str]) -> list[int]:
+        return self.vocabulary.plain(words[0]) + self._after_question + self.vocabulary.plain(words[1])
+
+    def _reserved(self, questions: Sequence[Scoring | Summary]) -> int:
+        """Only as many branches as there are sequences can be in the context at once."""
+        return sum(sorted((question.most_tokens for question in questions), reverse=True)[: self._sequences])

@@ -1,6 +1,5 @@
 """Writes a summary greedily, and stops it at a sentence's end."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,9 +7,7 @@ import numpy as np
 from worker.engine.request import Feed, Logits
 from worker.engine.vocabulary import Vocabulary
 from worker.reading.sentences import looks_finished, sentence_ends
-
-# Asked for two sentences, a model may number them.
-_LIST_MARK = re.compile(r"^ *(?:\d{1,2}[.)]|[-*•]) +", re.MULTILINE)
+from worker.reading.tidying import before_loop, tidy
 
 
 def token_limit(sentences: int) -> int:
@@ -21,14 +18,19 @@ def token_limit(sentences: int) -> int:
 class Summary:
     """One document's summary being written."""
 
-    def __init__(self, vocabulary: Vocabulary, question: Sequence[int], sentences: int) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, question: Sequence[int], sentences: int, limit: int | None = None
+    ) -> None:
         self._vocabulary = vocabulary
         self._sentences = sentences
+        self._limit = limit or token_limit(sentences)
         self._bytes = b""
+        self._begun = False
         self.text = ""
+        self.cut_short = False  # inside its first sentence
         self.tokens: list[int] = []
         self.feed = Feed(question, self._next)
-        self.most_tokens = len(question) + token_limit(sentences)
+        self.most_tokens = len(question) + self._limit
 
     def _next(self, logits: Logits) -> list[Feed]:
         token = self._pick(logits)
@@ -36,14 +38,18 @@ class Summary:
         model_stopped = token in self._vocabulary.markers
         if not model_stopped:
             self._bytes += self._vocabulary.piece(token)
-        written = _LIST_MARK.sub("", self._bytes.decode(errors="ignore")).lstrip()
-        ends = sentence_ends(written)
+        written = tidy(self._bytes.decode(errors="ignore"))
+        self._begun = bool(written)
+        ends = sentence_ends(written + "\n" * model_stopped)
+        if (fresh := before_loop(written, ends)) is not None:
+            written, ends = written[:fresh], [end for end in ends if end <= fresh]
         if len(ends) >= self._sentences:
             written = written[: ends[self._sentences - 1]]
-        elif not model_stopped:
-            if len(self.tokens) < token_limit(self._sentences):
+        elif fresh is not None or not model_stopped:
+            if fresh is None and len(self.tokens) < self._limit:
                 return [Feed([token], self._next, generated=True)]
-            written = written[: ends[-1]] if ends else f"{written.rstrip()}…"
+            self.cut_short = not ends
+            written = written[: ends[-1]] if ends else written and f"{written.rstrip()}…"
         elif ends and not looks_finished(written.rstrip()):
             written = written[: ends[-1]]
         self.text = " ".join(written.replace("\0", "").split())
@@ -51,7 +57,7 @@ class Summary:
 
     def _pick(self, logits: Logits) -> int:
         token = int(logits.argmax())
-        if token in self._vocabulary.markers and not self._bytes.strip():
+        if token in self._vocabulary.markers and not self._begun:
             # Before the first word, a marker would end the summary empty or open a block of reasoning.
             allowed = logits.copy()
             allowed[list(self._vocabulary.markers)] = -np.inf

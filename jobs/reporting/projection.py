@@ -1,0 +1,95 @@
+"""What a folder would take, from a few of its documents. The field names are the keys of `try --json`."""
+
+import hashlib
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from jobs.reporting.stats import Stats
+from jobs.store.records import LeftOut, NewDocument
+from jobs.task import CHARACTERS_PER_PAGE, OCR_PAGE_WEIGHT, PART_TOKENS, Task
+
+# The survey of sizes ends at either, once it has its sample.
+MOST_SURVEYED_FILES = 1000
+_MOST_SURVEY_SECONDS = 20
+_TRIAL_PAGES = 2
+
+
+@dataclass(frozen=True)
+class Survey:
+    sample: list[NewDocument]
+    sample_weight: int  # as a trial reads it
+    files: int
+    surveyed_files: int
+    documents: int  # in those files, as is the weight
+    weight: int
+
+
+@dataclass(frozen=True)
+class Projection:
+    files: int
+    surveyed_files: int
+    documents: int
+    children: int
+    seconds: float
+    energy_joules: float
+    energy_source: str
+
+
+def trial_task(task: Task) -> Task:
+    """A trial is for now, so it reads only the start of a long document."""
+    return replace(task, max_input_tokens=min(task.max_input_tokens or PART_TOKENS, PART_TOKENS))
+
+
+def survey(by_file: Iterable[list[NewDocument | LeftOut]], files: int, task: Task, count: int) -> Survey:
+    """The files must come in random order. A text that is there twice is weighed once, as a job would read it."""
+    deadline = time.monotonic() + _MOST_SURVEY_SECONDS
+    weights: dict[str | None, int] = {}
+    firsts: list[NewDocument] = []
+    spares: list[NewDocument] = []  # so that one archive does not make up the whole sample
+    surveyed = documents = 0
+    for items in by_file:
+        readable = [item for item in items if isinstance(item, NewDocument) and item.text_digest]
+        new = list({item.text_digest: item for item in readable if item.text_digest not in weights}.values())
+        weights |= {item.text_digest: _weight(item, task) for item in new}
+        firsts, spares = [*firsts, *new[:1]][:count], [*spares, *new[1:]][:count]
+        surveyed, documents = surveyed + 1, documents + len(readable)
+        if len(firsts) == count and (surveyed >= MOST_SURVEYED_FILES or time.monotonic() > deadline):
+            break
+    sample = sorted(map(_for_trial, [*firsts, *spares][:count]), key=lambda item: item.path)
+    sample_weight = sum(_weight(item, trial_task(task)) for item in sample)
+    return Survey(sample, sample_weight, files, surveyed, documents, sum(weights.values()))
+
+
+def _weight(document: NewDocument, task: Task) -> int:
+    return task.weight(document.characters) + OCR_PAGE_WEIGHT * sum(isinstance(page, bytes) for page in document.pages)
+
+
+def _for_trial(document: NewDocument) -> NewDocument:
+    if len(document.pages) <= _TRIAL_PAGES:
+        return document
+    pages = document.pages[:_TRIAL_PAGES]
+    start = replace(
+        document,
+        text_digest=hashlib.sha256(f"\0start of {document.text_digest}".encode()).hexdigest(),
+        characters=_TRIAL_PAGES * CHARACTERS_PER_PAGE,
+        note=f"Only the first {_TRIAL_PAGES} of its {len(document.pages)} pages were tried.",
+    )
+    texts = [page for page in pages if isinstance(page, str)]
+    if len(texts) < len(pages) or not any(texts):
+        return replace(start, pages=pages)
+    return replace(start, pages=(), text="\n\n".join(texts))
+
+
+def project(seen: Survey, trial: Stats, children: int) -> Projection:
+    unseen = seen.files / seen.surveyed_files
+    scale = unseen * seen.weight / seen.sample_weight
+    return Projection(
+        files=seen.files,
+        surveyed_files=seen.surveyed_files,
+        documents=round(seen.documents * unseen),
+        children=children,
+        seconds=scale * trial.busy_seconds / children,
+        energy_joules=scale * (trial.energy_joules - trial.overhead_joules) + trial.overhead_joules,
+        energy_source=trial.energy_source,
+    )

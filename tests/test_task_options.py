@@ -1,0 +1,109 @@
+"""Task options and label files, as people type and save them."""
+
+import unicodedata
+
+import pytest
+
+from jobs.cli.task_options import TaskOptions
+from jobs.errors import UsageError
+from jobs.labels import labels_in_file
+from jobs.task import Task
+from worker.reading import language
+
+LABELS = {"lease": "Renting of land: by the year", "tax return": "", "정치": "선거와 국회에 관한 글, 그리고 정당"}
+LINES = "lease: Renting of land: by the year\ntax return\n정치: 선거와 국회에 관한 글, 그리고 정당\n"
+TOML = 'lease = "Renting of land: by the year"\n"tax return" = ""\n"정치" = "선거와 국회에 관한 글, 그리고 정당"\n'
+
+
+@pytest.mark.parametrize(
+    ("options", "task"),
+    [
+        ({}, Task(2)),
+        ({"labels": ["a,b"]}, Task(0, ("a", "b"))),
+        ({"sentences": 3, "labels": [" tax  return , Law,", "c"]}, Task(3, ("tax return", "Law", "c"))),
+        ({"summarize": True, "labels": [unicodedata.normalize("NFD", "정치，경제")]}, Task(2, ("정치", "경제"))),
+        *(({"language": typed}, Task(2, language="Korean")) for typed in ("ko", "korean", "한국어", "ko_KR.UTF-8")),
+        ({"language": "Swahili"}, Task(2, language="Swahili")),
+        (
+            {"labels": ["a,b"], "instructions": "Name\r\nthe parties."},
+            Task(2, ("a", "b"), instructions="Name the parties."),
+        ),
+        *(
+            ({"labels": ["a,b"], "min_confidence": typed}, Task(0, ("a", "b"), min_confidence=0.8))
+            for typed in ("0.8", ".8", "0,8", "80%", "80 %")
+        ),
+        ({"ocr": True}, Task(2, ocr_language="eng")),
+        ({"ocr_language": "kor, eng"}, Task(2, ocr_language="kor+eng")),
+    ],
+)
+def test_task_options_as_typed(options, task):
+    assert TaskOptions(**options).task() == task
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        *(("labels.txt", LINES.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp949")),
+        ("labels.txt", f"# Ours\r\n\r\n{LINES}".replace("\nt", " \r\n- t").replace("정치: ", "정치\t").encode()),
+        ("labels.TOML", TOML.encode("utf-8-sig")),
+        ("labels.toml.txt", TOML.replace("\n", "\r\n").encode()),
+        ("labels.toml", f"[labels]\n{TOML}".encode()),
+        ("labels.toml", "".join(f'["{name}"]\ndescription = "{text}"\n' for name, text in LABELS.items()).encode()),
+        ("labels.toml", "".join(f'[[label]]\nname = "{n}"\ndescription = "{t}"\n' for n, t in LABELS.items()).encode()),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_labels_file_is_the_same_however_it_was_saved(tmp_path, name, saved):
+    (tmp_path / name).write_bytes(saved)
+    assert labels_in_file(tmp_path / name) == LABELS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "phrase"),
+    [
+        ("a.toml", "lease = Renting", "line 1"),
+        ("a.toml", "lease = 1\nloan = 2", "not a name with a description"),
+        ("a.toml", '[lease]\ndescripton = "x"\n[loan]', "descripton"),
+        ("a.toml", "labels = " + "[" * 5000, "not a list of labels"),
+        ("a.txt", "lease\nLease: again", "duplicate"),
+        ("a.txt", "lease, loan", "one a line"),
+        ("a.txt", "lease\n: no name", "has no label"),
+        ("a.txt", "x\n" * 600_000, "too large"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_labels_file_is_refused_with_the_cause(tmp_path, name, content, phrase):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(UsageError, match=phrase):
+        labels_in_file(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "script"),
+    [
+        ("The board agreed to replace the boiler before the winter, at a cost of four thousand.", "English", "Latin"),
+        (
+            "Der Vorstand hat beschlossen, den Heizkessel noch vor dem Winter für viel Geld zu ersetzen.",
+            "German",
+            "Latin",
+        ),
+        ("Kubernetes cluster의 storage 비용은 다음 달부터 오릅니다.", "Korean", "Hangul"),
+        ("取締役会は冬の前にボイラーを交換することに合意した。", "Japanese", "Japanese"),
+        ("董事会同意在冬天之前更换锅炉。", "Chinese", "Chinese"),
+        (
+            "Совет директоров согласился заменить котёл до начала зимы, чтобы не остаться без тепла.",
+            "Russian",
+            "Cyrillic",
+        ),
+    ],
+)
+def test_a_summary_is_wanted_in_the_documents_language_and_doubted_in_another_script(text, name, script):
+    wanted = language.as_written(text)
+    assert wanted == language.as_asked(name) == language.Wanted(name, script)
+    assert language.doubt_about(text, wanted) is None
+    assert language.doubt_about("Η συνεδρίαση έληξε.", wanted) == f"The summary is in Greek script, not {script}."
+
+
+@pytest.mark.parametrize("text", ["Total 12,50", "=====", "Re: Pump"])
+def test_too_little_text_is_not_taken_for_a_foreign_language(text):
+    assert language.as_written(text).language in (None, "English")
