@@ -14,8 +14,9 @@ MAX_LABEL_CHARACTERS = 100
 MAX_DESCRIPTION_CHARACTERS = 500
 MAX_FILE_BYTES = 1_000_000
 _TOML_FORM = 'Write each as: lease = "Renting of buildings or land".'
+_COMMENT = re.compile(r"#(?!\d)")
 _LIST_MARK = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
-_BEFORE_DESCRIPTION = re.compile(r":(?:\s|$)|[\t：]")
+_BEFORE_DESCRIPTION = re.compile(r":(?!\d)|[\t：]| = ")
 _LOOKS_LIKE_TOML = re.compile(r"""^\s*[^#:\n]+=\s*["'\[]""", re.MULTILINE)
 
 
@@ -64,7 +65,7 @@ def labels_in_file(file: Path) -> dict[str, str]:
 
 def _from_lines(text: str) -> list[tuple[str, str]]:
     lines = (_LIST_MARK.sub("", line.strip()).rstrip(",;") for line in text.splitlines())
-    split = (_BEFORE_DESCRIPTION.split(line, 1) for line in lines if line and not line.startswith("#"))
+    split = (_BEFORE_DESCRIPTION.split(line, 1) for line in lines if line and not _COMMENT.match(line))
     return [(name, "".join(description)) for name, *description in split]
 
 

@@ -57,7 +57,7 @@ zh|Chinese|中文|Chinese|摘要""".splitlines()
 _BY_ANY_NAME = {name.casefold(): one for one in LANGUAGES for name in (one.code, one.name, one.own_name)}
 _SCRIPT_NAMES = {"CJK": "Chinese", "HIRAGANA": "Japanese", "KATAKANA": "Japanese", "KATAKANA-HIRAGANA": "Japanese"}
 # One character of these says as much as several letters, and their texts are full of Latin names and terms.
-_DENSE_SCRIPTS = {"Chinese": 4, "Japanese": 4, "Hangul": 4}
+_DENSE_SCRIPTS = {"Chinese": 3, "Japanese": 3, "Hangul": 2}
 
 
 def find_language(name: str) -> Language | None:

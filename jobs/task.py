@@ -8,8 +8,8 @@ DEFAULT_SENTENCES = 2
 PART_TOKENS = 2048
 PART_SENTENCES = 3
 # Only estimates of time use these.
-CHARACTERS_PER_TOKEN = 4
-CHARACTERS_PER_PAGE = 2000
+BYTES_PER_TOKEN = 4
+BYTES_PER_PAGE = 2000
 OCR_PAGE_WEIGHT = 1500
 _SENTENCE_WEIGHT = 450
 
@@ -63,11 +63,11 @@ class Task:
         task = replace(self, sentences=0) if summary else self
         return replace(task, labels=(), descriptions=()) if label else task
 
-    def weight(self, characters: int) -> int:
-        """Roughly what a document costs, in characters of input. Only estimates of time depend on it."""
-        characters = min(characters, self.max_input_tokens * CHARACTERS_PER_TOKEN or characters)
-        parts = -(-characters // (PART_TOKENS * CHARACTERS_PER_TOKEN))
-        listed = len("".join(self.labels + self.descriptions))
+    def weight(self, text_bytes: int) -> int:
+        """Roughly what a document costs, in bytes of input. Only estimates of time depend on it."""
+        text_bytes = min(text_bytes, self.max_input_tokens * BYTES_PER_TOKEN or text_bytes)
+        parts = -(-text_bytes // (PART_TOKENS * BYTES_PER_TOKEN))
+        listed = len("".join(self.labels + self.descriptions).encode()) + 12 * len(self.labels)
         labelling = 100 + listed + (listed + 100 * len(self.labels)) * self.checks_labels if self.labels else 0
         sentences = self.sentences + (parts * PART_SENTENCES if self.sentences and parts > 1 else 0)
-        return characters + max(1, parts) * labelling + _SENTENCE_WEIGHT * sentences
+        return text_bytes + max(1, parts) * labelling + _SENTENCE_WEIGHT * sentences

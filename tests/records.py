@@ -20,7 +20,7 @@ DIGEST = "digest-of-the-model"
 
 def document(name, text):
     digest = hashlib.sha256(text.encode()).hexdigest()
-    return NewDocument(name, f"/folder/{name}", State.QUEUED, text_digest=digest, characters=len(text), text=text)
+    return NewDocument(name, f"/folder/{name}", State.QUEUED, text_digest=digest, text_bytes=len(text), text=text)
 
 
 def new_job(database, texts=3, task=None, **options):

@@ -98,6 +98,9 @@ def test_a_summary_that_never_ends_a_sentence_shows_that_it_was_cut():
         "Certainly, here are the key points: ",
         "<think>The user wants this. It is short.</think>\n",
         "Okay, let me summarize the text. ",
+        "Okay, so I need to figure out what this is. ",
+        "Here is a summary of the U.S. report 3.2: ",
+        "Voici un résumé : ",
         "**Summary:** ",
         "## Summary\n",
         " 다음은 문서의 요약입니다. ",
@@ -115,6 +118,12 @@ def test_openings_and_reasoning_are_left_out_and_count_as_no_sentence(opening, s
         "Here is where the pipe burst.",
         "Sure Start centres will close.",
         "Summary judgment was refused.",
+        "The following is a summary judgment against Acme.",
+        "We need to reform sentencing, as long sentences do not deter.",
+        "The user wants a lighter sentence for his son.",
+        "We will summarize the evidence on statins.",
+        "The paper shows that <think> tags help.",
+        "3. Oktober ist der Tag.",
         "The debt is 1,000,000,000,000 won, a very, very large sum.",
     ],
 )
@@ -133,7 +142,7 @@ def test_a_summary_that_only_looks_like_an_opening_or_a_loop_is_kept(text):
     ],
 )
 def test_a_loop_is_stopped_and_left_out(answer, expected):
-    assert summarize(answer, 4).text == expected
+    assert summarize(answer, 3).text == expected
 
 
 def test_a_model_that_would_stop_at_once_is_made_to_answer():

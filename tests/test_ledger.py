@@ -6,14 +6,16 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy import select
 
 from jobs import migrations
 from jobs.errors import NightmillError
 from jobs.queue.rescue import rescue_once
-from jobs.store import ledger, queries, roster, schema, shifts, tables
+from jobs.store import ledger, queries, roster, schema, shifts, submission, tables
 from jobs.store.records import Outcome, Refusal, Report
 from jobs.store.states import Directive
 from tests.records import ANSWER, count, new_job, new_shift, rows, stats, status, take
+from tests.waiting import until
 
 
 def test_migrations_build_exactly_the_tables(database):
@@ -33,6 +35,20 @@ def test_a_job_is_hidden_until_it_is_whole_and_equal_texts_are_stored_once(datab
     job_id = new_job(database, found())
     assert status(database, job_id).documents["queued"] == 1200
     assert count(database, tables.texts) == 7
+
+
+def test_a_submit_that_waits_on_one_slow_file_shows_that_it_is_alive(database, monkeypatch):
+    monkeypatch.setattr(submission, "TOUCH_SECONDS", 0.01)
+
+    def touched():
+        with database.read() as connection:
+            return connection.scalar(select(tables.jobs.c.touched_at > tables.jobs.c.submitted_at))
+
+    def found():
+        until(touched, "a sign of life")
+        yield "text"
+
+    assert status(database, new_job(database, found())).documents["queued"] == 1
 
 
 def test_an_interrupted_submit_leaves_nothing(database):

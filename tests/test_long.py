@@ -4,12 +4,17 @@ import math
 
 import pytest
 
-from jobs.store.records import PartAnswer
+from jobs.store.records import Material, PartAnswer
+from jobs.store.states import Kind
+from jobs.task import Task
 from tests.site import EXAMPLES
 from tests.stalling import release
 from tests.waiting import until
 from worker.engine.model import Model
+from worker.engine.scheduler import Limits
+from worker.reading import steps
 from worker.reading.labelling import pool
+from worker.reading.reader import Reader
 
 
 def paragraphs(count):
@@ -89,3 +94,13 @@ def test_a_real_model_carries_each_part_of_a_long_document_into_its_summaries(si
     first, *_, last = (summary.lower() for summary in row["part_summaries"])
     assert "ferry" in first and "champion" in last
     assert row["summary"].endswith(".") and row["review"] is None
+
+
+def test_parts_that_gave_no_summary_are_not_passed_over_in_silence(tiny):
+    parts = (PartAnswer(0.5, 10, "The pump ran.", script=None), PartAnswer(0.5, 10, ""))
+    with Model.load(tiny["qwen3moe"]) as model:
+        reader = Reader(model, Task(1), Limits(1, 2048, 256))
+        begun = steps.begin(reader, Kind.COMBINE, Task(1), Material("The pump ran.", 1, parts=parts))
+        begun.reading.summary.text = "It ran."
+        assert begun.outcome().summary_doubt == "1 of its 2 parts gave no summary."
+        assert "empty summary" in steps.begin(reader, Kind.COMBINE, Task(1), Material("", 1, parts=parts[1:])).error

@@ -90,3 +90,15 @@ def test_a_document_starts_again_if_the_answer_that_its_parts_relied_on_is_delet
     removal.delete_job(database, donor.job_id)
     again = take(database, shift)
     assert (again.task.sentences, again.material.text, again.material.level) == (2, "long", 0)
+
+
+def test_a_document_whose_every_part_crashes_is_given_up_after_two(database):
+    job_id = new_job(database, 1)
+    split(database, new_shift(database, job_id), 50)
+    crashes = 0
+    while (shift := new_shift(database, job_id)) and take(database, shift):
+        crashes += shifts.end(database, shift.id, "died")
+    assert (crashes, rows(database, job_id)[0]["error"]) == (8, "Part 1: Gave up after 3 attempts alone: died.")
+    control.retry(database, job_id)
+    drain(database, shift)
+    assert rows(database, job_id)[0]["summary"].count("part") == 50

@@ -4,6 +4,10 @@ import shutil
 
 import pytest
 
+from jobs.store import submission
+from jobs.store.records import NewDocument, NewJob
+from jobs.store.states import State
+from jobs.task import Task
 from tests import sample_files
 
 pytestmark = pytest.mark.skipif(not shutil.which("tesseract"), reason="apt-get install tesseract-ocr")
@@ -51,3 +55,13 @@ def test_extract_reads_a_scan_with_ocr(site):
     assert "--ocr" in site.refusal("extract", file, code=1)
     assert site("extract", file, "--ocr").stdout == "\n\n".join(PAGES[:2]) + "\n"
     assert "tesseract-ocr-xyz" in site.refusal("submit", file, "--ocr-language", "xyz", code=1)
+
+
+def test_a_damaged_page_costs_only_itself_and_is_named(site):
+    pages = (PAGES[0], b"%PDF-damaged", "", sample_files.picture(PAGES[1]))
+    scan = NewDocument("a.pdf", "/a.pdf", State.QUEUED, text_digest="scan", pages=pages)
+    submission.submit(site.database, NewJob(Task(1, ocr_language="eng"), model=str(site.settings["model"])), [scan])
+    site("worker", "--until-idle")
+    row = site.check_books()["a.pdf"]
+    assert (row["state"], row["note"]) == ("succeeded", "OCR read nothing on page 2.")
+    assert site.sql("SELECT content FROM texts") == [("\n\n".join(PAGES[:2]),)]

@@ -1,5 +1,6 @@
 """Cutting a text by token count. Here a token is a byte."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,8 +25,7 @@ def test_the_parts_make_up_the_text_and_none_is_too_long(text, most):
 @given(TEXTS, st.integers(16, 600))
 def test_a_head_is_within_its_limit_and_not_far_short(text, most):
     taken = count(text[: head(text, count, most)])
-    assert min(count(text), 0) < taken <= most
-    assert taken >= min(count(text), most / 2 - 16)
+    assert min(count(text), most / 2) <= taken <= most
 
 
 def test_cuts_fall_at_the_strongest_boundary_nearby():
@@ -34,6 +34,12 @@ def test_cuts_fall_at_the_strongest_boundary_nearby():
     assert split("".join(sections), count, 1800) == sections
     wrapped = "The pump ran all\nnight and the\nboiler too. " * 100
     assert all(part.rstrip().endswith("too.") for part in split(wrapped, count, 500))
+
+
+@pytest.mark.parametrize("run", [".", "。", " ", ". ", "\n", "!)"])
+def test_a_very_long_run_of_punctuation_is_split_like_any_text(run):
+    text = f"Start{run * 200_000}end"
+    assert "".join(split(text, len, 2048)) == text
 
 
 def test_each_character_is_counted_once():

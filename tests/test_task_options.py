@@ -45,6 +45,7 @@ def test_task_options_as_typed(options, task):
     [
         *(("labels.txt", LINES.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp949")),
         ("labels.txt", f"# Ours\r\n\r\n{LINES}".replace("\nt", " \r\n- t").replace("정치: ", "정치\t").encode()),
+        ("labels.txt", LINES.replace("lease: ", "lease = ").replace("정치: ", "정치:").encode()),
         ("labels.TOML", TOML.encode("utf-8-sig")),
         ("labels.toml.txt", TOML.replace("\n", "\r\n").encode()),
         ("labels.toml", f"[labels]\n{TOML}".encode()),

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 
-from jobs.intake.ocr import OcrFailed, Recognition
+from jobs.intake.ocr import OcrFailed, PageDamaged, Recognition
 from jobs.store.records import Claim, Cost, Outcome
 from jobs.store.states import Directive
 from worker.heartbeat import Heartbeat
@@ -43,5 +43,7 @@ def _outcome(recognition: Recognition, cost: Cost) -> Outcome:
         return Outcome(error=f"OCR had not ended after {_MOST_CPU_SECONDS // 60} minutes.", cost=cost)
     try:
         return Outcome(page_text=recognition.text(), cost=cost)
+    except PageDamaged:  # the rest of the scan is still worth having, and its note names the page
+        return Outcome(page_text="", cost=cost)
     except OcrFailed as error:
         return Outcome(error=str(error), cost=cost)

@@ -63,7 +63,7 @@ def _write(rows: Iterable[dict[str, Any]], form: Format, out: TextIO, with_parts
     if form is Format.TABLE:
         write_listing(rows, out, with_parts)
         return
-    if out.isatty():
+    if form is Format.CSV and out.isatty():
         rows = ({key: harmless(cell) if isinstance(cell, str) else cell for key, cell in row.items()} for row in rows)
     status = os.fstat(out.fileno())
     # Without a byte order mark, Excel reads CSV in the system's old code page. A pipe's reader does not want one.

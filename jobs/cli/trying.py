@@ -59,12 +59,13 @@ def try_(
     finally:
         removal.delete_job(database, job_id)
         database.scrub()
-    projection = project(seen, stats, children)
+    projection = project(seen, task, rows, stats, children)
     if json:
         print(to_json({"rows": rows, "projection": projection}, indent=2))
     else:
         views.write_listing(rows, sys.stdout)
-        assessment_views.show_projection(projection)
+        if projection:
+            assessment_views.show_projection(projection)
     raise Exit(status.exit_code)
 
 

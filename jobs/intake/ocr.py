@@ -18,6 +18,10 @@ class OcrFailed(NightmillError):
     """One page could not be read."""
 
 
+class PageDamaged(OcrFailed):
+    """And it never will be."""
+
+
 def check_ocr(language: str) -> None:
     if not hasattr(os, "memfd_create"):
         raise NightmillError("--ocr needs Linux. Run Nightmill in its container.")
@@ -68,7 +72,7 @@ class Recognition:
         self.close()
         status = self._process.returncode
         if status == os.EX_DATAERR:
-            raise OcrFailed("The page is damaged and cannot be drawn. Scan it again, or get another copy.")
+            raise PageDamaged("The page is damaged and cannot be drawn. Scan it again, or get another copy.")
         if status < 0:
             raise OcrFailed(f"OCR ended on the page with the signal {signal.strsignal(-status)!r}. Try it again.")
         if status:
@@ -76,7 +80,7 @@ class Recognition:
                 check_ocr(self._language)
             except NightmillError as error:
                 raise OcrFailed(str(error)) from None
-            raise OcrFailed("Tesseract could not read the page. Scan it again, at about 300 dpi.")
+            raise PageDamaged("Tesseract could not read the page. Scan it again, at about 300 dpi.")
         return normalize(re.sub(" {2,}", " ", self._said.decode(errors="replace")))
 
     def close(self) -> None:

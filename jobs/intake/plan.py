@@ -16,7 +16,7 @@ from jobs.store.database import Database
 from jobs.store.history import Earlier, last_seen, seen_by_same_task
 from jobs.store.records import LeftOut, NewDocument, NewJob
 from jobs.store.states import State
-from jobs.task import CHARACTERS_PER_PAGE
+from jobs.task import BYTES_PER_PAGE
 
 _BATCH = 500
 
@@ -95,7 +95,7 @@ def _unchanged(blank: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocume
             state=State.QUEUED if row.text_digest else State(row.state),
             error=None if row.text_digest else row.error,
             text_digest=row.text_digest,
-            characters=row.characters,
+            text_bytes=row.text_bytes,
             note=row.note,
         )
         for row in same
@@ -110,11 +110,11 @@ def _fresh(blank: NewDocument, items: Sequence[Extracted], ocr_language: str) ->
         if item.pages:
             # A scan has no text yet to be known by, and may give another in another language.
             digest = hashlib.sha256(f"\0{VERSION} {ocr_language} {item.scan_digest}".encode()).hexdigest()
-            characters = sum(len(page) if isinstance(page, str) else CHARACTERS_PER_PAGE for page in item.pages)
-            row = replace(row, text_digest=digest, characters=characters, pages=item.pages)
+            text_bytes = sum(len(page.encode()) if isinstance(page, str) else BYTES_PER_PAGE for page in item.pages)
+            row = replace(row, text_digest=digest, text_bytes=text_bytes, pages=item.pages)
         elif item.text:
             digest = hashlib.sha256(item.text.encode()).hexdigest()
-            row = replace(row, text_digest=digest, characters=len(item.text), text=item.text)
+            row = replace(row, text_digest=digest, text_bytes=len(item.text.encode()), text=item.text)
         rows.append(row)
     return rows
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import datetime
@@ -9,9 +10,13 @@ from typing import Any, TextIO
 
 from jobs.reporting.results import COLUMNS
 
+# JSON allows these bare, but a terminal obeys them or a reader of lines breaks at them.
+_UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
 
 def to_json(value: object, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent, default=_plain)
+    text = json.dumps(value, ensure_ascii=False, indent=indent, default=_plain)
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def write_jsonl(rows: Iterable[dict[str, Any]], out: TextIO) -> None:

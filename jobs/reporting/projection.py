@@ -4,10 +4,11 @@ import hashlib
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from jobs.reporting.stats import Stats
 from jobs.store.records import LeftOut, NewDocument
-from jobs.task import CHARACTERS_PER_PAGE, OCR_PAGE_WEIGHT, PART_TOKENS, Task
+from jobs.task import BYTES_PER_PAGE, OCR_PAGE_WEIGHT, PART_TOKENS, Task
 
 # The survey of sizes ends at either, once it has its sample.
 MOST_SURVEYED_FILES = 1000
@@ -18,7 +19,6 @@ _TRIAL_PAGES = 2
 @dataclass(frozen=True)
 class Survey:
     sample: list[NewDocument]
-    sample_weight: int  # as a trial reads it
     files: int
     surveyed_files: int
     documents: int  # in those files, as is the weight
@@ -57,12 +57,12 @@ def survey(by_file: Iterable[list[NewDocument | LeftOut]], files: int, task: Tas
         if len(firsts) == count and (surveyed >= MOST_SURVEYED_FILES or time.monotonic() > deadline):
             break
     sample = sorted(map(_for_trial, [*firsts, *spares][:count]), key=lambda item: item.path)
-    sample_weight = sum(_weight(item, trial_task(task)) for item in sample)
-    return Survey(sample, sample_weight, files, surveyed, documents, sum(weights.values()))
+    return Survey(sample, files, surveyed, documents, sum(weights.values()))
 
 
-def _weight(document: NewDocument, task: Task) -> int:
-    return task.weight(document.characters) + OCR_PAGE_WEIGHT * sum(isinstance(page, bytes) for page in document.pages)
+def _weight(document: NewDocument, task: Task, share: float = 1.0) -> int:
+    scanned = sum(isinstance(page, bytes) for page in document.pages)
+    return task.weight(round(share * document.text_bytes)) + OCR_PAGE_WEIGHT * scanned
 
 
 def _for_trial(document: NewDocument) -> NewDocument:
@@ -72,7 +72,7 @@ def _for_trial(document: NewDocument) -> NewDocument:
     start = replace(
         document,
         text_digest=hashlib.sha256(f"\0start of {document.text_digest}".encode()).hexdigest(),
-        characters=_TRIAL_PAGES * CHARACTERS_PER_PAGE,
+        text_bytes=_TRIAL_PAGES * BYTES_PER_PAGE,
         note=f"Only the first {_TRIAL_PAGES} of its {len(document.pages)} pages were tried.",
     )
     texts = [page for page in pages if isinstance(page, str)]
@@ -81,9 +81,15 @@ def _for_trial(document: NewDocument) -> NewDocument:
     return replace(start, pages=(), text="\n\n".join(texts))
 
 
-def project(seen: Survey, trial: Stats, children: int) -> Projection:
+def project(seen: Survey, task: Task, rows: list[dict[str, Any]], trial: Stats, children: int) -> Projection | None:
+    """`rows` are the sample's. None if the model read none of them."""
+    uncut = replace(task, max_input_tokens=0)
+    shares = [row["read_share"] for row in rows]
+    read = sum(_weight(one, uncut, share) for one, share in zip(seen.sample, shares, strict=True) if share)
+    if not read:
+        return None
     unseen = seen.files / seen.surveyed_files
-    scale = unseen * seen.weight / seen.sample_weight
+    scale = unseen * seen.weight / read
     return Projection(
         files=seen.files,
         surveyed_files=seen.surveyed_files,

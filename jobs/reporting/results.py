@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+from sqlalchemy import Column, ColumnElement, Connection, bindparam, func, select
 
 from jobs.errors import UsageError
 from jobs.store.energy import join_sources
 from jobs.store.states import AttemptState, State
-from jobs.store.tables import attempts, documents, jobs, shifts, steps
+from jobs.store.tables import attempts, documents, jobs, scan_notes, shifts, steps
 from jobs.task import Task
 
 _SECONDS = ("prefill_seconds", "decode_seconds", "ocr_seconds")
@@ -27,12 +27,19 @@ _SPENT = (
     .group_by(steps.c.document_id)
     .subquery()
 )
-_DOUBTS = func.trim(func.coalesce(documents.c.label_doubt, "") + " " + func.coalesce(documents.c.summary_doubt, ""))
+
+
+def _joined(first: Column[str], second: Column[str]) -> ColumnElement[str]:
+    return func.trim(func.coalesce(first, "") + " " + func.coalesce(second, ""))
+
+
+_DOUBTS = _joined(documents.c.label_doubt, documents.c.summary_doubt)
 _ROWS = (
     select(
         *documents.c["path", "state", "label", "confidence", "summary", "error", "labels"],
         _DOUBTS.label("review"),
-        *documents.c["note", "read_share", "read_tokens"],
+        func.nullif(_joined(documents.c.note, scan_notes.c.note), "").label("note"),
+        *documents.c["read_share", "read_tokens"],
         *(func.coalesce(_SPENT.c[name], 0).label(name) for name in COSTS),
         _SPENT.c.energy_source,
         documents.c.scores,
@@ -43,6 +50,7 @@ _ROWS = (
     )
     .select_from(
         documents.join(jobs)
+        .outerjoin(scan_notes, scan_notes.c.text_digest == documents.c.text_digest)
         .outerjoin(_SPENT, _SPENT.c.document_id == documents.c.id)
         .outerjoin(shifts, shifts.c.id == _SPENT.c.shift_id)
     )

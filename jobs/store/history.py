@@ -21,7 +21,7 @@ class Earlier:
     note: str | None
     signature: str | None
     text_digest: str | None
-    characters: int
+    text_bytes: int
 
 
 _EARLIER = select(documents.c.file, *(documents.c[field.name] for field in fields(Earlier)))

@@ -151,6 +151,7 @@ def release_all(connection: Connection, shift_id: int, crash: str | None, use_ca
         alone = step.alone or bool(crash)
         connection.execute(_RELEASE_STEP, which | {"state": state, "crashes": crashes, "alone": alone})
         if step.kind in (Kind.PART, Kind.OCR):
+            parts.cut_losses(connection, step.document_id, MAX_CRASHES)
             state, error = parts.standing(connection, step.document_id)
         values = {"document": step.document_id, "state": state, "error": error}
         _change_document(connection, values, {} if use_cache else None, now)

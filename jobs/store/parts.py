@@ -11,8 +11,11 @@ from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, 
 
 from jobs.store.records import Claim, Material, Outcome, PartAnswer
 from jobs.store.states import AttemptState, Kind, State
-from jobs.store.tables import attempts, documents, pages, parts, steps, texts
+from jobs.store.tables import attempts, documents, pages, parts, scan_notes, steps, texts
 from jobs.task import OCR_PAGE_WEIGHT, Task
+
+_MOST_GIVEN_UP = 2
+_MOST_PAGES_NAMED = 10
 
 
 def of_documents(ids: Sequence[int]) -> ColumnElement[bool]:
@@ -106,10 +109,13 @@ def _save_page(connection: Connection, digest: str, number: int, text: str) -> N
     if not connection.execute(page.values(content=text, picture=None)).rowcount:
         return
     if connection.scalar(select(pages.c.number).where(own, pages.c.content.is_(None)).limit(1)) is None:
-        contents = connection.scalars(select(pages.c.content).where(own).order_by(pages.c.number))
-        connection.execute(
-            update(texts).where(texts.c.digest == digest).values(content="\n\n".join(filter(None, contents)))
-        )
+        read = connection.execute(select(*pages.c["number", "content"]).where(own).order_by(pages.c.number)).all()
+        whole = "\n\n".join(page.content for page in read if page.content)
+        connection.execute(update(texts).where(texts.c.digest == digest).values(content=whole))
+        if whole and (empty := [str(page.number) for page in read if not page.content]):
+            more = f" and {len(empty) - _MOST_PAGES_NAMED} more" if len(empty) > _MOST_PAGES_NAMED else ""
+            note = f"OCR read nothing on page {', '.join(empty[:_MOST_PAGES_NAMED])}{more}."
+            connection.execute(insert(scan_notes).values(text_digest=digest, note=note))
         connection.execute(delete(pages).where(own))
 
 
@@ -127,11 +133,19 @@ def standing(connection: Connection, document_id: int) -> tuple[State, str | Non
         select(steps.c.kind, steps.c.crashes, parts.c.number, attempts.c.error, attempts.c.state)
         .select_from(steps.join(parts).join(attempts, attempts.c.step_id == steps.c.id))
         .where(steps.c.document_id == document_id, steps.c.state == State.FAILED, attempts.c.number == steps.c.attempt)
-        .order_by(steps.c.id)
+        .order_by(attempts.c.error.is_(None), steps.c.crashes.desc(), steps.c.id)
         .limit(1)
     ).one()
     reason = gave_up(first.crashes, first.error) if first.state == AttemptState.CRASHED else first.error
     return state, f"{'Page' if first.kind == Kind.OCR else 'Part'} {first.number}: {reason}"
+
+
+def cut_losses(connection: Connection, document_id: int, most_crashes: int) -> None:
+    """Once a few of a document's steps have given up, fail the rest: each would cost as many crashes again."""
+    own = select(steps.c.id).where(steps.c.document_id == document_id)
+    if len(connection.scalars(own.where(steps.c.crashes >= most_crashes)).all()) >= _MOST_GIVEN_UP:
+        queued = own.where(steps.c.state == State.QUEUED).with_for_update(skip_locked=True, key_share=True)
+        connection.execute(update(steps).where(steps.c.id.in_(queued.correlate(None))).values(state=State.FAILED))
 
 
 def gave_up(crashes: int, crash: str | None) -> str:

@@ -38,7 +38,7 @@ class NewDocument:
     modified_seconds: int = 0
     error: str | None = None
     text_digest: str | None = None
-    characters: int = 0
+    text_bytes: int = 0  # in UTF-8; a guess for a scan
     text: str | None = field(default=None, repr=False)  # None if it is stored already
     pages: tuple[str | bytes, ...] = field(default=(), repr=False)  # of a scan: each page's text, or its picture
     member: str = ""

@@ -1,8 +1,8 @@
 """The ledger's part that writes a new job: in short transactions, hidden until it is whole."""
 
-import time
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import Connection, exists, insert, select, update
@@ -19,7 +19,7 @@ from jobs.task import OCR_PAGE_WEIGHT
 
 _BATCH_DOCUMENTS = 500
 _BATCH_CHARACTERS = 4_000_000
-_BATCH_SECONDS = 10
+TOUCH_SECONDS = 60.0
 
 
 def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOut]) -> int:
@@ -33,11 +33,12 @@ def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOu
             .returning(jobs.c.id)
         ).scalar_one()
     try:
-        for batch in _batches(found):
-            with database.write() as connection:
-                _touch(connection, job_id)
-                _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)])
-                _renew(connection, [item.touched for item in batch if isinstance(item, LeftOut) and item.touched])
+        with _kept_alive(database, job_id):
+            for batch in _batches(found):
+                with database.write() as connection:
+                    _touch(connection, job_id)
+                    _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)])
+                    _renew(connection, [item.touched for item in batch if isinstance(item, LeftOut) and item.touched])
         _publish(database, job_id)
     except BaseException as error:
         with suppress(DBAPIError):  # it stays hidden, and a worker clears it away later
@@ -48,15 +49,34 @@ def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOu
     return job_id
 
 
+@contextmanager
+def _kept_alive(database: Database, job_id: int) -> Iterator[None]:
+    """One large archive can take longer to read than a silent submit is allowed to live."""
+    over = threading.Event()
+
+    def touch() -> None:
+        while not over.wait(TOUCH_SECONDS):
+            with suppress(DBAPIError, NightmillError), database.write() as connection:
+                _touch(connection, job_id)
+
+    thread = threading.Thread(target=touch, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
 def _batches(found: Iterable[NewDocument | LeftOut]) -> Iterator[list[NewDocument | LeftOut]]:
-    batch, size, due = [], 0, time.monotonic() + _BATCH_SECONDS
+    batch, size = [], 0
     for item in found:
         batch.append(item)
         if isinstance(item, NewDocument):
             size += len(item.text or "") + sum(map(len, item.pages))
-        if len(batch) >= _BATCH_DOCUMENTS or size >= _BATCH_CHARACTERS or time.monotonic() > due:
+        if len(batch) >= _BATCH_DOCUMENTS or size >= _BATCH_CHARACTERS:
             yield batch
-            batch, size, due = [], 0, time.monotonic() + _BATCH_SECONDS
+            batch, size = [], 0
     if batch:
         yield batch
 
@@ -106,7 +126,8 @@ def _store_texts(connection: Connection, batch: list[NewDocument]) -> None:
     for digest in connection.scalars(insert_missing(connection, texts).returning(texts.c.digest), rows).all():
         for number, page in enumerate(fresh[digest].pages, 1):
             column = "content" if isinstance(page, str) else "picture"
-            connection.execute(insert(pages), {"text_digest": digest, "number": number, column: page})
+            if page:
+                connection.execute(insert(pages), {"text_digest": digest, "number": number, column: page})
 
 
 def _renew(connection: Connection, touched: list[NewDocument]) -> None:
@@ -121,16 +142,16 @@ def _renew(connection: Connection, touched: list[NewDocument]) -> None:
 
 
 def _document_row(job_id: int, new: NewDocument) -> dict[str, Any]:
-    names = ("path", "file", "member", "file_rows", "signature", "state", "error", "note", "text_digest", "characters")
+    names = ("path", "file", "member", "file_rows", "signature", "state", "error", "note", "text_digest", "text_bytes")
     blank = NO_ANSWERS | {"job_id": job_id, "reused": False, "finished_at": None}
     return blank | {name: getattr(new, name) for name in names}
 
 
 def _step_row(job_id: int, job: NewJob, document_id: int, new: NewDocument) -> dict[str, Any]:
-    rank = {Order.PATH: 0, Order.NEWEST: -new.modified_seconds, Order.SHORTEST: new.characters}[job.order]
+    rank = {Order.PATH: 0, Order.NEWEST: -new.modified_seconds, Order.SHORTEST: new.text_bytes}[job.order]
     step = {"job_id": job_id, "document_id": document_id, "kind": Kind.READ, "state": State.QUEUED, "alone": False}
     scanned = sum(isinstance(page, bytes) for page in new.pages)
-    return step | {"weight": job.task.weight(new.characters) + scanned * OCR_PAGE_WEIGHT, "rank": rank}
+    return step | {"weight": job.task.weight(new.text_bytes) + scanned * OCR_PAGE_WEIGHT, "rank": rank}
 
 
 def _publish(database: Database, job_id: int) -> None:

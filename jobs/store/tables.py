@@ -97,6 +97,13 @@ pages = Table(
     Column("picture", LargeBinary),  # until OCR has given it a content
 )
 
+scan_notes = Table(
+    "scan_notes",
+    metadata,
+    Column("text_digest", Text, ForeignKey("texts.digest", ondelete="CASCADE"), primary_key=True),
+    Column("note", Text, nullable=False),
+)
+
 documents = _table(
     "documents",
     _owner("job_id", "jobs", index=False),
@@ -108,7 +115,7 @@ documents = _table(
     Column("note", Text),
     Column("state", Text, nullable=False),
     Column("text_digest", Text, ForeignKey("texts.digest")),
-    _count("characters"),
+    _count("text_bytes"),
     Column("label", Text),
     Column("confidence", Double),
     Column("scores", JSON(none_as_null=True)),

@@ -23,6 +23,8 @@ def upgrade() -> None:
         sa.Column("read_share", sa.Double()),
     ):
         op.add_column("documents", column)
+    # Bytes predict tokens across languages far better than characters do. Only estimates depend on the difference.
+    op.alter_column("documents", "characters", new_column_name="text_bytes")
     # Until now a document was read whole or not at all.
     op.execute("UPDATE documents SET read_share = 1 WHERE state = 'succeeded'")
     op.add_column("attempts", sa.Column("ocr_seconds", sa.Double(), server_default="0", nullable=False))
@@ -47,4 +49,13 @@ def upgrade() -> None:
         sa.Column("picture", sa.LargeBinary()),
         sa.ForeignKeyConstraint(["text_digest"], ["texts.digest"], name="fk_pages_text_digest", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("text_digest", "number", name="pk_pages"),
+    )
+    op.create_table(
+        "scan_notes",
+        sa.Column("text_digest", sa.Text(), nullable=False),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["text_digest"], ["texts.digest"], name="fk_scan_notes_text_digest", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("text_digest", name="pk_scan_notes"),
     )

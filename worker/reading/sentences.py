@@ -4,7 +4,10 @@ import re
 
 _CLOSERS = "\"'”’)\\]*」』"
 # A stop counts only once the next sentence has begun, which tells "3." in "3.5" from an end.
-_END = re.compile(rf"[.!?।؟]+[{_CLOSERS}]*(?=\s*\n|\s+(?P<next>\S))|[。！？]+[{_CLOSERS}]*(?=[^{_CLOSERS}])")
+# Each run of stops is tried once, from its start, or a page of dots would take minutes.
+_END = re.compile(
+    rf"(?<![.!?।؟])[.!?।؟]++[{_CLOSERS}]*+(?=\s*\n|\s+(?P<next>\S))|(?<![。！？])[。！？]++[{_CLOSERS}]*+(?=.|\n)"
+)
 # A stop after one of these is no end: a title, a reference, an initial or the number of a list item.
 _NEVER_LAST = re.compile(
     r"(?:(?<![\w'’&.-])(?:Mr|Mrs|Ms|Mx|Dr|Prof|St|Mt|Gen|Gov|Sen|Rep|Rev|Lt|Col|Sgt|Capt|Hon|Messrs|Mme|Hr|Fr|Sra?"

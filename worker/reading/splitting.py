@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -25,13 +26,16 @@ class _Cut:
 
 
 def head(text: str, count: Count, most_tokens: int) -> int:
-    """The length of a start of the text that has at most `most_tokens`. Only that much of it is looked at."""
-    cuts: list[_Cut] = []
-    for cut in _cuts(text, count, most_tokens):
-        if cut.tokens > most_tokens:
-            return _best(cuts, 0.85 * most_tokens, most_tokens).offset if cuts else 1
-        cuts.append(cut)
-    return len(text)
+    """The length of a start of the text that has at most `most_tokens`. Little more than that is looked at."""
+    ample = most_tokens
+    while count(text[:ample]) <= most_tokens:
+        if ample >= len(text):
+            return len(text)
+        ample *= 2
+    longest = bisect_right(range(1, ample), most_tokens, key=lambda length: count(text[:length]))
+    word = _LAST_SPACE.match(text, 0, longest + 1)
+    ends = [(word.end() if word else 0, _WORD), (longest, 0), *_boundaries(text[: longest + 40])]
+    return max((strength, end) for end, strength in ends if 0.85 * longest <= end <= longest)[1]
 
 
 def split(text: str, count: Count, most_tokens: int) -> list[str]:

@@ -15,6 +15,7 @@ from worker.reading.reader import Brief, Reader, Reading
 
 # Each level is at most about half as long as the one before, so this is only a backstop.
 _MOST_LEVELS = 30
+_EMPTY = "The model wrote an empty summary."
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ def begin(
     known = Outcome() if is_original or kind is Kind.PART else _from_parts(reader, task, material.parts)
     if not (task.sentences or is_original):
         return known
-    if not text and is_original:
-        return Outcome(error="OCR found no text in it.", skipped=True)
+    if not text:
+        return Outcome(error="OCR found no text in it.", skipped=True) if is_original else Outcome(error=_EMPTY)
     if kind is not Kind.PART:
         if is_original and task.max_input_tokens and not _fits(reader, text, task.max_input_tokens):
             text = text[: splitting.head(text, count, task.max_input_tokens)]
@@ -75,13 +76,13 @@ def _ask(reader: Reader, kind: Kind, task: Task, material: Material, known: Outc
             found = _with_labels(reader, found, reading.asked.choice.raw_scores(), reading.asked.fits())
         if not (reading.summary and wanted):
             return found
-        if is_final and not reading.summary.text:
-            return Outcome(error="The model wrote an empty summary.", cost=reading.cost)
+        if (is_final or not is_original) and not reading.summary.text:
+            return Outcome(error=_EMPTY, cost=reading.cost)
         doubt = "The summary breaks off." if reading.summary.cut_short else None
         return replace(
             found,
             summary=reading.summary.text,
-            summary_doubt=language.doubt_about(reading.summary.text, wanted) or doubt,
+            summary_doubt=language.doubt_about(reading.summary.text, wanted) or doubt or known.summary_doubt,
             language=wanted.language,
             script=wanted.script,
         )
@@ -97,7 +98,9 @@ def _own_language(material: Material) -> language.Wanted:
 
 
 def _from_parts(reader: Reader, task: Task, parts: tuple[PartAnswer, ...]) -> Outcome:
+    silent = sum(part.summary == "" for part in parts) if task.sentences else 0
     known = Outcome(
+        summary_doubt=f"{silent} of its {len(parts)} parts gave no summary." if silent else None,
         part_summaries=[part.summary or "" for part in parts] if task.sentences else None,
         read_tokens=sum(part.read_tokens or 0 for part in parts),
         read_share=round(sum(part.share for part in parts), 9),

@@ -2,20 +2,32 @@
 
 import re
 
-_THOUGHT = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)", re.DOTALL)
-_OPENING = re.compile(
+from jobs.languages import LANGUAGES
+from worker.reading.sentences import sentence_ends
+
+_LEAD = re.compile(
     r"""(?:\s+
+    | <(think|thinking|reasoning)>.*?(?:</\1>|\Z) | \[THINK\].*?(?:\[/THINK\]|\Z)
     | (?:Sure|Certainly|Of\ course|Okay|OK|Alright|Absolutely)[,.!](?=\s|\Z)
-    | (?i:here(?:['’]s|\ is|\ are)|below\ is|the\ following\ is|let\ me|let['’]s|the\ user\ (?:wants|asks|is\ asking)
-        |(?:I|we)\ (?:will|need\ to))\b [^.:\n]{0,80}? (?:summar|sentence) [^.:\n]{0,80} [.:\n]
-    | (?i:here(?:['’]s|\ is|\ are)) [^.:\n]{0,80} :(?=\s)
-    | (?:다음은|아래는) [^.:\n]{0,40} 요약 [^.:\n]{0,20} [.:\n]
     | (?:\#+\ *)? \**(?i:summary|요약)\** (?::\**|\n)
     )*""",
-    re.VERBOSE,
+    re.VERBOSE | re.DOTALL,
 )
+_WORD_FOR_IT = rf"(?:{'|'.join(language.summary for language in LANGUAGES)})(?! judg)"
+# A first sentence, or the words before a colon, that speaks of the answer and not of the document.
+_OPENING = re.compile(
+    rf"""(?:here(?:['’]s|\ is|\ are)\b.*:\Z
+    | (?:here(?:['’]s|\ is|\ are)|below\ is|the\ following\ is|다음은|아래는)\ .*{_WORD_FOR_IT.replace(" ", "[ ]")}
+    | .{{0,40}}{_WORD_FOR_IT.replace(" ", "[ ]")}.{{0,30}}:\Z
+    | (?:so,?\ )?(?:let\ me|let['’]s|I\ (?:will|need\ to)|we\ need\ to|the\ user\ (?:wants|asks|is\ asking))\b
+      .*\b(?:a\ (?:\w+\ )?summary|summari[sz]e|figure\ out|think\ about)\b
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_LONGEST_OPENING = 160
+_COLON_OR_BREAK = re.compile(r":(?=\s)|\n")
 # Asked for two sentences, a model may number them.
-_LIST_MARK = re.compile(r"^ *(?:\d{1,2}[.)]|[-*•]) +", re.MULTILINE)
+_LIST_MARK = re.compile(r"(?:^ *[-*•]|(?:\A1|(?<=\n) *\d{1,2})[.)]) +", re.MULTILINE)
 _REST_OF_WORD = re.compile(r"\w*(?=\s)")
 _LONGEST_LOOP = 120
 # Shorter runs are honest text: "very, very", "1,000,000,000".
@@ -23,16 +35,20 @@ _FEWEST_TURNS, _FEWEST_LOOP_CHARACTERS = 3, 24
 
 
 def tidy(written: str) -> str:
-    return _LIST_MARK.sub("", _OPENING.sub("", _THOUGHT.sub("", written), 1)).lstrip()
+    while True:
+        written = _LEAD.sub("", written, 1)
+        start = written[:_LONGEST_OPENING]
+        ends = [*sentence_ends(start), *(found.end() for found in _COLON_OR_BREAK.finditer(start))]
+        if not (ends and _OPENING.match(start[: min(ends)])):
+            return _LIST_MARK.sub("", written)
+        written = written[min(ends) :]
 
 
-def before_loop(text: str, sentence_ends: list[int]) -> int | None:
+def before_loop(text: str, ends: list[int]) -> int | None:
     """If the text has begun to repeat itself, the length of what is not a repeat."""
-    sentences = [
-        text[start:end].strip().casefold() for start, end in zip([0, *sentence_ends], sentence_ends, strict=False)
-    ]
+    sentences = [text[start:end].strip().casefold() for start, end in zip([0, *ends], ends, strict=False)]
     if sentences and sentences[-1] in sentences[:-1]:
-        return sentence_ends[-2]
+        return ends[-2]
     for period in range(1, min(_LONGEST_LOOP, len(text) // _FEWEST_TURNS) + 1):
         turns = max(_FEWEST_TURNS, -(-_FEWEST_LOOP_CHARACTERS // period))
         if text.endswith(text[-period:] * turns):
