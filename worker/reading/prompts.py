@@ -15,11 +15,12 @@ _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nin
 class Subject(Enum):
     """What the text before a summary's question is."""
 
-    DOCUMENT = "Write a summary of this document"
-    PART = "This is one part of a longer document. Write a summary of this part"
+    DOCUMENT = "Write a summary of this document:"
+    PART = "This is one part of a longer document. Write a summary of this part:"
+    # Asked for a summary of summaries, a small model copies the first of them.
     SUMMARIES = (
-        "These are summaries of the parts of one long document. "
-        "Write a summary of the whole that names its main topics, from first to last"
+        "These are notes on one long document. What is it about as a whole, "
+        "and which topics does it cover from beginning to end? Answer in"
     )
 
 
@@ -43,6 +44,7 @@ def summarize(
     # A count in digits invites a numbered list, and without a word limit the sentences run on.
     count = _NUMBERS[sentences - 1] if sentences <= len(_NUMBERS) else sentences
     length = f"{count} short sentence{'s' if sentences > 1 else ''}, {20 * sentences} words at most"
-    question = [f"{subject.value}: {length}.", language and f"Write it in {language}.", instructions]
+    question = [f"{subject.value} {length}.", language and f"Write it in {language}.", instructions]
     known = find_language(language)
-    return " ".join(filter(None, question)), f"{known.summary if known else 'Summary'}:"
+    english = "Overview" if subject is Subject.SUMMARIES else "Summary"
+    return " ".join(filter(None, question)), f"{known.summary if known and known.code != 'en' else english}:"
