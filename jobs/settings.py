@@ -16,6 +16,7 @@ import platformdirs
 from jobs.errors import NightmillError
 from jobs.urls import escape_password
 
+METERS = ("auto", "command", "redfish", "acpi", "ipmi", "rapl", "estimate")
 _REDIS_ADDRESS = re.compile(r"\w+://([^@/]*@)?([\w.-]+|\[[\w:]+\])(:[1-6]?\d{1,4})?(/\d*)?(\?.*)?")
 
 
@@ -43,6 +44,28 @@ def _redis_url(text: str) -> str:
     if not text.startswith("redis+socket") and not _REDIS_ADDRESS.fullmatch(url):
         raise ValueError("it must look like redis://:PASSWORD@HOST:6379/0")
     return url
+
+
+def _web_url(text: str) -> str:
+    if not text.startswith(("https://", "http://")):
+        raise ValueError("it must look like https://USER:PASSWORD@HOST")
+    return escape_password(text)
+
+
+def _one_of(names: tuple[str, ...]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in names:
+            raise ValueError(f"it must be one of {', '.join(names)}, not {text!r}")
+        return text.lower()
+
+    return parse
+
+
+def _price(text: str) -> float:
+    """A decimal comma is taken, except where it could as well part thousands."""
+    if not re.fullmatch(r"\d{0,9}\.?\d+(e-\d+)?|0,\d+|\d{1,9},\d\d?", text):
+        raise ValueError(f"it must be a plain number such as 0.368, with no sign or thousands mark, not {text!r}")
+    return float(text.replace(",", "."))
 
 
 def _setting(default: Any, parse: Callable[[str], object], meaning: str) -> Any:
@@ -79,13 +102,33 @@ class Settings:
     slots: int | None = _setting(
         None, _number(int, 1, 128), "Documents at once per child. Default: 16, or 8 for hybrid models."
     )
+    memory_gb: float | None = _setting(
+        None,
+        _number(float, 0.01, 10**6),
+        "The memory that a worker may fill. Default: what is free as it loads a model.",
+    )
+    meter: str = _setting("auto", _one_of(METERS), f"The [power meter](energy.md): one of `{'`, `'.join(METERS)}`.")
+    meter_command: str | None = _setting(None, str, "A shell command that prints the machine's watts. Default: none.")
+    meter_seconds: float = _setting(5, _number(float, 0.1, 600), "How often a meter of watts is asked.")
+    redfish_url: str | None = _setting(
+        None, _web_url, "`https://USER:PASSWORD@BMC`, with the path of one chassis or without. Default: none."
+    )
+    redfish_ca: str | None = _setting(
+        None, str, "The BMC's certificate file, or `none` to check nothing. Default: the system's authorities."
+    )
     powercap_dir: Path = _setting(Path("/sys/class/powercap"), _path, "Where the RAPL counters are.")
+    hwmon_dir: Path = _setting(Path("/sys/class/hwmon"), _path, "Where the ACPI meter and the temperatures are.")
     idle_watts: float | None = _setting(
-        None, _number(float, 0, 100_000), "The idle machine, for the estimate. Default: 1 per physical core."
+        None,
+        _number(float, 0, 100_000),
+        "The whole machine, idle. Default: as the meter finds it, or 1 a physical core.",
     )
     busy_watts: float | None = _setting(
-        None, _number(float, 1, 100_000), "The busy machine, for the estimate. Default: 8 per physical core."
+        None, _number(float, 1, 100_000), "The whole machine, busy, for the estimate. Default: 7 a core over idle."
     )
+    price_per_kwh: float | None = _setting(None, _price, "The price of energy. Default: none.")
+    price_per_hour: float | None = _setting(None, _price, "The price of one machine for an hour. Default: none.")
+    currency: str = _setting("$", str, "The sign of those prices.")
     lease_seconds: float = _setting(
         30, _number(float, 2, 86_400), "How long a child may be silent before its steps are rescued."
     )
@@ -135,5 +178,11 @@ def load_settings(**flags: str | None) -> Settings:
         raise NightmillError(f"{file} is not valid TOML in UTF-8: {error}") from error
     return parse_settings(
         {name: str(value) for name, value in stored.items()} | given,
-        lambda name: f"NIGHTMILL_{name.upper()}" if name in given else f"{name} in {file}",
+        lambda name: (
+            f"--{name.replace('_', '-')}"
+            if flags.get(name) is not None
+            else f"NIGHTMILL_{name.upper()}"
+            if name in given
+            else f"{name} in {file}"
+        ),
     )

@@ -24,12 +24,17 @@ class Window:
 
     def next_opening(self, now: datetime) -> datetime | None:
         """None while the window is open."""
+        opens, _ = self.next_span(now)
+        return opens if now < opens else None
+
+    def next_span(self, now: datetime) -> tuple[datetime, datetime]:
+        """The opening and closing of the night under way, or else of the next."""
         today = now.astimezone(self.zone).date()
         for day in (today + timedelta(days=offset) for offset in range(-1, 16)):
             opens = _instant(day, self.opens, self.zone)
             closes = _instant(day + timedelta(days=self.closes <= self.opens), self.closes, self.zone)
             if day.weekday() in self.weekdays and opens < closes and now < closes:
-                return opens if now < opens else None
+                return opens, closes
         raise AssertionError("a window opens within two weeks")
 
 
@@ -61,11 +66,11 @@ def parse_start(typed: str, now: datetime) -> datetime:
     return next(start for start in starts if start + timedelta(minutes=1) > now)
 
 
-def parse_since(typed: str, now: datetime) -> datetime:
+def parse_since(typed: str, now: datetime, option: str = "--modified-since") -> datetime:
     """An ISO date, with a time or without, or a span back from now such as `7d`."""
     if ago := _AGO.fullmatch(typed.strip()):
         return now - timedelta(hours=int(ago[1]) * {"h": 1, "d": 24, "w": 168}[ago[2][0].lower()])
-    return _iso(typed, "--modified-since takes 2027-01-31, '2027-01-31 18:00', 12h, 7d or 2w")
+    return _iso(typed, f"{option} takes 2027-01-31, '2027-01-31 18:00', 12h, 7d or 2w")
 
 
 def _iso(typed: str, forms: str) -> datetime:

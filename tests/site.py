@@ -23,7 +23,7 @@ class Site:
     def __init__(self, root, **settings):
         self.root = Path(root)
         self.home = self.root / "home"
-        self.settings = {"home": self.home, **settings}
+        self.settings = {"home": self.home, "meter": "estimate", **settings}  # never this machine's own BMC
         self.variables = {}
         self._processes = []
         self._database = None

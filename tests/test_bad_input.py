@@ -25,6 +25,15 @@ from tests.tiny_models import write_model
         ("run folder --language kr", 2, "such as Korean"),
         ("run folder --include *.pdf", 1, "leave no document"),
         ("run folder --ocr-language $HOME", 2, "kor+eng"),
+        ("plan --params 70", 2, "such as 70B"),
+        ("plan --params 70B --precision int3", 2, "bf16"),
+        ("plan --params 70B --model granite-1b", 2, "or --params"),
+        ("plan --gpu h300", 2, "h200"),
+        ("plan --model cut.gguf", 1, "Cannot load"),
+        ("bench --streams 0", 2, "from 1 to 128"),
+        ("bench --plot out.png", 2, ".svg"),
+        ("stats --price-per-kwh 1,234", 1, "--price-per-kwh"),
+        ("stats --since yesterday", 2, "--since takes"),
         ("try music", 1, "Nothing to read"),
         ("eval folder", 2, "a subfolder of documents for each label"),
         ("results last --state done", 2, "succeeded"),
@@ -66,6 +75,8 @@ def test_a_bad_command_is_refused_and_queues_nothing(site, tiny, command, code, 
     ("config", "phrase"),
     [
         ("slots = 0", "slots in"),
+        ('meter = "smart plug"', "one of auto"),
+        ('redfish_url = "me:hunter2@bmc"', "must look like https://"),
         ("slotts = 4", "no such setting"),
         ("model = granite", "not valid TOML"),
         ('database_url = "mysql://me:hunter2@db/x"', "must look like postgresql://"),
@@ -76,6 +87,7 @@ def test_a_bad_command_is_refused_and_queues_nothing(site, tiny, command, code, 
 )
 def test_a_bad_setting_is_named_without_its_value(site, config, phrase):
     site.folder({"config.toml": config}, "home")
+    del site.settings["meter"]
     line = site.refusal("status", code=1)
     assert phrase in line and "hunter2" not in line
 

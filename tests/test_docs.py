@@ -1,10 +1,16 @@
+import re
 import runpy
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+from sqlalchemy import text
 
+from jobs.store import ledger, shifts
+from jobs.store.records import Report, Stretch, Work
+from jobs.store.tables import metadata
+from tests.records import ANSWER, new_job, new_shift, take
 from tests.site import NIGHTMILL
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -21,3 +27,17 @@ def test_systemd_accepts_the_units(tmp_path):
     done = subprocess.run(["systemd-analyze", "verify", *tmp_path.iterdir()], capture_output=True, text=True)
     assert done.returncode == 0
     assert "nightmill" not in done.stderr
+
+
+def test_the_documented_columns_exist_and_the_queries_run(database):
+    page = (DOCS / "database.md").read_text()
+    documented = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", page, re.MULTILINE)
+    assert len(documented) == 10
+    for table, columns in documented:
+        assert set(re.findall(r"`(\w+)`", columns)) <= set(metadata.tables[table].c.keys())
+    shift = new_shift(database, new_job(database, 1))
+    ledger.finish(database, shift, take(database, shift), ANSWER)
+    shifts.heartbeat(database, shift.id, Report(0, 1, {}, stretch=Stretch(0, 1, Work(100, 0, 2, 0))))
+    with database.read() as connection:
+        found = [connection.execute(text(query)).all() for query in re.findall(r"```sql\n(.*?)```", page, re.DOTALL)]
+    assert found == [[(None, 1, 0)], [("host", "model", 50)]]

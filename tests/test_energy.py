@@ -1,59 +1,24 @@
-"""Meters, and the settling of their readings into shares."""
+"""The settling of a meter's readings into shares."""
 
-import shutil
 import time
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobs.cli.views import describe_energy
-from jobs.reporting.stats import covered_seconds
-from jobs.settings import Settings
-from jobs.store import energy, ledger, shifts
+from jobs.reporting.hours import covered_seconds
+from jobs.store import energy, ledger, shifts, tables
 from jobs.store.records import Reading, Report
-from tests.records import ANSWER, new_job, new_shift, rows, stats, take
+from tests.meters import set_counters
+from tests.records import ANSWER, count, new_job, new_shift, rows, stats, take
 from tests.waiting import until
-from worker.host.power import Sampler
-from worker.host.topology import read_machine
-
-ZONES = {
-    "intel-rapl:0": "package-0",
-    "intel-rapl:0:0": "core",
-    "intel-rapl:0:1": "dram",
-    "intel-rapl:1": "psys",
-    "intel-rapl-mmio:0": "package-0",
-}
-
-
-def set_counters(folder, microjoules):
-    for zone, name in ZONES.items():
-        (folder / zone).mkdir(parents=True, exist_ok=True)
-        for file, value in {"name": name, "max_energy_range_uj": 10**9, "energy_uj": microjoules}.items():
-            (folder / zone / "new").write_text(f"{value}\n")
-            (folder / zone / "new").rename(folder / zone / file)
-
-
-def test_rapl_adds_packages_and_dram_once_and_survives_a_wrap(tmp_path):
-    set_counters(tmp_path, 10**9 - 1000)
-    sampler = Sampler(Settings(powercap_dir=tmp_path), read_machine())
-    set_counters(tmp_path, 500)
-    reading = sampler.sample()
-    assert (reading.source, reading.joules) == ("rapl", pytest.approx(2 * 1500e-6))
-
-
-@pytest.mark.parametrize("fault", [lambda folder: None, lambda folder: shutil.rmtree(folder / "intel-rapl:0:1")])
-def test_a_counter_that_stands_still_or_vanishes_gives_an_estimate(tmp_path, fault):
-    set_counters(tmp_path, 500)
-    sampler = Sampler(Settings(powercap_dir=tmp_path, idle_watts=40, busy_watts=40), read_machine())
-    fault(tmp_path)
-    reading = sampler.sample()
-    assert (reading.source, reading.joules) == ("estimate", pytest.approx(40 * (reading.until - reading.since)))
 
 
 def test_a_job_on_a_machine_with_rapl_says_that_it_was_measured(site):
     counters = site.settings["powercap_dir"] = site.root / "powercap"
+    site.settings["meter"] = "rapl"
     set_counters(counters, 1)
     assert site.json("doctor")["energy_source"] == "rapl"
     started, run = time.monotonic(), site.start("run", site.folder(20))
@@ -114,10 +79,57 @@ def test_shares_never_add_up_to_more_than_the_meter_read(spans, joules, host_cpu
     assert sum(shares) <= joules + 1e-9
 
 
-def test_every_figure_says_where_it_came_from():
-    assert describe_energy(7200, "estimate") == "2.0 Wh (estimated)"
-    assert describe_energy(36, "rapl") == "0.010 Wh (measured by RAPL)"
-    assert describe_energy(7200, energy.join_sources("rapl", None, "estimate")).endswith("RAPL, part estimated)")
+def test_every_figure_says_where_it_came_from_and_what_it_covers():
+    assert describe_energy(7200, "estimate", "cpu") == "2.0 Wh (estimated; CPU only)"
+    assert describe_energy(36, "ipmi", "machine") == "0.010 Wh (measured by IPMI; whole machine)"
+    assert describe_energy(7200, energy.join_sources("rapl", None, "estimate"), "cpu").endswith(
+        "part estimated; CPU only)"
+    )
+
+
+def test_the_part_above_idle_is_given_once_the_meter_has_seen_the_host_idle(database):
+    def above_idle(since):
+        job_id = new_job(database, 1)
+        shift = new_shift(database, job_id)
+        claim = take(database, shift)
+        shifts.heartbeat(database, shift.id, Report(since, since + 10, {claim.attempt_id: 8, None: 2}))
+        ledger.finish(database, shift, claim, ANSWER)
+        shifts.end(database, shift.id)
+        energy.add_reading(database, "host", Reading(since, since + 10, 2000, 20, "ipmi", "machine"))
+        energy.settle(database, "host")
+        found = stats(database, job_id)
+        assert (found.energy_joules, found.energy_scope) == (pytest.approx(1000), "machine")
+        return found.above_idle_joules
+
+    assert above_idle(0) is None
+    energy.add_reading(database, "host", Reading(10, 20, 1500, 0, "ipmi", "machine", is_idle=True))
+    assert above_idle(20) == pytest.approx(250)
+
+
+@settings(max_examples=15)
+@given(data=st.data())
+def _share_among_workers_and_jobs(database, data):
+    host = f"host-{count(database, tables.jobs)}"
+    job_ids = [new_job(database, 3) for _ in range(2)]
+    at_work = [new_shift(database, data.draw(st.sampled_from(job_ids)), host) for _ in range(3)]
+    claims = [take(database, shift) for shift in at_work]
+    for until_ in (10, 20):
+        for shift, claim in zip(at_work, claims, strict=True):
+            used = {claim.attempt_id: data.draw(AMOUNTS), None: data.draw(AMOUNTS)}
+            shifts.heartbeat(database, shift.id, Report(until_ - 10, until_, used))
+            # Each worker reads the same 100 W, over a stretch of its own.
+            since, end = data.draw(st.integers(0, until_ - 1)), data.draw(st.integers(0, 1)) + until_ - 0.5
+            energy.add_reading(
+                database, host, Reading(since, end, 100 * (end - since), data.draw(AMOUNTS), "rapl", idle_watts=40)
+            )
+            energy.settle(database, host)
+    found = [stats(database, job_id) for job_id in job_ids]
+    assert sum(job.energy_joules for job in found) <= 100 * 20.5 + 1e-6
+    assert all(job.above_idle_joules == pytest.approx(0.6 * job.energy_joules) for job in found)
+
+
+def test_however_workers_and_jobs_share_a_host_they_are_charged_no_more_than_its_meter_read(database):
+    _share_among_workers_and_jobs(database)
 
 
 def test_wall_time_leaves_out_the_day_and_counts_overlaps_once():

@@ -8,7 +8,7 @@ import pytest
 from jobs.task import Task
 from tests.site import EXAMPLES
 from tests.tiny_models import FAMILIES
-from worker.engine.engine import Engine, default_context_tokens
+from worker.engine.engine import Engine
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.request import Feed, Request
 from worker.engine.runner import Runner
@@ -95,7 +95,7 @@ def test_the_prefix_and_the_document_are_computed_once_for_both_questions(model)
     body = len(both.request.first.tokens)
     assert both.request.prompt_tokens == label.request.prompt_tokens + summary.request.prompt_tokens - body
     assert summary.request.prompt_tokens == body + len(summary.summary.feed.tokens)
-    assert both.cost.cached_tokens == 2 * len(reader.prefix) + body
+    assert both.cost().cached_tokens == 2 * len(reader.prefix) + body
 
 
 def test_the_longest_text_that_fits_is_read_whole(model):
@@ -137,10 +137,3 @@ def test_a_real_model_stops_at_the_end_of_the_sentence_asked_for(smol):
     summaries = [reading.summary.text for reading in readings]
     assert "ferry" in summaries[0].lower() and "champion" in summaries[1].lower()
     assert all(looks_finished(summary) and not sentence_ends(summary) for summary in summaries)
-
-
-def test_the_default_context_shrinks_for_a_model_with_a_large_cache(smol):
-    with Model.load(smol) as model:
-        assert model.kv_bytes_per_token == 30 * 3 * 64 * 2 * 2
-    assert default_context_tokens(24 * 8 * 64 * 4) == 16_384  # Granite 1B
-    assert default_context_tokens(48 * 4 * 128 * 4) == 12_288  # Qwen3-30B-A3B

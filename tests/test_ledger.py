@@ -166,7 +166,7 @@ def test_a_download_that_failed_is_tried_again_later_and_pauses_nothing(database
     shifts.end(database, shift.id, refusal=Refusal("The hub answered 503.", passing=True))
 
     def served():
-        shifts.expire_refusals(database)
+        shifts.expire_refusals(database, worker_id)
         with database.read() as connection:
             return [job.id for job in queries.active_jobs(connection, worker_id)]
 

@@ -86,9 +86,11 @@ def test_parts_count_by_their_length():
 
 
 def test_a_real_model_carries_each_part_of_a_long_document_into_its_summaries(site, smol):
-    site.settings["context_tokens"] = 850
     names = ("ferry-merger.txt", "tennis-injury.txt")
     text = "\n\n".join("# " + (EXAMPLES / name).read_text() for name in names)
+    with Model.without_weights(smol) as model:
+        taken = 2048 - Reader(model, Task(2), Limits(1, 2048, 256)).room_tokens
+        site.settings["context_tokens"] = taken + len(model.vocabulary.plain(text)) * 3 // 4
     site("run", site.folder({"long.txt": text}), "--model", smol)
     row = site.check_books()["long.txt"]
     first, *_, last = (summary.lower() for summary in row["part_summaries"])

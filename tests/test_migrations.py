@@ -7,7 +7,7 @@ from jobs.settings import Settings
 from jobs.store import ledger, schema
 from jobs.store.database import Database
 from jobs.task import Task
-from tests.records import ANSWER, new_shift, rows, status, take
+from tests.records import ANSWER, new_shift, rows, stats, status, take
 
 AT = "'2026-12-01 22:00:00.000000'"
 OF_0001 = [
@@ -19,6 +19,10 @@ OF_0001 = [
     "(1, 'a.txt', '/in/a.txt', 'succeeded', 'one', 'a', 0.9, 'Old.', false, false, false), "
     "(1, 'b.txt', '/in/b.txt', 'queued', 'two', null, null, null, false, false, false)",
     "INSERT INTO steps (job_id, document_id, kind, state, weight, alone) VALUES (1, 2, 'read', 'queued', 9, false)",
+    "INSERT INTO workers (host, pid, state, core_sets, started_at, heartbeat_at) "
+    f"VALUES ('h', 1, 'stopped', '[]', {AT}, {AT})",
+    "INSERT INTO shifts (job_id, worker_id, host, pid, cores, directive, started_at, heartbeat_at, ended_at, "
+    f"overhead_joules, energy_source) VALUES (1, 1, 'h', 2, '0', 'work', {AT}, {AT}, {AT}, 12, 'rapl')",
 ]
 
 
@@ -41,4 +45,6 @@ def test_a_half_done_job_of_revision_0001_is_read_and_finished(request, tmp_path
     first, second = rows(database, 1)
     assert (first["summary"], first["labels"], first["read_share"], second["summary"]) == ("Old.", ["a"], 1, "Done.")
     assert status(database, 1).documents["succeeded"] == 2
+    figures = stats(database, 1)
+    assert (figures.energy_joules, figures.energy_scope, figures.above_idle_joules) == (12, "cpu", None)
     database.close()

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobs.errors import UsageError
-from worker.host.placement import copies_fit, place
+from worker.host.placement import place
 from worker.host.sysfs import format_cpu_list, parse_cpu_list
 from worker.host.topology import Core, Machine, read_machine
 
@@ -95,13 +95,6 @@ def test_cores_overrides_the_layout_but_never_puts_two_threads_on_a_core(tmp_pat
 def test_bad_cores_are_refused(tmp_path, typed):
     with pytest.raises(UsageError, match="--cores"):
         layout(two_sockets(tmp_path), typed)
-
-
-def test_children_get_copies_of_the_weights_only_where_memory_allows(tmp_path):
-    machine = read_machine(two_sockets(tmp_path))
-    assert copies_fit(machine, place(machine), 19 * 10**9)
-    assert not copies_fit(machine, place(machine), 40 * 10**9)
-    assert copies_fit(machine, place(machine, "0-3"), 40 * 10**9)
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=1, max_size=12), st.data())

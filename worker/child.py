@@ -15,11 +15,12 @@ from jobs.settings import Settings
 from jobs.store import queries, shifts
 from jobs.store.database import Database
 from jobs.store.records import Refusal, Shift
-from worker.engine.engine import limits_for
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.runner import Runner
+from worker.engine.shape import read_shape
+from worker.fitting import MemoryBusy, fit_child
 from worker.heartbeat import Heartbeat
-from worker.host.placement import CoreSet, copies_fit
+from worker.host.placement import CoreSet
 from worker.host.topology import read_machine
 from worker.models import library
 from worker.models.catalogue import check_fit, parse_model
@@ -30,7 +31,6 @@ from worker.reading.reader import Reader
 from worker.shift import ShiftWork
 
 log = logging.getLogger(__name__)
-_WORKING_BYTES = 300_000_000  # Python and the compute buffers, at the least
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,12 @@ class Child:
         log.info("Job %d: shift %d began on CPUs %s with %s.", job_id, shift.id, self._core_set, shift.model)
         crash = refusal = None
         try:
-            with Heartbeat(self._database, self._settings, shift.id) as heartbeat:
+            with Heartbeat(self._database, self._settings, shift.id, self._core_set.cpus) as heartbeat:
                 self._work(shift, heartbeat)
         except Interrupted:
             pass
         except NightmillError as error:
-            refusal = Refusal(printable(str(error)), passing=isinstance(error, FetchError))
+            refusal = Refusal(printable(str(error)), passing=isinstance(error, FetchError | MemoryBusy))
             log.error("Job %d: this worker cannot take it. %s", job_id, refusal.reason)
         except Exception as error:
             log.exception("Job %d: shift %d failed.", job_id, shift.id)
@@ -100,8 +100,7 @@ class Child:
 
         settings = self._settings
         path = library.fetch(parse_model(name), settings.model_dir, log.info, on_progress)
-        size_bytes = library.size_bytes(path)
-        check_fit(name, size_bytes, self._machine.memory_bytes)
+        check_fit(name, library.size_bytes(path), self._machine.memory_bytes)
         digest = model_digest(path, settings.home, on_progress)
         if self._loaded and self._loaded.digest == digest:
             return path, self._loaded
@@ -109,12 +108,9 @@ class Child:
         with contextlib.suppress(OSError):  # so that the peak memory reported is this model's
             Path("/proc/self/clear_refs").write_text("5")
         spans_nodes = len({core_set.node for core_set in self._core_sets}) > 1
-        may_copy = copies_fit(self._machine, self._core_sets, size_bytes)
+        limits, may_copy = fit_child(settings, self._machine, name, read_shape(path), len(self._core_sets))
         model = Model.load(path, may_copy, spans_nodes, heartbeat.keep_going)
         try:
-            limits = limits_for(model, settings.context_tokens, settings.batch_tokens, settings.slots)
-            kv_bytes = model.kv_bytes_per_token * limits.context_tokens
-            check_fit(name, size_bytes + kv_bytes + _WORKING_BYTES, self._machine.memory_bytes)
             self._loaded = _Loaded(digest, model, Runner(model, limits, len(self._core_set.cpus)))
         except BaseException:
             model.close()

@@ -6,8 +6,10 @@ import time
 import psutil
 
 from jobs.errors import NightmillError
+from jobs.queue.app import queue_name
 from jobs.settings import Settings
 from jobs.store.records import LiveShift
+from worker.fitting import count_children
 from worker.host.core_locks import CoreLocks
 from worker.host.placement import CoreSet
 from worker.host.topology import Machine
@@ -25,20 +27,23 @@ class Crew:
         self._worker_id = worker_id
         self._can_pin = machine.can_pin
         self._locks = CoreLocks(machine, wanted)
+        self._locked: list[CoreSet] = []  # more than `core_sets` where memory is short
         self._false_starts = 0
         self._frozen_since: dict[int, float] = {}
 
-    def start(self, queues: set[str]) -> NodeProcess | None:
+    def start(self, models: set[str]) -> NodeProcess | None:
         """The running node. None while other workers hold all the cores."""
         if not self.node:
-            self.core_sets = self._locks.acquire()
+            self._locked = self._locks.acquire()
+            self.core_sets = self._locked[: count_children(self._settings, models, len(self._locked))]
         if not self.node and self.core_sets:
+            queues = set(map(queue_name, models))
             self.node = NodeProcess(self._settings, self._worker_id, self.core_sets, self._can_pin, queues)
         return self.node
 
     def gained_cores(self) -> bool:
         """Has another worker let go of cores that this one wanted? The node needs a restart to use them."""
-        return bool(self.node) and self._locks.acquire() != self.core_sets
+        return bool(self.node) and self._locks.acquire() != self._locked
 
     def stop(self, keep_cores: bool = False) -> None:
         """The children's memory goes with them."""

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Self
 
 import psutil
@@ -18,6 +18,7 @@ from jobs.store import shifts
 from jobs.store.database import Database, explain
 from jobs.store.records import Report
 from jobs.store.states import Directive
+from worker.timeline import Timeline
 
 log = logging.getLogger(__name__)
 OVERHEAD: Mapping[int | None, float] = {None: 1.0}
@@ -65,11 +66,12 @@ class Tally:
 class Heartbeat:
     """A thread that beats while the work moves. When it falls silent, the shift is rescued."""
 
-    def __init__(self, database: Database, settings: Settings, shift_id: int) -> None:
+    def __init__(self, database: Database, settings: Settings, shift_id: int, cpus: Collection[int] = ()) -> None:
         self.directive = Directive.WORK
         self.tally = Tally()
         self.loading = True
         self.work = (0.0, 0.0, 0.0)  # Report's work_done, work_in_flight and work_seconds
+        self.timeline = Timeline(settings, cpus)
         self._database = database
         self._shift_id = shift_id
         self._interval_seconds = min(2.0, settings.lease_seconds / 4)
@@ -92,7 +94,7 @@ class Heartbeat:
     def __exit__(self, *_: object) -> None:
         self._over.set()
         self._thread.join()
-        self._beat()
+        self._beat(is_last=True)
 
     def _run(self) -> None:
         seen, moved_at = self._progress(), time.monotonic()
@@ -109,12 +111,13 @@ class Heartbeat:
         # Mapping a large model can take minutes with no callback, but it shows as memory that grows.
         return self._ticks, psutil.Process().memory_info().rss >> 24 if self.loading else 0
 
-    def _beat(self) -> None:
+    def _beat(self, is_last: bool = False) -> None:
         since, until, used = self.tally.peek()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        stretch = self.timeline.due(until, is_last)
         try:
             self.directive = shifts.heartbeat(
-                self._database, self._shift_id, Report(since, until, used, *self.work, peak)
+                self._database, self._shift_id, Report(since, until, used, *self.work, peak, stretch)
             )
         except DBAPIError as error:
             if self._in_touch:
@@ -123,3 +126,4 @@ class Heartbeat:
         else:
             self._in_touch = True
             self.tally.forget(until, used)
+            self.timeline.forget(stretch)

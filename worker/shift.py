@@ -61,6 +61,7 @@ class ShiftWork:
     def _turn(self) -> None:
         finished = self._engine.turn(self._charge)
         self._heartbeat.tally.switch(OVERHEAD)
+        self._heartbeat.timeline.work = self._engine.work
         for request in finished:
             claim, begun = self._held.pop(request)
             self._finished_weight += claim.weight

@@ -14,7 +14,6 @@ from functools import partial
 
 from sqlalchemy.exc import DBAPIError
 
-from jobs.queue.app import queue_name
 from jobs.queue.dispatch import assign, make_way
 from jobs.queue.rescue import rescue_once
 from jobs.settings import Settings
@@ -58,7 +57,8 @@ class Supervisor:
         self._host = socket.gethostname()
         self._dispatcher = Dispatcher(settings)
         self._sampler = Sampler(settings, machine)
-        enrol = partial(roster.enrol, database, self._host, os.getpid(), only_model, only_job_id, settings.window)
+        cpus = [cpu for core_set in self._wanted for cpu in core_set.cpus]
+        enrol = partial(roster.enrol, database, self._host, os.getpid(), only_model, only_job_id, settings.window, cpus)
         self._id = patiently(enrol)
         self._crew = Crew(settings, self._id, machine, self._wanted)
         self._opens_at: datetime | None = None
@@ -67,6 +67,7 @@ class Supervisor:
         self._dismissed: set[int] = set()
         self._upkept_at = self._in_touch_since = self._needed_at = time.monotonic()
         log.info("Worker %d started, for CPUs %s.", self._id, " and ".join(map(str, self._wanted)))
+        log.info("Energy comes from: %s.", self._sampler.meter.name if self._sampler.meter else "an estimate")
         if not machine.can_pin:
             log.warning("This is not Linux, so threads are not pinned to cores.")
 
@@ -89,6 +90,7 @@ class Supervisor:
                 self._keep_books(WorkerState.STOPPED)
             except DBAPIError as error:
                 log.warning("Cannot use the database: %s. The next worker rescues this one's steps.", explain(error))
+            self._sampler.close()
         log.info("Worker %d stopped.", self._id)
 
     @property
@@ -111,7 +113,8 @@ class Supervisor:
             self._rescue()
             self._keep_books(self._state)
             removal.sweep(self._database)
-            shifts.expire_refusals(self._database)
+            if shifts.expire_refusals(self._database, self._id) and not view.shifts:
+                self._stop_crew()  # so that its children are counted afresh, for the memory that is free now
             view = self._look()
         if not self._opens_at:
             self._dispatch(view)
@@ -175,7 +178,7 @@ class Supervisor:
             self._stand_down(WorkerState.STOPPING, keep_cores=True)
             self._check_in(WorkerState.RUNNING)
             return
-        node = self._crew.start({queue_name(job.model) for job in view.jobs})
+        node = self._crew.start({job.model for job in view.jobs})
         if node is None:
             self._note_trouble(f"Another worker on {self._host} holds the cores.")
             return

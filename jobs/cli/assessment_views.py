@@ -18,7 +18,10 @@ def show_projection(projection: Projection) -> None:
         [
             ("In all", documents),
             ("Time", f"about {duration(projection.seconds)} on this machine"),
-            ("Energy", f"about {describe_energy(projection.energy_joules, projection.energy_source)}"),
+            (
+                "Energy",
+                f"about {describe_energy(projection.energy_joules, projection.energy_source, projection.energy_scope)}",
+            ),
         ]
     )
 

@@ -5,19 +5,23 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Annotated, TypeVar
 
 from sqlalchemy.exc import DBAPIError
 from typer import Exit, Option
 
-from jobs.cli import options, views
+from jobs.cli import options, stats_views, views
 from jobs.cli.output import Format, check_output, write_results
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError, UsageError
 from jobs.labels import tidy
 from jobs.reporting.export import to_json
+from jobs.reporting.forecast import Forecaster, Outlook
+from jobs.reporting.prices import Prices
 from jobs.reporting.results import Filter
-from jobs.reporting.stats import job_stats
+from jobs.reporting.stats import job_stats, model_stats
 from jobs.reporting.status import Status, job_status
 from jobs.reporting.workers import list_workers
 from jobs.settings import load_settings
@@ -25,6 +29,7 @@ from jobs.store.database import Database, is_outage
 from jobs.store.queries import find_job, job_ids
 from jobs.store.schema import open_database
 from jobs.store.states import State
+from jobs.window import parse_since
 
 T = TypeVar("T")
 
@@ -64,34 +69,29 @@ def status(
 
     def look() -> list[Status]:
         with database.read() as connection:
-            return [job_status(connection, one) for one in ([job_id] if job_id else job_ids(connection))]
+            forecaster = Forecaster(connection)
+            return [job_status(connection, one, forecaster) for one in ([job_id] if job_id else job_ids(connection))]
 
     shown = None
     for found in _poll(look) if watch else [look()]:
-        if found != shown:
+        # A forecast moves with the clock, which is no change in a job.
+        if (seen := [replace(one, **vars(Outlook())) for one in found]) != shown:
             if watch and not json:
                 print("\x1b[H\x1b[J" if sys.stdout.isatty() else "\n" if shown else "", end="")
-            _show(found, job is not None, json, views.show_status, views.show_statuses, None if watch else 2)
+            _show(found, job is not None, json, None if watch else 2)
             sys.stdout.flush()
-        shown = found
+        shown = seen
         if all(one.ended for one in found):
             return
 
 
-def _show(
-    found: list[T],
-    is_one: bool,
-    json: bool,
-    show_one: Callable[[T], None],
-    show_all: Callable[[list[T]], None],
-    indent: int | None = 2,
-) -> None:
+def _show(found: list[Status], is_one: bool, json: bool, indent: int | None) -> None:
     if json:
         print(to_json(found[0] if is_one else found, indent))
     elif is_one:
-        show_one(found[0])
+        views.show_status(found[0])
     elif found:
-        show_all(found)
+        views.show_statuses(found)
     else:
         say("There are no jobs yet.")
 
@@ -142,12 +142,36 @@ def results(
     write_results(*open_job(job), form, output, wanted, parts)
 
 
-def stats(job: options.AnyJob = None, json: options.Json = False) -> None:
-    """Show a job's tokens, throughput and energy, or all jobs side by side."""
-    with open_database(load_settings()).read() as connection:
-        ids = job_ids(connection) if job is None else [find_job(connection, job)]
-        found = [job_stats(connection, job_id) for job_id in ids]
-    _show(found, job is not None, json, views.show_stats, views.show_stats_side_by_side)
+def stats(
+    job: options.AnyJob = None,
+    since: Annotated[
+        str | None, Option(metavar="WHEN", help="Only the jobs submitted since: 2027-01-31, 12h, 7d or 2w.")
+    ] = None,
+    by_model: Annotated[bool, Option("--by-model", help="Only the sums for each model.")] = False,
+    price_per_kwh: options.PricePerKwh = None,
+    price_per_hour: options.PricePerHour = None,
+    json: options.Json = False,
+) -> None:
+    """Show a job's tokens, times, energy and cost; or compare all jobs and their models."""
+    if job is not None and (since is not None or by_model):
+        raise UsageError("--since and --by-model compare jobs, so they take no JOB.")
+    settings = load_settings(price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
+    prices, earliest = Prices.of(settings), None if since is None else parse_since(since, datetime.now(UTC), "--since")
+    with open_database(settings).read() as connection:
+        ids = job_ids(connection, earliest) if job is None else [find_job(connection, job)]
+        found = [job_stats(connection, job_id, prices) for job_id in ids]
+        models = model_stats(connection, found, prices) if job is None and (by_model or not json) else []
+    if json:
+        print(to_json(models if by_model else found if job is None else found[0], indent=2))
+    elif job is not None:
+        stats_views.show_stats(found[0])
+    elif not found:
+        say("There are no jobs since then." if since else "There are no jobs yet.")
+    else:
+        if not by_model:
+            stats_views.show_jobs(found)
+            print()
+        stats_views.show_models(models)
 
 
 def workers(

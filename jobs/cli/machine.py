@@ -1,15 +1,18 @@
-"""Commands that describe the machine."""
+"""`nightmill doctor`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from jobs.cli import options
 from jobs.cli.terminal import counted, gigabytes, show_pairs
+from jobs.cli.views import describe_origin
 from jobs.reporting.export import to_json
 from jobs.settings import load_settings
-from jobs.store.energy import ESTIMATE
+
+if TYPE_CHECKING:
+    from worker.checkup import Checkup
 
 
 def doctor(
@@ -19,46 +22,58 @@ def doctor(
     ] = None,
     cores: options.Cores = None,
 ) -> None:
-    """Show the machine's cores, how a worker would use them, and where energy figures come from."""
-    from worker.host.placement import place
-    from worker.host.power import RAPL, rapl_zones
-    from worker.host.sysfs import format_cpu_list
-    from worker.host.topology import LIVE, read_machine
+    """Check the cores, the build of llama.cpp, the power meter, the database and the broker."""
+    from worker.checkup import check_up
 
     settings = load_settings(cores=cores)
-    machine = read_machine(sysroot or LIVE)
-    core_sets = place(machine, cores if sysroot else settings.cores)
-    has_rapl = bool(rapl_zones(sysroot / "sys/class/powercap" if sysroot else settings.powercap_dir))
+    found = check_up(settings, sysroot, cores if sysroot else settings.cores)
     if json:
-        facts = {
-            "logical_cpus": machine.logical_cpus,
-            "physical_cores": len(machine.cores),
-            "numa_nodes": machine.numa_nodes,
-            "allowed_cpus": sorted(machine.allowed_cpus),
-            "cpu_quota": machine.cpu_quota,
-            "core_sets": [core_set.cpus for core_set in core_sets],
-            "pinned": machine.can_pin,
-            "memory_bytes": machine.memory_bytes,
-            "energy_source": RAPL if has_rapl else ESTIMATE,
-        }
-        print(to_json(facts, indent=2))
+        print(to_json(found, indent=2))
         return
-    kinds = sorted({core.kind for core in machine.cores})
+    free = "" if found.free_memory_bytes is None else f", {gigabytes(found.free_memory_bytes)} free"
+    pairs = [*_cores(found), ("Memory", gigabytes(found.memory_bytes) + free), *_vectors(found)]
+    pairs.append(("Energy", describe_origin(found.energy_source, found.energy_scope)))
+    pairs += [(f"  {name}", advice) for name, advice in found.meters_passed_over.items()]
+    sensors = (
+        found.temperature_celsius and f"{found.temperature_celsius:.0f} °C",
+        found.clock_mhz and f"{found.clock_mhz:,.0f} MHz",
+    )
+    pairs.append(
+        ("Sensors", ", ".join(str(one) for one in sensors if one) or "no temperature or clock speed to record")
+    )
+    for name, service in (("Database", found.database), ("Broker", found.broker)):
+        pairs += [(name, f"{service.address}: {service.error or 'works'}")] if service else []
+    show_pairs(pairs)
+
+
+def _cores(found: "Checkup") -> list[tuple[str, str]]:
+    from worker.host.sysfs import format_cpu_list
+
     layout = (
-        counted(machine.logical_cpus, "logical CPU"),
-        counted(len(machine.cores), "physical core"),
-        counted(machine.numa_nodes, "NUMA node"),
+        counted(found.logical_cpus, "logical CPU"),
+        counted(found.physical_cores, "physical core"),
+        "SMT on" if found.smt else "no SMT",
+        counted(found.numa_nodes, "NUMA node"),
     )
-    quota = "no quota" if machine.cpu_quota is None else f"a quota of {machine.cpu_quota:g} CPUs"
+    quota = "no quota" if found.cpu_quota is None else f"a quota of {found.cpu_quota:g} CPUs"
+    pairs = [("Processor", ", ".join(layout)), ("Allowed", f"CPUs {format_cpu_list(found.allowed_cpus)}, {quota}")]
+    for number, (cpus, node, kind) in enumerate(zip(found.core_sets, found.nodes, found.kinds, strict=True), 1):
+        where = f"CPUs {format_cpu_list(cpus)} on node {node}" if found.pinned else "not pinned, as this is not Linux"
+        pairs.append((f"Child {number}", f"{counted(len(cpus), f'{kind} core'.strip())}: {where}"))
+    return pairs
+
+
+def _vectors(found: "Checkup") -> list[tuple[str, str]]:
+    def listed(names: list[str] | None, unknown: str) -> str:
+        return unknown if names is None else ", ".join(names) or "none"
+
+    vectors = found.instructions
     pairs = [
-        ("Processor", ", ".join(layout)),
-        ("Allowed", f"CPUs {format_cpu_list(machine.allowed_cpus)}, {quota}"),
+        ("CPU has", listed(vectors.cpu, "not known")),
+        ("llama.cpp has", listed(vectors.built, "it does not start")),
     ]
-    for number, core_set in enumerate(core_sets, 1):
-        speed = "" if len(kinds) == 1 else "fast " if core_set.kind == kinds[0] else "slow "
-        where = f"CPUs {core_set} on node {core_set.node}" if machine.can_pin else "not pinned, as this is not Linux"
-        pairs.append((f"Child {number}", f"{counted(len(core_set.cpus), f'{speed}core')}: {where}"))
-    energy = (
-        "measured by RAPL (CPU packages and DRAM)" if has_rapl else "estimated from CPU time: no readable RAPL counter"
-    )
-    show_pairs([*pairs, ("Memory", gigabytes(machine.memory_bytes)), ("Energy", energy)])
+    if vectors.unsupported:
+        pairs.append(("Mismatch", f"It will crash, as this CPU lacks {', '.join(vectors.unsupported)}."))
+    elif vectors.unused:
+        pairs.append(("Mismatch", f"It would be faster with {', '.join(vectors.unused)}."))
+    return pairs + ([("To mend it", found.rebuild_command)] if found.rebuild_command else [])

@@ -42,6 +42,10 @@ Output = Annotated[
     Path | None,
     Option(metavar="FILE", help="Write the results here. A name ending in .csv, .xlsx or .jsonl sets the format."),
 ]
+PricePerKwh = Annotated[str | None, Option(metavar="PRICE", help="The price of energy, for the cost.")]
+PricePerHour = Annotated[
+    str | None, Option(metavar="PRICE", help="The price of one machine for an hour. The two add up.")
+]
 Priority = Annotated[
     int, Option(metavar="N", min=-MAX_PRIORITY, max=MAX_PRIORITY, help="A higher number goes first. Default: 0.")
 ]

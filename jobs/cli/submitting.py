@@ -6,19 +6,22 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from jobs.cli.looking import read_status
 from jobs.cli.models import prepare_model
 from jobs.cli.progress import Bar
-from jobs.cli.terminal import counted, gigabytes, say
-from jobs.cli.views import describe_documents
+from jobs.cli.terminal import counted, gigabytes, say, show_pairs
+from jobs.cli.views import describe_documents, describe_outlook
 from jobs.errors import NightmillError
 from jobs.intake.extract import is_document
 from jobs.intake.ocr import check_ocr
 from jobs.intake.plan import Selection, documents_for
 from jobs.intake.walk import Found, printable, walk
-from jobs.reporting.status import count_documents, count_reused
+from jobs.reporting.export import to_json
+from jobs.reporting.forecast import Demand, Forecaster, Outlook
 from jobs.settings import Settings
 from jobs.store import removal, submission
 from jobs.store.database import Database
+from jobs.store.preview import preview
 from jobs.store.records import LeftOut, NewDocument, NewJob
 from jobs.store.schema import open_database
 from jobs.store.states import State
@@ -36,7 +39,9 @@ def find_files(paths: list[Path], selection: Selection) -> list[Found]:
     return found
 
 
-def prepare_job(settings: Settings, paths: list[Path], job: NewJob, works_here: bool) -> tuple[Database, NewJob]:
+def prepare_job(
+    settings: Settings, paths: list[Path], job: NewJob, works_here: bool, fetch: bool = True
+) -> tuple[Database, NewJob]:
     """Everything that can be refused quickly is checked before a model is downloaded."""
     from worker.host.topology import read_machine
     from worker.models import library
@@ -51,8 +56,8 @@ def prepare_job(settings: Settings, paths: list[Path], job: NewJob, works_here: 
     in_fleet = not works_here and not database.is_sqlite
     if job.task.ocr_language and not in_fleet:
         check_ocr(job.task.ocr_language)
-    if in_fleet and not library.find(model, settings.model_dir):
-        say(f"{job.model} is not on this machine, so it is left to the workers to find or fetch.")
+    if (in_fleet or not (fetch or isinstance(model, Path))) and not library.find(model, settings.model_dir):
+        say(f"{job.model} is not on this machine{', so it is left to the workers to find or fetch' * in_fleet}.")
         return database, job
     path, memory_bytes = prepare_model(settings, model), read_machine().memory_bytes
     if not in_fleet:
@@ -71,14 +76,35 @@ def queue_job(database: Database, job: NewJob, found: Sequence[Found], selection
     with Bar() as bar:
         by_file = documents_for(database, job, found, selection)
         job_id = submission.submit(database, job, chain.from_iterable(account.watch(by_file, len(found), bar)))
-    with database.read() as connection:
-        counts, reused = count_documents(connection, job_id), count_reused(connection, job_id)
-    say(
-        f"Job {job_id}: {describe_documents(counts, reused) or 'nothing new'}."
-        + (f" Left out {counted(account.left_out, 'file')} that earlier jobs have." if account.left_out else "")
-    )
+    status = read_status(database, job_id)
+    say(f"Job {job_id}: {account.sum_up(status.documents, status.reused_documents)}")
     account.tell(f"`nightmill results {job_id}` lists every file.")
+    if outlook := describe_outlook(status):
+        say(f"It should be {outlook}.")
     return job_id
+
+
+def preview_job(database: Database, job: NewJob, found: Sequence[Found], selection: Selection, json: bool) -> None:
+    account = Account()
+    with Bar() as bar:
+        by_file = account.watch(documents_for(database, job, found, selection), len(found), bar)
+        seen = preview(database, job, chain.from_iterable(by_file))
+    account.tell("A real submit lists every file.")
+    demand = Demand(job.model, bool(job.task.sentences), seen.weight, job.priority, job.not_before)
+    with database.read() as connection:
+        outlook = Forecaster(connection).outlook(demand) if seen.weight else Outlook(0.0)
+    if json:
+        print(
+            to_json({"documents": seen.documents, "reused_documents": seen.reused_documents} | vars(outlook), indent=2)
+        )
+        return
+    unknown = f"not known, as no job has run with {job.model} yet. `nightmill try` projects it."
+    show_pairs(
+        [
+            ("Would have", account.sum_up(seen.documents, seen.reused_documents)),
+            ("Outlook", describe_outlook(outlook) or (unknown if seen.weight else "nothing to do")),
+        ]
+    )
 
 
 class Account:
@@ -106,6 +132,10 @@ class Account:
         if not is_archive and (reason := item.error or item.note):
             self._counts[item.state, reason] += 1
             self._first_paths.setdefault((item.state, reason), item.path)
+
+    def sum_up(self, counts: dict[str, int], reused: int) -> str:
+        left_out = f" Left out {counted(self.left_out, 'file')} that earlier jobs have." if self.left_out else ""
+        return f"{describe_documents(counts, reused) or 'nothing new'}.{left_out}"
 
     def tell(self, where_the_rest_are: str) -> None:
         reasons = sorted(self._counts, key=lambda key: (key[0], -self._counts[key]))

@@ -19,6 +19,8 @@ from jobs.reporting.status import Status
 from jobs.settings import Settings, load_settings
 from jobs.store.database import Database
 
+_SHOW_SECONDS = 2  # each look at the status takes time from the children
+
 
 class _LogFile(WatchedFileHandler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -89,10 +91,16 @@ def work_until_done(
 ) -> Status:
     """Work on one job. Unless it then has ended, the command ends."""
     start_log(settings, to_stderr=False)
+    shown_at = 0.0
+
+    def show() -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at >= _SHOW_SECONDS:
+            bar.show_job(read_status(database, job_id))
+            shown_at = time.monotonic()
+
     with Bar() as bar:
-        stopped_by = supervise(
-            settings, database, True, only_job_id=job_id, on_turn=lambda: bar.show_job(read_status(database, job_id))
-        )
+        stopped_by = supervise(settings, database, True, only_job_id=job_id, on_turn=show)
     status = read_status(database, job_id)
     on_end(status)
     if status.ended:

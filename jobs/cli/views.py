@@ -1,14 +1,18 @@
 """Jobs, results and figures as a person reads them."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any, TextIO
 
-from jobs.cli.terminal import counted, duration, gigabytes, harmless, show_pairs, show_table
-from jobs.reporting.stats import Stats
+from jobs.cli.terminal import counted, duration, harmless, show_pairs, show_table
+from jobs.reporting.forecast import Outlook
 from jobs.reporting.status import Status
 from jobs.reporting.workers import Worker, local_time
-from jobs.store.energy import ESTIMATE
+from jobs.store.energy import CPU, ESTIMATE, MACHINE
 from jobs.store.states import OPEN
+
+_METERS = {"redfish": "Redfish", "command": "your command"}
+_SCOPES = {CPU: "CPU only", MACHINE: "whole machine"}
 
 
 def describe_documents(counts: dict[str, int], reused: int = 0) -> str:
@@ -27,16 +31,41 @@ def describe_progress(status: Status) -> str:
     return f"{done:,} of {counted(counts['total'], 'file')}{eta}"
 
 
-def describe_energy(joules: float, source: str) -> str:
-    meters = " and ".join(name.upper() for name in source.split("+") if name != ESTIMATE)
+def describe_origin(source: str, scope: str) -> str:
+    meters = " and ".join(_METERS.get(name, name.upper()) for name in source.split("+") if name != ESTIMATE)
     if not meters:
         origin = "estimated"
     elif ESTIMATE in source:
         origin = f"part measured by {meters}, part estimated"
     else:
         origin = f"measured by {meters}"
-    watt_hours = joules / 3600
-    return f"{watt_hours:,.{3 if watt_hours < 1 else 1}f} Wh ({origin})"
+    return f"{origin}; {_SCOPES.get(scope, 'part whole machine, part CPU only')}"
+
+
+def watt_hours(joules: float) -> str:
+    return f"{joules / 3600:,.{3 if joules < 3600 else 1}f} Wh"
+
+
+def describe_energy(joules: float, source: str, scope: str) -> str:
+    return f"{watt_hours(joules)} ({describe_origin(source, scope)})"
+
+
+def describe_finish(at: datetime) -> str:
+    local, today = at.astimezone(), datetime.now().astimezone().date()
+    days = (local.date() - today).days
+    return (
+        f"done about {local:%H:%M} {'today' if days < 1 else f'on {local:%A}' if days < 7 else f'on {local:%d %B %Y}'}"
+    )
+
+
+def describe_outlook(status: Outlook) -> str | None:
+    if status.expected_finish_at is None:
+        return None
+    outlook = f"{describe_finish(status.expected_finish_at)}, in {duration(status.eta_seconds or 0)}"
+    if status.expected_energy_joules is None:
+        return outlook
+    origin = (status.expected_energy_source or "", status.expected_energy_scope or "")
+    return f"{outlook}, using about {describe_energy(status.expected_energy_joules, *origin)}"
 
 
 def show_status(status: Status) -> None:
@@ -50,6 +79,7 @@ def show_status(status: Status) -> None:
         ("Task", "; ".join(task)),
         ("Model", status.model),
         ("Progress", describe_progress(status)),
+        ("Outlook", describe_outlook(status)),
         ("Documents", describe_documents(status.documents, status.reused_documents)),
     ]
     notes = [("Priority", status.priority), ("Error", status.error), ("Waiting", status.waiting_reason)]
@@ -76,54 +106,6 @@ def show_workers(workers: Sequence[Worker]) -> None:
         (
             (w.id, w.host, w.pid, w.state, sum(map(len, w.core_sets)), ",".join(map(str, w.jobs)), notes(w))
             for w in workers
-        ),
-    )
-
-
-def show_stats(stats: Stats) -> None:
-    energy = describe_energy(stats.energy_joules, stats.energy_source)
-    to_review = counted(stats.review_documents, "row")
-    show_pairs(
-        [
-            (f"Job {stats.id}", f"{stats.state}: {describe_documents(stats.documents, stats.reused_documents)}"),
-            *([("Review", f"{to_review}: `nightmill results {stats.id} --review`")] if stats.review_documents else []),
-            ("Model", f"{stats.model}, peak memory {gigabytes(stats.peak_memory_bytes)}"),
-            (
-                "Tokens",
-                f"{stats.prompt_tokens:,} read, {stats.cached_tokens:,} reused, {stats.output_tokens:,} written",
-            ),
-            (
-                "Speed",
-                f"{stats.prefill_tokens_per_second:,.1f} tokens/s reading"
-                + (f", {stats.decode_tokens_per_second:,.1f} tokens/s writing" if stats.output_tokens else "")
-                + (f", {duration(stats.ocr_seconds)} of OCR" if stats.ocr_seconds else ""),
-            ),
-            (
-                "Throughput",
-                f"{stats.documents_per_hour:,.0f} documents an hour, for {duration(stats.wall_seconds)}",
-            ),
-            (
-                "Energy",
-                f"{energy}, of which {stats.overhead_joules / (stats.energy_joules or 1):.0%} is overhead",
-            ),
-        ]
-    )
-
-
-def show_stats_side_by_side(all_stats: Sequence[Stats]) -> None:
-    show_table(
-        ("Job", "Model", "Done", "Docs/h", "Read tok/s", "Write tok/s", "Energy"),
-        (
-            (
-                stats.id,
-                stats.model,
-                f"{stats.documents['succeeded']:,}",
-                f"{stats.documents_per_hour:,.0f}",
-                f"{stats.prefill_tokens_per_second:,.1f}",
-                f"{stats.decode_tokens_per_second:,.1f}",
-                describe_energy(stats.energy_joules, stats.energy_source),
-            )
-            for stats in all_stats
         ),
     )
 

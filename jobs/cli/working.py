@@ -5,11 +5,13 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from jobs.cli import options, views
+from jobs.cli import options, stats_views
+from jobs.cli.looking import read_status
 from jobs.cli.output import check_output, write_results
 from jobs.cli.task_options import FileOptions, TaskOptions
 from jobs.cli.terminal import say
 from jobs.reporting.export import to_json
+from jobs.reporting.prices import Prices
 from jobs.reporting.stats import job_stats
 from jobs.settings import load_settings
 from jobs.store.records import NewJob, Order
@@ -44,7 +46,7 @@ def run(
     if not json:
         print(f"The results are in {output}.\n" if output else "")
         with database.read() as connection:
-            views.show_stats(job_stats(connection, job_id))
+            stats_views.show_headlines(job_stats(connection, job_id, Prices.of(settings)))
     raise Exit(status.exit_code)
 
 
@@ -59,16 +61,25 @@ def submit(
     at: Annotated[
         str | None, Option(metavar="TIME", help="Start no sooner than 22:00, '22:00 Asia/Seoul' or '2027-01-31 22:00'.")
     ] = None,
+    dry_run: Annotated[
+        bool,
+        Option("--dry-run", help="Show what would be queued, and its time and energy. Store and download nothing."),
+    ] = False,
+    json: Annotated[bool, Option("--json", help="Print the job's status, or the dry run, as JSON.")] = False,
 ) -> None:
-    """Queue a job and print its id."""
-    from jobs.cli.submitting import find_files, prepare_job, queue_job
+    """Queue a job, print its id, and say when it should be done."""
+    from jobs.cli.submitting import find_files, prepare_job, preview_job, queue_job
     from jobs.window import parse_start
 
     not_before = None if at is None else parse_start(at, datetime.now(UTC))
     job, selection = NewJob(asked.task(), priority, not_before, order, not no_cache), files.selection(new_only)
     found = find_files(paths, selection)
-    database, job = prepare_job(load_settings(model=asked.model), paths, job, works_here=False)
-    print(queue_job(database, job, found, selection))
+    database, job = prepare_job(load_settings(model=asked.model), paths, job, works_here=False, fetch=not dry_run)
+    if dry_run:
+        preview_job(database, job, found, selection, json)
+        return
+    status = read_status(database, queue_job(database, job, found, selection))
+    print(to_json(status, indent=2) if json else status.id)
 
 
 def worker(

@@ -13,6 +13,7 @@ from jobs.errors import first_line
 from jobs.settings import Settings
 
 SHIFT_TASK = "nightmill.shift"
+_BROKER_ERRORS = (KombuError, RedisError, OSError, ValueError, TypeError)
 
 
 class BrokerDown(Exception):
@@ -77,5 +78,13 @@ def send_shift(app: Celery, job_id: int, model: str) -> None:
     try:
         with app.connection_for_write() as connection:
             app.send_task(SHIFT_TASK, args=[job_id], queue=queue_name(model), connection=connection)
-    except (KombuError, RedisError, OSError, ValueError, TypeError) as error:
+    except _BROKER_ERRORS as error:
+        raise BrokerDown(first_line(error)) from error
+
+
+def check_broker(settings: Settings) -> None:
+    try:
+        with make_app(settings).connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+    except _BROKER_ERRORS as error:
         raise BrokerDown(first_line(error)) from error

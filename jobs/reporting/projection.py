@@ -8,7 +8,7 @@ from typing import Any
 
 from jobs.reporting.stats import Stats
 from jobs.store.records import LeftOut, NewDocument
-from jobs.task import BYTES_PER_PAGE, OCR_PAGE_WEIGHT, PART_TOKENS, Task
+from jobs.task import BYTES_PER_PAGE, PART_TOKENS, Task
 
 # The survey of sizes ends at either, once it has its sample.
 MOST_SURVEYED_FILES = 1000
@@ -34,6 +34,7 @@ class Projection:
     seconds: float
     energy_joules: float
     energy_source: str
+    energy_scope: str
 
 
 def trial_task(task: Task) -> Task:
@@ -51,18 +52,13 @@ def survey(by_file: Iterable[list[NewDocument | LeftOut]], files: int, task: Tas
     for items in by_file:
         readable = [item for item in items if isinstance(item, NewDocument) and item.text_digest]
         new = list({item.text_digest: item for item in readable if item.text_digest not in weights}.values())
-        weights |= {item.text_digest: _weight(item, task) for item in new}
+        weights |= {item.text_digest: item.weight(task) for item in new}
         firsts, spares = [*firsts, *new[:1]][:count], [*spares, *new[1:]][:count]
         surveyed, documents = surveyed + 1, documents + len(readable)
         if len(firsts) == count and (surveyed >= MOST_SURVEYED_FILES or time.monotonic() > deadline):
             break
     sample = sorted(map(_for_trial, [*firsts, *spares][:count]), key=lambda item: item.path)
     return Survey(sample, files, surveyed, documents, sum(weights.values()))
-
-
-def _weight(document: NewDocument, task: Task, share: float = 1.0) -> int:
-    scanned = sum(isinstance(page, bytes) for page in document.pages)
-    return task.weight(round(share * document.text_bytes)) + OCR_PAGE_WEIGHT * scanned
 
 
 def _for_trial(document: NewDocument) -> NewDocument:
@@ -85,7 +81,7 @@ def project(seen: Survey, task: Task, rows: list[dict[str, Any]], trial: Stats, 
     """`rows` are the sample's. None if the model read none of them."""
     uncut = replace(task, max_input_tokens=0)
     shares = [row["read_share"] for row in rows]
-    read = sum(_weight(one, uncut, share) for one, share in zip(seen.sample, shares, strict=True) if share)
+    read = sum(one.weight(uncut, share) for one, share in zip(seen.sample, shares, strict=True) if share)
     if not read:
         return None
     unseen = seen.files / seen.surveyed_files
@@ -98,4 +94,5 @@ def project(seen: Survey, task: Task, rows: list[dict[str, Any]], trial: Stats, 
         seconds=scale * trial.busy_seconds / children,
         energy_joules=scale * (trial.energy_joules - trial.overhead_joules) + trial.overhead_joules,
         energy_source=trial.energy_source,
+        energy_scope=trial.energy_scope,
     )

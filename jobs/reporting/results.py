@@ -14,6 +14,7 @@ from jobs.task import Task
 
 _SECONDS = ("prefill_seconds", "decode_seconds", "ocr_seconds")
 _TOKENS = ("prompt_tokens", "cached_tokens", "output_tokens")
+_ORIGINS = ("energy_source", "energy_scope")
 COSTS = (*_TOKENS, *_SECONDS, "energy_joules")
 #: An attempt whose outcome its step has. Any other attempt's energy is overhead.
 RECORDED = attempts.c.state == AttemptState.RECORDED
@@ -21,7 +22,7 @@ RECORDED = attempts.c.state == AttemptState.RECORDED
 _SPENT = (
     select(steps.c.document_id, func.max(attempts.c.shift_id).label("shift_id"))
     .add_columns(*(func.sum(attempts.c[name]).cast(attempts.c[name].type).label(name) for name in COSTS))
-    .add_columns(func.aggregate_strings(attempts.c.energy_source, "+").label("energy_source"))
+    .add_columns(*(func.aggregate_strings(attempts.c[name], "+").label(name) for name in _ORIGINS))
     .join_from(steps, attempts)
     .where(steps.c.job_id == bindparam("job"), RECORDED)
     .group_by(steps.c.document_id)
@@ -41,7 +42,7 @@ _ROWS = (
         func.nullif(_joined(documents.c.note, scan_notes.c.note), "").label("note"),
         *documents.c["read_share", "read_tokens"],
         *(func.coalesce(_SPENT.c[name], 0).label(name) for name in COSTS),
-        _SPENT.c.energy_source,
+        *_SPENT.c[_ORIGINS],
         documents.c.scores,
         *shifts.c["host", "cores"],
         jobs.c.model,
@@ -86,7 +87,7 @@ def needs_review(task: Task) -> ColumnElement[bool]:
 
 
 def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:
-    row["energy_source"] = join_sources(row["energy_source"])
+    row |= {name: join_sources(row[name]) for name in _ORIGINS}
     if row["label"] is not None:
         row["labels"] = row["labels"] or [row["label"]]
         if row["confidence"] < task.min_confidence:

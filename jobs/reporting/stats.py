@@ -1,27 +1,30 @@
-"""A job's tokens, throughput and energy. The field names are the keys of `stats --json`."""
+"""A job's tokens, throughput, energy and cost. The field names are the keys of `stats --json`."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
+from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, func, select
 
+from jobs.reporting.hours import covered_seconds, machine_seconds, span_of
+from jobs.reporting.latency import Spread, job_times
+from jobs.reporting.prices import Prices, per_million
 from jobs.reporting.results import COSTS, RECORDED, needs_review
 from jobs.reporting.status import count_documents, count_reused
-from jobs.store.energy import ESTIMATE, join_sources
+from jobs.reporting.timeline import Period, job_timeline, ratio
+from jobs.store.energy import CPU, ESTIMATE, join_sources
 from jobs.store.states import State
 from jobs.store.tables import attempts, documents, jobs, shifts, steps
 from jobs.task import Task
 
 
 @dataclass(frozen=True)
-class Stats:
-    id: int
-    state: str
-    model: str
-    documents: dict[str, int]
-    reused_documents: int
-    review_documents: int
+class Figures:
+    """Of any set of shifts: a job's, one worker's part of it, or all with one model."""
+
+    read_documents: int
     prompt_tokens: int
     cached_tokens: int
     output_tokens: int
@@ -30,65 +33,169 @@ class Stats:
     ocr_seconds: float
     busy_seconds: float
     wall_seconds: float
+    machine_seconds: float
     documents_per_hour: float
     prefill_tokens_per_second: float
     decode_tokens_per_second: float
     energy_joules: float
+    above_idle_joules: float | None
     overhead_joules: float
+    unrecorded_joules: float
     energy_source: str
+    energy_scope: str
+    joules_per_token: float | None
+    joules_per_output_token: float | None
+    watt_hours_per_document: float | None
+    cost: float | None
+    cost_per_million_output_tokens: float | None
+    currency: str
     peak_memory_bytes: int
 
 
-def job_stats(connection: Connection, job_id: int) -> Stats:
+@dataclass(frozen=True)
+class WorkerStats(Figures):
+    id: int
+    host: str
+    cores: list[str]
+
+
+@dataclass(frozen=True)
+class ModelStats(Figures):
+    model: str
+    jobs: list[int]
+
+
+@dataclass(frozen=True)
+class Stats(Figures):
+    id: int
+    state: str
+    model: str
+    submitted_at: datetime
+    documents: dict[str, int]
+    reused_documents: int
+    review_documents: int
+    queue_wait_seconds: float | None
+    document_wait_seconds: Spread | None
+    latency_seconds: Spread | None
+    ttft_seconds: Spread | None
+    itl_seconds: Spread | None
+    tpot_seconds: Spread | None
+    workers: list[WorkerStats]
+    timeline: list[Period]
+
+
+@dataclass(frozen=True)
+class _Spent:
+    """One shift, and its attempts' sums by whether they were recorded and by where their energy came from."""
+
+    shift: Row[Any]
+    groups: list[Row[Any]]
+    read_documents: int
+    machine_seconds: float
+
+
+def job_stats(connection: Connection, job_id: int, prices: Prices | None = None) -> Stats:
     job = connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
-    its_shifts = connection.execute(select(shifts).where(shifts.c.job_id == job_id)).all()
-    groups = connection.execute(
-        select(RECORDED.label("recorded"), attempts.c.energy_source)
-        .add_columns(*(func.sum(attempts.c[name]).label(name) for name in COSTS))
-        .join_from(steps, attempts)
-        .where(steps.c.job_id == job_id)
-        .group_by("recorded", attempts.c.energy_source)
-    ).all()
-    cost = {name: sum(float(getattr(group, name)) for group in groups if group.recorded) for name in COSTS}
-    overhead_joules = sum(shift.overhead_joules for shift in its_shifts) + sum(
-        group.energy_joules for group in groups if not group.recorded
-    )
-    wall_seconds = covered_seconds((shift.started_at, shift.ended_at or shift.heartbeat_at) for shift in its_shifts)
+    spent, prices = _spent(connection, job_id), prices or Prices()
     succeeded = select(func.count()).where(documents.c.job_id == job_id, documents.c.state == State.SUCCEEDED)
-    counts, reused = count_documents(connection, job_id), count_reused(connection, job_id)
+    by_worker = [list(own) for _, own in groupby(spent, lambda one: one.shift.worker_id)]
+    due_at = max(job.submitted_at, job.not_before or job.submitted_at)
     return Stats(
+        **vars(_figures(spent, prices)),
         id=job.id,
         state=job.state,
         model=job.model,
-        documents=counts,
-        reused_documents=reused,
+        submitted_at=job.submitted_at,
+        documents=count_documents(connection, job_id),
+        reused_documents=count_reused(connection, job_id),
         review_documents=connection.execute(succeeded.where(needs_review(Task.of_job(job)))).scalar_one(),
-        prompt_tokens=int(cost["prompt_tokens"]),
+        queue_wait_seconds=job.started_at and max(0.0, (job.started_at - due_at).total_seconds()),
+        **job_times(connection, job),
+        workers=[
+            WorkerStats(
+                **vars(_figures(own, prices)),
+                id=own[0].shift.worker_id,
+                host=own[0].shift.host,
+                cores=sorted({one.shift.cores for one in own}),
+            )
+            for own in by_worker
+        ],
+        timeline=job_timeline(connection, job_id),
+    )
+
+
+def model_stats(connection: Connection, of_jobs: Sequence[Stats], prices: Prices) -> list[ModelStats]:
+    found = []
+    for model in sorted({job.model for job in of_jobs}):
+        ids = [job.id for job in of_jobs if job.model == model]
+        spent = [one for job_id in ids for one in _spent(connection, job_id)]
+        found.append(ModelStats(**vars(_figures(spent, prices)), model=model, jobs=ids))
+    return found
+
+
+def _spent(connection: Connection, job_id: int) -> list[_Spent]:
+    """In order of worker."""
+    keys = (attempts.c.shift_id, RECORDED.label("recorded"), *attempts.c["energy_source", "energy_scope"])
+    groups: dict[int, list[Row[Any]]] = {}
+    for group in connection.execute(
+        select(*keys, *(func.sum(attempts.c[name]).label(name) for name in (*COSTS, "above_idle_joules")))
+        .add_columns(func.count().filter(attempts.c.above_idle_joules.is_(None)).label("without_idle"))
+        .join_from(steps, attempts)
+        .where(steps.c.job_id == job_id)
+        .group_by(attempts.c.shift_id, "recorded", *attempts.c["energy_source", "energy_scope"])
+    ):
+        groups.setdefault(group.shift_id, []).append(group)
+    # A document counts for the shift that did its last step.
+    lasts = (
+        select(func.max(attempts.c.id))
+        .select_from(steps.join(attempts).join(documents))
+        .where(steps.c.job_id == job_id, RECORDED, documents.c.state == State.SUCCEEDED, ~documents.c.reused)
+        .group_by(steps.c.document_id)
+        .correlate(None)
+    )
+    by_shift = select(attempts.c.shift_id, func.count()).where(attempts.c.id.in_(lasts)).group_by(attempts.c.shift_id)
+    read = dict(connection.execute(by_shift).all())
+    own = connection.execute(select(shifts).where(shifts.c.job_id == job_id).order_by(shifts.c.worker_id)).all()
+    seconds = machine_seconds(connection, own)
+    return [_Spent(shift, groups.get(shift.id, []), read.get(shift.id, 0), seconds[shift.id]) for shift in own]
+
+
+def _figures(spent: Sequence[_Spent], prices: Prices) -> Figures:
+    its_shifts, groups = [one.shift for one in spent], [group for one in spent for group in one.groups]
+    cost = {name: sum(float(getattr(group, name)) for group in groups if group.recorded) for name in COSTS}
+    prompt_tokens, output_tokens = int(cost["prompt_tokens"]), int(cost["output_tokens"])
+    unrecorded_joules = sum(group.energy_joules for group in groups if not group.recorded)
+    overhead_joules = unrecorded_joules + sum(shift.overhead_joules for shift in its_shifts)
+    joules, read = cost["energy_joules"] + overhead_joules, sum(one.read_documents for one in spent)
+    metered = [row for row in (*groups, *its_shifts) if row.energy_source]
+    knows_idle = not any(row.above_idle_joules is None or getattr(row, "without_idle", 0) for row in metered)
+    wall_seconds, rented_seconds = covered_seconds(map(span_of, its_shifts)), sum(one.machine_seconds for one in spent)
+    money = prices.cost(joules, rented_seconds)
+    return Figures(
+        read_documents=read,
+        prompt_tokens=prompt_tokens,
         cached_tokens=int(cost["cached_tokens"]),
-        output_tokens=int(cost["output_tokens"]),
+        output_tokens=output_tokens,
         prefill_seconds=cost["prefill_seconds"],
         decode_seconds=cost["decode_seconds"],
         ocr_seconds=cost["ocr_seconds"],
         busy_seconds=cost["prefill_seconds"] + cost["decode_seconds"] + cost["ocr_seconds"],
         wall_seconds=wall_seconds,
-        documents_per_hour=_rate(3600 * (counts[State.SUCCEEDED] - reused), wall_seconds),
-        prefill_tokens_per_second=_rate(cost["prompt_tokens"], cost["prefill_seconds"]),
-        decode_tokens_per_second=_rate(cost["output_tokens"], cost["decode_seconds"]),
-        energy_joules=cost["energy_joules"] + overhead_joules,
+        machine_seconds=rented_seconds,
+        documents_per_hour=ratio(3600 * read, wall_seconds) or 0.0,
+        prefill_tokens_per_second=ratio(prompt_tokens, cost["prefill_seconds"]) or 0.0,
+        decode_tokens_per_second=ratio(output_tokens, cost["decode_seconds"]) or 0.0,
+        energy_joules=joules,
+        above_idle_joules=sum(row.above_idle_joules for row in metered) if knows_idle else None,
         overhead_joules=overhead_joules,
-        energy_source=join_sources(*(row.energy_source for row in (*groups, *its_shifts))) or ESTIMATE,
+        unrecorded_joules=unrecorded_joules,
+        energy_source=join_sources(*(row.energy_source for row in metered)) or ESTIMATE,
+        energy_scope=join_sources(*(row.energy_scope for row in metered)) or CPU,
+        joules_per_token=ratio(joules, prompt_tokens + output_tokens),
+        joules_per_output_token=ratio(joules, output_tokens),
+        watt_hours_per_document=ratio(joules / 3600, read),
+        cost=money,
+        cost_per_million_output_tokens=per_million(money, output_tokens),
+        currency=prices.currency,
         peak_memory_bytes=max((shift.peak_memory_bytes for shift in its_shifts), default=0),
     )
-
-
-def covered_seconds(spans: Iterable[tuple[datetime, datetime]]) -> float:
-    """The time during which at least one span was open, so that the days between nights do not count."""
-    seconds, reached = 0.0, 0.0
-    for start, end in sorted((start.timestamp(), end.timestamp()) for start, end in spans):
-        seconds += max(0.0, end - max(start, reached))
-        reached = max(reached, end)
-    return seconds
-
-
-def _rate(amount: float, seconds: float) -> float:
-    return amount / seconds if seconds else 0.0

@@ -4,18 +4,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, func, select
 
 from jobs.errors import NightmillError
+from jobs.reporting.forecast import Demand, Forecaster, Outlook
 from jobs.reporting.workers import why_waiting
 from jobs.store.queries import VISIBLE
-from jobs.store.states import ENDED_JOB, OPEN, JobState, State
-from jobs.store.tables import documents, jobs, shifts, steps
+from jobs.store.states import ENDED_JOB, JobState, State
+from jobs.store.tables import documents, jobs, steps
 from jobs.task import Task
 
 
-@dataclass(frozen=True)
-class Status:
+@dataclass(frozen=True, kw_only=True)
+class Status(Outlook):
     id: int
     state: JobState
     source: str
@@ -27,7 +28,6 @@ class Status:
     documents: dict[str, int]
     reused_documents: int
     progress: float  # from 0 to 1, by work and not by count
-    eta_seconds: float | None
     waiting_reason: str | None
     error: str | None
     not_before: datetime | None
@@ -44,11 +44,11 @@ class Status:
         return 3 if self.documents[State.FAILED] or self.documents[State.CANCELLED] else 0
 
 
-def job_status(connection: Connection, job_id: int) -> Status:
+def job_status(connection: Connection, job_id: int, forecaster: Forecaster | None = None) -> Status:
     job = connection.execute(select(jobs).where(jobs.c.id == job_id, VISIBLE)).first()
     if job is None:
         raise NightmillError(f"Job {job_id} has been deleted.")
-    progress, eta_seconds = (1.0, 0.0) if job.state in ENDED_JOB else _outlook(connection, job_id)
+    progress, outlook = (1.0, Outlook(0.0)) if job.state in ENDED_JOB else _outlook(connection, job, forecaster)
     return Status(
         id=job.id,
         state=JobState(job.state),
@@ -63,7 +63,7 @@ def job_status(connection: Connection, job_id: int) -> Status:
         not_before=job.not_before,
         waiting_reason=None if job.state in ENDED_JOB else why_waiting(connection, job),
         progress=progress,
-        eta_seconds=eta_seconds,
+        **vars(outlook),
         error=job.error,
         submitted_at=job.submitted_at,
         started_at=job.started_at,
@@ -82,11 +82,9 @@ def count_reused(connection: Connection, job_id: int) -> int:
     return connection.execute(select(func.count()).where(*reused)).scalar_one()
 
 
-def _outlook(connection: Connection, job_id: int) -> tuple[float, float | None]:
-    """The work left over the speed of the children now on the job. With none on it, there is no ETA."""
-    weights = select(func.sum(steps.c.weight), func.sum(steps.c.weight).filter(steps.c.state.in_(OPEN)))
-    total, left = (float(weight or 0) for weight in connection.execute(weights.where(steps.c.job_id == job_id)).one())
-    live = connection.execute(select(shifts).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))).all()
-    left = max(0.0, left - sum(shift.work_in_flight for shift in live))
-    speed = sum(shift.work_done / shift.work_seconds for shift in live if shift.work_seconds)
-    return 1 - left / (total or 1), round(left / speed, 1) if speed else None
+def _outlook(connection: Connection, job: Row[Any], forecaster: Forecaster | None) -> tuple[float, Outlook]:
+    forecaster = forecaster or Forecaster(connection)
+    total = float(connection.scalar(select(func.sum(steps.c.weight)).where(steps.c.job_id == job.id)) or 1)
+    left = forecaster.weight_left(job.id)
+    demand = Demand(job.model, bool(job.sentences), left, job.priority, job.not_before, job.id)
+    return 1 - left / total, Outlook() if job.state == JobState.PAUSED else forecaster.outlook(demand)

@@ -3,10 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import Column, Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Column, Connection, Row, bindparam, delete, func, insert, select, update
 
 from jobs.store.database import Database, clock, insert_missing
 from jobs.store.records import Reading
@@ -14,6 +15,8 @@ from jobs.store.states import WorkerState
 from jobs.store.tables import attempts, meters, readings, shifts, usage, workers
 
 ESTIMATE = "estimate"
+CPU, MACHINE = "cpu", "machine"  # the scopes
+_IDLE_MEMORY_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -38,21 +41,39 @@ def share_out(reading: Reading, uses: Sequence[Use]) -> list[float]:
 
 
 def join_sources(*sources: str | None) -> str | None:
-    """`estimate`, `rapl`, or `estimate+rapl` for a figure that is some of each."""
+    """`estimate`, `rapl`, or `estimate+rapl` for a figure that is some of each. Scopes are joined alike."""
     return "+".join(sorted({name for source in sources if source for name in source.split("+")})) or None
 
 
 def add_reading(database: Database, host: str, reading: Reading) -> None:
     """Store the part of a reading that no other worker on the host has stored."""
     with database.write() as connection:
-        read_until, _ = _lock_meter(connection, host)
-        since = max(reading.since, read_until)
+        meter = _lock_meter(connection, host)
+        since = max(reading.since, meter.read_until)
         if reading.until <= since:
             return
         kept = (reading.until - since) / (reading.until - reading.since)
         part = replace(reading, since=since, joules=reading.joules * kept, cpu_seconds=reading.cpu_seconds * kept)
-        connection.execute(insert(readings).values(host=host, **asdict(part)))
-        connection.execute(update(meters).where(meters.c.host == host).values(read_until=reading.until))
+        if part.idle_watts is None and meter.idle_source == part.source:
+            part = replace(part, idle_watts=meter.idle_watts)
+        stored = {name: value for name, value in vars(part).items() if name in readings.c}
+        connection.execute(insert(readings).values(host=host, **stored))
+        changes = {"read_until": reading.until} | (_idle_after(meter, part) if part.is_idle else {})
+        connection.execute(update(meters).where(meters.c.host == host).values(changes))
+
+
+def note_idle(database: Database, host: str, reading: Reading) -> None:
+    """For a reading that is not to be shared out."""
+    with database.write() as connection:
+        idle = _idle_after(_lock_meter(connection, host), reading)
+        connection.execute(update(meters).where(meters.c.host == host).values(idle))
+
+
+def _idle_after(meter: Row[Any], reading: Reading) -> dict[str, Any]:
+    """A running mean of what the meter reads when the host is idle."""
+    before = meter.idle_watts if meter.idle_source == reading.source else reading.watts
+    weight = min(1.0, (reading.until - reading.since) / _IDLE_MEMORY_SECONDS)
+    return {"idle_source": reading.source, "idle_watts": before + weight * (reading.watts - before)}
 
 
 def settle(database: Database, host: str, abandoned: bool = False) -> None:
@@ -62,7 +83,7 @@ def settle(database: Database, host: str, abandoned: bool = False) -> None:
     """
     on_host = select(shifts.c.id).where(shifts.c.host == host)
     with database.write() as connection:
-        _, settled_until = _lock_meter(connection, host)
+        settled_until = _lock_meter(connection, host).settled_until
         reported_until = connection.scalar(
             select(func.min(shifts.c.reported_until)).where(shifts.c.host == host, shifts.c.ended_at.is_(None))
         )
@@ -75,7 +96,8 @@ def settle(database: Database, host: str, abandoned: bool = False) -> None:
         stored = select(*(usage.c[name] for name in Use.__annotations__)).where(usage.c.shift_id.in_(on_host))
         uses = [Use(*row) for row in connection.execute(stored)]
         for row in due:
-            if not _charge(connection, Reading(row.since, row.until, row.joules, row.cpu_seconds, row.source), uses):
+            reading = Reading(row.since, row.until, row.joules, row.cpu_seconds, row.source, row.scope, row.idle_watts)
+            if not _charge(connection, reading, uses):
                 connection.execute(delete(readings).where(readings.c.id == row.id))
             settled_until = row.until
         connection.execute(update(meters).where(meters.c.host == host).values(settled_until=settled_until))
@@ -94,10 +116,9 @@ def settle_abandoned(database: Database, lease_seconds: float) -> None:
         settle(database, host, abandoned=True)
 
 
-def _lock_meter(connection: Connection, host: str) -> tuple[float, float]:
+def _lock_meter(connection: Connection, host: str) -> Row[Any]:
     connection.execute(insert_missing(connection, meters).values(host=host))
-    row = connection.execute(select(meters).where(meters.c.host == host).with_for_update()).one()
-    return row.read_until, row.settled_until
+    return connection.execute(select(meters).where(meters.c.host == host).with_for_update()).one()
 
 
 def _charge(connection: Connection, reading: Reading, uses: Sequence[Use]) -> bool:
@@ -108,18 +129,27 @@ def _charge(connection: Connection, reading: Reading, uses: Sequence[Use]) -> bo
             overheads[use.shift_id] += joules
         elif joules and use.attempt_id is not None:
             shares[use.attempt_id] += joules
-    _add_joules(connection, shifts.c.overhead_joules, overheads, reading.source)
-    _add_joules(connection, attempts.c.energy_joules, shares, reading.source)
+    _add_joules(connection, shifts.c.overhead_joules, overheads, reading)
+    _add_joules(connection, attempts.c.energy_joules, shares, reading)
     return bool(overheads or shares)
 
 
-def _add_joules(connection: Connection, column: Column[float], joules: dict[int, float], source: str) -> None:
-    table = column.table
-    found = select(table.c.id, table.c.energy_source).where(table.c.id.in_(joules)).order_by(table.c.id)
-    rows = [
-        {"row": row.id, "joules": joules[row.id], "source": join_sources(row.energy_source, source)}
-        for row in connection.execute(found)
-    ]
+def _add_joules(connection: Connection, column: Column[float], joules: dict[int, float], reading: Reading) -> None:
+    table, rows = column.table, []
+    found = select(*table.c["id", "energy_source", "energy_scope", "above_idle_joules"]).where(table.c.id.in_(joules))
+    for row in connection.execute(found.order_by(table.c.id)) if joules else ():
+        above_idle = row.above_idle_joules if row.energy_source else 0.0
+        if above_idle is not None and reading.idle_watts is not None:
+            above_idle += joules[row.id] * max(0.0, 1 - reading.idle_watts / reading.watts)
+        rows.append(
+            {
+                "row": row.id,
+                "joules": joules[row.id],
+                "energy_source": join_sources(row.energy_source, reading.source),
+                "energy_scope": join_sources(row.energy_scope, reading.scope),
+                "above_idle_joules": None if reading.idle_watts is None else above_idle,
+            }
+        )
     if rows:
-        change = {column.name: column + bindparam("joules"), "energy_source": bindparam("source")}
-        connection.execute(update(table).where(table.c.id == bindparam("row")).values(change), rows)
+        change = update(table).where(table.c.id == bindparam("row")).values({column: column + bindparam("joules")})
+        connection.execute(change, rows)

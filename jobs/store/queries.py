@@ -1,6 +1,6 @@
 """Read-only views of the queue, for dispatch, rescue and the command line."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, Connection, exists, func, select
 
@@ -33,8 +33,9 @@ def find_job(connection: Connection, typed: str, half_deleted_too: bool = False)
     return job_id
 
 
-def job_ids(connection: Connection) -> list[int]:
-    return list(connection.scalars(select(jobs.c.id).where(VISIBLE).order_by(jobs.c.id)))
+def job_ids(connection: Connection, since: datetime | None = None) -> list[int]:
+    every = select(jobs.c.id).where(VISIBLE).order_by(jobs.c.id)
+    return list(connection.scalars(every.where(jobs.c.submitted_at >= since) if since else every))
 
 
 def able_to_serve() -> ColumnElement[bool]:

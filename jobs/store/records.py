@@ -1,12 +1,13 @@
 """What passes between the store and its callers."""
 
+import operator
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
 from jobs.store.states import Directive, Kind, State
-from jobs.task import Task
+from jobs.task import OCR_PAGE_WEIGHT, Task
 
 
 class Order(StrEnum):
@@ -44,6 +45,10 @@ class NewDocument:
     member: str = ""
     file_rows: int = 1
     note: str | None = None
+
+    def weight(self, task: Task, share: float = 1.0) -> int:
+        scanned = sum(isinstance(page, bytes) for page in self.pages)
+        return task.weight(round(share * self.text_bytes)) + OCR_PAGE_WEIGHT * scanned
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,9 @@ class Cost:
     prefill_seconds: float = 0.0
     decode_seconds: float = 0.0
     ocr_seconds: float = 0.0
+    # From when the engine was given the text. A label counts as one token.
+    first_token_seconds: float | None = None
+    last_token_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -143,6 +151,33 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class Work:
+    """What an engine has computed."""
+
+    prompt_tokens: int = 0
+    decoded_tokens: int = 0
+    prefill_seconds: float = 0.0
+    decode_seconds: float = 0.0
+
+    def __add__(self, other: "Work") -> "Work":
+        return Work(*map(operator.add, vars(self).values(), vars(other).values()))
+
+    def __sub__(self, other: "Work") -> "Work":
+        return Work(*map(operator.sub, vars(self).values(), vars(other).values()))
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A row of a shift's timeline."""
+
+    since: float
+    until: float
+    work: Work
+    temperature_celsius: float | None = None
+    clock_mhz: float | None = None
+
+
+@dataclass(frozen=True)
 class Report:
     """What a child has done since its last heartbeat."""
 
@@ -153,6 +188,7 @@ class Report:
     work_in_flight: float = 0.0
     work_seconds: float = 0.0
     peak_memory_bytes: int = 0
+    stretch: Stretch | None = None
 
 
 @dataclass(frozen=True)
@@ -164,6 +200,13 @@ class Reading:
     joules: float
     cpu_seconds: float  # used by every process on the host
     source: str
+    scope: str = "cpu"
+    idle_watts: float | None = None  # None leaves it to what the meter has read when the host was idle
+    is_idle: bool = False
+
+    @property
+    def watts(self) -> float:
+        return self.joules / (self.until - self.since)
 
 
 @dataclass(frozen=True)

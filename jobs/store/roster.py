@@ -17,13 +17,14 @@ def enrol(
     only_model: str | None = None,
     only_job_id: int | None = None,
     window: str | None = None,
+    cpus: Sequence[int] = (),
 ) -> int:
     with database.write() as connection:
         now = clock(connection)
         worker_id: int = connection.execute(
             insert(workers)
             .values(host=host, pid=pid, only_model=only_model, only_job_id=only_job_id, night_window=window)
-            .values(state=WorkerState.RUNNING, core_sets=[], started_at=now, heartbeat_at=now)
+            .values(state=WorkerState.RUNNING, cpus=cpus, core_sets=[], started_at=now, heartbeat_at=now)
             .returning(workers.c.id)
         ).scalar_one()
         return worker_id

@@ -9,7 +9,7 @@ from jobs.settings import Settings
 from jobs.store.database import Database
 
 # The newest migration, repeated here because importing Alembic would slow every command.
-REVISION = "0002"
+REVISION = "0003"
 _MIGRATION_LOCK = 0x4E494748544D
 
 
@@ -38,14 +38,22 @@ def migrate(database: Database, revision: str = REVISION) -> None:
     with database.write() as connection:
         if not database.is_sqlite:
             connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-        found = _revision(connection)
-        if found > REVISION:
-            raise NightmillError(
-                f"The database is at revision {found}, newer than this program's {REVISION}. Upgrade Nightmill."
-            )
+        _refuse_newer(_revision(connection))
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "jobs.migrations:.")
         command.upgrade(config, revision)
+
+
+def check_revision(database: Database) -> None:
+    with database.read() as connection:
+        _refuse_newer(_revision(connection))
+
+
+def _refuse_newer(found: str) -> None:
+    if found > REVISION:
+        raise NightmillError(
+            f"The database is at revision {found}, newer than this program's {REVISION}. Upgrade Nightmill."
+        )
 
 
 def _revision(connection: Connection) -> str:

@@ -9,7 +9,7 @@ from jobs.store.ledger import MAX_CRASHES, release_all
 from jobs.store.queries import LOST_AFTER, able_to_serve
 from jobs.store.records import Refusal, Report, Shift
 from jobs.store.states import ACTIVE_JOB, OPEN, Directive, JobState, WorkerState
-from jobs.store.tables import attempts, jobs, refusals, shifts, steps, usage, workers
+from jobs.store.tables import attempts, jobs, refusals, shifts, steps, timeline, usage, workers
 from jobs.task import Task
 
 _TRY_AGAIN = timedelta(minutes=5)
@@ -61,6 +61,9 @@ def heartbeat(database: Database, shift_id: int, report: Report) -> Directive:
             span = {"shift_id": shift_id, "since": report.since, "until": report.until}
             rows = [span | {"attempt_id": key, "cpu_seconds": used} for key, used in report.cpu_seconds.items()]
             connection.execute(insert(usage), rows)
+        if directive and (stretch := report.stretch):
+            row = {name: value for name, value in (vars(stretch) | vars(stretch.work)).items() if name in timeline.c}
+            connection.execute(insert(timeline), row | {"shift_id": shift_id})
         return Directive(directive or Directive.STOP)
 
 
@@ -110,9 +113,11 @@ def _blame_the_model(connection: Connection, job_id: int, worker_id: int, crash:
     return None
 
 
-def expire_refusals(database: Database) -> None:
+def expire_refusals(database: Database, worker_id: int) -> bool:
+    """Let the worker try again the jobs that it put off. Returns whether there were any."""
     with database.write() as connection:
-        connection.execute(delete(refusals).where(refusals.c.expires_at < clock(connection)))
+        due = delete(refusals).where(refusals.c.worker_id == worker_id, refusals.c.expires_at < clock(connection))
+        return bool(connection.execute(due).rowcount)
 
 
 def _refuse(connection: Connection, job_id: int, worker_id: int, refusal: Refusal) -> None:

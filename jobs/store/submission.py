@@ -15,7 +15,6 @@ from jobs.store.records import LeftOut, NewDocument, NewJob, Order
 from jobs.store.reuse import NO_ANSWERS, Questions, known_answers, still_to_ask
 from jobs.store.states import JobState, Kind, State
 from jobs.store.tables import documents, jobs, pages, steps, texts
-from jobs.task import OCR_PAGE_WEIGHT
 
 _BATCH_DOCUMENTS = 500
 _BATCH_CHARACTERS = 4_000_000
@@ -34,7 +33,7 @@ def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOu
         ).scalar_one()
     try:
         with _kept_alive(database, job_id):
-            for batch in _batches(found):
+            for batch in batches(found):
                 with database.write() as connection:
                     _touch(connection, job_id)
                     _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)])
@@ -68,7 +67,7 @@ def _kept_alive(database: Database, job_id: int) -> Iterator[None]:
         thread.join()
 
 
-def _batches(found: Iterable[NewDocument | LeftOut]) -> Iterator[list[NewDocument | LeftOut]]:
+def batches(found: Iterable[NewDocument | LeftOut]) -> Iterator[list[NewDocument | LeftOut]]:
     batch, size = [], 0
     for item in found:
         batch.append(item)
@@ -112,7 +111,8 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
     for document_id, new in zip(ids, batch, strict=True):
         if new.text_digest and not (job.use_cache and (new.text_digest in covered or new.text_digest in answered)):
             covered.add(new.text_digest)
-            new_steps.append(_step_row(job_id, job, document_id, new))
+            asked = still_to_ask(job.task, known.get(new.text_digest, {}))
+            new_steps.append(_step_row(job_id, job, document_id, new) | {"weight": new.weight(asked)})
     if new_steps:
         connection.execute(insert(steps), new_steps)
 
@@ -150,8 +150,7 @@ def _document_row(job_id: int, new: NewDocument) -> dict[str, Any]:
 def _step_row(job_id: int, job: NewJob, document_id: int, new: NewDocument) -> dict[str, Any]:
     rank = {Order.PATH: 0, Order.NEWEST: -new.modified_seconds, Order.SHORTEST: new.text_bytes}[job.order]
     step = {"job_id": job_id, "document_id": document_id, "kind": Kind.READ, "state": State.QUEUED, "alone": False}
-    scanned = sum(isinstance(page, bytes) for page in new.pages)
-    return step | {"weight": job.task.weight(new.text_bytes) + scanned * OCR_PAGE_WEIGHT, "rank": rank}
+    return step | {"rank": rank}
 
 
 def _publish(database: Database, job_id: int) -> None:

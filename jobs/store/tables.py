@@ -171,6 +171,7 @@ workers = _table(
     Column("host", Text, nullable=False),
     Column("pid", Integer, nullable=False),
     Column("state", Text, nullable=False, index=True),
+    Column("cpus", JSON),  # those that it wants; `core_sets` are those that it holds
     Column("core_sets", JSON, nullable=False),
     Column("only_model", Text),
     Column("only_job_id", _Id),
@@ -211,6 +212,8 @@ shifts = _table(
     _count("peak_memory_bytes"),
     _amount("overhead_joules"),
     Column("energy_source", Text),
+    Column("energy_scope", Text),
+    Column("above_idle_joules", Double),  # null where the idle power was not known
 )
 
 attempts = _table(
@@ -228,18 +231,24 @@ attempts = _table(
     _amount("prefill_seconds"),
     _amount("decode_seconds"),
     _amount("ocr_seconds"),
+    Column("first_token_seconds", Double),
+    Column("last_token_seconds", Double),
     _amount("energy_joules"),
     Column("energy_source", Text),
+    Column("energy_scope", Text),
+    Column("above_idle_joules", Double),  # null where the idle power was not known
     Index("ix_attempts_shift_id_state", "shift_id", "state"),
 )
 
-# Times in the next three tables, and shifts.reported_until, are Unix seconds on the host's own clock.
+# Times in the next four tables, and shifts.reported_until, are Unix seconds on the host's own clock.
 meters = Table(
     "meters",
     metadata,
     Column("host", Text, primary_key=True),
     _amount("read_until"),
     _amount("settled_until"),
+    Column("idle_source", Text),
+    Column("idle_watts", Double),
 )
 
 readings = _table(
@@ -250,6 +259,8 @@ readings = _table(
     _amount("joules"),
     _amount("cpu_seconds"),
     Column("source", Text, nullable=False),
+    Column("scope", Text, nullable=False, server_default="cpu"),
+    Column("idle_watts", Double),
     Index("ix_readings_host_until", "host", "until"),
 )
 
@@ -260,4 +271,25 @@ usage = _table(
     _amount("since"),
     _amount("until"),
     _amount("cpu_seconds"),
+)
+
+timeline = _table(
+    "timeline",
+    _owner("shift_id", "shifts"),
+    _amount("since"),
+    _amount("until"),
+    _count("prompt_tokens"),
+    _count("decoded_tokens"),
+    _amount("prefill_seconds"),
+    _amount("decode_seconds"),
+    Column("temperature_celsius", Double),
+    Column("clock_mhz", Double),
+)
+
+benches = _table(
+    "benches",
+    Column("host", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("finished_at", Instant, nullable=False),
+    Column("result", JSON, nullable=False),
 )

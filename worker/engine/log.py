@@ -1,15 +1,20 @@
 """llama.cpp's log, kept quiet except for the errors that explain a failure."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import llama_cpp
 
 _ERROR = 4  # GGML_LOG_LEVEL_ERROR
 _errors: list[str] = []
+_transcripts: list[list[str]] = []
 
 
 @llama_cpp.llama_log_callback  # type: ignore[untyped-decorator]
 def _collect(level: int, text: bytes, _user_data: int) -> None:
+    for lines in _transcripts:
+        lines.append(text.decode(errors="replace"))
     if level == _ERROR:
         _errors.append(" ".join(text.decode(errors="replace").split()))
 
@@ -24,3 +29,13 @@ def start() -> None:
 def reason() -> str:
     """The first error is the cause; those after it are its callers giving up."""
     return _errors[0].split(": ", 1)[-1] if _errors else "llama.cpp gave no reason"
+
+
+@contextmanager
+def transcript() -> Iterator[list[str]]:
+    """All that llama.cpp says meanwhile."""
+    _transcripts.append([])
+    try:
+        yield _transcripts[-1]
+    finally:
+        _transcripts.pop()

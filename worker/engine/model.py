@@ -82,20 +82,6 @@ class Model:
     def trained_context_tokens(self) -> int:
         return int(self.metadata(f"{self.metadata('general.architecture')}.context_length"))
 
-    @property
-    def kv_bytes_per_token(self) -> int:
-        """Right where all layers are alike. 0 for a hybrid that begins with a recurrent layer: its cache is small."""
-        heads = llama_cpp.llama_model_n_head(self.handle)
-        stated = self.metadata(f"{self.metadata('general.architecture')}.attention.key_length")
-        head_size = int(stated) if stated.isdigit() else llama_cpp.llama_model_n_embd(self.handle) // max(1, heads)
-        return int(
-            4 * head_size * llama_cpp.llama_model_n_head_kv(self.handle) * llama_cpp.llama_model_n_layer(self.handle)
-        )
-
-    @property
-    def has_recurrent_state(self) -> bool:
-        return bool(llama_cpp.llama_model_is_hybrid(self.handle) or llama_cpp.llama_model_is_recurrent(self.handle))
-
     def metadata(self, key: str) -> str:
         buffer = ctypes.create_string_buffer(256)
         llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer))

@@ -13,23 +13,28 @@ from worker.engine.scheduler import PREFIX_SEQUENCE, Batch, Limits
 _ABORTED = 2
 
 
+def context_options(limits: Limits, threads: int) -> llama_cpp.llama_context_params:
+    options: llama_cpp.llama_context_params = llama_cpp.llama_context_default_params()
+    options.n_ctx = limits.context_tokens
+    options.n_batch = options.n_ubatch = limits.batch_tokens
+    options.n_seq_max = options.n_outputs_max = limits.sequences
+    # The defaults ignore affinity, SMT and quotas.
+    options.n_threads = options.n_threads_batch = threads
+    options.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED
+    # One pool: a long document may have all of it, and copying a sequence moves no data.
+    options.kv_unified = True
+    # A window-sized cache cannot reuse cells that several sequences share, and would fill up.
+    options.swa_full = True
+    return options
+
+
 class Runner:
     def __init__(self, model: Model, limits: Limits, threads: int) -> None:
         self.limits = limits
         #: Asked after each node of a graph: both the sign of progress and the way to stop quickly.
         self.keep_going: Callable[[], bool] = lambda: True
         self._abort = llama_cpp.ggml_abort_callback(lambda _data: not self.keep_going())
-        options = llama_cpp.llama_context_default_params()
-        options.n_ctx = limits.context_tokens
-        options.n_batch = options.n_ubatch = limits.batch_tokens
-        options.n_seq_max = options.n_outputs_max = limits.sequences
-        # The defaults ignore affinity, SMT and quotas.
-        options.n_threads = options.n_threads_batch = threads
-        options.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED
-        # One pool: a long document may have all of it, and copying a sequence moves no data.
-        options.kv_unified = True
-        # A window-sized cache cannot reuse cells that several sequences share, and would fill up.
-        options.swa_full = True
+        options = context_options(limits, threads)
         options.abort_callback = self._abort
         log.start()
         context = llama_cpp.llama_init_from_model(model.handle, options)

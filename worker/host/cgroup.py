@@ -30,6 +30,19 @@ def memory_limit_bytes(root: Path) -> int | None:
     return min((int(limit) for limit in limits if limit.isdigit()), default=None)
 
 
+def memory_headroom_bytes(root: Path) -> int | None:
+    """What is left under the tightest limit. Cached files are dropped before anything is killed, so they are left."""
+    left = []
+    for group in _groups(root, "memory"):
+        limit = read(group / "memory.max") or read(group / "memory.limit_in_bytes")
+        used = read(group / "memory.current") or read(group / "memory.usage_in_bytes")
+        stat = dict(line.split()[:2] for line in read(group / "memory.stat").splitlines())
+        cached = sum(int(stat.get(f"total_{name}", stat.get(name, 0))) for name in ("active_file", "inactive_file"))
+        if limit.isdigit() and used.isdigit():
+            left.append(max(0, int(limit) - int(used) + cached))
+    return min(left, default=None)
+
+
 def _groups(root: Path, controller: str) -> list[Path]:
     """This process's group and those above it, nearest first: a limit on any of them holds."""
     groups: list[Path] = []

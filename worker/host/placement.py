@@ -9,8 +9,6 @@ from jobs.errors import UsageError
 from worker.host.sysfs import format_cpu_list, parse_cpu_list
 from worker.host.topology import Machine
 
-_CONTEXT_BYTES = 2 * 10**9
-
 
 @dataclass(frozen=True)
 class CoreSet:
@@ -61,11 +59,6 @@ def _as_typed(machine: Machine, typed: str) -> list[CoreSet]:
         cpus = sorted(min(group.intersection(core.cpus)) for core in chosen)
         core_sets.append(CoreSet(tuple(cpus), chosen[0].node, chosen[0].kind))
     return core_sets
-
-
-def copies_fit(machine: Machine, core_sets: list[CoreSet], model_bytes: int) -> bool:
-    """Can every child have the weights in memory of its own?"""
-    return len(core_sets) * (model_bytes + _CONTEXT_BYTES) <= 0.8 * machine.memory_bytes
 
 
 def pin(cpus: tuple[int, ...]) -> None:

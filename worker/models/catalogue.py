@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from jobs.errors import NightmillError, UsageError
+from worker.models.sizing import Shape, activation_bytes
 
 GB = 10**9
 DEFAULT = "granite-1b"
@@ -33,12 +34,22 @@ class HubModel:
     file_bytes: int = 0
     memory_bytes: int = 0  # the smallest machine to use it on
     note: str = ""
+    shape: Shape | None = None  # for planning without the file
 
     @property
     def folder_name(self) -> str:
         if self.name in CATALOGUE:
             return self.name
         return f"{self.repository.replace('/', '--')}--{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
+
+
+def _kv(layers: int, heads: int, head_size: int) -> int:
+    return layers * heads * head_size * 2 * 2  # keys and values, of 16 bits
+
+
+def _gpt_oss(parameters: int, active: int, weights_bytes: int, layers: int) -> Shape:
+    kv_bytes = _kv(layers, 8, 64)
+    return Shape(parameters, active, weights_bytes, kv_bytes, activation_bytes(2880, 2880, 4), kv_bytes // 2, 128)
 
 
 CATALOGUE = {
@@ -51,6 +62,7 @@ CATALOGUE = {
             file_bytes=822_000_000,
             memory_bytes=4 * GB,
             note="The default: small and quick",
+            shape=Shape(1_334_628_352, 428_658_688, 820_107_736, _kv(24, 8, 64), activation_bytes(1024, 512, 8)),
         ),
         HubModel(
             "granite-4-tiny",
@@ -59,6 +71,14 @@ CATALOGUE = {
             file_bytes=4_200_000_000,
             memory_bytes=8 * GB,
             note="Hybrid MoE, 1B active",
+            shape=Shape(
+                6_940_000_000,
+                1_460_000_000,
+                4_200_000_000,
+                _kv(4, 4, 128),
+                activation_bytes(1536, 512, 6),
+                state_bytes_per_sequence=36 * 4 * (3 * (3072 + 2 * 128) + 128 * 3072),
+            ),
         ),
         HubModel(
             "gpt-oss-20b",
@@ -67,6 +87,7 @@ CATALOGUE = {
             file_bytes=12_100_000_000,
             memory_bytes=16 * GB,
             note="MoE, 3.6B active",
+            shape=_gpt_oss(20_900_000_000, 3_600_000_000, 12_100_000_000, 24),
         ),
         HubModel(
             "qwen3-30b-a3b",
@@ -75,6 +96,7 @@ CATALOGUE = {
             file_bytes=18_600_000_000,
             memory_bytes=24 * GB,
             note="Recommended with 24 GB or more",
+            shape=Shape(30_500_000_000, 3_300_000_000, 18_600_000_000, _kv(48, 4, 128), activation_bytes(2048, 768, 8)),
         ),
         HubModel(
             "gpt-oss-120b",
@@ -83,6 +105,7 @@ CATALOGUE = {
             file_bytes=63_400_000_000,
             memory_bytes=72 * GB,
             note="MoE, 5.1B active",
+            shape=_gpt_oss(116_800_000_000, 5_100_000_000, 63_400_000_000, 36),
         ),
         HubModel(
             "smollm2-135m",
@@ -91,6 +114,7 @@ CATALOGUE = {
             file_bytes=145_000_000,
             memory_bytes=2 * GB,
             note="Dense; for tests, not for answers",
+            shape=Shape(134_515_008, 134_515_008, 143_025_408, _kv(30, 3, 64), activation_bytes(576, 1536)),
         ),
     )
 }
@@ -141,5 +165,5 @@ def check_fit(name: str, needed_bytes: int, memory_bytes: int) -> None:
         smaller = better_than_default(memory_bytes) or CATALOGUE[DEFAULT]
         raise NightmillError(
             f"{name} does not fit in memory: it needs at least {needed_bytes / GB:.1f} GB and this machine has "
-            f"{memory_bytes / GB:.1f} GB. Try --model {smaller.name}, or a lower NIGHTMILL_CONTEXT_TOKENS."
+            f"{memory_bytes / GB:.1f} GB. Try --model {smaller.name}, or see `nightmill plan`."
         )

@@ -4,8 +4,9 @@ A prompt is the prefix that all documents share, then the document, then one que
 branch off the same reading, and no answer depends on another question being asked.
 """
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jobs.store.records import Cost
 from jobs.task import PART_SENTENCES, PART_TOKENS, Task
@@ -46,16 +47,25 @@ class Reading:
     text_tokens: int
     cached_tokens: int
     expected_work: int
+    started_at: float = field(default_factory=time.monotonic)
 
     @property
     def progress(self) -> float:
         done = self.request.prompt_tokens + _DECODE_COST * self.request.decoded_tokens
         return min(0.98, done / self.expected_work)
 
-    @property
     def cost(self) -> Cost:
-        request, written = self.request, len(self.summary.tokens) if self.summary else 0
-        return Cost(request.prompt_tokens, self.cached_tokens, written, request.prefill_seconds, request.decode_seconds)
+        """To be taken as the request finishes."""
+        request, summary, now = self.request, self.summary, time.monotonic()
+        return Cost(
+            prompt_tokens=request.prompt_tokens,
+            cached_tokens=self.cached_tokens,
+            output_tokens=len(summary.tokens) if summary else 0,
+            prefill_seconds=request.prefill_seconds,
+            decode_seconds=request.decode_seconds,
+            first_token_seconds=((summary and summary.first_token_at) or now) - self.started_at,
+            last_token_seconds=now - self.started_at,
+        )
 
 
 class Reader:

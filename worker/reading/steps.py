@@ -71,13 +71,13 @@ def _ask(reader: Reader, kind: Kind, task: Task, material: Material, known: Outc
     reading = reader.read(material.text, brief, labelled=bool(task.labels) and is_original)
 
     def outcome() -> Outcome:
-        found = replace(known, cost=reading.cost, read_tokens=known.read_tokens or reading.text_tokens)
+        found = replace(known, cost=reading.cost(), read_tokens=known.read_tokens or reading.text_tokens)
         if reading.asked:
             found = _with_labels(reader, found, reading.asked.choice.raw_scores(), reading.asked.fits())
         if not (reading.summary and wanted):
             return found
         if (is_final or not is_original) and not reading.summary.text:
-            return Outcome(error=_EMPTY, cost=reading.cost)
+            return Outcome(error=_EMPTY, cost=found.cost)
         doubt = "The summary breaks off." if reading.summary.cut_short else None
         return replace(
             found,

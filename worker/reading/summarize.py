@@ -1,5 +1,6 @@
 """Writes a summary greedily, and stops it at a sentence's end."""
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,12 +30,14 @@ class Summary:
         self.text = ""
         self.cut_short = False  # inside its first sentence
         self.tokens: list[int] = []
+        self.first_token_at: float | None = None
         self.feed = Feed(question, self._next)
         self.most_tokens = len(question) + self._limit
 
     def _next(self, logits: Logits) -> list[Feed]:
         token = self._pick(logits)
         self.tokens.append(token)
+        self.first_token_at = self.first_token_at or time.monotonic()
         model_stopped = token in self._vocabulary.markers
         if not model_stopped:
             self._bytes += self._vocabulary.piece(token)

@@ -1,0 +1,186 @@
+"""When work will be done and what energy it will take, from what the hosts did before."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cache, cached_property
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select
+
+from jobs.errors import UsageError
+from jobs.reporting.results import RECORDED
+from jobs.reporting.schedule import HORIZON, Hand, finish, weight_done
+from jobs.store.database import clock
+from jobs.store.energy import join_sources
+from jobs.store.queries import LOST_AFTER
+from jobs.store.states import ACTIVE_JOB, OPEN, WorkerState
+from jobs.store.tables import attempts, jobs, refusals, shifts, steps, workers
+from jobs.window import Window, parse_window
+
+_RECENT_SHIFTS = 200
+_ENOUGH_SECONDS = 600
+_ENOUGH_ATTEMPTS = 500
+
+Kind = tuple[str, bool]  # a model, and whether it summarizes
+
+
+@dataclass(frozen=True)
+class Demand:
+    """A job's work that is still to do."""
+
+    model: str
+    summarizes: bool
+    weight: float
+    priority: int = 0
+    not_before: datetime | None = None
+    job_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Outlook:
+    eta_seconds: float | None = None
+    expected_finish_at: datetime | None = None
+    expected_energy_joules: float | None = None  # for what is left
+    expected_energy_source: str | None = None
+    expected_energy_scope: str | None = None
+
+
+@dataclass(frozen=True)
+class _Pace:
+    weight_per_core_second: float
+    loading_seconds: float
+    shifts: list[Row[Any]]
+
+
+class Forecaster:
+    """For one snapshot of the database. What several jobs' forecasts share is looked up once."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._now = clock(connection)
+        self.weight_left = cache(self._weight_left)
+        self._history = cache(self._read_history)
+        self._pace = cache(self._read_pace)
+        self._energy = cache(self._read_energy)
+
+    def outlook(self, demand: Demand) -> Outlook:
+        """Empty until some host has worked with the model. With no worker running, the last is taken to start now."""
+        kind, now = (demand.model, demand.summarizes), self._now
+        due_at = max(now, demand.not_before or now)
+        if not (history := self._history(kind)) or due_at - now > HORIZON:
+            return Outlook()
+        crew = [worker for worker in self._alive if self._may_take(worker, demand.job_id, demand.model)]
+        ahead = self._weight_ahead(demand, crew, due_at)
+        crew = crew or list(self._connection.execute(select(workers).where(workers.c.id == history[0].worker_id)))
+        hands = self._hands(kind, crew)
+        # What is ahead is worked on while this job waits for its time.
+        ahead = max(0.0, ahead - weight_done(hands, now, due_at))
+        is_at_work = any(shift.job_id == demand.job_id and shift.ended_at is None for shift in history)
+        loading = timedelta(seconds=0 if is_at_work else self._pace(kind, crew[0].host).loading_seconds)
+        if (finish_at := finish(hands, due_at + loading, demand.weight + ahead)) is None:
+            return Outlook()
+        when = (round((finish_at - now).total_seconds(), 1), finish_at.replace(microsecond=0))
+        if (energy := self._energy(kind, crew[0].host)) is None:
+            return Outlook(*when)
+        joules_per_weight, fixed_joules, source, scope = energy
+        return Outlook(*when, joules_per_weight * demand.weight + fixed_joules * (not is_at_work), source, scope)
+
+    def _weight_left(self, job_id: int) -> float:
+        queued = select(func.sum(steps.c.weight)).where(steps.c.job_id == job_id, steps.c.state.in_(OPEN))
+        begun = select(func.sum(shifts.c.work_in_flight)).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))
+        return max(0.0, float(self._connection.scalar(queued) or 0) - (self._connection.scalar(begun) or 0))
+
+    def _read_history(self, kind: Kind) -> list[Row[Any]]:
+        """Newest first. Summarizing and labelling differ in their mix of work, so the same kind is preferred."""
+        worked = select(shifts, jobs.c.sentences).join_from(shifts, jobs).where(jobs.c.model == kind[0])
+        newest = worked.where(shifts.c.work_done > 0).order_by(shifts.c.id.desc()).limit(_RECENT_SHIFTS)
+        recent = list(self._connection.execute(newest))
+        return [shift for shift in recent if bool(shift.sentences) == kind[1]] or recent
+
+    def _read_pace(self, kind: Kind, host: str | None) -> _Pace:
+        used, seconds = [], 0.0
+        for shift in [shift for shift in self._history(kind) if shift.host == host] or self._history(kind):
+            used.append(shift)
+            if (seconds := seconds + shift.work_seconds) >= _ENOUGH_SECONDS:
+                break
+        core_seconds = sum(shift.work_seconds * _count_cores(shift) for shift in used)
+        # The quickest, as the first shift may have downloaded the model.
+        loading = min((shift.heartbeat_at - shift.started_at).total_seconds() - shift.work_seconds for shift in used)
+        return _Pace(sum(shift.work_done for shift in used) / max(core_seconds, 1e-3), max(0.0, loading), used)
+
+    def _read_energy(self, kind: Kind, host: str) -> tuple[float, float, str | None, str | None] | None:
+        """Joules for a unit of weight and for a start, with their source and scope."""
+        used = self._pace(kind, host).shifts
+        rows: list[Row[Any]] = []
+        for shift in used:
+            own = select(steps.c.weight, *attempts.c["energy_joules", "energy_source", "energy_scope"])
+            own = own.join_from(attempts, steps).where(attempts.c.shift_id == shift.id, RECORDED)
+            newest = own.order_by(attempts.c.id.desc()).limit(_ENOUGH_ATTEMPTS)
+            rows += [row for row in self._connection.execute(newest) if row.energy_source]
+            if len(rows) >= _ENOUGH_ATTEMPTS:
+                break
+        if not (weight := sum(row.weight for row in rows)):
+            return None
+        source, scope = (
+            join_sources(*(row.energy_source for row in rows)),
+            join_sources(*(row.energy_scope for row in rows)),
+        )
+        return sum(row.energy_joules for row in rows) / weight, min(one.overhead_joules for one in used), source, scope
+
+    @cached_property
+    def _alive(self) -> list[Row[Any]]:
+        alive = (workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > self._now - LOST_AFTER)
+        return list(self._connection.execute(select(workers).where(*alive).order_by(workers.c.id)))
+
+    @cached_property
+    def _refusals(self) -> set[tuple[int, int]]:
+        return {(row.worker_id, row.job_id) for row in self._connection.execute(select(refusals))}
+
+    @cached_property
+    def _active_jobs(self) -> list[Row[Any]]:
+        return list(self._connection.execute(select(jobs).where(jobs.c.state.in_(ACTIVE_JOB))))
+
+    def _may_take(self, worker: Row[Any], job_id: int | None, model: str) -> bool:
+        serves = worker.only_model in (None, model) and worker.only_job_id in (None, job_id)
+        return serves and (worker.id, job_id) not in self._refusals
+
+    def _hands(self, kind: Kind, crew: Sequence[Row[Any]]) -> list[Hand]:
+        """Where two workers want the same cores at the same hours, the cores count once."""
+        hands = []
+        taken: set[object] = set()
+        for worker in sorted(crew, key=lambda worker: not worker.core_sets):
+            pace = self._pace(kind, worker.host)
+            cpus = (
+                [cpu for cpus in worker.core_sets for cpu in cpus] or worker.cpus or range(_count_cores(pace.shifts[0]))
+            )
+            own = {(worker.host, cpu, worker.opens_at) for cpu in cpus} - taken
+            taken |= own
+            hands.append(Hand(pace.weight_per_core_second * len(own), _window(worker)))
+        return hands
+
+    def _weight_ahead(self, demand: Demand, crew: Sequence[Row[Any]], due_at: datetime) -> float:
+        """All that outranks the job, and of each equal as much as its turns get, in this job's units of weight."""
+        ahead, own_pace = 0.0, self._pace((demand.model, demand.summarizes), None)
+        for job in self._active_jobs:
+            is_rival = (
+                job.id != demand.job_id and job.priority >= demand.priority and (job.not_before or due_at) <= due_at
+            )
+            if is_rival and (not crew or any(self._may_take(worker, job.id, job.model) for worker in crew)):
+                kind, weight = (job.model, bool(job.sentences)), self.weight_left(job.id)
+                if self._history(kind):
+                    weight *= own_pace.weight_per_core_second / self._pace(kind, None).weight_per_core_second
+                ahead += weight if job.priority > demand.priority else min(weight, demand.weight)
+        return ahead
+
+
+def _count_cores(shift: Row[Any]) -> int:
+    spans = ([int(cpu) for cpu in span.split("-")] for span in shift.cores.split(","))
+    return sum(span[-1] - span[0] + 1 for span in spans)
+
+
+def _window(worker: Row[Any]) -> Window | None:
+    with suppress(UsageError):  # this machine may not know the worker's time zone
+        return parse_window(worker.night_window) if worker.night_window else None
+    return None

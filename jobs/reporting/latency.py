@@ -1,0 +1,58 @@
+"""How long documents and their tokens took."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sqlalchemy import Connection, Row, func, select
+
+from jobs.reporting.results import RECORDED
+from jobs.store.states import State
+from jobs.store.tables import attempts, documents, steps
+
+
+@dataclass(frozen=True)
+class Spread:
+    median: float
+    p95: float
+
+    @classmethod
+    def of(cls, values: Iterable[float]) -> Self | None:
+        ordered = sorted(values)
+        return cls(_quantile(ordered, 0.5), _quantile(ordered, 0.95)) if ordered else None
+
+
+def _quantile(ordered: Sequence[float], share: float) -> float:
+    place = share * (len(ordered) - 1)
+    below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
+    return below + (above - below) * (place % 1)
+
+
+def token_times(requests: Sequence[Sequence[Any]]) -> dict[str, Spread | None]:
+    """GuideLLM's three, from each request's seconds to its first and last token, and its count of tokens."""
+    return {
+        "ttft_seconds": Spread.of(first for first, _, _ in requests),
+        "itl_seconds": Spread.of((last - first) / (count - 1) for first, last, count in requests if count > 1),
+        "tpot_seconds": Spread.of(last / count for _, last, count in requests if count),
+    }
+
+
+def job_times(connection: Connection, job: Row[Any]) -> dict[str, Any]:
+    own = (steps.c.job_id == job.id, RECORDED)
+    spans = connection.execute(
+        select(func.min(attempts.c.started_at), func.max(attempts.c.ended_at))
+        .select_from(steps.join(attempts).join(documents))
+        .where(*own, documents.c.state == State.SUCCEEDED, ~documents.c.reused)
+        .group_by(steps.c.document_id)
+    ).all()
+    requests = connection.execute(
+        select(*attempts.c["first_token_seconds", "last_token_seconds", "output_tokens"])
+        .join_from(steps, attempts)
+        .where(*own, attempts.c.first_token_seconds.is_not(None))
+    ).all()
+    due_at = max(job.submitted_at, job.not_before or job.submitted_at)
+    return token_times(requests) | {
+        "document_wait_seconds": Spread.of((started - due_at).total_seconds() for started, _ in spans),
+        "latency_seconds": Spread.of((ended - started).total_seconds() for started, ended in spans),
+    }

@@ -1,0 +1,113 @@
+"""One `nightmill bench`: take the cores, find the idle power, load the model and run the parts asked for."""
+
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jobs.errors import NightmillError
+from jobs.settings import Settings
+from jobs.store import energy
+from jobs.store.database import Database
+from worker.bench.suite import PP_TOKENS, Suite, drift, stream_limits, thread_choices
+from worker.engine.model import Interrupted, Model
+from worker.engine.shape import read_shape
+from worker.host import memory
+from worker.host.core_locks import CoreLocks
+from worker.host.placement import pin, place
+from worker.host.power import Sampler
+from worker.host.topology import read_machine
+from worker.models import sizing
+from worker.models.catalogue import GB
+
+Show = Callable[[str, float, float], None]
+_METER_SECONDS = 1.0
+_MOST_IDLE_SECONDS = 12
+
+
+@dataclass(frozen=True)
+class Wanted:
+    threads: list[int] | None  # None is the sweep
+    repetitions: int
+    streams: list[int]
+    prompt_tokens: int
+    output_tokens: int
+    sustain_seconds: float
+
+
+def run(settings: Settings, database: Database, path: Path, wanted: Wanted, show: Show) -> dict[str, Any]:
+    settings, machine = replace(settings, meter_seconds=min(settings.meter_seconds, _METER_SECONDS)), read_machine()
+    core_sets = place(machine, settings.cores)
+    _check_memory(settings, path, wanted)
+    with ExitStack() as stack:
+        locks = CoreLocks(machine, core_sets)
+        stack.callback(locks.release)
+        if locks.acquire() != core_sets:
+            raise NightmillError(
+                "A worker is using the cores. Wait for it, pause its jobs, or choose others with --cores."
+            )
+        sampler = stack.enter_context(closing(Sampler(settings, machine)))
+        idle_watts = _idle_watts(database, sampler, show)
+        # Raised inside a callback from llama.cpp, KeyboardInterrupt would be printed and lost.
+        stop = threading.Event()
+        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: stop.set()))
+        stack.push(_as_keyboard_interrupt)
+        cpus = core_sets[0].cpus
+        if machine.can_pin:
+            pin(cpus)
+        model = stack.enter_context(Model.load(path, keep_going=lambda: not stop.is_set()))
+        suite, lengths = (
+            Suite(settings, machine, model, sampler, show, stop),
+            (wanted.prompt_tokens, wanted.output_tokens),
+        )
+        threads = [
+            suite.threads(some, wanted.repetitions) for some in thread_choices(machine, core_sets, wanted.threads)
+        ]
+        streams = [suite.streams(cpus, count, *lengths) for count in wanted.streams]
+        sustained = suite.sustain(cpus, wanted.sustain_seconds, *lengths) if wanted.sustain_seconds else []
+        return {
+            "model_file": path.name,
+            "llama_cpp_python": version("llama-cpp-python"),
+            "batch_tokens": settings.batch_tokens,
+            "cpus": cpus,
+            "prompt_tokens": wanted.prompt_tokens,
+            "output_tokens": wanted.output_tokens,
+            "idle_watts": idle_watts,
+            "currency": settings.currency,
+            "threads": list(map(asdict, threads)),
+            "streams": list(map(asdict, streams)),
+            "sustained": list(map(asdict, sustained)),
+            "drift": drift(sustained) if sustained else None,
+        }
+
+
+def _as_keyboard_interrupt(_kind: object, error: BaseException | None, _traceback: object) -> None:
+    if isinstance(error, Interrupted):
+        raise KeyboardInterrupt from None
+
+
+def _check_memory(settings: Settings, path: Path, wanted: Wanted) -> None:
+    tokens, streams = max(PP_TOKENS, wanted.prompt_tokens + wanted.output_tokens), max(wanted.streams, default=1)
+    needed_bytes = sizing.need(read_shape(path), stream_limits(streams, tokens, settings.batch_tokens)).total_bytes()
+    if not sizing.fits(needed_bytes, free_bytes := memory.free_bytes(settings)):
+        raise NightmillError(
+            f"{streams} streams need {needed_bytes / GB:.1f} GB but {free_bytes / GB:.1f} GB is free. "
+            "Use fewer --streams, or see `nightmill plan`."
+        )
+
+
+def _idle_watts(database: Database, sampler: Sampler, show: Show) -> float | None:
+    """What the meter reads with nothing to do. It is kept, for the part of jobs' energy that is above idle."""
+    for second in range(_MOST_IDLE_SECONDS if sampler.meter else 0):
+        show("Idle power", second, _MOST_IDLE_SECONDS)
+        time.sleep(1)
+        if (reading := sampler.sample()).is_idle:
+            energy.note_idle(database, socket.gethostname(), reading)
+            return reading.watts
+    return None

@@ -1,0 +1,84 @@
+"""A GGUF's shape, from a dry run of llama.cpp that allocates nothing. Only it knows every architecture's cache.
+
+`python -m worker.engine.shape FILE` prints it as JSON.
+"""
+
+import json
+import re
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import llama_cpp
+
+from worker.engine import log
+from worker.engine.model import Model, ModelError
+from worker.engine.runner import context_options
+from worker.engine.scheduler import Limits
+from worker.models.sizing import Shape, activation_bytes
+
+# Large, because the log gives sizes to a hundredth of a MiB.
+_DRY_RUN = Limits(slots=128, context_tokens=65_536, batch_tokens=256)
+_CACHE = re.compile(
+    r"(?P<windowed>creating +SWA)"
+    r"|llama_(?P<kind>kv_cache|memory_recurrent): size = *(?P<mib>[\d.]+) MiB \( *(?P<cells>\d+) cells"
+)
+
+
+def read_shape(path: Path) -> Shape:
+    options = llama_cpp.llama_model_default_params()
+    options.no_alloc, options.use_extra_bufts, options.load_mode = True, False, llama_cpp.LLAMA_LOAD_MODE_NONE
+    with Model(path, options) as model:
+        with log.transcript() as lines:
+            context = llama_cpp.llama_init_from_model(model.handle, context_options(_DRY_RUN, threads=1))
+        if not context:
+            raise ModelError(f"Cannot run {path}: {log.reason()}")
+        llama_cpp.llama_free(context)
+        kv_bytes, windowed_bytes, state_bytes = _cache_bytes("".join(lines))
+        parameters, width = llama_cpp.llama_model_n_params(model.handle), llama_cpp.llama_model_n_embd(model.handle)
+        feed_forward = (
+            _number(model, "expert_feed_forward_length") or _number(model, "feed_forward_length") or 4 * width
+        )
+        used = _number(model, "expert_used_count") or 1
+        layers = _number(model, "block_count") - _number(model, "leading_dense_block_count")
+        idle_experts = (
+            max(0, _number(model, "expert_count") - used) * layers // (_number(model, "interleave_moe_layer_step") or 1)
+        )
+        # Where an expert is not three matrices in each of those layers, the count is off. It stays in bounds.
+        active = max(
+            parameters - idle_experts * 3 * width * feed_forward,
+            parameters * used // (_number(model, "expert_count") or 1),
+        )
+        return Shape(
+            parameters,
+            active,
+            llama_cpp.llama_model_size(model.handle),
+            kv_bytes,
+            activation_bytes(width, feed_forward, used),
+            windowed_bytes,
+            llama_cpp.llama_model_n_swa(model.handle) if windowed_bytes else 0,
+            state_bytes,
+        )
+
+
+def _number(model: Model, key: str) -> int:
+    value = model.metadata(f"{model.metadata('general.architecture')}.{key}")
+    return int(value) if value.isdigit() else 0
+
+
+def _cache_bytes(transcript: str) -> tuple[int, int, int]:
+    """Per token in all attention layers and in the windowed ones, and per sequence in the recurrent ones."""
+    kv_bytes = windowed_bytes = state_bytes = 0
+    is_windowed = False
+    for found in _CACHE.finditer(transcript):
+        if found["kind"]:
+            size = round(float(found["mib"]) * 2**20 / int(found["cells"]))
+            kv_bytes += size * (found["kind"] == "kv_cache")
+            state_bytes += size * (found["kind"] == "memory_recurrent")
+            windowed_bytes += size * is_windowed
+        is_windowed = bool(found["windowed"])
+    return kv_bytes, windowed_bytes, state_bytes
+
+
+if __name__ == "__main__":
+    print(json.dumps(asdict(read_shape(Path(sys.argv[1])))))

@@ -1,0 +1,65 @@
+"""A BMC's Redfish service."""
+
+import ssl
+from collections.abc import Callable
+from typing import Any
+
+from jobs.errors import first_line
+from worker.host.meters.meter import TIMEOUT_SECONDS, Absent, MeterError
+
+_CHASSIS = "/redfish/v1/Chassis"
+
+
+def connect(url: str | None, ca: str | None) -> Callable[[], float]:
+    """`url` is the BMC's, or one chassis's. `ca` is a certificate file to trust, or `none` to check nothing."""
+    if url is None:
+        raise Absent("For a BMC, set NIGHTMILL_REDFISH_URL to https://USER:PASSWORD@HOST.")
+    import httpx2
+
+    try:
+        address = httpx2.URL(url)
+        verify = ca != "none" and ssl.create_default_context(cafile=ca)
+    except httpx2.InvalidURL:  # whose message may quote the password
+        raise MeterError("NIGHTMILL_REDFISH_URL must look like https://USER:PASSWORD@HOST") from None
+    except OSError as error:
+        raise MeterError(f"NIGHTMILL_REDFISH_CA cannot be used: {first_line(error)}") from None
+
+    def get(path: str) -> Any:
+        """Only a link's path is followed, so the password goes to no other host."""
+        try:
+            with httpx2.Client(verify=verify, timeout=TIMEOUT_SECONDS, trust_env=False) as client:
+                reply = client.get(address.copy_with(path=httpx2.URL(path).path))
+                if reply.is_redirect:  # some BMCs want a slash at the end
+                    reply = client.get(address.copy_with(path=httpx2.URL(reply.headers["location"]).path))
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            hint = ". Set NIGHTMILL_REDFISH_CA to its certificate" if "CERTIFICATE" in str(error) else ""
+            raise MeterError(f"the BMC cannot be reached: {first_line(error)}{hint}") from None
+        if reply.status_code == 401 or (path == _CHASSIS and not reply.is_success):
+            raise MeterError(f"the BMC answered {reply.status_code} {reply.reason_phrase}")
+        return reply.json() if reply.is_success else {}  # another resource may have the reading
+
+    path = _checked(lambda: _find(get, address.path))
+    return lambda: _checked(lambda: float(_watts_in(get(path))))
+
+
+def _checked(read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except (ValueError, OverflowError, TypeError, LookupError, AttributeError, RecursionError):
+        raise MeterError("the BMC's answer has no power reading") from None
+
+
+def _find(get: Callable[[str], Any], given: str) -> str:
+    """The first chassis with a reading. Their readings are not added up, as one chassis may hold another."""
+    is_chassis = given.rstrip("/").startswith(f"{_CHASSIS}/")
+    for chassis in [given] if is_chassis else [member["@odata.id"] for member in get(_CHASSIS)["Members"]]:
+        links = get(chassis)
+        for name in ("EnvironmentMetrics", "Power"):
+            if name in links and _watts_in(get(path := str(links[name]["@odata.id"]))):
+                return path
+    raise LookupError
+
+
+def _watts_in(resource: Any) -> Any:
+    controls = (control.get("PowerConsumedWatts") for control in resource.get("PowerControl") or ())
+    return (resource.get("PowerWatts") or {}).get("Reading") or next(filter(None, controls), None)

@@ -1,0 +1,101 @@
+"""The memory that a model takes, and how to make do with less. These functions only calculate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from worker.engine.scheduler import Limits
+
+_KV_BYTES = 1_250_000_000
+_SLOTS = 16
+# Recurrent layers keep a fixed state per sequence, 57 MB in Granite 4 Tiny, however short the text.
+_RECURRENT_SLOTS = 8
+_SMALLEST_CONTEXT_TOKENS = 4096
+_SMALLEST_BATCH_TOKENS = 512
+_CELLS = 256  # llama.cpp rounds a context up to a multiple
+_PROCESS_BYTES = 170_000_000  # Python, the libraries and the vocabulary
+_SPARE_SHARE = 0.05  # of the free memory, left for the supervisor and for error
+
+
+@dataclass(frozen=True)
+class Shape:
+    parameters: int
+    active_parameters: int  # those that one token passes through
+    weights_bytes: int
+    kv_bytes_per_token: int  # in all attention layers
+    activation_bytes_per_token: int  # of a micro-batch
+    windowed_bytes_per_token: int = 0  # the part of the KV bytes in sliding-window layers
+    window_tokens: int = 0
+    state_bytes_per_sequence: int = 0  # in recurrent layers
+
+    @property
+    def active_bytes(self) -> int:
+        return self.weights_bytes * self.active_parameters // self.parameters
+
+
+def activation_bytes(width: int, feed_forward: int, experts_used: int = 1) -> int:
+    """The widest moment of a layer, in 32-bit floats: every expert in use has its hidden and output rows."""
+    return 4 * (experts_used * (width + 2 * feed_forward) + 2 * width)
+
+
+@dataclass(frozen=True)
+class Need:
+    weights_bytes: int
+    kv_cache_bytes: int
+    overhead_bytes: int
+
+    def total_bytes(self, children: int = 1, copied: bool = False) -> int:
+        """Children share the weights through the page cache, unless each has a copy."""
+        return self.weights_bytes * (children if copied else 1) + children * (self.kv_cache_bytes + self.overhead_bytes)
+
+
+def need(shape: Shape, limits: Limits) -> Need:
+    """Of one child. Its sliding-window layers have as many cells as the others, so that sequences can share them."""
+    cells = -(-limits.context_tokens // _CELLS) * _CELLS
+    mask_bytes = 2 * cells * (2 if shape.windowed_bytes_per_token else 1)
+    compute_bytes = limits.batch_tokens * (shape.activation_bytes_per_token + mask_bytes)
+    kv_bytes = cells * shape.kv_bytes_per_token + limits.sequences * shape.state_bytes_per_sequence
+    return Need(shape.weights_bytes, kv_bytes, _PROCESS_BYTES + compute_bytes)
+
+
+def server_kv_bytes(shape: Shape, streams: int, context_tokens: int) -> int:
+    """In a server that drops what has left a sliding window, and keeps one recurrent state a stream."""
+    dropped = shape.windowed_bytes_per_token * max(0, context_tokens - shape.window_tokens)
+    return streams * (shape.kv_bytes_per_token * context_tokens - dropped + shape.state_bytes_per_sequence)
+
+
+def limits_for(shape: Shape, context_tokens: int | None, batch_tokens: int, slots: int | None) -> Limits:
+    """With the compute buffers, the default keeps a child within 2 GB of its model file."""
+    affordable = _KV_BYTES // max(1, shape.kv_bytes_per_token) // 1024 * 1024
+    context_tokens = context_tokens or max(_SMALLEST_CONTEXT_TOKENS, min(16_384, affordable))
+    slots = slots or (_RECURRENT_SLOTS if shape.state_bytes_per_sequence else _SLOTS)
+    return Limits(slots, context_tokens, min(batch_tokens, context_tokens))
+
+
+def shrinking(limits: Limits) -> Iterator[Limits]:
+    """The limits, then smaller and smaller ones that still hold a part of a long document."""
+    while True:
+        yield limits
+        context_tokens = min(limits.context_tokens, max(_SMALLEST_CONTEXT_TOKENS, limits.context_tokens // 2))
+        batch_tokens = min(limits.batch_tokens, max(_SMALLEST_BATCH_TOKENS, limits.batch_tokens // 2))
+        smaller = Limits(max(1, limits.slots // 2), context_tokens, batch_tokens)
+        if smaller == limits:
+            return
+        limits = smaller
+
+
+def fits(needed_bytes: int, free_bytes: int) -> bool:
+    return needed_bytes <= (1 - _SPARE_SHARE) * free_bytes
+
+
+def fitting_limits(shape: Shape, wanted: Limits, children: int, free_bytes: int) -> Limits | None:
+    return next((one for one in shrinking(wanted) if fits(need(shape, one).total_bytes(children), free_bytes)), None)
+
+
+def fitting_children(shape: Shape, wanted: Limits, most: int, free_bytes: int) -> int:
+    """Slots give way before children do, as a child fewer leaves cores idle. 0 if not even one fits."""
+    return next((count for count in range(most, 0, -1) if fitting_limits(shape, wanted, count, free_bytes)), 0)
+
+
+def least_bytes(shape: Shape, wanted: Limits, children: int = 1) -> int:
+    *_, smallest = shrinking(wanted)
+    return round(need(shape, smallest).total_bytes(children) / (1 - _SPARE_SHARE))
