@@ -42,6 +42,7 @@ def labels_in_file(file: Path) -> dict[str, str]:
     """Descriptions by label."""
     from jobs.intake.content import Unreadable
     from jobs.intake.formats.text import decode
+    from jobs.intake.normalize import normalize
 
     try:
         with file.open("rb") as opened:
@@ -51,7 +52,7 @@ def labels_in_file(file: Path) -> dict[str, str]:
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"{file} is over {MAX_FILE_BYTES / 1e6:.0f} MB, which is too large for a list of labels.")
     try:
-        text = "\n".join(decode(data).removeprefix("\ufeff").splitlines())
+        text = normalize(decode(data))
         is_toml = file.suffix.lower() == ".toml" or _LOOKS_LIKE_TOML.search(text)
         pairs = _from_toml(tomllib.loads(text)) if is_toml else _from_lines(text)
     except Unreadable as error:

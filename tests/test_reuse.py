@@ -105,7 +105,7 @@ def test_new_only_piles_nothing_up(anywhere):
     assert new_files() == ["queued.txt"]
     (folder / "done.txt").touch()
     assert new_files() == []
-    assert site.count(f"documents WHERE signature LIKE '%:{(folder / 'done.txt').stat().st_mtime_ns}'") == 1
+    assert site.count(f"documents WHERE signature LIKE '%{(folder / 'done.txt').stat().st_mtime_ns}'") == 1
     site.folder({"done.txt": "Done, then edited"})
     assert new_files() == ["done.txt"]
     site("cancel", "last")

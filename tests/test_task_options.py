@@ -47,6 +47,7 @@ def test_task_options_as_typed(options, task):
         ("labels.txt", f"# Ours\r\n\r\n{LINES}".replace("\nt", " \r\n- t").replace("정치: ", "정치\t").encode()),
         ("labels.txt", LINES.replace("lease: ", "lease = ").replace("정치: ", "정치:").encode()),
         ("labels.TOML", TOML.encode("utf-8-sig")),
+        ("labels.toml", TOML.replace(" = ", "\xa0=\xa0").encode()),
         ("labels.toml.txt", TOML.replace("\n", "\r\n").encode()),
         ("labels.toml", f"[labels]\n{TOML}".encode()),
         ("labels.toml", "".join(f'["{name}"]\ndescription = "{text}"\n' for name, text in LABELS.items()).encode()),
