@@ -41,16 +41,18 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder of LABEL/*.txt")
     parser.add_argument("words", type=int, nargs="*", default=[10_000, 100_000, 10_000])
     parser.add_argument("--model", default="granite-1b")
+    parser.add_argument("--labels", help="classify, and do not summarize")
     options = parser.parse_args()
+    task = ["--labels", options.labels] if options.labels else []
     print("| Words | Parts | Seconds | Per 1,000 words | Tokens read | Written | Peak | Planted facts, in parts |")
     print("|---|---|---|---|---|---|---|---|")
     for wanted in options.words:
         text = document(options.data, wanted)
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "long.txt").write_text(text)
-            run = product.run([Path(scratch, "long.txt")], "--model", options.model)
+            run = product.run([Path(scratch, "long.txt")], "--model", options.model, *task)
         [row], words = run.rows, len(text.split())
-        parts = row["part_summaries"]
+        parts = row["part_summaries"] or []
         found = [f"{name} {[n for n, part in enumerate(parts, 1) if name in part]}" for name in PLANTED]
         cells = (f"{words:,}", len(parts), f"{run.seconds:.0f}", f"{1000 * run.seconds / words:.1f}")
         spent = (row["prompt_tokens"], row["output_tokens"], f"{run.stats['peak_memory_bytes'] / 1e9:.2f} GB")

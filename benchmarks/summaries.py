@@ -53,6 +53,7 @@ def main() -> None:
             model = product.nightmill(Path(home), "models", "pull", options.model).strip()
         with llama_server.serve(options.server, model, sorted(os.sched_getaffinity(0))) as client:
             sides["llama-server"] = llama_server.summarize_all(client, texts, 1)
+        sides["llama-server, cut to a sentence"] = list(map(first_sentence, sides["llama-server"]))
     report(sides, list(references.values()))
 
 

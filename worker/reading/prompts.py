@@ -16,8 +16,11 @@ class Subject(Enum):
     """What the text before a summary's question is."""
 
     DOCUMENT = "Write a summary of this document:"
-    PART = "This is one part of a longer document. Write a summary of this part:"
-    # Asked for a summary of summaries, a small model copies the first of them.
+    # Asked for a summary of a text on many things, a small model retells its start and runs out of sentences.
+    PART = (
+        "This is one part of a longer document. Which topics does it cover from beginning to end, "
+        "and what is its most important point? Answer in"
+    )
     SUMMARIES = (
         "These are notes on one long document. What is it about as a whole, "
         "and which topics does it cover from beginning to end? Answer in"
@@ -46,5 +49,5 @@ def summarize(
     length = f"{count} short sentence{'s' if sentences > 1 else ''}, {20 * sentences} words at most"
     question = [f"{subject.value} {length}.", language and f"Write it in {language}.", instructions]
     known = find_language(language)
-    english = "Overview" if subject is Subject.SUMMARIES else "Summary"
+    english = "Summary" if subject is Subject.DOCUMENT else "Overview"
     return " ".join(filter(None, question)), f"{known.summary if known and known.code != 'en' else english}:"
