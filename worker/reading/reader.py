@@ -82,9 +82,8 @@ class Reader:
         context_tokens = min(limits.context_tokens, model.trained_context_tokens)
         questions: list[Scoring | Summary] = [*self.labelling.ask().scorings] if self.labelling else []
         if task.sentences:
-            questions.append(
-                self._summary(Brief(max(task.sentences, PART_SENTENCES), Subject.SUMMARIES, task.language))
-            )
+            briefs = (Brief(max(task.sentences, PART_SENTENCES), subject, task.language) for subject in Subject)
+            questions.append(max(map(self._summary, briefs), key=lambda summary: summary.most_tokens))
         #: The longest text that fits beside the questions.
         self.room_tokens = context_tokens - len(self.prefix) - len(self._after_document) - self._reserved(questions)
         self.room_tokens -= _LANGUAGE_TOKENS
