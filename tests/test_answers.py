@@ -118,6 +118,8 @@ def test_openings_and_reasoning_are_left_out_and_count_as_no_sentence(opening, s
         "Here is where the pipe burst.",
         "Sure Start centres will close.",
         "Summary judgment was refused.",
+        "Talks resumed on two issues: pay and hours.",
+        "The summary lists two risks: fire and flood.",
         "The following is a summary judgment against Acme.",
         "We need to reform sentencing, as long sentences do not deter.",
         "The user wants a lighter sentence for his son.",

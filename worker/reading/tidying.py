@@ -13,12 +13,12 @@ _LEAD = re.compile(
     )*""",
     re.VERBOSE | re.DOTALL,
 )
-_WORD_FOR_IT = rf"(?:{'|'.join(language.summary for language in LANGUAGES)})(?! judg)"
+_OTHER_WORDS = "|".join(re.escape(language.summary) for language in LANGUAGES if language.code != "en")
 # A first sentence, or the words before a colon, that speaks of the answer and not of the document.
 _OPENING = re.compile(
     rf"""(?:here(?:['’]s|\ is|\ are)\b.*:\Z
-    | (?:here(?:['’]s|\ is|\ are)|below\ is|the\ following\ is|다음은|아래는)\ .*{_WORD_FOR_IT.replace(" ", "[ ]")}
-    | .{{0,40}}{_WORD_FOR_IT.replace(" ", "[ ]")}.{{0,30}}:\Z
+    | (?:here(?:['’]s|\ is|\ are)|below\ is|the\ following\ is|다음은|아래는)\ .*(?:summary(?!\ judg)|요약)
+    | .{{3,40}}(?<![a-z])(?:{_OTHER_WORDS})(?![a-z]).{{0,30}}:\Z
     | (?:so,?\ )?(?:let\ me|let['’]s|I\ (?:will|need\ to)|we\ need\ to|the\ user\ (?:wants|asks|is\ asking))\b
       .*\b(?:a\ (?:\w+\ )?summary|summari[sz]e|figure\ out|think\ about)\b
     )""",
