@@ -24,9 +24,9 @@ def of_documents(ids: Sequence[int]) -> ColumnElement[bool]:
 
 def whole_text(connection: Connection, digest: str, text: str) -> Material:
     """A scan's text is empty until all its pages are read."""
-    unread = select(pages.c.number).where(pages.c.text_digest == digest, pages.c.content.is_(None))
     if text:
         return Material(text)
+    unread = select(pages.c.number).where(pages.c.text_digest == digest, pages.c.content.is_(None))
     if numbers := tuple(connection.scalars(unread.order_by(pages.c.number))):
         return Material(unread_pages=numbers)
     return Material(_stored_text(connection, digest))  # another job may have read the last page this instant
