@@ -48,9 +48,10 @@ def drive(limits, requests):
             assert target not in sequences and target < limits.sequences
             sequences[target] = list(sequences[source])
         for chunk in batch.chunks:
-            assert chunk.position == len(sequences[chunk.sequence])
-            sequences[chunk.sequence] += chunk.tokens
-            owners[chunk.sequence] = chunk.request
+            for sequence in (chunk.sequence, *chunk.also_for):
+                assert chunk.position == len(sequences[sequence])
+                sequences[sequence] += chunk.tokens
+                owners[sequence] = chunk.request
         running = set(owners.values())
         assert len(running) <= limits.slots
         assert len(PREFIX) + sum(request.reserved_tokens for request in running) <= limits.context_tokens
@@ -62,7 +63,7 @@ def drive(limits, requests):
 
 @given(
     st.lists(st.tuples(st.integers(1, 900), st.integers(0, 9), st.integers(0, 12)), min_size=1, max_size=25),
-    st.builds(Limits, st.integers(1, 8), st.integers(1000, 4000), st.integers(16, 1024)),
+    st.builds(Limits, st.integers(1, 8), st.integers(1000, 4000), st.integers(16, 1024), st.integers(16, 2048)),
 )
 def test_every_branch_sees_its_own_history_and_time_is_counted_once(shapes, limits):
     seen = []
@@ -80,6 +81,13 @@ def test_a_slot_is_refilled_while_its_neighbour_still_writes():
     finished, batches = drive(Limits(2, 1000, 64), [long, *short])
     assert finished == [*short, long]
     assert max(len(batch.chunks) for batch in batches if batch.decoding) == 2
+
+
+def test_a_document_is_one_batch_with_its_own_questions_and_nothing_of_its_neighbours():
+    requests = [make_request(number, 500, 0, 3, []) for number in range(4)]
+    _, batches = drive(Limits(4, 4000, 2048), requests)
+    reading = [(batch.tokens, list(batch.shares)) for batch in batches if not batch.decoding]
+    assert reading == [(502, [request]) for request in requests]
 
 
 def test_a_request_larger_than_the_pool_is_refused():

@@ -1,6 +1,5 @@
 """A scheduler and a runner together: choose, run, record."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 
 from jobs.store.records import Work
@@ -22,9 +21,6 @@ class Engine:
         """Run one batch and return the requests that it finished."""
         batch = self.scheduler.choose()
         on_start(batch.shares)
-        started = time.perf_counter()
-        logits = self._runner.run(batch)
-        seconds = time.perf_counter() - started
-        tokens = sum(len(chunk.tokens) for chunk in batch.chunks)
-        self.work += Work(0, tokens, 0, seconds) if batch.decoding else Work(tokens, 0, seconds, 0)
+        logits, seconds = self._runner.run(batch)
+        self.work += Work(0, batch.tokens, 0, seconds) if batch.decoding else Work(batch.tokens, 0, seconds, 0)
         return self.scheduler.record(batch, logits, seconds)

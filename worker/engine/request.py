@@ -19,7 +19,8 @@ class Feed:
     """
 
     tokens: Sequence[int]
-    #: What follows; or a function that chooses it from the last token's logits, valid only during the call.
+    #: What follows, which is at least one feed; or a function that chooses it from the last token's logits.
+    #: They are valid only during the call.
     then: "Sequence[Feed] | Callable[[Logits], Sequence[Feed]]"
     #: How many copies of the sequence what follows needs at once, if its branches run one by one.
     forks: int = 0

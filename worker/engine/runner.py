@@ -1,5 +1,7 @@
 """Runs batches on one llama.cpp context. It never chooses work."""
 
+import ctypes
+import time
 from collections.abc import Callable, Sequence
 
 import llama_cpp
@@ -8,7 +10,7 @@ import numpy as np
 from worker.engine import log
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.request import Logits
-from worker.engine.scheduler import PREFIX_SEQUENCE, Batch, Limits
+from worker.engine.scheduler import MOST_SHARING, PREFIX_SEQUENCE, Batch, Limits
 
 _ABORTED = 2
 
@@ -46,7 +48,7 @@ class Runner:
             llama_cpp.llama_free(context)
             raise ModelError(f"Cannot run {model.path}: it is not a model that generates text.")
         self._memory = memory
-        self._batch = llama_cpp.llama_batch_init(limits.batch_tokens, 0, 1)
+        self._batch = llama_cpp.llama_batch_init(limits.batch_tokens, 0, MOST_SHARING)
         self._vocabulary_size = model.vocabulary.size
 
     def restart(self, prefix: Sequence[int]) -> None:
@@ -54,11 +56,11 @@ class Runner:
         llama_cpp.llama_memory_clear(self._memory, False)
         for start in range(0, len(prefix), self.limits.batch_tokens):
             self._batch.n_tokens = 0
-            self._append(PREFIX_SEQUENCE, start, prefix[start : start + self.limits.batch_tokens], False)
+            self._append([PREFIX_SEQUENCE], start, prefix[start : start + self.limits.batch_tokens], False)
             self._decode()
 
-    def run(self, batch: Batch) -> dict[int, Logits]:
-        """The logits that were asked for, by sequence. They are valid until the next batch."""
+    def run(self, batch: Batch) -> tuple[dict[int, Logits], float]:
+        """The logits that were asked for, by sequence, valid until the next batch; and the seconds in llama_decode."""
         for sequence in batch.cleared:
             llama_cpp.llama_memory_seq_rm(self._memory, sequence, -1, -1)
         for source, target in batch.copies:
@@ -66,28 +68,39 @@ class Runner:
         self._batch.n_tokens = 0
         rows = {}
         for chunk in batch.chunks:
-            self._append(chunk.sequence, chunk.position, chunk.tokens, chunk.wants_logits)
+            self._append([chunk.sequence, *chunk.also_for], chunk.position, chunk.tokens, chunk.wants_logits)
             if chunk.wants_logits:
                 rows[chunk.sequence] = self._batch.n_tokens - 1
+        started = time.perf_counter()
         self._decode()
-        shape = (self._vocabulary_size,)
+        seconds, shape = time.perf_counter() - started, (self._vocabulary_size,)
         return {
             sequence: np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(self._context, row), shape)
             for sequence, row in rows.items()
-        }
+        }, seconds
+
+    def replicate(self, source: int, targets: Sequence[int]) -> None:
+        """Give each target cells of its own with the source's content, as if it had read the same."""
+        size = llama_cpp.llama_state_seq_get_size(self._context, source)
+        state = (ctypes.c_uint8 * size)()
+        llama_cpp.llama_state_seq_get_data(self._context, state, size, source)
+        for target in targets:
+            if not llama_cpp.llama_state_seq_set_data(self._context, state, size, target):
+                raise RuntimeError(f"Cannot copy a sequence: {log.reason()}")
 
     def close(self) -> None:
         llama_cpp.llama_batch_free(self._batch)
         llama_cpp.llama_free(self._context)
 
-    def _append(self, sequence: int, position: int, tokens: Sequence[int], wants_logits: bool) -> None:
+    def _append(self, sequences: Sequence[int], position: int, tokens: Sequence[int], wants_logits: bool) -> None:
         batch = self._batch
         for offset, token in enumerate(tokens):
             row = batch.n_tokens + offset
             batch.token[row] = token
             batch.pos[row] = position + offset
-            batch.n_seq_id[row] = 1
-            batch.seq_id[row][0] = sequence
+            batch.n_seq_id[row] = len(sequences)
+            for place, sequence in enumerate(sequences):
+                batch.seq_id[row][place] = sequence
             batch.logits[row] = wants_logits and offset == len(tokens) - 1
         batch.n_tokens += len(tokens)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from worker.engine.request import MAX_FORKS, Feed, Logits, Request
 
 PREFIX_SEQUENCE = 0
-# A batch takes no further feed once it has this many tokens. By then the expert kernels are efficient,
-# and attention slows with each sequence added, as it scans the mask of every other one.
-_FULL_ENOUGH_TOKENS = 384
+FILL_TOKENS = 384
+# Attention scans a mask as long as all of a batch's sequences together, so a text is fed to few of them at once.
+MOST_SHARING = 2
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Limits:
     slots: int  # requests at once
     context_tokens: int  # one pool, shared by all of them
     batch_tokens: int
+    #: A batch takes no further text once it has this many tokens. By then the expert kernels are efficient.
+    fill_tokens: int = FILL_TOKENS
 
     @property
     def sequences(self) -> int:
@@ -32,6 +34,7 @@ class Chunk:
     position: int
     tokens: Sequence[int]
     wants_logits: bool
+    also_for: tuple[int, ...] = ()  # copies of the sequence that get these tokens too
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,13 @@ class Batch:
     decoding: bool
 
     @property
+    def tokens(self) -> int:
+        return _size(self.chunks)
+
+    @property
     def shares(self) -> dict[Request, float]:
         """Each request's part of the batch, by tokens. The parts add up to 1."""
-        total = sum(len(chunk.tokens) for chunk in self.chunks)
+        total = self.tokens
         shares: dict[Request, float] = {}
         for chunk in self.chunks:
             shares[chunk.request] = shares.get(chunk.request, 0.0) + len(chunk.tokens) / total
@@ -83,8 +90,9 @@ class Scheduler:
     @property
     def wants_request(self) -> bool:
         """Is there a slot, and room in the next batch? Taking work sooner would keep it from other children."""
-        pending = sum(len(lane.feeds[0].tokens) - lane.fed for lane in self._lanes.values())
-        return self._waiting is None and len(self._active()) < self._limits.slots and pending < _FULL_ENOUGH_TOKENS
+        pending = sum(map(_pending_tokens, self._lanes.values()))
+        has_slot = self._waiting is None and len(self._active()) < self._limits.slots
+        return has_slot and pending < self._limits.fill_tokens
 
     def add(self, request: Request) -> None:
         if self._waiting is not None or request.reserved_tokens > self.room_tokens:
@@ -94,18 +102,15 @@ class Scheduler:
 
     def choose(self) -> Batch:
         """Prompt tokens go first, so that slots are full when decoding, which pays off by the sequence."""
-        self._fork()
+        for sequence in list(self._lanes):
+            self._fork(sequence)
         self._admit()
-        ready = {sequence: lane for sequence, lane in self._lanes.items() if len(lane.feeds) == 1}
-        reading = {sequence: lane for sequence, lane in ready.items() if not lane.feeds[0].generated}
-        size, chunks = 0, []
-        for sequence, lane in (reading or ready).items():
-            feed = lane.feeds[0]
-            tokens = feed.tokens[lane.fed : lane.fed + self._limits.batch_tokens - size]
-            if tokens and size < _FULL_ENOUGH_TOKENS:
-                wants_logits = callable(feed.then) and lane.fed + len(tokens) == len(feed.tokens)
-                chunks.append(Chunk(lane.request, sequence, lane.position, tokens, wants_logits))
-                size += len(tokens)
+        ready = [sequence for sequence, lane in self._lanes.items() if len(lane.feeds) == 1]
+        reading = [sequence for sequence in ready if not self._lanes[sequence].feeds[0].generated]
+        chunks: list[Chunk] = []
+        for sequence in reading or ready:
+            if (size := _size(chunks)) < self._limits.fill_tokens:
+                chunks += self._take(sequence, self._limits.batch_tokens - size)
         batch = Batch(self._cleared, self._copies, chunks, decoding=not reading)
         self._cleared, self._copies = [], []
         return batch
@@ -123,23 +128,38 @@ class Scheduler:
                 chunk.request.decoded_tokens += len(chunk.tokens)
             else:
                 chunk.request.prompt_tokens += len(chunk.tokens)
-            self._advance(chunk, logits)
+            if chunk.wants_logits:
+                then = self._lanes[chunk.sequence].feeds[0].then
+                assert callable(then)
+                self._go_on(chunk.sequence, then(logits[chunk.sequence]))
         active = self._active()
         return [request for request in shares if request not in active]
 
-    def _advance(self, chunk: Chunk, logits: Mapping[int, Logits]) -> None:
-        lane = self._lanes[chunk.sequence]
-        lane.position += len(chunk.tokens)
-        lane.fed += len(chunk.tokens)
-        feed = lane.feeds[0]
-        if lane.fed < len(feed.tokens):
-            return
-        lane.feeds = list(feed.then(logits[chunk.sequence]) if callable(feed.then) else feed.then)
-        lane.fed = 0
-        if not lane.feeds:
-            del self._lanes[chunk.sequence]
-            self._cleared.append(chunk.sequence)
-            self._free.append(chunk.sequence)
+    def _take(self, sequence: int, room_tokens: int) -> list[Chunk]:
+        """As much of a lane's feed as fits. Questions that are known already go into the same batch as their text."""
+        lane = self._lanes[sequence]
+        feed, position = lane.feeds[0], lane.position
+        if not (tokens := feed.tokens[lane.fed : lane.fed + room_tokens]):
+            return []
+        lane.position += len(tokens)
+        lane.fed += len(tokens)
+        is_over = lane.fed == len(feed.tokens)
+        if not is_over or callable(feed.then):
+            return [Chunk(lane.request, sequence, position, tokens, is_over)]
+        self._go_on(sequence, feed.then)
+        copies = self._fork(sequence) if len(lane.feeds) <= MOST_SHARING else ()
+        chunks = [Chunk(lane.request, sequence, position, tokens, False, copies)]
+        for branch in (*copies, sequence) if len(lane.feeds) == 1 else copies:
+            chunks += self._take(branch, room_tokens - _size(chunks))
+        return chunks
+
+    def _go_on(self, sequence: int, feeds: Sequence[Feed]) -> None:
+        lane = self._lanes[sequence]
+        lane.feeds, lane.fed = list(feeds), 0
+        if not feeds:
+            del self._lanes[sequence]
+            self._cleared.append(sequence)
+            self._free.append(sequence)
 
     def _active(self) -> set[Request]:
         return {lane.request for lane in self._lanes.values()}
@@ -151,13 +171,24 @@ class Scheduler:
             self._waiting = None
             self._open(PREFIX_SEQUENCE, _Lane(request, self._prefix_tokens, [request.first]))
 
-    def _fork(self) -> None:
+    def _fork(self, sequence: int) -> tuple[int, ...]:
+        lane, copies = self._lanes[sequence], []
         # A branch starts only if its own branches could too, so some branch can always run to its end.
-        for sequence, lane in list(self._lanes.items()):
-            while len(lane.feeds) > 1 and len(self._free) > lane.feeds[0].forks:
-                self._open(sequence, _Lane(lane.request, lane.position, [lane.feeds.pop(0)]))
+        while len(lane.feeds) > 1 and len(self._free) > lane.feeds[0].forks:
+            copies.append(self._open(sequence, _Lane(lane.request, lane.position, [lane.feeds.pop(0)])))
+        return tuple(copies)
 
-    def _open(self, source: int, lane: _Lane) -> None:
+    def _open(self, source: int, lane: _Lane) -> int:
         sequence = self._free.pop()
         self._lanes[sequence] = lane
         self._copies.append((source, sequence))
+        return sequence
+
+
+def _size(chunks: Sequence[Chunk]) -> int:
+    return sum(len(chunk.tokens) for chunk in chunks)
+
+
+def _pending_tokens(lane: _Lane) -> int:
+    feed = lane.feeds[0]
+    return len(feed.tokens) - lane.fed + (0 if callable(feed.then) else sum(len(one.tokens) for one in feed.then))

@@ -1,7 +1,7 @@
 """The memory that a model takes, and how to make do with less. These functions only calculate."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from worker.engine.scheduler import Limits
 
@@ -77,7 +77,8 @@ def shrinking(limits: Limits) -> Iterator[Limits]:
         yield limits
         context_tokens = min(limits.context_tokens, max(_SMALLEST_CONTEXT_TOKENS, limits.context_tokens // 2))
         batch_tokens = min(limits.batch_tokens, max(_SMALLEST_BATCH_TOKENS, limits.batch_tokens // 2))
-        smaller = Limits(max(1, limits.slots // 2), context_tokens, batch_tokens)
+        slots = max(1, limits.slots // 2)
+        smaller = replace(limits, slots=slots, context_tokens=context_tokens, batch_tokens=batch_tokens)
         if smaller == limits:
             return
         limits = smaller
