@@ -7,6 +7,9 @@ DEFAULT_SENTENCES = 2
 #: A longer text is read in parts: attention slows with length, and small models lose the middle.
 PART_TOKENS = 2048
 PART_SENTENCES = 3
+DEFAULT_AGREEMENT = 0.95
+#: The chance, at most, that a job with `--fast` falls short of its agreement.
+FAST_RISK = 0.05
 # Only estimates of time use these.
 BYTES_PER_TOKEN = 4
 BYTES_PER_PAGE = 2000
@@ -25,6 +28,7 @@ class Task:
     language: str = ""  # of the summaries; "" is each document's own
     max_input_tokens: int = 0  # 0: all of the text
     ocr_language: str = ""  # "": no OCR
+    agreement: float = 0.0  # 0: no `--fast`
 
     @classmethod
     def of_job(cls, job: Any) -> Self:
@@ -62,6 +66,10 @@ class Task:
     def without(self, summary: bool, label: bool) -> Self:
         task = replace(self, sentences=0) if summary else self
         return replace(task, labels=(), descriptions=()) if label else task
+
+    def skim(self, tokens: int) -> Self:
+        """Only the choice of label, from only the start of the text."""
+        return replace(self, max_input_tokens=tokens, min_confidence=0.0)
 
     def weight(self, text_bytes: int) -> int:
         """Roughly what a document costs, in bytes of input. Only estimates of time depend on it."""

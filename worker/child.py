@@ -29,6 +29,7 @@ from worker.models.hub import FetchError
 from worker.patience import patiently
 from worker.reading.reader import Reader
 from worker.shift import ShiftWork
+from worker.tuning import stored
 
 log = logging.getLogger(__name__)
 
@@ -108,8 +109,11 @@ class Child:
         with contextlib.suppress(OSError):  # so that the peak memory reported is this model's
             Path("/proc/self/clear_refs").write_text("5")
         spans_nodes = len({core_set.node for core_set in self._core_sets}) > 1
-        limits, may_copy = fit_child(settings, self._machine, name, read_shape(path), len(self._core_sets))
-        model = Model.load(path, may_copy, spans_nodes, heartbeat.keep_going)
+        tuning = stored.load(settings.home, path)
+        limits, may_copy = fit_child(settings, self._machine, name, read_shape(path), tuning, len(self._core_sets))
+        model = Model.load(path, may_copy, spans_nodes, heartbeat.keep_going, tuning.repack)
+        if tuning != stored.Tuning():
+            log.info("%s runs as tuned: %s.", name, tuning)
         try:
             self._loaded = _Loaded(digest, model, Runner(model, limits, len(self._core_set.cpus)))
         except BaseException:

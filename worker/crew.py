@@ -9,7 +9,7 @@ from jobs.errors import NightmillError
 from jobs.queue.app import queue_name
 from jobs.settings import Settings
 from jobs.store.records import LiveShift
-from worker.fitting import count_children
+from worker.fitting import cores_per_child, fit_children
 from worker.host.core_locks import CoreLocks
 from worker.host.placement import CoreSet
 from worker.host.topology import Machine
@@ -27,7 +27,9 @@ class Crew:
         self._worker_id = worker_id
         self._can_pin = machine.can_pin
         self._locks = CoreLocks(machine, wanted)
-        self._locked: list[CoreSet] = []  # more than `core_sets` where memory is short
+        self._locked: list[CoreSet] = []  # `core_sets` divide these, or are fewer where memory is short
+        self._models: set[str] = set()
+        self._cores_per_child: int | None = None
         self._false_starts = 0
         self._frozen_since: dict[int, float] = {}
 
@@ -35,15 +37,23 @@ class Crew:
         """The running node. None while other workers hold all the cores."""
         if not self.node:
             self._locked = self._locks.acquire()
-            self.core_sets = self._locked[: count_children(self._settings, models, len(self._locked))]
+            self._models, self._cores_per_child = models, cores_per_child(self._settings, models)
+            self.core_sets = fit_children(self._settings, models, self._locked)
         if not self.node and self.core_sets:
             queues = set(map(queue_name, models))
             self.node = NodeProcess(self._settings, self._worker_id, self.core_sets, self._can_pin, queues)
         return self.node
 
-    def gained_cores(self) -> bool:
-        """Has another worker let go of cores that this one wanted? The node needs a restart to use them."""
-        return bool(self.node) and self._locks.acquire() != self._locked
+    def why_restart(self, models: set[str]) -> str | None:
+        """The node's children are fixed when it starts."""
+        if not self.node:
+            return None
+        if self._locks.acquire() != self._locked:
+            return "more cores are free"
+        is_new, self._models = bool(models) and models != self._models, models
+        if is_new and cores_per_child(self._settings, models) != self._cores_per_child:
+            return "the jobs' models are tuned to other children"
+        return None
 
     def stop(self, keep_cores: bool = False) -> None:
         """The children's memory goes with them."""

@@ -4,7 +4,8 @@ import json
 import logging
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
+from dataclasses import replace
 
 import psutil
 
@@ -12,10 +13,13 @@ from jobs.errors import NightmillError
 from jobs.settings import Settings
 from worker.engine.scheduler import Limits
 from worker.host import memory
+from worker.host.placement import CoreSet, divide
 from worker.host.topology import Machine
 from worker.models import library, sizing
 from worker.models.catalogue import GB, check_fit, parse_model
 from worker.models.sizing import Shape
+from worker.tuning import stored
+from worker.tuning.stored import Tuning
 
 log = logging.getLogger(__name__)
 
@@ -24,21 +28,45 @@ class MemoryBusy(NightmillError):
     """The model would fit, but for other programs."""
 
 
-def wanted_limits(settings: Settings, shape: Shape) -> Limits:
-    return sizing.limits_for(shape, settings.context_tokens, settings.batch_tokens, settings.slots)
+def wanted_limits(settings: Settings, shape: Shape, tuning: Tuning) -> Limits:
+    limits = sizing.limits_for(shape, settings.context_tokens, settings.batch_tokens, settings.slots or tuning.slots)
+    return replace(limits, fill_tokens=tuning.fill_tokens)
 
 
-def count_children(settings: Settings, models: Iterable[str], most: int) -> int:
-    """As many as each of these models allows. A model that allows none is left for a child to refuse."""
-    free_bytes = memory.free_bytes(settings)
-    shapes = filter(None, (_shape(settings, model) for model in models)) if most > 1 else ()
-    counts = (sizing.fitting_children(shape, wanted_limits(settings, shape), most, free_bytes) for shape in shapes)
-    if (count := min(filter(None, counts), default=most)) < most:
-        log.warning("%.1f GB of free memory holds %d of %d children.", free_bytes / GB, count, most)
-    return count
+def may_divide(settings: Settings) -> bool:
+    """Children that `--cores` spells out stay as they are."""
+    return "/" not in (settings.cores or "")
 
 
-def _shape(settings: Settings, name: str) -> Shape | None:
+def cores_per_child(settings: Settings, models: Collection[str | None]) -> int | None:
+    """The most that any of these models was tuned to. None leaves the core sets whole."""
+    sizes = [stored.for_model(settings, model).cores_per_child or 0 for model in models]
+    return max(sizes) if sizes and all(sizes) and may_divide(settings) else None
+
+
+def fit_children(settings: Settings, models: Collection[str | None], core_sets: list[CoreSet]) -> list[CoreSet]:
+    """As tuned, if memory allows; else as many of the whole sets as each of these models allows.
+
+    A model that allows none is left for a child to refuse.
+    """
+    divided, free_bytes = divide(core_sets, cores_per_child(settings, models)), memory.free_bytes(settings)
+    if len(divided) <= 1:
+        return divided
+    needs = [
+        (shape, wanted_limits(settings, shape, tuning := stored.for_model(settings, model)), bool(tuning.repack))
+        for model in models
+        if (shape := _shape(settings, model))
+    ]
+    totals = (sizing.need(shape, limits).total_bytes(len(divided), copied) for shape, limits, copied in needs)
+    if sizing.fits(max(totals, default=0), free_bytes):
+        return divided
+    counts = (sizing.fitting_children(shape, limits, len(core_sets), free_bytes) for shape, limits, _ in needs)
+    if (count := min(filter(None, counts), default=len(core_sets))) < len(divided):
+        log.warning("%.1f GB of free memory holds %d of %d children.", free_bytes / GB, count, len(divided))
+    return core_sets[:count]
+
+
+def _shape(settings: Settings, name: str | None) -> Shape | None:
     """In another process, as a bad file can abort llama.cpp."""
     try:
         model = parse_model(name)
@@ -50,11 +78,13 @@ def _shape(settings: Settings, name: str) -> Shape | None:
     return getattr(model, "shape", None)
 
 
-def fit_child(settings: Settings, machine: Machine, name: str, shape: Shape, children: int) -> tuple[Limits, bool]:
+def fit_child(
+    settings: Settings, machine: Machine, name: str, shape: Shape, tuning: Tuning, children: int
+) -> tuple[Limits, bool]:
     """The limits for this process and its siblings, and whether each has room for its own copy of the weights."""
     parent = psutil.Process().parent()
     free_bytes = memory.free_bytes(settings, memory.private_bytes(parent.children() if parent else []))
-    wanted = wanted_limits(settings, shape)
+    wanted = wanted_limits(settings, shape, tuning)
     limits = sizing.fitting_limits(shape, wanted, children, free_bytes)
     # What the siblings hold may be another model, which is not ours to have.
     own_bytes = memory.free_bytes(settings, memory.private_bytes([psutil.Process()]))

@@ -33,7 +33,7 @@ class NodeProcess:
             cwd="/",
             # Ctrl-C reaches the supervisor alone, and one signal to the group ends the node and its children.
             start_new_session=True,
-            env=environment | _ENVIRONMENT,
+            env=environment | ENVIRONMENT,
         )
         self._relay = threading.Thread(target=self._relay_log, daemon=True)
         self._relay.start()
@@ -97,7 +97,7 @@ class NodeProcess:
                     log.info("%s", line)
 
 
-_ENVIRONMENT = {
+ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # numpy would start a thread for every CPU
     "OMP_PROC_BIND": "false",  # placement is ours
     "GGML_NO_BACKTRACE": "1",  # or an abort waits for gdb

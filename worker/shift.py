@@ -11,6 +11,7 @@ from jobs.store.records import Claim, Outcome, Shift
 from jobs.store.states import OPEN, Directive, Kind
 from worker.engine.engine import Engine
 from worker.engine.request import Request
+from worker.fast.planning import plan_round
 from worker.heartbeat import OVERHEAD, Heartbeat
 from worker.patience import patiently
 from worker.reading import steps
@@ -53,7 +54,7 @@ class ShiftWork:
                 self._scan()
             elif self._held:
                 self._turn()
-            else:
+            elif not self._plan():
                 return
             in_flight = sum(claim.weight * begun.reading.progress for claim, begun in self._held.values())
             self._heartbeat.work = (self._finished_weight + in_flight, in_flight, time.monotonic() - self._started)
@@ -74,6 +75,13 @@ class ShiftWork:
             self._record(claim, outcome)
         if self._held and self._heartbeat.keep_going():  # or they would wait for the last page of a long scan
             self._turn()
+
+    def _plan(self) -> bool:
+        """With `--fast`, the shift that ends a round plans the next. Returns whether this one did."""
+        if not (self._shift.task.agreement and self._reader.labelling):
+            return False
+        self._dry_until = 0.0
+        return plan_round(self._database, self._shift, self._reader.labelling.chances, self._heartbeat.keep_going)
 
     def _refill(self) -> None:
         while self._may_claim():

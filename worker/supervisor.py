@@ -108,7 +108,7 @@ class Supervisor:
             crash = None if self.stop_requested or shift.id in self._dismissed else "the child process died"
             if shifts.end(self._database, shift.id, crash) and crash:
                 log.warning("Job %d: the child of shift %d died. Its steps are queued again.", shift.job_id, shift.id)
-        ending = any(not job.has_open_steps and not job.live_shifts for job in view.jobs)
+        ending = any(not job.has_work and not job.live_shifts for job in view.jobs)
         if dead or ending or time.monotonic() - self._upkept_at >= _UPKEEP_SECONDS:
             self._rescue()
             self._keep_books(self._state)
@@ -172,13 +172,13 @@ class Supervisor:
             self._stop_crew()
             self._note_trouble(None)
             return
-        if self._dispatcher.unanswered or self._crew.gained_cores():
-            reason = "no shift has begun" if self._dispatcher.unanswered else "more cores are free"
+        models = {job.model for job in view.jobs}
+        if reason := "no shift has begun" if self._dispatcher.unanswered else self._crew.why_restart(models):
             log.info("Restarting the Celery node, as %s.", reason)
             self._stand_down(WorkerState.STOPPING, keep_cores=True)
             self._check_in(WorkerState.RUNNING)
             return
-        node = self._crew.start({job.model for job in view.jobs})
+        node = self._crew.start(models)
         if node is None:
             self._note_trouble(f"Another worker on {self._host} holds the cores.")
             return

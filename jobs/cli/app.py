@@ -6,7 +6,7 @@ import sys
 import typer
 from sqlalchemy.exc import DBAPIError
 
-from jobs.cli import benching, controlling, extracting, looking, machine, models, planning, trying, working
+from jobs.cli import benching, controlling, extracting, looking, machine, models, planning, trying, tuning, working
 from jobs.cli.groups import flatten
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError
@@ -41,6 +41,7 @@ for command in (
     machine.doctor,
     planning.plan,
     benching.bench,
+    tuning.tune,
 ):
     app.command(command.__name__.rstrip("_"))(flatten(command))
 app.add_typer(models.app, name="models")

@@ -41,11 +41,12 @@ def plan(
     json: options.Json = False,
 ) -> None:
     """Show the memory that a model needs, whether it fits, and how fast it could write. Nothing is downloaded."""
-    from worker.fitting import wanted_limits
+    from worker.fitting import cores_per_child, wanted_limits
     from worker.host import memory
-    from worker.host.placement import place
+    from worker.host.placement import divide, place
     from worker.host.topology import read_machine
     from worker.models import planning, sizing
+    from worker.tuning import stored
 
     if (params is not None and model is not None) or (precision is not None and params is None):
         raise UsageError("Give --model, or --params with --precision.")
@@ -55,7 +56,7 @@ def plan(
     else:
         precision = "bf16" if precision is None else precision
         name, source, shape = f"{params} at {precision}", "typical", planning.typical_shape(params, precision)
-    limits = wanted_limits(settings, shape)
+    limits = wanted_limits(settings, shape, stored.Tuning() if params else stored.for_model(settings, settings.model))
     if params is not None and not (streams or context):
         streams = limits.slots
     if streams or context:
@@ -65,7 +66,8 @@ def plan(
     machine, free_bytes = read_machine(), memory.free_bytes(settings)
     core_sets = place(machine, settings.cores)
     bandwidth = memory.bandwidth_bytes_per_second(core_sets[0].cpus, free_bytes // 4)
-    host = planning.Host(machine.memory_bytes, free_bytes, bandwidth, 1 if streams or context else len(core_sets))
+    children = 1 if streams or context else len(divide(core_sets, cores_per_child(settings, [settings.model])))
+    host = planning.Host(machine.memory_bytes, free_bytes, bandwidth, children)
     found = planning.make_plan(name, source, shape, limits, host, card)
     if json:
         print(to_json(found, indent=2))

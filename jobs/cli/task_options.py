@@ -12,7 +12,7 @@ from jobs.cli import options
 from jobs.errors import UsageError
 from jobs.labels import check_text, labels_in_file, tidy, typed_labels
 from jobs.languages import find_language
-from jobs.task import DEFAULT_SENTENCES, Task
+from jobs.task import DEFAULT_AGREEMENT, DEFAULT_SENTENCES, Task
 
 if TYPE_CHECKING:
     from jobs.intake.plan import Selection
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MAX_SENTENCES = 20
 MAX_INSTRUCTIONS_CHARACTERS = 2000
 FEWEST_INPUT_TOKENS = 16
+LOWEST_AGREEMENT = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class TaskOptions:
     multi_label: Annotated[bool, Option("--multi-label", help="Give each document every label that fits.")] = False
     min_confidence: Annotated[
         str | None, Option(metavar="P", help="Mark a row for review if its confidence is lower: 0.8, or 80%.")
+    ] = None
+    fast: Annotated[bool, Option("--fast", help="For labels alone: read only as much as the answer needs.")] = False
+    agreement: Annotated[
+        str | None,
+        Option(metavar="P", help="With --fast, the share of labels that must match a full read. Default: 0.95."),
     ] = None
     max_input_tokens: Annotated[
         int | None, Option(metavar="N", help="Read only the first N tokens of each document. Default: all.")
@@ -75,12 +81,24 @@ class TaskOptions:
             labels=tuple(labels),
             descriptions=tuple(labels.values()) if any(labels.values()) else (),
             multi_label=self.multi_label,
-            min_confidence=0.0 if self.min_confidence is None else _probability(self.min_confidence),
+            min_confidence=0.0 if self.min_confidence is None else _share(self.min_confidence, "--min-confidence", 0),
             instructions=instructions,
             language=language,
             max_input_tokens=self.max_input_tokens or 0,
             ocr_language=options.ocr_language(self.ocr, self.ocr_language),
+            agreement=self._agreement(bool(labels), bool(wants_summary)),
         )
+
+    def _agreement(self, has_labels: bool, wants_summary: bool) -> float:
+        """Naming an agreement asks for `--fast` too."""
+        if not self.fast and self.agreement is None:
+            return 0.0
+        if not has_labels:
+            raise UsageError("--fast needs --labels or --labels-file.")
+        if wants_summary or self.multi_label:
+            needing = "A summary" if wants_summary else "--multi-label"
+            raise UsageError(f"{needing} needs the whole of each document, so it cannot go with --fast.")
+        return DEFAULT_AGREEMENT if self.agreement is None else _share(self.agreement, "--agreement", LOWEST_AGREEMENT)
 
 
 def _language(typed: str) -> str:
@@ -93,12 +111,12 @@ def _language(typed: str) -> str:
     return typed
 
 
-def _probability(typed: str) -> float:
+def _share(typed: str, option: str, lowest: float) -> float:
     if number := re.fullmatch(r"\s*(\d{0,3}[.,]?\d{1,17})\s*(%?)\s*", typed, re.ASCII):
         value = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
-        if value <= 1:
+        if lowest <= value <= 1:
             return value
-    raise UsageError(f"--min-confidence must be from 0 to 1, such as 0.8 or 80%, not {typed!r}.")
+    raise UsageError(f"{option} must be from {lowest} to 1, such as 0.8 or 80%, not {typed!r}.")
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ def try_(
 
     task, selection = asked.task(), files.selection()
     settings, children = settings_to_work_here(asked.model, cores)
+    if task.agreement:
+        say("--fast needs the whole folder, so this tries and projects a full read.")
     found = list(filter(selection.admits, find_files(paths, selection)))
     job = NewJob(trial_task(task), priority=options.MAX_PRIORITY + 1, use_cache=False)
     database, job = prepare_job(settings, paths, job, works_here=True)

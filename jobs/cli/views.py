@@ -6,6 +6,7 @@ from typing import Any, TextIO
 
 from jobs.cli.terminal import counted, duration, harmless, show_pairs, show_table
 from jobs.reporting.forecast import Outlook
+from jobs.reporting.results import FULL_READ
 from jobs.reporting.status import Status
 from jobs.reporting.workers import Worker, local_time
 from jobs.store.energy import CPU, ESTIMATE, MACHINE
@@ -40,6 +41,10 @@ def describe_origin(source: str, scope: str) -> str:
     else:
         origin = f"measured by {meters}"
     return f"{origin}; {_SCOPES.get(scope, 'part whole machine, part CPU only')}"
+
+
+def describe_answerer(answered_by: str) -> str:
+    return answered_by.replace("_", " ").replace("+", " and ")
 
 
 def watt_hours(joules: float) -> str:
@@ -134,6 +139,8 @@ def _verdict(row: dict[str, Any]) -> str:
     words = []
     if row["label"] is not None:
         words.append(", ".join([f"{row['label']} ({row['confidence']:.0%})", *row["labels"][1:]]))
-    if row["read_share"] is not None and row["read_share"] < 1:
+    if row["answered_by"] != FULL_READ:
+        words.append(f"by {describe_answerer(row['answered_by'])}")
+    if 0 < (row["read_share"] or 0) < 1:
         words.append(f"first {min(0.99, max(0.01, row['read_share'])):.0%} read")
     return "  ".join([*words, "reused"] if row["reused"] else words)

@@ -15,7 +15,7 @@ from jobs.reporting.schedule import HORIZON, Hand, finish, weight_done
 from jobs.store.database import clock
 from jobs.store.energy import join_sources
 from jobs.store.queries import LOST_AFTER
-from jobs.store.states import ACTIVE_JOB, OPEN, WorkerState
+from jobs.store.states import ACTIVE_JOB, UNDONE, WorkerState
 from jobs.store.tables import attempts, jobs, refusals, shifts, steps, workers
 from jobs.window import Window, parse_window
 
@@ -88,7 +88,7 @@ class Forecaster:
         return Outlook(*when, joules_per_weight * demand.weight + fixed_joules * (not is_at_work), source, scope)
 
     def _weight_left(self, job_id: int) -> float:
-        queued = select(func.sum(steps.c.weight)).where(steps.c.job_id == job_id, steps.c.state.in_(OPEN))
+        queued = select(func.sum(steps.c.weight)).where(steps.c.job_id == job_id, steps.c.state.in_(UNDONE))
         begun = select(func.sum(shifts.c.work_in_flight)).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))
         return max(0.0, float(self._connection.scalar(queued) or 0) - (self._connection.scalar(begun) or 0))
 

@@ -53,6 +53,7 @@ def job_times(connection: Connection, job: Row[Any]) -> dict[str, Any]:
     ).all()
     due_at = max(job.submitted_at, job.not_before or job.submitted_at)
     return token_times(requests) | {
+        "queue_wait_seconds": job.started_at and max(0.0, (job.started_at - due_at).total_seconds()),
         "document_wait_seconds": Spread.of((started - due_at).total_seconds() for started, _ in spans),
         "latency_seconds": Spread.of((ended - started).total_seconds() for started, ended in spans),
     }

@@ -38,8 +38,8 @@ class Projection:
 
 
 def trial_task(task: Task) -> Task:
-    """A trial is for now, so it reads only the start of a long document."""
-    return replace(task, max_input_tokens=min(task.max_input_tokens or PART_TOKENS, PART_TOKENS))
+    """A trial is for now, so it reads only the start of a long document. It is too small for `--fast`."""
+    return replace(task, agreement=0.0, max_input_tokens=min(task.max_input_tokens or PART_TOKENS, PART_TOKENS))
 
 
 def survey(by_file: Iterable[list[NewDocument | LeftOut]], files: int, task: Task, count: int) -> Survey:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, bindparam, func, select
+from sqlalchemy import Column, ColumnElement, Connection, bindparam, case, func, select
 
 from jobs.errors import UsageError
 from jobs.store.energy import join_sources
@@ -18,6 +18,8 @@ _ORIGINS = ("energy_source", "energy_scope")
 COSTS = (*_TOKENS, *_SECONDS, "energy_joules")
 #: An attempt whose outcome its step has. Any other attempt's energy is overhead.
 RECORDED = attempts.c.state == AttemptState.RECORDED
+FULL_READ = "full_read"
+ANSWERED_BY = case((documents.c.state == State.SUCCEEDED, func.coalesce(documents.c.shortcut, FULL_READ)))
 
 _SPENT = (
     select(steps.c.document_id, func.max(attempts.c.shift_id).label("shift_id"))
@@ -40,6 +42,7 @@ _ROWS = (
         *documents.c["path", "state", "label", "confidence", "summary", "error", "labels"],
         _DOUBTS.label("review"),
         func.nullif(_joined(documents.c.note, scan_notes.c.note), "").label("note"),
+        ANSWERED_BY.label("answered_by"),
         *documents.c["read_share", "read_tokens"],
         *(func.coalesce(_SPENT.c[name], 0).label(name) for name in COSTS),
         *_SPENT.c[_ORIGINS],

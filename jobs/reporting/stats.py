@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
+from jobs.reporting.fast import FastStats, fast_stats
 from jobs.reporting.hours import covered_seconds, machine_seconds, span_of
 from jobs.reporting.latency import Spread, job_times
 from jobs.reporting.prices import Prices, per_million
@@ -74,6 +75,7 @@ class Stats(Figures):
     documents: dict[str, int]
     reused_documents: int
     review_documents: int
+    fast: FastStats | None
     queue_wait_seconds: float | None
     document_wait_seconds: Spread | None
     latency_seconds: Spread | None
@@ -99,7 +101,6 @@ def job_stats(connection: Connection, job_id: int, prices: Prices | None = None)
     spent, prices = _spent(connection, job_id), prices or Prices()
     succeeded = select(func.count()).where(documents.c.job_id == job_id, documents.c.state == State.SUCCEEDED)
     by_worker = [list(own) for _, own in groupby(spent, lambda one: one.shift.worker_id)]
-    due_at = max(job.submitted_at, job.not_before or job.submitted_at)
     return Stats(
         **vars(_figures(spent, prices)),
         id=job.id,
@@ -109,7 +110,7 @@ def job_stats(connection: Connection, job_id: int, prices: Prices | None = None)
         documents=count_documents(connection, job_id),
         reused_documents=count_reused(connection, job_id),
         review_documents=connection.execute(succeeded.where(needs_review(Task.of_job(job)))).scalar_one(),
-        queue_wait_seconds=job.started_at and max(0.0, (job.started_at - due_at).total_seconds()),
+        fast=fast_stats(connection, job),
         **job_times(connection, job),
         workers=[
             WorkerStats(

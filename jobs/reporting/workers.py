@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from jobs.store.database import clock
-from jobs.store.queries import LOST_AFTER, able_to_serve
-from jobs.store.states import OPEN, JobState, WorkerState
-from jobs.store.tables import jobs, refusals, shifts, steps, workers
+from jobs.store.queries import HAS_WORK, LOST_AFTER, able_to_serve
+from jobs.store.states import JobState, WorkerState
+from jobs.store.tables import jobs, refusals, shifts, workers
 
 _LISTED_FOR = timedelta(days=1)  # a worker that was killed, as lost
 
@@ -84,7 +84,7 @@ def _why_not_taken(connection: Connection, job_id: int, able: list[Worker]) -> s
     awake = [worker for worker in able if not worker.opens_at]
     if not awake:
         return f"The window is closed until {local_time(min(w.opens_at for w in able if w.opens_at))}."
-    if not connection.scalar(select(steps.c.id).where(steps.c.job_id == job_id, steps.c.state.in_(OPEN)).limit(1)):
+    if not connection.scalar(select(jobs.c.id).where(jobs.c.id == job_id, HAS_WORK)):
         return "Adding up its energy."
     if busy := sorted({other for worker in awake for other in worker.jobs}):
         return f"The workers are busy with job {', '.join(map(str, busy))}."

@@ -5,8 +5,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 
+from jobs.store import shortcuts
 from jobs.store.database import Database, clock
-from jobs.store.states import ACTIVE_JOB, ENDED_JOB, OPEN, AttemptState, Directive, JobState, State
+from jobs.store.states import ACTIVE_JOB, ENDED_JOB, OPEN, UNDONE, AttemptState, Directive, JobState, State
 from jobs.store.tables import attempts, documents, jobs, refusals, shifts, steps
 
 _BATCH = 500
@@ -18,7 +19,7 @@ def cancel(database: Database, job_id: int) -> bool:
         if not _move(connection, job_id, (*ACTIVE_JOB, JobState.PAUSED), JobState.CANCELLED, finished_at=now):
             return False
         _stop_shifts(connection, job_id)
-        still_open = update(steps).where(steps.c.job_id == job_id, steps.c.state.in_(OPEN))
+        still_open = update(steps).where(steps.c.job_id == job_id, steps.c.state.in_(UNDONE))
         for _ in range(2):  # a step that ends during the first pass may queue others, which that pass cannot see
             connection.execute(still_open.values(state=State.CANCELLED))
         connection.execute(
@@ -26,6 +27,7 @@ def cancel(database: Database, job_id: int) -> bool:
             .where(documents.c.job_id == job_id, documents.c.state.in_(OPEN))
             .values(state=State.CANCELLED, error="The job was cancelled.", finished_at=now)
         )
+        shortcuts.settle(connection, job_id)
         return True
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, func, select
 
 from jobs.store.queries import VISIBLE
 from jobs.store.records import NewJob
-from jobs.store.states import State
+from jobs.store.states import OPEN, State
 from jobs.store.tables import documents, jobs
 from jobs.task import Task
 
@@ -42,14 +42,21 @@ def last_seen(connection: Connection, files: Collection[str]) -> dict[str, list[
 def seen_by_same_task(
     connection: Connection, job: NewJob, files: Collection[str]
 ) -> dict[tuple[str, str], list[Earlier]]:
-    """By file and member, the rows that are not cancelled in jobs that asked the same of the same model."""
+    """By file and member, the rows that are not cancelled in jobs that asked the same of the same model.
+
+    A row that has or may yet get a shortcut's answer counts only for a job that asks for no more agreement.
+    """
     alike = select(jobs).where(VISIBLE, jobs.c.model == job.model, jobs.c.sentences == job.task.sentences)
-    ids = {other.id for other in connection.execute(alike) if Task.of_job(other).questions == job.task.questions}
+    tasks = {other.id: Task.of_job(other) for other in connection.execute(alike)}
+    ids = {id_ for id_, task in tasks.items() if task.questions == job.task.questions}
+    laxer = {id_ for id_ in ids if 0 < tasks[id_].agreement < (job.task.agreement or 1)}
     found: dict[tuple[str, str], list[Earlier]] = {}
     # The jobs are picked out here: in SQL, the planner would walk their documents and not these files'.
-    for file, *rest, job_id in connection.execute(
-        _EARLIER.add_columns(documents.c.job_id).where(documents.c.file.in_(files))
+    for file, *rest, job_id, shortcut in connection.execute(
+        _EARLIER.add_columns(*documents.c["job_id", "shortcut"]).where(documents.c.file.in_(files))
     ):
-        if job_id in ids and (earlier := Earlier(*rest)).state != State.CANCELLED:
+        earlier = Earlier(*rest)
+        is_guess = job_id in laxer and (shortcut or earlier.state in OPEN)
+        if job_id in ids and earlier.state != State.CANCELLED and not is_guess:
             found.setdefault((file, earlier.member), []).append(earlier)
     return found

@@ -9,9 +9,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Update, bindparam, insert, null, select, update
 
-from jobs.store import parts
+from jobs.store import parts, shortcuts
 from jobs.store.database import Database, clock
-from jobs.store.records import Claim, Outcome, Shift
+from jobs.store.records import Claim, Material, Outcome, Shift
 from jobs.store.reuse import ANSWER_COLUMNS, Questions, known_answers, still_to_ask
 from jobs.store.states import OPEN, AttemptState, Directive, Kind, State
 from jobs.store.tables import attempts, documents, shifts, steps, texts
@@ -23,7 +23,7 @@ class ClaimLost(Exception):
     """The step was rescued or cancelled, so this result comes too late."""
 
 
-_MAY_CLAIM = (
+MAY_CLAIM = (
     select(shifts.c.id)
     .where(shifts.c.id == bindparam("shift"), shifts.c.ended_at.is_(None), shifts.c.directive == Directive.WORK)
     .with_for_update(key_share=True)
@@ -67,7 +67,7 @@ _CHANGE_COPIES = _change_copies()
 def claim(database: Database, shift: Shift, model_digest: str, holding: bool) -> Claim | None:
     """The job's next step. A shift that is `holding` others gets none that must run alone."""
     with database.write() as connection:
-        if not connection.scalar(_MAY_CLAIM, {"shift": shift.id}):
+        if not connection.scalar(MAY_CLAIM, {"shift": shift.id}):
             return None
         for alone in (False,) if holding else (True, False):
             if step := connection.execute(_TAKE_STEP, {"job": shift.job_id, "solo": alone}).first():
@@ -78,7 +78,11 @@ def claim(database: Database, shift: Shift, model_digest: str, holding: bool) ->
         attempt = {"step_id": step.id, "shift_id": shift.id, "number": step.attempt, "state": AttemptState.RUNNING}
         attempt_id = connection.execute(_NEW_ATTEMPT, attempt | {"started_at": clock(connection)}).scalar_one()
         kind = Kind(step.kind)
-        digest, text = connection.execute(_TEXT if kind is Kind.READ else _DIGEST, {"document": step.document_id}).one()
+        wanted = _TEXT if kind in (Kind.READ, Kind.SKIM) else _DIGEST
+        digest, text = connection.execute(wanted, {"document": step.document_id}).one()
+        held = (attempt_id, step.attempt, step.id, step.document_id, step.weight, step.alone, kind)
+        if kind is Kind.SKIM:
+            return Claim(*held, shift.task.skim(shortcuts.skim_tokens(connection, step.id)), digest, Material(text), {})
         questions = Questions(shift.task, model_digest)
         # Another job may have answered since this one was submitted.
         known = known_answers(connection, questions, [digest])[digest] if shift.use_cache else {}
@@ -88,13 +92,14 @@ def claim(database: Database, shift: Shift, model_digest: str, holding: bool) ->
             material = parts.whole_text(connection, digest, text)
         else:
             material = parts.material(connection, kind, step.id, step.document_id, digest, task)
-        held = (attempt_id, step.attempt, step.id, step.document_id, step.weight, step.alone)
-        return Claim(*held, kind, task, digest, material, carried)
+        return Claim(*held, task, digest, material, carried)
 
 
 def finish(database: Database, shift: Shift, claim: Claim, outcome: Outcome) -> State:
     """Record the step's one result, with what it cost. Returns the state that this leaves its document in."""
     state = State.SKIPPED if outcome.skipped else State.FAILED if outcome.error else State.SUCCEEDED
+    if claim.kind is Kind.SKIM and not outcome.scores:
+        state = State.SKIPPED  # only a full read can fail a document
     with database.write() as connection:
         now = clock(connection)
         document_id = connection.scalar(_RELEASE_STEP, {"step": claim.step_id, "number": claim.attempt, "state": state})
@@ -103,7 +108,10 @@ def finish(database: Database, shift: Shift, claim: Claim, outcome: Outcome) -> 
         ending = {"id_": claim.attempt_id, "state": AttemptState.RECORDED, "error": outcome.error, "ended_at": now}
         connection.execute(_END_ATTEMPT, ending | vars(outcome.cost))
         error, answers = outcome.error, {}
-        if claim.kind in (Kind.PART, Kind.OCR):
+        if claim.kind is Kind.SKIM:
+            shortcuts.save_skim(connection, claim.step_id, outcome)
+            state, error = State.QUEUED, None
+        elif claim.kind in (Kind.PART, Kind.OCR):
             if not error:
                 parts.save(connection, claim, outcome)
             state, error = parts.standing(connection, document_id)
@@ -120,11 +128,11 @@ def finish(database: Database, shift: Shift, claim: Claim, outcome: Outcome) -> 
                 parts.discard(connection, [document_id])
         values = answers | {"document": document_id, "state": state, "error": error}
         reused = {"reused": True} | {f"{answer}_reused": True for answer in shift.task.questions} if answers else {}
-        _change_document(connection, values, reused if shift.use_cache else None, now)
+        change_document(connection, values, reused if shift.use_cache else None, now)
         return state
 
 
-def _change_document(
+def change_document(
     connection: Connection, values: dict[str, Any], for_copies: dict[str, Any] | None, now: datetime
 ) -> None:
     """When a document ends, so do its copies. `for_copies` is None in a job where they have steps of their own."""
@@ -149,9 +157,12 @@ def release_all(connection: Connection, shift_id: int, crash: str | None, use_ca
         crashes = step.crashes + bool(crash and step.alone)
         state, error = (State.FAILED, parts.gave_up(crashes, crash)) if crashes >= MAX_CRASHES else (State.QUEUED, None)
         alone = step.alone or bool(crash)
-        connection.execute(_RELEASE_STEP, which | {"state": state, "crashes": crashes, "alone": alone})
+        step_state = state
+        if step.kind == Kind.SKIM and error:
+            step_state, state, error = State.SKIPPED, State.QUEUED, None
+        connection.execute(_RELEASE_STEP, which | {"state": step_state, "crashes": crashes, "alone": alone})
         if step.kind in (Kind.PART, Kind.OCR):
             parts.cut_losses(connection, step.document_id, MAX_CRASHES)
             state, error = parts.standing(connection, step.document_id)
         values = {"document": step.document_id, "state": state, "error": error}
-        _change_document(connection, values, {} if use_cache else None, now)
+        change_document(connection, values, {} if use_cache else None, now)

@@ -1,19 +1,25 @@
 """Read-only views of the queue, for dispatch, rescue and the command line."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from jobs.errors import NightmillError
 from jobs.store.database import clock
 from jobs.store.records import LiveShift, WaitingJob
 from jobs.store.states import ACTIVE_JOB, HIDDEN_JOB, OPEN, Directive, JobState, State
-from jobs.store.tables import jobs, refusals, shifts, steps, workers
+from jobs.store.tables import fast_jobs, jobs, refusals, shifts, steps, workers
 
 VISIBLE = jobs.c.state.not_in(HIDDEN_JOB)
 #: A supervisor checks in every 3 s. One silent for this long is not counted on to take a job.
 LOST_AFTER = timedelta(seconds=20)
 _MOST_CHILDREN = 64
+_HAS_OPEN_STEPS = exists().where(steps.c.job_id == jobs.c.id, steps.c.state.in_(OPEN))
+_UNSETTLED = exists().where(fast_jobs.c.job_id == jobs.c.id, ~fast_jobs.c.is_settled)
+HAS_WORK = _HAS_OPEN_STEPS | _UNSETTLED
+#: Of a job with `--fast`: its round has ended, and no shift is planning the next.
+NEEDS_PLAN = _UNSETTLED.where(fast_jobs.c.planner_shift_id.is_(None)) & ~_HAS_OPEN_STEPS
 
 
 def find_job(connection: Connection, typed: str, half_deleted_too: bool = False) -> int:
@@ -49,7 +55,7 @@ def able_to_serve() -> ColumnElement[bool]:
 
 
 _ACTIVE_JOBS = (
-    select(jobs, exists().where(steps.c.job_id == jobs.c.id, steps.c.state.in_(OPEN)).label("has_open_steps"))
+    select(jobs, HAS_WORK.label("has_work"), NEEDS_PLAN.label("needs_plan"))
     .join_from(jobs, workers, able_to_serve())
     .where(jobs.c.state.in_(ACTIVE_JOB))
     .order_by(jobs.c.id)
@@ -65,8 +71,8 @@ def active_jobs(connection: Connection, worker_id: int) -> list[WaitingJob]:
             job.id,
             job.model,
             job.priority,
-            job.has_open_steps,
-            ready_steps=0 if job.not_before and job.not_before > now else _queued_steps(connection, job.id),
+            job.has_work,
+            ready_steps=0 if job.not_before and job.not_before > now else _ready_steps(connection, job),
             live_shifts=live.count(job.id),
             last_shift_at=job.last_shift_at,
         )
@@ -74,8 +80,10 @@ def active_jobs(connection: Connection, worker_id: int) -> list[WaitingJob]:
     ]
 
 
-def _queued_steps(connection: Connection, job_id: int) -> int:
-    some = select(steps.c.id).where(steps.c.job_id == job_id, steps.c.state == State.QUEUED).limit(_MOST_CHILDREN)
+def _ready_steps(connection: Connection, job: Row[Any]) -> int:
+    if job.needs_plan:
+        return 1
+    some = select(steps.c.id).where(steps.c.job_id == job.id, steps.c.state == State.QUEUED).limit(_MOST_CHILDREN)
     return connection.execute(select(func.count()).select_from(some.subquery())).scalar_one()
 
 

@@ -214,7 +214,7 @@ class WaitingJob:
     id: int
     model: str
     priority: int
-    has_open_steps: bool
+    has_work: bool
     ready_steps: int  # those that may be claimed now, counted only as far as there could be children to take them
     live_shifts: int
     last_shift_at: datetime | None

@@ -6,11 +6,11 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
-from jobs.store import parts
+from jobs.store import parts, shortcuts
 from jobs.store.control import cancel
 from jobs.store.database import Database, clock
 from jobs.store.reuse import NO_ANSWERS
-from jobs.store.states import HIDDEN_JOB, OPEN, JobState, State
+from jobs.store.states import HIDDEN_JOB, UNDONE, JobState, State
 from jobs.store.tables import documents, jobs, steps, texts
 
 DEAD_SUBMIT_SECONDS = 900
@@ -99,7 +99,7 @@ def _forget(connection: Connection, ids: Sequence[int]) -> set[str]:
     lock_texts(connection, shared=False)
     chosen = documents.c.id.in_(ids)
     digests = set(connection.scalars(select(documents.c.text_digest).where(chosen)))
-    unfinished = steps.c.document_id.in_(ids) & steps.c.state.in_([*OPEN, State.FAILED])
+    unfinished = steps.c.document_id.in_(ids) & steps.c.state.in_([*UNDONE, State.FAILED])
     connection.execute(select(steps.c.id).where(unfinished).with_for_update())
     orphaned = connection.execute(
         select(*documents.c["id", "job_id", "text_digest"])
@@ -112,6 +112,7 @@ def _forget(connection: Connection, ids: Sequence[int]) -> set[str]:
             connection.execute(update(steps).where(steps.c.document_id == document.id).values(document_id=heir))
     connection.execute(update(steps).where(unfinished).values(state=State.CANCELLED))
     parts.discard(connection, ids)
+    shortcuts.discard(connection, ids)
     gone = NO_ANSWERS | {"text_digest": None, "signature": None, "reused": False}
     connection.execute(update(documents).where(chosen).values(state=State.SKIPPED, error="Forgotten.", **gone))
     _remove_unused_texts(connection, digests)

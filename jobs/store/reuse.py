@@ -63,6 +63,7 @@ def still_to_ask(task: Task, known: Answers) -> Task:
 
 #: What a document holds before it has any answer, and after it is forgotten.
 NO_ANSWERS: Answers = {name: None for kind, names in _COLUMNS.items() for name in (f"{kind}_key", *names)} | {
+    "shortcut": None,
     "summary_reused": False,
     "label_reused": False,
 }

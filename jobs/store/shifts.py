@@ -4,11 +4,12 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
+from jobs.store import rounds
 from jobs.store.database import Database, clock, insert_missing
 from jobs.store.ledger import MAX_CRASHES, release_all
-from jobs.store.queries import LOST_AFTER, able_to_serve
+from jobs.store.queries import HAS_WORK, LOST_AFTER, able_to_serve
 from jobs.store.records import Refusal, Report, Shift
-from jobs.store.states import ACTIVE_JOB, OPEN, Directive, JobState, WorkerState
+from jobs.store.states import ACTIVE_JOB, Directive, JobState, WorkerState
 from jobs.store.tables import attempts, jobs, refusals, shifts, steps, timeline, usage, workers
 from jobs.task import Task
 
@@ -91,6 +92,7 @@ def end(database: Database, shift_id: int, crash: str | None = None, refusal: Re
         if job is None or shift is None:
             return False
         release_all(connection, shift_id, crash, job.use_cache, now)
+        rounds.hand_back(connection, job.id, shift_id, crashed=bool(crash))
         if crash:
             refusal = _blame_the_model(connection, job.id, shift.worker_id, crash)
         if refusal:
@@ -142,7 +144,7 @@ def finish_jobs(database: Database) -> list[int]:
     of_job = shifts.c.job_id == jobs.c.id
     done = (
         jobs.c.state.in_(ACTIVE_JOB),
-        ~exists().where(steps.c.job_id == jobs.c.id, steps.c.state.in_(OPEN)),
+        ~HAS_WORK,
         ~exists().where(of_job, shifts.c.ended_at.is_(None)),
         ~exists().where(of_job, usage.c.shift_id == shifts.c.id),
     )

@@ -31,6 +31,7 @@ class Kind(StrEnum):
     PART = "part"
     COMBINE = "combine"  # the parts' answers
     OCR = "ocr"  # one page
+    SKIM = "skim"  # the start of a text, for a guess at its label
 
 
 class AttemptState(StrEnum):
@@ -60,3 +61,6 @@ ACTIVE_JOB = (JobState.QUEUED, JobState.RUNNING)
 ENDED_JOB = (JobState.FINISHED, JobState.CANCELLED)
 HIDDEN_JOB = (JobState.SUBMITTING, JobState.DELETING)
 OPEN = (State.QUEUED, State.RUNNING)
+#: The state of a `read` step that waits to hear whether `--fast` needs it. Its document is `queued`.
+HELD = "held"
+UNDONE = (*OPEN, HELD)

@@ -13,8 +13,8 @@ from jobs.store import removal
 from jobs.store.database import Database, clock, insert_missing
 from jobs.store.records import LeftOut, NewDocument, NewJob, Order
 from jobs.store.reuse import NO_ANSWERS, Questions, known_answers, still_to_ask
-from jobs.store.states import JobState, Kind, State
-from jobs.store.tables import documents, jobs, pages, steps, texts
+from jobs.store.states import HELD, JobState, Kind, State
+from jobs.store.tables import documents, fast_jobs, jobs, pages, steps, texts
 
 _BATCH_DOCUMENTS = 500
 _BATCH_CHARACTERS = 4_000_000
@@ -38,7 +38,7 @@ def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOu
                     _touch(connection, job_id)
                     _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)])
                     _renew(connection, [item.touched for item in batch if isinstance(item, LeftOut) and item.touched])
-        _publish(database, job_id)
+        _publish(database, job_id, job)
     except BaseException as error:
         with suppress(DBAPIError):  # it stays hidden, and a worker clears it away later
             removal.discard_submit(database, job_id)
@@ -149,13 +149,16 @@ def _document_row(job_id: int, new: NewDocument) -> dict[str, Any]:
 
 def _step_row(job_id: int, job: NewJob, document_id: int, new: NewDocument) -> dict[str, Any]:
     rank = {Order.PATH: 0, Order.NEWEST: -new.modified_seconds, Order.SHORTEST: new.text_bytes}[job.order]
-    step = {"job_id": job_id, "document_id": document_id, "kind": Kind.READ, "state": State.QUEUED, "alone": False}
+    state = HELD if job.task.agreement else State.QUEUED
+    step = {"job_id": job_id, "document_id": document_id, "kind": Kind.READ, "state": state, "alone": False}
     return step | {"rank": rank}
 
 
-def _publish(database: Database, job_id: int) -> None:
+def _publish(database: Database, job_id: int, job: NewJob) -> None:
     with database.write() as connection:
         if connection.scalar(exists().where(steps.c.job_id == job_id).select()):
             _touch(connection, job_id, state=JobState.QUEUED)
+            if job.task.agreement:
+                connection.execute(insert(fast_jobs).values(job_id=job_id, progress={}, is_settled=False))
         else:
             _touch(connection, job_id, state=JobState.FINISHED, finished_at=clock(connection))

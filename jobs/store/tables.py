@@ -126,6 +126,7 @@ documents = _table(
     Column("summary_doubt", Text),
     Column("read_tokens", BigInteger),
     Column("read_share", Double),
+    Column("shortcut", Text),  # null for a full read
     Column("summary_key", Text, index=True),
     Column("label_key", Text, index=True),
     Column("summary_reused", Boolean, nullable=False),
@@ -164,6 +165,38 @@ parts = Table(
     _amount("share"),
     Column("content", Text),
     Column("answer", JSON),
+)
+
+fast_jobs = Table(
+    "fast_jobs",
+    metadata,
+    Column("job_id", _Id, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    Column("progress", JSON, nullable=False),
+    Column("planner_shift_id", _Id),
+    _count("crashes"),  # while planning
+    Column("is_settled", Boolean, nullable=False),
+)
+
+# The next two are kept until their job is settled.
+skims = Table(
+    "skims",
+    metadata,
+    Column("step_id", _Id, ForeignKey("steps.id", ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    _count("most_tokens"),
+    Column("scores", JSON(none_as_null=True)),
+    Column("read_tokens", BigInteger),
+    Column("read_share", Double),
+)
+
+guesses = Table(
+    "guesses",
+    metadata,
+    Column("document_id", _Id, ForeignKey("documents.id", ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    Column("label", Text, nullable=False),
+    _amount("certainty"),
+    Column("shortcut", Text, nullable=False),
+    _count("skim_tokens"),
+    _count("drawn_rows"),
 )
 
 workers = _table(

@@ -19,7 +19,7 @@ from worker.bench.suite import PP_TOKENS, Suite, drift, stream_limits, thread_ch
 from worker.engine.model import Interrupted, Model
 from worker.engine.shape import read_shape
 from worker.host import memory
-from worker.host.core_locks import CoreLocks
+from worker.host.core_locks import holding_all
 from worker.host.placement import pin, place
 from worker.host.power import Sampler
 from worker.host.topology import read_machine
@@ -46,12 +46,7 @@ def run(settings: Settings, database: Database, path: Path, wanted: Wanted, show
     core_sets = place(machine, settings.cores)
     _check_memory(settings, path, wanted)
     with ExitStack() as stack:
-        locks = CoreLocks(machine, core_sets)
-        stack.callback(locks.release)
-        if locks.acquire() != core_sets:
-            raise NightmillError(
-                "A worker is using the cores. Wait for it, pause its jobs, or choose others with --cores."
-            )
+        stack.enter_context(holding_all(machine, core_sets))
         sampler = stack.enter_context(closing(Sampler(settings, machine)))
         idle_watts = _idle_watts(database, sampler, show)
         # Raised inside a callback from llama.cpp, KeyboardInterrupt would be printed and lost.

@@ -57,7 +57,12 @@ class Model:
 
     @classmethod
     def load(
-        cls, path: Path, may_copy: bool = True, wants_copy: bool = False, keep_going: Callable[[], bool] = lambda: True
+        cls,
+        path: Path,
+        may_copy: bool = True,
+        wants_copy: bool = False,
+        keep_going: Callable[[], bool] = lambda: True,
+        repack: bool | None = None,
     ) -> Self:
         """Plain weights are shared between children through the page cache. A copy is this process's own.
 
@@ -66,7 +71,7 @@ class Model:
         options = llama_cpp.llama_model_default_params()
         with cls.without_weights(path) as header:
             # Not `tensor_buft_overrides`: llama.cpp repacks what that sends to the CPU buffer type too.
-            options.use_extra_bufts = may_copy and header.metadata("general.file_type") in _FASTER_REPACKED
+            options.use_extra_bufts = may_copy and (header.is_faster_repacked if repack is None else repack)
         if options.use_extra_bufts or (may_copy and wants_copy):
             options.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE  # a mapping beside the copy would double the peak
         on_progress = llama_cpp.llama_progress_callback(lambda _share, _data: keep_going())
@@ -77,6 +82,11 @@ class Model:
             if keep_going():
                 raise
             raise Interrupted from None
+
+    @property
+    def is_faster_repacked(self) -> bool:
+        """As a rule for its quantization; `tune` finds out."""
+        return self.metadata("general.file_type") in _FASTER_REPACKED
 
     @property
     def trained_context_tokens(self) -> int:

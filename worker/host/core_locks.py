@@ -2,8 +2,11 @@
 
 import errno
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
+from jobs.errors import NightmillError
 from worker.host.placement import CoreSet
 from worker.host.topology import Machine
 
@@ -40,3 +43,17 @@ class CoreLocks:
                 raise
             self._held[cpu] = lock
         return True
+
+
+@contextmanager
+def holding_all(machine: Machine, core_sets: list[CoreSet]) -> Iterator[None]:
+    """For a measurement, which a worker on the same cores would spoil."""
+    locks = CoreLocks(machine, core_sets)
+    try:
+        if locks.acquire() != core_sets:
+            raise NightmillError(
+                "A worker is using the cores. Wait for it, pause its jobs, or choose others with --cores."
+            )
+        yield
+    finally:
+        locks.release()

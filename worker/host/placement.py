@@ -2,7 +2,9 @@
 
 import contextlib
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from jobs.errors import UsageError
@@ -35,6 +37,17 @@ def place(machine: Machine, cores: str | None = None) -> list[CoreSet]:
             core_sets.append(CoreSet(tuple(sorted(taken)), node, kind))
             budget -= len(taken)
     return core_sets
+
+
+def divide(core_sets: Sequence[CoreSet], cores_per_child: int | None) -> list[CoreSet]:
+    """Each into as many runs of neighbouring cores as it has room for. No core is left over."""
+    divided = []
+    for core_set in core_sets:
+        size = len(core_set.cpus)
+        count = max(1, size // (cores_per_child or size))
+        edges = pairwise(size * number // count for number in range(count + 1))
+        divided += [replace(core_set, cpus=core_set.cpus[start:stop]) for start, stop in edges]
+    return divided
 
 
 def _as_typed(machine: Machine, typed: str) -> list[CoreSet]:

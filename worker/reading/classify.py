@@ -96,11 +96,16 @@ class Scoring:
         self._next[path] = {token: float(weights[token] / total) for token in node.children}
 
 
-def choose_label(scores: Mapping[str, float], blank_scores: Mapping[str, float]) -> tuple[str, float]:
-    """The best label, and its probability given that the answer is one of the labels.
+def label_chances(scores: Mapping[str, float], blank_scores: Mapping[str, float]) -> dict[str, float]:
+    """Each label's probability, given that the answer is one of the labels.
 
     `blank_scores` are those of an empty document: the model's leaning before it has read anything.
     """
     fair = {label: score - _LEANING_WEIGHT * blank_scores[label] for label, score in scores.items()}
-    best = max(fair, key=fair.__getitem__)
-    return best, 1 / sum(math.exp(score - fair[best]) for score in fair.values())
+    best = max(fair.values())
+    total = sum(math.exp(score - best) for score in fair.values())
+    return {label: math.exp(score - best) / total for label, score in fair.items()}
+
+
+def choose_label(scores: Mapping[str, float], blank_scores: Mapping[str, float]) -> tuple[str, float]:
+    return max(label_chances(scores, blank_scores).items(), key=lambda pair: pair[1])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from jobs.store.records import PartAnswer
 from jobs.task import Task
 from worker.reading import prompts
-from worker.reading.classify import LabelTree, Scoring, choose_label
+from worker.reading.classify import LabelTree, Scoring, choose_label, label_chances
 
 Scores = dict[str, float]
 # Log odds of yes. A small model leans to no, and a large one is seldom anywhere near either limit.
@@ -54,13 +54,16 @@ class Labelling:
         self._checks = {label: frame(prompts.check_label(label, description)) for label, description in checked}
         self._blank_scores = dict.fromkeys(task.labels, 0.0)
 
-    def ask(self) -> Asked:
-        checks = {label: Scoring(self._yes_or_no, question) for label, question in self._checks.items()}
+    def ask(self, checked: bool = True) -> Asked:
+        checks = {label: Scoring(self._yes_or_no, question) for label, question in self._checks.items() if checked}
         return Asked(Scoring(self._tree, self._question), checks)
 
     def note_blank(self, asked: Asked) -> None:
         """The answers about an empty document."""
         self._blank_scores = asked.choice.raw_scores()
+
+    def chances(self, scores: Scores) -> Scores:
+        return label_chances(scores, self._blank_scores)
 
     def verdict(self, scores: Scores, fits: Scores) -> Verdict:
         label, confidence = choose_label(scores, self._blank_scores)

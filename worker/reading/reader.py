@@ -100,7 +100,7 @@ class Reader:
         """Do what all documents share: compute the prefix, and score the labels on an empty document."""
         engine = Engine(runner, self.prefix)
         if self.labelling:
-            blank = self.read("", None, labelled=True)
+            blank = self.read("", None, labelled=True, checked=False)
             engine.scheduler.add(blank.request)
             while not engine.scheduler.idle:
                 engine.turn()
@@ -108,8 +108,8 @@ class Reader:
             self.labelling.note_blank(blank.asked)
         return engine
 
-    def read(self, text: str, brief: Brief | None, labelled: bool) -> Reading:
-        asked = self.labelling.ask() if self.labelling and labelled else None
+    def read(self, text: str, brief: Brief | None, labelled: bool, checked: bool = True) -> Reading:
+        asked = self.labelling.ask(checked) if self.labelling and labelled else None
         summary = self._summary(brief) if brief else None
         # The labels go first, on copies that are soon given back; the summary keeps the sequence.
         questions: list[Scoring | Summary] = [*(asked.scorings if asked else ()), *filter(None, [summary])]

@@ -68,7 +68,7 @@ def _ask(reader: Reader, kind: Kind, task: Task, material: Material, known: Outc
         # The questions are in English, so an English text needs no word about it.
         named = "" if wanted.language == "English" and not task.language else wanted.language or "the same language"
         brief = Brief(task.sentences if is_final else PART_SENTENCES, subject, named, is_final)
-    reading = reader.read(material.text, brief, labelled=bool(task.labels) and is_original)
+    reading = reader.read(material.text, brief, labelled=bool(task.labels) and is_original, checked=task.checks_labels)
 
     def outcome() -> Outcome:
         found = replace(known, cost=reading.cost(), read_tokens=known.read_tokens or reading.text_tokens)

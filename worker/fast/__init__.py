@@ -1,0 +1,1 @@
+"""`--fast`: guessing labels cheaply, and proving on a sample how many guesses may stand."""

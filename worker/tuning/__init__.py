@@ -1,0 +1,1 @@
+"""`nightmill tune`: finding the fastest settings for a model on this host, and keeping them."""

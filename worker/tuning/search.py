@@ -1,0 +1,136 @@
+"""One `nightmill tune`: change one setting at a time, and keep a change only if it wins its duel clearly.
+
+The field names are the keys of `tune --json`.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from jobs.errors import NightmillError
+from jobs.settings import Settings
+from worker.engine.model import Model
+from worker.engine.shape import read_shape
+from worker.fitting import may_divide, wanted_limits
+from worker.host import memory
+from worker.host.core_locks import holding_all
+from worker.host.placement import divide, place
+from worker.host.topology import read_machine
+from worker.models import sizing
+from worker.models.catalogue import GB
+from worker.tuning.duel import Setup, Speed, TrialFailed, duel
+from worker.tuning.stored import Tuning
+from worker.tuning.trial import streams
+
+Show = Callable[[str, float, float], None]
+_CLEAR_WIN = 1.03
+_FULLER_TOKENS = 1024
+
+
+@dataclass(frozen=True)
+class Tried:
+    setting: str
+    value: Any
+    against: Any
+    kept: bool = False
+    ratio: float | None = None  # of documents an hour, as are the next two of tokens a second
+    prefill_ratio: float | None = None
+    decode_ratio: float | None = None
+    why_not_tried: str | None = None
+
+
+@dataclass
+class Found:
+    settings: Tuning
+    gain: float = 1.0  # over the defaults
+    documents_per_hour: float | None = None  # on the first core set
+    trials: list[Tried] = field(default_factory=list)
+
+
+class Search:
+    def __init__(self, settings: Settings, path: Path, seconds: float, show: Show) -> None:
+        self._settings = settings
+        self._path = path
+        self._seconds = seconds
+        self._show = show
+        self._machine = read_machine()
+        self._core_sets = place(self._machine, settings.cores)
+        with Model.without_weights(path) as header:
+            repack = header.is_faster_repacked
+        self._shape = read_shape(path)
+        self._started = time.monotonic()
+        slots = wanted_limits(settings, self._shape, Tuning()).slots
+        self._found = Found(Tuning(len(self._core_sets[0].cpus), repack, slots))
+
+    def run(self) -> Found:
+        """The settings that tend to matter most come first, in case time runs out."""
+        first = self._found.settings
+        assert first.cores_per_child and first.slots
+        halves = [first.cores_per_child >> shift for shift in range(1, first.cores_per_child.bit_length())]
+        # A row ends at its first loss.
+        rows: list[list[tuple[str, Any]]] = [
+            [("cores_per_child", cores) for cores in halves if may_divide(self._settings)],
+            [("repack", not first.repack)],
+            [("fill_tokens", _FULLER_TOKENS)],
+            *([("slots", slots)] for slots in (max(1, first.slots // 2), 2 * first.slots) if self._differs(slots)),
+        ]
+        with holding_all(self._machine, self._core_sets):
+            for number, row in enumerate(rows):
+                for step, (setting, value) in enumerate(row):
+                    if not self._try(setting, value, len(rows) - number + (len(row) - step) // 2):
+                        break
+        if self._found.documents_per_hour is None:
+            raise NightmillError(f"Nothing could be tried. {self._found.trials[-1].why_not_tried}")
+        # What did not change stays with the defaults, which follow the cores and settings that a worker has.
+        changed = {name: value for name, value in vars(self._found.settings).items() if value != getattr(first, name)}
+        return replace(self._found, settings=Tuning(**changed))
+
+    def _differs(self, slots: int) -> bool:
+        best = self._found.settings
+        return streams(self._setup(replace(best, slots=slots)).limits) != streams(self._setup(best).limits)
+
+    def _setup(self, tuning: Tuning) -> Setup:
+        limits = wanted_limits(self._settings, self._shape, tuning)
+        return Setup(divide(self._core_sets[:1], tuning.cores_per_child), bool(tuning.repack), limits)
+
+    def _try(self, setting: str, value: Any, trials_left: int) -> bool:
+        found = self._found
+        rival, tried = (
+            replace(found.settings, **{setting: value}),
+            Tried(setting, value, getattr(found.settings, setting)),
+        )
+        try:
+            held, won = self._race([self._setup(found.settings), self._setup(rival)], trials_left)
+        except TrialFailed as error:
+            found.trials.append(replace(tried, why_not_tried=str(error)))
+            return False
+        ratio = won.documents_per_hour / held.documents_per_hour
+        prefill_ratio, decode_ratio = (getattr(won, name) / getattr(held, name) for name in vars(won))
+        kept = ratio >= _CLEAR_WIN
+        found.trials.append(
+            replace(tried, kept=kept, ratio=ratio, prefill_ratio=prefill_ratio, decode_ratio=decode_ratio)
+        )
+        found.documents_per_hour = (won if kept else held).documents_per_hour
+        if kept:
+            found.settings, found.gain = rival, found.gain * ratio
+        return kept
+
+    def _race(self, setups: list[Setup], trials_left: int) -> list[Speed]:
+        left_seconds = self._started + self._seconds - time.monotonic()
+        if left_seconds <= 0 and self._found.documents_per_hour:
+            raise TrialFailed("The time was up; give it more --minutes.")
+        needed_bytes = sum(
+            sizing.need(self._shape, one.limits).total_bytes(len(one.core_sets), copied=one.repack) for one in setups
+        )
+        needed_bytes -= 0 if any(one.repack for one in setups) else self._shape.weights_bytes  # both sides share them
+        if not sizing.fits(needed_bytes, free_bytes := memory.free_bytes(self._settings)):
+            raise TrialFailed(
+                f"Both sides together need {needed_bytes / GB:.1f} GB but {free_bytes / GB:.1f} GB is free."
+            )
+
+        def on_turn() -> None:
+            self._show("Tuning", min(time.monotonic() - self._started, 0.99 * self._seconds), self._seconds)
+
+        return duel(self._path, setups, self._machine.can_pin, time.monotonic() + left_seconds / trials_left, on_turn)

@@ -1,0 +1,76 @@
+"""The settings that `tune` found: a file in the home for each host, model and build of llama.cpp."""
+
+import hashlib
+import json
+import socket
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+
+from jobs.errors import NightmillError
+from jobs.settings import Settings
+from worker.engine.scheduler import FILL_TOKENS
+from worker.models import library
+from worker.models.catalogue import parse_model
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """None leaves a choice to its default."""
+
+    cores_per_child: int | None = None
+    repack: bool | None = None
+    slots: int | None = None
+    fill_tokens: int = FILL_TOKENS
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {value}" for name, value in vars(self).items() if value != getattr(Tuning, name))
+
+
+@cache
+def build_id() -> str:
+    """From the installer's hashes of the libraries, so that the supervisor need not load them."""
+    package = distribution("llama-cpp-python")
+    libraries = sorted(line for line in (package.read_text("RECORD") or "").splitlines() if "llama_cpp/lib/" in line)
+    return f"{package.version}-{hashlib.sha256(repr(libraries).encode()).hexdigest()[:12]}"
+
+
+def key(path: Path) -> dict[str, str | int]:
+    """A model is known by its file's name and size: its digest can take minutes, and has no bearing on speed."""
+    model_bytes = library.size_bytes(path)
+    return {"host": socket.gethostname(), "model_file": path.name, "model_bytes": model_bytes, "build": build_id()}
+
+
+def _file(home: Path, path: Path) -> Path:
+    return home / "tunings" / f"{hashlib.sha256(json.dumps(key(path)).encode()).hexdigest()[:16]}.json"
+
+
+def load(home: Path, path: Path) -> Tuning:
+    with suppress(OSError, ValueError, TypeError, KeyError):  # a night at the defaults is better than none
+        return Tuning(**json.loads(_file(home, path).read_text())["settings"])
+    return Tuning()
+
+
+def for_model(settings: Settings, name: str | None) -> Tuning:
+    with suppress(NightmillError, OSError):
+        if path := library.find(parse_model(name), settings.model_dir):
+            return load(settings.home, path)
+    return Tuning()
+
+
+def save(home: Path, path: Path, tuning: Tuning) -> None:
+    file = _file(home, path)
+    file.parent.mkdir(exist_ok=True)
+    draft = file.with_suffix(".new")
+    draft.write_text(json.dumps(key(path) | {"settings": asdict(tuning)}, indent=2))
+    draft.replace(file)
+
+
+def remove(home: Path, path: Path) -> bool:
+    """Returns whether there was one."""
+    file = _file(home, path)
+    existed = file.exists()
+    file.unlink(missing_ok=True)
+    return existed
