@@ -1,11 +1,9 @@
 """Stock llama-server's share of right labels, on the documents that `nightmill eval` draws with the same options."""
 
 import argparse
-import os
-import tempfile
 from pathlib import Path
 
-from benchmarks import llama_server, product
+from benchmarks import peers, product
 
 
 def main() -> None:
@@ -17,11 +15,9 @@ def main() -> None:
     parser.add_argument("--model", default="granite-1b")
     options = parser.parse_args()
     files = product.draw(options.data, options.sample, options.seed)
-    with tempfile.TemporaryDirectory() as home:
-        model = product.nightmill(Path(home), "models", "pull", options.model).strip()
-    with llama_server.serve(options.server, model, sorted(os.sched_getaffinity(0))) as client:
-        answers = llama_server.label_all(client, [file.read_text() for file in files], product.labels_of(options.data))
-    right = sum(file.parent.name == answer for file, answer in zip(files, answers, strict=True))
+    with peers.server(options.server, product.model_file(options.model), product.cpus()) as server:
+        answers = server.answer_all([file.read_text() for file in files], product.labels_of(options.data))
+    right = sum(file.parent.name == answer.label for file, answer in zip(files, answers, strict=True))
     print(f"{options.data.name}: {right} of {len(files)} right ({right / len(files):.1%})")
 
 

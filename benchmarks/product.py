@@ -4,13 +4,19 @@ import json
 import os
 import random
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from jobs.settings import load_settings
+from worker.host.placement import place
+from worker.host.topology import read_machine
 
 NIGHTMILL = str(Path(sys.executable).with_name("nightmill"))
 
@@ -20,6 +26,7 @@ class Run:
     seconds: float  # of the whole command: start-up, intake, model load and shutdown too
     rows: list[dict[str, Any]]
     stats: dict[str, Any]
+    work_seconds: float  # of all children, from the model being loaded to their last result
 
 
 def labels_of(data: Path) -> list[str]:
@@ -40,15 +47,38 @@ def nightmill(home: Path, *arguments: str) -> str:
     ).stdout
 
 
+def model_file(model: str) -> str:
+    with tempfile.TemporaryDirectory() as home:
+        return nightmill(Path(home), "models", "pull", model).strip()
+
+
+def cpus() -> list[int]:
+    """Those that Nightmill would use."""
+    return [cpu for core_set in place(read_machine(), load_settings().cores) for cpu in core_set.cpus]
+
+
+def prepare(scratch: Path, texts: list[str]) -> tuple[Path, Path]:
+    """A folder of the texts, in their order, and a new home that is tuned as the user's is."""
+    folder, home = scratch / "documents", scratch / "home"
+    folder.mkdir(parents=True)
+    for number, text in enumerate(texts):
+        (folder / f"{number:06}.txt").write_text(text)
+    if (tunings := load_settings().home / "tunings").is_dir():
+        shutil.copytree(tunings, home / "tunings")
+    return folder, home
+
+
+def rows(home: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in nightmill(home, "results", "last", "--format", "jsonl").splitlines()]
+
+
 def run(files: list[Path], *options: str) -> Run:
     """One job in a new home. The rows come in the order of `files`."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder, home = Path(scratch, "documents"), Path(scratch, "home")
-        folder.mkdir()
-        for number, file in enumerate(files):
-            shutil.copyfile(file, folder / f"{number:06}.txt")
+        folder, home = prepare(Path(scratch), [file.read_text() for file in files])
         started = time.perf_counter()
-        nightmill(home, "run", str(folder), "--json", *options)
+        nightmill(home, "run", str(folder), "--no-cache", "--json", *options)
         seconds = time.perf_counter() - started
-        rows = [json.loads(line) for line in nightmill(home, "results", "last", "--format", "jsonl").splitlines()]
-        return Run(seconds, rows, json.loads(nightmill(home, "stats", "last", "--json")))
+        with closing(sqlite3.connect(home / "nightmill.db")) as database:
+            [work_seconds] = database.execute("SELECT sum(work_seconds) FROM shifts").fetchone()
+        return Run(seconds, rows(home), json.loads(nightmill(home, "stats", "last", "--json")), work_seconds)

@@ -2,14 +2,12 @@
 
 import argparse
 import json
-import os
 import statistics
-import tempfile
 from pathlib import Path
 
 from rouge_score.rouge_scorer import RougeScorer
 
-from benchmarks import llama_server, product
+from benchmarks import peers, product
 from worker.reading.sentences import sentence_ends
 
 
@@ -49,10 +47,8 @@ def main() -> None:
         "First sentence": list(map(first_sentence, texts)),
     }
     if options.server:
-        with tempfile.TemporaryDirectory() as home:
-            model = product.nightmill(Path(home), "models", "pull", options.model).strip()
-        with llama_server.serve(options.server, model, sorted(os.sched_getaffinity(0))) as client:
-            sides["llama-server"] = llama_server.summarize_all(client, texts, 1)
+        with peers.server(options.server, product.model_file(options.model), product.cpus()) as server:
+            sides["llama-server"] = server.summarize_all(texts, 1)
         sides["llama-server, cut to a sentence"] = list(map(first_sentence, sides["llama-server"]))
     report(sides, list(references.values()))
 

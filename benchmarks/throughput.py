@@ -1,64 +1,115 @@
-"""Summarize and classify: `nightmill run` against stock llama-server, turn and turn about.
+"""Nightmill against its three peers, on the same model file, cores and documents.
 
-Both have the same model file, cores and documents. Nightmill is timed as a whole command; the server
-is timed from its first request, with the model loaded.
+Run `nightmill tune` first: Nightmill runs as it is tuned in your home.
 """
 
 import argparse
-import json
+import re
 import tempfile
-import time
+from contextlib import ExitStack
 from pathlib import Path
+from xml.sax.saxutils import escape
 
-from benchmarks import llama_server, product
+from benchmarks import peers, product, race
+
+SIDES = ("Nightmill", "Tuned llama-server", "Stock llama-server", "The bindings in a loop")
+# Only to keep the sides in step.
+_TURN_SECONDS = {True: (1.5, 1.9, 3.5, 4.2), False: (2.0, 2.3, 2.9, 3.4)}
+_MARKED = re.compile(r"(<!-- benchmarks\.throughput -->\n).*?(<!-- end -->)", re.DOTALL)
+
+Results = dict[str, list[race.Result]]  # by the kind of work, in the order of SIDES
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of LABEL/*.txt")
     parser.add_argument("--server", type=Path, required=True, help="the llama-server program")
-    parser.add_argument("--documents", type=int, default=30, help="in each round")
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--seed", type=int, default=1, help="of the first round; each round draws afresh")
+    parser.add_argument("--documents", type=int, default=32)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--model", default="granite-1b")
+    parser.add_argument("--page", type=Path, help="docs/performance.md, to get the table, and the chart beside it")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as home:
-        model = product.nightmill(Path(home), "models", "pull", options.model).strip()
-        cpus = json.loads(product.nightmill(Path(home), "doctor", "--json"))["core_sets"][0]
-    labels = product.labels_of(options.data)
-    print("| Round | Side | Seconds | Documents an hour | Prompt tokens | Output tokens | Labels right |")
-    print("|---|---|---|---|---|---|---|")
-    times = []
-    for number in range(options.rounds):
-        files = product.draw(options.data, options.documents, options.seed + number)
-        times.append(_round(number + 1, files, labels, options.server, model, cpus))
-    ratios = ", ".join(f"{theirs / ours:.2f}" for ours, theirs in times)
-    print(f"\nNightmill is {sum(t for _, t in times) / sum(t for t, _ in times):.2f}x as fast (by round: {ratios}).")
+    files, labels = product.draw(options.data, options.documents, options.seed), product.labels_of(options.data)
+    task = ("--labels", ",".join(labels), "--model", options.model)
+
+    # Alone and unfrozen, it shows how many tokens the peers must write, and where a worker's time goes.
+    alone = product.run(files, "--summarize", *task)
+    budgets = [row["output_tokens"] for row in alone.rows]
+    print(f"Alone, the whole command took {alone.seconds:.0f} s.")
+    print(f"Time outside llama_decode: {1 - alone.stats['busy_seconds'] / alone.work_seconds:.2%}\n", flush=True)
+    results = {
+        "Summarize and classify": _race(files, labels, options.server, options.model, task, budgets),
+        "Classify": _race(files, labels, options.server, options.model, task, None),
+    }
+    print(table := _table(results, [file.parent.name for file in files]))
+    ours, *theirs = (sum(one.output_tokens for one in side.answers) for side in results["Summarize and classify"])
+    if any(abs(written / ours - 1) > 0.05 for written in theirs):
+        raise SystemExit("The sides' output tokens differ by more than 5%, so their times cannot be compared.")
+    if options.page:
+        options.page.write_text(_MARKED.sub(lambda found: f"{found[1]}{table}\n{found[2]}", options.page.read_text()))
+        options.page.with_name("throughput.svg").write_text(_chart(results))
 
 
-def _round(
-    number: int, files: list[Path], labels: list[str], server: Path, model: str, cpus: list[int]
-) -> tuple[float, float]:
-    def report(side: str, seconds: float, prompt_tokens: int, output_tokens: str, answers: list[str]) -> None:
-        right = sum(file.parent.name == answer for file, answer in zip(files, answers, strict=True))
-        cells = (number, side, f"{seconds:.0f}", f"{3600 * len(files) / seconds:.0f}", prompt_tokens, output_tokens)
-        print("|", " | ".join(map(str, cells)), f"| {right} of {len(files)} |", flush=True)
+def _race(
+    files: list[Path], labels: list[str], server: Path, model: str, task: tuple[str, ...], budgets: list[int] | None
+) -> list[race.Result]:
+    texts = [file.read_text() for file in files]
+    with ExitStack() as stack:
+        folder, home = product.prepare(Path(stack.enter_context(tempfile.TemporaryDirectory())), texts)
+        path, cpus, context = product.model_file(model), product.cpus(), peers.context_tokens(texts)
+        summary = ("--summarize",) if budgets else ()
+        entrants = [stack.enter_context(race.enter_nightmill(home, folder, *task, *summary))]
+        for peer in (
+            peers.server(server, path, cpus, context),
+            peers.server(server, path, cpus),
+            peers.binding_loop(path, cpus, context),
+        ):
+            entrants.append(
+                race.enter_peer(stack.enter_context(peer), lambda it: it.answer_all(texts, labels, budgets))
+            )
+        return race.race(list(zip(entrants, _TURN_SECONDS[bool(budgets)], strict=True)))
 
-    cores = ",".join(map(str, cpus))
-    ours = product.run(files, "--summarize", "--labels", ",".join(labels), "--model", model, "--cores", cores)
-    budgets = [row["output_tokens"] for row in ours.rows]
-    report("Nightmill", ours.seconds, ours.stats["prompt_tokens"], str(sum(budgets)), [r["label"] for r in ours.rows])
-    with llama_server.serve(server, model, cpus) as client:
-        started = time.perf_counter()
-        theirs = llama_server.answer_all(client, [file.read_text() for file in files], labels, budgets)
-        seconds = time.perf_counter() - started
-    in_labels = sum(answer.label_tokens for answer in theirs)
-    written = in_labels + sum(answer.summary_tokens for answer in theirs)
-    read = sum(answer.prompt_tokens for answer in theirs)
-    report("llama-server", seconds, read, f"{written} ({in_labels} in labels)", [answer.label for answer in theirs])
-    if abs(written / sum(budgets) - 1) > 0.05:
-        raise SystemExit("The two sides' output tokens differ by more than 5%, so their times cannot be compared.")
-    return ours.seconds, seconds
+
+def _per_hour(result: race.Result) -> float:
+    return 3600 * len(result.answers) / result.seconds
+
+
+def _table(results: Results, truths: list[str]) -> str:
+    lines = ["| Work | Side | Documents an hour | Nightmill's lead | Prompt tokens | Output tokens | Labels right |"]
+    lines.append("|---|---|---|---|---|---|---|")
+    for work, sides in results.items():
+        for name, side in zip(SIDES, sides, strict=True):
+            right = sum(answer.label == truth for answer, truth in zip(side.answers, truths, strict=True))
+            cells = (
+                work if side is sides[0] else "",
+                name,
+                f"{_per_hour(side):,.0f}",
+                "" if side is sides[0] else f"{side.seconds / sides[0].seconds:.2f}×",
+                f"{sum(answer.prompt_tokens for answer in side.answers):,}",
+                f"{sum(answer.output_tokens for answer in side.answers):,}",
+                f"{right} of {len(truths)}",
+            )
+            lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def _chart(results: Results) -> str:
+    left, longest, y, shapes = 170, 400, 4, []
+    fastest = max(_per_hour(side) for sides in results.values() for side in sides)
+    for work, sides in results.items():
+        shapes.append(f'<text x="12" y="{(y := y + 26)}" font-weight="bold">{escape(work)}: documents an hour</text>')
+        for name, side in zip(SIDES, sides, strict=True):
+            width, y = round(longest * _per_hour(side) / fastest), y + 24
+            colour = "#2563a8" if side is sides[0] else "#a5b1bf"
+            shapes += [
+                f'<text x="{left - 8}" y="{y}" text-anchor="end">{name}</text>',
+                f'<rect x="{left}" y="{y - 13}" width="{width}" height="17" fill="{colour}"/>',
+                f'<text x="{left + width + 6}" y="{y}">{_per_hour(side):,.0f}</text>',
+            ]
+        y += 8
+    size = f'width="640" height="{y + 10}"'
+    style = 'font-family="sans-serif" font-size="13" fill="#333"'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}><rect {size} fill="#fff"/>{"".join(shapes)}</svg>\n'
 
 
 if __name__ == "__main__":

@@ -1,0 +1,156 @@
+"""What a user would run instead of Nightmill: the bindings in a loop, stock llama-server, and a tuned one."""
+
+import json
+import queue
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx2
+
+from jobs.task import DEFAULT_SENTENCES
+from worker.reading.prompts import summarize
+from worker.reading.summarize import token_limit
+
+T = TypeVar("T")
+_STOCK_CLIENTS, _TUNED_SLOTS = 4, 10
+_TUNED_FLAGS = ("-np", str(_TUNED_SLOTS), "--no-repack", "-ub", "2048", "-fa", "on", "--cache-ram", "0")
+
+
+@dataclass(frozen=True)
+class Answer:
+    label: str
+    prompt_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True)
+class Peer:
+    group: int  # of its processes
+    complete: Callable[[dict[str, Any]], dict[str, Any]]  # a chat completion
+    clients: int
+    is_tuned: bool = False  # the document comes first, its questions go to one slot, and the label comes bare
+
+    def answer_all(self, texts: Sequence[str], labels: list[str], budgets: Sequence[int] | None = None) -> list[Answer]:
+        """With budgets, each text is summarized too, in as many tokens as its label leaves of its budget."""
+
+        def answer(number: int, slot: int) -> Answer:
+            first = self._label(texts[number], labels, slot)
+            if budgets is None:
+                return first
+            question, left = summarize(DEFAULT_SENTENCES)[0], max(1, budgets[number] - first.output_tokens)
+            _, read, written = self._ask(question, texts[number], slot, max_tokens=left, ignore_eos=True)
+            return Answer(first.label, first.prompt_tokens + read, first.output_tokens + written)
+
+        return self._each(len(texts), answer)
+
+    def summarize_all(self, texts: Sequence[str], sentences: int) -> list[str]:
+        question, limit = summarize(sentences)[0], token_limit(sentences)
+        return self._each(
+            len(texts), lambda number, slot: self._ask(question, texts[number], slot, max_tokens=limit)[0]
+        )
+
+    def _each(self, count: int, work: Callable[[int, int], T]) -> list[T]:
+        free: queue.Queue[int] = queue.Queue()
+        for slot in range(self.clients):
+            free.put(slot)
+
+        def in_a_slot(number: int) -> T:
+            slot = free.get()
+            try:
+                return work(number, slot)
+            finally:
+                free.put(slot)
+
+        with ThreadPoolExecutor(self.clients) as clients:
+            return list(clients.map(in_a_slot, range(count)))
+
+    def _label(self, text: str, labels: list[str], slot: int) -> Answer:
+        question = f"Classify this document as one of: {', '.join(labels)}."
+        if self.is_tuned:
+            return Answer(*self._ask(question, text, slot, grammar=f"root ::= {' | '.join(map(json.dumps, labels))}"))
+        schema = {"type": "object", "properties": {"label": {"enum": labels}}, "required": ["label"]}
+        answer, *tokens = self._ask(question, text, slot, response_format={"type": "json_object", "schema": schema})
+        return Answer(json.loads(answer)["label"], *tokens)
+
+    def _ask(self, question: str, text: str, slot: int, **options: object) -> tuple[str, int, int]:
+        """The answer, the prompt tokens that were computed, and the output tokens."""
+        content = f"{text}\n\n{question}" if self.is_tuned else f"{question}\n\n{text}"
+        options |= {"id_slot": slot} if self.is_tuned else {}
+        reply = self.complete({"messages": [{"role": "user", "content": content}], "temperature": 0, **options})
+        read = reply["timings"]["prompt_n"] if "timings" in reply else reply["usage"]["prompt_tokens"]
+        return reply["choices"][0]["message"]["content"], read, reply["usage"]["completion_tokens"]
+
+
+def context_tokens(texts: Sequence[str]) -> int:
+    """Enough for the longest, with its question and its summary."""
+    return max(len(text.encode()) for text in texts) // 3 + 512
+
+
+def _pinned(cpus: Sequence[int]) -> list[str]:
+    return ["taskset", "-c", ",".join(map(str, cpus))]
+
+
+@contextmanager
+def server(program: Path, model: str, cpus: Sequence[int], tuned_context_tokens: int = 0) -> Iterator[Peer]:
+    """The stock server's only flags say which file, port and cores to use."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    command = [*_pinned(cpus), str(program), "--model", model, "--port", str(port), "--threads", str(len(cpus))]
+    command += [*_TUNED_FLAGS, "-c", str(_TUNED_SLOTS * tuned_context_tokens)] if tuned_context_tokens else []
+    with (
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, process_group=0) as process,
+        # A server that was frozen takes its idle connections for dead.
+        httpx2.Client(
+            base_url=f"http://127.0.0.1:{port}", timeout=3600, trust_env=False, headers={"Connection": "close"}
+        ) as client,
+    ):
+
+        def complete(body: dict[str, Any]) -> dict[str, Any]:
+            reply: dict[str, Any] = client.post("/v1/chat/completions", json=body).raise_for_status().json()
+            return reply
+
+        try:
+            while not _is_ready(client):
+                if process.poll() is not None:
+                    raise SystemExit(f"llama-server ended with exit code {process.returncode}")
+                time.sleep(0.2)
+            is_tuned = bool(tuned_context_tokens)
+            yield Peer(process.pid, complete, _TUNED_SLOTS if is_tuned else _STOCK_CLIENTS, is_tuned)
+        finally:
+            process.kill()
+
+
+def _is_ready(client: httpx2.Client) -> bool:
+    try:
+        return client.get("/health").is_success
+    except httpx2.TransportError:
+        return False
+
+
+@contextmanager
+def binding_loop(model: str, cpus: Sequence[int], context_tokens: int) -> Iterator[Peer]:
+    command = [*_pinned(cpus), sys.executable, "-m", "benchmarks.binding_loop", model, str(context_tokens)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
+    ) as process:
+        requests, replies = process.stdin, process.stdout
+        assert requests and replies
+
+        def complete(body: dict[str, Any]) -> dict[str, Any]:
+            print(json.dumps(body), file=requests, flush=True)
+            reply: dict[str, Any] = json.loads(replies.readline())
+            return reply
+
+        try:
+            replies.readline()
+            yield Peer(process.pid, complete, 1)
+        finally:
+            process.kill()

@@ -1,0 +1,95 @@
+"""Nightmill and its peers in turns of a few seconds on the same cores, each timed from when its model is loaded."""
+
+import contextlib
+import os
+import sqlite3
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks import product
+from benchmarks.peers import Answer, Peer
+from worker.tuning.turns import Side
+
+
+@dataclass(frozen=True)
+class Result:
+    seconds: float
+    answers: list[Answer]
+
+
+@dataclass(frozen=True)
+class Entrant:
+    side: Side
+    is_done: Callable[[], bool]
+    result: Callable[[], Result]
+
+
+def race(entrants: Sequence[tuple[Entrant, float]]) -> list[Result]:
+    """Each comes with the seconds of its turn. In proportion to their work, they all see the same drift."""
+    while left := [pair for pair in entrants if not pair[0].is_done()]:
+        for entrant, seconds in left:
+            with entrant.side.turn():
+                until = time.monotonic() + seconds
+                while not entrant.is_done() and (len(left) == 1 or time.monotonic() < until):
+                    time.sleep(0.1)
+    return [entrant.result() for entrant, _ in entrants]
+
+
+def enter_peer(peer: Peer, work: Callable[[Peer], list[Answer]]) -> Entrant:
+    side, ended = Side([peer.group]), []
+    side.freeze()
+
+    def run() -> None:
+        ended.append((work(peer), time.monotonic()))
+
+    def result() -> Result:
+        [(answers, ended_at)] = ended
+        return Result(side.seconds(until=ended_at), answers)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return Entrant(side, lambda: not thread.is_alive(), result)
+
+
+@contextlib.contextmanager
+def enter_nightmill(home: Path, folder: Path, *options: str, is_second: bool = False) -> Iterator[Entrant]:
+    """`nightmill run --no-cache`. A second one gets a network namespace, where the first one's cores are not locked."""
+    command = ["unshare", "--map-root-user", "--net"] * is_second
+    command += [product.NIGHTMILL, "run", str(folder), "--no-cache", "--json", *options]
+    environment = os.environ | {"NIGHTMILL_HOME": str(home), "NIGHTMILL_LEASE_SECONDS": "600"}
+    product.nightmill(home, "migrate")
+    before = _last_attempt(home)
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, process_group=0) as process:
+        side = Side([process.pid])
+        try:
+            while _last_attempt(home) == before and process.poll() is None:
+                time.sleep(0.02)
+            family = psutil.Process(process.pid).children(recursive=True)
+            side.groups = {process.pid, *(os.getpgid(member.pid) for member in family)}
+            side.freeze()
+            yield Entrant(side, lambda: process.poll() is not None, lambda: _result(home, side))
+        finally:
+            if process.poll() is None:
+                with side.turn():
+                    process.terminate()
+                    process.wait()
+
+
+def _last_attempt(home: Path) -> Any:
+    with contextlib.closing(sqlite3.connect(home / "nightmill.db")) as database:
+        return database.execute("SELECT max(id) FROM attempts").fetchone()
+
+
+def _result(home: Path, side: Side) -> Result:
+    rows = product.rows(home)
+    ended = max(datetime.fromisoformat(row["finished_at"]) for row in rows).timestamp()
+    answers = [Answer(row["label"], row["prompt_tokens"], row["output_tokens"]) for row in rows]
+    return Result(side.seconds(until=ended - time.time() + time.monotonic()), answers)
