@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument("--timed", type=int, default=50, help="how many of them the other sides do")
     parser.add_argument("--letterhead", action="store_true", help="put the same 200 tokens before each")
     parser.add_argument("--expect", type=float, default=1, help="the gain, roughly; only to keep the sides in step")
-    parser.add_argument("--home", type=Path, help="one to work in, which may have the full read already")
+    parser.add_argument("--home", type=Path, help="your own, which may have the full read already")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--model", default="granite-1b")
     options = parser.parse_args()

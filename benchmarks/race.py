@@ -4,9 +4,9 @@ import contextlib
 import os
 import sqlite3
 import subprocess
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -44,19 +44,15 @@ def race(entrants: Sequence[tuple[Entrant, float]]) -> list[Result]:
 
 
 def enter_peer(peer: Peer, work: Callable[[Peer], list[Answer]]) -> Entrant:
-    side, ended = Side([peer.group]), []
+    side = Side([peer.group])
     side.freeze()
-
-    def run() -> None:
-        ended.append((work(peer), time.monotonic()))
+    answering = ThreadPoolExecutor(1).submit(lambda: (work(peer), time.monotonic()))
 
     def result() -> Result:
-        [(answers, ended_at)] = ended
+        answers, ended_at = answering.result()
         return Result(side.seconds(until=ended_at), answers)
 
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    return Entrant(side, lambda: not thread.is_alive(), result)
+    return Entrant(side, lambda: answering.done() and bool(answering.result()), result)
 
 
 @contextlib.contextmanager

@@ -37,11 +37,10 @@ def main() -> None:
     budgets = [row["output_tokens"] for row in alone.rows]
     print(f"Alone, the whole command took {alone.seconds:.0f} s.")
     print(f"Time outside llama_decode: {1 - alone.stats['busy_seconds'] / alone.work_seconds:.2%}\n", flush=True)
-    results = {
-        "Summarize and classify": _race(files, labels, options.server, options.model, task, budgets),
-        "Classify": _race(files, labels, options.server, options.model, task, None),
-    }
-    print(table := _table(results, [file.parent.name for file in files]))
+    results: Results = {}
+    for work, tokens in (("Summarize and classify", budgets), ("Classify", None)):
+        results[work] = _race(files, labels, options.server, options.model, task, tokens)
+        print(table := _table(results, [file.parent.name for file in files]), end="\n\n", flush=True)
     ours, *theirs = (sum(one.output_tokens for one in side.answers) for side in results["Summarize and classify"])
     if any(abs(written / ours - 1) > 0.05 for written in theirs):
         raise SystemExit("The sides' output tokens differ by more than 5%, so their times cannot be compared.")

@@ -100,7 +100,7 @@ class Settings:
     )
     batch_tokens: int = _setting(2_048, _number(int, 256, 16_384), "The micro-batch.")
     slots: int | None = _setting(
-        None, _number(int, 1, 128), "Documents at once per child. Default: 16, or 8 for hybrid models."
+        None, _number(int, 1, 128), "Documents at once per child. Default: as tuned; or 16, and 8 for hybrid models."
     )
     memory_gb: float | None = _setting(
         None,

@@ -27,7 +27,7 @@ def notes(count, sentences):
 def test_a_real_model_teaches_the_classifier_through_a_killed_worker(site, smol):
     folder, labels = site.folder(notes(240, 2)), ("--labels", "sport,cooking", "--model", smol)
     site.submit(folder, *labels, "--agreement", "90%")
-    assert "Shortcuts answer once" in site("stats", "last").stdout
+    assert "not measured" in site("stats", "last").stdout
     worker = site.start("worker")
     until(lambda: site.count("documents WHERE state = 'succeeded'"), "the pilot to begin")
     worker.kill()

@@ -201,6 +201,21 @@ def test_a_job_between_rounds_is_due_one_child_and_is_not_finished(database):
     assert shifts.finish_jobs(database) == [job_id]
 
 
+def test_a_planner_back_from_an_outage_does_not_plan_over_the_steps_that_it_queued(sqlite):
+    shift, signs = begin(sqlite, topics.folder(300)), iter([False])
+    with pytest.raises(Interrupted):
+        plan(sqlite, shift, lambda: next(signs))
+    assert not plan(sqlite, shift)
+    work(sqlite, shift)
+    assert stats(sqlite, shift.job_id).fast.notes == []
+
+
+def test_answers_of_earlier_jobs_buy_no_misses_for_new_documents(sqlite):
+    run(sqlite, topics.folder(600, words=20), FULL, use_cache=True)
+    _, fast = run(sqlite, topics.folder(680, words=20), use_cache=True)
+    assert fast.shortcut_documents == 0 and "too few documents" in fast.notes[0]
+
+
 def test_when_planning_keeps_crashing_the_job_is_read_in_full(sqlite):
     job_id = new_job(sqlite, topics.folder(300), FAST)
     for _ in range(ledger.MAX_CRASHES):
@@ -247,3 +262,4 @@ def test_forgetting_and_cancelling_leave_no_skim_or_guess_behind(database):
     control.cancel(database, shift.job_id)
     assert (count(database, tables.skims), count(database, tables.guesses), plan(database, shift)) == (0, 0, False)
     assert {row["state"] for row in rows(database, shift.job_id)} == {"skipped", "succeeded", "cancelled"}
+    assert stats(database, shift.job_id).fast.measured_agreement is None

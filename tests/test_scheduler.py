@@ -90,6 +90,12 @@ def test_a_document_is_one_batch_with_its_own_questions_and_nothing_of_its_neigh
     assert reading == [(502, [request]) for request in requests]
 
 
+def test_no_token_goes_to_two_sequences_of_a_model_that_refuses_it():
+    scheduler = Scheduler(Limits(4, 4000, 2048), 0, most_sharing=1)
+    scheduler.add(make_request(0, 500, 0, 3, []))
+    assert [(len(chunk.tokens), chunk.also_for) for chunk in scheduler.choose().chunks] == [(500, ())]
+
+
 def test_a_request_larger_than_the_pool_is_refused():
     with pytest.raises(ValueError, match="no room"):
         Scheduler(Limits(2, 100, 64), 3).add(make_request(0, 99, 0, 0, []))

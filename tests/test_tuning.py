@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.waiting import until
-from worker.fitting import fit_children
+from worker.fitting import cores_per_child, fit_children
 from worker.host.core_locks import holding_all
 from worker.host.placement import CoreSet, divide, place
 from worker.host.topology import read_machine
@@ -39,7 +39,7 @@ def test_dividing_uses_every_core_once_and_keeps_nodes_apart(sizes, cores):
 
 def test_tune_tries_each_setting_stores_its_choice_and_can_be_undone(site):
     found = site.json("tune", "--minutes", "0.4")
-    assert [one["setting"] for one in found["trials"]][:3] == ["cores_per_child", "repack", "fill_tokens"]
+    assert [one["setting"] for one in found["trials"]][:3] == ["repack", "cores_per_child", "fill_tokens"]
     assert found["trials"][0]["ratio"] > 0 and found["documents_per_hour"] > 0
     assert stored.load(site.home, site.settings["model"]) == Tuning(**found["settings"])
     assert [site.json("tune", "--reset")["was_tuned"] for _ in range(2)] == [True, False]
@@ -56,8 +56,8 @@ def test_only_clear_wins_are_kept_and_a_trial_that_fails_is_passed_over(site, mo
     monkeypatch.setattr(search.Model, "is_faster_repacked", False)
     settings = replace(site.parsed_settings(), cores=str(PAIR))
     found = search.Search(settings, site.settings["model"], 60, lambda *_: None).run()
-    assert (found.settings, found.gain) == (Tuning(cores_per_child=1), pytest.approx(1.2))
-    assert found.trials[1].why_not_tried == "Out of memory."
+    assert (found.settings, found.gain) == (Tuning(cores_per_child=1, repack=False), pytest.approx(1.2))
+    assert found.trials[0].why_not_tried == "Out of memory."
 
 
 def test_workers_use_the_tuning_unless_their_children_are_spelled_out(site):
@@ -71,9 +71,9 @@ def test_workers_use_the_tuning_unless_their_children_are_spelled_out(site):
     site.settings["slots"] = 5
     assert site.json("plan")["streams"] == 5
     settings, wide = site.parsed_settings(), [CoreSet((0, 1), 0, 0), CoreSet((2, 3), 0, 0)]
-    assert len(fit_children(settings, [settings.model], wide)) == 4
-    assert fit_children(replace(settings, cores="0-1/2-3"), [settings.model], wide) == wide
-    assert fit_children(replace(settings, memory_gb=0.6), [settings.model], wide) == wide
+    assert cores_per_child(replace(settings, cores="0-1/2-3"), [settings.model]) is None
+    for memory_gb, children in ((8, divide(wide, 1)), (0.6, wide)):
+        assert fit_children(replace(settings, memory_gb=memory_gb), [settings.model], wide, divide(wide, 1)) == children
 
 
 def test_a_worker_changes_its_children_for_a_model_that_is_tuned_otherwise(site, tiny):

@@ -2,16 +2,17 @@
 
 import logging
 import time
+from collections.abc import Sequence
 
 import psutil
 
 from jobs.errors import NightmillError
 from jobs.queue.app import queue_name
 from jobs.settings import Settings
-from jobs.store.records import LiveShift
+from jobs.store.records import LiveShift, WaitingJob
 from worker.fitting import cores_per_child, fit_children
 from worker.host.core_locks import CoreLocks
-from worker.host.placement import CoreSet
+from worker.host.placement import CoreSet, divide
 from worker.host.topology import Machine
 from worker.node_process import NodeProcess
 
@@ -28,32 +29,36 @@ class Crew:
         self._can_pin = machine.can_pin
         self._locks = CoreLocks(machine, wanted)
         self._locked: list[CoreSet] = []  # `core_sets` divide these, or are fewer where memory is short
-        self._models: set[str] = set()
-        self._cores_per_child: int | None = None
+        self._leading: set[str] = set()  # the models of the jobs that go first
+        self._divided: list[CoreSet] = []  # as those were tuned
         self._false_starts = 0
         self._frozen_since: dict[int, float] = {}
 
-    def start(self, models: set[str]) -> NodeProcess | None:
+    def start(self, jobs: Sequence[WaitingJob]) -> NodeProcess | None:
         """The running node. None while other workers hold all the cores."""
+        models = {job.model for job in jobs}
         if not self.node:
             self._locked = self._locks.acquire()
-            self._models, self._cores_per_child = models, cores_per_child(self._settings, models)
-            self.core_sets = fit_children(self._settings, models, self._locked)
+            self._divide_for(_leading_models(jobs))
+            self.core_sets = fit_children(self._settings, models, self._locked, self._divided)
         if not self.node and self.core_sets:
             queues = set(map(queue_name, models))
             self.node = NodeProcess(self._settings, self._worker_id, self.core_sets, self._can_pin, queues)
         return self.node
 
-    def why_restart(self, models: set[str]) -> str | None:
+    def why_restart(self, jobs: Sequence[WaitingJob]) -> str | None:
         """The node's children are fixed when it starts."""
         if not self.node:
             return None
         if self._locks.acquire() != self._locked:
             return "more cores are free"
-        is_new, self._models = bool(models) and models != self._models, models
-        if is_new and cores_per_child(self._settings, models) != self._cores_per_child:
-            return "the jobs' models are tuned to other children"
-        return None
+        before, leading = self._divided, _leading_models(jobs)
+        if leading and leading != self._leading:
+            self._divide_for(leading)
+        return None if self._divided in (before, self.core_sets) else "the jobs' models are tuned to other children"
+
+    def _divide_for(self, models: set[str]) -> None:
+        self._leading, self._divided = models, divide(self._locked, cores_per_child(self._settings, models))
 
     def stop(self, keep_cores: bool = False) -> None:
         """The children's memory goes with them."""
@@ -83,6 +88,12 @@ class Crew:
         for pid, since in self._frozen_since.items():
             if self.node and now - since > self._settings.lease_seconds:
                 self.node.kill_child(pid)
+
+
+def _leading_models(jobs: Sequence[WaitingJob]) -> set[str]:
+    due = [job for job in jobs if job.ready_steps or job.live_shifts]
+    highest = max((job.priority for job in due), default=0)
+    return {job.model for job in due if job.priority == highest}
 
 
 def _is_stopped(pid: int) -> bool:

@@ -13,7 +13,7 @@ from jobs.errors import NightmillError
 from jobs.settings import Settings
 from worker.engine.scheduler import Limits
 from worker.host import memory
-from worker.host.placement import CoreSet, divide
+from worker.host.placement import CoreSet
 from worker.host.topology import Machine
 from worker.models import library, sizing
 from worker.models.catalogue import GB, check_fit, parse_model
@@ -44,16 +44,22 @@ def cores_per_child(settings: Settings, models: Collection[str | None]) -> int |
     return max(sizes) if sizes and all(sizes) and may_divide(settings) else None
 
 
-def fit_children(settings: Settings, models: Collection[str | None], core_sets: list[CoreSet]) -> list[CoreSet]:
-    """As tuned, if memory allows; else as many of the whole sets as each of these models allows.
+def fit_children(
+    settings: Settings, models: Collection[str | None], core_sets: list[CoreSet], divided: list[CoreSet]
+) -> list[CoreSet]:
+    """The divided sets, if memory allows; else as many of the whole ones as each of these models allows.
 
     A model that allows none is left for a child to refuse.
     """
-    divided, free_bytes = divide(core_sets, cores_per_child(settings, models)), memory.free_bytes(settings)
+    free_bytes, spans_nodes = memory.free_bytes(settings), len({core_set.node for core_set in core_sets}) > 1
     if len(divided) <= 1:
         return divided
     needs = [
-        (shape, wanted_limits(settings, shape, tuning := stored.for_model(settings, model)), bool(tuning.repack))
+        (
+            shape,
+            wanted_limits(settings, shape, tuning := stored.for_model(settings, model)),
+            tuning.repack or spans_nodes,
+        )
         for model in models
         if (shape := _shape(settings, model))
     ]

@@ -172,13 +172,12 @@ class Supervisor:
             self._stop_crew()
             self._note_trouble(None)
             return
-        models = {job.model for job in view.jobs}
-        if reason := "no shift has begun" if self._dispatcher.unanswered else self._crew.why_restart(models):
+        if reason := "no shift has begun" if self._dispatcher.unanswered else self._crew.why_restart(view.jobs):
             log.info("Restarting the Celery node, as %s.", reason)
             self._stand_down(WorkerState.STOPPING, keep_cores=True)
             self._check_in(WorkerState.RUNNING)
             return
-        node = self._crew.start(models)
+        node = self._crew.start(view.jobs)
         if node is None:
             self._note_trouble(f"Another worker on {self._host} holds the cores.")
             return

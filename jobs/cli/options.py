@@ -36,7 +36,7 @@ Model = Annotated[
 ]
 Cores = Annotated[
     str | None,
-    Option(metavar="CPUS", help="The CPU numbers to use, such as 0-7. With 0-3/4-7, two children."),
+    Option(metavar="CPUS", help="The CPU numbers to use, such as 0-7. With 0-3/4-7, exactly two children."),
 ]
 Output = Annotated[
     Path | None,

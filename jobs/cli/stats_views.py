@@ -45,7 +45,7 @@ def _shortcuts(fast: FastStats) -> list[tuple[str, object]]:
     counts = ", ".join(f"{count:,} by {describe_answerer(name)}" for name, count in fast.answered_by.items() if count)
     asked = f"{100 * fast.promised_agreement:g}% was asked for"
     if fast.measured_agreement is None or fast.work_saved is None:
-        return [("Answered", counts), ("Agreement", f"{asked}. Shortcuts answer once the sample has been read.")]
+        return [("Answered", counts), ("Agreement", f"not measured; {asked}. No shortcut answers until then.")]
     method = f"measured on {fast.sample_documents:,} drawn at random" if fast.shortcut_documents else "with no shortcut"
     change = f"{abs(fast.work_saved):.0%} {'less' if fast.work_saved >= 0 else 'more'} than a full read"
     return [

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row, func, select
 
 from jobs.reporting.results import FULL_READ
 from jobs.store.fast_records import Progress, Shortcut
-from jobs.store.states import Kind, State
+from jobs.store.states import JobState, Kind, State
 from jobs.store.tables import documents, fast_jobs, steps
 from jobs.task import FAST_RISK, Task
 
@@ -34,7 +34,7 @@ def fast_stats(connection: Connection, job: Row[Any]) -> FastStats | None:
     counts = dict(connection.execute(succeeded.group_by(documents.c.shortcut)).all())
     guessed = sum(counts.get(name, 0) for name in Shortcut)
     measured = saved = None
-    if row is None or row.is_settled:
+    if (row is None or row.is_settled) and (guessed or job.state != JobState.CANCELLED):
         # The rest of the job is read in full, and so agrees.
         due = select(func.count()).where(own, documents.c.state.in_([State.SUCCEEDED, State.QUEUED, State.RUNNING]))
         misses = guessed * progress.missed_rows / max(1, progress.compared_rows)

@@ -117,8 +117,8 @@ class Forecaster:
         for shift in used:
             own = select(steps.c.weight, *attempts.c["energy_joules", "energy_source", "energy_scope"])
             own = own.join_from(attempts, steps).where(attempts.c.shift_id == shift.id, RECORDED)
-            newest = own.order_by(attempts.c.id.desc()).limit(_ENOUGH_ATTEMPTS)
-            rows += [row for row in self._connection.execute(newest) if row.energy_source]
+            newest = own.where(attempts.c.energy_source.is_not(None)).order_by(attempts.c.id.desc())
+            rows += self._connection.execute(newest.limit(_ENOUGH_ATTEMPTS))
             if len(rows) >= _ENOUGH_ATTEMPTS:
                 break
         if not (weight := sum(row.weight for row in rows)):

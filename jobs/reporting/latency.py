@@ -8,7 +8,7 @@ from typing import Any, Self
 from sqlalchemy import Connection, Row, func, select
 
 from jobs.reporting.results import RECORDED
-from jobs.store.states import State
+from jobs.store.states import Kind, State
 from jobs.store.tables import attempts, documents, steps
 
 
@@ -44,6 +44,7 @@ def job_times(connection: Connection, job: Row[Any]) -> dict[str, Any]:
         select(func.min(attempts.c.started_at), func.max(attempts.c.ended_at))
         .select_from(steps.join(attempts).join(documents))
         .where(*own, documents.c.state == State.SUCCEEDED, ~documents.c.reused)
+        .where(documents.c.shortcut.is_(None), steps.c.kind != Kind.SKIM)
         .group_by(steps.c.document_id)
     ).all()
     requests = connection.execute(

@@ -1,8 +1,9 @@
 """What passes between the store and the planner of a job with `--fast`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import Self
 
 Chances = Sequence[float]  # of the task's labels, in their order
 
@@ -31,6 +32,7 @@ class Entry:
     rows: int = 1  # the documents that will share its answer
     is_held: bool = False
     is_scan: bool = False  # its pages have not been read, so there is nothing to guess from
+    is_reused: bool = False  # from an earlier job
     label: str | None = None  # of a full read, as are the chances
     chances: Chances | None = None
     skims: dict[int, Chances | None] = field(default_factory=dict)  # by their limit; None gave no answer
@@ -50,6 +52,9 @@ class Progress:
     compared_rows: int = 0
     missed_rows: int = 0
     notes: Sequence[str] = ()
+
+    def noting(self, note: str) -> Self:
+        return self if note in self.notes else replace(self, notes=[*self.notes, note])
 
 
 @dataclass(frozen=True)

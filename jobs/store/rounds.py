@@ -27,17 +27,16 @@ T = TypeVar("T")
 
 
 def claim(database: Database, shift: Shift) -> tuple[Progress, int] | None:
-    """How far the job has got, and how often planning has crashed. None unless a plan is due and is this shift's."""
+    """How far the job has got, and how often this plan has crashed. None unless a plan is due and is this shift's."""
     with database.write() as connection:
         _lock_job(connection, shift.job_id)
-        if not connection.scalar(MAY_CLAIM, {"shift": shift.id}):
+        may_claim = connection.scalar(MAY_CLAIM, {"shift": shift.id})
+        hand_back(connection, shift.job_id, shift.id)  # an outage may have cut its last move short, with steps queued
+        if not (may_claim and connection.scalar(select(jobs.c.id).where(jobs.c.id == shift.job_id, NEEDS_PLAN))):
             return None
-        if connection.scalar(select(jobs.c.id).where(jobs.c.id == shift.job_id, NEEDS_PLAN)):
-            connection.execute(
-                update(fast_jobs).where(fast_jobs.c.job_id == shift.job_id).values(planner_shift_id=shift.id)
-            )
-        row = connection.execute(select(fast_jobs).where(*_planned_by(shift.job_id, shift.id))).first()
-        return (Progress(**row.progress), row.crashes) if row else None
+        taken = update(fast_jobs).where(fast_jobs.c.job_id == shift.job_id).values(planner_shift_id=shift.id)
+        row = connection.execute(taken.returning(*fast_jobs.c["progress", "crashes"])).one()
+        return Progress(**row.progress), row.crashes
 
 
 def hand_back(connection: Connection, job_id: int, shift_id: int, crashed: bool = False) -> None:
@@ -55,14 +54,14 @@ def carry_out(database: Database, shift: Shift, move: Move, on_progress: Callabl
             on_progress()
             time.sleep(0.02)  # SQLite has no queue of writers
 
+    own_row = update(fast_jobs).where(fast_jobs.c.job_id == shift.job_id)
     if move.guesses:
         with _planning(database, shift) as connection:  # those of a planner that was cut short
             own = select(documents.c.id).where(documents.c.job_id == shift.job_id)
             connection.execute(delete(guesses).where(guesses.c.document_id.in_(own)))
     in_batches(partial(_freeze, move.guesses), list(move.guesses))
     with _planning(database, shift) as connection:
-        noted = update(fast_jobs).where(fast_jobs.c.job_id == shift.job_id)
-        connection.execute(noted.values(progress=asdict(move.progress)))
+        connection.execute(own_row.values(progress=asdict(move.progress)))
     in_batches(partial(_accept, shift, move.accepted), list(move.accepted))
     in_batches(partial(_queue_skims, shift), move.skims)
     reads = move.reads
@@ -77,7 +76,7 @@ def carry_out(database: Database, shift: Shift, move: Move, on_progress: Callabl
             left = update(steps).where(steps.c.job_id == shift.job_id, steps.c.state == HELD)
             connection.execute(left.values(state=State.QUEUED))
             shortcuts.settle(connection, shift.job_id)
-        hand_back(connection, shift.job_id, shift.id)
+        connection.execute(own_row.values(planner_shift_id=None, crashes=0))
 
 
 def _planned_by(job_id: int, shift_id: int) -> tuple[ColumnElement[bool], ...]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from sqlalchemy import Connection, Select, delete, func, select, update
+from sqlalchemy import Connection, Select, delete, exists, func, select, update
 
 from jobs.store.fast_records import Chances, Entry, Guess, Shortcut
 from jobs.store.records import Outcome, Shift
 from jobs.store.states import HELD
-from jobs.store.tables import documents, fast_jobs, guesses, skims, steps, texts
+from jobs.store.tables import documents, fast_jobs, guesses, pages, skims, steps, texts
 
 
 def skim_tokens(connection: Connection, step_id: int) -> int:
@@ -41,12 +41,10 @@ def survey(connection: Connection, shift: Shift, chances: Callable[[dict[str, fl
     )
     by_text: dict[object, Entry] = {}
     by_document: dict[int, Entry] = {}
+    is_scan = exists().where(pages.c.text_digest == documents.c.text_digest).label("is_scan")
     for row in connection.execute(
-        select(
-            *documents.c["id", "text_digest", "text_bytes", "label", "scores"], (texts.c.content == "").label("is_scan")
-        )
-        .join_from(documents, texts)
-        .where(own, documents.c.shortcut.is_(None))
+        select(*documents.c["id", "text_digest", "text_bytes", "label", "scores", "reused"], is_scan)
+        .where(own, documents.c.text_digest.is_not(None), documents.c.shortcut.is_(None))
         .order_by(documents.c.id)
         .execution_options(yield_per=500)
     ):
@@ -55,7 +53,7 @@ def survey(connection: Connection, shift: Shift, chances: Callable[[dict[str, fl
             entry.rows += 1
         else:
             read = chances(row.scores) if row.scores else None
-            entry = by_text[key] = Entry(row.id, row.text_bytes, 1, False, row.is_scan, row.label, read)
+            entry = by_text[key] = Entry(row.id, row.text_bytes, 1, False, row.is_scan, row.reused, row.label, read)
         if row.id in held:
             entry.document_id, entry.is_held = row.id, True
         by_document[row.id] = entry

@@ -12,7 +12,7 @@ class Engine:
     """Serves requests that all begin with `prefix`. A new engine on the same runner ends the old one."""
 
     def __init__(self, runner: Runner, prefix: Sequence[int]) -> None:
-        self.scheduler = Scheduler(runner.limits, len(prefix))
+        self.scheduler = Scheduler(runner.limits, len(prefix), runner.most_sharing)
         self.work = Work()
         self._runner = runner
         runner.restart(prefix)

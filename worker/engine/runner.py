@@ -33,6 +33,8 @@ def context_options(limits: Limits, threads: int) -> llama_cpp.llama_context_par
 class Runner:
     def __init__(self, model: Model, limits: Limits, threads: int) -> None:
         self.limits = limits
+        # With no attention layer at all, llama.cpp refuses a token that belongs to several sequences.
+        self.most_sharing = 1 if llama_cpp.llama_model_is_recurrent(model.handle) else MOST_SHARING
         #: Asked after each node of a graph: both the sign of progress and the way to stop quickly.
         self.keep_going: Callable[[], bool] = lambda: True
         self._abort = llama_cpp.ggml_abort_callback(lambda _data: not self.keep_going())

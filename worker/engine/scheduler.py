@@ -69,7 +69,8 @@ class _Lane:
 
 
 class Scheduler:
-    def __init__(self, limits: Limits, prefix_tokens: int) -> None:
+    def __init__(self, limits: Limits, prefix_tokens: int, most_sharing: int = MOST_SHARING) -> None:
+        self._most_sharing = most_sharing
         self._limits = limits
         self._prefix_tokens = prefix_tokens
         self._lanes: dict[int, _Lane] = {}
@@ -147,7 +148,7 @@ class Scheduler:
         if not is_over or callable(feed.then):
             return [Chunk(lane.request, sequence, position, tokens, is_over)]
         self._go_on(sequence, feed.then)
-        copies = self._fork(sequence) if len(lane.feeds) <= MOST_SHARING else ()
+        copies = self._fork(sequence) if len(lane.feeds) <= self._most_sharing else ()
         chunks = [Chunk(lane.request, sequence, position, tokens, False, copies)]
         for branch in (*copies, sequence) if len(lane.feeds) == 1 else copies:
             chunks += self._take(branch, room_tokens - _size(chunks))

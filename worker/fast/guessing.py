@@ -63,7 +63,7 @@ def _train(entries: Sequence[Entry], limits: Sequence[int], starts: Starts) -> C
     if len(texts) < FEWEST_TEXTS_TO_LEARN:
         return None
     random.Random(0).shuffle(texts)
-    texts.sort(key=lambda entry: (entry.chances is None, answer(entry) is None))
+    texts.sort(key=lambda entry: answer(entry) is None)
     examples = [entry for entry in texts[:_MOST_TEXTS_TO_LEARN] if answer(entry) is not None]
     if not examples:
         return None

@@ -3,7 +3,6 @@
 import logging
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from jobs.store import rounds, shortcuts
@@ -34,7 +33,7 @@ def plan_round(
             return False
         progress, crashes = claimed
         if crashes >= MAX_CRASHES:
-            move = Move(replace(progress, notes=list(dict.fromkeys([*progress.notes, _CRASHED]))), is_last=True)
+            move = Move(progress.noting(_CRASHED), is_last=True)
         else:
             move = _decide(database, shift, progress, chances, check)
         rounds.carry_out(database, shift, move, check)
@@ -54,6 +53,7 @@ def _decide(
     from worker.fast.policy import Policy  # scikit-learn takes a second and 100 MB, which other jobs are spared
 
     def in_order(scores: Scores) -> Chances:
+        check()
         by_label = chances(scores)
         return array("d", (by_label[label] for label in shift.task.labels))
 

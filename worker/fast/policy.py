@@ -29,7 +29,8 @@ _MOST_ROUNDS = 12
 _TOO_SMALL = "The job has too few documents to prove a shortcut on, so all were read in full."
 _TOO_SHORT = "The documents are too short to skim and too few to learn from, so all were read in full."
 _NO_SKIMS = "The documents' starts did not foretell their labels, so skims were not used."
-_NO_GUESSES = "No guess was sure enough, so all were read in full."
+_NO_GUESSES = "No guess could be proved, so all were read in full."
+_SCANS = "Scans were read in full."
 
 
 class Policy:
@@ -40,7 +41,8 @@ class Policy:
         self._seed = seed
         self._held = [entry for entry in entries if entry.is_held]
         self._least_certainty = max(_LEAST_CERTAINTY, task.min_confidence)
-        labelled_rows = sum(entry.rows for entry in entries if entry.is_held or entry.label)
+        # Rows of earlier nights must not buy misses for tonight's.
+        labelled_rows = sum(entry.rows for entry in entries if entry.is_held or (entry.label and not entry.is_reused))
         self._afforded = bound.afforded_misses(labelled_rows, task.agreement)
         # Skimming a text that then falls into the sample is wasted.
         rows = sum(entry.rows for entry in self._held)
@@ -50,7 +52,7 @@ class Policy:
         if progress.sample_rows:
             return self._judge_sample(progress)
         if scans := [entry.document_id for entry in self._held if entry.is_scan]:
-            return Move(progress, reads=scans)
+            return Move(progress.noting(_SCANS), reads=scans, is_last=len(scans) == len(self._held))
         if progress.skim_limits is None:
             return self._pilot(progress)
         guessed = self._guess(progress)
@@ -78,10 +80,11 @@ class Policy:
         if unread:
             return Move(progress, reads=[entry.document_id for entry in unread])
         limits = [limit for limit in SKIM_LIMITS if self._skims_pay(pilot, limit)]
-        notes = [_NO_SKIMS] if any(entry.skims for entry in pilot) and not limits else []
+        if not limits and any(entry.skims for entry in pilot):
+            progress = progress.noting(_NO_SKIMS)
         if not limits and len(self._entries) < FEWEST_TEXTS_TO_LEARN:
-            return Move(replace(progress, notes=notes), is_last=True)
-        return self.next_move(replace(progress, skim_limits=limits, notes=notes))
+            return Move(progress, is_last=True)
+        return self.next_move(replace(progress, skim_limits=limits))
 
     def _skim_cost(self, entry: Entry, limit: int) -> float:
         """As a share of the reading that it may spare."""
@@ -172,15 +175,16 @@ class Policy:
         accepted = {
             one.document_id: one.guess for one in self._held if one.guess and stands(one.document_id, one.guess)
         }
-        notes = [f"Rare labels were read in full: {', '.join(later.rare_labels)}."] if later.rare_labels else []
+        if not progress.compared_rows and (later.rare_labels or not accepted):  # once, however often it is cut short
+            rare = f"Rare labels were read in full: {', '.join(later.rare_labels)}."
+            progress = progress.noting(rare if accepted else _NO_GUESSES)
         progress = replace(
             progress,
             compared_rows=sum(guess.certainty >= cut for _, guess in sample) + misses.count(math.inf),
             missed_rows=sum(certainty >= cut for certainty in misses),
-            notes=list(dict.fromkeys([*progress.notes, *notes])),
         )
         return Move(progress, accepted=accepted, is_last=True)
 
 
 def _give_up(progress: Progress, why: str) -> Move:
-    return Move(replace(progress, notes=[*progress.notes, why]), is_last=True)
+    return Move(progress.noting(why), is_last=True)

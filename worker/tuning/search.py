@@ -71,8 +71,8 @@ class Search:
         halves = [first.cores_per_child >> shift for shift in range(1, first.cores_per_child.bit_length())]
         # A row ends at its first loss.
         rows: list[list[tuple[str, Any]]] = [
-            [("cores_per_child", cores) for cores in halves if may_divide(self._settings)],
             [("repack", not first.repack)],
+            [("cores_per_child", cores) for cores in halves if may_divide(self._settings)],
             [("fill_tokens", _FULLER_TOKENS)],
             *([("slots", slots)] for slots in (max(1, first.slots // 2), 2 * first.slots) if self._differs(slots)),
         ]
@@ -83,9 +83,9 @@ class Search:
                         break
         if self._found.documents_per_hour is None:
             raise NightmillError(f"Nothing could be tried. {self._found.trials[-1].why_not_tried}")
-        # What did not change stays with the defaults, which follow the cores and settings that a worker has.
+        # What did not change stays with the defaults, which follow the cores that a worker has.
         changed = {name: value for name, value in vars(self._found.settings).items() if value != getattr(first, name)}
-        return replace(self._found, settings=Tuning(**changed))
+        return replace(self._found, settings=replace(Tuning(**changed), repack=self._found.settings.repack))
 
     def _differs(self, slots: int) -> bool:
         best = self._found.settings
@@ -117,15 +117,19 @@ class Search:
             found.settings, found.gain = rival, found.gain * ratio
         return kept
 
+    def _bytes(self, setups: list[Setup]) -> int:
+        """Both sides share plain weights."""
+        each = (sizing.need(self._shape, one.limits).total_bytes(len(one.core_sets), one.repack) for one in setups)
+        return sum(each) - (0 if any(one.repack for one in setups) else self._shape.weights_bytes)
+
     def _race(self, setups: list[Setup], trials_left: int) -> list[Speed]:
         left_seconds = self._started + self._seconds - time.monotonic()
         if left_seconds <= 0 and self._found.documents_per_hour:
             raise TrialFailed("The time was up; give it more --minutes.")
-        needed_bytes = sum(
-            sizing.need(self._shape, one.limits).total_bytes(len(one.core_sets), copied=one.repack) for one in setups
-        )
-        needed_bytes -= 0 if any(one.repack for one in setups) else self._shape.weights_bytes  # both sides share them
-        if not sizing.fits(needed_bytes, free_bytes := memory.free_bytes(self._settings)):
+        free_bytes = memory.free_bytes(self._settings)
+        if all(one.repack for one in setups) and not sizing.fits(self._bytes(setups), free_bytes):
+            setups = [replace(one, repack=False) for one in setups]  # the nearest thing that can be measured
+        if not sizing.fits(needed_bytes := self._bytes(setups), free_bytes):
             raise TrialFailed(
                 f"Both sides together need {needed_bytes / GB:.1f} GB but {free_bytes / GB:.1f} GB is free."
             )

@@ -26,7 +26,7 @@ class Tuning:
     fill_tokens: int = FILL_TOKENS
 
     def __str__(self) -> str:
-        return ", ".join(f"{name} {value}" for name, value in vars(self).items() if value != getattr(Tuning, name))
+        return ", ".join(f"{name} {value}" for name, value in vars(self).items() if value is not None)
 
 
 @cache

@@ -5,6 +5,7 @@ It prints a line of JSON when it is ready, and one for each stretch of reading o
 
 import json
 import random
+import signal
 import sys
 import time
 from pathlib import Path
@@ -35,6 +36,7 @@ class _Trial:
     def run(self) -> None:
         self._runner.restart(self._tokens(32))  # brings the weights into memory
         print(json.dumps({"phase": "ready"}), flush=True)
+        signal.raise_signal(signal.SIGSTOP)  # until its side's first turn
         while True:
             self._write(self._read())
 
