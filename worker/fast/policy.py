@@ -23,7 +23,8 @@ _FEWEST_SKIMS_TO_JUDGE = 10
 _SKIM_MARGIN = 1.5  # a pilot is small, so skims must seem to pay this many times over
 _PILOT_TEXTS = (30, 200)
 _MOST_SAMPLED_SHARE = 0.6
-_LEAST_CERTAINTY = 0.6
+_LEAST_CERTAINTY = 0.5
+_DOUBT_PER_MISS = 6  # a guess is read on if its doubt is this many times the share of misses allowed
 _MOST_ROUNDS = 12
 
 _TOO_SMALL = "The job has too few documents to prove a shortcut on, so all were read in full."
@@ -109,7 +110,7 @@ class Policy:
 
     def _learn(self, progress: Progress, guessed: Guessed) -> Move | None:
         """Read on in the most doubtful texts. Their answers teach the classifier, which then doubts fewer."""
-        sure = max(self._least_certainty, 1 - 5 * (1 - self._task.agreement))
+        sure = max(self._least_certainty, 1 - _DOUBT_PER_MISS * (1 - self._task.agreement))
         wanted: list[tuple[float, Entry, int]] = []
         for entry in self._held:
             certainty = guess.certainty if (guess := guessed.guesses.get(entry.document_id)) else 0.0
