@@ -24,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of LABEL/*.txt")
     parser.add_argument("--server", type=Path, required=True, help="the llama-server program")
-    parser.add_argument("--documents", type=int, default=32)
+    parser.add_argument("--documents", type=int, default=30)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--model", default="granite-1b")
     parser.add_argument("--page", type=Path, help="docs/performance.md, to get the table, and the chart beside it")
