@@ -68,6 +68,12 @@ def _price(text: str) -> float:
     return float(text.replace(",", "."))
 
 
+def _token(text: str) -> str:
+    if not re.fullmatch(r"[!-~]{16,1000}", text):
+        raise ValueError("it must be 16 to 1,000 ASCII characters with no space, as from `openssl rand -hex 16`")
+    return text
+
+
 def _setting(default: Any, parse: Callable[[str], object], meaning: str) -> Any:
     return field(default=default, metadata={"parse": parse, "meaning": meaning})
 
@@ -129,6 +135,13 @@ class Settings:
     price_per_kwh: float | None = _setting(None, _price, "The price of energy. Default: none.")
     price_per_hour: float | None = _setting(None, _price, "The price of one machine for an hour. Default: none.")
     currency: str = _setting("$", str, "The sign of those prices.")
+    notify: str | None = _setting(
+        None, str, "Apprise URLs that [hear of every job](messages.md), with spaces between them. Default: none."
+    )
+    stall_seconds: float = _setting(
+        900, _number(float, 1, 10**6), "How long a job may wait for no good reason before a message says so."
+    )
+    token: str | None = _setting(None, _token, "As `serve --token`: at least 16 characters. Default: none.")
     lease_seconds: float = _setting(
         30, _number(float, 2, 86_400), "How long a child may be silent before its steps are rescued."
     )
@@ -176,6 +189,8 @@ def load_settings(**flags: str | None) -> Settings:
         stored = tomllib.loads(file.read_text("utf-8-sig")) if file.is_file() else {}
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise NightmillError(f"{file} is not valid TOML in UTF-8: {error}") from error
+    if isinstance(urls := stored.get("notify"), list):
+        stored["notify"] = " ".join(map(str, urls))
     return parse_settings(
         {name: str(value) for name, value in stored.items()} | given,
         lambda name: (

@@ -27,6 +27,13 @@ class Window:
         opens, _ = self.next_span(now)
         return opens if now < opens else None
 
+    def last_span(self, now: datetime) -> tuple[datetime, datetime]:
+        """The opening and closing of the last night that is over."""
+        span = self.next_span(now - timedelta(days=16))
+        while (following := self.next_span(span[1]))[1] <= now:
+            span = following
+        return span
+
     def next_span(self, now: datetime) -> tuple[datetime, datetime]:
         """The opening and closing of the night under way, or else of the next."""
         today = now.astimezone(self.zone).date()

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobs.cli.views import describe_energy
 from jobs.reporting.hours import covered_seconds
+from jobs.reporting.words import describe_energy
 from jobs.store import energy, ledger, shifts, tables
 from jobs.store.records import Reading, Report
 from tests.meters import set_counters

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from jobs.cli.terminal import money
 from jobs.reporting.latency import Spread
 from jobs.reporting.prices import Prices, per_million
 from jobs.reporting.schedule import Hand, finish
+from jobs.reporting.units import money
 from jobs.store import ledger, roster, shifts, tables
 from jobs.store.records import Cost, Outcome, Report, Stretch, Work
 from jobs.store.states import WorkerState

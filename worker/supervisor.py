@@ -1,4 +1,4 @@
-"""One `nightmill worker`: dispatch, rescue, the power sampler and the night window, over a Celery node.
+"""One `nightmill worker`: dispatch, rescue, the power sampler, the night window and messages, over a Celery node.
 
 These do not live in Celery's parent process, whose timer stalls with the broker and which forks.
 """
@@ -14,6 +14,7 @@ from functools import partial
 
 from sqlalchemy.exc import DBAPIError
 
+from jobs.notify.courier import Courier
 from jobs.queue.dispatch import assign, make_way
 from jobs.queue.rescue import rescue_once
 from jobs.settings import Settings
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 _TURN_SECONDS = 0.5
 _UPKEEP_SECONDS = 3.0
 _GRACE_SECONDS = 6.0
+_HURRIED_SECONDS, _PARTING_SECONDS = 5.0, 20.0  # for the last messages, on a signal and otherwise
 _LINGER_SECONDS = 20.0  # an idle worker keeps its model and its cores for this long
 
 
@@ -61,6 +63,7 @@ class Supervisor:
         enrol = partial(roster.enrol, database, self._host, os.getpid(), only_model, only_job_id, settings.window, cpus)
         self._id = patiently(enrol)
         self._crew = Crew(settings, self._id, machine, self._wanted)
+        self._courier = Courier(database, settings, only_job_id)
         self._opens_at: datetime | None = None
         self._trouble: str | None = None
         self._last_shift_ids: set[int] = set()
@@ -72,6 +75,7 @@ class Supervisor:
             log.warning("This is not Linux, so threads are not pinned to cores.")
 
     def run(self, until_idle: bool, on_turn: Callable[[], None] = lambda: None) -> None:
+        self._courier.start()
         try:
             while not self.stop_requested:
                 try:
@@ -91,6 +95,7 @@ class Supervisor:
             except DBAPIError as error:
                 log.warning("Cannot use the database: %s. The next worker rescues this one's steps.", explain(error))
             self._sampler.close()
+            self._courier.close(_HURRIED_SECONDS if self.stop_requested else _PARTING_SECONDS)
         log.info("Worker %d stopped.", self._id)
 
     @property
@@ -136,6 +141,7 @@ class Supervisor:
             self._stand_down(WorkerState.CLOSED)
         else:
             log.info("The window is open.")
+            self._courier.night = None
             self._check_in(WorkerState.RUNNING)
 
     def _rescue(self) -> None:
@@ -162,6 +168,8 @@ class Supervisor:
         energy.settle_abandoned(self._database, self._settings.lease_seconds + _UPKEEP_SECONDS)
         for job_id in shifts.finish_jobs(self._database):
             log.info("Job %d finished.", job_id)
+        if self._window and self._opens_at:
+            self._courier.night = self._window.last_span(datetime.now(UTC))
 
     def _dispatch(self, view: _View) -> None:
         if view.shifts and (len(view.shifts) >= len(self._crew.core_sets) or not assign(view.jobs, 1)):

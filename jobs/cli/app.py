@@ -6,7 +6,21 @@ import sys
 import typer
 from sqlalchemy.exc import DBAPIError
 
-from jobs.cli import benching, controlling, extracting, looking, machine, models, planning, trying, tuning, working
+from jobs.cli import (
+    benching,
+    controlling,
+    extracting,
+    looking,
+    machine,
+    models,
+    notifying,
+    organizing,
+    planning,
+    showing,
+    trying,
+    tuning,
+    working,
+)
 from jobs.cli.groups import flatten
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError
@@ -30,6 +44,10 @@ for command in (
     looking.results,
     looking.stats,
     looking.workers,
+    showing.report,
+    showing.serve,
+    organizing.organize,
+    notifying.notify,
     controlling.cancel,
     controlling.pause,
     controlling.resume,

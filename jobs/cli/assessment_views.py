@@ -1,9 +1,10 @@
 """The outcomes of `try` and `eval` as a person reads them."""
 
-from jobs.cli.terminal import counted, duration, show_pairs, show_table
-from jobs.cli.views import describe_energy
+from jobs.cli.terminal import show_pairs, show_table
 from jobs.reporting.evaluation import Evaluation
 from jobs.reporting.projection import Projection
+from jobs.reporting.units import counted, duration
+from jobs.reporting.words import describe_energy
 
 _WIDEST_MATRIX = 15
 _MOST_MISTAKES_SHOWN = 30

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from jobs.cli.terminal import brief_seconds, duration, figure, harmless, money, say, show_table
-from jobs.cli.views import describe_origin
+from jobs.cli.terminal import say, show_table
 from jobs.reporting.charts import Chart
+from jobs.reporting.export import harmless
+from jobs.reporting.units import brief_seconds, duration, figure, money
+from jobs.reporting.words import describe_origin
 from jobs.reporting.workers import local_time
 from jobs.store.energy import join_sources
 

@@ -8,9 +8,11 @@ from typer import Argument
 
 from jobs.cli import options
 from jobs.cli.looking import open_job, read_status
-from jobs.cli.terminal import counted, say
-from jobs.cli.views import describe_documents
+from jobs.cli.notifying import tell_of_end
+from jobs.cli.terminal import say
 from jobs.errors import NightmillError
+from jobs.reporting.units import counted
+from jobs.reporting.words import describe_documents
 from jobs.settings import load_settings
 from jobs.store import control, removal
 from jobs.store.database import Database
@@ -36,6 +38,7 @@ def cancel(job: options.Job) -> None:
     database, job_id = open_job(job)
     control.cancel(database, job_id)
     _report(database, job_id, JobState.CANCELLED)
+    tell_of_end(database, load_settings(), job_id)
 
 
 def pause(job: options.Job) -> None:

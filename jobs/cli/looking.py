@@ -16,19 +16,18 @@ from jobs.cli import options, stats_views, views
 from jobs.cli.output import Format, check_output, write_results
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError, UsageError
-from jobs.labels import tidy
 from jobs.reporting.export import to_json
-from jobs.reporting.forecast import Forecaster, Outlook
+from jobs.reporting.filters import Filter
+from jobs.reporting.forecast import Outlook
 from jobs.reporting.prices import Prices
-from jobs.reporting.results import Filter
 from jobs.reporting.stats import job_stats, model_stats
-from jobs.reporting.status import Status, job_status
+from jobs.reporting.status import Status, job_status, job_statuses
+from jobs.reporting.words import describe_documents, describe_hold_up
 from jobs.reporting.workers import list_workers
 from jobs.settings import load_settings
 from jobs.store.database import Database, is_outage
 from jobs.store.queries import find_job, job_ids
 from jobs.store.schema import open_database
-from jobs.store.states import State
 from jobs.window import parse_since
 
 T = TypeVar("T")
@@ -69,8 +68,7 @@ def status(
 
     def look() -> list[Status]:
         with database.read() as connection:
-            forecaster = Forecaster(connection)
-            return [job_status(connection, one, forecaster) for one in ([job_id] if job_id else job_ids(connection))]
+            return job_statuses(connection, [job_id] if job_id else job_ids(connection))
 
     shown = None
     for found in _poll(look) if watch else [look()]:
@@ -116,8 +114,8 @@ def wait(
     if json:
         print(to_json(now, indent=2))
     if now.error and not now.ended:
-        raise NightmillError(views.describe_hold_up(now))
-    say(f"Job {job_id} is {'' if now.ended else 'still '}{now.state}: {views.describe_documents(now.documents)}.")
+        raise NightmillError(describe_hold_up(now))
+    say(f"Job {job_id} is {'' if now.ended else 'still '}{now.state}: {describe_documents(now.documents)}.")
     raise Exit(now.exit_code if now.ended else 4)
 
 
@@ -134,11 +132,8 @@ def results(
     parts: Annotated[bool, Option("--parts", help="In the table, show a long document's part summaries too.")] = False,
 ) -> None:
     """Print one row per file, also while the job runs."""
-    states = [name.strip().lower() for typed in state or () for name in typed.split(",")]
-    if unknown := [name for name in states if name not in list(State)]:
-        raise UsageError(f"--state takes {', '.join(State)}, not {unknown[0]!r}.")
+    wanted = Filter.typed(label, state, review)
     check_output(output, [])
-    wanted = Filter(tuple(map(tidy, label or ())), tuple(map(State, states)), review)
     write_results(*open_job(job), form, output, wanted, parts)
 
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jobs.cli import options
-from jobs.cli.terminal import counted, gigabytes, show_pairs
-from jobs.cli.views import describe_origin
+from jobs.cli.terminal import show_pairs
 from jobs.reporting.export import to_json
+from jobs.reporting.units import counted, gigabytes
+from jobs.reporting.words import describe_origin
 from jobs.settings import load_settings
 
 if TYPE_CHECKING:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Typer
 
 from jobs.cli import options
-from jobs.cli.terminal import gigabytes, say, show_table
+from jobs.cli.terminal import say, show_table
 from jobs.errors import NightmillError
 from jobs.reporting.export import to_json
+from jobs.reporting.units import gigabytes
 from jobs.settings import Settings, load_settings
 
 if TYPE_CHECKING:

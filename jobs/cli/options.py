@@ -46,6 +46,10 @@ PricePerKwh = Annotated[str | None, Option(metavar="PRICE", help="The price of e
 PricePerHour = Annotated[
     str | None, Option(metavar="PRICE", help="The price of one machine for an hour. The two add up.")
 ]
+Notify = Annotated[
+    list[str] | None,
+    Option(metavar="URL", help="Send a message to this Apprise URL when the job ends or stalls, and after each night."),
+]
 Priority = Annotated[
     int, Option(metavar="N", min=-MAX_PRIORITY, max=MAX_PRIORITY, help="A higher number goes first. Default: 0.")
 ]

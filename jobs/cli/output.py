@@ -8,11 +8,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, TextIO
 
-from jobs.cli.terminal import harmless
 from jobs.cli.views import write_listing
 from jobs.errors import UsageError
-from jobs.reporting.export import write_csv, write_jsonl
-from jobs.reporting.results import Filter, result_rows
+from jobs.reporting.export import harmless, write_csv, write_jsonl
+from jobs.reporting.filters import Filter
+from jobs.reporting.results import result_rows
 from jobs.store.database import Database
 
 

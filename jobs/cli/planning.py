@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jobs.cli import options
-from jobs.cli.terminal import gigabytes, show_pairs
+from jobs.cli.terminal import show_pairs
 from jobs.errors import NightmillError, UsageError
 from jobs.reporting.export import to_json
+from jobs.reporting.units import gigabytes
 from jobs.settings import Settings, load_settings
 
 if TYPE_CHECKING:

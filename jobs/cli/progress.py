@@ -6,9 +6,11 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from jobs.cli.terminal import duration, harmless, say
-from jobs.cli.views import describe_progress
+from jobs.cli.terminal import say
+from jobs.reporting.export import harmless
 from jobs.reporting.status import Status
+from jobs.reporting.units import duration
+from jobs.reporting.words import describe_progress
 
 _LINE_SECONDS = 10
 

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 
-from jobs.cli.terminal import brief_seconds, counted, duration, figure, gigabytes, money, show_pairs, show_table
-from jobs.cli.views import describe_answerer, describe_documents, describe_energy, describe_origin, watt_hours
-from jobs.reporting.fast import FastStats
+from jobs.cli.terminal import show_pairs, show_table
 from jobs.reporting.latency import Spread
 from jobs.reporting.stats import Figures, ModelStats, Stats
+from jobs.reporting.units import brief_seconds, counted, duration, figure, gigabytes, money, watt_hours
+from jobs.reporting.words import (
+    describe_documents,
+    describe_energy,
+    describe_origin,
+    describe_shortcuts,
+)
 from jobs.reporting.workers import local_time
 
 _HEADINGS = ("Read", "Docs/h", "Read tok/s", "Write tok/s", "Wh/doc", "Energy")
@@ -30,7 +35,7 @@ def _headlines(stats: Stats) -> list[tuple[str, object]]:
             stats.review_documents
             and f"{counted(stats.review_documents, 'row')}: `nightmill results {stats.id} --review`",
         ),
-        *(_shortcuts(stats.fast) if stats.fast else ()),
+        *(describe_shortcuts(stats.fast) if stats.fast else ()),
         ("Model", f"{stats.model}, peak memory {gigabytes(stats.peak_memory_bytes)}"),
         ("Tokens", f"{stats.prompt_tokens:,} read, {stats.cached_tokens:,} reused, {stats.output_tokens:,} written"),
         ("Speed", ", ".join(speed for speed in speeds if speed)),
@@ -39,21 +44,6 @@ def _headlines(stats: Stats) -> list[tuple[str, object]]:
         ("Cost", money(stats.cost, stats.currency) + (per_million and f"; {per_million} a million output tokens")),
     ]
     return [pair for pair in pairs if pair[1]]
-
-
-def _shortcuts(fast: FastStats) -> list[tuple[str, object]]:
-    counts = ", ".join(f"{count:,} by {describe_answerer(name)}" for name, count in fast.answered_by.items() if count)
-    asked = f"{100 * fast.promised_agreement:g}% was asked for"
-    if fast.measured_agreement is None or fast.work_saved is None:
-        return [("Answered", counts), ("Agreement", f"not measured; {asked}. No shortcut answers until then.")]
-    method = f"measured on {fast.sample_documents:,} drawn at random" if fast.shortcut_documents else "with no shortcut"
-    change = f"{abs(fast.work_saved):.0%} {'less' if fast.work_saved >= 0 else 'more'} than a full read"
-    return [
-        ("Answered", counts),
-        ("Agreement", f"{fast.measured_agreement:.1%}, {method}; {asked}"),
-        ("Work", change if round(fast.work_saved, 2) else "that of a full read"),
-        ("Note", " ".join(fast.notes)),
-    ]
 
 
 def show_stats(stats: Stats) -> None:

@@ -9,8 +9,7 @@ from pathlib import Path
 from jobs.cli.looking import read_status
 from jobs.cli.models import prepare_model
 from jobs.cli.progress import Bar
-from jobs.cli.terminal import counted, gigabytes, say, show_pairs
-from jobs.cli.views import describe_documents, describe_outlook
+from jobs.cli.terminal import say, show_pairs
 from jobs.errors import NightmillError
 from jobs.intake.extract import is_document
 from jobs.intake.ocr import check_ocr
@@ -18,6 +17,8 @@ from jobs.intake.plan import Selection, documents_for
 from jobs.intake.walk import Found, printable, walk
 from jobs.reporting.export import to_json
 from jobs.reporting.forecast import Demand, Forecaster, Outlook
+from jobs.reporting.units import counted, gigabytes
+from jobs.reporting.words import describe_documents, describe_outlook
 from jobs.settings import Settings
 from jobs.store import removal, submission
 from jobs.store.database import Database

@@ -10,12 +10,13 @@ from logging.handlers import WatchedFileHandler
 
 from typer import Exit
 
-from jobs.cli import views
 from jobs.cli.looking import read_status
+from jobs.cli.notifying import say_unsent
 from jobs.cli.progress import Bar
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError
 from jobs.reporting.status import Status
+from jobs.reporting.words import describe_hold_up, describe_progress
 from jobs.settings import Settings, load_settings
 from jobs.store.database import Database
 
@@ -70,6 +71,7 @@ def supervise(
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+    say_unsent(database, only_job_id)
     return received
 
 
@@ -107,10 +109,10 @@ def work_until_done(
     if status.ended:
         return status
     if not stopped_by:
-        raise NightmillError(status.error if status.error and not how_to_go_on else views.describe_hold_up(status))
+        raise NightmillError(status.error if status.error and not how_to_go_on else describe_hold_up(status))
     if how_to_go_on:
         say(
-            f"Stopped, with {views.describe_progress(status)} done and kept. To go on: "
+            f"Stopped, with {describe_progress(status)} done and kept. To go on: "
             f"`nightmill worker --until-idle`, then `nightmill results {job_id}`."
         )
     raise Exit(128 + stopped_by)

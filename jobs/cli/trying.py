@@ -9,12 +9,13 @@ from typer import Argument, Exit, Option
 
 from jobs.cli import options, views
 from jobs.cli.task_options import FileOptions, TaskOptions
-from jobs.cli.terminal import counted, say
+from jobs.cli.terminal import say
 from jobs.errors import NightmillError, UsageError
 from jobs.labels import checked, tidy
 from jobs.reporting.export import to_json
 from jobs.reporting.results import result_rows
 from jobs.reporting.stats import job_stats
+from jobs.reporting.units import counted
 from jobs.store import removal, submission
 from jobs.store.records import NewJob
 

@@ -6,9 +6,10 @@ from typer import Option
 
 from jobs.cli import options
 from jobs.cli.models import prepare_model
-from jobs.cli.terminal import counted, say, show_table
+from jobs.cli.terminal import say, show_table
 from jobs.errors import UsageError
 from jobs.reporting.export import to_json
+from jobs.reporting.units import counted
 from jobs.settings import load_settings
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """Commands that queue work or do it. Each imports what it needs itself, so that `status` starts at once."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from typer import Exit, Option
 
 from jobs.cli import options, stats_views
 from jobs.cli.looking import read_status
+from jobs.cli.notifying import tell_of_end, urls_to_notify
 from jobs.cli.output import check_output, write_results
 from jobs.cli.task_options import FileOptions, TaskOptions
 from jobs.cli.terminal import say
@@ -26,6 +28,7 @@ def run(
     order: options.Ordering = Order.PATH,
     new_only: options.NewOnly = False,
     no_cache: options.NoCache = False,
+    notify: options.Notify = None,
     cores: options.Cores = None,
     output: options.Output = None,
     json: Annotated[bool, Option("--json", help="Print the final status as JSON, and nothing else.")] = False,
@@ -36,6 +39,7 @@ def run(
 
     job, selection = NewJob(asked.task(), priority, None, order, not no_cache), files.selection(new_only)
     settings, _ = settings_to_work_here(asked.model, cores)
+    job = replace(job, notify=urls_to_notify(notify, settings.notify))
     check_output(output, paths)
     found = find_files(paths, selection)
     database, job = prepare_job(settings, paths, job, works_here=True)
@@ -58,6 +62,7 @@ def submit(
     order: options.Ordering = Order.PATH,
     new_only: options.NewOnly = False,
     no_cache: options.NoCache = False,
+    notify: options.Notify = None,
     at: Annotated[
         str | None, Option(metavar="TIME", help="Start no sooner than 22:00, '22:00 Asia/Seoul' or '2027-01-31 22:00'.")
     ] = None,
@@ -73,13 +78,17 @@ def submit(
 
     not_before = None if at is None else parse_start(at, datetime.now(UTC))
     job, selection = NewJob(asked.task(), priority, not_before, order, not no_cache), files.selection(new_only)
+    settings = load_settings(model=asked.model)
+    job = replace(job, notify=urls_to_notify(notify, settings.notify))
     found = find_files(paths, selection)
-    database, job = prepare_job(load_settings(model=asked.model), paths, job, works_here=False, fetch=not dry_run)
+    database, job = prepare_job(settings, paths, job, works_here=False, fetch=not dry_run)
     if dry_run:
         preview_job(database, job, found, selection, json)
         return
     status = read_status(database, queue_job(database, job, found, selection))
-    print(to_json(status, indent=2) if json else status.id)
+    print(to_json(status, indent=2) if json else status.id, flush=True)
+    if status.ended and job.notify:
+        tell_of_end(database, settings, status.id)
 
 
 def worker(

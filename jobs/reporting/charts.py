@@ -33,7 +33,7 @@ def to_svg(charts: Sequence[Chart]) -> str:
     )
 
 
-def _ticks(highest: float, whole: bool) -> list[float]:
+def ticks(highest: float, whole: bool) -> list[float]:
     """Round numbers from 0 to just past it."""
     highest = highest or 1
     unit = 10.0 ** math.floor(math.log10(highest / 5))
@@ -43,7 +43,7 @@ def _ticks(highest: float, whole: bool) -> list[float]:
 
 def _panel(chart: Chart) -> str:
     xs, ys = (
-        _ticks(max(values), all(isinstance(value, int) for value in values))
+        ticks(max(values), all(isinstance(value, int) for value in values))
         for values in zip(*chart.points, strict=True)
     )
     right, bottom = _WIDTH - _RIGHT, _HEIGHT - _BOTTOM

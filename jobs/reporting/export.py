@@ -12,6 +12,12 @@ from jobs.reporting.results import COLUMNS
 
 # JSON allows these bare, but a terminal obeys them or a reader of lines breaks at them.
 _UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: object) -> str:
+    """With control characters spelled out, so that they neither drive a terminal nor turn a name round."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(text))
 
 
 def to_json(value: object, indent: int | None = None) -> str:

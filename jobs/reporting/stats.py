@@ -9,10 +9,11 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, select
 
 from jobs.reporting.fast import FastStats, fast_stats
+from jobs.reporting.filters import needs_review
 from jobs.reporting.hours import covered_seconds, machine_seconds, span_of
 from jobs.reporting.latency import Spread, job_times
 from jobs.reporting.prices import Prices, per_million
-from jobs.reporting.results import COSTS, RECORDED, needs_review
+from jobs.reporting.results import COSTS, RECORDED
 from jobs.reporting.status import count_documents, count_reused
 from jobs.reporting.timeline import Period, job_timeline, ratio
 from jobs.store.energy import CPU, ESTIMATE, join_sources
@@ -99,7 +100,6 @@ class _Spent:
 def job_stats(connection: Connection, job_id: int, prices: Prices | None = None) -> Stats:
     job = connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
     spent, prices = _spent(connection, job_id), prices or Prices()
-    succeeded = select(func.count()).where(documents.c.job_id == job_id, documents.c.state == State.SUCCEEDED)
     by_worker = [list(own) for _, own in groupby(spent, lambda one: one.shift.worker_id)]
     return Stats(
         **vars(_figures(spent, prices)),
@@ -109,7 +109,7 @@ def job_stats(connection: Connection, job_id: int, prices: Prices | None = None)
         submitted_at=job.submitted_at,
         documents=count_documents(connection, job_id),
         reused_documents=count_reused(connection, job_id),
-        review_documents=connection.execute(succeeded.where(needs_review(Task.of_job(job)))).scalar_one(),
+        review_documents=count_to_review(connection, job),
         fast=fast_stats(connection, job),
         **job_times(connection, job),
         workers=[
@@ -123,6 +123,16 @@ def job_stats(connection: Connection, job_id: int, prices: Prices | None = None)
         ],
         timeline=job_timeline(connection, job_id),
     )
+
+
+def count_to_review(connection: Connection, job: Row[Any]) -> int:
+    succeeded = select(func.count()).where(documents.c.job_id == job.id, documents.c.state == State.SUCCEEDED)
+    return connection.execute(succeeded.where(needs_review(Task.of_job(job)))).scalar_one()
+
+
+def job_figures(connection: Connection, job_id: int, prices: Prices) -> Figures:
+    """Without the times of single documents, which take far longer to gather."""
+    return _figures(_spent(connection, job_id), prices)
 
 
 def model_stats(connection: Connection, of_jobs: Sequence[Stats], prices: Prices) -> list[ModelStats]:

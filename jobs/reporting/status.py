@@ -1,10 +1,11 @@
 """Where a job stands. The field names are the keys of `status --json`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from jobs.errors import NightmillError
 from jobs.reporting.forecast import Demand, Forecaster, Outlook
@@ -71,15 +72,20 @@ def job_status(connection: Connection, job_id: int, forecaster: Forecaster | Non
     )
 
 
-def count_documents(connection: Connection, job_id: int) -> dict[str, int]:
-    by_state = select(documents.c.state, func.count()).where(documents.c.job_id == job_id)
+def job_statuses(connection: Connection, ids: Iterable[int]) -> list[Status]:
+    forecaster = Forecaster(connection)
+    return [job_status(connection, job_id, forecaster) for job_id in ids]
+
+
+def count_documents(connection: Connection, job_id: int, *among: ColumnElement[bool]) -> dict[str, int]:
+    by_state = select(documents.c.state, func.count()).where(documents.c.job_id == job_id, *among)
     found = dict(connection.execute(by_state.group_by(documents.c.state)).all())
     return {"total": sum(found.values())} | {state.value: found.get(state, 0) for state in State}
 
 
-def count_reused(connection: Connection, job_id: int) -> int:
+def count_reused(connection: Connection, job_id: int, *among: ColumnElement[bool]) -> int:
     reused = (documents.c.job_id == job_id, documents.c.state == State.SUCCEEDED, documents.c.reused)
-    return connection.execute(select(func.count()).where(*reused)).scalar_one()
+    return connection.execute(select(func.count()).where(*reused, *among)).scalar_one()
 
 
 def _outlook(connection: Connection, job: Row[Any], forecaster: Forecaster | None) -> tuple[float, Outlook]:

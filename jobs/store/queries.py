@@ -44,6 +44,12 @@ def job_ids(connection: Connection, since: datetime | None = None) -> list[int]:
     return list(connection.scalars(every.where(jobs.c.submitted_at >= since) if since else every))
 
 
+def newest_jobs(connection: Connection) -> list[int]:
+    """Those that have not ended come first."""
+    every = select(jobs.c.id).where(VISIBLE)
+    return list(connection.scalars(every.order_by(jobs.c.finished_at.is_not(None), jobs.c.id.desc())))
+
+
 def able_to_serve() -> ColumnElement[bool]:
     """Relates a worker to the jobs that it may take."""
     refused = exists().where(refusals.c.job_id == jobs.c.id, refusals.c.worker_id == workers.c.id)

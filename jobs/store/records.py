@@ -26,6 +26,7 @@ class NewJob:
     source: str = ""
     model: str = ""
     model_digest: str | None = None  # None where the model is not on the machine that submits
+    notify: tuple[str, ...] = field(default=(), repr=False)  # Apprise URLs
 
 
 @dataclass(frozen=True)

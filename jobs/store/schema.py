@@ -9,7 +9,7 @@ from jobs.settings import Settings
 from jobs.store.database import Database
 
 # The newest migration, repeated here because importing Alembic would slow every command.
-REVISION = "0004"
+REVISION = "0005"
 _MIGRATION_LOCK = 0x4E494748544D
 
 

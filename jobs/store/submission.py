@@ -9,7 +9,7 @@ from sqlalchemy import Connection, exists, insert, select, update
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from jobs.errors import NightmillError
-from jobs.store import removal
+from jobs.store import outbox, removal
 from jobs.store.database import Database, clock, insert_missing
 from jobs.store.records import LeftOut, NewDocument, NewJob, Order
 from jobs.store.reuse import NO_ANSWERS, Questions, known_answers, still_to_ask
@@ -31,6 +31,7 @@ def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOu
             .values(priority=job.priority, not_before=job.not_before, use_cache=job.use_cache)
             .returning(jobs.c.id)
         ).scalar_one()
+        outbox.subscribe(connection, job_id, job.notify)
     try:
         with _kept_alive(database, job_id):
             for batch in batches(found):

@@ -326,3 +326,32 @@ benches = _table(
     Column("finished_at", Instant, nullable=False),
     Column("result", JSON, nullable=False),
 )
+
+subscriptions = _table(
+    "subscriptions",
+    _owner("job_id", "jobs", index=False),
+    Column("url", Text, nullable=False),
+    _count("version"),  # guards each change
+    Column("told_finished_at", Instant),
+    Column("stuck_since", Instant),
+    Column("told_stall", Text),
+    # The job as of the last digest.
+    Column("digest_at", Instant),
+    _amount("digest_joules"),
+    _amount("digest_machine_seconds"),
+    Index("ix_subscriptions_job_id_url", "job_id", "url", unique=True),
+)
+
+# A message, until it is sent.
+notices = _table(
+    "notices",
+    Column("job_id", _Id, ForeignKey("jobs.id", ondelete="CASCADE")),  # null for a digest
+    Column("url", Text, nullable=False),
+    Column("tone", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    _count("tries"),
+    Column("error", Text),
+    Column("written_at", Instant, nullable=False),
+    Column("due_at", Instant, nullable=False),
+)

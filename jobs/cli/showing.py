@@ -1,0 +1,95 @@
+"""Commands that show the record in a browser."""
+
+import errno
+import os
+import socket
+from pathlib import Path
+from typing import Annotated
+
+from sqlalchemy import exists
+from typer import Option
+
+from jobs.cli import options
+from jobs.cli.looking import open_job
+from jobs.cli.output import check_output
+from jobs.cli.terminal import say
+from jobs.errors import NightmillError, UsageError
+from jobs.intake.walk import printable
+from jobs.reporting.filters import find_folder
+from jobs.reporting.prices import Prices
+from jobs.settings import load_settings
+from jobs.store.schema import open_database
+from jobs.store.tables import documents
+
+
+def report(
+    job: options.Job,
+    output: Annotated[
+        Path | None, Option(metavar="FILE", parser=options.path, help="Default: nightmill-job-ID.html, here.")
+    ] = None,
+    path: Annotated[
+        Path | None,
+        Option("--path", metavar="FOLDER", parser=options.path, help="Only the files under this subfolder."),
+    ] = None,
+    price_per_kwh: options.PricePerKwh = None,
+    price_per_hour: options.PricePerHour = None,
+) -> None:
+    """Write a job's outcome, charts and results as one HTML file."""
+    from jobs.pages.report import report as pieces
+
+    prices = Prices.of(load_settings(price_per_kwh=price_per_kwh, price_per_hour=price_per_hour))
+    database, job_id = open_job(job)
+    output = output or Path(f"nightmill-job-{job_id}.html")
+    check_output(output, [])
+    with database.read() as connection:
+        is_listed = (documents.c.file == printable(os.path.realpath(output)), documents.c.job_id == job_id)
+        if output.exists() and connection.scalar(exists().where(*is_listed).select()):
+            raise UsageError(f"--output would overwrite {output}, which is one of the documents.")
+        page = pieces(connection, job_id, prices, find_folder(connection, job_id, str(path)) if path else "")
+        with output.open("w", encoding="utf-8") as out:
+            out.writelines(page)
+    say(f"The report is in {output}.")
+
+
+def serve(
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token. Default: 127.0.0.1.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port. Default: 8470.")] = 8470,
+    token: Annotated[
+        str | None,
+        Option("--token", metavar="TOKEN", help="Ask every request for this. NIGHTMILL_TOKEN keeps it out of `ps`."),
+    ] = None,
+    price_per_kwh: options.PricePerKwh = None,
+    price_per_hour: options.PricePerHour = None,
+) -> None:
+    """Serve live pages, JSON routes and Prometheus metrics, all read-only."""
+    import uvicorn
+
+    from jobs.web.app import make_app
+    from jobs.web.guard import is_loopback
+
+    settings = load_settings(token=token, price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
+    host = host.strip("[]")
+    if not (is_loopback(host) or settings.token):
+        raise UsageError(
+            f"Summaries are private, so --host {host!r} needs a token. Set NIGHTMILL_TOKEN to the output of "
+            "`openssl rand -hex 16`."
+        )
+    app = make_app(open_database(settings), Prices.of(settings), settings.token)
+    with _listen(host, port) as listener:
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+        say(f"Serving at {address}{' The token is the password, with any user name.' * bool(settings.token)}")
+        # No access log, as a search holds words of the documents.
+        config = uvicorn.Config(app, log_level="error", access_log=False, ws="none", timeout_graceful_shutdown=5)
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address[:2], family=family)
+    except (OSError, UnicodeError) as error:
+        in_use = getattr(error, "errno", None) == errno.EADDRINUSE
+        reason = "it is in use. Try another --port" if in_use else getattr(error, "strerror", error)
+        raise NightmillError(f"Cannot listen on {host!r}, port {port}: {reason}.") from None

@@ -1,0 +1,46 @@
+"""Apprise. Any part of a URL can be its secret, so only the scheme is ever shown."""
+
+import logging
+import re
+from collections.abc import Iterable
+
+from jobs.errors import UsageError
+from jobs.store.outbox import Message
+
+_MOST_URL_BYTES = 2000
+_BEFORE_URL = re.compile(r"[\s,;]+(?=[a-zA-Z][\w+]*://)")
+
+logging.getLogger("apprise").propagate = False  # its lines quote URLs
+
+
+def split_urls(typed: Iterable[str | None]) -> tuple[str, ...]:
+    urls = (url.strip().rstrip(",;") for text in typed if text for url in _BEFORE_URL.split(text))
+    return tuple(dict.fromkeys(filter(None, urls)))
+
+
+def shown(url: str) -> str:
+    return f"{found[0]}…" if (found := re.match(r"[\w+]{1,20}://", url)) else "…"
+
+
+def check_url(url: str) -> None:
+    from apprise import Apprise
+
+    if not url.isprintable() or len(url.encode()) > _MOST_URL_BYTES:
+        raise UsageError(f"The URL to notify {shown(url)} has control characters or over {_MOST_URL_BYTES:,} bytes.")
+    if not Apprise().add([url]):
+        raise UsageError(
+            f"Apprise cannot use the URL to notify, {shown(url)}. It takes, among others, ntfys://TOPIC, "
+            "mailtos://USER:PASSWORD@DOMAIN, a Slack webhook's URL, and jsons://HOST/PATH for any other webhook."
+        )
+
+
+def send(url: str, message: Message) -> str | None:
+    """Why it could not be sent, if it could not."""
+    from apprise import Apprise, AppriseAsset, NotifyFormat
+
+    # With a deadline of its own it would use a thread that holds up our exit. Its sockets have timeouts.
+    service = Apprise([url], AppriseAsset(service_timeout=0, async_mode=False))
+    if result := service.notify(message.body, message.title, message.tone, NotifyFormat.TEXT):
+        return None
+    status = re.search(r"error=(\d{3})", " ".join(line.message for line in result.logs()))
+    return f"it answered {status[1]}" if status else "it cannot be reached, or refused the message"

@@ -1,0 +1,113 @@
+"""Choosing among a job's rows: by label, state, folder, doubt or words."""
+
+import json
+import os
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Self
+
+from sqlalchemy import ColumnElement, Connection, Text, func, or_, select
+
+from jobs.errors import NightmillError, UsageError
+from jobs.intake.walk import printable
+from jobs.labels import tidy
+from jobs.store.states import State
+from jobs.store.tables import documents
+from jobs.task import Task
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A row must have one of the labels and one of the states, where any are given."""
+
+    labels: tuple[str, ...] = ()
+    states: tuple[State, ...] = ()
+    review: bool = False
+    folder: str = ""  # the start of `path`, as `find_folder` gives it
+
+    @classmethod
+    def typed(cls, labels: Iterable[str] | None, states: Iterable[str] | None, review: bool) -> Self:
+        names = [name.strip().lower() for text in states or () for name in text.split(",")]
+        if unknown := [name for name in names if name not in list(State)]:
+            raise UsageError(f"--state takes {', '.join(State)}, not {unknown[0]!r}.")
+        return cls(tuple(map(tidy, labels or ())), tuple(map(State, names)), review)
+
+    def conditions(self, task: Task) -> list[ColumnElement[bool]]:
+        found: list[ColumnElement[bool]] = []
+        if self.labels:
+            found.append(_has_label(task, _spelled_as_in(task, self.labels)))
+        if self.states:
+            found.append(documents.c.state.in_(self.states))
+        if self.review:
+            found.append(needs_review(task))
+        if self.folder:
+            found.append(_is_under(documents.c.path, self.folder))
+        return found
+
+
+def needs_review(task: Task) -> ColumnElement[bool]:
+    return or_(
+        documents.c.confidence < task.min_confidence, documents.c.label_doubt != "", documents.c.summary_doubt != ""
+    )
+
+
+def _has_label(task: Task, labels: set[str]) -> ColumnElement[bool]:
+    # The two databases search JSON differently, but hold the same text. Its first item is `label`.
+    listed = documents.c.labels.cast(Text)
+    others = [listed.contains(f", {json.dumps(label)}", autoescape=True) for label in labels if task.multi_label]
+    return or_(documents.c.label.in_(labels), *others)
+
+
+def _spelled_as_in(task: Task, typed: tuple[str, ...]) -> set[str]:
+    """Each is a label, or else several with commas between them."""
+    by_name = {label.casefold(): label for label in task.labels}
+    names = [name.strip() for text in typed for name in ([text] if text.casefold() in by_name else text.split(","))]
+    if unknown := [name for name in names if name.casefold() not in by_name]:
+        raise UsageError(f"The job has no label {unknown[0]!r}. It has {', '.join(task.labels) or 'none'}.")
+    return {by_name[name.casefold()] for name in names}
+
+
+def _is_under(name: ColumnElement[str], folder: str) -> ColumnElement[bool]:
+    """A Mac stores Hangul and accents decomposed, and a keyboard gives them composed."""
+    spellings = {folder, unicodedata.normalize("NFC", folder), unicodedata.normalize("NFD", folder)}
+    return or_(*(func.substr(name + "/", 1, len(one) + 1) == f"{one}/" for one in sorted(spellings)))
+
+
+def find_folder(connection: Connection, job_id: int, typed: str) -> str:
+    """From a subfolder as results show it, or as the shell completes it. "" is the whole job."""
+    first = select(*documents.c["path", "file", "member"]).where(documents.c.job_id == job_id).limit(1)
+    folder = printable(str(PurePosixPath(typed)))
+    if folder == ".":
+        return ""
+    if connection.execute(first.where(_is_under(documents.c.path, folder))).first():
+        return folder
+    on_disk = printable(os.path.realpath(typed)).rstrip("/")
+    if row := connection.execute(first.where(_is_under(documents.c.file, on_disk))).first():
+        parts = row.path.split("/")
+        below = len("/".join(filter(None, (row.file, row.member))).split("/")) - len(on_disk.split("/"))
+        return "/".join(parts[: max(0, len(parts) - below)])
+    example = connection.scalar(first.where(documents.c.path.contains("/")))
+    hint = f"It has {example.split('/')[0]!r}, for one." if example else "It has no subfolders."
+    raise NightmillError(f"Job {job_id} has nothing under {folder!r}. {hint}")
+
+
+def search(connection: Connection, among: Sequence[ColumnElement[bool]], words: str) -> list[int]:
+    """The ids of the rows that hold every word, in any case or form. The report's script does the same."""
+    terms = set(_fold(words).split())
+    text: ColumnElement[str] = documents.c.path
+    for column in documents.c["label", "summary", "error"]:
+        text += " " + func.coalesce(column, "")
+    found = []
+    in_order = select(documents.c.id, text).where(*among).order_by(documents.c.id)
+    for some in connection.execute(in_order.execution_options(yield_per=2000)).partitions():
+        folded = [(document_id, _fold(raw)) for document_id, raw in some]
+        for term in terms:
+            folded = [pair for pair in folded if term in pair[1]]
+        found += [document_id for document_id, _ in folded]
+    return found
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).lower()

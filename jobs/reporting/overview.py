@@ -1,0 +1,102 @@
+"""What a job's page says above its rows, for the whole job or for one folder of it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from jobs.reporting.course import Slot, job_course
+from jobs.reporting.fast import FastStats, fast_stats
+from jobs.reporting.filters import Filter, needs_review
+from jobs.reporting.prices import Prices
+from jobs.reporting.results import RECORDED, rows_by_id
+from jobs.reporting.stats import Figures, job_figures
+from jobs.reporting.status import count_documents, count_reused
+from jobs.store.states import State
+from jobs.store.tables import attempts, documents, jobs, steps
+from jobs.task import Task
+
+_MOST_REASONS = 10
+_MOST_DOUBTFUL = 5
+
+Among = Sequence[ColumnElement[bool]]
+
+
+@dataclass(frozen=True)
+class Reason:
+    error: str
+    documents: int
+    first_path: str
+    can_retry: bool  # its text is stored
+
+
+@dataclass(frozen=True)
+class Overview:
+    documents: dict[str, int]
+    reused_documents: int
+    review_documents: int
+    labels: list[tuple[str, int]]  # commonest first
+    failures: list[Reason]  # the commonest, as are the skips
+    skips: list[Reason]
+    doubtful: list[dict[str, Any]]  # the least confident rows
+    energy_joules: float  # of a folder, its rows' alone
+    cost: float | None
+    # These are the whole job's.
+    figures: Figures
+    fast: FastStats | None
+    course: list[Slot]
+
+
+def job_overview(connection: Connection, job_id: int, prices: Prices, folder: str = "") -> Overview:
+    job = connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
+    task, figures = Task.of_job(job), job_figures(connection, job_id, prices)
+    in_folder = Filter(folder=folder).conditions(task)
+    own = (documents.c.job_id == job_id, *in_folder)
+    doubtful = (*own, documents.c.state == State.SUCCEEDED, needs_review(task))
+    least_sure = select(documents.c.id, func.count().over()).where(*doubtful).limit(_MOST_DOUBTFUL)
+    shown = connection.execute(least_sure.order_by(documents.c.confidence.nulls_last(), documents.c.id)).all()
+    ids = [document_id for document_id, _ in shown]
+    share = _joules(connection, own) / (figures.energy_joules or 1) if folder else 1.0
+    return Overview(
+        documents=count_documents(connection, job_id, *in_folder),
+        reused_documents=count_reused(connection, job_id, *in_folder),
+        review_documents=shown[0][1] if shown else 0,
+        labels=_count_labels(connection, task, own),
+        failures=_reasons(connection, own, State.FAILED),
+        skips=_reasons(connection, own, State.SKIPPED),
+        doubtful=sorted(rows_by_id(connection, ids, task), key=lambda row: ids.index(row["id"])),
+        energy_joules=share * figures.energy_joules,
+        cost=None if figures.cost is None else share * figures.cost,
+        figures=figures,
+        fast=fast_stats(connection, job),
+        course=job_course(connection, job_id),
+    )
+
+
+def _joules(connection: Connection, own: Among) -> float:
+    spent = select(func.sum(attempts.c.energy_joules)).select_from(documents.join(steps).join(attempts))
+    return connection.scalar(spent.where(*own, RECORDED)) or 0.0
+
+
+def _count_labels(connection: Connection, task: Task, own: Among) -> list[tuple[str, int]]:
+    counts = Counter(dict.fromkeys(task.labels, 0))
+    labelled = (*own, documents.c.label.is_not(None))
+    if task.multi_label:
+        for label, labels in connection.execute(select(*documents.c["label", "labels"]).where(*labelled)):
+            counts.update(labels or [label])
+    elif task.labels:
+        by_label = select(documents.c.label, func.count()).where(*labelled).group_by(documents.c.label)
+        counts.update(dict(connection.execute(by_label).all()))
+    return counts.most_common()
+
+
+def _reasons(connection: Connection, own: Among, state: State) -> list[Reason]:
+    found = (
+        select(documents.c.error, func.count(), func.min(documents.c.path), func.count(documents.c.text_digest) > 0)
+        .where(*own, documents.c.state == state)
+        .group_by(documents.c.error)
+        .order_by(func.count().desc(), documents.c.error)
+    )
+    return [Reason(*row) for row in connection.execute(found.limit(_MOST_REASONS))]

@@ -1,0 +1,84 @@
+"""The ledger's part that keeps who is to hear of a job, what they have been told, and what is still to be sent."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, true, update
+
+from jobs.store.database import Database, clock, insert_missing
+from jobs.store.tables import notices, subscriptions
+
+_SENDING = timedelta(minutes=2)  # after which the sender is taken for dead
+_LONGEST_PAUSE_SECONDS = 600
+_GIVE_UP_AFTER = timedelta(days=2)
+
+
+@dataclass(frozen=True)
+class Message:
+    tone: str  # as Apprise names them: info, success, warning or failure
+    title: str
+    body: str
+
+
+@dataclass(frozen=True)
+class Telling:
+    """Changes to subscriptions of one URL, each by the row as it was read, and the message that goes with them."""
+
+    changes: Sequence[tuple[Row[Any], Mapping[str, Any]]]
+    message: Message | None = None
+    job_id: int | None = None  # None for a digest
+
+
+def subscribe(connection: Connection, job_id: int, urls: Collection[str]) -> None:
+    if urls:
+        connection.execute(insert_missing(connection, subscriptions), [{"job_id": job_id, "url": url} for url in urls])
+
+
+def record(database: Database, telling: Telling) -> None:
+    """Of several workers that noticed the same thing, only the first leaves a message."""
+    with database.write() as connection:
+        for seen, values in telling.changes:
+            unchanged = (subscriptions.c.id == seen.id, subscriptions.c.version == seen.version)
+            change = update(subscriptions).where(*unchanged).values(version=seen.version + 1, **values)
+            if not connection.execute(change).rowcount:
+                connection.rollback()
+                return
+        if telling.message:
+            now, to = clock(connection), {"job_id": telling.job_id, "url": telling.changes[0][0].url}
+            if telling.job_id:  # older news of the job must not arrive after this
+                connection.execute(delete(notices).filter_by(**to))
+            connection.execute(insert(notices).values(written_at=now, due_at=now, **to, **vars(telling.message)))
+
+
+def _of(job_id: int | None) -> ColumnElement[bool]:
+    return notices.c.job_id == job_id if job_id else true()
+
+
+def unsent(database: Database, job_id: int | None, within_seconds: float | None = None) -> Sequence[Row[Any]]:
+    """Of one job or of all; and perhaps only those that are due so soon."""
+    with database.read() as connection:
+        found = select(notices).where(_of(job_id)).order_by(notices.c.id)
+        if within_seconds is not None:
+            found = found.where(notices.c.due_at <= clock(connection) + timedelta(seconds=within_seconds))
+        return connection.execute(found).all()
+
+
+def claim(database: Database, notice: Row[Any]) -> bool:
+    with database.write() as connection:
+        unclaimed = update(notices).where(notices.c.id == notice.id, notices.c.tries == notice.tries)
+        claimed = unclaimed.values(tries=notice.tries + 1, due_at=clock(connection) + _SENDING)
+        return bool(connection.execute(claimed).rowcount)
+
+
+def finish(database: Database, notice: Row[Any], error: str | None) -> bool:
+    """Returns whether it will be tried again."""
+    with database.write() as connection:
+        now, own = clock(connection), notices.c.id == notice.id
+        if error is None or now - notice.written_at > _GIVE_UP_AFTER:
+            connection.execute(delete(notices).where(own))
+            return False
+        pause = timedelta(seconds=min(2**notice.tries, _LONGEST_PAUSE_SECONDS))
+        connection.execute(update(notices).where(own).values(error=error, due_at=now + pause))
+        return True

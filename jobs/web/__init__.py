@@ -1,0 +1,1 @@
+"""`nightmill serve`: read-only pages, JSON routes and metrics."""

@@ -1,0 +1,86 @@
+"""A night's record of any size, written straight into a real database, for the pages to show."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import insert
+
+from jobs.store.tables import attempts, documents, jobs, readings, shifts, steps, timeline, workers
+from jobs.task import Task
+
+LABELS = ("lease", "loan", "employment", "계약", "other")
+_ENGLISH = "tenant landlord rent deposit notice interest salary clause term renewal premises payment schedule".split()  # noqa: SIM905
+_KOREAN = "임대인은 임차인에게 보증금을 계약서에 따라 매월 지급한다 해지 통보를 기간".split()  # noqa: SIM905
+_HOURS = 8
+
+
+def made_up_rows(count, seed=1):
+    """Summaries of about 300 bytes, a fifth of them Korean. One row in 100 failed, and one in 40 is doubtful."""
+    chance = random.Random(seed)
+    for number in range(count):
+        path = f"{2015 + number * 10 // count}/box {number // 500}/paper-{number:06}.pdf"
+        if number % 100 == 99:
+            yield {"path": path, "state": "failed", "error": "It is a scan or a picture. Use --ocr to read it."}
+            continue
+        words = chance.choices(_KOREAN, k=28) if number % 5 == 0 else chance.choices(_ENGLISH, k=38)
+        row = {"path": path, "summary": f"{' '.join(words).capitalize()} no{number}."}
+        row |= {"label": chance.choices(LABELS, (9, 5, 4, 2, 1))[0], "confidence": chance.uniform(0.4, 1)}
+        yield row | ({"label_doubt": "It may fit none of the labels."} if number % 40 == 7 else {})
+
+
+def store_night(database, rows, task=None, source="/srv/contracts", state="finished"):
+    """`rows` are columns of `documents`. Each that succeeded took 500 tokens in, 60 out, and 80 J."""
+    task, ended = task or Task(2, LABELS), datetime.now(UTC).replace(microsecond=0)
+    began = ended - timedelta(hours=_HOURS)
+    blank = dict.fromkeys(("label", "confidence", "labels", "label_doubt", "summary", "error"))
+    blank |= {"state": "succeeded", "summary_reused": False, "label_reused": False, "reused": False}
+    with database.write() as connection:
+
+        def add(table, values):
+            return connection.scalars(insert(table).returning(table.c.id, sort_by_parameter_order=True), values).all()
+
+        job = {"state": state, "source": source, "model": "granite-1b", "use_cache": True} | task.columns()
+        job |= dict.fromkeys(("touched_at", "submitted_at", "started_at"), began)
+        (job_id,) = add(jobs, [job | {"finished_at": ended if state == "finished" else None}])
+        process = {"host": f"mill-{job_id}", "pid": 1, "started_at": began, "heartbeat_at": ended}
+        (worker_id,) = add(workers, [process | {"state": "stopped", "core_sets": []}])
+        origin = {"energy_source": "estimate", "energy_scope": "cpu"}
+        shift = {"job_id": job_id, "worker_id": worker_id, "cores": "0-7", "directive": "work", "ended_at": ended}
+        shift |= {"model_file": "granite.gguf", "work_done": 1e8, "work_seconds": 3600 * _HOURS}
+        (shift_id,) = add(shifts, [process | shift | origin])
+        rows = [blank | {"job_id": job_id, "file": f"{source}/{row['path']}"} | row for row in rows]
+        for row in rows:
+            row["scores"] = dict.fromkeys(task.labels, -1.2345678) if row["label"] else None
+        stepped = [
+            {
+                "job_id": job_id,
+                "document_id": id_,
+                "kind": "read",
+                "state": row["state"],
+                "weight": 3000,
+                "alone": False,
+            }
+            for id_, row in zip(add(documents, rows), rows, strict=True)
+            if row["state"] in ("succeeded", "queued")
+        ]
+        attempt = {"shift_id": shift_id, "number": 1, "state": "recorded", "started_at": began, "ended_at": ended}
+        attempt |= {"prompt_tokens": 500, "output_tokens": 60, "prefill_seconds": 2, "decode_seconds": 1}
+        attempt |= {"energy_joules": 80, "first_token_seconds": 2, "last_token_seconds": 9} | origin
+        pairs = zip(add(steps, stepped), stepped, strict=True)
+        connection.execute(
+            insert(attempts), [attempt | {"step_id": id_} for id_, one in pairs if one["state"] != "queued"]
+        )
+        _store_course(connection, shift_id, process["host"], began.timestamp())
+    return job_id
+
+
+def _store_course(connection, shift_id, host, began):
+    chance = random.Random(2)
+    minutes = [{"since": began + 60 * n, "until": began + 60 * (n + 1)} for n in range(60 * _HOURS)]
+    work = {"shift_id": shift_id, "decoded_tokens": 5000, "prefill_seconds": 40, "decode_seconds": 20}
+    connection.execute(
+        insert(timeline), [one | work | {"prompt_tokens": chance.randrange(30_000, 60_000)} for one in minutes]
+    )
+    seconds = [{"since": began + 3 * n, "until": began + 3 * (n + 1)} for n in range(1200 * _HOURS)]
+    meter = {"host": host, "source": "estimate"}
+    connection.execute(insert(readings), [one | meter | {"joules": chance.uniform(150, 200)} for one in seconds])

@@ -1,0 +1,270 @@
+"""Messages, through Apprise to a local server."""
+
+import email
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from email.policy import default
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import StreamRequestHandler, TCPServer
+
+import pytest
+from sqlalchemy import update
+
+from jobs.notify.courier import Courier
+from jobs.notify.sending import split_urls
+from jobs.settings import Settings
+from jobs.store import control, ledger, roster, shifts
+from jobs.store.records import Outcome, Refusal
+from jobs.store.states import WorkerState
+from jobs.store.tables import attempts, notices, subscriptions
+from jobs.window import parse_window
+from tests.records import ANSWER, count, new_job, new_shift, take
+from tests.waiting import until
+
+SECRET = "s3cret-hook"
+
+
+@pytest.fixture
+def hook():
+    """A webhook that keeps what it accepts. It refuses `failures` requests first, and answers only while `awake`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.asked += 1
+            server.awake.wait()
+            if accepted := server.asked > server.failures:
+                server.messages.append(message)
+            self.send_response(200 if accepted else 503)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.messages, server.asked, server.failures, server.awake = [], 0, 0, threading.Event()
+    server.url = f"json://127.0.0.1:{server.server_port}/{SECRET}"
+    server.titles = lambda: [message["title"].removeprefix("Nightmill: ") for message in server.messages]
+    server.awake.set()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield server
+    server.awake.set()
+    server.shutdown()
+    server.server_close()
+
+
+def go_round(database, night=None, **settings):
+    courier = Courier(database, Settings(**settings))
+    courier.night = night
+    courier.look()
+    courier.deliver()
+
+
+def change(database, table, **values):
+    with database.write() as connection:
+        connection.execute(update(table).values(values))
+
+
+def work(database, job_id, *outcomes):
+    shift = new_shift(database, job_id)
+    for outcome in outcomes:
+        ledger.finish(database, shift, take(database, shift), outcome)
+    shifts.end(database, shift.id)
+    shifts.finish_jobs(database)
+
+
+def test_a_run_tells_of_its_end_once_and_of_no_document(site, hook, smol):
+    site.settings["price_per_kwh"] = 0.3
+    folder = site.folder({"merger.txt": "Zebra Holdings will buy Quokka.", "payroll.pdf": b"%PDF-1.7 no"}, "private")
+    done = site("run", folder, "--summarize", "--labels", "deal,other", "--model", smol, "--notify", hook.url, code=3)
+    site("worker", "--until-idle")
+    site("notify")
+    (message,) = hook.messages
+    assert (message["title"], message["type"]) == ("Nightmill: job 1 finished, with 1 failed", "warning")
+    assert all(words in message["message"] for words in ("1 succeeded, 1 failed", "Wh (estimated", "Cost: $"))
+    assert not [word for word in ("Zebra", "Quokka", "merger", "payroll", "private", "deal") if word in str(message)]
+    assert SECRET not in done.stdout + done.stderr + (site.home / "worker.log").read_text() + str(site.json("status"))
+
+
+def test_a_worker_retries_for_the_urls_in_its_settings(anywhere, hook):
+    anywhere.submit(anywhere.folder(2))
+    anywhere.home.joinpath("config.toml").write_text(f'notify = ["{hook.url}", "nonsense://{SECRET}"]')
+    hook.failures = 2
+    done = anywhere("worker", "--until-idle")
+    anywhere.home.joinpath("config.toml").unlink()
+    until(lambda: anywhere("notify") and hook.messages, "the message")
+    assert (hook.titles(), hook.asked, anywhere.count("notices")) == (["job 1 finished"], 3, 0)
+    assert "it answered 503" in done.stderr
+    assert "cannot use the URL" in done.stderr
+    assert SECRET not in done.stderr
+
+
+def test_a_silent_server_holds_up_no_job_and_its_message_is_kept(site, hook):
+    hook.awake.clear()
+    site.submit(site.folder(1), "--notify", f"{hook.url}?rto=600")
+    worker = site.start("worker")
+    until(lambda: hook.asked, "the message to be under way")
+    site.submit(site.folder(2, "more"))
+    site("wait", "last")
+    worker.terminate()
+    assert (worker.wait(60), site.count("notices")) == (0, 1)
+
+
+def test_a_command_that_ends_a_job_tells_of_it_with_no_worker(site, hook):
+    site.settings["notify"] = hook.url
+    site("try", site.folder(2))
+    assert not hook.messages
+    site.submit(site.root / "folder")
+    site("cancel", "last")
+    site("run", site.root / "folder")
+    site.submit(site.root / "folder", "--notify", hook.url)
+    assert [title.split(" ", 2)[2] for title in hook.titles()] == ["was cancelled", "finished", "finished"]
+
+
+def test_a_url_is_checked_in_the_evening(site, hook):
+    folder = site.folder(1)
+    for bad in (f"https://example.invalid/{SECRET}", SECRET, "", f"json://host/\x1b{SECRET}"):
+        assert SECRET not in site.refusal("submit", folder, "--notify", bad, code=2)
+    assert site.json("status") == []
+    site("notify", "--test", hook.url)
+    assert hook.titles() == ["a test"]
+    hook.failures = 9
+    assert "it answered 503" in site.refusal("notify", "--test", hook.url, code=1)
+
+
+def test_mail_and_ntfy_get_the_message_too(site, hook):
+    class MailServer(StreamRequestHandler):
+        def handle(self):
+            self.wfile.write(b"220 ready\r\n")
+            for line in self.rfile:
+                if line.upper().startswith(b"DATA"):
+                    self.wfile.write(b"354 go on\r\n")
+                    mail.append(email.message_from_bytes(b"".join(iter(self.rfile.readline, b".\r\n")), policy=default))
+                self.wfile.write(b"221 bye\r\n" if line.upper().startswith(b"QUIT") else b"250 ok\r\n")
+
+    mail = []
+    with TCPServer(("127.0.0.1", 0), MailServer) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        by_mail = f"mailto://127.0.0.1:{server.server_address[1]}?from=mill@example.org&to=me@example.org"
+        by_ntfy = f"ntfy://127.0.0.1:{hook.server_port}/night?mode=private"
+        site("run", site.folder(1), "--notify", by_mail, "--notify", by_ntfy)
+        server.shutdown()
+    assert [one["Subject"] for one in mail] == ["Nightmill: job 1 finished"]
+    assert [(one["topic"], one["title"]) for one in hook.messages] == [("night", "Nightmill: job 1 finished")]
+
+
+def test_urls_part_only_where_another_begins():
+    typed = ["ntfy://a, json://b", None, " mailto://u:p@c?to=x@c,y@c&from=Night Mill\nntfy://a "]
+    assert split_urls(typed) == ("ntfy://a", "json://b", "mailto://u:p@c?to=x@c,y@c&from=Night Mill")
+
+
+def test_many_workers_send_one_message_and_a_retried_job_another(database, hook):
+    job_id = new_job(database, 2, notify=(hook.url,))
+    work(database, job_id, ANSWER, Outcome(error="No answer."))
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(go_round, [database] * 6))
+    control.retry(database, job_id)
+    work(database, job_id, ANSWER)
+    go_round(database)
+    assert hook.titles() == ["job 1 finished, with 1 failed", "job 1 finished"]
+
+
+def test_a_message_is_given_up_after_two_days(database, hook):
+    hook.failures = 9
+    control.cancel(database, new_job(database, notify=(hook.url,)))
+    go_round(database)
+    assert count(database, notices) == 1
+    change(database, notices, due_at=datetime.now(UTC), written_at=datetime.now(UTC) - timedelta(days=3))
+    go_round(database)
+    assert (hook.asked, count(database, notices)) == (2, 0)
+
+
+def stalls_if_left(database, hook):
+    """Whether a message comes once a long time has passed."""
+    before = len(hook.messages)
+    go_round(database)
+    assert len(hook.messages) == before
+    change(database, subscriptions, stuck_since=datetime.now(UTC) - timedelta(hours=1))
+    go_round(database)
+    go_round(database)
+    return len(hook.messages) - before
+
+
+def test_only_a_wait_with_no_good_reason_is_a_stall(database, hook):
+    job_id = new_job(database, notify=(hook.url,))
+    assert stalls_if_left(database, hook) == 1
+    assert "No worker is running" in hook.messages[0]["message"]
+    worker_id = roster.enrol(database, "host", 1)
+    roster.check_in(database, worker_id, WorkerState.CLOSED, opens_at=datetime.now(UTC) + timedelta(hours=9))
+    assert stalls_if_left(database, hook) == 0
+    for shift_job in (new_job(database), job_id):  # busy with another, and then with this
+        shift = new_shift(database, shift_job)
+        assert stalls_if_left(database, hook) == 0
+        shifts.end(database, shift.id)
+    control.pause(database, job_id)
+    assert stalls_if_left(database, hook) == 0
+    control.resume(database, job_id)
+    assert stalls_if_left(database, hook) == 1
+    assert hook.titles() == ["job 1 has stalled"] * 2
+
+
+def test_a_job_paused_by_an_error_is_told_of_at_once(database, hook):
+    new_job(database, notify=(hook.url,), not_before=datetime.now(UTC) + timedelta(days=1))
+    assert stalls_if_left(database, hook) == 0
+    job_id = new_job(database, notify=(hook.url,))
+    shifts.end(database, new_shift(database, job_id).id, refusal=Refusal("The model does not fit."))
+    go_round(database)
+    go_round(database)
+    assert hook.titles() == ["job 2 has stalled"]
+    assert "The model does not fit." in hook.messages[0]["message"]
+
+
+def test_a_worker_cut_off_from_its_database_says_so(fleet, postgres, hook):
+    fleet.settings["stall_seconds"] = 2
+    fleet.submit(fleet.folder(1), "--notify", hook.url)
+    fleet.start("worker", "--model", "granite-1b")
+    until(lambda: hook.messages, "word that no worker has the model")
+    postgres.stop()
+    try:
+        until(lambda: hook.messages[1:], "word of the outage")
+    finally:
+        postgres.start()
+    assert "No worker for the model" in hook.messages[0]["message"]
+    assert "not been able to use the database" in hook.messages[1]["message"]
+
+
+def test_each_digest_is_of_its_own_night(database, hook):
+    first, _ = (new_job(database, 5, notify=(hook.url,)) for _ in range(2))
+    for outcomes, joules in (([ANSWER, Outcome(error="No answer.")], 3600), ([ANSWER] * 2, 9000)):
+        opened = datetime.now(UTC)
+        work(database, first, *outcomes)
+        change(database, attempts, energy_joules=joules)
+        night = (opened, datetime.now(UTC))
+        for _ in range(2):
+            go_round(database, night, price_per_kwh=1000.0)
+    assert hook.titles() == ["1 done tonight, 8 left", "2 done tonight, 6 left"]
+    one, two = (message["message"] for message in hook.messages)
+    assert all(words in one for words in ("Job 1: 1 done, 1 newly failed, 3 left", "Job 2: 0 done", "2.0 Wh", "$2.00 (estimated)"))
+    assert all(words in two for words in ("Job 1: 2 done, 0 newly failed, 1 left", "8.0 Wh", "$8.00 "))
+
+
+def test_a_worker_sends_a_digest_when_its_window_closes(site, hook):
+    site.submit(site.folder(3000), "--notify", hook.url, "--sentences", 5)
+    now = datetime.now(UTC)
+    closes = (now + timedelta(seconds=80)).replace(second=0, microsecond=0)
+    site.start("worker", "--window", f"{now - timedelta(hours=1):%H:%M}-{closes:%H:%M} UTC")
+    digest = until(lambda: [one for one in hook.messages if "tonight" in one["title"]], "the digest", 180)[0]
+    counts = site.json("status", "last")["documents"]
+    assert (
+        f"Job 1: {counts['succeeded']:,} done, {counts['failed']:,} newly failed, {counts['queued']:,} left"
+        in digest["message"]
+    )
+    assert "Energy: " in digest["message"]
+
+
+def test_the_last_night_is_the_one_before_the_weekend():
+    monday_noon = datetime(2026, 12, 28, 12, tzinfo=UTC)
+    friday_night = (datetime(2026, 12, 25, 22, tzinfo=UTC), datetime(2026, 12, 26, 6, tzinfo=UTC))
+    assert parse_window("Mon-Fri 22:00-06:00 UTC").last_span(monday_noon) == friday_night
