@@ -73,19 +73,20 @@ def organize(
 ) -> Iterator[Placement]:
     names = folder_names(labels)
     if not dry_run:
-        destination.mkdir(parents=True, exist_ok=True)
+        destination.mkdir(mode=0o700, parents=True, exist_ok=True)
     for row in rows:
         for label in row.labels or [row.label]:
             where = (row.path, label, f"{names[label]}/{row.path}")
             if row.member:
                 yield Placement(*where, Fate.PACKED)
                 continue
+            changed = False
             try:
                 source, changed = _source(row)
                 parts = [names[label], *source.parts[-len(row.path.split("/")) :]]
                 yield Placement(*where, _place(source, destination, parts, copy, dry_run), changed=changed)
             except _Obstacle as obstacle:
-                yield Placement(*where, Fate.FAILED, str(obstacle))
+                yield Placement(*where, Fate.FAILED, str(obstacle), changed)
             except OSError as error:
                 yield Placement(*where, Fate.FAILED, f"{error.strerror}.")
 
@@ -145,7 +146,7 @@ def _same(source: Path, target: Path) -> bool:
 
 
 def _copy(source: Path, parent: int, name: str) -> None:
-    """With the file's time, and no more readers than it has."""
+    """With the file's time and permissions."""
     with source.open("rb") as original:
         status = os.fstat(original.fileno())
         handle = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode & 0o666, dir_fd=parent)

@@ -246,7 +246,10 @@ def test_each_digest_is_of_its_own_night(database, hook):
             go_round(database, night, price_per_kwh=1000.0)
     assert hook.titles() == ["1 done tonight, 8 left", "2 done tonight, 6 left"]
     one, two = (message["message"] for message in hook.messages)
-    assert all(words in one for words in ("Job 1: 1 done, 1 newly failed, 3 left", "Job 2: 0 done", "2.0 Wh", "$2.00 (estimated)"))
+    assert all(
+        words in one
+        for words in ("Job 1: 1 done, 1 newly failed, 3 left", "Job 2: 0 done", "2.0 Wh", "$2.00 (estimated)")
+    )
     assert all(words in two for words in ("Job 1: 2 done, 0 newly failed, 1 left", "8.0 Wh", "$8.00 "))
 
 

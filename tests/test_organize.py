@@ -9,6 +9,7 @@ from sqlalchemy import update
 from jobs.organizing import folder_names
 from jobs.store.tables import documents
 from tests.site import EXAMPLES
+from tests.waiting import until
 
 
 def tree(folder):
@@ -53,6 +54,7 @@ def test_copies_keep_their_names_bytes_times_and_privacy(site):
         f"x/{odd}": b"Two.",
         "x/깊은/a.txt": b"Three.",
     }
+    assert (site.root / "out").stat().st_mode & 0o077 == 0
     made, original = (site.root / "out/y/a.txt").lstat(), (folder / "a.txt").stat()
     assert (made.st_mode, made.st_mtime_ns) == (original.st_mode, original.st_mtime_ns)
     assert {one["state"] for one in site.json("organize", "last", "out", "--copy")} == {"present"}
@@ -91,11 +93,22 @@ def test_nothing_is_replaced_and_what_is_left_out_is_told(site):
     assert all(words in done.stderr for words in ("inside archives", "changed after", "no longer", "Another file"))
 
 
+def test_a_copy_that_is_stopped_leaves_no_half(site):
+    folder = labelled(site, {"big.txt": "Small as yet."}, "xy", {"big.txt": ["x"]})
+    os.truncate(folder / "big.txt", 20 * 10**9)  # sparse
+    process = site.start("organize", "last", "out", "--copy")
+    until(lambda: (site.root / "out/x/big.txt").exists() and (site.root / "out/x/big.txt").stat().st_size, "the copy")
+    process.terminate()
+    assert (process.wait(), list((site.root / "out/x").iterdir())) == (143, [])
+
+
 def test_what_cannot_be_sorted_is_refused(site):
     folder = site.folder(1)
     site.submit(folder)
     assert "no labels" in site.refusal("organize", "last", "out", code=1)
-    assert "is a file" in site.refusal("organize", "last", folder / "0000.txt/out", code=2)
+    assert "not a folder" in site.refusal("organize", "last", folder / "0000.txt/out", code=2)
+    (site.root / "loop").symlink_to("loop")
+    assert "not a folder" in site.refusal("organize", "last", "loop", "--dry-run", code=2)
 
 
 @given(st.lists(st.text("aA./\\_ (2)한", min_size=1, max_size=6) | st.text(min_size=1, max_size=100), unique=True))

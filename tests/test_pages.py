@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import insert
 
+from jobs.errors import UsageError
 from jobs.reporting.course import job_course
+from jobs.reporting.filters import find_folder
 from jobs.store.tables import readings, timeline
 from jobs.task import Task
 from tests import browsing
@@ -34,7 +36,12 @@ ROWS = [
         "labels": ["lease", "계약"],
     },
     {"path": "2026/gnp.\u202etxt", "state": "failed", "error": PICTURE},
-    {"path": "2026-secret/b.txt", "label": "lease", "confidence": 0.7, "summary": "A merger."},
+    {
+        "path": "2026-secret/b.txt",
+        "label": "lease",
+        "confidence": 0.7,
+        "summary": "A merger in İzmir, on the Straße to ΚΟΣΜΟΣ.",
+    },
     {"path": "c.bin", "state": "skipped", "error": "It has no text."},
 ]
 TASK = Task(2, LABELS, multi_label=True)
@@ -89,6 +96,7 @@ def test_search_and_filters(site, browser, address):
             unicodedata.normalize("NFD", "돌려 서울"): 1,
             "rent café": 2,
             "ＭＥＲＧＥＲ": 4,
+            "izmir STRASSE ΚΟΣ": 4,
         }
         for words, number in searches.items():
             page.fill("#words", words)
@@ -146,13 +154,30 @@ def test_a_report_of_one_folder_holds_nothing_of_the_others(site, browser):
     assert "nothing under '202'" in site.refusal("report", "last", "--path", "202", code=1)
 
 
+def test_a_folder_is_found_from_where_the_user_stands(site, monkeypatch):
+    folder = site.folder({"leases/old.txt": "Old.", "2026/leases/new.txt": "New."})
+    site.submit(folder)
+    with site.database.read() as connection:
+        for place, typed, found in (("2026/leases", ".", "2026/leases"), ("", ".", ""), ("", "leases", "leases")):
+            monkeypatch.chdir(folder / place)
+            assert find_folder(connection, 1, typed) == found
+        monkeypatch.chdir(folder / "2026")
+        with pytest.raises(UsageError, match="could mean"):
+            find_folder(connection, 1, "./leases/")
+
+
 def test_a_report_replaces_no_document(site):
     folder = site.folder({"page.html": "<p>Mine.</p>"})
+    (folder / "link.html").symlink_to(site.folder({"away.html": "<p>Mine too.</p>"}, "away") / "away.html")
     site.submit(folder)
-    assert "one of the documents" in site.refusal("report", "last", "--output", folder / "page.html", code=2)
+    site("report", "last", "--output", folder / "night.html")
+    site.submit(folder, "--exclude", "page.html")
+    site("report", "last", "--output", folder / "night.html")
+    for name in ("page.html", "link.html"):
+        assert "one of the documents" in site.refusal("report", "last", "--output", folder / name, code=2)
     assert "folder that exists" in site.refusal("report", "last", "--output", "nowhere/night.html", code=2)
     site("report", "last")
-    assert "No worker is running" in (site.root / "nightmill-job-1.html").read_text()
+    assert "No worker is running" in (site.root / "nightmill-job-2.html").read_text()
 
 
 def test_the_live_pages_follow_a_job_from_nothing_to_its_end(site, browser, smol):

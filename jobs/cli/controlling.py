@@ -11,6 +11,7 @@ from jobs.cli.looking import open_job, read_status
 from jobs.cli.notifying import tell_of_end
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError
+from jobs.intake.walk import stored_names
 from jobs.reporting.units import counted
 from jobs.reporting.words import describe_documents
 from jobs.settings import load_settings
@@ -75,12 +76,8 @@ def forget(
     path: Annotated[Path, Argument(metavar="PATH", help="A file or a folder. It need not exist.", parser=options.path)],
 ) -> None:
     """Remove a file's text and results from every job. The file itself is not touched."""
-    from jobs.intake.walk import printable
-
-    # A file that is itself a link was stored under its own name.
-    names = {printable(os.path.realpath(path)), printable(str(Path(os.path.realpath(path.parent), path.name)))}
     database = open_database(load_settings())
-    count, copies = removal.forget(database, names)
+    count, copies = removal.forget(database, stored_names(path))
     _scrub(database)
     if not count:
         raise NightmillError(f"No job has any text from {os.path.realpath(path)}.")

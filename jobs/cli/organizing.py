@@ -1,5 +1,8 @@
 """The command that sorts a job's files by their labels."""
 
+import os
+import signal
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,8 +33,12 @@ def organize(
     """Build a folder for each label, of links or copies. No file is moved or replaced."""
     from jobs.cli.progress import Bar
 
-    if blocker := next((one for one in (destination, *destination.parents) if one.exists() and not one.is_dir()), None):
-        raise UsageError(f"DEST must be a folder, and {blocker} is a file.")
+    nearest = next(one for one in (destination, *destination.parents) if os.path.lexists(one))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise UsageError(f"DEST cannot be used, as {nearest} is not a folder that you can write in.")
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that half a copy is removed
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     database, job_id = open_job(job)
     with database.read() as connection:
         status, rows = job_status(connection, job_id), labelled_rows(connection, job_id)
@@ -51,7 +58,7 @@ def organize(
     present = f", beside {fates[Fate.PRESENT]:,} there already" if fates[Fate.PRESENT] else ""
     say(f"{'Would make' if dry_run else 'Made'} {made} in {destination}{present}.")
     _account(placements, status.documents["total"] - len(rows))
-    if any(destination.resolve().is_relative_to(source) for source in status.source.split(", ")):
+    if any(destination.resolve().is_relative_to(source) for source in (status.source, *status.source.split(", "))):
         say("DEST is inside the submitted folder, so a later submit will list these too, unless you --exclude them.")
     raise Exit(1 if fates[Fate.FAILED] else 0)
 

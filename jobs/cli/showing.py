@@ -1,12 +1,11 @@
 """Commands that show the record in a browser."""
 
 import errno
-import os
 import socket
 from pathlib import Path
 from typing import Annotated
 
-from sqlalchemy import exists
+from sqlalchemy import Connection, exists
 from typer import Option
 
 from jobs.cli import options
@@ -14,7 +13,7 @@ from jobs.cli.looking import open_job
 from jobs.cli.output import check_output
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError, UsageError
-from jobs.intake.walk import printable
+from jobs.intake.walk import stored_names
 from jobs.reporting.filters import find_folder
 from jobs.reporting.prices import Prices
 from jobs.settings import load_settings
@@ -42,13 +41,21 @@ def report(
     output = output or Path(f"nightmill-job-{job_id}.html")
     check_output(output, [])
     with database.read() as connection:
-        is_listed = (documents.c.file == printable(os.path.realpath(output)), documents.c.job_id == job_id)
-        if output.exists() and connection.scalar(exists().where(*is_listed).select()):
+        if _is_document(connection, output):
             raise UsageError(f"--output would overwrite {output}, which is one of the documents.")
-        page = pieces(connection, job_id, prices, find_folder(connection, job_id, str(path)) if path else "")
+        folder = find_folder(connection, job_id, str(path)) if path else ""
+        page = pieces(connection, job_id, prices, folder)
         with output.open("w", encoding="utf-8") as out:
             out.writelines(page)
-    say(f"The report is in {output}.")
+    say(f"The report of {f'the files under {folder}' if folder else f'all of job {job_id}'} is in {output}.")
+
+
+def _is_document(connection: Connection, file: Path) -> bool:
+    """Of any job. An earlier report is none, though a later submit may have listed it."""
+    if not file.is_file() or not connection.scalar(exists().where(documents.c.file.in_(stored_names(file))).select()):
+        return False
+    with file.open("rb") as opened:
+        return b'<meta name="generator" content="Nightmill">' not in opened.read(200)
 
 
 def serve(

@@ -21,6 +21,11 @@ def printable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
+def stored_names(path: Path) -> set[str]:
+    """What the record may call it. A file that is itself a link is stored under its own name."""
+    return {printable(os.path.realpath(path)), printable(str(Path(os.path.realpath(path.parent), path.name)))}
+
+
 def walk(paths: Sequence[Path]) -> list[Found]:
     """Each file once, in order of path. Paths are relative to the folder, or to what several have in common."""
     for path in paths:

@@ -78,16 +78,19 @@ def _is_under(name: ColumnElement[str], folder: str) -> ColumnElement[bool]:
 def find_folder(connection: Connection, job_id: int, typed: str) -> str:
     """From a subfolder as results show it, or as the shell completes it. "" is the whole job."""
     first = select(*documents.c["path", "file", "member"]).where(documents.c.job_id == job_id).limit(1)
-    folder = printable(str(PurePosixPath(typed)))
-    if folder == ".":
-        return ""
-    if connection.execute(first.where(_is_under(documents.c.path, folder))).first():
-        return folder
-    on_disk = printable(os.path.realpath(typed)).rstrip("/")
+    folder, on_disk = printable(str(PurePosixPath(typed))), printable(os.path.realpath(typed)).rstrip("/")
+    readings = {}
     if row := connection.execute(first.where(_is_under(documents.c.file, on_disk))).first():
         parts = row.path.split("/")
         below = len("/".join(filter(None, (row.file, row.member))).split("/")) - len(on_disk.split("/"))
-        return "/".join(parts[: max(0, len(parts) - below)])
+        here = "/".join(parts[: max(0, len(parts) - below)])
+        readings[unicodedata.normalize("NFC", here)] = here
+    if connection.execute(first.where(_is_under(documents.c.path, folder))).first():
+        readings[unicodedata.normalize("NFC", folder)] = folder
+    if len(readings) > 1:
+        raise UsageError(f"--path could mean the job's {folder!r}, or {on_disk} here. Give the absolute path.")
+    if readings:
+        return next(iter(readings.values()))
     example = connection.scalar(first.where(documents.c.path.contains("/")))
     hint = f"It has {example.split('/')[0]!r}, for one." if example else "It has no subfolders."
     raise NightmillError(f"Job {job_id} has nothing under {folder!r}. {hint}")
@@ -110,4 +113,5 @@ def search(connection: Connection, among: Sequence[ColumnElement[bool]], words: 
 
 
 def _fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).lower()
+    """JavaScript has no `casefold`, so both sides go by way of the capitals."""
+    return unicodedata.normalize("NFKC", text).upper().replace("İ", "I")

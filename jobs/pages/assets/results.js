@@ -6,7 +6,7 @@ const PAGE_ROWS = 100;
 const PRINTED_ROWS = 2000;
 const byId = (id) => document.getElementById(id);
 const route = byId("results").dataset.route;
-const fold = (text) => text.normalize("NFKC").toLowerCase();
+const fold = (text) => text.normalize("NFKC").toUpperCase().replaceAll("İ", "I");
 const count = (number) => number.toLocaleString("en");
 const percent = (share) => `${Math.round(100 * share)}%`;
 let offset = 0;
