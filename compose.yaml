@@ -10,6 +10,7 @@ x-nightmill: &nightmill
     NIGHTMILL_DATABASE_URL: postgresql://nightmill:${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}@postgres/nightmill
     NIGHTMILL_WINDOW: ${NIGHTMILL_WINDOW:-}
     NIGHTMILL_CORES: ${NIGHTMILL_CORES:-}
+    NIGHTMILL_NOTIFY: ${NIGHTMILL_NOTIFY:-}
 
 services:
   redis:

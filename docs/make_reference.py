@@ -1,5 +1,6 @@
 """Writes docs/commands.md from the command line's own help and settings. A test keeps the two in step."""
 
+from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -7,15 +8,23 @@ from typing import Any
 import typer
 
 from jobs.cli.app import app
+from jobs.cli.task_options import FileOptions, TaskOptions
 from jobs.settings import Settings
 
 PAGE = Path(__file__).with_name("commands.md")
 MARK = "<!-- The rest of this page is written by `make docs`. -->\n"
+_SHARED = {
+    title: {field.name for field in fields(group)}
+    for title, group in (("Task options", TaskOptions), ("File options", FileOptions))
+}
 
 
 def render() -> str:
     lines = [PAGE.read_text().split(MARK)[0] + MARK, "## Commands", ""]
-    lines += _commands("nightmill", typer.main.get_command(app))
+    group: Any = typer.main.get_command(app)
+    lines += _commands("nightmill", group)
+    for title, options in _SHARED.items():
+        lines += [f"### {title}", "", *_table(one for one in group.commands["run"].params if one.name in options)]
     lines += ["## Settings", ""]
     lines += ["Flags come first, then `NIGHTMILL_NAME` variables, then `name = value` in the home's `config.toml`.", ""]
     lines += ["| Name | Meaning |", "|---|---|"]
@@ -34,9 +43,17 @@ def _commands(prefix: str, group: Any) -> list[str]:
             continue
         arguments = [one.metavar for one in command.params if one.param_type_name == "argument"]
         lines += [f"### `{' '.join([prefix, name, *arguments])}`", "", command.help, ""]
-        if command.params:
-            lines += ["| | |", "|---|---|", *(f"| `{_spelling(one)}` | {one.help} |" for one in command.params), ""]
+        own = list(command.params)
+        for title, options in _SHARED.items():
+            if options <= {one.name for one in own}:
+                lines[-2] += f" It takes the [{title.lower()}](#{title.lower().replace(' ', '-')})."
+                own = [one for one in own if one.name not in options]
+        lines += _table(own) if own else []
     return lines
+
+
+def _table(parameters: Iterable[Any]) -> list[str]:
+    return ["| | |", "|---|---|", *(f"| `{_spelling(one)}` | {one.help} |" for one in parameters), ""]
 
 
 def _spelling(parameter: Any) -> str:

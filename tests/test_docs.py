@@ -5,8 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import typer
 from sqlalchemy import text
+from typer.testing import CliRunner
 
+from jobs.cli.app import app
 from jobs.store import ledger, shifts
 from jobs.store.records import Report, Stretch, Work
 from jobs.store.tables import metadata
@@ -41,3 +44,16 @@ def test_the_documented_columns_exist_and_the_queries_run(database):
     with database.read() as connection:
         found = [connection.execute(text(query)).all() for query in re.findall(r"```sql\n(.*?)```", page, re.DOTALL)]
     assert found == [[(None, 1, 0)], [("host", "model", 50)]]
+
+
+def test_every_command_has_plain_help_and_completes(site):
+    for name in typer.main.get_command(app).commands:
+        text = CliRunner().invoke(app, [name, "--help"]).output
+        assert text.startswith(f"Usage: nightmill {name} ")
+        assert not re.search(r"\[\[|[{}]|<(str|list|Path)", text), text
+    site.variables = {
+        "_NIGHTMILL_COMPLETE": "complete_bash",
+        "COMP_WORDS": "nightmill report 1 --pa",
+        "COMP_CWORD": "3",
+    }
+    assert site().stdout.split() == ["--path"]

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import StreamRequestHandler, TCPServer
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import event, update
 
 from jobs.notify.courier import Courier
 from jobs.notify.sending import split_urls
@@ -18,7 +18,7 @@ from jobs.settings import Settings
 from jobs.store import control, ledger, roster, shifts
 from jobs.store.records import Outcome, Refusal
 from jobs.store.states import WorkerState
-from jobs.store.tables import attempts, notices, subscriptions
+from jobs.store.tables import attempts, notices, subscriptions, workers
 from jobs.window import parse_window
 from tests.records import ANSWER, count, new_job, new_shift, take
 from tests.waiting import until
@@ -35,7 +35,7 @@ def hook():
             message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.asked += 1
             server.awake.wait()
-            if accepted := server.asked > server.failures:
+            if accepted := server.asked > server.failures and message.get("topic") != "refused":
                 server.messages.append(message)
             self.send_response(200 if accepted else 503)
             self.end_headers()
@@ -113,11 +113,11 @@ def test_a_silent_server_holds_up_no_job_and_its_message_is_kept(site, hook):
 
 
 def test_a_command_that_ends_a_job_tells_of_it_with_no_worker(site, hook):
+    job_id = site.submit(site.folder(2))
     site.settings["notify"] = hook.url
-    site("try", site.folder(2))
+    site("try", site.root / "folder")
     assert not hook.messages
-    site.submit(site.root / "folder")
-    site("cancel", "last")
+    site("cancel", job_id)
     site("run", site.root / "folder")
     site.submit(site.root / "folder", "--notify", hook.url)
     assert [title.split(" ", 2)[2] for title in hook.titles()] == ["was cancelled", "finished", "finished"]
@@ -127,6 +127,7 @@ def test_a_url_is_checked_in_the_evening(site, hook):
     folder = site.folder(1)
     for bad in (f"https://example.invalid/{SECRET}", SECRET, "", f"json://host/\x1b{SECRET}"):
         assert SECRET not in site.refusal("submit", folder, "--notify", bad, code=2)
+    assert SECRET not in site.refusal("submit", folder, "--notify", hook.url, hook.url, code=2)
     assert site.json("status") == []
     site("notify", "--test", hook.url)
     assert hook.titles() == ["a test"]
@@ -214,11 +215,58 @@ def test_a_job_paused_by_an_error_is_told_of_at_once(database, hook):
     new_job(database, notify=(hook.url,), not_before=datetime.now(UTC) + timedelta(days=1))
     assert stalls_if_left(database, hook) == 0
     job_id = new_job(database, notify=(hook.url,))
-    shifts.end(database, new_shift(database, job_id).id, refusal=Refusal("The model does not fit."))
-    go_round(database)
-    go_round(database)
-    assert hook.titles() == ["job 2 has stalled"]
+    for reason in ("The model does not fit.", "Every document tried has crashed: ValueError: bad 'Zebra'. It may…"):
+        shifts.end(database, new_shift(database, job_id).id, refusal=Refusal(reason))
+        go_round(database)
+        go_round(database)
+        control.resume(database, job_id)
+        with database.write() as connection:
+            connection.execute(update(workers).values(state=WorkerState.STOPPED))
+    assert hook.titles() == ["job 2 has stalled"] * 2
     assert "The model does not fit." in hook.messages[0]["message"]
+    assert "crashed: ValueError.\n" in hook.messages[1]["message"]
+
+
+def test_a_message_that_reached_some_is_not_sent_to_them_again(database, hook):
+    control.cancel(database, new_job(database, notify=(f"ntfy://127.0.0.1:{hook.server_port}/a/refused?mode=private",)))
+    go_round(database)
+    assert (hook.asked, len(hook.messages), count(database, notices)) == (2, 1, 0)
+
+
+def test_a_server_that_takes_a_message_and_never_answers_gets_it_three_times(database, hook, monkeypatch):
+    monkeypatch.setattr("jobs.notify.sending._ANSWER_SECONDS", 0)
+    hook.awake.clear()
+    control.cancel(database, new_job(database, notify=(f"{hook.url}?rto=0.1",)))
+    kept = []
+    for _ in range(3):
+        change(database, notices, due_at=datetime.now(UTC) - timedelta(seconds=1))
+        go_round(database)
+        kept.append(count(database, notices))
+    assert kept == [1, 1, 0]
+    until(lambda: hook.asked == 3, "each try to arrive")
+
+
+def test_a_database_that_cannot_be_written_is_told_of_once(site, hook):
+    new_job(site.database, notify=(hook.url,))
+    site.database.close()
+    event.listen(site.database.engine, "connect", lambda connection, _: connection.execute("PRAGMA query_only = ON"))
+    courier = Courier(site.database, Settings(stall_seconds=0))
+    courier.start()
+    until(lambda: hook.messages, "word of it")
+    courier.close()
+    assert len(hook.messages) == 1
+
+
+def test_no_digest_comes_for_an_old_job_that_is_retried_or_a_paused_one(database, hook):
+    job_id = new_job(database, 2, notify=(hook.url,))
+    work(database, job_id, ANSWER, Outcome(error="No answer."))
+    control.pause(database, new_job(database, notify=(f"{hook.url}/other",)))
+    go_round(database)
+    night = (datetime.now(UTC), datetime.now(UTC))
+    control.retry(database, job_id)
+    for _ in range(2):
+        go_round(database, night)
+    assert hook.titles() == ["job 1 finished, with 1 failed"]
 
 
 def test_a_worker_cut_off_from_its_database_says_so(fleet, postgres, hook):

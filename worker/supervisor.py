@@ -35,7 +35,6 @@ log = logging.getLogger(__name__)
 _TURN_SECONDS = 0.5
 _UPKEEP_SECONDS = 3.0
 _GRACE_SECONDS = 6.0
-_HURRIED_SECONDS, _PARTING_SECONDS = 5.0, 20.0  # for the last messages, on a signal and otherwise
 _LINGER_SECONDS = 20.0  # an idle worker keeps its model and its cores for this long
 
 
@@ -63,7 +62,7 @@ class Supervisor:
         enrol = partial(roster.enrol, database, self._host, os.getpid(), only_model, only_job_id, settings.window, cpus)
         self._id = patiently(enrol)
         self._crew = Crew(settings, self._id, machine, self._wanted)
-        self._courier = Courier(database, settings, only_job_id)
+        self.courier = Courier(database, settings, only_job_id)
         self._opens_at: datetime | None = None
         self._trouble: str | None = None
         self._last_shift_ids: set[int] = set()
@@ -75,7 +74,7 @@ class Supervisor:
             log.warning("This is not Linux, so threads are not pinned to cores.")
 
     def run(self, until_idle: bool, on_turn: Callable[[], None] = lambda: None) -> None:
-        self._courier.start()
+        self.courier.start()
         try:
             while not self.stop_requested:
                 try:
@@ -95,7 +94,7 @@ class Supervisor:
             except DBAPIError as error:
                 log.warning("Cannot use the database: %s. The next worker rescues this one's steps.", explain(error))
             self._sampler.close()
-            self._courier.close(_HURRIED_SECONDS if self.stop_requested else _PARTING_SECONDS)
+            self.courier.close(in_a_hurry=self.stop_requested)
         log.info("Worker %d stopped.", self._id)
 
     @property
@@ -141,7 +140,7 @@ class Supervisor:
             self._stand_down(WorkerState.CLOSED)
         else:
             log.info("The window is open.")
-            self._courier.night = None
+            self.courier.night = None
             self._check_in(WorkerState.RUNNING)
 
     def _rescue(self) -> None:
@@ -169,7 +168,7 @@ class Supervisor:
         for job_id in shifts.finish_jobs(self._database):
             log.info("Job %d finished.", job_id)
         if self._window and self._opens_at:
-            self._courier.night = self._window.last_span(datetime.now(UTC))
+            self.courier.night = self._window.last_span(datetime.now(UTC))
 
     def _dispatch(self, view: _View) -> None:
         if view.shifts and (len(view.shifts) >= len(self._crew.core_sets) or not assign(view.jobs, 1)):

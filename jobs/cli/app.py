@@ -22,6 +22,7 @@ from jobs.cli import (
     working,
 )
 from jobs.cli.groups import flatten
+from jobs.cli.help import Command
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError
 from jobs.store.database import explain
@@ -61,7 +62,7 @@ for command in (
     benching.bench,
     tuning.tune,
 ):
-    app.command(command.__name__.rstrip("_"))(flatten(command))
+    app.command(command.__name__.rstrip("_"), cls=Command)(flatten(command))
 app.add_typer(models.app, name="models")
 
 

@@ -37,9 +37,10 @@ def _scrub(database: Database) -> None:
 def cancel(job: options.Job) -> None:
     """Stop a job and cancel its remaining documents. What is finished is kept."""
     database, job_id = open_job(job)
-    control.cancel(database, job_id)
+    was_open = control.cancel(database, job_id)
     _report(database, job_id, JobState.CANCELLED)
-    tell_of_end(database, load_settings(), job_id)
+    if was_open:
+        tell_of_end(database, load_settings(), job_id)
 
 
 def pause(job: options.Job) -> None:
@@ -87,6 +88,6 @@ def forget(
 
 
 def migrate() -> None:
-    """Create or upgrade the database's tables. Every other command also does, when it has to."""
+    """Create or upgrade the database's tables. Any command that uses them also does, when it has to."""
     open_database(load_settings())
     say(f"The database is at revision {REVISION}.")

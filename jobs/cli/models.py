@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Typer
 
 from jobs.cli import options
+from jobs.cli.help import Command
 from jobs.cli.terminal import say, show_table
 from jobs.errors import NightmillError
 from jobs.reporting.export import to_json
@@ -36,7 +37,7 @@ def prepare_model(settings: Settings, model: "HubModel | Path") -> Path:
     return path
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 def list_models(json: options.Json = False) -> None:
     """Show the catalogue, and which of its models are on this machine."""
     from worker.models.catalogue import CATALOGUE
@@ -58,7 +59,7 @@ def list_models(json: options.Json = False) -> None:
     )
 
 
-@app.command()
+@app.command(cls=Command)
 def pull(name: Name = None) -> None:
     """Download a model, convert it if need be, and print its GGUF file."""
     from worker.models.catalogue import parse_model
@@ -67,7 +68,7 @@ def pull(name: Name = None) -> None:
     print(prepare_model(settings, parse_model(settings.model)))
 
 
-@app.command()
+@app.command(cls=Command)
 def path(name: Name = None) -> None:
     """Print a model's local GGUF file."""
     from worker.models.catalogue import model_name, parse_model

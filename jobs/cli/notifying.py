@@ -1,9 +1,7 @@
 """Messages from the command line: choosing a job's URLs, and sending what no worker is there to send."""
 
-from contextlib import suppress
 from typing import Annotated
 
-from sqlalchemy.exc import DBAPIError
 from typer import Argument, Exit, Option
 
 from jobs.cli.terminal import say
@@ -28,17 +26,16 @@ def urls_to_notify(typed: list[str] | None, from_settings: str | None) -> tuple[
 
 def tell_of_end(database: Database, settings: Settings, job_id: int) -> None:
     """For a job that a command has ended, perhaps with no worker running."""
-    Courier(database, settings, job_id).close()
-    say_unsent(database, job_id)
+    with database.write() as connection:
+        outbox.subscribe(connection, job_id, split_urls([settings.notify]))
+    courier = Courier(database, settings, job_id)
+    courier.close()
+    say_failures(courier)
 
 
-def say_unsent(database: Database, job_id: int | None) -> bool:
-    failed = []
-    with suppress(DBAPIError):
-        failed = [notice for notice in outbox.unsent(database, job_id) if notice.error]
-    for url, error in {notice.url: notice.error for notice in failed}.items():
-        say(f"Cannot notify {shown(url)}: {error}. A worker or `nightmill notify` will try again.")
-    return bool(failed)
+def say_failures(courier: Courier) -> None:
+    for sentence in list(courier.failures.values()):
+        say(sentence)
 
 
 def notify(
@@ -53,11 +50,12 @@ def notify(
         raise Exit(_test(urls_to_notify(urls, None if urls else settings.notify)))
     if urls:
         raise UsageError("A URL goes with --test. For a job's messages, use `nightmill submit --notify URL`.")
-    urls_to_notify(None, settings.notify)
-    courier = Courier(database := open_database(settings), settings)
+    courier = Courier(open_database(settings), settings)
     courier.look()
     courier.deliver()
-    raise Exit(int(say_unsent(database, None)))
+    say_failures(courier)
+    urls_to_notify(None, settings.notify)
+    raise Exit(int(bool(courier.failures)))
 
 
 def _test(urls: tuple[str, ...]) -> int:
@@ -65,5 +63,5 @@ def _test(urls: tuple[str, ...]) -> int:
         raise UsageError("Give a URL to test, or set NIGHTMILL_NOTIFY.")
     errors = [send(url, messages.TEST) for url in urls]
     for url, error in zip(urls, errors, strict=True):
-        say(f"Cannot notify {shown(url)}: {error}." if error else f"Sent a test to {shown(url)}")
+        say(f"Cannot notify {shown(url)}: {error.reason}." if error else f"Sent a test to {shown(url)}")
     return int(any(errors))

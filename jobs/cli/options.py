@@ -15,6 +15,8 @@ MAX_PRIORITY = 1000
 def path(typed: str) -> Path:
     if not typed:  # an unset shell variable, which Path would take for the working directory
         raise BadParameter("it is empty.")
+    if re.match(r"[\w+]+://", typed):  # not quoted, as it may hold a secret
+        raise BadParameter("it is a URL. Each URL to notify needs a --notify of its own.")
     return Path(typed)
 
 
@@ -40,7 +42,7 @@ Cores = Annotated[
 ]
 Output = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Write the results here. A name ending in .csv, .xlsx or .jsonl sets the format."),
+    Option(metavar="FILE", help="Write the results here. The ending .csv, .xlsx, .txt or .jsonl sets the format."),
 ]
 PricePerKwh = Annotated[str | None, Option(metavar="PRICE", help="The price of energy, for the cost.")]
 PricePerHour = Annotated[
@@ -48,7 +50,9 @@ PricePerHour = Annotated[
 ]
 Notify = Annotated[
     list[str] | None,
-    Option(metavar="URL", help="Send a message to this Apprise URL when the job ends or stalls, and after each night."),
+    Option(
+        metavar="URL", help="Tell this Apprise URL when the job ends or stalls, or a window closes. May be repeated."
+    ),
 ]
 Priority = Annotated[
     int, Option(metavar="N", min=-MAX_PRIORITY, max=MAX_PRIORITY, help="A higher number goes first. Default: 0.")

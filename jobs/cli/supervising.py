@@ -11,7 +11,7 @@ from logging.handlers import WatchedFileHandler
 from typer import Exit
 
 from jobs.cli.looking import read_status
-from jobs.cli.notifying import say_unsent
+from jobs.cli.notifying import say_failures
 from jobs.cli.progress import Bar
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError
@@ -71,7 +71,8 @@ def supervise(
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-    say_unsent(database, only_job_id)
+    if only_job_id:  # its log is not on the screen
+        say_failures(supervisor.courier)
     return received
 
 

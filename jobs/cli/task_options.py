@@ -25,9 +25,9 @@ LOWEST_AGREEMENT = 0.5
 
 @dataclass(frozen=True)
 class TaskOptions:
-    summarize: Annotated[bool, Option("--summarize", help="Summarize each document. The default without labels.")] = (
-        False
-    )
+    summarize: Annotated[
+        bool, Option("--summarize", help="Summarize each document. A job with no labels does so anyway.")
+    ] = False
     sentences: Annotated[int | None, Option(metavar="N", help="The most sentences in a summary. Default: 2.")] = None
     instructions: Annotated[str | None, Option(metavar="TEXT", help="What a summary should dwell on.")] = None
     language: Annotated[

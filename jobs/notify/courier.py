@@ -21,16 +21,21 @@ from jobs.store.queries import VISIBLE
 from jobs.store.tables import jobs, subscriptions
 
 log = logging.getLogger("worker.notify")
+log.addHandler(logging.NullHandler())  # a command that is no worker says it in its own way
 
 _LOOK_SECONDS = 3.0
 _START_UP_SECONDS = 60  # a worker that has just started gets this long to move a stuck job
 _LAST_TRIES_SECONDS = 8
+_PARTING_SECONDS = 20
+_HURRIED_SECONDS = 5
 
 
 class Courier:
     def __init__(self, database: Database, settings: Settings, only_job_id: int | None = None) -> None:
         #: When the window last opened and closed, once the worker has stood down and settled its energy.
         self.night: tuple[datetime, datetime] | None = None
+        #: A sentence for each message that this courier could not send.
+        self.failures: dict[int, str] = {}
         self._database = database
         self._settings = settings
         self._job_id = only_job_id
@@ -38,6 +43,7 @@ class Courier:
         self._own_urls: list[str] | None = [] if only_job_id else None
         self._since: datetime | None = None
         self._urls_at_stake: set[str] = set()
+        self._told_of_outage: set[str] = set()
         self._in_touch_at = time.monotonic()
         self._patient_until = -math.inf
         self._closing = threading.Event()
@@ -47,12 +53,12 @@ class Courier:
         self._patient_until = time.monotonic() + min(_START_UP_SECONDS, self._settings.stall_seconds)
         self._thread.start()
 
-    def close(self, most_seconds: float = 20) -> None:
+    def close(self, in_a_hurry: bool = False) -> None:
         """Take a last look, and try a few times to send what it finds. The next courier sends the rest."""
         self._closing.set()
         if not self._thread.ident:
             self._thread.start()
-        self._thread.join(most_seconds)
+        self._thread.join(_HURRIED_SECONDS if in_a_hurry else _PARTING_SECONDS)
 
     def _run(self) -> None:
         while not self._closing.is_set():
@@ -67,7 +73,7 @@ class Courier:
         try:
             self.look()
             self.deliver()
-            self._in_touch_at = time.monotonic()
+            self._in_touch_at, self._told_of_outage = time.monotonic(), set()
             left = deadline - time.monotonic()
             return left > 0 and bool(outbox.unsent(self._database, self._job_id, left))
         except DBAPIError as error:
@@ -83,6 +89,7 @@ class Courier:
             self._urls_at_stake = {seen.url for seen in news.unfinished(connection, self._scope)}
             found = [
                 *news.ends(connection, self._scope, prices),
+                *news.reopenings(connection, self._scope, prices),
                 *news.stalls(connection, self._scope, self._settings, patient),
                 *(news.digests(connection, self._scope, self.night, prices) if self.night else ()),
             ]
@@ -93,13 +100,17 @@ class Courier:
         for notice in outbox.unsent(self._database, self._job_id, 0):
             if not outbox.claim(self._database, notice):
                 continue
-            error = send(notice.url, outbox.Message(notice.tone, notice.title, notice.body))
-            again = outbox.finish(self._database, notice, error)
-            if error is None:
+            failure = send(notice.url, outbox.Message(notice.tone, notice.title, notice.body))
+            again = outbox.finish(self._database, notice, failure)
+            if failure is None:
                 log.info("Sent %r to %s", notice.title, shown(notice.url))
-            elif not (again and notice.tries):
-                outlook = "Still trying" if again else "Giving up"
-                log.warning("Cannot send %r to %s: %s. %s.", notice.title, shown(notice.url), error, outlook)
+                self.failures.pop(notice.id, None)
+                continue
+            outlook = "It will be tried again" if again else "Giving up"
+            told = f"Cannot send {notice.title!r} to {shown(notice.url)}: {failure.reason}. {outlook}."
+            if told != self.failures.get(notice.id):
+                log.warning("%s", told)
+            self.failures[notice.id] = told
 
     def _subscribe(self) -> None:
         """The URLs in this machine's settings hear of every job, wherever it was submitted."""
@@ -119,7 +130,9 @@ class Courier:
         """With no database to agree in, each worker speaks for itself."""
         if (seconds := time.monotonic() - self._in_touch_at) >= self._settings.stall_seconds:
             message = messages.cut_off(socket.gethostname(), reason, seconds)
-            self._urls_at_stake = {url for url in self._urls_at_stake if send(url, message)}
+            for url in self._urls_at_stake - self._told_of_outage:
+                if (failure := send(url, message)) is None or failure.most_tries < math.inf:
+                    self._told_of_outage.add(url)
 
 
 def _is_usable(url: str) -> bool:

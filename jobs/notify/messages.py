@@ -1,5 +1,6 @@
 """The messages' words. They leave the machine, so they hold no text, file name, folder or label."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from jobs.store.energy import ESTIMATE, join_sources
 from jobs.store.outbox import Message
 from jobs.store.states import OPEN, JobState, State
 
+_EXCEPTION = re.compile(r"(: [A-Z]\w+): .*")  # whose own words may quote a document
 TEST = Message("info", "Nightmill: a test", "Messages about jobs will arrive here.")
 
 
@@ -44,7 +46,8 @@ def ended(status: Status, figures: Figures, to_review: int, prices: Prices) -> M
 
 def stalled(status: Status) -> Message:
     lines = (status.error, status.waiting_reason or "Its worker has stopped responding.", describe_progress(status))
-    return Message("failure", f"Nightmill: job {status.id} has stalled", "\n".join(filter(None, lines)) + ".")
+    body = _EXCEPTION.sub(r"\1.", "\n".join(filter(None, lines)))
+    return Message("failure", f"Nightmill: job {status.id} has stalled", f"{body}.")
 
 
 def cut_off(host: str, reason: str, seconds: float) -> Message:

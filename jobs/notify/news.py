@@ -10,20 +10,16 @@ from sqlalchemy import ColumnElement, Connection, Row, select
 from jobs.notify import messages
 from jobs.notify.stalls import Standing, standing
 from jobs.reporting.prices import Prices
-from jobs.reporting.stats import count_to_review, job_figures
+from jobs.reporting.stats import Figures, count_to_review, job_figures
 from jobs.reporting.status import count_documents, job_status
 from jobs.settings import Settings
 from jobs.store.database import clock
 from jobs.store.outbox import Telling
-from jobs.store.queries import VISIBLE
-from jobs.store.states import State
+from jobs.store.queries import VISIBLE, job_row
+from jobs.store.states import JobState, State
 from jobs.store.tables import documents, jobs, subscriptions
 
 _SUBSCRIPTIONS = select(subscriptions).join(jobs).where(VISIBLE).order_by(subscriptions.c.url, subscriptions.c.job_id)
-
-
-def _job(connection: Connection, job_id: int) -> Row[Any]:
-    return connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
 
 
 def unfinished(connection: Connection, scope: ColumnElement[bool]) -> list[Row[Any]]:
@@ -36,18 +32,25 @@ def ends(connection: Connection, scope: ColumnElement[bool], prices: Prices) -> 
     for seen in connection.execute(_SUBSCRIPTIONS.where(scope, *untold)).all():
         status, to_review = (
             job_status(connection, seen.job_id),
-            count_to_review(connection, _job(connection, seen.job_id)),
+            count_to_review(connection, job_row(connection, seen.job_id)),
         )
         message = messages.ended(status, job_figures(connection, status.id, prices), to_review, prices)
         told = {"told_finished_at": status.finished_at, "stuck_since": None, "told_stall": None}
         yield Telling([(seen, told)], message, status.id)
 
 
+def reopenings(connection: Connection, scope: ColumnElement[bool], prices: Prices) -> Iterator[Telling]:
+    """After a `retry`, the next digest must not count the nights that are long past."""
+    for seen in unfinished(connection, scope & subscriptions.c.told_finished_at.is_not(None)):
+        so_far = _so_far(job_figures(connection, seen.job_id, prices), clock(connection))
+        yield Telling([(seen, so_far | {"told_finished_at": None})])
+
+
 def stalls(connection: Connection, scope: ColumnElement[bool], settings: Settings, patient: bool) -> Iterator[Telling]:
     """Once, until the job has been well again. While `patient`, only an error counts."""
     now = clock(connection)
     for seen in unfinished(connection, scope):
-        found = standing(connection, _job(connection, seen.job_id), settings.lease_seconds)
+        found = standing(connection, job_row(connection, seen.job_id), settings.lease_seconds)
         is_overdue = seen.stuck_since and now - seen.stuck_since >= timedelta(seconds=settings.stall_seconds)
         is_stalled = found is Standing.BROKEN or (found is Standing.STUCK and is_overdue and not patient)
         if is_stalled and seen.told_stall != found:
@@ -73,8 +76,9 @@ def digests(
     now = max(closed, clock(connection))
     for _, of_url in groupby(connection.execute(_SUBSCRIPTIONS.where(scope, *due)).all(), lambda seen: seen.url):
         nights = [(seen, _night(connection, seen, prices)) for seen in of_url]
-        changes = [(seen, _so_far(one, now)) for seen, one in nights]
-        yield Telling(changes, messages.digest([one for _, one in nights], prices))
+        changes = [(seen, _so_far(one.figures, now)) for seen, one in nights]
+        is_news = any(one.joules or one.status.state is not JobState.PAUSED for _, one in nights)
+        yield Telling(changes, messages.digest([one for _, one in nights], prices) if is_news else None)
 
 
 def _night(connection: Connection, seen: Row[Any], prices: Prices) -> messages.Night:
@@ -90,6 +94,5 @@ def _night(connection: Connection, seen: Row[Any], prices: Prices) -> messages.N
     )
 
 
-def _so_far(night: messages.Night, now: datetime) -> dict[str, Any]:
-    figures = night.figures
+def _so_far(figures: Figures, now: datetime) -> dict[str, Any]:
     return {"digest_at": now, "digest_joules": figures.energy_joules, "digest_machine_seconds": figures.machine_seconds}

@@ -5,12 +5,16 @@ import re
 from collections.abc import Iterable
 
 from jobs.errors import UsageError
-from jobs.store.outbox import Message
+from jobs.store.outbox import Failure, Message
 
 _MOST_URL_BYTES = 2000
+_ANSWER_SECONDS = 15
 _BEFORE_URL = re.compile(r"[\s,;]+(?=[a-zA-Z][\w+]*://)")
 
-logging.getLogger("apprise").propagate = False  # its lines quote URLs
+for _name in ("apprise", "urllib3"):  # their lines quote URLs
+    logging.getLogger(_name).propagate = False
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+logging.getLogger("apprise").setLevel(logging.DEBUG)  # for `_why`
 
 
 def split_urls(typed: Iterable[str | None]) -> tuple[str, ...]:
@@ -34,13 +38,22 @@ def check_url(url: str) -> None:
         )
 
 
-def send(url: str, message: Message) -> str | None:
-    """Why it could not be sent, if it could not."""
+def send(url: str, message: Message) -> Failure | None:
     from apprise import Apprise, AppriseAsset, NotifyFormat
 
     # With a deadline of its own it would use a thread that holds up our exit. Its sockets have timeouts.
-    service = Apprise([url], AppriseAsset(service_timeout=0, async_mode=False))
-    if result := service.notify(message.body, message.title, message.tone, NotifyFormat.TEXT):
-        return None
-    status = re.search(r"error=(\d{3})", " ".join(line.message for line in result.logs()))
-    return f"it answered {status[1]}" if status else "it cannot be reached, or refused the message"
+    apprise = Apprise([url], AppriseAsset(service_timeout=0, async_mode=False))
+    for service in apprise:
+        service.socket_read_timeout = max(service.socket_read_timeout, _ANSWER_SECONDS)
+    result = apprise.notify(message.body, message.title, message.tone, NotifyFormat.TEXT, log_level=logging.DEBUG)
+    return None if result else _why("\n".join(line.message for line in result.logs()))
+
+
+def _why(log: str) -> Failure:
+    """Apprise tells only in its log. What may have arrived is not sent again and again."""
+    if re.search(r"^Sent ", log, re.MULTILINE):
+        return Failure("some of its recipients were refused", most_tries=1)
+    if "Read timed out" in log:
+        return Failure("it did not answer", most_tries=3)
+    status = re.search(r"error=(\d{3})", log)
+    return Failure(f"it answered {status[1]}" if status else "it cannot be reached, or refused the message")

@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from jobs.store.database import clock
-from jobs.store.queries import LOST_AFTER, able_to_serve
-from jobs.store.states import JobState, WorkerState
+from jobs.store.queries import able_to_serve, is_alive
+from jobs.store.states import JobState
 from jobs.store.tables import jobs, shifts, workers
 
 
@@ -29,9 +29,9 @@ def standing(connection: Connection, job: Row[Any], lease_seconds: float) -> Sta
     live = connection.execute(select(shifts).where(*beating)).all()
     if own := [shift for shift in live if shift.job_id == job.id]:
         return Standing.WELL if any(shift.model_file for shift in own) else Standing.LOADING
-    alive = (workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > now - LOST_AFTER)
+    alive = is_alive(now)
     serving = select(workers).join_from(workers, jobs, able_to_serve())
-    able = connection.execute(serving.where(jobs.c.id == job.id, *alive)).all()
+    able = connection.execute(serving.where(jobs.c.id == job.id, alive)).all()
     awake = {worker.host for worker in able if not worker.opens_at}
     is_excused = any(shift.host in awake for shift in live) if awake else bool(able)
     return Standing.WELL if is_excused else Standing.STUCK

@@ -14,8 +14,8 @@ from jobs.reporting.results import RECORDED
 from jobs.reporting.schedule import HORIZON, Hand, finish, weight_done
 from jobs.store.database import clock
 from jobs.store.energy import join_sources
-from jobs.store.queries import LOST_AFTER
-from jobs.store.states import ACTIVE_JOB, UNDONE, WorkerState
+from jobs.store.queries import is_alive
+from jobs.store.states import ACTIVE_JOB, UNDONE
 from jobs.store.tables import attempts, jobs, refusals, shifts, steps, workers
 from jobs.window import Window, parse_window
 
@@ -131,8 +131,8 @@ class Forecaster:
 
     @cached_property
     def _alive(self) -> list[Row[Any]]:
-        alive = (workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > self._now - LOST_AFTER)
-        return list(self._connection.execute(select(workers).where(*alive).order_by(workers.c.id)))
+        alive = is_alive(self._now)
+        return list(self._connection.execute(select(workers).where(alive).order_by(workers.c.id)))
 
     @cached_property
     def _refusals(self) -> set[tuple[int, int]]:

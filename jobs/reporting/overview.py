@@ -14,8 +14,9 @@ from jobs.reporting.prices import Prices
 from jobs.reporting.results import RECORDED, rows_by_id
 from jobs.reporting.stats import Figures, job_figures
 from jobs.reporting.status import count_documents, count_reused
+from jobs.store.queries import job_row
 from jobs.store.states import State
-from jobs.store.tables import attempts, documents, jobs, steps
+from jobs.store.tables import attempts, documents, steps
 from jobs.task import Task
 
 _MOST_REASONS = 10
@@ -50,7 +51,7 @@ class Overview:
 
 
 def job_overview(connection: Connection, job_id: int, prices: Prices, folder: str = "") -> Overview:
-    job = connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
+    job = job_row(connection, job_id)
     task, figures = Task.of_job(job), job_figures(connection, job_id, prices)
     in_folder = Filter(folder=folder).conditions(task)
     own = (documents.c.job_id == job_id, *in_folder)

@@ -8,6 +8,7 @@ from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, cas
 
 from jobs.reporting.filters import Filter, search
 from jobs.store.energy import join_sources
+from jobs.store.queries import job_row
 from jobs.store.states import AttemptState, State
 from jobs.store.tables import attempts, documents, jobs, scan_notes, shifts, steps
 from jobs.task import Task
@@ -76,14 +77,14 @@ class Page:
 
 
 def result_rows(connection: Connection, job_id: int, wanted: Filter | None = None) -> Iterator[dict[str, Any]]:
-    task = task_of(connection, job_id)
+    task = Task.of_job(job_row(connection, job_id))
     query = _OF_JOB.where(*(wanted or Filter()).conditions(task)).execution_options(yield_per=500)
     return (_complete(dict(row), task) for row in connection.execute(query, {"job": job_id}).mappings())
 
 
 def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int, limit: int, words: str = "") -> Page:
     """Its rows are chosen first, so that only their costs are added up."""
-    task = task_of(connection, job_id)
+    task = Task.of_job(job_row(connection, job_id))
     own = (documents.c.job_id == job_id, *wanted.conditions(task))
     if words.strip():
         found = search(connection, own, words)
@@ -98,10 +99,6 @@ def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int
 
 def rows_by_id(connection: Connection, ids: Sequence[int], task: Task) -> list[dict[str, Any]]:
     return [_complete(dict(row), task) for row in connection.execute(_BY_ID, {"ids": ids}).mappings()]
-
-
-def task_of(connection: Connection, job_id: int) -> Task:
-    return Task.of_job(connection.execute(select(jobs).where(jobs.c.id == job_id)).one())
 
 
 def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:

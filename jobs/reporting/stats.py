@@ -17,8 +17,9 @@ from jobs.reporting.results import COSTS, RECORDED
 from jobs.reporting.status import count_documents, count_reused
 from jobs.reporting.timeline import Period, job_timeline, ratio
 from jobs.store.energy import CPU, ESTIMATE, join_sources
+from jobs.store.queries import job_row
 from jobs.store.states import State
-from jobs.store.tables import attempts, documents, jobs, shifts, steps
+from jobs.store.tables import attempts, documents, shifts, steps
 from jobs.task import Task
 
 
@@ -98,7 +99,7 @@ class _Spent:
 
 
 def job_stats(connection: Connection, job_id: int, prices: Prices | None = None) -> Stats:
-    job = connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
+    job = job_row(connection, job_id)
     spent, prices = _spent(connection, job_id), prices or Prices()
     by_worker = [list(own) for _, own in groupby(spent, lambda one: one.shift.worker_id)]
     return Stats(

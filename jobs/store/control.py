@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 
-from jobs.store import shortcuts
+from jobs.store import outbox, shortcuts
 from jobs.store.database import Database, clock
 from jobs.store.states import ACTIVE_JOB, ENDED_JOB, OPEN, UNDONE, AttemptState, Directive, JobState, State
 from jobs.store.tables import attempts, documents, jobs, refusals, shifts, steps
@@ -41,7 +41,8 @@ def pause(database: Database, job_id: int) -> bool:
 def resume(database: Database, job_id: int) -> bool:
     """Workers that could not use the job's model try it again too."""
     with database.write() as connection:
-        resumed = _move(connection, job_id, (JobState.PAUSED,), JobState.QUEUED)
+        if resumed := _move(connection, job_id, (JobState.PAUSED,), JobState.QUEUED):
+            outbox.forget_stall(connection, job_id)
         return bool(connection.execute(delete(refusals).where(refusals.c.job_id == job_id)).rowcount) or resumed
 
 

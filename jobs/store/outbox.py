@@ -1,5 +1,6 @@
 """The ledger's part that keeps who is to hear of a job, what they have been told, and what is still to be sent."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -23,6 +24,12 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Failure:
+    reason: str
+    most_tries: float = math.inf
+
+
+@dataclass(frozen=True)
 class Telling:
     """Changes to subscriptions of one URL, each by the row as it was read, and the message that goes with them."""
 
@@ -34,6 +41,12 @@ class Telling:
 def subscribe(connection: Connection, job_id: int, urls: Collection[str]) -> None:
     if urls:
         connection.execute(insert_missing(connection, subscriptions), [{"job_id": job_id, "url": url} for url in urls])
+
+
+def forget_stall(connection: Connection, job_id: int) -> None:
+    """So that the job's next stall is news."""
+    own = update(subscriptions).where(subscriptions.c.job_id == job_id)
+    connection.execute(own.values(stuck_since=None, told_stall=None, version=subscriptions.c.version + 1))
 
 
 def record(database: Database, telling: Telling) -> None:
@@ -72,13 +85,13 @@ def claim(database: Database, notice: Row[Any]) -> bool:
         return bool(connection.execute(claimed).rowcount)
 
 
-def finish(database: Database, notice: Row[Any], error: str | None) -> bool:
+def finish(database: Database, notice: Row[Any], failure: Failure | None) -> bool:
     """Returns whether it will be tried again."""
     with database.write() as connection:
         now, own = clock(connection), notices.c.id == notice.id
-        if error is None or now - notice.written_at > _GIVE_UP_AFTER:
+        if failure is None or notice.tries + 1 >= failure.most_tries or now - notice.written_at > _GIVE_UP_AFTER:
             connection.execute(delete(notices).where(own))
             return False
         pause = timedelta(seconds=min(2**notice.tries, _LONGEST_PAUSE_SECONDS))
-        connection.execute(update(notices).where(own).values(error=error, due_at=now + pause))
+        connection.execute(update(notices).where(own).values(error=failure.reason, due_at=now + pause))
         return True

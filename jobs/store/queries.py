@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 from jobs.errors import NightmillError
 from jobs.store.database import clock
 from jobs.store.records import LiveShift, WaitingJob
-from jobs.store.states import ACTIVE_JOB, HIDDEN_JOB, OPEN, Directive, JobState, State
+from jobs.store.states import ACTIVE_JOB, HIDDEN_JOB, OPEN, Directive, JobState, State, WorkerState
 from jobs.store.tables import fast_jobs, jobs, refusals, shifts, steps, workers
 
 VISIBLE = jobs.c.state.not_in(HIDDEN_JOB)
@@ -37,6 +37,15 @@ def find_job(connection: Connection, typed: str, half_deleted_too: bool = False)
     if job_id is None:
         raise NightmillError(f"There is no job {typed!r}. `nightmill status` lists the jobs.")
     return job_id
+
+
+def job_row(connection: Connection, job_id: int) -> Row[Any]:
+    return connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
+
+
+def is_alive(now: datetime) -> ColumnElement[bool]:
+    """Of a worker."""
+    return (workers.c.state != WorkerState.STOPPED) & (workers.c.heartbeat_at > now - LOST_AFTER)
 
 
 def job_ids(connection: Connection, since: datetime | None = None) -> list[int]:

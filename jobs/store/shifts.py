@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, update
 from jobs.store import rounds
 from jobs.store.database import Database, clock, insert_missing
 from jobs.store.ledger import MAX_CRASHES, release_all
-from jobs.store.queries import HAS_WORK, LOST_AFTER, able_to_serve
+from jobs.store.queries import HAS_WORK, able_to_serve, is_alive
 from jobs.store.records import Refusal, Report, Shift
 from jobs.store.states import ACTIVE_JOB, Directive, JobState, WorkerState
 from jobs.store.tables import attempts, jobs, refusals, shifts, steps, timeline, usage, workers
@@ -131,10 +131,10 @@ def _refuse(connection: Connection, job_id: int, worker_id: int, refusal: Refusa
     at_work = select(shifts.c.id).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))
     if refusal.passing or connection.scalar(at_work.where(shifts.c.model_file.is_not(None)).limit(1)):
         return
-    alive = (workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > clock(connection) - LOST_AFTER)
+    alive = is_alive(clock(connection))
     connection.execute(
         update(jobs)
-        .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB), ~exists().where(*alive, able_to_serve()))
+        .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB), ~exists().where(alive, able_to_serve()))
         .values(state=JobState.PAUSED, error=refusal.reason)
     )
 

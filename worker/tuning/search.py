@@ -97,10 +97,8 @@ class Search:
 
     def _try(self, setting: str, value: Any, trials_left: int) -> bool:
         found = self._found
-        rival, tried = (
-            replace(found.settings, **{setting: value}),
-            Tried(setting, value, getattr(found.settings, setting)),
-        )
+        rival = replace(found.settings, **{setting: value})
+        tried = Tried(setting, value, getattr(found.settings, setting))
         try:
             held, won = self._race([self._setup(found.settings), self._setup(rival)], trials_left)
         except TrialFailed as error:
