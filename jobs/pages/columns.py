@@ -9,7 +9,7 @@ from itertools import pairwise
 from jobs.reporting.charts import ticks
 from jobs.reporting.course import Slot
 
-_FEWEST_PLACES = 12
+_FEWEST_PLACES = 6
 _MOST_TIMES = 4
 
 
