@@ -13,7 +13,7 @@ demo: $(READY)
 	$(BIN)/nightmill run examples --summarize --labels business,politics,sport
 
 test: $(READY)
-	@echo "The tests take about half an hour on two cores. The first run also downloads a model of 270 MB."
+	@echo "The tests take 30 to 45 minutes on two cores. The first run also downloads a model of 270 MB."
 	$(BIN)/pytest
 
 lint: $(READY)
