@@ -54,7 +54,7 @@ def notify(
     courier.look()
     courier.deliver()
     say_failures(courier)
-    urls_to_notify(None, settings.notify)
+    urls_to_notify(None, settings.notify)  # refuses a bad one, now that the good ones have had their messages
     raise Exit(int(bool(courier.failures)))
 
 

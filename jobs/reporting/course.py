@@ -10,9 +10,9 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, select
 
 from jobs.reporting.hours import covered_seconds
-from jobs.store.tables import readings, shifts, timeline
+from jobs.reporting.timeline import PERIOD_MINUTES, job_stretches
+from jobs.store.tables import readings
 
-_SLOT_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 240, 480, 1440)
 _MOST_SLOTS = 50
 
 
@@ -26,9 +26,8 @@ class Slot:
 
 def job_course(connection: Connection, job_id: int) -> list[Slot]:
     """In order. A time in which nobody worked has no slot."""
-    own = select(timeline, shifts.c.host).join_from(timeline, shifts).where(shifts.c.job_id == job_id)
-    stretches = connection.execute(own.where(timeline.c.until > timeline.c.since)).all()
-    for seconds in (60 * minutes for minutes in _SLOT_MINUTES):
+    stretches = [one for one in job_stretches(connection, job_id) if one.until > one.since]
+    for seconds in (60 * minutes for minutes in PERIOD_MINUTES):
         if len({number for one in stretches for number in _numbers(one, seconds)}) <= _MOST_SLOTS:
             break
     inside: defaultdict[int, list[Row[Any]]] = defaultdict(list)

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row, func, select
 from jobs.store.energy import join_sources
 from jobs.store.tables import readings, shifts, timeline
 
-_PERIOD_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 240, 480, 1440)
+PERIOD_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 240, 480, 1440)
 _MOST_PERIODS = 24
 
 
@@ -32,11 +32,15 @@ class Period:
     clock_mhz: float | None
 
 
+def job_stretches(connection: Connection, job_id: int) -> Sequence[Row[Any]]:
+    own = select(timeline, shifts.c.host).join_from(timeline, shifts).where(shifts.c.job_id == job_id)
+    return connection.execute(own.order_by(shifts.c.host, timeline.c.since)).all()
+
+
 def job_timeline(connection: Connection, job_id: int) -> list[Period]:
     """By host, in periods as short as leaves a few dozen at most. The days between nights have none."""
-    own = select(timeline, shifts.c.host).join_from(timeline, shifts).where(shifts.c.job_id == job_id)
-    stretches = connection.execute(own.order_by(shifts.c.host, timeline.c.since)).all()
-    for minutes in _PERIOD_MINUTES:
+    stretches = job_stretches(connection, job_id)
+    for minutes in PERIOD_MINUTES:
         if len({stretch.since // (60 * minutes) for stretch in stretches}) <= _MOST_PERIODS:
             break
     periods: defaultdict[tuple[str, float], list[Row[Any]]] = defaultdict(list)

@@ -69,13 +69,11 @@ def _of(job_id: int | None) -> ColumnElement[bool]:
     return notices.c.job_id == job_id if job_id else true()
 
 
-def unsent(database: Database, job_id: int | None, within_seconds: float | None = None) -> Sequence[Row[Any]]:
-    """Of one job or of all; and perhaps only those that are due so soon."""
+def unsent(database: Database, job_id: int | None, within_seconds: float) -> Sequence[Row[Any]]:
+    """Those that are due so soon, of one job or of all."""
     with database.read() as connection:
-        found = select(notices).where(_of(job_id)).order_by(notices.c.id)
-        if within_seconds is not None:
-            found = found.where(notices.c.due_at <= clock(connection) + timedelta(seconds=within_seconds))
-        return connection.execute(found).all()
+        due = notices.c.due_at <= clock(connection) + timedelta(seconds=within_seconds)
+        return connection.execute(select(notices).where(_of(job_id), due).order_by(notices.c.id)).all()
 
 
 def claim(database: Database, notice: Row[Any]) -> bool:
