@@ -1,6 +1,6 @@
 """A stored benchmark as a person reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jobs.cli.terminal import say, show_table
@@ -39,6 +39,41 @@ def show(result: Result) -> None:
         )
         idle = f"; {result['idle_watts']:,.1f} W when idle" if result["idle_watts"] else ""
         print(f"\nPower is {origin}{idle}.")
+    if result.get("counters"):
+        show_counters(result["counters"])
+
+
+def show_counters(counters: Result) -> None:
+    stretches = [counters[name] for name in ("reading", "writing") if counters[name]]
+    if any(one["cycles"] or one["instructions"] for one in stretches):
+        _show_counts(stretches)
+    shares = [one["library_shares"] or {} for one in stretches]
+    if libraries := dict.fromkeys(name for one in shares for name in one):
+        print()
+        show_table(
+            ("CPU time in", "Reading", "Writing"),
+            ((name, *(f"{one[name]:.1%}" if name in one else "" for one in shares)) for name in libraries),
+        )
+    if counters["notes"]:
+        print("", *map(harmless, counters["notes"]), sep="\n")
+
+
+def _show_counts(stretches: Sequence[Result]) -> None:
+    def cells(counts: Sequence[int | None], rated: bool = False) -> Iterator[str]:
+        for count, one in zip(counts, stretches, strict=True):
+            yield "not counted" if count is None else f"{count:,}" if count else "none seen"
+            yield figure(count / one["cycles"]) if rated and count and one["cycles"] else ""
+
+    rows = [
+        ("Tokens", *cells([one["tokens"] for one in stretches]), ""),
+        ("Cycles", *cells([one["cycles"] for one in stretches]), "cycles"),
+        ("Instructions", *cells([one["instructions"] for one in stretches], rated=True), "instructions"),
+    ]
+    events = [{event["name"]: event for event in one["events"]} for one in stretches]
+    for name, event in (events[0] | events[1]).items():
+        rows.append((event["meaning"], *cells([one.get(name, {}).get("count") for one in events], rated=True), name))
+    print()
+    show_table(("Counter", "Reading", "A cycle", "Writing", "A cycle", "Event"), rows)
 
 
 def _show_streams(result: Result) -> None:

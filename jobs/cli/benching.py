@@ -31,6 +31,9 @@ def bench(
     sustain: Annotated[
         float, Option(metavar="MINUTES", min=0, max=1440, help="Then work on for this long, to show power and drift.")
     ] = 0,
+    counters: Annotated[
+        bool, Option("--counters", help="Also count, with `perf`, what the vector and matrix units do.")
+    ] = False,
     plot: Annotated[
         Path | None, Option(metavar="FILE.svg", parser=options.path, help="Where to draw it. Default: in the home.")
     ] = None,
@@ -45,7 +48,8 @@ def bench(
 
     settings = load_settings(model=model, cores=cores, price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
     if history:
-        stored = benches.every(open_database(settings))
+        # Results from before --counters lack its key.
+        stored = [one | {"counters": one.get("counters")} for one in benches.every(open_database(settings))]
         return print(to_json(stored, indent=2)) if json else bench_views.show_history(stored)
 
     from jobs.cli.progress import Bar
@@ -54,10 +58,13 @@ def bench(
     from worker.models.catalogue import model_name, parse_model
 
     counts = None if threads is None else _counts(threads, "--threads", _MOST_THREADS)
-    lengths = (prompt_tokens, output_tokens)
-    wanted = whole.Wanted(counts, repetitions, _counts(streams, "--streams", _MOST_STREAMS), *lengths, 60 * sustain)
-    if counts == [] and not (wanted.streams or sustain > 0):
+    lengths, at_once = (prompt_tokens, output_tokens), _counts(streams, "--streams", _MOST_STREAMS)
+    wanted = whole.Wanted(counts, repetitions, at_once, *lengths, 60 * sustain, counters)
+    charted = counts != [] or wanted.streams or sustain > 0
+    if not (charted or counters):
         raise UsageError("That leaves nothing to measure.")
+    if plot and not charted:
+        raise UsageError("The counters have no chart. Leave out --plot, or measure --threads or --streams too.")
     if plot and (plot.suffix.lower() != ".svg" or plot.is_dir() or not plot.absolute().parent.is_dir()):
         raise UsageError(f"--plot needs a name that ends in .svg, in a folder that exists, not {plot}.")
     chosen, database = parse_model(settings.model), open_database(settings)
@@ -70,6 +77,8 @@ def bench(
         print(to_json(result, indent=2))
     else:
         bench_views.show(result)
+    if not charted:
+        return None
     plot = plot or settings.home / f"bench-{result['id']}.svg"
     plot.write_text(to_svg(bench_views.charts(result)), "utf-8")
     return say(f"The plot is in {plot}.")

@@ -1,4 +1,4 @@
-"""The benchmark's three parts. Their results' field names are the keys of `bench --json`."""
+"""The benchmark's parts. Their results' field names are the keys of `bench --json`."""
 
 import threading
 import time
@@ -13,8 +13,9 @@ from jobs.reporting.timeline import ratio
 from jobs.settings import Settings
 from jobs.store.energy import join_sources
 from jobs.store.records import Reading, Work
+from worker.bench.counters import Counters, measure
 from worker.bench.loads import Loads
-from worker.engine.model import Model
+from worker.engine.model import Interrupted, Model
 from worker.engine.runner import Runner
 from worker.engine.scheduler import Limits
 from worker.host import sensors
@@ -27,6 +28,7 @@ _SAMPLE_SECONDS = 3
 _FEWEST_REQUESTS = 3
 _SUSTAIN_STREAMS = 4
 _SUSTAIN_PERIODS = 12
+_FEWEST_COUNTED_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,28 @@ class Suite:
                     before = engine.work
                     ends.append(elapsed)
         return periods
+
+    def counters(self, cpus: Sequence[int]) -> Counters:
+        """Over pp512 and over tg128, which a very small model repeats so that perf has enough to see."""
+
+        def stretch(done: int, load: Callable[[int], float], tokens: int) -> int:
+            self._show("Counters", done, 2)
+            total, until = 0, time.monotonic() + _FEWEST_COUNTED_SECONDS
+            while not total or time.monotonic() < until:
+                load(tokens)
+                total += tokens
+            return total
+
+        with self._loads(cpus, stream_limits(1, PP_TOKENS, self._settings.batch_tokens)) as loads:
+            loads.prompt_processing(PP_TOKENS)
+            loads.text_generation(1)
+            counted = measure(
+                lambda: stretch(0, loads.prompt_processing, PP_TOKENS),
+                lambda: stretch(1, loads.text_generation, TG_TOKENS),
+            )
+        if self._stop.is_set():  # Ctrl-C reaches perf too, which would pass for a failure of perf's
+            raise Interrupted
+        return counted
 
     def _period(self, cpus: Sequence[int], elapsed: float, work: Work) -> SustainedPeriod:
         joules, seconds, source, scope = self._energy()

@@ -39,6 +39,7 @@ class Wanted:
     prompt_tokens: int
     output_tokens: int
     sustain_seconds: float
+    counters: bool = False
 
 
 def run(settings: Settings, database: Database, path: Path, wanted: Wanted, show: Show) -> dict[str, Any]:
@@ -65,6 +66,7 @@ def run(settings: Settings, database: Database, path: Path, wanted: Wanted, show
             suite.threads(some, wanted.repetitions) for some in thread_choices(machine, core_sets, wanted.threads)
         ]
         streams = [suite.streams(cpus, count, *lengths) for count in wanted.streams]
+        counters = asdict(suite.counters(cpus)) if wanted.counters else None
         sustained = suite.sustain(cpus, wanted.sustain_seconds, *lengths) if wanted.sustain_seconds else []
         return {
             "model_file": path.name,
@@ -79,6 +81,7 @@ def run(settings: Settings, database: Database, path: Path, wanted: Wanted, show
             "streams": list(map(asdict, streams)),
             "sustained": list(map(asdict, sustained)),
             "drift": drift(sustained) if sustained else None,
+            "counters": counters,
         }
 
 
