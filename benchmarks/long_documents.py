@@ -5,9 +5,10 @@ A document is made of the articles of a folder, end to end. Three passages are p
 
 import argparse
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import product
+from benchmarks import product, race
 
 # A word that only its passage has, and the passage. Each makes one point at length, as a chapter would.
 PLANTED = {
@@ -23,6 +24,8 @@ _DWELLING = (
     "The council has called an emergency meeting, and has asked the government for forty million pounds.\n\n"
     "Everything else in this chapter is of less weight. What the reader should remember is this: {fact}\n\n"
 )
+# With our kernels and without, in rough proportion to their times.
+_TURN_SECONDS = {True: 2.0, False: 4.2}
 
 
 def document(data: Path, words: int) -> str:
@@ -42,8 +45,12 @@ def main() -> None:
     parser.add_argument("words", type=int, nargs="*", default=[10_000, 100_000, 10_000])
     parser.add_argument("--model", default="granite-1b")
     parser.add_argument("--labels", help="classify, and do not summarize")
+    parser.add_argument("--race", action="store_true", help="only time it, untuned, in turns with its kernels off")
     options = parser.parse_args()
     task = ["--labels", options.labels] if options.labels else []
+    if options.race:
+        _race([document(options.data, wanted) for wanted in options.words], "--model", options.model, *task)
+        return
     print("| Words | Parts | Seconds | Per 1,000 words | Tokens read | Written | Peak | Planted facts, in parts |")
     print("|---|---|---|---|---|---|---|---|")
     for wanted in options.words:
@@ -57,6 +64,22 @@ def main() -> None:
         cells = (f"{words:,}", len(parts), f"{run.seconds:.0f}", f"{1000 * run.seconds / words:.1f}")
         spent = (row["prompt_tokens"], row["output_tokens"], f"{run.stats['peak_memory_bytes'] / 1e9:.2f} GB")
         print("|", " | ".join(map(str, (*cells, *spent, ", ".join(found)))), "|", flush=True)
+
+
+def _race(texts: list[str], *options: str) -> None:
+    print("| Words | Kernels | Seconds | Nightmill's lead | Tokens read | Written |")
+    print("|---|---|---|---|---|---|")
+    for text in texts:
+        with ExitStack() as stack:
+            entrants = [
+                (stack.enter_context(race.enter_untuned([text], *options, has_kernels=has_kernels)), seconds)
+                for has_kernels, seconds in _TURN_SECONDS.items()
+            ]
+            ours, off = race.race(entrants)
+        for name, side, lead in (("On", ours, ""), ("Off", off, f"{off.seconds / ours.seconds:.2f}×")):
+            [answer] = side.answers
+            cells = (f"{len(text.split()):,}", name, f"{side.seconds:.1f}", lead)
+            print("|", " | ".join(map(str, (*cells, answer.prompt_tokens, answer.output_tokens))), "|", flush=True)
 
 
 if __name__ == "__main__":

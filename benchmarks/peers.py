@@ -1,14 +1,16 @@
-"""What a user would run instead of Nightmill: the bindings in a loop, stock llama-server, and a tuned one."""
+"""What a user would run instead of Nightmill: the bindings in a loop, llama-server stock and tuned, and vLLM."""
 
 import json
+import os
 import queue
+import signal
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,6 +24,14 @@ from worker.reading.summarize import token_limit
 T = TypeVar("T")
 _STOCK_CLIENTS, _TUNED_SLOTS = 4, 10
 _TUNED_FLAGS = ("-np", str(_TUNED_SLOTS), "--no-repack", "-ub", "2048", "-fa", "on", "--cache-ram", "0")
+_VLLM_ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "HF_HUB_OFFLINE": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_LOGGING_LEVEL": "ERROR",
+    "VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS": "3600",  # its clock runs on while it is frozen
+}
 
 
 @dataclass(frozen=True)
@@ -73,7 +83,7 @@ class Peer:
             return list(clients.map(in_a_slot, range(count)))
 
     def _label(self, text: str, labels: list[str], slot: int) -> Answer:
-        question = f"Classify this document as one of: {', '.join(labels)}."
+        question = _label_question(labels)
         if self.is_tuned:
             return Answer(*self._ask(question, text, slot, grammar=f"root ::= {' | '.join(map(json.dumps, labels))}"))
         schema = {"type": "object", "properties": {"label": {"enum": labels}}, "required": ["label"]}
@@ -87,6 +97,35 @@ class Peer:
         reply = self.complete({"messages": [{"role": "user", "content": content}], "temperature": 0, **options})
         read = reply["timings"]["prompt_n"] if "timings" in reply else reply["usage"]["prompt_tokens"]
         return reply["choices"][0]["message"]["content"], read, reply["usage"]["completion_tokens"]
+
+
+@dataclass(frozen=True)
+class BatchPeer:
+    """Asked as the tuned server is, but given every document at once."""
+
+    group: int
+    exchange: Callable[[object], str]  # a line of JSON for a line
+
+    def answer_all(self, texts: Sequence[str], labels: list[str], budgets: Sequence[int] | None = None) -> list[Answer]:
+        question = _label_question(labels)
+        requests = [{"content": f"{text}\n\n{question}", "choices": labels} for text in texts]
+        firsts = [Answer(*reply) for reply in json.loads(self.exchange({"requests": requests, "forget": True}))]
+        if budgets is None:
+            return firsts
+        question = summarize(DEFAULT_SENTENCES)[0]
+        summaries = [
+            {"content": f"{text}\n\n{question}", "max_tokens": max(1, budget - first.output_tokens), "ignore_eos": True}
+            for text, budget, first in zip(texts, budgets, firsts, strict=True)
+        ]
+        replies = json.loads(self.exchange({"requests": summaries, "forget": False}))
+        return [
+            Answer(first.label, first.prompt_tokens + read, first.output_tokens + written)
+            for first, (_, read, written) in zip(firsts, replies, strict=True)
+        ]
+
+
+def _label_question(labels: list[str]) -> str:
+    return f"Classify this document as one of: {', '.join(labels)}."
 
 
 def context_tokens(texts: Sequence[str]) -> int:
@@ -154,3 +193,38 @@ def binding_loop(model: str, cpus: Sequence[int], context_tokens: int) -> Iterat
             yield Peer(process.pid, complete, 1)
         finally:
             process.kill()
+
+
+@contextmanager
+def vllm(python: Path, checkpoint: Path, cpus: Sequence[int], texts: Sequence[str]) -> Iterator[BatchPeer]:
+    """Started, warmed up and frozen. `python` is that of an environment with vLLM's CPU build."""
+    command = [*_pinned(cpus), str(python), "-m", "benchmarks.vllm_engine", str(checkpoint)]
+    # Left to itself, it keeps a core back from the model.
+    environment = os.environ | _VLLM_ENVIRONMENT | {"VLLM_CPU_OMP_THREADS_BIND": ",".join(map(str, cpus))}
+    if (openmp := python.absolute().parent.with_name("lib") / "libiomp5.so").exists():
+        environment["LD_PRELOAD"] = str(openmp)  # as its guide advises
+    with subprocess.Popen(
+        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
+    ) as process:
+        requests, replies = process.stdin, process.stdout
+        assert requests and replies
+
+        def exchange(message: object) -> str:
+            with suppress(BrokenPipeError):
+                print(json.dumps(message), file=requests, flush=True)
+            if not (line := replies.readline()):
+                raise SystemExit(f"vLLM ended with exit code {process.wait()}")
+            return str(line)
+
+        try:
+            exchange(list(texts))
+            os.killpg(process.pid, signal.SIGSTOP)
+            yield BatchPeer(process.pid, exchange)
+        finally:
+            # Killed at once, it would leave its shared memory behind.
+            with suppress(ProcessLookupError, BrokenPipeError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGCONT)
+                requests.close()
+                process.wait(20)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)

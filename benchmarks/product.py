@@ -57,13 +57,13 @@ def cpus() -> list[int]:
     return [cpu for core_set in place(read_machine(), load_settings().cores) for cpu in core_set.cpus]
 
 
-def prepare(scratch: Path, texts: list[str]) -> tuple[Path, Path]:
-    """A folder of the texts, in their order, and a new home that is tuned as the user's is."""
+def prepare(scratch: Path, texts: list[str], is_tuned: bool = True) -> tuple[Path, Path]:
+    """A folder of the texts, in their order, and a new home: tuned as the user's is, or not at all."""
     folder, home = scratch / "documents", scratch / "home"
     folder.mkdir(parents=True)
     for number, text in enumerate(texts):
         (folder / f"{number:06}.txt").write_text(text)
-    if (tunings := load_settings().home / "tunings").is_dir():
+    if is_tuned and (tunings := load_settings().home / "tunings").is_dir():
         shutil.copytree(tunings, home / "tunings")
     return folder, home
 
@@ -72,10 +72,10 @@ def rows(home: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in nightmill(home, "results", "last", "--format", "jsonl").splitlines()]
 
 
-def run(files: list[Path], *options: str) -> Run:
+def run(files: list[Path], *options: str, is_tuned: bool = True) -> Run:
     """One job in a new home. The rows come in the order of `files`."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder, home = prepare(Path(scratch), [file.read_text() for file in files])
+        folder, home = prepare(Path(scratch), [file.read_text() for file in files], is_tuned)
         started = time.perf_counter()
         nightmill(home, "run", str(folder), "--no-cache", "--json", *options)
         seconds = time.perf_counter() - started

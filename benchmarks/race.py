@@ -4,19 +4,22 @@ import contextlib
 import os
 import sqlite3
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
 from benchmarks import product
-from benchmarks.peers import Answer, Peer
+from benchmarks.peers import Answer, BatchPeer, Peer
 from worker.tuning.turns import Side
+
+P = TypeVar("P", bound=Peer | BatchPeer)
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def race(entrants: Sequence[tuple[Entrant, float]]) -> list[Result]:
     return [entrant.result() for entrant, _ in entrants]
 
 
-def enter_peer(peer: Peer, work: Callable[[Peer], list[Answer]]) -> Entrant:
+def enter_peer(peer: P, work: Callable[[P], list[Answer]]) -> Entrant:
     side = Side([peer.group])
     side.freeze()
     answering = ThreadPoolExecutor(1).submit(lambda: (work(peer), time.monotonic()))
@@ -56,11 +59,23 @@ def enter_peer(peer: Peer, work: Callable[[Peer], list[Answer]]) -> Entrant:
 
 
 @contextlib.contextmanager
-def enter_nightmill(home: Path, folder: Path, *options: str, is_second: bool = False) -> Iterator[Entrant]:
+def enter_untuned(texts: list[str], *options: str, has_kernels: bool = True) -> Iterator[Entrant]:
+    """Nightmill in a new home. One with its kernels and one without can race each other."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, home = product.prepare(Path(scratch), texts, is_tuned=False)
+        with enter_nightmill(home, folder, *options, is_second=not has_kernels, has_kernels=has_kernels) as entrant:
+            yield entrant
+
+
+@contextlib.contextmanager
+def enter_nightmill(
+    home: Path, folder: Path, *options: str, is_second: bool = False, has_kernels: bool = True
+) -> Iterator[Entrant]:
     """`nightmill run --no-cache`. A second one gets a network namespace, where the first one's cores are not locked."""
     command = ["unshare", "--map-root-user", "--net"] * is_second
     command += [product.NIGHTMILL, "run", str(folder), "--no-cache", "--json", *options]
     environment = os.environ | {"NIGHTMILL_HOME": str(home), "NIGHTMILL_LEASE_SECONDS": "600"}
+    environment |= {} if has_kernels else {"NIGHTMILL_KERNELS": "off"}
     product.nightmill(home, "migrate")
     before = _last_attempt(home)
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, process_group=0) as process:

@@ -1,72 +1,125 @@
-"""Nightmill against its three peers, on the same model file, cores and documents.
-
-Run `nightmill tune` first: Nightmill runs as it is tuned in your home.
-"""
+"""Nightmill, untuned, against itself without its kernels and against its peers, on the same cores and documents."""
 
 import argparse
 import re
-import tempfile
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from xml.sax.saxutils import escape
 
 from benchmarks import peers, product, race
 
-SIDES = ("Nightmill", "Tuned llama-server", "Stock llama-server", "The bindings in a loop")
-# Only to keep the sides in step.
-_TURN_SECONDS = {True: (1.5, 1.9, 3.5, 4.2), False: (2.0, 2.3, 2.9, 3.4)}
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    costs: dict[str, float]  # roughly its time over ours, by the kind of work; only to keep the sides in step
+
+
+WORK = {"summarize": "Summarize and classify", "classify": "Classify"}
+SIDES = {
+    "ours": Side("Nightmill", {"summarize": 1, "classify": 1}),
+    "off": Side("Nightmill, kernels off", {"summarize": 2.1, "classify": 1.7}),
+    "tuned": Side("Tuned llama-server", {"summarize": 2.3, "classify": 1.8}),
+    "stock": Side("Stock llama-server", {"summarize": 5, "classify": 3.3}),
+    "loop": Side("The bindings in a loop", {"summarize": 5, "classify": 3.3}),
+    "vllm": Side("vLLM", {"summarize": 3, "classify": 3}),
+}
+_OUR_TURN_SECONDS = 1.5
 _MARKED = re.compile(r"(<!-- benchmarks\.throughput -->\n).*?(<!-- end -->)", re.DOTALL)
 
-Results = dict[str, list[race.Result]]  # by the kind of work, in the order of SIDES
+Results = dict[str, dict[str, race.Result]]  # by the keys of WORK, then of SIDES
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder of LABEL/*.txt")
-    parser.add_argument("--server", type=Path, required=True, help="the llama-server program")
-    parser.add_argument("--documents", type=int, default=30)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--model", default="granite-1b")
-    parser.add_argument("--page", type=Path, help="docs/performance.md, to get the table, and the chart beside it")
-    options = parser.parse_args()
+    options = _options()
     files, labels = product.draw(options.data, options.documents, options.seed), product.labels_of(options.data)
-    task = ("--labels", ",".join(labels), "--model", options.model)
-
-    # Alone and unfrozen, it shows how many tokens the peers must write, and where a worker's time goes.
-    alone = product.run(files, "--summarize", *task)
-    budgets = [row["output_tokens"] for row in alone.rows]
-    print(f"Alone, the whole command took {alone.seconds:.0f} s.")
-    print(f"Time outside llama_decode: {1 - alone.stats['busy_seconds'] / alone.work_seconds:.2%}\n", flush=True)
+    texts, task = [file.read_text() for file in files], ("--labels", ",".join(labels), "--model", options.model)
+    # The peers are told how much to write. Nightmill cannot be, with its kernels or without.
+    budgeted = [side for side in options.sides if side not in ("ours", "off")]
     results: Results = {}
-    for work, tokens in (("Summarize and classify", budgets), ("Classify", None)):
-        results[work] = _race(files, labels, options.server, options.model, task, tokens)
-        print(table := _table(results, [file.parent.name for file in files]), end="\n\n", flush=True)
-    ours, *theirs = (sum(one.output_tokens for one in side.answers) for side in results["Summarize and classify"])
-    if any(abs(written / ours - 1) > 0.05 for written in theirs):
-        raise SystemExit("The sides' output tokens differ by more than 5%, so their times cannot be compared.")
+    with ExitStack() as stack:
+        # Its start takes minutes, so one serves for both kinds of work.
+        vllm = None
+        if "vllm" in options.sides:
+            vllm = stack.enter_context(peers.vllm(options.vllm, options.checkpoint, product.cpus(), texts))
+        for work in options.work:
+            budgets = _budgets(files, task) if work == "summarize" and budgeted else None
+            results[work] = _race(options, work, texts, labels, task, budgets, vllm)
+            print(table := _table(results, [file.parent.name for file in files]), end="\n\n", flush=True)
+    if sides := results.get("summarize"):
+        written = {side: sum(answer.output_tokens for answer in result.answers) for side, result in sides.items()}
+        if any(abs(written[side] / written["ours"] - 1) > 0.05 for side in budgeted):
+            raise SystemExit("The sides' output tokens differ by more than 5%, so their times cannot be compared.")
     if options.page:
         options.page.write_text(_MARKED.sub(lambda found: f"{found[1]}{table}\n{found[2]}", options.page.read_text()))
         options.page.with_name("throughput.svg").write_text(_chart(results))
 
 
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder of LABEL/*.txt")
+    parser.add_argument("--server", type=Path, help="the llama-server program")
+    parser.add_argument("--vllm", type=Path, metavar="PYTHON", help="that of an environment with vLLM's CPU build")
+    parser.add_argument("--checkpoint", type=Path, metavar="DIR", help="the model's safetensors, for vLLM")
+    parser.add_argument("--sides", nargs="+", choices=SIDES, help="ours always runs; default: all that can")
+    parser.add_argument("--work", nargs="+", choices=WORK, default=list(WORK), help="default: both")
+    parser.add_argument("--documents", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--model", default="granite-1b")
+    parser.add_argument("--page", type=Path, help="docs/performance.md, to get the table, and the chart beside it")
+    options = parser.parse_args()
+    if bool(options.vllm) != bool(options.checkpoint):
+        parser.error("--vllm and --checkpoint go together")
+    lacking = {} if options.server else {"tuned": "--server", "stock": "--server"}
+    lacking |= {} if options.vllm else {"vllm": "--vllm and --checkpoint"}
+    wanted = options.sides or SIDES.keys() - lacking.keys()
+    options.sides = [side for side in SIDES if side == "ours" or side in wanted]
+    for side in options.sides:
+        if side in lacking:
+            parser.error(f"the side {side} needs {lacking[side]}")
+    return options
+
+
+def _budgets(files: list[Path], task: tuple[str, ...]) -> list[int]:
+    """Alone and unfrozen, Nightmill shows how many tokens the peers must write, and where a worker's time goes."""
+    alone = product.run(files, "--summarize", *task, is_tuned=False)
+    print(f"Alone, the whole command took {alone.seconds:.0f} s.")
+    print(f"Time outside llama_decode: {1 - alone.stats['busy_seconds'] / alone.work_seconds:.2%}\n", flush=True)
+    return [row["output_tokens"] for row in alone.rows]
+
+
 def _race(
-    files: list[Path], labels: list[str], server: Path, model: str, task: tuple[str, ...], budgets: list[int] | None
-) -> list[race.Result]:
-    texts = [file.read_text() for file in files]
+    options: argparse.Namespace,
+    work: str,
+    texts: list[str],
+    labels: list[str],
+    task: tuple[str, ...],
+    budgets: list[int] | None,
+    vllm: peers.BatchPeer | None,
+) -> dict[str, race.Result]:
+    path, cpus, context = product.model_file(options.model), product.cpus(), peers.context_tokens(texts)
+    summary = ("--summarize",) if work == "summarize" else ()
+    starts = {
+        "tuned": lambda: peers.server(options.server, path, cpus, context),
+        "stock": lambda: peers.server(options.server, path, cpus),
+        "loop": lambda: peers.binding_loop(path, cpus, context),
+    }
+
+    def answer_all(peer: peers.Peer | peers.BatchPeer) -> list[peers.Answer]:
+        return peer.answer_all(texts, labels, budgets)
+
     with ExitStack() as stack:
-        folder, home = product.prepare(Path(stack.enter_context(tempfile.TemporaryDirectory())), texts)
-        path, cpus, context = product.model_file(model), product.cpus(), peers.context_tokens(texts)
-        summary = ("--summarize",) if budgets else ()
-        entrants = [stack.enter_context(race.enter_nightmill(home, folder, *task, *summary))]
-        for peer in (
-            peers.server(server, path, cpus, context),
-            peers.server(server, path, cpus),
-            peers.binding_loop(path, cpus, context),
-        ):
-            entrants.append(
-                race.enter_peer(stack.enter_context(peer), lambda it: it.answer_all(texts, labels, budgets))
-            )
-        return race.race(list(zip(entrants, _TURN_SECONDS[bool(budgets)], strict=True)))
+        entrants = []
+        for side in options.sides:
+            if side in starts:
+                entrant = race.enter_peer(stack.enter_context(starts[side]()), answer_all)
+            elif side == "vllm" and vllm:
+                entrant = race.enter_peer(vllm, answer_all)
+            else:
+                entrant = stack.enter_context(race.enter_untuned(texts, *task, *summary, has_kernels=side == "ours"))
+            entrants.append((entrant, _OUR_TURN_SECONDS * SIDES[side].costs[work]))
+        return dict(zip(options.sides, race.race(entrants), strict=True))
 
 
 def _per_hour(result: race.Result) -> float:
@@ -77,13 +130,13 @@ def _table(results: Results, truths: list[str]) -> str:
     lines = ["| Work | Side | Documents an hour | Nightmill's lead | Prompt tokens | Output tokens | Labels right |"]
     lines.append("|---|---|---|---|---|---|---|")
     for work, sides in results.items():
-        for name, side in zip(SIDES, sides, strict=True):
+        for key, side in sides.items():
             right = sum(answer.label == truth for answer, truth in zip(side.answers, truths, strict=True))
             cells = (
-                work if side is sides[0] else "",
-                name,
+                WORK[work] if key == "ours" else "",
+                SIDES[key].name,
                 f"{_per_hour(side):,.0f}",
-                "" if side is sides[0] else f"{side.seconds / sides[0].seconds:.2f}×",
+                "" if key == "ours" else f"{side.seconds / sides['ours'].seconds:.2f}×",
                 f"{sum(answer.prompt_tokens for answer in side.answers):,}",
                 f"{sum(answer.output_tokens for answer in side.answers):,}",
                 f"{right} of {len(truths)}",
@@ -94,14 +147,15 @@ def _table(results: Results, truths: list[str]) -> str:
 
 def _chart(results: Results) -> str:
     left, longest, y, shapes = 170, 400, 4, []
-    fastest = max(_per_hour(side) for sides in results.values() for side in sides)
+    fastest = max(_per_hour(side) for sides in results.values() for side in sides.values())
     for work, sides in results.items():
-        shapes.append(f'<text x="12" y="{(y := y + 26)}" font-weight="bold">{escape(work)}: documents an hour</text>')
-        for name, side in zip(SIDES, sides, strict=True):
+        y += 26
+        shapes.append(f'<text x="12" y="{y}" font-weight="bold">{escape(WORK[work])}: documents an hour</text>')
+        for key, side in sides.items():
             width, y = round(longest * _per_hour(side) / fastest), y + 24
-            colour = "#2563a8" if side is sides[0] else "#a5b1bf"
+            colour = "#2563a8" if key == "ours" else "#a5b1bf"
             shapes += [
-                f'<text x="{left - 8}" y="{y}" text-anchor="end">{name}</text>',
+                f'<text x="{left - 8}" y="{y}" text-anchor="end">{SIDES[key].name}</text>',
                 f'<rect x="{left}" y="{y - 13}" width="{width}" height="17" fill="{colour}"/>',
                 f'<text x="{left + width + 6}" y="{y}">{_per_hour(side):,.0f}</text>',
             ]
