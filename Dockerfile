@@ -4,7 +4,7 @@ ENV CMAKE_ARGS=-DLLAVA_BUILD=OFF PIP_NO_CACHE_DIR=1
 WORKDIR /source
 COPY constraints.txt .
 RUN python -m venv /opt/nightmill && /opt/nightmill/bin/pip install --constraint constraints.txt llama-cpp-python
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml setup.py README.md LICENSE ./
 COPY jobs jobs
 COPY worker worker
 COPY migrations migrations

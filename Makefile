@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+KERNELS := $(wildcard worker/kernels/*.cpp worker/kernels/*.h)
 
 # llama-cpp-python is compiled for this CPU. Its multimodal library is not needed.
 export CMAKE_ARGS += -DLLAVA_BUILD=OFF
@@ -19,6 +20,7 @@ test: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(KERNELS) tests/emulated/*.h
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
@@ -28,9 +30,9 @@ docs: $(READY)
 	$(BIN)/python docs/make_reference.py
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info
+	rm -rf $(VENV) build dist *.egg-info worker/kernels/*.so
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml constraints.txt setup.py $(KERNELS)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Nightmill needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	@echo "Setting up $(VENV). The first time, this compiles llama.cpp: about 8 minutes on two cores, less on more."
 	$(PYTHON) -m venv $(VENV)

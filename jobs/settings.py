@@ -108,6 +108,11 @@ class Settings:
     slots: int | None = _setting(
         None, _number(int, 1, 128), "Documents at once per child. Default: as tuned; or 16, and 8 for hybrid models."
     )
+    kernels: str = _setting(
+        "auto",
+        _one_of(("auto", "avx2", "off")),
+        "Nightmill's own [kernels](kernels.md): `auto`, `avx2` even where there is AVX-512, or `off`.",
+    )
     memory_gb: float | None = _setting(
         None,
         _number(float, 0.01, 10**6),

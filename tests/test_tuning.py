@@ -13,6 +13,7 @@ from worker.fitting import cores_per_child, fit_children
 from worker.host.core_locks import holding_all
 from worker.host.placement import CoreSet, divide, place
 from worker.host.topology import read_machine
+from worker.kernels.choice import choose
 from worker.tuning import search, stored
 from worker.tuning.duel import Speed, TrialFailed
 from worker.tuning.stored import Tuning
@@ -24,7 +25,7 @@ APART = set(map(str, PAIR.cpus))
 
 def tuned(site, tuning=ONE_CORE):
     site.parsed_settings().make_home()
-    stored.save(site.home, site.settings["model"], tuning)
+    stored.save(site.parsed_settings(), site.settings["model"], tuning)
 
 
 @given(st.lists(st.integers(1, 64), min_size=1, max_size=3), st.none() | st.integers(1, 80))
@@ -41,21 +42,21 @@ def test_tune_tries_each_setting_stores_its_choice_and_can_be_undone(site):
     found = site.json("tune", "--minutes", "0.4")
     assert [one["setting"] for one in found["trials"]][:3] == ["repack", "cores_per_child", "fill_tokens"]
     assert found["trials"][0]["ratio"] > 0 and found["documents_per_hour"] > 0
-    assert stored.load(site.home, site.settings["model"]) == Tuning(**found["settings"])
+    assert stored.load(site.parsed_settings(), site.settings["model"]) == Tuning(**found["settings"])
     assert [site.json("tune", "--reset")["was_tuned"] for _ in range(2)] == [True, False]
 
 
 def test_only_clear_wins_are_kept_and_a_trial_that_fails_is_passed_over(site, monkeypatch):
-    def scripted(path, setups, *_):
+    def scripted(settings, path, setups, *_):
         if any(setup.repack for setup in setups):
             raise TrialFailed("Out of memory.")
         gains = [1.2 ** len(one.core_sets) * (1.02 if one.limits.fill_tokens > 384 else 1) for one in setups]
         return [Speed(100 * gain, 50 * gain) for gain in gains]
 
     monkeypatch.setattr(search, "duel", scripted)
-    monkeypatch.setattr(search.Model, "is_faster_repacked", False)
+    monkeypatch.setattr(search, "repacks_by_default", lambda *_: False)
     settings = replace(site.parsed_settings(), cores=str(PAIR))
-    found = search.Search(settings, site.settings["model"], 60, lambda *_: None).run()
+    found = search.Search(settings, site.settings["model"], 60, lambda *_: None, print).run()
     assert (found.settings, found.gain) == (Tuning(cores_per_child=1, repack=False), pytest.approx(1.2))
     assert found.trials[0].why_not_tried == "Out of memory."
 
@@ -88,14 +89,16 @@ def test_a_worker_changes_its_children_for_a_model_that_is_tuned_otherwise(site,
 def test_a_tuning_is_for_one_host_model_and_build_and_a_damaged_one_is_ignored(site, monkeypatch):
     tuned(site)
     model = site.settings["model"]
-    assert stored.load(site.home, model) == ONE_CORE
-    assert stored.load(site.home, site.root / shutil.copy(model, site.root / "other.gguf")) == Tuning()
+    assert stored.load(site.parsed_settings(), model) == ONE_CORE
+    assert stored.load(site.parsed_settings(), site.root / shutil.copy(model, site.root / "other.gguf")) == Tuning()
+    if choose("auto").in_use:
+        assert stored.load(replace(site.parsed_settings(), kernels="off"), model) == Tuning()
     for owner, name in ((socket, "gethostname"), (stored, "build_id")):
         with monkeypatch.context() as patch:
-            patch.setattr(owner, name, lambda: "other")
-            assert stored.load(site.home, model) == Tuning()
+            patch.setattr(owner, name, lambda *_: "other")
+            assert stored.load(site.parsed_settings(), model) == Tuning()
     next((site.home / "tunings").iterdir()).write_text("{")
-    assert stored.load(site.home, model) == Tuning()
+    assert stored.load(site.parsed_settings(), model) == Tuning()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

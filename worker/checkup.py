@@ -1,5 +1,6 @@
 """What `doctor` finds. The field names are the keys of `doctor --json`."""
 
+import json
 import shlex
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from worker.host import instructions, memory, meters, sensors
 from worker.host.placement import divide, place
 from worker.host.power import estimate_scope
 from worker.host.topology import LIVE, read_machine
+from worker.kernels.choice import Choice, choose
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,15 @@ class Checkup:
     clock_mhz: float | None
     database: Service | None
     broker: Service | None
+    kernels: Choice
 
 
 def check_up(settings: Settings, sysroot: Path | None, cores: str | None) -> Checkup:
     machine = read_machine(sysroot or LIVE)
     core_sets, kinds = place(machine, cores), sorted({core.kind for core in machine.cores})
     core_sets = divide(core_sets, None if sysroot else cores_per_child(settings, [settings.model]))
-    vectors = instructions.compare(sysroot or LIVE, _system_info())
+    system_info, kernels = _load_libraries(settings)
+    vectors = instructions.compare(sysroot or LIVE, system_info)
     meter, passed_over = meters.choose(settings, sysroot)
     if meter:
         meter.close()
@@ -85,12 +89,18 @@ def check_up(settings: Settings, sysroot: Path | None, cores: str | None) -> Che
         clock_mhz=sensors.clock_mhz(core_sets[0].cpus, sysroot or LIVE),
         database=None if sysroot else _database(settings),
         broker=None if sysroot else _broker(settings),
+        kernels=choose(settings.kernels, sysroot) if sysroot else kernels,
     )
 
 
-def _system_info() -> str | None:
-    done = subprocess.run([sys.executable, "-Pm", "worker.engine.build"], capture_output=True, text=True)
-    return None if done.returncode else done.stdout
+def _load_libraries(settings: Settings) -> tuple[str | None, Choice]:
+    """What llama.cpp says of its build, and the kernels that it takes."""
+    command = [sys.executable, "-Pm", "worker.engine.build", settings.kernels]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        return None, Choice(None, "llama.cpp does not start.", is_fault=True)
+    found = json.loads(done.stdout)
+    return found["system_info"], Choice(**found["kernels"])
 
 
 def _rebuild_command() -> str:

@@ -15,6 +15,7 @@ from jobs.settings import Settings
 from jobs.store import queries, shifts
 from jobs.store.database import Database
 from jobs.store.records import Refusal, Shift
+from worker.engine.loading import load_model
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.runner import Runner
 from worker.engine.shape import read_shape
@@ -26,6 +27,7 @@ from worker.models import library
 from worker.models.catalogue import check_fit, parse_model
 from worker.models.digest import model_digest
 from worker.models.hub import FetchError
+from worker.node_process import NOTE
 from worker.patience import patiently
 from worker.reading.reader import Reader
 from worker.shift import ShiftWork
@@ -39,6 +41,10 @@ class _Loaded:
     digest: str
     model: Model
     runner: Runner
+
+
+def _note(line: str) -> None:
+    log.warning("%s%s", NOTE, printable(line))
 
 
 class Child:
@@ -109,9 +115,11 @@ class Child:
         with contextlib.suppress(OSError):  # so that the peak memory reported is this model's
             Path("/proc/self/clear_refs").write_text("5")
         spans_nodes = len({core_set.node for core_set in self._core_sets}) > 1
-        tuning = stored.load(settings.home, path)
+        tuning = stored.load(settings, path)
         limits, may_copy = fit_child(settings, self._machine, name, read_shape(path), tuning, len(self._core_sets))
-        model = Model.load(path, may_copy, spans_nodes, heartbeat.keep_going, tuning.repack)
+        model = load_model(
+            settings, path, _note, heartbeat.keep_going, may_copy=may_copy, wants_copy=spans_nodes, repack=tuning.repack
+        )
         if tuning != stored.Tuning():
             log.info("%s runs as tuned: %s.", name, tuning)
         try:

@@ -15,6 +15,10 @@ from jobs.urls import hide_passwords
 from worker.host.placement import CoreSet
 
 log = logging.getLogger(__name__)
+#: A child's line that begins so is for the user, who needs it once however many children say it.
+NOTE = "Note: "
+notes = logging.getLogger("worker.notes")
+_noted: set[str] = set()
 
 
 class NodeProcess:
@@ -94,7 +98,11 @@ class NodeProcess:
             for raw in output:
                 if line := hide_passwords(raw.decode(errors="replace").rstrip()):
                     self.last_words = line
-                    log.info("%s", line)
+                    if not line.startswith(NOTE):
+                        log.info("%s", line)
+                    elif line not in _noted:
+                        _noted.add(line)
+                        notes.warning("%s", line.removeprefix(NOTE))
 
 
 ENVIRONMENT = {

@@ -71,7 +71,10 @@ def bench(
     path = prepare_model(settings, chosen)
     with Bar() as bar:
         result = benches.add(
-            database, socket.gethostname(), model_name(chosen), whole.run(settings, database, path, wanted, bar.show)
+            database,
+            socket.gethostname(),
+            model_name(chosen),
+            whole.run(settings, database, path, wanted, bar.show, say),
         )
     if json:
         print(to_json(result, indent=2))

@@ -23,7 +23,7 @@ def doctor(
     ] = None,
     cores: options.Cores = None,
 ) -> None:
-    """Check the cores, the build of llama.cpp, the power meter, the database and the broker."""
+    """Check the cores, the build of llama.cpp, the kernels, the power meter, the database and the broker."""
     from worker.checkup import check_up
 
     settings = load_settings(cores=cores)
@@ -33,6 +33,7 @@ def doctor(
         return
     free = "" if found.free_memory_bytes is None else f", {gigabytes(found.free_memory_bytes)} free"
     pairs = [*_cores(found), ("Memory", gigabytes(found.memory_bytes) + free), *_vectors(found)]
+    pairs.append(("Kernels", _kernels(found)))
     pairs.append(("Energy", describe_origin(found.energy_source, found.energy_scope)))
     pairs += [(f"  {name}", advice) for name, advice in found.meters_passed_over.items()]
     sensors = (
@@ -62,6 +63,14 @@ def _cores(found: "Checkup") -> list[tuple[str, str]]:
         where = f"CPUs {format_cpu_list(cpus)} on node {node}" if found.pinned else "not pinned, as this is not Linux"
         pairs.append((f"Child {number}", f"{counted(len(cpus), f'{kind} core'.strip())}: {where}"))
     return pairs
+
+
+def _kernels(found: "Checkup") -> str:
+    kernels = found.kernels
+    if not kernels.in_use:
+        return f"llama.cpp's own. {kernels.reason}"
+    amx = " Dense products use llama.cpp's, for AMX." if "AMX" in (found.instructions.built or ()) else ""
+    return f"Nightmill's, {kernels.in_use}. {kernels.reason}{amx}"
 
 
 def _vectors(found: "Checkup") -> list[tuple[str, str]]:

@@ -61,11 +61,16 @@ def list_models(json: options.Json = False) -> None:
 
 @app.command(cls=Command)
 def pull(name: Name = None) -> None:
-    """Download a model, convert it if need be, and print its GGUF file."""
+    """Download a model, convert and pack it if need be, and print its GGUF file."""
+    from jobs.cli.progress import Bar
+    from worker.engine.loading import pack
     from worker.models.catalogue import parse_model
 
     settings = load_settings(model=name)
-    print(prepare_model(settings, parse_model(settings.model)))
+    file = prepare_model(settings, parse_model(settings.model))
+    with Bar() as bar:
+        pack(settings, file, say, bar.show)
+    print(file)
 
 
 @app.command(cls=Command)

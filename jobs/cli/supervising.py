@@ -31,10 +31,19 @@ class _LogFile(WatchedFileHandler):
             super().emit(record)
 
 
+class _Said(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
 def start_log(settings: Settings, to_stderr: bool) -> None:
+    from worker.node_process import notes
+
     handlers: list[logging.Handler] = [_LogFile(settings.home / "worker.log", encoding="utf-8")]
     if to_stderr:
         handlers.append(logging.StreamHandler())
+    else:
+        notes.addHandler(_Said())
     formatter = logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
     formatter.converter = time.gmtime
     logging.raiseExceptions = False  # a full disk must not turn every line into a traceback

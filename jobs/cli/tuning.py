@@ -39,17 +39,17 @@ def tune(
     settings.make_home()
     if reset:
         path = library.find(chosen, settings.model_dir)
-        was_tuned = bool(path and stored.remove(settings.home, path))
+        was_tuned = bool(path and stored.remove(settings, path))
         if json:
             print(to_json({"model": model_name(chosen), "was_tuned": was_tuned}, indent=2))
         say(f"{model_name(chosen)} {'is back at the defaults' if was_tuned else 'was not tuned here'}.")
         return
     path = prepare_model(settings, chosen)
     with Bar() as bar:
-        found = Search(settings, path, 60 * minutes, bar.show).run()
-    stored.save(settings.home, path, found.settings)
+        found = Search(settings, path, 60 * minutes, bar.show, say).run()
+    stored.save(settings, path, found.settings)
     if json:
-        print(to_json({"model": model_name(chosen)} | stored.key(path) | vars(found), indent=2))
+        print(to_json({"model": model_name(chosen)} | stored.key(settings, path) | vars(found), indent=2))
     else:
         _show(model_name(chosen), found)
 
@@ -57,7 +57,7 @@ def tune(
 def _describe(setting: str, value: int) -> str:
     return {
         "cores_per_child": f"{counted(value, 'core')} a child",
-        "repack": "repacked weights" if value else "plain weights",
+        "repack": "weights repacked by llama.cpp" if value else "shared weights",
         "fill_tokens": f"batches filled to {value:,} tokens",
         "slots": counted(value, "slot"),
     }[setting]

@@ -16,7 +16,9 @@ from jobs.settings import Settings
 from jobs.store import energy
 from jobs.store.database import Database
 from worker.bench.suite import PP_TOKENS, Suite, drift, stream_limits, thread_choices
-from worker.engine.model import Interrupted, Model
+from worker.engine.kernels import load_kernels
+from worker.engine.loading import Say, load_model
+from worker.engine.model import Interrupted
 from worker.engine.shape import read_shape
 from worker.host import memory
 from worker.host.core_locks import holding_all
@@ -42,7 +44,7 @@ class Wanted:
     counters: bool = False
 
 
-def run(settings: Settings, database: Database, path: Path, wanted: Wanted, show: Show) -> dict[str, Any]:
+def run(settings: Settings, database: Database, path: Path, wanted: Wanted, show: Show, say: Say) -> dict[str, Any]:
     settings, machine = replace(settings, meter_seconds=min(settings.meter_seconds, _METER_SECONDS)), read_machine()
     core_sets = place(machine, settings.cores)
     _check_memory(settings, path, wanted)
@@ -57,7 +59,7 @@ def run(settings: Settings, database: Database, path: Path, wanted: Wanted, show
         cpus = core_sets[0].cpus
         if machine.can_pin:
             pin(cpus)
-        model = stack.enter_context(Model.load(path, keep_going=lambda: not stop.is_set()))
+        model = stack.enter_context(load_model(settings, path, say, lambda: not stop.is_set()))
         suite, lengths = (
             Suite(settings, machine, model, sampler, show, stop),
             (wanted.prompt_tokens, wanted.output_tokens),
@@ -71,6 +73,7 @@ def run(settings: Settings, database: Database, path: Path, wanted: Wanted, show
         return {
             "model_file": path.name,
             "llama_cpp_python": version("llama-cpp-python"),
+            "kernels": load_kernels(settings.kernels)[1].in_use,
             "batch_tokens": settings.batch_tokens,
             "cpus": cpus,
             "prompt_tokens": wanted.prompt_tokens,

@@ -1,8 +1,10 @@
-"""Opening a GGUF file, with the weight layout that is fastest for it."""
+"""An open GGUF file."""
 
 import ctypes
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +12,7 @@ import llama_cpp
 
 from jobs.errors import NightmillError
 from worker.engine import log
+from worker.engine.kernels import Kernels
 from worker.engine.vocabulary import Vocabulary
 
 # Repacked experts are multiplied one token at a time. For K- and I-quants llama.cpp has a tiled kernel
@@ -33,14 +36,34 @@ class Interrupted(Exception):
     """`keep_going` said no."""
 
 
+@dataclass(frozen=True)
+class Packed:
+    """Files that stand in for a model's, and the tensors in them that only our kernels can read."""
+
+    files: tuple[Path, ...]
+    tensors: frozenset[str]
+
+
 class Model:
-    def __init__(self, path: Path, options: llama_cpp.llama_model_params) -> None:
+    def __init__(
+        self,
+        path: Path,
+        options: llama_cpp.llama_model_params,
+        kernels: Kernels | None = None,
+        packed: Packed | None = None,
+    ) -> None:
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":
                 raise ModelError(f"{path} is not a GGUF file. See `nightmill models list` for models to use.")
         log.start()
         options.n_gpu_layers = 0
-        handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), options)
+        self.kernels, self.packed = kernels, packed
+        with self.on_kernels():
+            if packed:
+                files = (ctypes.c_char_p * len(packed.files))(*map(os.fsencode, packed.files))
+                handle = llama_cpp.llama_model_load_from_splits(files, len(files), options)
+            else:
+                handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), options)
         if not handle:
             raise ModelError(f"Cannot load {path}: {log.reason()}")
         self.path = path
@@ -56,32 +79,40 @@ class Model:
         return cls(path, options)
 
     @classmethod
+    def without_memory(cls, path: Path) -> Self:
+        """For a dry run: its tensors have their shapes, and its contexts their graphs, but nothing is allocated."""
+        options = llama_cpp.llama_model_default_params()
+        options.no_alloc, options.use_extra_bufts, options.load_mode = True, False, llama_cpp.LLAMA_LOAD_MODE_NONE
+        return cls(path, options)
+
+    @classmethod
     def load(
         cls,
         path: Path,
-        may_copy: bool = True,
-        wants_copy: bool = False,
+        kernels: Kernels | None = None,
+        packed: Packed | None = None,
+        repack: bool = False,
+        is_private: bool = False,
         keep_going: Callable[[], bool] = lambda: True,
-        repack: bool | None = None,
     ) -> Self:
-        """Plain weights are shared between children through the page cache. A copy is this process's own.
-
-        Repacking makes a copy; and one is wanted on several NUMA nodes, as the page cache stays on the first.
-        """
+        """With `repack`, llama.cpp copies the weights that are not packed into layouts of its own."""
         options = llama_cpp.llama_model_default_params()
-        with cls.without_weights(path) as header:
-            # Not `tensor_buft_overrides`: llama.cpp repacks what that sends to the CPU buffer type too.
-            options.use_extra_bufts = may_copy and (header.is_faster_repacked if repack is None else repack)
-        if options.use_extra_bufts or (may_copy and wants_copy):
-            options.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE  # a mapping beside the copy would double the peak
+        # Not `tensor_buft_overrides`: llama.cpp repacks what that sends to the CPU buffer type too.
+        options.use_extra_bufts = repack
+        if is_private:
+            options.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
         on_progress = llama_cpp.llama_progress_callback(lambda _share, _data: keep_going())
         options.progress_callback = on_progress
         try:
-            return cls(path, options)
+            return cls(path, options, kernels, packed)
         except ModelError:
             if keep_going():
                 raise
             raise Interrupted from None
+
+    def on_kernels(self, threads: int = 1) -> AbstractContextManager[None]:
+        """Every context must be made within this, or llama.cpp would take packed weights for plain ones."""
+        return self.kernels.hook(self.packed.tensors if self.packed else (), threads) if self.kernels else nullcontext()
 
     @property
     def is_faster_repacked(self) -> bool:

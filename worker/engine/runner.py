@@ -41,7 +41,8 @@ class Runner:
         options = context_options(limits, threads)
         options.abort_callback = self._abort
         log.start()
-        context = llama_cpp.llama_init_from_model(model.handle, options)
+        with model.on_kernels(threads):
+            context = llama_cpp.llama_init_from_model(model.handle, options)
         if not context:
             raise ModelError(f"Cannot run {model.path}: {log.reason()}")
         self._context = context

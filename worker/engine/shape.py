@@ -25,16 +25,19 @@ _CACHE = re.compile(
 )
 
 
+def dry_run(model: Model) -> str:
+    """Make a context and free it. Returns what llama.cpp said."""
+    with log.transcript() as lines:
+        context = llama_cpp.llama_init_from_model(model.handle, context_options(_DRY_RUN, threads=1))
+    if not context:
+        raise ModelError(f"Cannot run {model.path}: {log.reason()}")
+    llama_cpp.llama_free(context)
+    return "".join(lines)
+
+
 def read_shape(path: Path) -> Shape:
-    options = llama_cpp.llama_model_default_params()
-    options.no_alloc, options.use_extra_bufts, options.load_mode = True, False, llama_cpp.LLAMA_LOAD_MODE_NONE
-    with Model(path, options) as model:
-        with log.transcript() as lines:
-            context = llama_cpp.llama_init_from_model(model.handle, context_options(_DRY_RUN, threads=1))
-        if not context:
-            raise ModelError(f"Cannot run {path}: {log.reason()}")
-        llama_cpp.llama_free(context)
-        kv_bytes, windowed_bytes, state_bytes = _cache_bytes("".join(lines))
+    with Model.without_memory(path) as model:
+        kv_bytes, windowed_bytes, state_bytes = _cache_bytes(dry_run(model))
         parameters, width = llama_cpp.llama_model_n_params(model.handle), llama_cpp.llama_model_n_embd(model.handle)
         feed_forward = (
             _number(model, "expert_feed_forward_length") or _number(model, "feed_forward_length") or 4 * width

@@ -31,12 +31,21 @@ class Instructions:
     unsupported: list[str]  # would crash
 
 
-def compare(root: Path, system_info: str | None) -> Instructions:
-    """`system_info` is llama.cpp's own line."""
+def cpu_flags(root: Path) -> set[str] | None:
     listed = re.search(r"^(?:flags|Features)\s*:(.*)", read(root / "proc/cpuinfo"), re.MULTILINE)
-    cpu = [name for name, flag, _ in (*_X86, *_ARM) if flag in listed[1].split()] if listed else None
-    switched_on = re.findall(r"(\w+) = 1", system_info or "")
-    built = None if system_info is None else [name for name, _, feature in (*_X86, *_ARM) if feature in switched_on]
+    return set(listed[1].split()) if listed else None
+
+
+def built_with(system_info: str) -> list[str]:
+    """`system_info` is llama.cpp's own line."""
+    switched_on = re.findall(r"(\w+) = 1", system_info)
+    return [name for name, _, feature in (*_X86, *_ARM) if feature in switched_on]
+
+
+def compare(root: Path, system_info: str | None) -> Instructions:
+    flags = cpu_flags(root)
+    cpu = None if flags is None else [name for name, flag, _ in (*_X86, *_ARM) if flag in flags]
+    built = None if system_info is None else built_with(system_info)
     if cpu is None or built is None:
         return Instructions(cpu, built, [], [])
     return Instructions(cpu, built, [one for one in cpu if one not in built], [one for one in built if one not in cpu])

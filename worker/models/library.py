@@ -5,7 +5,8 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -42,14 +43,22 @@ def fetch(
     if isinstance(model, Path):
         raise NightmillError(f"The model file {model} does not exist.")
     model_dir.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(model_dir / f".{model.folder_name}.lock")
+    waiting = f"Waiting for another process that is preparing {model.name}"
+    with locked(model_dir / f".{model.folder_name}.lock", waiting, on_progress):
+        return find(model, model_dir) or _prepare(model, model_dir, say, on_progress)
+
+
+@contextmanager
+def locked(file: Path, waiting: str, on_progress: OnProgress) -> Iterator[None]:
+    """While it waits it reports progress, which is also how a wait is stopped."""
+    lock = FileLock(file)
     while not lock.is_locked:
         try:
-            lock.acquire(timeout=1)
+            lock.acquire(timeout=0.5)
         except Timeout:
-            on_progress(f"Waiting for another process that is preparing {model.name}", 0, None)
+            on_progress(waiting, 0, None)
     try:
-        return find(model, model_dir) or _prepare(model, model_dir, say, on_progress)
+        yield
     finally:
         lock.release()
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from jobs.errors import NightmillError
+from jobs.settings import Settings
 from worker.engine.scheduler import Limits
 from worker.host.placement import CoreSet
 from worker.node_process import ENVIRONMENT
@@ -31,6 +32,7 @@ class Setup:
     core_sets: Sequence[CoreSet]
     repack: bool
     limits: Limits
+    kernels: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -89,12 +91,20 @@ class _Child:
                     self._last_words = line.strip()
 
 
-def duel(path: Path, setups: Sequence[Setup], can_pin: bool, until: float, on_turn: Callable[[], None]) -> list[Speed]:
+def duel(
+    settings: Settings, path: Path, setups: Sequence[Setup], can_pin: bool, until: float, on_turn: Callable[[], None]
+) -> list[Speed]:
     """It goes on past `until`, a time of `time.monotonic`, only for as long as some child has yet to write."""
     with ExitStack() as stack:
         teams: list[tuple[Side, list[_Child]]] = []
         for setup in setups:
             plan = {"path": str(path), "can_pin": can_pin, "repack": setup.repack, "limits": asdict(setup.limits)}
+            # No more than these: a command line is public, and other settings hold passwords.
+            plan["settings"] = {
+                "home": str(settings.home),
+                "model_dir": str(settings.model_dir),
+                "kernels": setup.kernels,
+            }
             children = []
             for core_set in setup.core_sets:
                 children.append(_Child(plan | {"cpus": core_set.cpus}))

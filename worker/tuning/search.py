@@ -4,14 +4,13 @@ The field names are the keys of `tune --json`.
 """
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from jobs.errors import NightmillError
 from jobs.settings import Settings
-from worker.engine.model import Model
+from worker.engine.loading import Say, repacks_by_default
 from worker.engine.shape import read_shape
 from worker.fitting import may_divide, wanted_limits
 from worker.host import memory
@@ -20,11 +19,11 @@ from worker.host.placement import divide, place
 from worker.host.topology import read_machine
 from worker.models import sizing
 from worker.models.catalogue import GB
+from worker.models.hub import OnProgress
 from worker.tuning.duel import Setup, Speed, TrialFailed, duel
 from worker.tuning.stored import Tuning
 from worker.tuning.trial import streams
 
-Show = Callable[[str, float, float], None]
 _CLEAR_WIN = 1.03
 _FULLER_TOKENS = 1024
 
@@ -50,15 +49,14 @@ class Found:
 
 
 class Search:
-    def __init__(self, settings: Settings, path: Path, seconds: float, show: Show) -> None:
+    def __init__(self, settings: Settings, path: Path, seconds: float, show: OnProgress, say: Say) -> None:
         self._settings = settings
         self._path = path
         self._seconds = seconds
         self._show = show
         self._machine = read_machine()
         self._core_sets = place(self._machine, settings.cores)
-        with Model.without_weights(path) as header:
-            repack = header.is_faster_repacked
+        repack = repacks_by_default(settings, path, say, show)
         self._shape = read_shape(path)
         self._started = time.monotonic()
         slots = wanted_limits(settings, self._shape, Tuning()).slots
@@ -93,7 +91,9 @@ class Search:
 
     def _setup(self, tuning: Tuning) -> Setup:
         limits = wanted_limits(self._settings, self._shape, tuning)
-        return Setup(divide(self._core_sets[:1], tuning.cores_per_child), bool(tuning.repack), limits)
+        return Setup(
+            divide(self._core_sets[:1], tuning.cores_per_child), bool(tuning.repack), limits, self._settings.kernels
+        )
 
     def _try(self, setting: str, value: Any, trials_left: int) -> bool:
         found = self._found
@@ -116,7 +116,7 @@ class Search:
         return kept
 
     def _bytes(self, setups: list[Setup]) -> int:
-        """Both sides share plain weights."""
+        """Both sides share weights that are not repacked."""
         each = (sizing.need(self._shape, one.limits).total_bytes(len(one.core_sets), one.repack) for one in setups)
         return sum(each) - (0 if any(one.repack for one in setups) else self._shape.weights_bytes)
 
@@ -135,4 +135,5 @@ class Search:
         def on_turn() -> None:
             self._show("Tuning", min(time.monotonic() - self._started, 0.99 * self._seconds), self._seconds)
 
-        return duel(self._path, setups, self._machine.can_pin, time.monotonic() + left_seconds / trials_left, on_turn)
+        until = time.monotonic() + left_seconds / trials_left
+        return duel(self._settings, self._path, setups, self._machine.can_pin, until, on_turn)

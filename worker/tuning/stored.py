@@ -1,4 +1,4 @@
-"""The settings that `tune` found: a file in the home for each host, model and build of llama.cpp."""
+"""The settings that `tune` found: a file in the home for each host, model and build of llama.cpp and the kernels."""
 
 import hashlib
 import json
@@ -12,6 +12,7 @@ from pathlib import Path
 from jobs.errors import NightmillError
 from jobs.settings import Settings
 from worker.engine.scheduler import FILL_TOKENS
+from worker.kernels.choice import choose
 from worker.models import library
 from worker.models.catalogue import parse_model
 
@@ -30,47 +31,49 @@ class Tuning:
 
 
 @cache
-def build_id() -> str:
+def build_id(kernels: str) -> str:
     """From the installer's hashes of the libraries, so that the supervisor need not load them."""
     package = distribution("llama-cpp-python")
     libraries = sorted(line for line in (package.read_text("RECORD") or "").splitlines() if "llama_cpp/lib/" in line)
-    return f"{package.version}-{hashlib.sha256(repr(libraries).encode()).hexdigest()[:12]}"
+    theirs, ours = f"{package.version}-{hashlib.sha256(repr(libraries).encode()).hexdigest()[:12]}", choose(kernels)
+    return f"{theirs}-{ours.build_id()}" if ours.in_use else theirs
 
 
-def key(path: Path) -> dict[str, str | int]:
+def key(settings: Settings, path: Path) -> dict[str, str | int]:
     """A model is known by its file's name and size: its digest can take minutes, and has no bearing on speed."""
-    model_bytes = library.size_bytes(path)
-    return {"host": socket.gethostname(), "model_file": path.name, "model_bytes": model_bytes, "build": build_id()}
+    model_bytes, build = library.size_bytes(path), build_id(settings.kernels)
+    return {"host": socket.gethostname(), "model_file": path.name, "model_bytes": model_bytes, "build": build}
 
 
-def _file(home: Path, path: Path) -> Path:
-    return home / "tunings" / f"{hashlib.sha256(json.dumps(key(path)).encode()).hexdigest()[:16]}.json"
+def _file(settings: Settings, path: Path) -> Path:
+    name = hashlib.sha256(json.dumps(key(settings, path)).encode()).hexdigest()[:16]
+    return settings.home / "tunings" / f"{name}.json"
 
 
-def load(home: Path, path: Path) -> Tuning:
+def load(settings: Settings, path: Path) -> Tuning:
     with suppress(OSError, ValueError, TypeError, KeyError):  # a night at the defaults is better than none
-        return Tuning(**json.loads(_file(home, path).read_text())["settings"])
+        return Tuning(**json.loads(_file(settings, path).read_text())["settings"])
     return Tuning()
 
 
 def for_model(settings: Settings, name: str | None) -> Tuning:
     with suppress(NightmillError, OSError):
         if path := library.find(parse_model(name), settings.model_dir):
-            return load(settings.home, path)
+            return load(settings, path)
     return Tuning()
 
 
-def save(home: Path, path: Path, tuning: Tuning) -> None:
-    file = _file(home, path)
+def save(settings: Settings, path: Path, tuning: Tuning) -> None:
+    file = _file(settings, path)
     file.parent.mkdir(exist_ok=True)
     draft = file.with_suffix(".new")
-    draft.write_text(json.dumps(key(path) | {"settings": asdict(tuning)}, indent=2))
+    draft.write_text(json.dumps(key(settings, path) | {"settings": asdict(tuning)}, indent=2))
     draft.replace(file)
 
 
-def remove(home: Path, path: Path) -> bool:
+def remove(settings: Settings, path: Path) -> bool:
     """Returns whether there was one."""
-    file = _file(home, path)
+    file = _file(settings, path)
     existed = file.exists()
     file.unlink(missing_ok=True)
     return existed

@@ -10,7 +10,8 @@ import sys
 import time
 from pathlib import Path
 
-from worker.engine.model import Model
+from jobs.settings import parse_settings
+from worker.engine.loading import load_model
 from worker.engine.request import Feed, Request
 from worker.engine.runner import Runner
 from worker.engine.scheduler import PREFIX_SEQUENCE, Batch, Chunk, Limits, Scheduler
@@ -77,5 +78,5 @@ if __name__ == "__main__":
     plan = json.loads(sys.argv[1])
     if plan["can_pin"]:
         pin(plan["cpus"])
-    model = Model.load(Path(plan["path"]), repack=plan["repack"])
+    model = load_model(parse_settings(plan["settings"]), Path(plan["path"]), print, repack=plan["repack"])
     _Trial(Runner(model, Limits(**plan["limits"]), len(plan["cpus"])), model.vocabulary.size).run()

@@ -1,0 +1,87 @@
+"""Opening a model in the way that is fastest on this CPU: on our kernels, on llama.cpp's, or on some of each."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import llama_cpp
+
+from jobs.settings import Settings
+from worker.engine.kernels import Use, load_kernels
+from worker.engine.model import Interrupted, Model, Packed
+from worker.engine.packing import PackedFiles, packable_weights
+from worker.host.instructions import built_with
+from worker.models.digest import model_digest
+from worker.models.hub import OnProgress
+
+Say = Callable[[str], None]
+# llama.cpp has kernels for these only on weights that it has repacked.
+_NEED_REPACKING = {"AMX", "DOTPROD", "I8MM"}
+
+
+def _instructions() -> set[str]:
+    return set(built_with(llama_cpp.llama_print_system_info().decode()))
+
+
+def _is_faster_repacked(path: Path) -> bool:
+    """Than plain, where none of its weights are packed."""
+    with Model.without_weights(path) as header:
+        return header.is_faster_repacked or bool(_instructions() & _NEED_REPACKING)
+
+
+def repacks_by_default(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> bool:
+    return not pack(settings, path, say, on_progress) and _is_faster_repacked(path)
+
+
+def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress, may_copy: bool = True) -> Packed | None:
+    """The model's packed files, made if need be. None if there is nothing to pack, or nowhere to put it."""
+    kernels, choice = load_kernels(settings.kernels)
+    if choice.is_fault:
+        say(f"{choice.reason} llama.cpp's own are used, at about half the speed.")
+    if not kernels:
+        return None
+    # AMX is faster than our kernels. llama.cpp has it only for dense products, and on a copy of their weights.
+    only_experts = may_copy and "AMX" in _instructions()
+    files = PackedFiles(path, model_digest(path, settings.home, on_progress), settings.model_dir, only_experts)
+    if found := files.find():
+        return found
+    uses = packable_weights(kernels, path)
+    if not (weights := [one for one, used in uses.items() if Use.EXPERTS in used or not only_experts]):
+        return None
+    try:
+        return files.make(kernels, weights, on_progress)
+    except OSError as error:
+        say(
+            f"Cannot keep the packed weights of {path.name} in {files.folder}: {error.strerror}. It runs more slowly "
+            "without them. Make room there, or set NIGHTMILL_MODEL_DIR to a folder that can be written."
+        )
+        return None
+
+
+def load_model(
+    settings: Settings,
+    path: Path,
+    say: Say,
+    keep_going: Callable[[], bool] = lambda: True,
+    *,
+    may_copy: bool = True,
+    wants_copy: bool = False,
+    repack: bool | None = None,
+) -> Model:
+    """Children share the weights through the page cache, unless each `may_copy` them and gains by it.
+
+    Repacking makes a copy; and one is wanted on several NUMA nodes, as the page cache stays on the first.
+    """
+
+    def on_progress(_what: str, _done: float, _total: float | None) -> None:
+        if not keep_going():
+            raise Interrupted
+
+    packed = None if repack and may_copy else pack(settings, path, say, on_progress, may_copy)
+    if packed:
+        repack = "AMX" in _instructions()
+    elif repack is None:
+        repack = _is_faster_repacked(path)
+    repack = repack and may_copy
+    # A mapping beside a whole repacked copy would double the peak.
+    is_private = (may_copy and wants_copy) or (repack and not packed)
+    return Model.load(path, load_kernels(settings.kernels)[0], packed, repack, is_private, keep_going)

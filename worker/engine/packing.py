@@ -1,0 +1,177 @@
+"""A model's packed file: its GGUF, with the bytes of some matrices in the order in which the kernels read them.
+
+It is as large as the GGUF, and llama.cpp loads it in the GGUF's place. So children share one mapping, and the original
+is never in memory beside it. A note at its end says what it was made from and which tensors are packed.
+"""
+
+import ctypes
+import errno
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import llama_cpp
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
+
+from worker.engine.kernels import Kernels, Use, Weights, ggml_library
+from worker.engine.model import Model, ModelError, Packed
+from worker.engine.shape import dry_run
+from worker.models import library
+from worker.models.catalogue import GB
+from worker.models.hub import OnProgress
+
+FORMAT = 1
+_PIECE_BYTES = 2**23
+_PANEL_ROWS = 16
+_LENGTH_BYTES = 8
+_SPARE_BYTES = GB // 2  # the database may be on the same disk
+
+
+def packable_weights(kernels: Kernels, path: Path) -> dict[Weights, set[Use]]:
+    """Those that the model multiplies by, and uses in no way that the kernels lack. Only its graphs can tell.
+
+    None at all if they are the lesser part, as in a Q4_0 model: that is not worth a second file.
+    """
+    uses: dict[Weights, set[Use]] = {}
+    with Model.without_memory(path) as model:
+        with kernels.hook((), on_use=lambda weights, use: uses.setdefault(weights, set()).add(use)):
+            dry_run(model)
+        model_bytes = llama_cpp.llama_model_size(model.handle)
+    refused = {weights.name for weights, used in uses.items() if Use.OTHER in used}
+    found = {weights: used for weights, used in uses.items() if weights.name not in refused and used != {Use.LOOK_UP}}
+    return found if 2 * sum(one.matrices * one.rows * _row_bytes(one) for one in found) > model_bytes else {}
+
+
+@dataclass(frozen=True)
+class PackedFiles:
+    """Where a model's are, or would be: one for each shard."""
+
+    source: Path
+    digest: str
+    model_dir: Path
+    only_experts: bool = False
+
+    @property
+    def folder(self) -> Path:
+        """A downloaded model's own, so that they are removed together. Nothing is written beside a user's file."""
+        if self.source.parent.parent == self.model_dir:
+            return self.source.parent
+        return self.model_dir / "packed" / hashlib.sha256(os.fsencode(self.source)).hexdigest()[:16]
+
+    @property
+    def _targets(self) -> dict[Path, Path]:
+        suffix = ".packed-experts" if self.only_experts else ".packed"
+        return {shard: self.folder / shard.with_suffix(suffix).name for shard in library.shard_files(self.source)}
+
+    def find(self) -> Packed | None:
+        """If they are whole, and of this very model."""
+        names = [self._packed_names(shard, target) for shard, target in self._targets.items()]
+        if any(some is None for some in names):
+            return None
+        return Packed(tuple(self._targets.values()), frozenset(name for some in names for name in some or ()))
+
+    def make(self, kernels: Kernels, weights: Collection[Weights], on_progress: OnProgress) -> Packed:
+        """Each appears whole or not at all. Raises OSError if the folder cannot take them."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        what = f"Packing {self.source.name}"
+        with library.locked(self.folder / ".packing.lock", f"Waiting for another process: {what}", on_progress):
+            for shard, target in self._targets.items():
+                if self._packed_names(shard, target) is None:
+                    self._write(kernels, weights, shard, target, lambda done, total: on_progress(what, done, total))
+        if not (packed := self.find()):
+            raise ModelError(f"{self.source} changed while it was being read.")
+        return packed
+
+    def _packed_names(self, shard: Path, target: Path) -> list[str] | None:
+        try:
+            with target.open("rb") as file:
+                file.seek(shard.stat().st_size)
+                note = json.loads(file.read(int.from_bytes(file.read(_LENGTH_BYTES), "little") % _PIECE_BYTES))
+            return list(note["tensors"]) if (note["format"], note["digest"]) == (FORMAT, self.digest) else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def _write(
+        self,
+        kernels: Kernels,
+        weights: Collection[Weights],
+        shard: Path,
+        target: Path,
+        on_progress: Callable[[int, int], None],
+    ) -> None:
+        draft, size = self.folder / ".packing.partial", shard.stat().st_size
+        for stale in (draft, target):  # a child that has the old one mapped keeps it until it is done
+            stale.unlink(missing_ok=True)
+        if (free := shutil.disk_usage(self.folder).free) < size + _SPARE_BYTES:
+            raise OSError(errno.ENOSPC, f"{(size + _SPARE_BYTES) / GB:.1f} GB is needed but {free / GB:.1f} GB is free")
+        places = _offsets(shard, weights)
+        note = json.dumps({"format": FORMAT, "digest": self.digest, "tensors": [one.name for one in places.values()]})
+        try:
+            with shard.open("rb") as source, draft.open("wb") as file:
+                for piece in _packed_pieces(kernels, source, size, places):
+                    file.write(piece)
+                    on_progress(file.tell(), size)
+                file.write(len(note).to_bytes(_LENGTH_BYTES, "little") + note.encode())
+                file.flush()
+                os.fsync(file.fileno())
+                # Or it would compete with the packed file for the page cache.
+                os.posix_fadvise(source.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _row_bytes(weights: Weights) -> int:
+    block_values, block_bytes = GGML_QUANT_SIZES[GGMLQuantizationType(weights.ggml_type)]
+    return weights.columns // block_values * block_bytes
+
+
+def _packed_pieces(kernels: Kernels, source: BinaryIO, size: int, places: Mapping[int, Weights]) -> Iterator[bytes]:
+    """The whole file, a few megabytes at a time."""
+
+    def plain_until(offset: int) -> Iterator[bytes]:
+        return iter(lambda: source.read(min(_PIECE_BYTES, offset - source.tell())), b"")
+
+    for offset, weights in sorted(places.items()):
+        yield from plain_until(offset)
+        row_bytes = _row_bytes(weights)
+        most_rows = _PANEL_ROWS * max(1, _PIECE_BYTES // (_PANEL_ROWS * row_bytes))
+        for _ in range(weights.matrices):
+            for first in range(0, weights.rows, most_rows):
+                piece = bytearray(source.read(row_bytes * min(most_rows, weights.rows - first)))
+                kernels.pack(weights, piece, len(piece) // row_bytes)
+                yield bytes(piece)
+    yield from plain_until(size)
+
+
+class _GgufOptions(ctypes.Structure):
+    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
+
+
+def _offsets(shard: Path, weights: Collection[Weights]) -> dict[int, Weights]:
+    """Of those that are in this shard. Through ggml, as the gguf package takes many seconds over a vocabulary."""
+
+    def call(name: str, result: type | None, *arguments: object) -> int:
+        function = ggml_library("ggml-base")[f"gguf_{name}"]
+        function.restype = result
+        value: int = function(*arguments)
+        return value
+
+    header = ctypes.c_void_p(call("init_from_file", ctypes.c_void_p, os.fsencode(shard), _GgufOptions(True)))
+    if not header:
+        raise ModelError(f"{shard} is not a GGUF file.")
+    try:
+        start = call("get_data_offset", ctypes.c_size_t, header)
+        numbers = {one: call("find_tensor", ctypes.c_int64, header, one.name.encode()) for one in weights}
+        return {
+            start + call("get_tensor_offset", ctypes.c_size_t, header, ctypes.c_int64(number)): one
+            for one, number in numbers.items()
+            if number >= 0
+        }
+    finally:
+        call("free", None, header)

@@ -1,0 +1,115 @@
+// Vectors as wide as the instruction set that this copy of the library is built for.
+//
+// The library is compiled with -ffp-contract=off, so a multiplication is fused with an addition only where `fma` says
+// so. Every size of tile then rounds alike, and a token's result does not depend on its neighbours in the batch.
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstdint>
+#include <cstring>
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+// Tiles must be unrolled for their sums to live in registers.
+#define UNROLL _Pragma("GCC unroll 16")
+#define DO_NOT_UNROLL _Pragma("GCC unroll 1")
+
+namespace nightmill {
+
+#ifdef NIGHTMILL_AVX512
+constexpr int kLanes = 16;
+#else
+constexpr int kLanes = 8;
+#endif
+constexpr int kCacheLine = 64;
+
+typedef float Floats __attribute__((vector_size(4 * kLanes)));
+typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
+typedef uint32_t Words __attribute__((vector_size(4 * kLanes)));  // whose arithmetic wraps
+using Half = uint16_t;                                            // the bits of a 16-bit float
+
+template <class T>
+ALWAYS_INLINE T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+ALWAYS_INLINE void store(void* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+ALWAYS_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+
+#ifdef NIGHTMILL_AVX512
+ALWAYS_INLINE Floats splat(float value) { return _mm512_set1_ps(value); }
+ALWAYS_INLINE Words splat_word(const void* from) { return (Words)_mm512_set1_epi32(load<int32_t>(from)); }
+ALWAYS_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+ALWAYS_INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+ALWAYS_INLINE Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+ALWAYS_INLINE Floats load_floats(const Half* from) { return _mm512_cvtph_ps(load<__m256i>(from)); }
+ALWAYS_INLINE Words widen_bytes(const void* from) { return (Words)_mm512_cvtepu8_epi32(load<__m128i>(from)); }
+ALWAYS_INLINE Words look_up_bytes(__m128i table, Words indices) {
+  return (Words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(table), (__m512i)indices);
+}
+#else
+ALWAYS_INLINE Floats splat(float value) { return _mm256_set1_ps(value); }
+// As a float, because that broadcast needs only a load port on every CPU.
+ALWAYS_INLINE Words splat_word(const void* from) { return (Words)_mm256_set1_ps(load<float>(from)); }
+ALWAYS_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+ALWAYS_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+ALWAYS_INLINE Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+ALWAYS_INLINE Floats load_floats(const Half* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
+ALWAYS_INLINE Words widen_bytes(const void* from) {
+  return (Words)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from)));
+}
+ALWAYS_INLINE Words look_up_bytes(__m128i table, Words indices) {
+  return (Words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table), (__m256i)indices);
+}
+#endif
+
+ALWAYS_INLINE Floats load_floats(const float* from) { return load<Floats>(from); }
+ALWAYS_INLINE Floats to_floats(Words integers) { return __builtin_convertvector((Ints)integers, Floats); }
+ALWAYS_INLINE Floats magnitude(Floats values) { return (Floats)((Words)values & 0x7fffffff); }
+
+// Folds the lanes into one with `combine`, which takes two vectors of four.
+template <class Combine>
+ALWAYS_INLINE float fold(Floats values, Combine combine) {
+  __m128 quarters[kLanes / 4];
+  store(quarters, values);
+  __m128 four = quarters[0];
+  UNROLL for (int part = 1; part < kLanes / 4; part++) four = combine(four, quarters[part]);
+  four = combine(four, _mm_movehl_ps(four, four));
+  return _mm_cvtss_f32(combine(four, _mm_movehdup_ps(four)));
+}
+
+ALWAYS_INLINE float sum_of(Floats values) {
+  return fold(values, [](__m128 a, __m128 b) { return _mm_add_ps(a, b); });
+}
+
+ALWAYS_INLINE float max_of(Floats values) {
+  return fold(values, [](__m128 a, __m128 b) { return _mm_max_ps(a, b); });
+}
+
+// Adding this to a small float leaves the nearest integer in the low bits of the sum.
+constexpr float kRounder = 0x1.8p23f;
+constexpr float kLog2E = 1.44269504f;
+
+// Two to the power, within three parts in a million. The power is held to ±80, so that neither the result nor its
+// product with an ordinary number is infinite or denormal, which is slow.
+ALWAYS_INLINE Floats power_of_two(Floats power) {
+  power = min(splat(80), max(splat(-80), power));
+  const Floats rounded = power + kRounder, fraction = power - (rounded - kRounder);
+  Floats series = fma(splat(0.00134004f), fraction, splat(0.00967604f));
+  series = fma(series, fraction, splat(0.05550327f));
+  series = fma(series, fraction, splat(0.24022107f));
+  series = fma(series, fraction, splat(0.69314719f));
+  series = fma(series, fraction, splat(1.0f));
+  return (Floats)((Words)series + ((Words)rounded << 23));
+}
+
+constexpr int ceil_div(int64_t count, int64_t size) { return static_cast<int>((count + size - 1) / size); }
+constexpr int round_up(int count, int multiple) { return ceil_div(count, multiple) * multiple; }
+
+}  // namespace nightmill
