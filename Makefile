@@ -15,7 +15,8 @@ demo: $(READY)
 
 test: $(READY)
 	@echo "The tests take 30 to 45 minutes on two cores. The first run also downloads a model of 270 MB."
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m 'not two_cores'
+	$(BIN)/pytest -m two_cores
 
 lint: $(READY)
 	$(BIN)/ruff check .

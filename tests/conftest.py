@@ -8,11 +8,27 @@ from jobs.settings import Settings, load_settings
 from jobs.store.schema import open_database
 from tests import servers, tiny_models
 from tests.site import Site
+from worker.host.placement import place
+from worker.host.topology import read_machine
 from worker.models import library
 from worker.models.catalogue import CATALOGUE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Each of pytest-xdist's processes gets a core, or their workers would wait for each other's locks."""
+    if name := os.environ.get("PYTEST_XDIST_WORKER"):
+        os.sched_setaffinity(0, _cores()[int(name.removeprefix("gw")) :][:1])
+
+
+def pytest_xdist_auto_num_workers():
+    return min(8, len(_cores()))
+
+
+def _cores():
+    return [cpu for core_set in place(read_machine()) for cpu in core_set.cpus]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -13,6 +13,7 @@ from sqlalchemy import text
 
 from jobs.settings import parse_settings
 from jobs.store.schema import open_database
+from tests import forking
 from tests.waiting import until
 
 NIGHTMILL = str(Path(sys.executable).with_name("nightmill"))
@@ -53,9 +54,11 @@ class Site:
 
     def __call__(self, *arguments, code=0, **options):
         command = [NIGHTMILL, *map(str, arguments)]
-        done = subprocess.run(
-            command, env=self.environment(), cwd=self.root, capture_output=True, text=True, timeout=600, **options
-        )
+        where = {"env": self.environment(), "cwd": self.root, "timeout": 600}
+        if options or self.variables:  # they may bear on how the interpreter starts
+            done = subprocess.run(command, capture_output=True, text=True, **where, **options)
+        else:
+            done = forking.run(command, **where)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == code, done.stderr
         return done

@@ -41,6 +41,7 @@ def test_a_real_model_teaches_the_classifier_through_a_killed_worker(site, smol)
     assert sum(row["label"] == rows[path]["label"] for path, row in site.rows().items()) >= 0.9 * 240
 
 
+@pytest.mark.two_cores
 def test_two_workers_skim_only_the_start_and_leave_the_checks_to_a_full_read(anywhere):
     anywhere.submit(anywhere.folder(notes(120, 40)), "--labels", "a,b", "--agreement", "0.7", "--min-confidence", "0.1")
     for worker in [anywhere.start("worker", "--until-idle", "--cores", cpu) for cpu in (CPUS[0], CPUS[-1])]:

@@ -66,6 +66,7 @@ def test_a_slow_document_outlasts_the_lease_the_visibility_timeout_and_a_second_
     assert fleet.count("attempts") == 6
 
 
+@pytest.mark.two_cores
 def test_the_late_results_of_a_frozen_worker_are_refused(anywhere):
     site = anywhere
     stalled_job(site)

@@ -106,6 +106,7 @@ def test_a_job_deleted_while_it_runs_frees_the_worker(anywhere):
     assert "Traceback" not in (anywhere.home / "worker.log").read_text()
 
 
+@pytest.mark.two_cores
 def test_two_workers_on_one_host_never_share_a_core(site):
     stalled_job(site, count=300)
     first = site.start("worker", "--cores", CPUS[0])
@@ -124,6 +125,7 @@ def test_two_workers_on_one_host_never_share_a_core(site):
     assert wider.cpu_affinity() == [CPUS[0], CPUS[-1]] and psutil.Process(second.pid) in wider.parents()
 
 
+@pytest.mark.two_cores
 def test_workers_with_no_file_in_common_share_a_job(fleet, tiny):
     """The model is named as on the hub and lies in each worker's own directory. The submitter has none."""
     fleet.settings["model_dir"] = fleet.root / "no-models"

@@ -16,6 +16,7 @@ from tests.waiting import until
 CPUS = sorted(os.sched_getaffinity(0))
 
 
+@pytest.mark.two_cores
 def test_the_main_job_on_a_real_model(anywhere, smol):
     site = anywhere
     names = ("ferry-merger.txt", "tennis-injury.txt", "bakery-expansion.txt")
@@ -77,6 +78,7 @@ def test_run_and_worker_for_one_model_leave_other_jobs_alone(site, tiny):
 
 
 @pytest.mark.parametrize("cores", [None, str(CPUS[-1]), "/".join(map(str, {CPUS[0], CPUS[-1]}))])
+@pytest.mark.two_cores
 def test_every_thread_of_every_child_is_pinned_to_its_core_set(site, smol, cores):
     options = ["--cores", cores] if cores else []
     core_sets = site.json("doctor", *options)["core_sets"]
@@ -92,6 +94,7 @@ def test_every_thread_of_every_child_is_pinned_to_its_core_set(site, smol, cores
     assert sorted(children.values()) == sorted(core_sets)
 
 
+@pytest.mark.two_cores
 def test_the_process_affinity_limits_the_layout(site):
     done = site("doctor", "--json", preexec_fn=lambda: os.sched_setaffinity(0, CPUS[-1:]))
     assert re.search(rf'"core_sets":\[\[{CPUS[-1]}\]\]', "".join(done.stdout.split()))

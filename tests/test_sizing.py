@@ -86,6 +86,7 @@ def test_plan_counts_gpus_and_downloads_nothing(site):
     assert not (site.root / "models").exists()
 
 
+@pytest.mark.two_cores
 def test_a_worker_short_of_memory_runs_fewer_and_smaller_children_and_then_refuses(site, smol):
     site.settings |= {"memory_gb": 0.6, "model": smol}
     site("run", site.folder(2), "--labels", "a,b", "--cores", f"{CPUS[0]}/{CPUS[-1]}")

@@ -38,6 +38,7 @@ def test_dividing_uses_every_core_once_and_keeps_nodes_apart(sizes, cores):
         assert {cpu // 100 for cpu in one.cpus} == {one.node} and least <= len(one.cpus) < 2 * least
 
 
+@pytest.mark.two_cores
 def test_tune_tries_each_setting_stores_its_choice_and_can_be_undone(site):
     found = site.json("tune", "--minutes", "0.4")
     assert [one["setting"] for one in found["trials"]][:3] == ["repack", "cores_per_child", "fill_tokens"]
@@ -46,6 +47,7 @@ def test_tune_tries_each_setting_stores_its_choice_and_can_be_undone(site):
     assert [site.json("tune", "--reset")["was_tuned"] for _ in range(2)] == [True, False]
 
 
+@pytest.mark.two_cores
 def test_only_clear_wins_are_kept_and_a_trial_that_fails_is_passed_over(site, monkeypatch):
     def scripted(settings, path, setups, *_):
         if any(setup.repack for setup in setups):
@@ -61,6 +63,7 @@ def test_only_clear_wins_are_kept_and_a_trial_that_fails_is_passed_over(site, mo
     assert found.trials[0].why_not_tried == "Out of memory."
 
 
+@pytest.mark.two_cores
 def test_workers_use_the_tuning_unless_their_children_are_spelled_out(site):
     tuned(site)
     site.settings["cores"] = str(PAIR)
@@ -77,6 +80,7 @@ def test_workers_use_the_tuning_unless_their_children_are_spelled_out(site):
         assert fit_children(replace(settings, memory_gb=memory_gb), [settings.model], wide, divide(wide, 1)) == children
 
 
+@pytest.mark.two_cores
 def test_a_worker_changes_its_children_for_a_model_that_is_tuned_otherwise(site, tiny):
     tuned(site)
     site.start("worker", "--cores", str(PAIR))
