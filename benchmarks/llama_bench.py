@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -16,6 +17,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--model", default="granite-1b", help="one with K-quants, which Nightmill does not repack")
     options = parser.parse_args()
+    os.environ["NIGHTMILL_KERNELS"] = "off"  # this checks the way of measuring, so both need the same kernels
     with tempfile.TemporaryDirectory() as home:
         model = product.nightmill(Path(home), "models", "pull", options.model).strip()
         cpus = json.loads(product.nightmill(Path(home), "doctor", "--json"))["core_sets"][0]

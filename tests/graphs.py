@@ -30,7 +30,7 @@ class _Tensor(ctypes.Structure):
 
 
 def call(name, *arguments, result=c_void_p):
-    function = ggml_library("ggml")[f"ggml_{name}"]
+    function = ggml_library()[f"ggml_{name}"]
     function.restype = result
     kinds = {int: c_int64, Type: c_int64, float: c_float}
     value = function(*(kinds.get(type(one), lambda same: same)(one) for one in arguments))

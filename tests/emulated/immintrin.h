@@ -40,9 +40,6 @@ inline __m512 cvtph_ps(__m256i halves) {
 inline __m512i cvtepu8_epi32(__m128i bytes) {
   return (__m512i)each_lane<Ints>([&](int at) { return ((__v16qu)bytes)[at]; });
 }
-inline __m512i broadcast_i32x4(__m128i four) {
-  return (__m512i)each_lane<Ints>([&](int at) { return ((__v4si)four)[at % 4]; });
-}
 
 inline __m512i shuffle_epi8(__m512i table, __m512i indices) {
   return (__m512i)each_lane<Bytes>([&](int at) {
@@ -69,7 +66,6 @@ __m512i add_products(__m512i sums, __m512i a, __m512i b) {
 #define _mm512_min_ps emulated::min_ps
 #define _mm512_cvtph_ps emulated::cvtph_ps
 #define _mm512_cvtepu8_epi32 emulated::cvtepu8_epi32
-#define _mm512_broadcast_i32x4 emulated::broadcast_i32x4
 #define _mm512_shuffle_epi8 emulated::shuffle_epi8
 #define _mm512_dpbusd_epi32 emulated::add_products<emulated::Bytes, emulated::SignedBytes, 4>
 #define _mm512_dpwssd_epi32 emulated::add_products<emulated::Shorts, emulated::Shorts, 2>

@@ -42,9 +42,9 @@ class Mismatch(Exception):
 
 
 @cache
-def ggml_library(name: str) -> ctypes.CDLL:
-    """One of those that llama.cpp has loaded. Its symbols become global, which is how the kernels find them."""
-    return ctypes.CDLL(str(Path(llama_cpp.llama_cpp._lib._name).with_name(f"lib{name}.so")), ctypes.RTLD_GLOBAL)
+def ggml_library() -> ctypes.CDLL:
+    """The one that llama.cpp has loaded. Its symbols become global, which is how the kernels find them."""
+    return ctypes.CDLL("libggml.so.1", ctypes.RTLD_GLOBAL)
 
 
 class Kernels:
@@ -52,7 +52,7 @@ class Kernels:
         if llama_cpp.__version__ != MADE_FOR:
             raise Mismatch(f"it is version {llama_cpp.__version__}")
         try:
-            ggml_library("ggml")
+            ggml_library()
             self._library = ctypes.CDLL(str(library))
         except OSError as error:
             raise Mismatch(str(error)) from error

@@ -157,7 +157,7 @@ def _offsets(shard: Path, weights: Collection[Weights]) -> dict[int, Weights]:
     """Of those that are in this shard. Through ggml, as the gguf package takes many seconds over a vocabulary."""
 
     def call(name: str, result: type | None, *arguments: object) -> int:
-        function = ggml_library("ggml-base")[f"gguf_{name}"]
+        function = ggml_library()[f"gguf_{name}"]
         function.restype = result
         value: int = function(*arguments)
         return value

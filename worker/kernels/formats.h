@@ -20,7 +20,7 @@ struct Lanes {
   const uint8_t* block;
   int first_row;
 
-  ALWAYS_INLINE Words word(int number) const { return load<Words>(block + 4 * (number * kPanelRows + first_row)); }
+  ALWAYS_INLINE Words word(size_t number) const { return load<Words>(block + 4 * kPanelRows * number + 4 * first_row); }
   ALWAYS_INLINE const uint8_t* odd_bytes(int words, int bytes_per_row) const {
     return block + 4 * words * kPanelRows + bytes_per_row * first_row;
   }
@@ -39,6 +39,8 @@ constexpr uint32_t kLowNibbles = 0x0f0f0f0f;
 //   kGroup              how many weights share a scale
 //   kZero               what `quants` gives for a weight of zero
 //   quants(group, step) four weights of each row, as unsigned bytes
+//   four_scales(number) those of four groups, as signed bytes, if a block has several
+//   kPeriod             how many groups to unroll for most shifts in `quants` to be constants
 
 // Q4_K and Q5_K: a weight is unit × scale × quant − minimum_unit × minimum.
 struct WithMinimums {
@@ -53,29 +55,31 @@ struct WithMinimums {
   static ALWAYS_INLINE Floats minimum_unit(Lanes lanes) { return from_top_half(lanes.word(0)); }
 
   // Six bits each. Those of groups 4 to 7 are split between two words.
-  static ALWAYS_INLINE Words six_bits(Lanes lanes, int which, int group) {
+  static ALWAYS_INLINE Words four_numbers(Lanes lanes, int which, int half) {
     const Words first = lanes.word(1 + which);
-    const Words four = group < 4 ? first : (lanes.word(3) >> 4 * which & kLowNibbles) | (first >> 2 & 0x30303030);
-    return four >> 8 * (group % 4) & 63;
+    return half ? (lanes.word(3) >> 4 * which & kLowNibbles) | (first >> 2 & 0x30303030) : first & 0x3f3f3f3f;
   }
-  static ALWAYS_INLINE Words scale(Lanes lanes, int group) { return six_bits(lanes, 0, group); }
-  static ALWAYS_INLINE Words minimum(Lanes lanes, int group) { return six_bits(lanes, 1, group); }
+  static ALWAYS_INLINE Words four_scales(Lanes lanes, int number) { return four_numbers(lanes, 0, number); }
+  // Those of two groups, in 16 bits each.
+  static ALWAYS_INLINE Words minimum_pair(Lanes lanes, int pair) {
+    return pick_bytes(four_numbers(lanes, 1, pair / 2), pair % 2 * 2, kNoByte, pair % 2 * 2 + 1, kNoByte);
+  }
 };
 
 struct Q4K : WithMinimums {
-  static constexpr int kBytes = 144, kWords = 36, kLargestQuant = 15;
+  static constexpr int kBytes = 144, kWords = 36, kLargestQuant = 15, kPeriod = 2;
   static constexpr auto dequantize = ggml::dequantize_row_q4_K;
 
-  static ALWAYS_INLINE Words quants(Lanes lanes, int group, int step) {
+  static ALWAYS_INLINE Words quants(Lanes lanes, size_t group, int step) {
     return lanes.word(4 + group / 2 * 8 + step) >> group % 2 * 4 & kLowNibbles;
   }
 };
 
 struct Q5K : WithMinimums {
-  static constexpr int kBytes = 176, kWords = 44, kLargestQuant = 31;
+  static constexpr int kBytes = 176, kWords = 44, kLargestQuant = 31, kPeriod = 2;
   static constexpr auto dequantize = ggml::dequantize_row_q5_K;
 
-  static ALWAYS_INLINE Words quants(Lanes lanes, int group, int step) {
+  static ALWAYS_INLINE Words quants(Lanes lanes, size_t group, int step) {
     const Words low = lanes.word(12 + group / 2 * 8 + step) >> group % 2 * 4 & kLowNibbles;
     return low | (lanes.word(4 + step) >> group & 0x01010101) << 4;
   }
@@ -84,18 +88,17 @@ struct Q5K : WithMinimums {
 // A weight is unit × scale × (quant − 32).
 struct Q6K {
   static constexpr int kValues = 256, kBytes = 210, kWords = 52, kFirstWord = 0, kGroup = 16, kZero = 32;
-  static constexpr int kLargestQuant = 63;
+  static constexpr int kLargestQuant = 63, kPeriod = 4;
   static constexpr bool kHasMinimums = false;
   static constexpr auto dequantize = ggml::dequantize_row_q6_K;
 
   static ALWAYS_INLINE Floats unit(Lanes lanes) { return lanes.odd_half(kWords); }
-  static ALWAYS_INLINE Words scale(Lanes lanes, int group) {
-    return (Words)((Ints)(lanes.word(48 + group / 4) << (24 - group % 4 * 8)) >> 24);
-  }
-  static ALWAYS_INLINE Words quants(Lanes lanes, int group, int step) {
-    const int half = group / 8, quarter = group / 2 % 4;
+  static ALWAYS_INLINE Words four_scales(Lanes lanes, int number) { return lanes.word(48 + number); }
+  static ALWAYS_INLINE Words quants(Lanes lanes, size_t group, int step) {
+    const size_t half = group / 8, quarter = group / 2 % 4;
     const Words low = lanes.word(half * 16 + group % 4 * 4 + step) >> quarter / 2 * 4 & kLowNibbles;
-    return low | (lanes.word(32 + half * 8 + group % 2 * 4 + step) >> 2 * quarter & 0x03030303) << 4;
+    const Words high = lanes.word(32 + half * 8 + group % 2 * 4 + step);
+    return low | (high >> quarter / 2 * 4 << (4 - group / 2 % 2 * 2) & 0x30303030);
   }
 };
 
@@ -123,7 +126,8 @@ struct Mxfp4 : SmallBlocks {
     return max(splat(0), (Floats)((widen_bytes(lanes.odd_bytes(kWords, 1)) - 1) << 23));
   }
   static ALWAYS_INLINE Words quants(Lanes lanes, int, int step) {
-    const __m128i doubled = _mm_setr_epi8(12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0);
+    // 12 + {0, 1, 2, 3, 4, 6, 8, 12}, then 12 − the same.
+    constexpr Words doubled = repeat(0x0f0e0d0c, 0x18141210, 0x090a0b0c, 0x00040608);
     return look_up_bytes(doubled, lanes.word(step % 4) >> step / 4 * 4 & kLowNibbles);
   }
 };

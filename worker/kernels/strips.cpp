@@ -17,25 +17,26 @@ namespace {
 // A strip is taken this many columns at a time, so that their bytes stay in the first cache beside the tokens.
 constexpr int kChunkColumns = 16384 / kStripRows;
 
-// Asks for memory a few lines at a time: all at once, the requests would queue and stall the arithmetic.
+// Storing the unpacked bytes pays only if several tiles read them. Fewer tiles unpack in registers.
+constexpr int kFewestTilesToUnpack = 3;
+
+// Asks for a strip's memory a little at a time: all at once, the requests would queue and stall the arithmetic.
 class Prefetcher {
  public:
-  Prefetcher(Strip strip, int calls) {
-    if (!strip.weights) return;
-    const int64_t rows = std::min<int64_t>(kStripRows, strip.weights->ne[1] - strip.first_row);
-    const int lines = ceil_div(rows * strip.weights->nb[1], kCacheLine);
-    start_ = strip.weights->row<char>(strip.first_row, strip.expert);
-    end_ = lines * kCacheLine;
-    step_ = ceil_div(lines, calls) * kCacheLine;
-  }
+  Prefetcher(Strip strip, int calls)
+      : address_(reinterpret_cast<uintptr_t>(strip.weights->row<char>(strip.first_row, strip.expert))),
+        step_(ceil_div(kStripRows * strip.weights->nb[1], calls)) {}
 
+  // `kLines` must cover a step. Asking twice for a line costs less than a branch that avoids it.
+  template <int kLines>
   ALWAYS_INLINE void advance() {
-    for (const int stop = std::min(end_, done_ + step_); done_ < stop; done_ += kCacheLine) prefetch(start_ + done_);
+    UNROLL for (int line = 0; line < kLines; line++)
+        prefetch(reinterpret_cast<const void*>(address_ + line * kCacheLine));
+    address_ += step_;
   }
 
  private:
-  const char* start_ = nullptr;
-  int done_ = 0, end_ = 0, step_ = 0;
+  uintptr_t address_, step_;
 };
 
 // Some columns of a strip, ready to multiply.
@@ -93,7 +94,12 @@ struct Chunk {
 template <class Format, int kTokens, bool kIsUnpacked>
 void multiply_tile(const Chunk<Format>& chunk, const Activations* const* tokens, StripSums* sums, Prefetcher& shared) {
   Prefetcher prefetcher = shared;  // a copy can live in registers
-  StripSums totals[kTokens];
+  constexpr int kLines = ceil_div(kStripRows * Format::kBytes * 32 / Format::kValues,
+                                  kCacheLine * (kIsUnpacked ? kFewestTilesToUnpack : 1));
+  // Large blocks need every register for sums of their own, and add to the totals seldom.
+  constexpr bool kIsLarge = Format::kValues == kActivationValues;
+  StripSums in_registers[kTokens];
+  StripSums* const totals = kIsLarge ? sums : in_registers;
   UNROLL for (int token = 0; token < kTokens; token++) {
     UNROLL for (int side = 0; side < 2; side++) totals[token][side] = chunk.first_column ? sums[token][side] : Floats{};
   }
@@ -101,14 +107,15 @@ void multiply_tile(const Chunk<Format>& chunk, const Activations* const* tokens,
     const unsigned column = chunk.first_column + block * Format::kValues;
     const Activations* inputs[kTokens];
     UNROLL for (int token = 0; token < kTokens; token++) inputs[token] = tokens[token] + column / kActivationValues;
-    const auto quants = [&](int group, int step, int side) __attribute__((always_inline)) {
+    const auto quants = [&](size_t group, int step, int side) __attribute__((always_inline)) {
       return kIsUnpacked ? chunk.unpacked[block][group][step][side]
                          : tile_quants<Format>(chunk.lanes(block, side), group, step);
     };
-    if constexpr (Format::kValues == kActivationValues) {
-      add_large_block<Format>(quants, chunk.scales[block], inputs, totals, [&] { prefetcher.advance(); });
+    if constexpr (kIsLarge) {
+      add_large_block<Format, kIsUnpacked ? 32 / Format::kGroup : Format::kPeriod>(
+          quants, chunk.scales[block], inputs, totals, [&] { prefetcher.advance<kLines>(); });
     } else {
-      prefetcher.advance();
+      prefetcher.advance<kLines>();
       add_small_block<Format>(quants, chunk.scales[block], inputs, column % kActivationValues / Format::kValues,
                               totals);
     }
@@ -129,9 +136,8 @@ template <class Format>
 void multiply(Strip strip, Strip next, const Activations* const* inputs, int tokens, StripSums* sums) {
   constexpr auto kPackedTiles = packed_tiles<Format>(std::make_index_sequence<kTileTokens>());
   const int columns = strip.weights->ne[0];
-  // Storing the unpacked bytes pays only if several tiles read them. The others unpack in registers.
-  const bool unpacks = tokens >= 3 * kTileTokens;
-  Prefetcher prefetcher(next, ceil_div(tokens, kTileTokens) * columns / 32);
+  const bool unpacks = tokens >= kFewestTilesToUnpack * kTileTokens;
+  Prefetcher prefetcher(next.weights ? next : strip, ceil_div(tokens, kTileTokens) * columns / 32);
   Chunk<Format> chunk;
   for (int column = 0; column < columns; column += kChunkColumns) {
     chunk.open(strip, column);

@@ -25,13 +25,14 @@ constexpr Words kShortOnes = Words{} + 0x00010001;
 
 // Compilers would regroup a chain of additions into a tree, which needs more registers than there are.
 ALWAYS_INLINE void keep_in_register(Words& value) { asm("" : "+x"(value)); }
+ALWAYS_INLINE void keep_in_memory(Words& value) { asm("" : "+m"(value)); }
 
 // Q8_0 has no bit to spare for an unsigned form, so its signs move to the activations.
 template <class Format>
 constexpr bool kIsSigned = std::is_same_v<Format, Q8>;
 
 template <class Format>
-ALWAYS_INLINE Words tile_quants(Lanes lanes, int group, int step) {
+ALWAYS_INLINE Words tile_quants(Lanes lanes, size_t group, int step) {
   if constexpr (kIsSigned<Format>) return Format::signed_quants(lanes, step);
   return Format::quants(lanes, group, step);
 }
@@ -52,14 +53,14 @@ struct Scales<Format, true> {
   ALWAYS_INLINE void read(Lanes lanes) {
     unit = Format::unit(lanes);
     UNROLL for (int group = 0; group < Format::kValues / Format::kGroup; group++) {
-      const Words scale = Format::scale(lanes, group);
-      scales[group] = (scale & 0xffff) | scale << 16;
+      const Words four = Format::four_scales(lanes, group / 4);
+      scales[group] = Format::kHasMinimums ? pick_bytes(four, group % 4, kNoByte, group % 4, kNoByte)  // never negative
+                                           : (Words)_mm256_srai_epi16(
+                                                 (__m256i)pick_bytes(four, kNoByte, group % 4, kNoByte, group % 4), 8);
     }
     if constexpr (Format::kHasMinimums) {
       minimum_unit = Format::minimum_unit(lanes);
-      UNROLL for (int pair = 0; pair < 4; pair++) {
-        minimum_pairs[pair] = Format::minimum(lanes, 2 * pair) | Format::minimum(lanes, 2 * pair + 1) << 16;
-      }
+      UNROLL for (int pair = 0; pair < 4; pair++) { minimum_pairs[pair] = Format::minimum_pair(lanes, pair); }
     }
   }
 };
@@ -67,8 +68,8 @@ struct Scales<Format, true> {
 // Sums `kSteps` steps of a group in 16 bits. With a kZero the sum starts from `starts[start]`, and may wrap on the way:
 // only the result, for weights centred on zero, has to fit.
 template <class Format, int kTokens, int kSteps, class Quants>
-ALWAYS_INLINE void sum_steps(const Quants& quants, int group, int first_step,
-                             const Activations* const (&inputs)[kTokens], int column, int start,
+ALWAYS_INLINE void sum_steps(const Quants& quants, size_t group, int first_step,
+                             const Activations* const (&inputs)[kTokens], size_t column, int start,
                              Words (&sums)[kTokens][2]) {
   UNROLL for (int step = 0; step < kSteps; step++) {
     Words weights[2] = {quants(group, first_step + step, 0), quants(group, first_step + step, 1)};
@@ -96,7 +97,7 @@ ALWAYS_INLINE void sum_steps(const Quants& quants, int group, int first_step,
 
 template <class Format, int kTokens, class Quants>
 ALWAYS_INLINE void add_small_block(const Quants& quants, const Scales<Format> (&scales)[2],
-                                   const Activations* const (&inputs)[kTokens], int group, Floats (*totals)[2]) {
+                                   const Activations* const (&inputs)[kTokens], size_t group, Floats (*totals)[2]) {
   Words sums[kTokens][2];
   sum_steps<Format, kTokens, 8>(quants, 0, 0, inputs, Format::kGroup * group, group, sums);
   UNROLL for (int token = 0; token < kTokens; token++) {
@@ -107,21 +108,22 @@ ALWAYS_INLINE void add_small_block(const Quants& quants, const Scales<Format> (&
   }
 }
 
-template <class Format, int kTokens, class Quants, class Between>
+template <class Format, int kUnrolledGroups, int kTokens, class Quants, class Between>
 ALWAYS_INLINE void add_large_block(const Quants& quants, const Scales<Format> (&scales)[2],
                                    const Activations* const (&inputs)[kTokens], Floats (*totals)[2], Between between) {
-  constexpr int kSteps = Format::kLargestQuant < 16 ? 8 : 4, kGroups = 32 / Format::kGroup;
+  constexpr int kSteps = Format::kLargestQuant < 16 ? 8 : 4, kGroupSteps = Format::kGroup / 4;
   Words scaled[kTokens][2] = {};
-  DO_NOT_UNROLL for (int first_group = 0; first_group < 8 * kGroups; first_group += kGroups) {
-    between();
-    UNROLL for (int step = 0; step < 8; step += kSteps) {
-      const int group = first_group + 4 * step / Format::kGroup;
+  DO_NOT_UNROLL for (size_t turn = 0; turn < Format::kValues / Format::kGroup / kUnrolledGroups; turn++) {
+    UNROLL for (int step = 0; step < kUnrolledGroups * kGroupSteps; step += kSteps) {
+      if (step % 8 == 0) between();
+      const size_t group = turn * kUnrolledGroups + step / kGroupSteps;
       Words sums[kTokens][2];
-      sum_steps<Format, kTokens, kSteps>(quants, group, step % (Format::kGroup / 4), inputs, Format::kGroup * group,
-                                         group, sums);
+      sum_steps<Format, kTokens, kSteps>(quants, group, step % kGroupSteps, inputs, Format::kGroup * group, group,
+                                         sums);
       UNROLL for (int token = 0; token < kTokens; token++) {
         UNROLL for (int side = 0; side < 2; side++) {
           scaled[token][side] += multiply_shorts(sums[token][side], scales[side].scales[group]);
+          kTokens > 2 ? keep_in_memory(scaled[token][side]) : keep_in_register(scaled[token][side]);
         }
       }
     }

@@ -25,7 +25,7 @@ ALWAYS_INLINE Words add_short_products(Words sum, Words a, Words b) {
 }
 
 template <class Format>
-ALWAYS_INLINE Words tile_quants(Lanes lanes, int group, int step) {
+ALWAYS_INLINE Words tile_quants(Lanes lanes, size_t group, int step) {
   return Format::quants(lanes, group, step);
 }
 
@@ -45,21 +45,20 @@ struct Scales<Format, true> {
   ALWAYS_INLINE void read(Lanes lanes) {
     const Floats unit = Format::unit(lanes);
     UNROLL for (int group = 0; group < Format::kValues / Format::kGroup; group++) {
-      scales[group] = unit * to_floats(Format::scale(lanes, group));
+      const Words on_top = Format::four_scales(lanes, group / 4) << (24 - group % 4 * 8);
+      scales[group] = unit * to_floats((Words)((Ints)on_top >> 24));
     }
     if constexpr (Format::kHasMinimums) {
       negated_minimum_unit = -Format::minimum_unit(lanes);
-      UNROLL for (int pair = 0; pair < 4; pair++) {
-        minimum_pairs[pair] = Format::minimum(lanes, 2 * pair) | Format::minimum(lanes, 2 * pair + 1) << 16;
-      }
+      UNROLL for (int pair = 0; pair < 4; pair++) { minimum_pairs[pair] = Format::minimum_pair(lanes, pair); }
     }
   }
 };
 
 // With a kZero, the sums start from `starts[start]`.
 template <class Format, int kTokens, class Quants>
-ALWAYS_INLINE void sum_group(const Quants& quants, int group, const Activations* const (&inputs)[kTokens], int column,
-                             int start, Words (&sums)[kTokens][2]) {
+ALWAYS_INLINE void sum_group(const Quants& quants, size_t group, const Activations* const (&inputs)[kTokens],
+                             size_t column, size_t start, Words (&sums)[kTokens][2]) {
   UNROLL for (int token = 0; token < kTokens; token++) {
     sums[token][0] = sums[token][1] = Format::kZero ? splat_word(inputs[token]->starts + start) : Words{};
   }
@@ -75,7 +74,7 @@ ALWAYS_INLINE void sum_group(const Quants& quants, int group, const Activations*
 
 template <class Format, int kTokens, class Quants>
 ALWAYS_INLINE void add_small_block(const Quants& quants, const Scales<Format> (&scales)[2],
-                                   const Activations* const (&inputs)[kTokens], int group, Floats (*totals)[2]) {
+                                   const Activations* const (&inputs)[kTokens], size_t group, Floats (*totals)[2]) {
   Words sums[kTokens][2];
   sum_group<Format>(quants, 0, inputs, Format::kGroup * group, Format::kZero == Q8::kZero ? 8 + group : group, sums);
   UNROLL for (int token = 0; token < kTokens; token++) {
@@ -86,7 +85,7 @@ ALWAYS_INLINE void add_small_block(const Quants& quants, const Scales<Format> (&
   }
 }
 
-template <class Format, int kTokens, class Quants, class Between>
+template <class Format, int kUnrolledGroups, int kTokens, class Quants, class Between>
 ALWAYS_INLINE void add_large_block(const Quants& quants, const Scales<Format> (&scales)[2],
                                    const Activations* const (&inputs)[kTokens], Floats (*totals)[2], Between between) {
   Floats block[kTokens][2] = {};
@@ -102,13 +101,16 @@ ALWAYS_INLINE void add_large_block(const Quants& quants, const Scales<Format> (&
       }
     }
   }
-  DO_NOT_UNROLL for (int group = 0; group < Format::kValues / Format::kGroup; group++) {
-    if (Format::kGroup * group % 32 == 0) between();
-    Words sums[kTokens][2];
-    sum_group<Format>(quants, group, inputs, Format::kGroup * group, group, sums);
-    UNROLL for (int token = 0; token < kTokens; token++) {
-      UNROLL for (int side = 0; side < 2; side++) {
-        block[token][side] = fma(to_floats(sums[token][side]), scales[side].scales[group], block[token][side]);
+  DO_NOT_UNROLL for (size_t turn = 0; turn < Format::kValues / Format::kGroup / kUnrolledGroups; turn++) {
+    UNROLL for (int place = 0; place < kUnrolledGroups; place++) {
+      if (Format::kGroup * place % 32 == 0) between();
+      const size_t group = turn * kUnrolledGroups + place;
+      Words sums[kTokens][2];
+      sum_group<Format>(quants, group, inputs, Format::kGroup * group, group, sums);
+      UNROLL for (int token = 0; token < kTokens; token++) {
+        UNROLL for (int side = 0; side < 2; side++) {
+          block[token][side] = fma(to_floats(sums[token][side]), scales[side].scales[group], block[token][side]);
+        }
       }
     }
   }

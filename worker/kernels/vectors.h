@@ -4,7 +4,14 @@
 // so. Every size of tile then rounds alike, and a token's result does not depend on its neighbours in the batch.
 #pragma once
 
+// GCC 12 warns of its own AVX-512 header (GCC bug 105593).
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#pragma GCC diagnostic ignored "-Wuninitialized"
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 
 #include <cstdint>
 #include <cstring>
@@ -43,6 +50,9 @@ ALWAYS_INLINE void store(void* to, T value) {
 ALWAYS_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 #ifdef NIGHTMILL_AVX512
+constexpr Words repeat(uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
+  return Words{a, b, c, d, a, b, c, d, a, b, c, d, a, b, c, d};
+}
 ALWAYS_INLINE Floats splat(float value) { return _mm512_set1_ps(value); }
 ALWAYS_INLINE Words splat_word(const void* from) { return (Words)_mm512_set1_epi32(load<int32_t>(from)); }
 ALWAYS_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
@@ -50,10 +60,11 @@ ALWAYS_INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 ALWAYS_INLINE Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 ALWAYS_INLINE Floats load_floats(const Half* from) { return _mm512_cvtph_ps(load<__m256i>(from)); }
 ALWAYS_INLINE Words widen_bytes(const void* from) { return (Words)_mm512_cvtepu8_epi32(load<__m128i>(from)); }
-ALWAYS_INLINE Words look_up_bytes(__m128i table, Words indices) {
-  return (Words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(table), (__m512i)indices);
+ALWAYS_INLINE Words look_up_bytes(Words table, Words indices) {
+  return (Words)_mm512_shuffle_epi8((__m512i)table, (__m512i)indices);
 }
 #else
+constexpr Words repeat(uint32_t a, uint32_t b, uint32_t c, uint32_t d) { return Words{a, b, c, d, a, b, c, d}; }
 ALWAYS_INLINE Floats splat(float value) { return _mm256_set1_ps(value); }
 // As a float, because that broadcast needs only a load port on every CPU.
 ALWAYS_INLINE Words splat_word(const void* from) { return (Words)_mm256_set1_ps(load<float>(from)); }
@@ -64,14 +75,21 @@ ALWAYS_INLINE Floats load_floats(const Half* from) { return _mm256_cvtph_ps(load
 ALWAYS_INLINE Words widen_bytes(const void* from) {
   return (Words)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from)));
 }
-ALWAYS_INLINE Words look_up_bytes(__m128i table, Words indices) {
-  return (Words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table), (__m256i)indices);
+ALWAYS_INLINE Words look_up_bytes(Words table, Words indices) {
+  return (Words)_mm256_shuffle_epi8((__m256i)table, (__m256i)indices);
 }
 #endif
 
 ALWAYS_INLINE Floats load_floats(const float* from) { return load<Floats>(from); }
 ALWAYS_INLINE Floats to_floats(Words integers) { return __builtin_convertvector((Ints)integers, Floats); }
 ALWAYS_INLINE Floats magnitude(Floats values) { return (Floats)((Words)values & 0x7fffffff); }
+
+// Makes each word anew from its own bytes, lowest first. kNoByte gives zero.
+constexpr uint32_t kNoByte = 0x80;
+ALWAYS_INLINE Words pick_bytes(Words words, uint32_t first, uint32_t second, uint32_t third, uint32_t fourth) {
+  return look_up_bytes(
+      words, repeat(0, 0x04040404, 0x08080808, 0x0c0c0c0c) + (first | second << 8 | third << 16 | fourth << 24));
+}
 
 // Folds the lanes into one with `combine`, which takes two vectors of four.
 template <class Combine>
