@@ -26,7 +26,8 @@ class Readers {
 
   // Whether fusing its `count` readers leaves nobody who needs the tensor.
   bool are_only(const Tensor* tensor, int64_t count) const {
-    return !(tensor->flags & ggml::kOutputFlag) && std::ssize(std::ranges::equal_range(read_, tensor)) == count;
+    const auto [first, end] = std::equal_range(read_.begin(), read_.end(), tensor, std::less<>());
+    return !(tensor->flags & ggml::kOutputFlag) && end - first == count;
   }
 
  private:
