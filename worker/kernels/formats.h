@@ -47,12 +47,8 @@ struct WithMinimums {
   static constexpr int kValues = 256, kGroup = 32, kZero = 0, kFirstWord = 0;
   static constexpr bool kHasMinimums = true;
 
-  // The two 16-bit floats of the first word, by moving their bits. The multiplication mends the exponent.
-  static ALWAYS_INLINE Floats from_top_half(Words bits) {
-    return (Floats)((Words)((Ints)bits >> 3) & 0x8fffe000) * 0x1p112f;
-  }
-  static ALWAYS_INLINE Floats unit(Lanes lanes) { return from_top_half(lanes.word(0) << 16); }
-  static ALWAYS_INLINE Floats minimum_unit(Lanes lanes) { return from_top_half(lanes.word(0)); }
+  static ALWAYS_INLINE Floats unit(Lanes lanes) { return from_low_halves(lanes.word(0)); }
+  static ALWAYS_INLINE Floats minimum_unit(Lanes lanes) { return from_low_halves(lanes.word(0) >> 16); }
 
   // Six bits each. Those of groups 4 to 7 are split between two words.
   static ALWAYS_INLINE Words four_numbers(Lanes lanes, int which, int half) {

@@ -81,6 +81,13 @@ ALWAYS_INLINE Words look_up_bytes(Words table, Words indices) {
 #endif
 
 ALWAYS_INLINE Floats load_floats(const float* from) { return load<Floats>(from); }
+// Of the 16-bit float in each word's low half.
+ALWAYS_INLINE Floats from_low_halves(Words words) {
+  typedef Half Halves __attribute__((vector_size(2 * kLanes)));
+  Half halves[kLanes];
+  store(halves, __builtin_convertvector(words, Halves));
+  return load_floats(halves);
+}
 ALWAYS_INLINE Floats to_floats(Words integers) { return __builtin_convertvector((Ints)integers, Floats); }
 ALWAYS_INLINE Floats magnitude(Floats values) { return (Floats)((Words)values & 0x7fffffff); }
 
