@@ -5,12 +5,11 @@ The sides take turns of 0.4 s on the same cores, as in `nightmill tune`. Each ha
 
 import argparse
 import time
-from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import product
 from jobs.settings import load_settings
-from worker.engine.loading import repacks_by_default
+from worker.engine.loading import is_faster_repacked
 from worker.engine.scheduler import Limits
 from worker.host.placement import place
 from worker.host.topology import read_machine
@@ -25,13 +24,11 @@ def main() -> None:
     options = parser.parse_args()
     settings, machine, path = load_settings(), read_machine(), Path(product.model_file(options.model))
     settings.make_home()
+    cores, repack = place(machine, settings.cores)[:1], is_faster_repacked(path)
     print("| Documents at once | Reading, tokens/s | Over kernels off | Writing, tokens/s | Over kernels off |")
     print("|---|---|---|---|---|")
     for slots in options.slots:
-        setups = []
-        for kernels in (settings.kernels, "off"):
-            repack = repacks_by_default(replace(settings, kernels=kernels), path, print, lambda *_: None)
-            setups.append(Setup(place(machine, settings.cores)[:1], repack, Limits(slots, 16_384, 2048), kernels))
+        setups = [Setup(cores, repack, Limits(slots, 16_384, 2048), one) for one in (settings.kernels, "off")]
         speeds = duel(settings, path, setups, machine.can_pin, time.monotonic() + options.seconds, lambda: None)
         rates = zip(*(vars(speed).values() for speed in speeds), strict=True)
         print(f"| {slots} |", *(f"{ours:.1f} | {ours / off:.2f}× |" for ours, off in rates), flush=True)

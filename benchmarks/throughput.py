@@ -19,11 +19,11 @@ class Side:
 WORK = {"summarize": "Summarize and classify", "classify": "Classify"}
 SIDES = {
     "ours": Side("Nightmill", {"summarize": 1, "classify": 1}),
-    "off": Side("Nightmill, kernels off", {"summarize": 2.1, "classify": 1.7}),
-    "tuned": Side("Tuned llama-server", {"summarize": 2.3, "classify": 1.8}),
-    "stock": Side("Stock llama-server", {"summarize": 5, "classify": 3.3}),
-    "loop": Side("The bindings in a loop", {"summarize": 5, "classify": 3.3}),
-    "vllm": Side("vLLM", {"summarize": 3, "classify": 3}),
+    "off": Side("Nightmill, kernels off", {"summarize": 2.7, "classify": 2.3}),
+    "tuned": Side("Tuned llama-server", {"summarize": 2.9, "classify": 2.4}),
+    "stock": Side("Stock llama-server", {"summarize": 7, "classify": 5}),
+    "loop": Side("The bindings in a loop", {"summarize": 7, "classify": 5}),
+    "vllm": Side("vLLM", {"summarize": 2.5, "classify": 2.5}),
 }
 _OUR_TURN_SECONDS = 1.5
 _MARKED = re.compile(r"(<!-- benchmarks\.throughput -->\n).*?(<!-- end -->)", re.DOTALL)

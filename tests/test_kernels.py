@@ -162,6 +162,21 @@ def test_a_model_in_shards_is_packed_shard_by_shard(settings, quantized, tmp_pat
         assert len(split.packed.files) == 3 and (next_logits(split) == next_logits(whole)).all()
 
 
+def test_no_shard_is_packed_without_room_for_all(settings, tmp_path, monkeypatch):
+    sizes, types = tiny_models.QUANTIZED_SIZES["qwen3moe"], tiny_models.K_QUANTS
+    tiny_models.write_model(tmp_path / "split.gguf", "qwen3moe", sizes=sizes, types=types, split_max_tensors=10)
+    shards, said = sorted(tmp_path.glob("split*")), []
+    free = packing._SPARE_BYTES + sum(shard.stat().st_size for shard in shards) - 1
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    with load(settings, shards[0], said.append) as model:
+        assert not model.packed and not packed_files(settings) and len(said) == 1
+
+
+def test_a_tuning_from_when_it_could_not_be_packed_does_not_keep_it_so(settings, quantized):
+    with load(settings, quantized["gpt-oss"], repack=True) as model:
+        assert model.packed
+
+
 def test_packing_that_is_stopped_leaves_no_file(settings, quantized):
     with pytest.raises(Interrupted):
         load(settings, quantized["qwen3moe"], keep_going=lambda: not packed_files(settings))

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.waiting import until
-from worker.fitting import cores_per_child, fit_children
+from worker.fitting import divided_for, fit_children
 from worker.host.core_locks import holding_all
 from worker.host.placement import CoreSet, divide, place
 from worker.host.topology import read_machine
@@ -28,14 +28,23 @@ def tuned(site, tuning=ONE_CORE):
     stored.save(site.parsed_settings(), site.settings["model"], tuning)
 
 
-@given(st.lists(st.integers(1, 64), min_size=1, max_size=3), st.none() | st.integers(1, 80))
+@given(st.lists(st.integers(1, 64), min_size=1, max_size=3), st.integers(1, 80))
 def test_dividing_uses_every_core_once_and_keeps_nodes_apart(sizes, cores):
     sets = [CoreSet(tuple(range(100 * node, 100 * node + size)), node, 0) for node, size in enumerate(sizes)]
     divided = divide(sets, cores)
     assert [cpu for one in divided for cpu in one.cpus] == [cpu for one in sets for cpu in one.cpus]
     for one in divided:
-        least = min(cores or 64, sizes[one.node])
+        least = min(cores, sizes[one.node])
         assert {cpu // 100 for cpu in one.cpus} == {one.node} and least <= len(one.cpus) < 2 * least
+
+
+@pytest.mark.parametrize(
+    ("nodes", "children"), [([2], [2]), ([15], [15]), ([20], [10, 10]), ([32], [8] * 4), ([32, 16], [32, 16])]
+)
+def test_without_a_tuning_many_cores_of_one_node_get_several_children(site, nodes, children):
+    settings = site.parsed_settings()
+    sets = [CoreSet(tuple(range(100 * node, 100 * node + size)), node, 0) for node, size in enumerate(nodes)]
+    assert [len(one.cpus) for one in divided_for(settings, [settings.model], sets)] == children
 
 
 @pytest.mark.two_cores
@@ -56,7 +65,7 @@ def test_only_clear_wins_are_kept_and_a_trial_that_fails_is_passed_over(site, mo
         return [Speed(100 * gain, 50 * gain) for gain in gains]
 
     monkeypatch.setattr(search, "duel", scripted)
-    monkeypatch.setattr(search, "repacks_by_default", lambda *_: False)
+    monkeypatch.setattr(search, "is_faster_repacked", lambda *_: False)
     settings = replace(site.parsed_settings(), cores=str(PAIR))
     found = search.Search(settings, site.settings["model"], 60, lambda *_: None, print).run()
     assert (found.settings, found.gain) == (Tuning(cores_per_child=1, repack=False), pytest.approx(1.2))
@@ -75,7 +84,7 @@ def test_workers_use_the_tuning_unless_their_children_are_spelled_out(site):
     site.settings["slots"] = 5
     assert site.json("plan")["streams"] == 5
     settings, wide = site.parsed_settings(), [CoreSet((0, 1), 0, 0), CoreSet((2, 3), 0, 0)]
-    assert cores_per_child(replace(settings, cores="0-1/2-3"), [settings.model]) is None
+    assert divided_for(replace(settings, cores="0-1/2-3"), [settings.model], wide) == wide
     for memory_gb, children in ((8, divide(wide, 1)), (0.6, wide)):
         assert fit_children(replace(settings, memory_gb=memory_gb), [settings.model], wide, divide(wide, 1)) == children
 

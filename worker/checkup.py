@@ -18,9 +18,9 @@ from jobs.store.database import Database, explain
 from jobs.store.energy import ESTIMATE
 from jobs.store.schema import check_revision
 from jobs.urls import hide_passwords
-from worker.fitting import cores_per_child
+from worker.fitting import divided_for
 from worker.host import instructions, memory, meters, sensors
-from worker.host.placement import divide, place
+from worker.host.placement import place
 from worker.host.power import estimate_scope
 from worker.host.topology import LIVE, read_machine
 from worker.kernels.choice import Choice, choose
@@ -61,7 +61,7 @@ class Checkup:
 def check_up(settings: Settings, sysroot: Path | None, cores: str | None) -> Checkup:
     machine = read_machine(sysroot or LIVE)
     core_sets, kinds = place(machine, cores), sorted({core.kind for core in machine.cores})
-    core_sets = divide(core_sets, None if sysroot else cores_per_child(settings, [settings.model]))
+    core_sets = divided_for(settings, [] if sysroot else [settings.model], core_sets)
     system_info, kernels = _load_libraries(settings)
     vectors = instructions.compare(sysroot or LIVE, system_info)
     meter, passed_over = meters.choose(settings, sysroot)

@@ -10,9 +10,9 @@ from jobs.errors import NightmillError
 from jobs.queue.app import queue_name
 from jobs.settings import Settings
 from jobs.store.records import LiveShift, WaitingJob
-from worker.fitting import cores_per_child, fit_children
+from worker.fitting import divided_for, fit_children
 from worker.host.core_locks import CoreLocks
-from worker.host.placement import CoreSet, divide
+from worker.host.placement import CoreSet
 from worker.host.topology import Machine
 from worker.node_process import NodeProcess
 
@@ -30,7 +30,7 @@ class Crew:
         self._locks = CoreLocks(machine, wanted)
         self._locked: list[CoreSet] = []  # `core_sets` divide these, or are fewer where memory is short
         self._leading: set[str] = set()  # the models of the jobs that go first
-        self._divided: list[CoreSet] = []  # as those were tuned
+        self._divided: list[CoreSet] = []  # as those want them
         self._false_starts = 0
         self._frozen_since: dict[int, float] = {}
 
@@ -58,7 +58,7 @@ class Crew:
         return None if self._divided in (before, self.core_sets) else "the jobs' models are tuned to other children"
 
     def _divide_for(self, models: set[str]) -> None:
-        self._leading, self._divided = models, divide(self._locked, cores_per_child(self._settings, models))
+        self._leading, self._divided = models, divided_for(self._settings, models, self._locked)
 
     def stop(self, keep_cores: bool = False) -> None:
         """The children's memory goes with them."""

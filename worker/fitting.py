@@ -13,7 +13,7 @@ from jobs.errors import NightmillError
 from jobs.settings import Settings
 from worker.engine.scheduler import Limits
 from worker.host import memory
-from worker.host.placement import CoreSet
+from worker.host.placement import CoreSet, divide
 from worker.host.topology import Machine
 from worker.models import library, sizing
 from worker.models.catalogue import GB, check_fit, parse_model
@@ -22,6 +22,8 @@ from worker.tuning import stored
 from worker.tuning.stored import Tuning
 
 log = logging.getLogger(__name__)
+# Sharing a child costs two cores about 4%, in waiting for each other and for Python, and that grows with every core.
+_CORES_PER_CHILD = 8
 
 
 class MemoryBusy(NightmillError):
@@ -38,10 +40,18 @@ def may_divide(settings: Settings) -> bool:
     return "/" not in (settings.cores or "")
 
 
-def cores_per_child(settings: Settings, models: Collection[str | None]) -> int | None:
-    """The most that any of these models was tuned to. None leaves the core sets whole."""
-    sizes = [stored.for_model(settings, model).cores_per_child or 0 for model in models]
-    return max(sizes) if sizes and all(sizes) and may_divide(settings) else None
+def divided_for(settings: Settings, models: Collection[str | None], core_sets: list[CoreSet]) -> list[CoreSet]:
+    """Into the largest children that any of these models wants."""
+    if not (core_sets and may_divide(settings)):
+        return core_sets
+    # On several NUMA nodes, every further child would copy the weights.
+    default = max(len(one.cpus) for one in core_sets) if _spans_nodes(core_sets) else _CORES_PER_CHILD
+    sizes = [stored.for_model(settings, model).cores_per_child or default for model in models]
+    return divide(core_sets, max(sizes, default=default))
+
+
+def _spans_nodes(core_sets: list[CoreSet]) -> bool:
+    return len({core_set.node for core_set in core_sets}) > 1
 
 
 def fit_children(
@@ -51,7 +61,7 @@ def fit_children(
 
     A model that allows none is left for a child to refuse.
     """
-    free_bytes, spans_nodes = memory.free_bytes(settings), len({core_set.node for core_set in core_sets}) > 1
+    free_bytes, spans_nodes = memory.free_bytes(settings), _spans_nodes(core_sets)
     if len(divided) <= 1:
         return divided
     needs = [

@@ -48,8 +48,8 @@ def bench(
 
     settings = load_settings(model=model, cores=cores, price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
     if history:
-        # Results from before --counters lack its key.
-        stored = [one | {"counters": one.get("counters")} for one in benches.every(open_database(settings))]
+        # Results of the first release lack these keys.
+        stored = [{"kernels": None, "counters": None} | one for one in benches.every(open_database(settings))]
         return print(to_json(stored, indent=2)) if json else bench_views.show_history(stored)
 
     from jobs.cli.progress import Bar

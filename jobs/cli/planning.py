@@ -42,9 +42,9 @@ def plan(
     json: options.Json = False,
 ) -> None:
     """Show the memory that a model needs, whether it fits, and how fast it could write. Nothing is downloaded."""
-    from worker.fitting import cores_per_child, wanted_limits
+    from worker.fitting import divided_for, wanted_limits
     from worker.host import memory
-    from worker.host.placement import divide, place
+    from worker.host.placement import place
     from worker.host.topology import read_machine
     from worker.models import planning, sizing
     from worker.tuning import stored
@@ -67,7 +67,7 @@ def plan(
     machine, free_bytes = read_machine(), memory.free_bytes(settings)
     core_sets = place(machine, settings.cores)
     bandwidth = memory.bandwidth_bytes_per_second(core_sets[0].cpus, free_bytes // 4)
-    children = 1 if streams or context else len(divide(core_sets, cores_per_child(settings, [settings.model])))
+    children = 1 if streams or context else len(divided_for(settings, [settings.model], core_sets))
     host = planning.Host(machine.memory_bytes, free_bytes, bandwidth, children)
     found = planning.make_plan(name, source, shape, limits, host, card)
     if json:

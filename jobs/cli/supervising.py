@@ -87,12 +87,12 @@ def supervise(
 
 def settings_to_work_here(model: str | None, cores: str | None) -> tuple[Settings, int]:
     """For a command that works now, whatever the window; and how many children it would have."""
-    from worker.fitting import cores_per_child
-    from worker.host.placement import divide, place
+    from worker.fitting import divided_for
+    from worker.host.placement import place
     from worker.host.topology import read_machine
 
     settings = replace(load_settings(model=model, cores=cores), window=None)
-    return settings, len(divide(place(read_machine(), settings.cores), cores_per_child(settings, [settings.model])))
+    return settings, len(divided_for(settings, [settings.model], place(read_machine(), settings.cores)))
 
 
 def work_until_done(

@@ -22,17 +22,13 @@ def _instructions() -> set[str]:
     return set(built_with(llama_cpp.llama_print_system_info().decode()))
 
 
-def _is_faster_repacked(path: Path) -> bool:
+def is_faster_repacked(path: Path) -> bool:
     """Than plain, where none of its weights are packed."""
     with Model.without_weights(path) as header:
         return header.is_faster_repacked or bool(_instructions() & _NEED_REPACKING)
 
 
-def repacks_by_default(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> bool:
-    return not pack(settings, path, say, on_progress) and _is_faster_repacked(path)
-
-
-def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress, may_copy: bool = True) -> Packed | None:
+def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> Packed | None:
     """The model's packed files, made if need be. None if there is nothing to pack, or nowhere to put it."""
     kernels, choice = load_kernels(settings.kernels)
     if choice.is_fault:
@@ -40,7 +36,7 @@ def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress, may_
     if not kernels:
         return None
     # AMX is faster than our kernels. llama.cpp has it only for dense products, and on a copy of their weights.
-    only_experts = may_copy and "AMX" in _instructions()
+    only_experts = "AMX" in _instructions()
     files = PackedFiles(path, model_digest(path, settings.home, on_progress), settings.model_dir, only_experts)
     if found := files.find():
         return found
@@ -70,17 +66,17 @@ def load_model(
     """Children share the weights through the page cache, unless each `may_copy` them and gains by it.
 
     Repacking makes a copy; and one is wanted on several NUMA nodes, as the page cache stays on the first.
+    `repack` counts only if the model cannot be packed for our kernels, which are faster.
     """
 
     def on_progress(_what: str, _done: float, _total: float | None) -> None:
         if not keep_going():
             raise Interrupted
 
-    packed = None if repack and may_copy else pack(settings, path, say, on_progress, may_copy)
-    if packed:
+    if packed := pack(settings, path, say, on_progress):
         repack = "AMX" in _instructions()
     elif repack is None:
-        repack = _is_faster_repacked(path)
+        repack = is_faster_repacked(path)
     repack = repack and may_copy
     # A mapping beside a whole repacked copy would double the peak.
     is_private = (may_copy and wants_copy) or (repack and not packed)

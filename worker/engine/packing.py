@@ -27,6 +27,8 @@ from worker.models.hub import OnProgress
 
 FORMAT = 1
 _PIECE_BYTES = 2**23
+_SYNC_BYTES = 2**26  # a pause would have to wait for one sync of many gigabytes
+_DRAFT = ".packing.partial"
 _PANEL_ROWS = 16
 _LENGTH_BYTES = 8
 _SPARE_BYTES = GB // 2  # the database may be on the same disk
@@ -80,9 +82,10 @@ class PackedFiles:
         self.folder.mkdir(parents=True, exist_ok=True)
         what = f"Packing {self.source.name}"
         with library.locked(self.folder / ".packing.lock", f"Waiting for another process: {what}", on_progress):
-            for shard, target in self._targets.items():
-                if self._packed_names(shard, target) is None:
-                    self._write(kernels, weights, shard, target, lambda done, total: on_progress(what, done, total))
+            missing = {one: target for one, target in self._targets.items() if self._packed_names(one, target) is None}
+            self._make_room(missing)
+            for shard, target in missing.items():
+                self._write(kernels, weights, shard, target, lambda done, total: on_progress(what, done, total))
         if not (packed := self.find()):
             raise ModelError(f"{self.source} changed while it was being read.")
         return packed
@@ -96,6 +99,14 @@ class PackedFiles:
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
+    def _make_room(self, targets: Mapping[Path, Path]) -> None:
+        """For all at once, as some shards without the others would only fill the disk."""
+        for stale in (self.folder / _DRAFT, *targets.values()):  # a child that has one mapped keeps it until it is done
+            stale.unlink(missing_ok=True)
+        needed = sum(shard.stat().st_size for shard in targets) + _SPARE_BYTES
+        if targets and (free := shutil.disk_usage(self.folder).free) < needed:
+            raise OSError(errno.ENOSPC, f"{needed / GB:.1f} GB is needed but {free / GB:.1f} GB is free")
+
     def _write(
         self,
         kernels: Kernels,
@@ -104,17 +115,15 @@ class PackedFiles:
         target: Path,
         on_progress: Callable[[int, int], None],
     ) -> None:
-        draft, size = self.folder / ".packing.partial", shard.stat().st_size
-        for stale in (draft, target):  # a child that has the old one mapped keeps it until it is done
-            stale.unlink(missing_ok=True)
-        if (free := shutil.disk_usage(self.folder).free) < size + _SPARE_BYTES:
-            raise OSError(errno.ENOSPC, f"{(size + _SPARE_BYTES) / GB:.1f} GB is needed but {free / GB:.1f} GB is free")
+        draft, size = self.folder / _DRAFT, shard.stat().st_size
         places = _offsets(shard, weights)
         note = json.dumps({"format": FORMAT, "digest": self.digest, "tensors": [one.name for one in places.values()]})
         try:
             with shard.open("rb") as source, draft.open("wb") as file:
                 for piece in _packed_pieces(kernels, source, size, places):
                     file.write(piece)
+                    if file.tell() % _SYNC_BYTES < len(piece):
+                        os.fdatasync(file.fileno())
                     on_progress(file.tell(), size)
                 file.write(len(note).to_bytes(_LENGTH_BYTES, "little") + note.encode())
                 file.flush()

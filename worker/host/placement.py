@@ -39,12 +39,12 @@ def place(machine: Machine, cores: str | None = None) -> list[CoreSet]:
     return core_sets
 
 
-def divide(core_sets: Sequence[CoreSet], cores_per_child: int | None) -> list[CoreSet]:
+def divide(core_sets: Sequence[CoreSet], cores_per_child: int) -> list[CoreSet]:
     """Each into as many runs of neighbouring cores as it has room for. No core is left over."""
     divided = []
     for core_set in core_sets:
         size = len(core_set.cpus)
-        count = max(1, size // (cores_per_child or size))
+        count = max(1, size // cores_per_child)
         edges = pairwise(size * number // count for number in range(count + 1))
         divided += [replace(core_set, cpus=core_set.cpus[start:stop]) for start, stop in edges]
     return divided

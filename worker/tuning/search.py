@@ -10,9 +10,9 @@ from typing import Any
 
 from jobs.errors import NightmillError
 from jobs.settings import Settings
-from worker.engine.loading import Say, repacks_by_default
+from worker.engine.loading import Say, is_faster_repacked, pack
 from worker.engine.shape import read_shape
-from worker.fitting import may_divide, wanted_limits
+from worker.fitting import divided_for, may_divide, wanted_limits
 from worker.host import memory
 from worker.host.core_locks import holding_all
 from worker.host.placement import divide, place
@@ -56,21 +56,25 @@ class Search:
         self._show = show
         self._machine = read_machine()
         self._core_sets = place(self._machine, settings.cores)
-        repack = repacks_by_default(settings, path, say, show)
+        self._is_packed = bool(pack(settings, path, say, show))
+        repack = not self._is_packed and is_faster_repacked(path)
         self._shape = read_shape(path)
         self._started = time.monotonic()
         slots = wanted_limits(settings, self._shape, Tuning()).slots
-        self._found = Found(Tuning(len(self._core_sets[0].cpus), repack, slots))
+        cores = len(divided_for(settings, [], self._core_sets)[0].cpus)
+        self._found = Found(Tuning(cores, repack, slots))
 
     def run(self) -> Found:
         """The settings that tend to matter most come first, in case time runs out."""
         first = self._found.settings
         assert first.cores_per_child and first.slots
         halves = [first.cores_per_child >> shift for shift in range(1, first.cores_per_child.bit_length())]
+        whole = len(self._core_sets[0].cpus)
         # A row ends at its first loss.
         rows: list[list[tuple[str, Any]]] = [
-            [("repack", not first.repack)],
+            *([] if self._is_packed else [[("repack", not first.repack)]]),
             [("cores_per_child", cores) for cores in halves if may_divide(self._settings)],
+            *([[("cores_per_child", whole)]] if first.cores_per_child < whole else []),
             [("fill_tokens", _FULLER_TOKENS)],
             *([("slots", slots)] for slots in (max(1, first.slots // 2), 2 * first.slots) if self._differs(slots)),
         ]
@@ -91,9 +95,9 @@ class Search:
 
     def _setup(self, tuning: Tuning) -> Setup:
         limits = wanted_limits(self._settings, self._shape, tuning)
-        return Setup(
-            divide(self._core_sets[:1], tuning.cores_per_child), bool(tuning.repack), limits, self._settings.kernels
-        )
+        assert tuning.cores_per_child
+        core_sets = divide(self._core_sets[:1], tuning.cores_per_child)
+        return Setup(core_sets, bool(tuning.repack), limits, self._settings.kernels)
 
     def _try(self, setting: str, value: Any, trials_left: int) -> bool:
         found = self._found
