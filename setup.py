@@ -13,10 +13,8 @@ from setuptools.command.build_ext import build_ext
 SOURCES = Path("worker/kernels")
 OPTIONS = ["-std=c++20", "-O2", "-g0", "-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
 OPTIONS += ["-Wall", "-Wextra", "-mavx2", "-mfma", "-mf16c"]
-INSTRUCTION_SETS = {
-    "avx2": [],
-    "avx512": ["-DNIGHTMILL_AVX512", "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni"],
-}
+AVX512 = ["-DNIGHTMILL_AVX512", "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+INSTRUCTION_SETS = {"avx2": [], "avx512": AVX512, "avx512vnni": [*AVX512, "-DNIGHTMILL_VNNI", "-mavx512vnni"]}
 
 
 class BuildKernels(build_ext):  # type: ignore[misc]

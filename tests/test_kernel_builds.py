@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from setup import INSTRUCTION_SETS, OPTIONS
-from worker.kernels.choice import Choice, choose
+from worker.kernels.choice import Choice, choose, runnable_builds
 
 ROOT = Path(__file__).parent.parent
 pytestmark = pytest.mark.skipif(
@@ -32,10 +32,11 @@ def test_the_package_has_built_it(name):
 def test_every_operation_is_right_and_clean_under_the_sanitizers(name, tmp_path):
     # Unoptimized, since with the tiles unrolled the sanitizers take many minutes to compile.
     options = [*OPTIONS, "-O0", "-g1", "-Werror", "-fPIC", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    if name == "avx512" and choose("auto").in_use != name:
-        options += ["-DNIGHTMILL_AVX512", "-Wno-psabi", f"-I{ROOT / 'tests/emulated'}"]
-    else:
+    if name in runnable_builds():
         options += INSTRUCTION_SETS[name]
+    else:
+        options += [option for option in INSTRUCTION_SETS[name] if option.startswith("-D")]
+        options += ["-Wno-psabi", f"-I{ROOT / 'tests/emulated'}"]
     objects = {source: tmp_path / f"{source.stem}.o" for source in (ROOT / "worker/kernels").glob("*.cpp")}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
         list(threads.map(lambda source: compiler(*options, "-c", source, "-o", objects[source]), objects))

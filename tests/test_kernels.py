@@ -239,8 +239,9 @@ def test_the_build_follows_the_cpu_and_the_setting(tmp_path, monkeypatch):
         return choose(setting, tmp_path)
 
     skylake = "avx2 fma f16c avx512f avx512bw avx512dq avx512vl"
-    found = [chosen(flags).in_use for flags in ("asimd", "avx f16c", skylake, f"{skylake} avx512_vnni")]
-    assert found == [None, None, "avx2", "avx512"]
+    cpus = ("asimd", "avx f16c", "avx2 fma f16c", skylake, f"{skylake} avx512_vnni")
+    found = [chosen(flags).in_use for flags in cpus]
+    assert found == [None, None, "avx2", "avx512", "avx512vnni"]
     assert [chosen(f"{skylake} avx512_vnni", setting).in_use for setting in ("avx2", "off")] == ["avx2", None]
     monkeypatch.setattr(Choice, "library", tmp_path / "missing.so")
     assert chosen(skylake).is_fault and "were not built" in chosen(skylake).reason

@@ -5,6 +5,7 @@
 
 #include_next <immintrin.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -57,6 +58,14 @@ __m512i add_products(__m512i sums, __m512i a, __m512i b) {
   return (__m512i)result;
 }
 
+inline __m512i madd_epi16(__m512i a, __m512i b) { return add_products<Shorts, Shorts, 2>(__m512i{}, a, b); }
+
+inline __m512i maddubs_epi16(__m512i a, __m512i b) {
+  const auto product = [left = (Bytes)a, right = (SignedBytes)b](int at) { return left[at] * right[at]; };
+  return (__m512i)each_lane<Shorts>(
+      [&](int at) { return std::clamp(product(2 * at) + product(2 * at + 1), INT16_MIN, INT16_MAX); });
+}
+
 }  // namespace emulated
 
 #define _mm512_set1_ps emulated::set1_ps
@@ -67,5 +76,7 @@ __m512i add_products(__m512i sums, __m512i a, __m512i b) {
 #define _mm512_cvtph_ps emulated::cvtph_ps
 #define _mm512_cvtepu8_epi32 emulated::cvtepu8_epi32
 #define _mm512_shuffle_epi8 emulated::shuffle_epi8
+#define _mm512_madd_epi16 emulated::madd_epi16
+#define _mm512_maddubs_epi16 emulated::maddubs_epi16
 #define _mm512_dpbusd_epi32 emulated::add_products<emulated::Bytes, emulated::SignedBytes, 4>
 #define _mm512_dpwssd_epi32 emulated::add_products<emulated::Shorts, emulated::Shorts, 2>

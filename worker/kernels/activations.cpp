@@ -38,10 +38,14 @@ ALWAYS_INLINE __m256i pair_sums(const __m256i (&groups)[4]) {
   return _mm256_add_epi16(_mm256_unpacklo_epi64(halves[0], halves[1]), _mm256_unpackhi_epi64(halves[0], halves[1]));
 }
 
-// VNNI adds all four products in 32 bits, while AVX2 keeps the pairs apart in 16.
+// VNNI adds all four products in 32 bits, while the other tile keeps the pairs apart in 16.
 ALWAYS_INLINE __m128i starts(__m128i pair_sums, int zero) {
   const __m128i factor = _mm_set1_epi16(-zero);
-  return kLanes == 16 ? _mm_madd_epi16(pair_sums, factor) : _mm_mullo_epi16(pair_sums, factor);
+#ifdef NIGHTMILL_VNNI
+  return _mm_madd_epi16(pair_sums, factor);
+#else
+  return _mm_mullo_epi16(pair_sums, factor);
+#endif
 }
 
 template <bool kHasOwnUnits>

@@ -8,9 +8,11 @@ from worker.host.instructions import cpu_flags
 from worker.host.topology import LIVE
 
 _AVX2 = {"avx2", "fma", "f16c"}
+_AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
 # Fastest first, each with its name for people and the flags that setup.py's options need.
 _BUILDS = {
-    "avx512": ("AVX-512 VNNI", _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512_vnni"}),
+    "avx512vnni": ("AVX-512 VNNI", _AVX512 | {"avx512_vnni"}),
+    "avx512": ("AVX-512", _AVX512),
     "avx2": ("AVX2", _AVX2),
 }
 
@@ -31,11 +33,15 @@ class Choice:
         return f"{self.in_use}-{hashlib.sha256(self.library.read_bytes()).hexdigest()[:12]}"
 
 
+def runnable_builds(root: Path = LIVE) -> list[str]:
+    flags = cpu_flags(root) or set()
+    return [name for name, (_, needed) in _BUILDS.items() if needed <= flags]
+
+
 def choose(setting: str, root: Path = LIVE) -> Choice:
     if setting == "off":
         return Choice(None, "NIGHTMILL_KERNELS is off.")
-    flags = cpu_flags(root) or set()
-    runnable = [name for name, (_, needed) in _BUILDS.items() if needed <= flags and setting in ("auto", name)]
+    runnable = [name for name in runnable_builds(root) if setting in ("auto", name)]
     if not runnable:
         return Choice(None, "Nightmill's kernels need Linux and an x86 CPU with AVX2.")
     for name in runnable:

@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#ifdef NIGHTMILL_AVX512
-#include "tile_avx512.h"
+#ifdef NIGHTMILL_VNNI
+#include "tile_vnni.h"
 #else
-#include "tile_avx2.h"
+#include "tile_16bit.h"
 #endif
 
 namespace nightmill {

@@ -1,4 +1,4 @@
-// The innermost product with AVX2: one block of 16 rows, by up to four tokens.
+// The innermost product without VNNI: one block of 16 rows by up to four tokens with AVX2, or 32 by six with AVX-512.
 //
 // vpmaddubsw multiplies bytes into 16-bit sums. Widening those takes the same multiplier, so each type adds as many
 // steps in 16 bits as cannot overflow.
@@ -11,20 +11,43 @@
 
 namespace nightmill {
 
-constexpr int kTileTokens = 4;
+typedef int16_t Shorts __attribute__((vector_size(4 * kLanes)));
+typedef uint16_t UnsignedShorts __attribute__((vector_size(4 * kLanes)));  // whose arithmetic wraps
+
+#ifdef NIGHTMILL_AVX512
+constexpr int kTileTokens = 6, kMostTokensInRegisters = 6;
+
+ALWAYS_INLINE Words multiply_bytes(Words unsigned_bytes, Words signed_bytes) {
+  return (Words)_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes);
+}
+ALWAYS_INLINE Words multiply_shorts(Words a, Words b) { return (Words)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
+// AVX-512 has no vpsignb.
+ALWAYS_INLINE Words give_signs(Words bytes, Words signs) {
+  typedef int8_t SignedBytes __attribute__((vector_size(4 * kLanes)));
+  typedef uint8_t Bytes __attribute__((vector_size(4 * kLanes)));
+  return (Words)((SignedBytes)signs < 0 ? -(Bytes)bytes : (Bytes)bytes);
+}
+#else
+constexpr int kTileTokens = 4, kMostTokensInRegisters = 2;
 
 ALWAYS_INLINE Words multiply_bytes(Words unsigned_bytes, Words signed_bytes) {
   return (Words)_mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
 }
 ALWAYS_INLINE Words multiply_shorts(Words a, Words b) { return (Words)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
-ALWAYS_INLINE Words add_shorts(Words a, Words b) { return (Words)_mm256_add_epi16((__m256i)a, (__m256i)b); }
 ALWAYS_INLINE Words give_signs(Words bytes, Words signs) {
   return (Words)_mm256_sign_epi8((__m256i)bytes, (__m256i)signs);
 }
+#endif
+
+ALWAYS_INLINE Words add_shorts(Words a, Words b) { return (Words)((UnsignedShorts)a + (UnsignedShorts)b); }
 constexpr Words kShortOnes = Words{} + 0x00010001;
 
 // Compilers would regroup a chain of additions into a tree, which needs more registers than there are.
-ALWAYS_INLINE void keep_in_register(Words& value) { asm("" : "+x"(value)); }
+#if !defined(NIGHTMILL_AVX512) || defined(__AVX512F__)
+ALWAYS_INLINE void keep_in_register(Words& value) { asm("" : "+v"(value)); }
+#else
+ALWAYS_INLINE void keep_in_register(Words&) {}  // no register is that wide
+#endif
 ALWAYS_INLINE void keep_in_memory(Words& value) { asm("" : "+m"(value)); }
 
 // Q8_0 has no bit to spare for an unsigned form, so its signs move to the activations.
@@ -54,9 +77,9 @@ struct Scales<Format, true> {
     unit = Format::unit(lanes);
     UNROLL for (int group = 0; group < Format::kValues / Format::kGroup; group++) {
       const Words four = Format::four_scales(lanes, group / 4);
-      scales[group] = Format::kHasMinimums ? pick_bytes(four, group % 4, kNoByte, group % 4, kNoByte)  // never negative
-                                           : (Words)_mm256_srai_epi16(
-                                                 (__m256i)pick_bytes(four, kNoByte, group % 4, kNoByte, group % 4), 8);
+      scales[group] = Format::kHasMinimums
+                          ? pick_bytes(four, group % 4, kNoByte, group % 4, kNoByte)  // never negative
+                          : (Words)((Shorts)pick_bytes(four, kNoByte, group % 4, kNoByte, group % 4) >> 8);
     }
     if constexpr (Format::kHasMinimums) {
       minimum_unit = Format::minimum_unit(lanes);
@@ -81,7 +104,7 @@ ALWAYS_INLINE void sum_steps(const Quants& quants, size_t group, int first_step,
         Words& sum = sums[token][side];
         if constexpr (kIsSigned<Format>) {
           const Words pairs =
-              multiply_bytes((Words)_mm256_abs_epi8((__m256i)weights[side]), give_signs(input, weights[side]));
+              multiply_bytes(give_signs(weights[side], weights[side]), give_signs(input, weights[side]));
           sum = (step ? sum : Words{}) + multiply_shorts(pairs, kShortOnes);
         } else {
           const Words pairs = multiply_bytes(weights[side], input);
@@ -123,7 +146,8 @@ ALWAYS_INLINE void add_large_block(const Quants& quants, const Scales<Format> (&
       UNROLL for (int token = 0; token < kTokens; token++) {
         UNROLL for (int side = 0; side < 2; side++) {
           scaled[token][side] += multiply_shorts(sums[token][side], scales[side].scales[group]);
-          kTokens > 2 ? keep_in_memory(scaled[token][side]) : keep_in_register(scaled[token][side]);
+          kTokens > kMostTokensInRegisters ? keep_in_memory(scaled[token][side])
+                                           : keep_in_register(scaled[token][side]);
         }
       }
     }
