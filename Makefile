@@ -8,15 +8,20 @@ KERNELS := $(wildcard worker/kernels/*.cpp worker/kernels/*.h)
 export CMAKE_ARGS += -DLLAVA_BUILD=OFF
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc 2>/dev/null || echo 4)
 
-.PHONY: demo test lint install docs clean
+.PHONY: demo test test-all lint install docs clean
 
 demo: $(READY)
 	$(BIN)/nightmill run examples --summarize --labels business,politics,sport
 
 test: $(READY)
-	@echo "The tests take 30 to 45 minutes on two cores. The first run also downloads a model of 270 MB."
-	$(BIN)/pytest --numprocesses auto --dist worksteal -m 'not two_cores'
-	$(BIN)/pytest -m two_cores
+	@echo "The first run downloads a model of 270 MB."
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m 'not slow and not two_cores'
+	$(BIN)/pytest -m 'not slow and two_cores'
+
+test-all: test
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m 'slow and not two_cores'
+	$(BIN)/pytest -m 'slow and two_cores'
+	.ci/check-install
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -136,13 +136,16 @@ class Chaos:
     def _audit(self) -> bool:
         site = self._site
         jobs = [job["id"] for job in site.json("status")]
-        site.start("status", "--watch", "--json").wait(timeout=600)
-        rows = [site.check_books(job) for job in jobs]
+        with contextlib.suppress(subprocess.TimeoutExpired):  # what is left then is stuck
+            site.start("status", "--watch", "--json").wait(timeout=600)
+        ended = {job["id"] for job in site.json("status") if job["finished_at"]}
+        rows = [site.check_books(job) if job in ended else site.rows(job) for job in jobs]
         states = Counter(row["state"] for job in rows for row in job.values())
         faults = {
             "lost": _JOB_DOCUMENTS * len(jobs) - states.total(),
             "doubled": site.count("attempts WHERE state = 'recorded'") - states["succeeded"],
             "stuck": states["queued"] + states["running"],
+            "jobs that never ended": len(jobs) - len(ended),
         }
         attempts = dict(site.sql("SELECT state, count(*) FROM attempts GROUP BY state"))
         print(f"{states.total()} documents in {len(jobs)} jobs: {faults}; attempts: {attempts}")

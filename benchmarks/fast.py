@@ -44,7 +44,7 @@ def main() -> None:
     texts = [LETTERHEAD * options.letterhead + file.read_text() for file in files]
     timed = random.Random(options.seed).sample(texts, min(len(texts), options.timed))
     task = ("--labels", ",".join(labels), "--model", options.model)
-    weights = [sum(Task(0, tuple(labels)).weight(len(text.encode())) for text in some) for some in (texts, timed)]
+    weights = [sum(Task.of(labels=labels).weight(len(text.encode())) for text in some) for some in (texts, timed)]
     scale = weights[0] / weights[1]
 
     with ExitStack() as stack:

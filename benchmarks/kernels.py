@@ -13,14 +13,14 @@ from worker.engine.loading import is_faster_repacked
 from worker.engine.scheduler import Limits
 from worker.host.placement import place
 from worker.host.topology import read_machine
-from worker.tuning.duel import Setup, duel
+from worker.tuning.comparison import Setup, compare
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="granite-1b")
     parser.add_argument("--slots", type=int, nargs="+", default=[16, 1])
-    parser.add_argument("--seconds", type=float, default=90, help="of each duel")
+    parser.add_argument("--seconds", type=float, default=90, help="of each comparison")
     options = parser.parse_args()
     settings, machine, path = load_settings(), read_machine(), Path(product.model_file(options.model))
     settings.make_home()
@@ -29,7 +29,7 @@ def main() -> None:
     print("|---|---|---|---|---|")
     for slots in options.slots:
         setups = [Setup(cores, repack, Limits(slots, 16_384, 2048), one) for one in (settings.kernels, "off")]
-        speeds = duel(settings, path, setups, machine.can_pin, time.monotonic() + options.seconds, lambda: None)
+        speeds = compare(settings, path, setups, machine.can_pin, time.monotonic() + options.seconds, lambda: None)
         rates = zip(*(vars(speed).values() for speed in speeds), strict=True)
         print(f"| {slots} |", *(f"{ours:.1f} | {ours / off:.2f}× |" for ours, off in rates), flush=True)
 

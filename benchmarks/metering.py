@@ -12,10 +12,10 @@ from pathlib import Path
 
 from jobs.settings import Settings
 from jobs.store import energy
-from jobs.store.records import Work
 from jobs.store.schema import open_database
+from jobs.store.step_types import EngineWork
 from tests import records
-from worker.heartbeat import Heartbeat
+from worker.child.heartbeat import Heartbeat
 from worker.host.power import Sampler
 from worker.host.topology import read_machine
 
@@ -35,8 +35,8 @@ def main() -> None:
         sampler, before = Sampler(settings, machine), os.times()
         with Heartbeat(database, settings, shift.id, [0]) as heartbeat:
             for turn in range(options.seconds * _TURNS_A_SECOND):
-                heartbeat.tally.switch(shares)
-                heartbeat.timeline.work += Work(0, _SLOTS, 0, 1 / _TURNS_A_SECOND)
+                heartbeat.cpu_account.switch(shares)
+                heartbeat.timeline.work += EngineWork(0, _SLOTS, 0, 1 / _TURNS_A_SECOND)
                 if turn % (_UPKEEP_SECONDS * _TURNS_A_SECOND) == 0:
                     energy.add_reading(database, "host", sampler.sample())
                     energy.settle(database, "host")

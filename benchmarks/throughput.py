@@ -5,9 +5,9 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from xml.sax.saxutils import escape
 
 from benchmarks import peers, product, race
+from jobs.render.charts import bars_svg
 
 
 @dataclass(frozen=True)
@@ -146,23 +146,12 @@ def _table(results: Results, truths: list[str]) -> str:
 
 
 def _chart(results: Results) -> str:
-    left, longest, y, shapes = 170, 400, 4, []
-    fastest = max(_per_hour(side) for sides in results.values() for side in sides.values())
-    for work, sides in results.items():
-        y += 26
-        shapes.append(f'<text x="12" y="{y}" font-weight="bold">{escape(WORK[work])}: documents an hour</text>')
-        for key, side in sides.items():
-            width, y = round(longest * _per_hour(side) / fastest), y + 24
-            colour = "#2563a8" if key == "ours" else "#a5b1bf"
-            shapes += [
-                f'<text x="{left - 8}" y="{y}" text-anchor="end">{SIDES[key].name}</text>',
-                f'<rect x="{left}" y="{y - 13}" width="{width}" height="17" fill="{colour}"/>',
-                f'<text x="{left + width + 6}" y="{y}">{_per_hour(side):,.0f}</text>',
-            ]
-        y += 8
-    size = f'width="640" height="{y + 10}"'
-    style = 'font-family="sans-serif" font-size="13" fill="#333"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}><rect {size} fill="#fff"/>{"".join(shapes)}</svg>\n'
+    return bars_svg(
+        {
+            f"{WORK[work]}: documents an hour": {SIDES[key].name: _per_hour(side) for key, side in sides.items()}
+            for work, sides in results.items()
+        }
+    )
 
 
 if __name__ == "__main__":

@@ -8,8 +8,9 @@ from typing import Any
 import typer
 
 from jobs.cli.app import app
-from jobs.cli.task_options import FileOptions, TaskOptions
+from jobs.cli.options import FileOptions
 from jobs.settings import Settings
+from jobs.task import TaskOptions
 
 PAGE = Path(__file__).with_name("commands.md")
 MARK = "<!-- The rest of this page is written by `make docs`. -->\n"

@@ -61,6 +61,12 @@ def _one_of(names: tuple[str, ...]) -> Callable[[str], str]:
     return parse
 
 
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,64}", text, re.ASCII):
+        raise ValueError(f"it must be up to 64 letters, digits and hyphens, not {text!r}")
+    return text
+
+
 def _price(text: str) -> float:
     """A decimal comma is taken, except where it could as well part thousands."""
     if not re.fullmatch(r"\d{0,9}\.?\d+(e-\d+)?|0,\d+|\d{1,9},\d\d?", text):
@@ -98,6 +104,11 @@ class Settings:
     )
     model: str | None = _setting(None, str, "The model for jobs submitted without `--model`. Default: `granite-1b`.")
     cores: str | None = _setting(None, str, "As `--cores`. Default: every physical core allowed.")
+    core_locks: str = _setting(
+        "nightmill",
+        _name,
+        "Workers on a host keep off each other's cores if this name is the same. Another lets them share.",
+    )
     window: str | None = _setting(None, str, "As `worker --window`. Default: always open.")
     context_tokens: int | None = _setting(
         None,

@@ -1,81 +1,141 @@
-"""What a job does to each of its documents."""
+"""What a job does to each of its documents: its questions, and how much of the text is read for them."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+import re
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any, Self, TypeVar
 
-DEFAULT_SENTENCES = 2
+from jobs.answers import Question, Values
+from jobs.answers.label import Label, LabelOptions
+from jobs.answers.summary import DEFAULT_SENTENCES, Summary, SummaryOptions
+from jobs.errors import UsageError
+from jobs.typed import Flag, parse_share
+
+KINDS: tuple[type[Question], ...] = (Label, Summary)
 #: A longer text is read in parts: attention slows with length, and small models lose the middle.
 PART_TOKENS = 2048
-PART_SENTENCES = 3
-DEFAULT_AGREEMENT = 0.95
+FEWEST_INPUT_TOKENS = 16
+DEFAULT_AGREEMENT, LOWEST_AGREEMENT = 0.95, 0.5
 #: The chance, at most, that a job with `--fast` falls short of its agreement.
 FAST_RISK = 0.05
 # Only estimates of time use these.
 BYTES_PER_TOKEN = 4
 BYTES_PER_PAGE = 2000
 OCR_PAGE_WEIGHT = 1500
-_SENTENCE_WEIGHT = 450
+_READING_OPTIONS = ("max_input_tokens", "ocr_language", "agreement")
+
+Q = TypeVar("Q", bound=Question)
+Ocr = Annotated[bool, Flag("Read scans and pictures with Tesseract.")]
+OcrLanguage = Annotated[
+    str | None, Flag("Tesseract's names for their languages, such as kor+eng. Default: eng.", "NAMES")
+]
+ModelName = Annotated[
+    str | None, Flag("A catalogue name, a GGUF file, or OWNER/REPOSITORY:FILE.gguf. Default: granite-1b.", "MODEL")
+]
 
 
 @dataclass(frozen=True)
 class Task:
-    sentences: int = 0  # 0: no summary
-    labels: tuple[str, ...] = ()
-    descriptions: tuple[str, ...] = ()  # of the labels, in their order; empty if none has one
-    multi_label: bool = False
-    min_confidence: float = 0.0
-    instructions: str = ""
-    language: str = ""  # of the summaries; "" is each document's own
+    questions: tuple[Question, ...] = ()  # in the order of KINDS
     max_input_tokens: int = 0  # 0: all of the text
     ocr_language: str = ""  # "": no OCR
     agreement: float = 0.0  # 0: no `--fast`
+    unknown: Values = field(
+        default_factory=dict
+    )  # options of a later release that are in use, which is to say not empty
+
+    @classmethod
+    def of(cls, **stored: Any) -> Self:
+        """From the fields of every kind of answer and its own, side by side as a job stores them."""
+        left: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
+        }
+        asked = [kind(**{one.name: left.pop(one.name) for one in fields(kind) if one.name in left}) for kind in KINDS]
+        own = {name: left.pop(name) for name in _READING_OPTIONS if name in left}
+        return cls(tuple(filter(None, asked)), **own, unknown={name: value for name, value in left.items() if value})
 
     @classmethod
     def of_job(cls, job: Any) -> Self:
-        """From a row of the jobs table."""
-        options = job.options or {}
-        return cls(
-            job.sentences, tuple(job.labels), **options | {"descriptions": tuple(options.get("descriptions", ()))}
-        )
+        """From a row of the jobs table, or a status."""
+        return cls.of(sentences=job.sentences, labels=job.labels, **job.options or {})
 
     def columns(self) -> dict[str, Any]:
-        """For a row of the jobs table."""
-        options = asdict(self)
+        """For a row of the jobs table, in which two of the options have columns of their own."""
+        options = {name: value for kind in KINDS for name, value in vars(self.question(kind)).items()}
+        options |= {name: getattr(self, name) for name in _READING_OPTIONS} | dict(self.unknown)
         return {"sentences": options.pop("sentences"), "labels": options.pop("labels"), "options": options}
 
-    @property
-    def described_labels(self) -> dict[str, str]:
-        return dict(zip(self.labels, self.descriptions or [""] * len(self.labels), strict=True))
+    def question(self, kind: type[Q]) -> Q:
+        """An empty one, which is false, if it is not asked."""
+        return next((one for one in self.questions if isinstance(one, kind)), None) or kind()
 
     @property
-    def questions(self) -> dict[str, list[Any]]:
-        """For each kind of answer that is wanted, everything in the task that the answer depends on."""
-        asked: dict[str, list[Any]] = {}
-        if self.sentences:
-            asked["summary"] = [self.sentences, self.instructions, self.language, self.max_input_tokens]
-        if self.labels:
-            labels = sorted(self.described_labels.items())
-            asked["label"] = [labels, self.multi_label, self.checks_labels, self.max_input_tokens]
-        return asked
+    def writes(self) -> bool:
+        return any(question.writes for question in self.questions)
 
     @property
-    def checks_labels(self) -> bool:
-        """Whether the model is also asked of each label, on its own, if it fits."""
-        return self.multi_label or self.min_confidence > 0
+    def rereads(self) -> bool:
+        return any(question.rereads for question in self.questions)
 
-    def without(self, summary: bool, label: bool) -> Self:
-        task = replace(self, sentences=0) if summary else self
-        return replace(task, labels=(), descriptions=()) if label else task
+    @property
+    def reuse_keys(self) -> dict[str, list[Any]]:
+        """For each kind of answer that is asked, everything in the task that the answer depends on."""
+        return {one.name: [*one.reuse_key(), self.max_input_tokens, *self.unknown.items()] for one in self.questions}
+
+    def less(self, known: Values) -> Self:
+        """Without the questions that have an answer."""
+        return replace(self, questions=tuple(one for one in self.questions if f"{one.name}_key" not in known))
 
     def skim(self, tokens: int) -> Self:
-        """Only the choice of label, from only the start of the text."""
-        return replace(self, max_input_tokens=tokens, min_confidence=0.0)
+        """For `--fast`: only the choice of label, from only the start of the text."""
+        return replace(self, questions=(replace(self.question(Label), min_confidence=0.0),), max_input_tokens=tokens)
 
     def weight(self, text_bytes: int) -> int:
         """Roughly what a document costs, in bytes of input. Only estimates of time depend on it."""
         text_bytes = min(text_bytes, self.max_input_tokens * BYTES_PER_TOKEN or text_bytes)
-        parts = -(-text_bytes // (PART_TOKENS * BYTES_PER_TOKEN))
-        listed = len("".join(self.labels + self.descriptions).encode()) + 12 * len(self.labels)
-        labelling = 100 + listed + (listed + 100 * len(self.labels)) * self.checks_labels if self.labels else 0
-        sentences = self.sentences + (parts * PART_SENTENCES if self.sentences and parts > 1 else 0)
-        return text_bytes + max(1, parts) * labelling + _SENTENCE_WEIGHT * sentences
+        parts = max(1, -(-text_bytes // (PART_TOKENS * BYTES_PER_TOKEN)))
+        return text_bytes + sum(question.weight(parts) for question in self.questions)
+
+
+@dataclass(frozen=True)
+class TaskOptions(LabelOptions, SummaryOptions):
+    """A task as a person gives it. Each field is an option of the commands that make a job."""
+
+    fast: Annotated[bool, Flag("For labels alone: read only as much as the answer needs.")] = False
+    agreement: Annotated[
+        str | None, Flag("With --fast, the share of labels that must match a full read. Default: 0.95.", "P")
+    ] = None
+    max_input_tokens: Annotated[
+        int | None, Flag("Read only the first N tokens of each document. Default: all.", "N")
+    ] = None
+    ocr: Ocr = False
+    ocr_language: OcrLanguage = None
+    model: ModelName = None
+
+    def task(self, *given: Question) -> Task:
+        """A question that is `given` stands in for the options of its kind."""
+        questions = tuple(filter(None, (Task(given).question(kind) or kind.parse(self) for kind in KINDS)))
+        if self.max_input_tokens is not None and self.max_input_tokens < FEWEST_INPUT_TOKENS:
+            raise UsageError(f"--max-input-tokens must be {FEWEST_INPUT_TOKENS} or more, not {self.max_input_tokens}.")
+        language = parse_ocr_language(self.ocr, self.ocr_language)
+        task = Task(questions or (Summary(DEFAULT_SENTENCES),), self.max_input_tokens or 0, language)
+        # Naming an agreement asks for `--fast` too.
+        return replace(task, agreement=self._agreement(task)) if self.fast or self.agreement is not None else task
+
+    def _agreement(self, task: Task) -> float:
+        if not task.question(Label):
+            raise UsageError("--fast needs --labels or --labels-file.")
+        for question in task.questions:
+            if needing := question.needs_whole_text():
+                raise UsageError(f"{needing} needs the whole of each document, so it cannot go with --fast.")
+        if self.agreement is None:
+            return DEFAULT_AGREEMENT
+        return parse_share(self.agreement, "--agreement", LOWEST_AGREEMENT)
+
+
+def parse_ocr_language(ocr: bool, typed: str | None) -> str:
+    """Naming a language asks for OCR too. "" is none."""
+    if typed is None:
+        return "eng" if ocr else ""
+    if not re.fullmatch(r"[\w/+, -]{1,200}", typed, re.ASCII) or not (names := re.findall(r"\w[\w/-]*", typed)):
+        raise UsageError(f"--ocr-language takes Tesseract's names, such as eng or kor+eng, not {typed[:40]!r}.")
+    return "+".join(names)

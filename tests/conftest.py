@@ -8,23 +8,35 @@ from jobs.settings import Settings, load_settings
 from jobs.store.schema import open_database
 from tests import servers, tiny_models
 from tests.site import Site
+from tests.webhook import webhook
 from worker.host.placement import place
 from worker.host.topology import read_machine
 from worker.models import library
 from worker.models.catalogue import CATALOGUE
+
+_SLOW = {"postgres", "postgresql", "redis_server", "fleet", "browser"}  # as a fixture or a parameter
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_configure():
-    """Each of pytest-xdist's processes gets a core, or their workers would wait for each other's locks."""
+    """Each of pytest-xdist's processes keeps to a core, as llama.cpp's threads spin while they wait for each other."""
     if name := os.environ.get("PYTEST_XDIST_WORKER"):
-        os.sched_setaffinity(0, _cores()[int(name.removeprefix("gw")) :][:1])
+        os.sched_setaffinity(0, [_cores()[int(name.removeprefix("gw")) % len(_cores())]])
 
 
 def pytest_xdist_auto_num_workers():
-    return min(8, len(_cores()))
+    """Two to a core, since many tests mostly wait."""
+    return min(8, 2 * len(_cores()))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if _SLOW & {*item.fixturenames, *(one for one in parameters if isinstance(one, str))}:
+            item.add_marker(pytest.mark.slow)
 
 
 def _cores():
@@ -63,6 +75,12 @@ def site(tmp_path, tiny):
     site = Site(tmp_path, model=tiny["qwen3moe"])
     yield site
     site.close()
+
+
+@pytest.fixture
+def hook():
+    with webhook() as server:
+        yield server
 
 
 def _serve(kind):

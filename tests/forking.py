@@ -11,14 +11,14 @@ _CONTEXT.set_forkserver_preload(
     [
         __name__,
         "alembic.command",
+        "jobs.actions.submit",
+        "jobs.actions.work",
         "jobs.cli.app",
-        "jobs.cli.progress",
-        "jobs.intake.pool",
-        "jobs.store.submission",
+        "jobs.cli.views.progress",
         "sqlalchemy.dialects.postgresql.psycopg",
         "sqlalchemy.dialects.sqlite",
         "worker.reading.template",
-        "worker.supervisor",
+        "worker.supervisor.loop",
     ]
 )
 

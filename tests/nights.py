@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import insert
 
+from jobs.answers.label import Label
 from jobs.store.tables import attempts, documents, jobs, readings, shifts, steps, timeline, workers
-from jobs.task import Task
+from tests.records import new_task
 
 LABELS = ("lease", "loan", "employment", "계약", "other")
 _ENGLISH = "tenant landlord rent deposit notice interest salary clause term renewal premises payment schedule".split()  # noqa: SIM905
@@ -30,7 +31,7 @@ def made_up_rows(count, seed=1):
 
 def store_night(database, rows, task=None, source="/srv/contracts", state="finished"):
     """`rows` are columns of `documents`. Each that succeeded took 500 tokens in, 60 out, and 80 J."""
-    task, ended = task or Task(2, LABELS), datetime.now(UTC).replace(microsecond=0)
+    task, ended = task or new_task(2, LABELS), datetime.now(UTC).replace(microsecond=0)
     began = ended - timedelta(hours=_HOURS)
     blank = dict.fromkeys(("label", "confidence", "labels", "label_doubt", "summary", "error"))
     blank |= {"state": "succeeded", "summary_reused": False, "label_reused": False, "reused": False}
@@ -50,7 +51,7 @@ def store_night(database, rows, task=None, source="/srv/contracts", state="finis
         (shift_id,) = add(shifts, [process | shift | origin])
         rows = [blank | {"job_id": job_id, "file": f"{source}/{row['path']}"} | row for row in rows]
         for row in rows:
-            row["scores"] = dict.fromkeys(task.labels, -1.2345678) if row["label"] else None
+            row["scores"] = dict.fromkeys(task.question(Label).labels, -1.2345678) if row["label"] else None
         stepped = [
             {
                 "job_id": job_id,
@@ -70,11 +71,11 @@ def store_night(database, rows, task=None, source="/srv/contracts", state="finis
         connection.execute(
             insert(attempts), [attempt | {"step_id": id_} for id_, one in pairs if one["state"] != "queued"]
         )
-        _store_course(connection, shift_id, process["host"], began.timestamp())
+        _store_timeline(connection, shift_id, process["host"], began.timestamp())
     return job_id
 
 
-def _store_course(connection, shift_id, host, began):
+def _store_timeline(connection, shift_id, host, began):
     chance = random.Random(2)
     minutes = [{"since": began + 60 * n, "until": began + 60 * (n + 1)} for n in range(60 * _HOURS)]
     work = {"shift_id": shift_id, "decoded_tokens": 5000, "prefill_seconds": 40, "decode_seconds": 20}

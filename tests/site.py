@@ -4,43 +4,64 @@ import contextlib
 import json
 import math
 import os
+import socket
 import subprocess
 import sys
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
+from unittest import mock
 
 import psutil
 from sqlalchemy import text
 
+from jobs.queue.dispatch import assign
 from jobs.settings import parse_settings
+from jobs.store import energy, queries, registry, shifts
 from jobs.store.schema import open_database
+from jobs.store.states import WorkerState
 from tests import forking
 from tests.waiting import until
+from worker.child.process import Child
+from worker.host.placement import place
+from worker.host.power import Sampler
+from worker.host.topology import read_machine
+from worker.supervisor.loop import Supervisor
 
 NIGHTMILL = str(Path(sys.executable).with_name("nightmill"))
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
+class _Process(subprocess.Popen):
+    def wait(self, timeout=300):
+        return super().wait(timeout)
+
+
 class Site:
+    checkout = EXAMPLES.parent
+
     def __init__(self, root, **settings):
         self.root = Path(root)
         self.home = self.root / "home"
         self.settings = {"home": self.home, "meter": "estimate", **settings}  # never this machine's own BMC
+        # Locks of its own, so that its workers wait neither for another test's nor for the user's.
+        self.settings["core_locks"] = f"test-{uuid.uuid4().hex}"
+        if model_dir := os.environ.get("NIGHTMILL_MODEL_DIR"):
+            self.settings.setdefault("model_dir", model_dir)
         self.variables = {}
-        self._processes = []
-        self._database = None
+        self.processes = []
 
     def environment(self):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("NIGHTMILL_")}
-        if model_dir := os.environ.get("NIGHTMILL_MODEL_DIR"):
-            inherited["NIGHTMILL_MODEL_DIR"] = model_dir
         ours = {f"NIGHTMILL_{name.upper()}": str(value) for name, value in self.settings.items()}
         return inherited | ours | self.variables
 
     def start(self, *arguments, **options):
         """In the background, with stdout and stderr in the file `process.output`."""
-        output = self.root / f"output-{len(self._processes)}"
+        output = self.root / f"output-{len(self.processes)}"
         with output.open("w") as file:
-            process = subprocess.Popen(
+            process = _Process(
                 [NIGHTMILL, *map(str, arguments)],
                 env=self.environment(),
                 cwd=self.root,
@@ -49,7 +70,7 @@ class Site:
                 **options,
             )
         process.output = output
-        self._processes.append(process)
+        self.processes.append(process)
         return process
 
     def __call__(self, *arguments, code=0, **options):
@@ -60,7 +81,7 @@ class Site:
         else:
             done = forking.run(command, **where)
         assert "Traceback" not in done.stderr, done.stderr
-        assert done.returncode == code, done.stderr
+        assert code in (done.returncode, None), done.stderr
         return done
 
     def refusal(self, *arguments, code):
@@ -75,6 +96,40 @@ class Site:
 
     def submit(self, *arguments):
         return int(self("submit", *arguments).stdout)
+
+    def work(self):
+        """As `worker --until-idle`, but in this process and with no broker, for tests that are not about those."""
+        settings, host, core_set = self.parsed_settings(), socket.gethostname(), place(machine := read_machine())[0]
+        worker_id = registry.register(self.database, host, os.getpid())
+        child = Child(settings, worker_id, core_set, [core_set])
+        with contextlib.closing(Sampler(settings, machine)) as sampler, contextlib.closing(child):
+            while True:
+                with self.database.read() as connection:
+                    if not (due := assign(queries.active_jobs(connection, worker_id), 1)):
+                        break
+                child.take_shift(due[0].id)
+            energy.add_reading(self.database, host, sampler.sample())
+        energy.settle(self.database, host)
+        registry.check_in(self.database, worker_id, WorkerState.STOPPED)
+        shifts.finish_jobs(self.database)
+
+    def do(self, *arguments):
+        """Submit a job and `work`. Returns the listing of its results."""
+        job_id = self.submit(*arguments)
+        self.work()
+        return self("results", job_id).stdout
+
+    @contextlib.contextmanager
+    def worker_at(self, clock):
+        """A worker in a thread, whose time of day is `clock.now`."""
+        supervisor = Supervisor(self.parsed_settings(), self.database, now=lambda: clock.now)
+        with mock.patch.dict(os.environ, self.environment()), ThreadPoolExecutor(1) as thread:
+            running = thread.submit(supervisor.run, until_idle=False)
+            try:
+                yield
+            finally:
+                supervisor.stop_requested = True
+                running.result(120)
 
     def rows(self, job="last"):
         rows = [json.loads(line) for line in self("results", job, "--format", "jsonl").stdout.split("\n") if line]
@@ -94,10 +149,9 @@ class Site:
     def parsed_settings(self):
         return parse_settings({name: str(value) for name, value in self.settings.items()})
 
-    @property
+    @cached_property
     def database(self):
-        self._database = self._database or open_database(self.parsed_settings())
-        return self._database
+        return open_database(self.parsed_settings())
 
     def sql(self, query, **parameters):
         with self.database.read() as connection:
@@ -141,14 +195,14 @@ class Site:
         return rows
 
     def close(self):
-        for process in self._processes:
+        for process in self.processes:
             if process.poll() is None:
                 for member in family(process):
                     with contextlib.suppress(psutil.NoSuchProcess):
                         member.kill()
                 process.wait()
-        if self._database:
-            self._database.close()
+        if "database" in vars(self):
+            self.database.close()
 
 
 def family(process):

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from jobs.task import Task
-from worker.reading.classify import LabelTree, Scoring, choose_label
-from worker.reading.labelling import Labelling
+from jobs.answers.label import Label
+from worker.askers.label import LabelAsker
+from worker.askers.summary import Writing, token_limit
+from worker.reading.label_scores import LabelTree, Scoring, choose_label
 from worker.reading.sentences import sentence_ends
-from worker.reading.summarize import Summary, token_limit
 
 END = 256
 BYTES = SimpleNamespace(markers={END}, piece=lambda token: bytes([token]))
@@ -62,7 +62,7 @@ def test_a_label_that_the_model_leans_to_anyway_loses_a_near_tie_but_not_a_clear
 
 
 def summarize(answer, sentences):
-    summary = Summary(BYTES, [], sentences)
+    summary = Writing(BYTES, [], sentences)
     play(summary.feed, {answer: 1.0})
     return summary
 
@@ -148,7 +148,7 @@ def test_a_loop_is_stopped_and_left_out(answer, expected):
 
 
 def test_a_model_that_would_stop_at_once_is_made_to_answer():
-    summary = Summary(BYTES, [], 1)
+    summary = Writing(BYTES, [], 1)
     logits = np.zeros(END + 1, np.float32)
     logits[END], logits[ord("A")] = 9, 5
     assert summary.feed.then(logits)[0].tokens == [ord("A")]
@@ -187,9 +187,8 @@ def test_sentences_are_told_from_abbreviations_and_numbers(sentences):
     ],
 )
 def test_every_label_that_fits_is_given_and_a_sure_choice_among_wrong_labels_is_doubted(fits, labels, doubted):
-    labelling = Labelling(
-        Task(0, ("a", "b", "c"), multi_label=True), lambda text: list(text.encode()), lambda words: []
-    )
-    verdict = labelling.verdict({"a": -0.01, "b": -6, "c": -7}, fits)
-    assert (verdict.labels, bool(verdict.label_doubt)) == (labels, doubted)
-    assert verdict.confidence > 0.99
+    vocabulary = SimpleNamespace(plain=lambda text: list(text.encode()))
+    asker = LabelAsker(Label(("a", "b", "c"), multi_label=True), vocabulary, lambda words: [])
+    verdict = asker.verdict({"a": -0.01, "b": -6, "c": -7}, fits)
+    assert (verdict["labels"], bool(verdict["label_doubt"])) == (labels, doubted)
+    assert verdict["confidence"] > 0.99

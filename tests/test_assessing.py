@@ -1,8 +1,17 @@
 """`try` and `eval`."""
 
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
 import pytest
 
-from jobs.reporting.evaluation import auroc, wilson_interval
+from jobs.actions import Progress
+from jobs.actions.evaluate import evaluate
+from jobs.actions.submit import submit
+from jobs.actions.trial import try_task
+from jobs.intake.changes import Selection
+from jobs.store.submission import NewJob
+from jobs.task import TaskOptions
 from tests.site import EXAMPLES
 
 
@@ -25,17 +34,18 @@ def test_try_reads_only_the_start_of_a_long_document_and_says_so(site):
     assert "bad.pdf" in shown.stderr
 
 
+@pytest.mark.slow
 def test_eval_on_a_real_model_counts_what_results_show(site, smol):
-    sorted_by_hand = {"business": ["ferry-merger", "bakery-expansion"], "Sport": ["tennis-injury", "cup-semi-final"]}
+    sorted_already = {"business": ["ferry-merger", "bakery-expansion"], "Sport": ["tennis-injury", "cup-semi-final"]}
     files = {
-        f"{label}/deep/{n}.txt": (EXAMPLES / f"{n}.txt").read_text() for label, ns in sorted_by_hand.items() for n in ns
+        f"{label}/deep/{n}.txt": (EXAMPLES / f"{n}.txt").read_text() for label, ns in sorted_already.items() for n in ns
     }
     folder = site.folder(files | {"README.txt": "Loose", "Sport/empty.txt": ""})
     found = site.json("eval", folder, "--model", smol)
     rows = [(path.split("/")[0], row["label"]) for path, row in site.check_books().items() if row["label"]]
     assert (found["documents"], found["unlabelled_documents"]) == (4, 1)
     assert found["right"] == sum(truth == label for truth, label in rows) >= 2
-    assert found["confusion"] == {t: {g: rows.count((t, g)) for g in sorted_by_hand} for t in sorted_by_hand}
+    assert found["confusion"] == {t: {g: rows.count((t, g)) for g in sorted_already} for t in sorted_already}
     assert sum(band["documents"] for band in found["bands"]) == 4
     shown = site("eval", folder, "--model", smol)
     assert (
@@ -54,6 +64,26 @@ def test_eval_takes_fifty_described_labels_and_a_sample(site):
 
 
 def test_the_statistics_match_worked_examples():
-    assert wilson_interval(90, 100) == pytest.approx((0.8256, 0.9448), abs=1e-4)
-    assert auroc([(0.9, True), (0.8, False), (0.8, True), (0.3, False)]) == 3.5 / 4
-    assert auroc([(0.9, True)]) is None
+    def judge(*pairs):
+        figures = SimpleNamespace(id=1, model="model", documents={"total": len(pairs)}, documents_per_hour=0)
+        return evaluate(figures, "ab", [("a", {"label": label, "confidence": sure}) for sure, label in pairs])
+
+    assert judge(*[(0.9, "a")] * 90, *[(0.9, "b")] * 10).accuracy_interval == pytest.approx((0.8256, 0.9448), abs=1e-4)
+    assert judge((0.9, "a"), (0.8, "b"), (0.8, "a"), (0.3, "b")).auroc == 3.5 / 4
+    assert judge((0.9, "a")).auroc is None
+
+
+def test_a_program_can_submit_and_try_with_no_terminal(site, capfd):
+    class Listener(Progress):
+        def show(self, what, done, total, detail=None):
+            shown.add((what, done, total))
+
+        def say(self, line):
+            said.append(line)
+
+    shown, said, folder, task = set(), [], site.folder(7), TaskOptions(labels=["a,b"]).task()
+    queued = submit(site.parsed_settings(), [folder], NewJob(task), Selection(), Listener())
+    assert (queued.documents["queued"], said) == (7, ["Job 1: 7 queued."]) and ("Reading files", 7, 7) in shown
+    with ThreadPoolExecutor(1) as thread:
+        rows, projection, _ = thread.submit(try_task, site.parsed_settings(), [folder], task, Selection(), 2).result()
+    assert (len(rows), projection.documents, capfd.readouterr()) == (2, 7, ("", ""))

@@ -28,6 +28,7 @@ def checkpoint():
     return Path(paths[0]).parent
 
 
+@pytest.mark.slow
 def test_the_llama_layout_converts_as_upstream_converts_it(checkpoint, tmp_path):
     convert(checkpoint, tmp_path / "smol.gguf", "smol", "smollm")
     assert tensor_digest(tmp_path / "smol.gguf") == UPSTREAM_TENSORS

@@ -14,7 +14,7 @@ from dataclasses import asdict
 import psutil
 import pytest
 
-from jobs.cli.bench_views import show_counters
+from jobs.cli.views.bench_tables import show_counters
 from jobs.settings import Settings
 from jobs.store import benches
 from jobs.store.schema import open_database

@@ -1,8 +1,8 @@
 from datetime import UTC, datetime
 
-from jobs.queue.app import queue_name
+from jobs.queue.celery_app import queue_name
 from jobs.queue.dispatch import assign, make_way
-from jobs.store.records import LiveShift, WaitingJob
+from jobs.store.queries import LiveShift, WaitingJob
 from jobs.store.states import Directive
 
 

@@ -10,8 +10,9 @@ from sqlalchemy import text
 from typer.testing import CliRunner
 
 from jobs.cli.app import app
-from jobs.store import ledger, shifts
-from jobs.store.records import Report, Stretch, Work
+from jobs.store import leases, shifts
+from jobs.store.shifts import HeartbeatUpdate, TimelineRow
+from jobs.store.step_types import EngineWork
 from jobs.store.tables import metadata
 from tests.records import ANSWER, new_job, new_shift, take
 from tests.site import NIGHTMILL
@@ -39,8 +40,10 @@ def test_the_documented_columns_exist_and_the_queries_run(database):
     for table, columns in documented:
         assert set(re.findall(r"`(\w+)`", columns)) <= set(metadata.tables[table].c.keys())
     shift = new_shift(database, new_job(database, 1))
-    ledger.finish(database, shift, take(database, shift), ANSWER)
-    shifts.heartbeat(database, shift.id, Report(0, 1, {}, stretch=Stretch(0, 1, Work(100, 0, 2, 0))))
+    leases.finish(database, shift, take(database, shift), ANSWER)
+    shifts.heartbeat(
+        database, shift.id, HeartbeatUpdate(0, 1, {}, timeline_row=TimelineRow(0, 1, EngineWork(100, 0, 2, 0)))
+    )
     with database.read() as connection:
         found = [connection.execute(text(query)).all() for query in re.findall(r"```sql\n(.*?)```", page, re.DOTALL)]
     assert found == [[(None, 1, 0)], [("host", "model", 50)]]

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobs.reporting.hours import covered_seconds
-from jobs.reporting.words import describe_energy
-from jobs.store import energy, ledger, shifts, tables
-from jobs.store.records import Reading, Report
+from jobs.render.words import describe_energy
+from jobs.reporting.timeline import covered_seconds
+from jobs.store import energy, leases, shifts, tables
+from jobs.store.energy import MeterSample
+from jobs.store.shifts import HeartbeatUpdate
 from tests.meters import set_counters
 from tests.records import ANSWER, count, new_job, new_shift, rows, stats, take
 from tests.waiting import until
@@ -38,13 +39,13 @@ def test_jobs_on_one_host_share_the_meter_by_their_cpu_time(database):
     both = [new_shift(database, job_id) for job_id in (first, second)]
     one, other = (take(database, shift) for shift in both)
     # Two workers read the same meter, and other programs used 2 of the 10 CPU seconds.
-    energy.add_reading(database, "host", Reading(0, 5, 50, 5, "rapl"))
-    energy.add_reading(database, "host", Reading(0, 10, 100, 10, "rapl"))
-    shifts.heartbeat(database, both[0].id, Report(0, 10, {one.attempt_id: 4, None: 1}))
+    energy.add_reading(database, "host", MeterSample(0, 5, 50, 5, "rapl"))
+    energy.add_reading(database, "host", MeterSample(0, 10, 100, 10, "rapl"))
+    shifts.heartbeat(database, both[0].id, HeartbeatUpdate(0, 10, {one.attempt_id: 4, None: 1}))
     energy.settle(database, "host")
     assert stats(database, first).energy_joules == 0  # the second child has yet to say what it used
-    shifts.heartbeat(database, both[1].id, Report(0, 10, {other.attempt_id: 3}))
-    ledger.finish(database, both[0], one, ANSWER)
+    shifts.heartbeat(database, both[1].id, HeartbeatUpdate(0, 10, {other.attempt_id: 3}))
+    leases.finish(database, both[0], one, ANSWER)
     for shift in both:
         shifts.end(database, shift.id)
     assert shifts.finish_jobs(database) == []
@@ -59,8 +60,8 @@ def test_jobs_on_one_host_share_the_meter_by_their_cpu_time(database):
 def test_a_job_finishes_though_the_host_that_did_it_never_settled(database):
     job_id = new_job(database, 1)
     shift = new_shift(database, job_id, host="gone")
-    ledger.finish(database, shift, take(database, shift), ANSWER)
-    shifts.heartbeat(database, shift.id, Report(0, 10, {None: 1}))
+    leases.finish(database, shift, take(database, shift), ANSWER)
+    shifts.heartbeat(database, shift.id, HeartbeatUpdate(0, 10, {None: 1}))
     shifts.end(database, shift.id)
     energy.settle_abandoned(database, lease_seconds=3600)
     assert shifts.finish_jobs(database) == []
@@ -73,8 +74,8 @@ AMOUNTS = st.floats(0, 100)
 
 @given(st.lists(st.tuples(AMOUNTS, AMOUNTS, AMOUNTS), max_size=10), AMOUNTS, AMOUNTS)
 def test_shares_never_add_up_to_more_than_the_meter_read(spans, joules, host_cpu_seconds):
-    uses = [energy.Use(1, None, since, since + seconds, used) for since, seconds, used in spans]
-    shares = energy.share_out(Reading(40, 60, joules, host_cpu_seconds, "rapl"), uses)
+    uses = [energy.CpuUse(1, None, since, since + seconds, used) for since, seconds, used in spans]
+    shares = energy.share_out(MeterSample(40, 60, joules, host_cpu_seconds, "rapl"), uses)
     assert all(share >= 0 for share in shares)
     assert sum(shares) <= joules + 1e-9
 
@@ -92,17 +93,17 @@ def test_the_part_above_idle_is_given_once_the_meter_has_seen_the_host_idle(data
         job_id = new_job(database, 1)
         shift = new_shift(database, job_id)
         claim = take(database, shift)
-        shifts.heartbeat(database, shift.id, Report(since, since + 10, {claim.attempt_id: 8, None: 2}))
-        ledger.finish(database, shift, claim, ANSWER)
+        shifts.heartbeat(database, shift.id, HeartbeatUpdate(since, since + 10, {claim.attempt_id: 8, None: 2}))
+        leases.finish(database, shift, claim, ANSWER)
         shifts.end(database, shift.id)
-        energy.add_reading(database, "host", Reading(since, since + 10, 2000, 20, "ipmi", "machine"))
+        energy.add_reading(database, "host", MeterSample(since, since + 10, 2000, 20, "ipmi", "machine"))
         energy.settle(database, "host")
         found = stats(database, job_id)
         assert (found.energy_joules, found.energy_scope) == (pytest.approx(1000), "machine")
         return found.above_idle_joules
 
     assert above_idle(0) is None
-    energy.add_reading(database, "host", Reading(10, 20, 1500, 0, "ipmi", "machine", is_idle=True))
+    energy.add_reading(database, "host", MeterSample(10, 20, 1500, 0, "ipmi", "machine", is_idle=True))
     assert above_idle(20) == pytest.approx(250)
 
 
@@ -116,11 +117,11 @@ def _share_among_workers_and_jobs(database, data):
     for until_ in (10, 20):
         for shift, claim in zip(at_work, claims, strict=True):
             used = {claim.attempt_id: data.draw(AMOUNTS), None: data.draw(AMOUNTS)}
-            shifts.heartbeat(database, shift.id, Report(until_ - 10, until_, used))
+            shifts.heartbeat(database, shift.id, HeartbeatUpdate(until_ - 10, until_, used))
             # Each worker reads the same 100 W, over a stretch of its own.
             since, end = data.draw(st.integers(0, until_ - 1)), data.draw(st.integers(0, 1)) + until_ - 0.5
             energy.add_reading(
-                database, host, Reading(since, end, 100 * (end - since), data.draw(AMOUNTS), "rapl", idle_watts=40)
+                database, host, MeterSample(since, end, 100 * (end - since), data.draw(AMOUNTS), "rapl", idle_watts=40)
             )
             energy.settle(database, host)
     found = [stats(database, job_id) for job_id in job_ids]

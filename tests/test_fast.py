@@ -24,6 +24,7 @@ def notes(count, sentences):
     }
 
 
+@pytest.mark.slow
 def test_a_real_model_teaches_the_classifier_through_a_killed_worker(site, smol):
     folder, labels = site.folder(notes(240, 2)), ("--labels", "sport,cooking", "--model", smol)
     site.submit(folder, *labels, "--agreement", "90%")
@@ -37,11 +38,12 @@ def test_a_real_model_teaches_the_classifier_through_a_killed_worker(site, smol)
     assert fast["answered_by"]["classifier"] > 100 and fast["work_saved"] > 0.4 and fast["promised_agreement"] == 0.9
     assert "by classifier" in site("results", "last").stdout
     assert "90% was asked for" in site("stats", "last").stdout
-    site("run", folder, *labels)
+    site.do(folder, *labels)
     assert sum(row["label"] == rows[path]["label"] for path, row in site.rows().items()) >= 0.9 * 240
 
 
 @pytest.mark.two_cores
+@pytest.mark.slow
 def test_two_workers_skim_only_the_start_and_leave_the_checks_to_a_full_read(anywhere):
     anywhere.submit(anywhere.folder(notes(120, 40)), "--labels", "a,b", "--agreement", "0.7", "--min-confidence", "0.1")
     for worker in [anywhere.start("worker", "--until-idle", "--cores", cpu) for cpu in (CPUS[0], CPUS[-1])]:

@@ -7,12 +7,14 @@ from dataclasses import replace
 import pytest
 
 from jobs.settings import Settings
-from jobs.store import control, history, ledger, queries, removal, roster, rounds, shifts, tables
-from jobs.store.fast_records import Move, Progress
-from jobs.store.records import NewJob, Outcome
+from jobs.store import control, history, leases, queries, registry, removal, shifts, states, tables
+from jobs.store.fast import rounds
+from jobs.store.fast.types import Move, RoundProgress
 from jobs.store.schema import open_database
+from jobs.store.step_types import Outcome
+from jobs.store.submission import NewJob
 from tests import topics
-from tests.records import count, new_job, new_shift, rows, stats, status, take
+from tests.records import count, new_job, new_shift, new_task, rows, stats, status, take
 from tests.topics import FAST, plan, read_round, work
 from worker.engine.model import Interrupted
 
@@ -75,6 +77,7 @@ def test_a_letterhead_rules_out_skims_and_not_the_classifier(sqlite):
     assert agreement(found, texts) >= 0.95 and "skims were not used" in fast.notes[0]
 
 
+@pytest.mark.slow
 def test_starts_that_mislead_with_certainty_are_not_trusted(sqlite):
     texts = ["lawqba " * 36 + text for text in topics.folder(500, words=600)]
     found, fast = run(sqlite, texts)
@@ -86,8 +89,8 @@ def test_labels_that_nothing_foretells_keep_their_agreement_at_little_cost(sqlit
     truth = dict(zip(texts, topics.folder(400, seed=1), strict=True))
 
     def whimsical(claim):
-        text = truth[claim.material.text] if claim.kind == "read" else claim.material.text
-        return topics.answer(replace(claim, material=replace(claim.material, text=text)))
+        text = truth[claim.input.text] if claim.kind == "read" else claim.input.text
+        return topics.answer(replace(claim, input=replace(claim.input, text=text)))
 
     found, fast = run(sqlite, texts, model=whimsical)
     assert agreement(found, list(truth.values())) >= 0.95 and fast.work_saved > -0.05
@@ -108,6 +111,7 @@ def test_where_no_shortcut_could_be_proved_nothing_is_spent_on_one(sqlite, texts
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_rare_label_is_found_and_read_in_full(sqlite, seed):
     texts = topics.folder(700, shares=(33, 33, 33, 1.5), seed=seed)
     found, fast = run(sqlite, texts)
@@ -117,7 +121,7 @@ def test_a_rare_label_is_found_and_read_in_full(sqlite, seed):
 
 
 def test_no_shortcut_answers_below_the_confidence_asked_for(sqlite):
-    found, fast = run(sqlite, topics.folder(400), replace(FAST, min_confidence=0.97))
+    found, fast = run(sqlite, topics.folder(400), new_task(0, topics.LABELS, agreement=0.95, min_confidence=0.97))
     assert fast.shortcut_documents
     assert all(row["confidence"] >= 0.97 for row in found if row["answered_by"] != "full_read")
 
@@ -130,6 +134,7 @@ def test_copies_share_a_shortcut_and_count_as_the_rows_they_are(sqlite):
         assert (copy["label"], copy["answered_by"], copy["reused"]) == (first["label"], first["answered_by"], True)
 
 
+@pytest.mark.slow
 def test_only_full_reads_are_reused_or_taken_for_done_by_a_job_without_fast(sqlite):
     texts = topics.folder(400)
     found, fast = run(sqlite, texts, use_cache=True)
@@ -162,6 +167,7 @@ def test_several_shifts_share_the_rounds_and_record_each_document_once(database)
     assert figures.read_documents == 400 and figures.fast.shortcut_documents > 100
 
 
+@pytest.mark.slow
 def test_a_plan_cut_short_at_any_point_is_taken_up_by_the_next_shift(sqlite, monkeypatch):
     monkeypatch.setattr(rounds, "_BATCH", 70)
     texts = topics.folder(300)
@@ -182,7 +188,7 @@ def test_a_plan_cut_short_at_any_point_is_taken_up_by_the_next_shift(sqlite, mon
 
 
 def test_a_job_between_rounds_is_due_one_child_and_is_not_finished(database):
-    job_id, worker_id = new_job(database, 3, FAST), roster.enrol(database, "host", 1)
+    job_id, worker_id = new_job(database, 3, FAST), registry.register(database, "host", 1)
 
     def ready_steps():
         with database.read() as connection:
@@ -194,8 +200,8 @@ def test_a_job_between_rounds_is_due_one_child_and_is_not_finished(database):
     assert (rounds.claim(database, other), take(database, other), ready_steps()) == (None, None, 0)
     shifts.end(database, planner.id, "died")
     assert ready_steps() == 1
-    with pytest.raises(ledger.ClaimLost):
-        rounds.carry_out(database, planner, Move(Progress(), is_last=True))
+    with pytest.raises(leases.ClaimLost):
+        rounds.carry_out(database, planner, Move(RoundProgress(), is_last=True))
     work(database, other)
     shifts.end(database, other.id)
     assert shifts.finish_jobs(database) == [job_id]
@@ -218,7 +224,7 @@ def test_answers_of_earlier_jobs_buy_no_misses_for_new_documents(sqlite):
 
 def test_when_planning_keeps_crashing_the_job_is_read_in_full(sqlite):
     job_id = new_job(sqlite, topics.folder(300), FAST)
-    for _ in range(ledger.MAX_CRASHES):
+    for _ in range(states.MAX_CRASHES):
         shift = new_shift(sqlite, job_id)
         assert rounds.claim(sqlite, shift)
         shifts.end(sqlite, shift.id, "died")
@@ -229,7 +235,7 @@ def test_when_planning_keeps_crashing_the_job_is_read_in_full(sqlite):
 
 def test_a_skim_that_fails_or_crashes_never_fails_its_document(database):
     job_id = new_job(database, topics.folder(300), FAST)
-    for _ in range(1 + ledger.MAX_CRASHES):
+    for _ in range(1 + states.MAX_CRASHES):
         shift = new_shift(database, job_id)
         plan(database, shift)
         assert take(database, shift).kind == "skim"
@@ -240,12 +246,13 @@ def test_a_skim_that_fails_or_crashes_never_fails_its_document(database):
 
 
 @pytest.mark.parametrize("loss", ["fails", "is forgotten"])
+@pytest.mark.slow
 def test_no_guess_stands_if_the_sample(sqlite, loss):
     shift = begin(sqlite, topics.folder(300))
     until_the_sample_is_drawn(sqlite, shift)
     while claim := take(sqlite, shift):
         if loss == "fails":
-            ledger.finish(sqlite, shift, claim, Outcome(error="Bad."))
+            leases.finish(sqlite, shift, claim, Outcome(error="Bad."))
         else:
             removal.forget(sqlite, [f"/folder/{claim.document_id - 1}.txt"])
     work(sqlite, shift)

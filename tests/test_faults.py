@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
-from jobs.queue.app import make_app, send_shift
+from jobs.queue.celery_app import make_app, send_shift
 from jobs.settings import Settings
 from jobs.store import removal
 from tests.servers import PASSWORD
@@ -18,6 +18,7 @@ from tests.stalling import assert_all_succeed, crashes, release, stalled_child, 
 from tests.tiny_models import write_model
 from tests.waiting import until
 
+pytestmark = pytest.mark.slow
 CPUS = sorted(os.sched_getaffinity(0))
 
 
@@ -207,7 +208,8 @@ def test_a_full_disk_loses_nothing(site):
     members = family(worker)
     set_limit(members, 1)
     release(site)
-    until(lambda: site.json("workers")[0]["state"] == "lost" or None, "the worker to fall silent")
+    silent = "workers WHERE heartbeat_at < datetime('now', '-6 seconds')"
+    until(lambda: site.count(silent), "the worker to fall silent for longer than a lease")
     assert site.count("documents WHERE state = 'succeeded'") < 6
     big = site.folder(1500, "big")
     size = (site.home / "nightmill.db-wal").stat().st_size + 100_000

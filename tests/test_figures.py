@@ -6,15 +6,16 @@ from xml.etree import ElementTree
 
 import pytest
 
+from jobs.reporting.forecast import WorkerRate, finish
 from jobs.reporting.latency import Spread
 from jobs.reporting.prices import Prices, per_million
-from jobs.reporting.schedule import Hand, finish
-from jobs.reporting.units import money
-from jobs.store import ledger, roster, shifts, tables
-from jobs.store.records import Cost, Outcome, Report, Stretch, Work
+from jobs.store import leases, registry, shifts, tables
+from jobs.store.shifts import HeartbeatUpdate, TimelineRow
 from jobs.store.states import WorkerState
+from jobs.store.step_types import Cost, EngineWork
+from jobs.units import money
 from jobs.window import parse_window
-from tests.records import ANSWER, new_job, new_shift, stats, status, take
+from tests.records import ANSWER, new_job, new_shift, outcome_of, stats, status, take
 from worker.bench.suite import thread_choices
 from worker.host.placement import place
 from worker.host.topology import Core, Machine
@@ -34,7 +35,7 @@ def test_token_times_follow_guidellm_and_workers_add_up_to_the_job(database):
         shift = new_shift(database, job_id, host)
         for first, last, tokens in times:
             cost = Cost(100, 0, tokens, 1, 1, 0, first, last)
-            ledger.finish(database, shift, take(database, shift), Outcome(summary="Done.", cost=cost))
+            leases.finish(database, shift, take(database, shift), outcome_of(summary="Done.", cost=cost))
         shifts.end(database, shift.id)
     found = stats(database, job_id)
     assert (found.ttft_seconds, found.itl_seconds) == (Spread(2, pytest.approx(2.9)), Spread(1, 1))
@@ -48,8 +49,10 @@ def test_a_slowdown_in_the_night_shows_in_the_timeline(database):
     job_id = new_job(database, 1)
     shift = new_shift(database, job_id)
     for minute in range(40):
-        stretch = Stretch(60 * minute, 60 * minute + 60, Work(6000 if minute < 30 else 3000, 0, 60, 0), 60 + minute)
-        shifts.heartbeat(database, shift.id, Report(0, 0, {}, stretch=stretch))
+        stretch = TimelineRow(
+            60 * minute, 60 * minute + 60, EngineWork(6000 if minute < 30 else 3000, 0, 60, 0), 60 + minute
+        )
+        shifts.heartbeat(database, shift.id, HeartbeatUpdate(0, 0, {}, timeline_row=stretch))
     periods = stats(database, job_id).timeline
     assert [period.prefill_tokens_per_second for period in periods] == [100] * 15 + [50] * 5
     assert (periods[-1].temperature_celsius, periods[-1].decode_tokens_per_second) == (99, None)
@@ -65,8 +68,8 @@ def test_a_slowdown_in_the_night_shows_in_the_timeline(database):
     ],
 )
 def test_the_finish_allows_for_each_workers_window(windows, hours, expected):
-    hands = [Hand(1.0, window and parse_window(window)) for window in windows]
-    assert f"{finish(hands, FRIDAY_NOON, 3600 * hours):%a %H:%M}" == expected
+    rates = [WorkerRate(1.0, window and parse_window(window)) for window in windows]
+    assert f"{finish(rates, FRIDAY_NOON, 3600 * hours):%a %H:%M}" == expected
 
 
 def test_a_queued_job_gets_its_eta_from_history_and_waits_for_what_is_ahead(database):
@@ -74,27 +77,27 @@ def test_a_queued_job_gets_its_eta_from_history_and_waits_for_what_is_ahead(data
     assert status(database, earlier).eta_seconds is None
     shift = new_shift(database, earlier)
     claim = take(database, shift)
-    ledger.finish(database, shift, claim, ANSWER)
-    shifts.heartbeat(database, shift.id, Report(0, 1, {}, work_done=claim.weight, work_seconds=10))
+    leases.finish(database, shift, claim, ANSWER)
+    shifts.heartbeat(database, shift.id, HeartbeatUpdate(0, 1, {}, work_done=claim.weight, work_seconds=10))
     shifts.end(database, shift.id)
     with database.write() as connection:
         connection.execute(tables.attempts.update().values(energy_joules=50, energy_source="rapl", energy_scope="cpu"))
-    roster.check_in(database, 1, WorkerState.STOPPED)
+    registry.check_in(database, 1, WorkerState.STOPPED)
 
     job_id = new_job(database, 6)
     alone = status(database, job_id)
     assert (alone.eta_seconds, alone.expected_energy_joules, alone.expected_energy_source) == (60, 300, "rapl")
     assert status(database, new_job(database, 2, model="another")).eta_seconds is None
     for _ in range(2):  # the second only stands by
-        roster.enrol(database, "larger", 1, cpus=[0, 1, 2, 3])
+        registry.register(database, "larger", 1, cpus=[0, 1, 2, 3])
     new_job(database, 8, priority=1)
     assert status(database, job_id).eta_seconds == (60 + 80 + 20) / 4
     later = new_job(database, 4, not_before=datetime.now(UTC) + timedelta(hours=1))
     assert status(database, later).eta_seconds == pytest.approx(3610, abs=60)
     assert status(database, new_job(database, 1, not_before=datetime(9999, 1, 1, tzinfo=UTC))).eta_seconds is None
     for worker_id in (2, 3):
-        roster.check_in(database, worker_id, WorkerState.STOPPED)
-    roster.enrol(database, "host", 1, only_job_id=job_id, cpus=[0])  # as `run` is, which takes no other job
+        registry.check_in(database, worker_id, WorkerState.STOPPED)
+    registry.register(database, "host", 1, only_job_id=job_id, cpus=[0])  # as `run` is, which takes no other job
     assert status(database, job_id).eta_seconds == 60
 
 
@@ -115,7 +118,7 @@ def test_a_dry_run_forecasts_and_stores_nothing_and_stats_compares_jobs(site, ti
     folder = site.folder(4)
     assert "not known" in site("submit", folder, "--dry-run").stdout
     assert (site.count("jobs"), site.count("texts")) == (0, 0)
-    site("run", folder)
+    site.do(folder)
     site.folder(6)
     dry = site.json("submit", folder, "--dry-run")
     assert (dry["documents"]["queued"], dry["reused_documents"], site.count("jobs")) == (2, 4, 1)

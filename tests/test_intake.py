@@ -4,12 +4,11 @@ import os
 
 import pytest
 
-from jobs.intake.patterns import Patterns
-from jobs.intake.plan import Selection, documents_for
-from jobs.intake.walk import walk
-from jobs.store.records import NewJob
-from jobs.task import Task
+from jobs.intake.changes import Selection, documents_for
+from jobs.intake.walk import Patterns, walk
+from jobs.store.submission import NewJob
 from tests import sample_files
+from tests.records import new_task
 
 KOREAN = "회의록\n\n다음 달부터 창고 임대료가 오르기 때문에 새 건물을 알아보기로 했습니다."
 
@@ -55,7 +54,7 @@ def test_a_file_that_vanishes_after_the_walk_gets_a_row(site):
     folder = site.folder({"a.txt": "Here", "b.txt": "Gone soon"})
     found = walk([folder])
     (folder / "b.txt").unlink()
-    [here], [gone] = documents_for(site.database, NewJob(Task(2)), found, Selection())
+    [here], [gone] = documents_for(site.database, NewJob(new_task(2)), found, Selection())
     assert (here.text, gone.state, gone.error) == ("Here", "failed", "Cannot read it: No such file or directory.")
 
 

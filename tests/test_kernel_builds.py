@@ -29,6 +29,7 @@ def test_the_package_has_built_it(name):
 
 
 @pytest.mark.parametrize("name", INSTRUCTION_SETS)
+@pytest.mark.slow
 def test_every_operation_is_right_and_clean_under_the_sanitizers(name, tmp_path):
     # Unoptimized, since with the tiles unrolled the sanitizers take many minutes to compile.
     options = [*OPTIONS, "-O0", "-g1", "-Werror", "-fPIC", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

@@ -16,10 +16,10 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 
 from jobs.settings import Settings
-from jobs.task import Task
 from tests import tiny_models
 from tests.graphs import Graph, quantize
 from tests.meters import write_files
+from tests.records import new_task
 from tests.test_engine import LABELS, TEXTS, logits_from_scratch, read_all
 from worker.engine import loading, log, packing
 from worker.engine.kernels import load_kernels
@@ -78,6 +78,7 @@ def test_a_model_of_each_family_foretells_what_llama_cpp_does(settings, quantize
     assert np.median(divergence(logits, reference)) < np.median(divergence(logits[::-1], reference)) / 200
 
 
+@pytest.mark.slow
 def test_a_real_model_foretells_what_llama_cpp_does(settings, smol):
     with load(settings, smol) as ours, load(replace(settings, kernels="off"), smol) as theirs:
         texts = [ours.vocabulary.plain(text)[:40] for text in TEXTS]
@@ -90,9 +91,10 @@ def test_answers_are_the_same_to_the_bit_alone_and_among_others(settings, quanti
     with load(settings, quantized[family]) as model:
         # A pool that holds only a few at once, so that cells are used again and out of order.
         runs = [
-            read_all(model, Task(1, LABELS), TEXTS[:7], one)[1] for one in (Limits(4, 3072, 256), Limits(1, 2048, 2048))
+            read_all(model, new_task(1, LABELS), TEXTS[:7], one)[1]
+            for one in (Limits(4, 3072, 256), Limits(1, 2048, 2048))
         ]
-    together, alone = ([(one.asked.choice.raw_scores(), one.summary.tokens) for one in run] for run in runs)
+    together, alone = ([(one.choice.raw_scores(), one.summary.tokens) for one in run] for run in runs)
     assert together == alone and together[0] != together[1]
 
 
@@ -254,6 +256,7 @@ def test_doctor_says_which_are_in_use_and_why(site):
 
 
 @pytest.mark.two_cores
+@pytest.mark.slow
 def test_two_children_say_once_that_they_cannot_pack_and_pull_mends_it(site, quantized):
     (site.root / "file").touch()
     site.settings |= {"model": quantized["gpt-oss"], "model_dir": site.root / "file/models"}

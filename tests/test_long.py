@@ -4,16 +4,15 @@ import math
 
 import pytest
 
-from jobs.store.records import Material, PartAnswer
-from jobs.store.states import Kind
-from jobs.task import Task
+from jobs.store.step_types import StepInput
+from tests.records import new_task
 from tests.site import EXAMPLES
 from tests.stalling import release
 from tests.waiting import until
+from worker.askers.label import pool
 from worker.engine.model import Model
 from worker.engine.scheduler import Limits
 from worker.reading import steps
-from worker.reading.labelling import pool
 from worker.reading.reader import Reader
 
 
@@ -31,7 +30,7 @@ def test_a_long_document_is_read_whole_in_as_many_levels_as_it_needs(anywhere, t
     site = anywhere
     site.settings["context_tokens"] = 1280
     text = paragraphs(150)
-    site("run", site.folder({"long.txt": text, "short.txt": "A word."}), "--summarize", "--labels", "a,b")
+    site.do(site.folder({"long.txt": text, "short.txt": "A word."}), "--summarize", "--labels", "a,b")
     long, short = site.check_books().values()
     assert (long["read_share"], short["read_share"], short["part_summaries"]) == (1, 1, None)
     assert long["read_tokens"] == pytest.approx(tokens_in(text), rel=0.01)
@@ -43,6 +42,7 @@ def test_a_long_document_is_read_whole_in_as_many_levels_as_it_needs(anywhere, t
     assert f"Part {len(long['part_summaries'])}: " in site("results", "last", "--parts").stdout
 
 
+@pytest.mark.slow
 def test_finished_parts_survive_a_killed_worker(site):
     site.inject_faults()
     site.settings |= {"lease_seconds": 3, "slots": 1}
@@ -66,7 +66,7 @@ def test_finished_parts_survive_a_killed_worker(site):
 def test_a_row_says_how_much_was_read_and_a_full_read_does_not_reuse_it(site, tokens_in, limit):
     text = paragraphs(100)
     folder = site.folder({"long.txt": text, "short.txt": "A word."})
-    shown = site("run", folder, "--labels", "a,b", "--max-input-tokens", limit).stdout
+    shown = site.do(folder, "--labels", "a,b", "--max-input-tokens", limit)
     long, short = site.check_books().values()
     assert 0.8 * limit < long["read_tokens"] <= limit and short["read_share"] == 1
     assert long["read_share"] == pytest.approx(long["read_tokens"] / tokens_in(text), rel=0.02)
@@ -78,20 +78,25 @@ def test_a_row_says_how_much_was_read_and_a_full_read_does_not_reuse_it(site, to
 
 def test_parts_count_by_their_length():
     def part(share, chance, fit):
-        return PartAnswer(share, scores={"a": math.log(chance), "b": math.log(1 - chance)}, fits={"a": fit, "b": 1})
+        return {
+            "share": share,
+            "scores": {"a": math.log(chance), "b": math.log(1 - chance)},
+            "fits": {"a": fit, "b": 1},
+        }
 
     scores, fits = pool([part(0.1, 0.9, 3), part(0.7, 0.2, -2), part(0.2, 0.6, -1)])
     assert math.exp(scores["a"]) == pytest.approx(0.35)
     assert fits == {"a": -1, "b": 1}  # a tenth of the text is too little for a label to hold
 
 
+@pytest.mark.slow
 def test_a_real_model_carries_each_part_of_a_long_document_into_its_summaries(site, smol):
     names = ("ferry-merger.txt", "tennis-injury.txt")
     text = "\n\n".join("# " + (EXAMPLES / name).read_text() for name in names)
     with Model.without_weights(smol) as model:
-        taken = 2048 - Reader(model, Task(2), Limits(1, 2048, 256)).room_tokens
+        taken = 2048 - Reader(model, new_task(2), Limits(1, 2048, 256)).room_tokens
         site.settings["context_tokens"] = taken + len(model.vocabulary.plain(text)) * 3 // 4
-    site("run", site.folder({"long.txt": text}), "--model", smol)
+    site.do(site.folder({"long.txt": text}), "--model", smol)
     row = site.check_books()["long.txt"]
     first, *_, last = (summary.lower() for summary in row["part_summaries"])
     assert "ferry" in first and "champion" in last
@@ -99,10 +104,12 @@ def test_a_real_model_carries_each_part_of_a_long_document_into_its_summaries(si
 
 
 def test_parts_that_gave_no_summary_are_not_passed_over_in_silence(tiny):
-    parts = (PartAnswer(0.5, 10, "The pump ran.", script=None), PartAnswer(0.5, 10, ""))
+    part, task = {"share": 0.5, "read_tokens": 10, "language": None, "script": None}, new_task(1)
+    parts = [part | {"summary": "The pump ran."}, part | {"summary": ""}]
     with Model.load(tiny["qwen3moe"]) as model:
-        reader = Reader(model, Task(1), Limits(1, 2048, 256))
-        begun = steps.begin(reader, Kind.COMBINE, Task(1), Material("The pump ran.", 1, parts=parts))
-        begun.reading.summary.text = "It ran."
-        assert begun.outcome().summary_doubt == "1 of its 2 parts gave no summary."
-        assert "empty summary" in steps.begin(reader, Kind.COMBINE, Task(1), Material("", 1, parts=parts[1:])).error
+        reader = Reader(model, task, Limits(1, 2048, 256))
+        begun = steps.begin(reader, task, StepInput("The pump ran.", 1, parts=parts))
+        assert "empty summary" in begun.outcome().error
+        begun.reading.branches[0].text = "It ran."
+        assert begun.outcome().answers["summary_doubt"] == "1 of its 2 parts gave no summary."
+        assert "empty summary" in steps.begin(reader, task, StepInput("", 1, parts=parts[1:])).error

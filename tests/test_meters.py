@@ -162,6 +162,7 @@ def test_the_hottest_cpu_sensor_and_the_mean_clock(tmp_path):
     assert (sensors.clock_mhz([2, 3], tmp_path), sensors.clock_mhz([7], tmp_path)) == (2500, None)
 
 
+@pytest.mark.slow
 def test_a_job_outlives_its_meter_and_says_which_part_was_estimated(site):
     set_hwmon(site.root / "hwmon", 150_000_000)
     site.settings |= {"meter": "acpi", "hwmon_dir": site.root / "hwmon", "meter_seconds": 0.1, "idle_watts": 100}

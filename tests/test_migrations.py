@@ -4,10 +4,9 @@ import pytest
 from sqlalchemy import text
 
 from jobs.settings import Settings
-from jobs.store import ledger, schema
+from jobs.store import leases, schema
 from jobs.store.database import Database
-from jobs.task import Task
-from tests.records import ANSWER, new_shift, rows, stats, status, take
+from tests.records import ANSWER, new_shift, new_task, rows, stats, status, take
 
 AT = "'2026-12-01 22:00:00.000000'"
 OF_0001 = [
@@ -32,7 +31,7 @@ def test_a_half_done_job_of_revision_0001_is_read_and_finished(request, tmp_path
     settings = Settings(home=tmp_path, database_url=url)
     old = Database(settings)
     schema.migrate(old, "0001")
-    with old.write() as connection:
+    with old.write_any_revision() as connection:
         for statement in OF_0001:
             connection.execute(text(statement))
     old.close()
@@ -40,8 +39,8 @@ def test_a_half_done_job_of_revision_0001_is_read_and_finished(request, tmp_path
     database = schema.open_database(settings)
     shift = new_shift(database, 1)
     claim = take(database, shift)
-    assert (claim.task, claim.material.text) == (Task(2, ("a", "b")), "Second")
-    ledger.finish(database, shift, claim, ANSWER)
+    assert (claim.task, claim.input.text) == (new_task(2, ("a", "b")), "Second")
+    leases.finish(database, shift, claim, ANSWER)
     first, second = rows(database, 1)
     assert (first["summary"], first["labels"], first["read_share"], second["summary"]) == ("Old.", ["a"], 1, "Done.")
     assert status(database, 1).documents["succeeded"] == 2

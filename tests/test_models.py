@@ -43,7 +43,8 @@ def test_a_catalogue_model_is_downloaded_once_and_then_needs_no_network(site, hu
     hub.requests.clear()
     assert site("models", "path", name).stdout == pulled
     assert [model["name"] for model in site.json("models", "list") if model["path"]] == [name]
-    status = site.json("run", site.folder(3), "--model", name, "--summarize", "--labels", "정치,정보 기술,tax")
+    site.do(site.folder(3), "--model", name, "--summarize", "--labels", "정치,정보 기술,tax")
+    status = site.json("status", "last")
     assert status["documents"]["succeeded"] == 3
     assert {row["model_file"] for row in site.check_books().values()} == {file}
     assert hub.requests == []
@@ -57,7 +58,8 @@ def test_shards_appear_together_or_not_at_all(site, hub):
     assert "answered 403" in site("models", "pull", "gpt-oss-120b", code=1).stderr
     site("models", "path", "gpt-oss-120b", code=1)
     hub.refused = set()
-    assert site.json("run", site.folder(2), "--model", "gpt-oss-120b")["documents"]["succeeded"] == 2
+    site.do(site.folder(2), "--model", "gpt-oss-120b")
+    assert site.json("status", "last")["documents"]["succeeded"] == 2
     assert hub.downloads == list(files)
 
 

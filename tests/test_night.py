@@ -2,18 +2,22 @@
 
 import json
 import os
+import socket
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from jobs.settings import Settings
-from jobs.store import schema
+from jobs.store import database, registry, tables
 from jobs.store.database import Database
 from tests.servers import PASSWORD, free_port
-from tests.site import family
 from tests.stalling import assert_all_succeed, crashes, release, stalled_child, stalled_job
 from tests.waiting import until
+from worker.host.core_locks import CoreLocks, holding_all
+from worker.host.placement import place
+from worker.host.topology import read_machine
 
 CPUS = sorted(os.sched_getaffinity(0))
 
@@ -25,22 +29,42 @@ def window(opens_in_minutes, closes_in_minutes):
 
 def test_at_the_windows_end_work_is_handed_back_and_memory_freed_and_the_next_night_goes_on(site):
     stalled_job(site)
-    # A local zone that puts 06:00 a few seconds from now. POSIX offsets count westwards.
-    closes = datetime.now(UTC) + timedelta(seconds=20)
-    site.variables["TZ"] = f"NIGHT+{closes - timedelta(hours=6):%H:%M:%S}"
-    worker = site.start("worker", "--window", "22:00-06:00")
-    stalled_child(site)
-    until(lambda: "window is closed until" in site.reason(), "the window to close")
-    assert "22:00" in site.reason()
-    until(lambda: len(family(worker)) == 1, "the children to end")
-    assert site.json("status", "last")["documents"]["running"] == 0
-    assert site.json("workers")[0]["state"] == "closed"
-    release(site)
-    site("worker", "--until-idle", "--window", window(-60, 60))  # on the same cores, which are free again
-    assert_all_succeed(site)
+    site.settings["window"], site.variables["TZ"] = "22:00-06:00 UTC", "UTC"
+    clock = SimpleNamespace(now=datetime.now(UTC).replace(hour=23))
+    with site.worker_at(clock):
+        child = stalled_child(site)
+        clock.now += timedelta(hours=8)
+        assert "22:00" in until(
+            lambda: "window is closed until" in (reason := site.reason()) and reason, "the window to close"
+        )
+        until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, "the children to end")
+        assert site.json("status", "last")["documents"]["running"] == 0
+        assert site.json("workers")[0]["state"] == "closed"
+        locks = CoreLocks(machine := read_machine(), core_sets := place(machine), site.settings["core_locks"])
+        until(lambda: locks.acquire() == core_sets, "the cores to be free")
+        locks.release()
+        release(site)
+        clock.now += timedelta(hours=16)
+        assert_all_succeed(site)
     assert crashes(site) == 0
 
 
+def test_a_worker_that_has_fallen_silent_is_listed_as_lost(site):
+    registry.register(site.database, socket.gethostname(), 1)
+    site("workers", "--check")
+    with site.database.write() as connection:
+        connection.execute(tables.workers.update().values(heartbeat_at=datetime.now(UTC) - timedelta(seconds=21)))
+    assert site.json("workers")[0]["state"] == "lost"
+    site("workers", "--check", code=1)
+
+
+def test_workers_with_other_locks_do_not_wait_for_each_other(site):
+    with holding_all(machine := read_machine(), place(machine), site.settings["core_locks"]):
+        site.settings["core_locks"] += "-other"
+        site("run", site.folder(1))
+
+
+@pytest.mark.slow
 def test_status_says_why_nothing_moves(site, tiny):
     job = site.submit(site.folder(1))
     later = site.submit(site.folder(1), "--at", f"{datetime.now(UTC) + timedelta(hours=2):%H:%M} UTC")
@@ -49,12 +73,13 @@ def test_status_says_why_nothing_moves(site, tiny):
     until(lambda: "No worker for the model" in site.reason(job), "the first worker")
     site.start("worker", "--window", window(120, 180))
     until(lambda: "window is closed" in site.reason(job), "the second worker")
-    site.start("worker")
+    site.start("worker", "--window", window(-60, 60))
     assert_all_succeed(site, job)
     assert site.reason(later).startswith("Not before") and site.json("status", later)["state"] == "queued"
     assert len(site("workers", "--check").stdout.splitlines()) == 4
 
 
+@pytest.mark.slow
 def test_a_job_starts_when_its_time_comes(site):
     start = datetime.now(UTC) + timedelta(seconds=8)
     site.submit(site.folder(1), "--at", start.isoformat())
@@ -62,6 +87,7 @@ def test_a_job_starts_when_its_time_comes(site):
     assert datetime.fromisoformat(site.json("status", "last")["started_at"]) >= start
 
 
+@pytest.mark.slow
 def test_an_urgent_job_does_not_wait_behind_one_that_never_ends(anywhere):
     huge = stalled_job(anywhere)
     anywhere.start("worker", "--cores", CPUS[0])
@@ -97,6 +123,7 @@ def test_pause_resume_cancel_and_delete(anywhere):
     assert not [file for file in site.home.rglob("*") if file.is_file() and b"pump runs" in file.read_bytes()]
 
 
+@pytest.mark.slow
 def test_a_job_deleted_while_it_runs_frees_the_worker(anywhere):
     stalled_job(anywhere)
     anywhere.start("worker")
@@ -107,6 +134,7 @@ def test_a_job_deleted_while_it_runs_frees_the_worker(anywhere):
 
 
 @pytest.mark.two_cores
+@pytest.mark.slow
 def test_two_workers_on_one_host_never_share_a_core(site):
     stalled_job(site, count=300)
     first = site.start("worker", "--cores", CPUS[0])
@@ -126,6 +154,7 @@ def test_two_workers_on_one_host_never_share_a_core(site):
 
 
 @pytest.mark.two_cores
+@pytest.mark.slow
 def test_workers_with_no_file_in_common_share_a_job(fleet, tiny):
     """The model is named as on the hub and lies in each worker's own directory. The submitter has none."""
     fleet.settings["model_dir"] = fleet.root / "no-models"
@@ -144,7 +173,7 @@ def test_workers_with_no_file_in_common_share_a_job(fleet, tiny):
 def test_processes_that_start_at_once_migrate_once_and_a_newer_database_is_refused(anywhere):
     starts = [anywhere.start("migrate") for _ in range(4)]
     assert [start.wait() for start in starts] == [0] * 4, [start.output.read_text() for start in starts]
-    assert anywhere.sql("SELECT version_num FROM alembic_version") == [(schema.REVISION,)]
+    assert anywhere.sql("SELECT version_num FROM alembic_version") == [(database.REVISION,)]
     with anywhere.database.write() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     assert "newer than this program" in anywhere.refusal("status", code=1)

@@ -1,65 +1,35 @@
 """Messages, through Apprise to a local server."""
 
 import email
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from email.policy import default
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import StreamRequestHandler, TCPServer
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import event, update
 
-from jobs.notify.courier import Courier
+from jobs.notify.notifier import Notifier
 from jobs.notify.sending import split_urls
 from jobs.settings import Settings
-from jobs.store import control, ledger, roster, shifts
-from jobs.store.records import Outcome, Refusal
+from jobs.store import control, leases, registry, shifts
+from jobs.store.registry import Refusal
 from jobs.store.states import WorkerState
+from jobs.store.step_types import Outcome
 from jobs.store.tables import attempts, notices, subscriptions, workers
 from jobs.window import parse_window
 from tests.records import ANSWER, count, new_job, new_shift, take
 from tests.waiting import until
-
-SECRET = "s3cret-hook"
-
-
-@pytest.fixture
-def hook():
-    """A webhook that keeps what it accepts. It refuses `failures` requests first, and answers only while `awake`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.asked += 1
-            server.awake.wait()
-            if accepted := server.asked > server.failures and message.get("topic") != "refused":
-                server.messages.append(message)
-            self.send_response(200 if accepted else 503)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.messages, server.asked, server.failures, server.awake = [], 0, 0, threading.Event()
-    server.url = f"json://127.0.0.1:{server.server_port}/{SECRET}"
-    server.titles = lambda: [message["title"].removeprefix("Nightmill: ") for message in server.messages]
-    server.awake.set()
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield server
-    server.awake.set()
-    server.shutdown()
-    server.server_close()
+from tests.webhook import SECRET
 
 
 def go_round(database, night=None, **settings):
-    courier = Courier(database, Settings(**settings))
-    courier.night = night
-    courier.look()
-    courier.deliver()
+    notifier = Notifier(database, Settings(**settings))
+    notifier.night = night
+    notifier.look()
+    notifier.deliver()
 
 
 def change(database, table, **values):
@@ -70,11 +40,12 @@ def change(database, table, **values):
 def work(database, job_id, *outcomes):
     shift = new_shift(database, job_id)
     for outcome in outcomes:
-        ledger.finish(database, shift, take(database, shift), outcome)
+        leases.finish(database, shift, take(database, shift), outcome)
     shifts.end(database, shift.id)
     shifts.finish_jobs(database)
 
 
+@pytest.mark.slow
 def test_a_run_tells_of_its_end_once_and_of_no_document(site, hook, smol):
     site.settings["price_per_kwh"] = 0.3
     folder = site.folder({"merger.txt": "Zebra Holdings will buy Quokka.", "payroll.pdf": b"%PDF-1.7 no"}, "private")
@@ -88,6 +59,7 @@ def test_a_run_tells_of_its_end_once_and_of_no_document(site, hook, smol):
     assert SECRET not in done.stdout + done.stderr + (site.home / "worker.log").read_text() + str(site.json("status"))
 
 
+@pytest.mark.slow
 def test_a_worker_retries_for_the_urls_in_its_settings(anywhere, hook):
     anywhere.submit(anywhere.folder(2))
     anywhere.home.joinpath("config.toml").write_text(f'notify = ["{hook.url}", "nonsense://{SECRET}"]')
@@ -101,6 +73,7 @@ def test_a_worker_retries_for_the_urls_in_its_settings(anywhere, hook):
     assert SECRET not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_silent_server_holds_up_no_job_and_its_message_is_kept(site, hook):
     hook.awake.clear()
     site.submit(site.folder(1), "--notify", f"{hook.url}?rto=600")
@@ -112,6 +85,7 @@ def test_a_silent_server_holds_up_no_job_and_its_message_is_kept(site, hook):
     assert (worker.wait(60), site.count("notices")) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_command_that_ends_a_job_tells_of_it_with_no_worker(site, hook):
     job_id = site.submit(site.folder(2))
     site.settings["notify"] = hook.url
@@ -135,6 +109,7 @@ def test_a_url_is_checked_in_the_evening(site, hook):
     assert "it answered 503" in site.refusal("notify", "--test", hook.url, code=1)
 
 
+@pytest.mark.slow
 def test_mail_and_ntfy_get_the_message_too(site, hook):
     class MailServer(StreamRequestHandler):
         def handle(self):
@@ -197,8 +172,8 @@ def test_only_a_wait_with_no_good_reason_is_a_stall(database, hook):
     job_id = new_job(database, notify=(hook.url,))
     assert stalls_if_left(database, hook) == 1
     assert "No worker is running" in hook.messages[0]["message"]
-    worker_id = roster.enrol(database, "host", 1)
-    roster.check_in(database, worker_id, WorkerState.CLOSED, opens_at=datetime.now(UTC) + timedelta(hours=9))
+    worker_id = registry.register(database, "host", 1)
+    registry.check_in(database, worker_id, WorkerState.CLOSED, opens_at=datetime.now(UTC) + timedelta(hours=9))
     assert stalls_if_left(database, hook) == 0
     for shift_job in (new_job(database), job_id):  # busy with another, and then with this
         shift = new_shift(database, shift_job)
@@ -250,10 +225,10 @@ def test_a_database_that_cannot_be_written_is_told_of_once(site, hook):
     new_job(site.database, notify=(hook.url,))
     site.database.close()
     event.listen(site.database.engine, "connect", lambda connection, _: connection.execute("PRAGMA query_only = ON"))
-    courier = Courier(site.database, Settings(stall_seconds=0))
-    courier.start()
+    notifier = Notifier(site.database, Settings(stall_seconds=0))
+    notifier.start()
     until(lambda: hook.messages, "word of it")
-    courier.close()
+    notifier.close()
     assert len(hook.messages) == 1
 
 
@@ -302,11 +277,13 @@ def test_each_digest_is_of_its_own_night(database, hook):
 
 
 def test_a_worker_sends_a_digest_when_its_window_closes(site, hook):
-    site.submit(site.folder(3000), "--notify", hook.url, "--sentences", 5)
-    now = datetime.now(UTC)
-    closes = (now + timedelta(seconds=80)).replace(second=0, microsecond=0)
-    site.start("worker", "--window", f"{now - timedelta(hours=1):%H:%M}-{closes:%H:%M} UTC")
-    digest = until(lambda: [one for one in hook.messages if "tonight" in one["title"]], "the digest", 180)[0]
+    site.submit(site.folder(400), "--notify", hook.url, "--sentences", 5)
+    clock = SimpleNamespace(now=datetime.now(UTC))
+    site.settings["window"] = f"{clock.now - timedelta(hours=1):%H:%M}-{clock.now + timedelta(hours=1):%H:%M} UTC"
+    with site.worker_at(clock):
+        until(lambda: site.count("documents WHERE state = 'succeeded'"), "a first result")
+        clock.now += timedelta(hours=2)
+        digest = until(lambda: [one for one in hook.messages if "tonight" in one["title"]], "the digest")[0]
     counts = site.json("status", "last")["documents"]
     assert (
         f"Job 1: {counts['succeeded']:,} done, {counts['failed']:,} newly failed, {counts['queued']:,} left"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import update
 
-from jobs.organizing import folder_names
+from jobs.actions.organize import folder_names
 from jobs.store.tables import documents
 from tests.site import EXAMPLES
 from tests.waiting import until
@@ -31,7 +31,7 @@ def labelled(site, files, labels, label_of):
 def test_a_real_job_is_sorted_into_links_and_again_changes_nothing(site, smol):
     files = {f"in/{name}": (EXAMPLES / name).read_bytes() for name in ("cup-semi-final.txt", "coalition-talks.txt")}
     folder = site.folder(files | {"photo.xyz": b"?"})
-    site("run", folder, "--labels", "sport,politics", "--model", smol)
+    site.do(folder, "--labels", "sport,politics", "--model", smol)
     wanted = {f"{row['label']}/{path}": files[path] for path, row in site.rows().items() if row["label"]}
     listed = site("organize", "last", "sorted", "--dry-run").stdout.split()
     assert (sorted(listed), (site.root / "sorted").exists()) == (sorted(f"sorted/{path}" for path in wanted), False)

@@ -8,14 +8,13 @@ from playwright.sync_api import expect
 from sqlalchemy import insert
 
 from jobs.errors import UsageError
-from jobs.reporting.course import job_course
 from jobs.reporting.filters import find_folder
+from jobs.reporting.timeline import job_activity
 from jobs.store.tables import readings, timeline
-from jobs.task import Task
 from tests import browsing
 from tests.browsing import serve, visit
 from tests.nights import made_up_rows, store_night
-from tests.records import new_job, new_shift
+from tests.records import new_job, new_shift, new_task
 
 SCRIPT = "</script><script>alert(1)</script><!--<script>"
 PICTURE = "\"'><img src=//outside.invalid/x onerror=alert(2)>{{7*7}}"
@@ -44,7 +43,7 @@ ROWS = [
     },
     {"path": "c.bin", "state": "skipped", "error": "It has no text."},
 ]
-TASK = Task(2, LABELS, multi_label=True)
+TASK = new_task(2, LABELS, multi_label=True)
 
 
 @pytest.fixture(scope="module")
@@ -222,5 +221,5 @@ def test_the_course_adds_up_children_and_hosts_and_leaves_out_the_day(database):
             host = "one" if shift_id == one else "other"
             connection.execute(insert(readings).values(host=host, joules=60 * 50, source="rapl", **span))
     with database.read() as connection:
-        course = job_course(connection, job_id)
-    assert [(slot.tokens_per_second, slot.watts) for slot in course] == [(20, 100), (20, 50), (1, 50)]
+        activity = job_activity(connection, job_id)
+    assert [(interval.tokens_per_second, interval.watts) for interval in activity] == [(20, 100), (20, 50), (1, 50)]

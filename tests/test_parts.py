@@ -1,23 +1,22 @@
-"""Documents of many steps in the ledger, on SQLite and PostgreSQL alike."""
+"""Documents of many steps in the store, on SQLite and PostgreSQL alike."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jobs.store import control, ledger, removal, shifts, tables
-from jobs.store.records import Cost, Outcome
-from jobs.task import Task
-from tests.records import ANSWER, count, new_job, new_shift, rows, stats, take
+from jobs.store import control, leases, removal, shifts, states, tables
+from jobs.store.step_types import Cost, Outcome
+from tests.records import ANSWER, count, new_job, new_shift, new_task, outcome_of, rows, stats, take
 
 
 def split(database, shift, parts=3):
     outcome = Outcome(parts=tuple((f"part {number}", 1 / parts) for number in range(1, parts + 1)))
-    ledger.finish(database, shift, take(database, shift), outcome)
+    leases.finish(database, shift, take(database, shift), outcome)
 
 
 def answer(database, shift, claim):
-    outcome = Outcome(summary=f"<{claim.material.text}>", scores={"a": -1}, cost=Cost(100))
-    return ledger.finish(database, shift, claim, outcome)
+    outcome = outcome_of(summary=f"<{claim.input.text}>", scores={"a": -1}, cost=Cost(100))
+    return leases.finish(database, shift, claim, outcome)
 
 
 def drain(database, shift):
@@ -52,8 +51,8 @@ def test_a_part_that_keeps_crashing_fails_its_document_and_a_retry_does_only_tha
     shift = new_shift(database, job_id)
     split(database, shift)
     answer(database, shift, take(database, shift))
-    for _ in range(1 + ledger.MAX_CRASHES):
-        assert take(database, shift).material.number == 2
+    for _ in range(1 + states.MAX_CRASHES):
+        assert take(database, shift).input.number == 2
         shifts.end(database, shift.id, "died")
         shift = new_shift(database, job_id)
     assert control.retry(database, job_id) == 0
@@ -81,15 +80,15 @@ def test_forgetting_a_half_read_document_removes_its_parts_or_leaves_them_to_a_c
 
 def test_a_document_starts_again_if_the_answer_that_its_parts_relied_on_is_deleted(database):
     donor = new_shift(database, new_job(database, ["long"]))
-    ledger.finish(database, donor, take(database, donor), ANSWER)
-    shift = new_shift(database, new_job(database, ["long"], Task(2, ("a", "b")), use_cache=True))
+    leases.finish(database, donor, take(database, donor), ANSWER)
+    shift = new_shift(database, new_job(database, ["long"], new_task(2, ("a", "b")), use_cache=True))
     split(database, shift, 2)
     for claim in [take(database, shift) for _ in range(2)]:
-        assert claim.task.sentences == 0
-        ledger.finish(database, shift, claim, Outcome(scores={"a": -1, "b": -2}))
+        assert not claim.task.writes
+        leases.finish(database, shift, claim, outcome_of(scores={"a": -1, "b": -2}))
     removal.delete_job(database, donor.job_id)
     again = take(database, shift)
-    assert (again.task.sentences, again.material.text, again.material.level) == (2, "long", 0)
+    assert (again.task.writes, again.input.text, again.input.level) == (True, "long", 0)
 
 
 def test_a_document_whose_every_part_crashes_is_given_up_after_two(database):

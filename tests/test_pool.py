@@ -20,7 +20,7 @@ FAULTS = """
 import os, pathlib, re, sys
 from jobs.intake.formats import text
 
-def faulty(data, allowance, read=text.read):
+def faulty(data, budget, read=text.read):
     print("A library's chatter", flush=True)
     print("A library's warning", file=sys.stderr)
     if data == b"CRASH":
@@ -30,7 +30,7 @@ def faulty(data, allowance, read=text.read):
     if data == b"HANG":
         pathlib.Path(__file__).with_name("hung").touch()
         re.match("(a+)+b", "a" * 99)
-    return read(data, allowance)
+    return read(data, budget)
 
 text.read = faulty
 """
@@ -56,7 +56,7 @@ def files(tmp_path):
 
 def extractors(parent=None):
     children = psutil.Process(parent).children()
-    return [child for child in children if is_alive(child) and "jobs.intake.extractor" in child.cmdline()]
+    return [child for child in children if is_alive(child) and "jobs.intake.extract_process" in child.cmdline()]
 
 
 def is_alive(process):

@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobs.task import Task
+from jobs.store.step_types import StepInput
+from tests.records import new_task
 from tests.tiny_models import CONTROL, FAMILIES, USER_DEFINED
 from worker.engine.model import Model
 from worker.engine.scheduler import Limits
-from worker.reading.reader import Brief, Reader
+from worker.reading import steps
+from worker.reading.reader import Reader
 from worker.reading.template import frame_for, split_template
 
 
@@ -60,8 +62,8 @@ def test_chat_markers_in_text_stay_text(models, family, data):
 
 def test_chat_markers_in_labels_descriptions_and_instructions_stay_text(models):
     def markers(labels):
-        task = Task(1, labels, labels[::-1], multi_label=True, instructions=labels[0])
-        reading = Reader(models["gpt-oss"], task, Limits(2, 4096, 256)).read("Hello", Brief(1), labelled=True)
+        task = new_task(1, labels, labels[::-1], multi_label=True, instructions=labels[0])
+        reading = steps.begin(Reader(models["gpt-oss"], task, Limits(2, 4096, 256)), task, StepInput("Hello")).reading
         asked = [token for feed in reading.request.first.then for token in feed.tokens]
         return [token for token in asked if token in models["gpt-oss"].vocabulary.markers]
 

@@ -7,27 +7,26 @@ import pty
 import openpyxl
 import pytest
 
-from jobs.reporting import workbook
-from jobs.store import ledger
-from jobs.store.records import Outcome
-from jobs.task import Task
-from tests.records import new_job, new_shift, rows, take
+from jobs.render import workbook
+from jobs.store import leases
+from jobs.store.step_types import Outcome
+from tests.records import new_job, new_shift, new_task, outcome_of, rows, take
 from tests.site import NIGHTMILL
 
 ANSWERS = [
-    Outcome("정치", 0.95, {}, '=HYPERLINK("http://example.com") 예산이 늘었다.', labels=["정치", "law, tax"]),
-    Outcome("law, tax", 0.4, {}, "[bold]Red\x1b[31m\x9b."),
-    Outcome("Sport", 0.9, {}, "<r>Goal</r>", summary_doubt="The summary is in Latin script, not Hangul."),
+    outcome_of("정치", 0.95, {}, '=HYPERLINK("http://example.com") 예산이 늘었다.', labels=["정치", "law, tax"]),
+    outcome_of("law, tax", 0.4, {}, "[bold]Red\x1b[31m\x9b."),
+    outcome_of("Sport", 0.9, {}, "<r>Goal</r>", summary_doubt="The summary is in Latin script, not Hangul."),
     Outcome(error="Bad."),
 ]
 
 
 @pytest.fixture
 def answered(site):
-    task = Task(2, ("정치", "law, tax", "Sport"), multi_label=True, min_confidence=0.5)
+    task = new_task(2, ("정치", "law, tax", "Sport"), multi_label=True, min_confidence=0.5)
     shift = new_shift(site.database, new_job(site.database, len(ANSWERS) + 1, task))
     for outcome in ANSWERS:
-        ledger.finish(site.database, shift, take(site.database, shift), outcome)
+        leases.finish(site.database, shift, take(site.database, shift), outcome)
     return site
 
 
@@ -51,7 +50,7 @@ def test_a_workbook_holds_text_as_text(answered):
     with (answered.root / "out.XLSX").open("rb") as file:
         heading, *lines = openpyxl.load_workbook(file).active.iter_rows()
     first, _, third, *_ = ({name.value: cell for name, cell in zip(heading, line, strict=True)} for line in lines)
-    assert (first["summary"].value, first["summary"].data_type) == (ANSWERS[0].summary, "s")
+    assert (first["summary"].value, first["summary"].data_type) == (ANSWERS[0].answers["summary"], "s")
     assert (first["confidence"].value, first["labels"].value) == (0.95, "정치; law, tax")
     assert first["finished_at"].is_date and third["summary"].value.strip() == "<r>Goal</r>"
 

@@ -5,36 +5,34 @@ import time
 
 import pytest
 
-from jobs.store import control, ledger, reuse, shifts
-from jobs.store.records import Outcome
-from jobs.task import Task
-from tests.records import ANSWER, new_job, new_shift, rows, status, take
+from jobs.store import control, leases, reuse, shifts
+from tests.records import ANSWER, new_job, new_shift, new_task, outcome_of, rows, status, take
 from tests.tiny_models import write_model
 
 
 def test_only_what_is_new_or_changed_is_done_again(anywhere):
     site = anywhere
     folder = site.folder({"a.txt": "Alpha", "b.txt": "Beta", "copy-of-a.txt": "Alpha\r\n"})
-    site("run", folder)
+    site.do(folder)
     first = site.check_books()
     assert [row["reused"] for row in first.values()] == [False, False, True]
     assert first["copy-of-a.txt"]["summary"] == first["a.txt"]["summary"]
     assert site.count("attempts") == 2
 
     site.folder({"b.txt": "Beta, changed", "c.txt": "Gamma"})
-    assert "a.txt  reused" in site("run", folder).stdout
+    assert "a.txt  reused" in site.do(folder)
     second, stats = site.check_books(), site.json("stats", "last")
     assert [path for path, row in second.items() if not row["reused"]] == ["b.txt", "c.txt"]
     assert [second["a.txt"][name] for name in ("prompt_tokens", "output_tokens", "energy_joules")] == [0, 0, 0]
     assert stats["documents_per_hour"] == pytest.approx(2 * 3600 / stats["wall_seconds"])
     assert site.json("status", site.submit(folder))["state"] == "finished"  # with no worker at all
 
-    site("run", folder, "--summarize", "--labels", "x,y")
+    site.do(folder, "--summarize", "--labels", "x,y")
     relabelled = site.check_books()["c.txt"]
     assert (relabelled["summary"], relabelled["output_tokens"]) == (second["c.txt"]["summary"], 0)
     assert (relabelled["summary_reused"], relabelled["label_reused"], relabelled["reused"]) == (True, False, False)
 
-    site("run", folder, "--no-cache")
+    site.do(folder, "--no-cache")
     assert all(row["output_tokens"] and not row["reused"] for row in site.check_books().values())
 
 
@@ -53,7 +51,7 @@ def test_a_file_is_read_again_only_if_its_size_or_time_changed(site):
 
 def test_answers_go_by_the_models_content_and_not_its_name(site, tiny):
     model, folder = site.root / "mine.gguf", site.folder(1)
-    site("run", folder)
+    site.do(folder)
     model.write_bytes(tiny["qwen3moe"].read_bytes())
     assert site.json("status", site.submit(folder, "--model", model))["reused_documents"] == 1
     write_model(model, "gpt-oss")
@@ -61,23 +59,40 @@ def test_answers_go_by_the_models_content_and_not_its_name(site, tiny):
 
 
 def test_an_answer_is_reused_only_for_the_same_question_and_prompts(database, monkeypatch):
-    shift = new_shift(database, new_job(database, 1, Task(2, ("a", "b"))))
-    ledger.finish(database, shift, take(database, shift), Outcome("a", 0.9, {"a": -1, "b": -2}, "Done."))
+    shift = new_shift(database, new_job(database, 1, new_task(2, ("a", "b"))))
+    leases.finish(database, shift, take(database, shift), outcome_of("a", 0.9, {"a": -1, "b": -2}, "Done."))
 
     def left_to_ask(task):
         shift = new_shift(database, new_job(database, 1, task, use_cache=True))
         return take(database, shift).task if shift else None
 
-    assert left_to_ask(Task(2, ("b", "a"))) is None
-    assert left_to_ask(Task(3, ("a", "b"))) == Task(3)
-    assert left_to_ask(Task(2, ("a", "c"))) == Task(0, ("a", "c"))
+    assert left_to_ask(new_task(2, ("b", "a"))) is None
+    assert left_to_ask(new_task(3, ("a", "b"))) == new_task(3)
+    assert left_to_ask(new_task(2, ("a", "c"))) == new_task(0, ("a", "c"))
     monkeypatch.setattr(reuse, "PROMPT_VERSION", reuse.PROMPT_VERSION + 1)
-    assert left_to_ask(Task(2)) == Task(2)
+    assert left_to_ask(new_task(2)) == new_task(2)
+
+
+def test_the_keys_of_stored_answers_stay_as_they_were_made(monkeypatch):
+    monkeypatch.setattr(reuse, "PROMPT_VERSION", 2)
+    task = new_task(
+        3,
+        ("b", "a"),
+        ("Bees", ""),
+        min_confidence=0.5,
+        instructions="Be brief.",
+        language="Korean",
+        max_input_tokens=99,
+    )
+    assert reuse.answer_keys(task, "model", "text") == {
+        "summary_key": "712e1109c7823285f596d7c9312220fd",
+        "label_key": "9a0d606e8f77e0282849244b693a26eb",
+    }
 
 
 def test_a_job_submitted_before_its_twin_was_done_still_reuses_it(site):
     jobs = [site.submit(site.folder(3)) for _ in range(2)]
-    site("worker", "--until-idle", "--cores", min(os.sched_getaffinity(0)))
+    site.work()
     assert [site.json("status", job)["reused_documents"] for job in jobs] == [0, 3]
     assert site.json("stats", jobs[1])["documents_per_hour"] == 0
     assert all(row["energy_joules"] == 0 for row in site.check_books().values())
@@ -86,7 +101,7 @@ def test_a_job_submitted_before_its_twin_was_done_still_reuses_it(site):
 def test_copies_far_apart_in_a_large_job_share_one_step(database):
     job_id = new_job(database, ["same", *map(str, range(700)), "same"], use_cache=True)
     shift = new_shift(database, job_id)
-    ledger.finish(database, shift, take(database, shift), ANSWER)
+    leases.finish(database, shift, take(database, shift), ANSWER)
     shifts.end(database, shift.id)
     control.cancel(database, job_id)
     assert status(database, job_id).documents["succeeded"] == 2
@@ -96,7 +111,7 @@ def test_copies_far_apart_in_a_large_job_share_one_step(database):
 def test_new_only_piles_nothing_up(anywhere):
     site = anywhere
     folder = site.folder({"done.txt": "Done", "song.mp3": "x", "noise.txt": bytes(range(256)) * 9})
-    site("run", folder, code=3)
+    site.do(folder)
 
     def new_files(*options):
         return list(site.rows(site.submit(folder, "--new-only", *options)))
@@ -120,7 +135,7 @@ def test_the_user_chooses_what_comes_first(site, order, expected):
         os.utime(folder / f"{name}.txt", (0, time.time() - days * 86_400))
     job_id = site.submit(folder, "--order", order, "--modified-since", "7d")
     shift = new_shift(site.database, job_id)
-    assert "".join(take(site.database, shift).material.text[0] for _ in range(3)) == expected
+    assert "".join(take(site.database, shift).input.text[0] for _ in range(3)) == expected
     assert site.rows()["old.txt"]["state"] == "skipped"
     assert list(site.rows(site.submit(folder, "--new-only"))) == ["old.txt"]
 
@@ -128,11 +143,11 @@ def test_the_user_chooses_what_comes_first(site, order, expected):
 def test_forget_removes_a_files_text_and_results_from_every_job(anywhere):
     site = anywhere
     folder = site.folder({"hr/a.txt": "Zebra salary", "hr/b.txt": "Shared", "hr2/c.txt": "Shared"})
-    site("run", folder)
+    site.do(folder)
     queued = site.submit(folder, "--labels", "x,y")
     (folder / "hr/a.txt").unlink()
     assert "hr2/c.txt" in site("forget", "folder/hr").stderr
-    site("worker", "--until-idle")
+    site.work()
     for job in (1, queued):
         found = site.check_books(job)
         assert [row["state"] for row in found.values()] == ["skipped", "skipped", "succeeded"]

@@ -1,6 +1,7 @@
 """The commands from end to end, with a real broker, real children and real inference."""
 
 import csv
+import math
 import os
 import pty
 import re
@@ -28,11 +29,17 @@ def test_the_main_job_on_a_real_model(anywhere, smol):
     assert rows.pop("song.mp3")["state"] == "skipped"
     assert rows["ferry-merger.txt"]["label"] == "business"
     assert "champion" in rows["tennis-injury.txt"]["summary"]
+    corrections = []
     for row in rows.values():
         assert row["summary"] in shown and row["summary"].endswith(".")
-        assert 0.5 <= row["confidence"] <= 1 and set(row["scores"]) == {"business", "sport"}
+        odds = row["confidence"] / (1 - row["confidence"])
+        for_sport = math.log(odds) if row["label"] == "sport" else -math.log(odds)
+        corrections.append(for_sport - (row["scores"]["sport"] - row["scores"]["business"]))
         assert (row["host"], row["model"], row["model_file"]) == (socket.gethostname(), "smollm2-135m", smol.name)
         assert min(row[name] for name in ("prompt_tokens", "output_tokens", "decode_seconds", "energy_joules")) > 0
+    # Each confidence is its row's own scores, less one leaning for the whole job.
+    assert len({row["confidence"] for row in rows.values()}) == 3
+    assert corrections == pytest.approx(corrections[:1] * 3, abs=1e-6) and corrections[0] != pytest.approx(0, abs=1e-3)
     assert re.search(r"tokens/s.*documents an hour.*Wh \((estimated|measured)", shown, re.DOTALL)
     stats = site.json("stats", "last")
     assert 0 < stats["busy_seconds"] <= stats["wall_seconds"] * len(site.json("doctor")["core_sets"])
@@ -53,10 +60,11 @@ def test_submit_worker_wait_and_results_follow_the_contract(anywhere):
     site("wait", job, "--timeout", "0.1", code=4)
     site("worker", "--until-idle")
     assert site.json("wait", "last")["state"] == "finished"
-    assert all(row["label"] in "ab" and row["summary"] is None for row in site.check_books().values())
+    assert all(row["label"] in ("a", "b") and row["summary"] is None for row in site.check_books().values())
     assert "finished" in site("status").stdout and "Wh" in site("stats").stdout
 
 
+@pytest.mark.slow
 def test_a_running_worker_takes_up_jobs_for_models_it_has_not_seen(anywhere, tiny):
     worker = anywhere.start("worker")
     for model in tiny.values():
@@ -79,6 +87,7 @@ def test_run_and_worker_for_one_model_leave_other_jobs_alone(site, tiny):
 
 @pytest.mark.parametrize("cores", [None, str(CPUS[-1]), "/".join(map(str, {CPUS[0], CPUS[-1]}))])
 @pytest.mark.two_cores
+@pytest.mark.slow
 def test_every_thread_of_every_child_is_pinned_to_its_core_set(site, smol, cores):
     options = ["--cores", cores] if cores else []
     core_sets = site.json("doctor", *options)["core_sets"]
@@ -100,6 +109,7 @@ def test_the_process_affinity_limits_the_layout(site):
     assert re.search(rf'"core_sets":\[\[{CPUS[-1]}\]\]', "".join(done.stdout.split()))
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_what_is_finished_and_says_how_to_go_on(site, smol):
     site.settings["slots"] = 2
     run = site.start("run", site.folder(40), "--model", smol, "--labels", "a,b", start_new_session=True)
@@ -116,6 +126,7 @@ def test_ctrl_c_keeps_what_is_finished_and_says_how_to_go_on(site, smol):
     assert site.count("attempts WHERE state = 'crashed'") == 0
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_a_bar_with_an_eta(site, smol):
     terminal, device = pty.openpty()
     command = [NIGHTMILL, "run", site.folder(300), "--model", smol, "--labels", "a,b"]

@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from jobs.store import submission
-from jobs.store.records import NewDocument, NewJob
 from jobs.store.states import State
-from jobs.task import Task
+from jobs.store.submission import NewDocument, NewJob
 from tests import sample_files
+from tests.records import new_task
 
 pytestmark = pytest.mark.skipif(not shutil.which("tesseract"), reason="apt-get install tesseract-ocr")
 PAGES = ["The boiler was inspected in March.", "The pump needs new seals.", "The invoice is due in May."]
@@ -26,7 +26,7 @@ def test_only_the_pages_without_text_are_read_at_night_and_only_once(anywhere):
 
     site.submit(folder, "--ocr")
     assert site.count("pages WHERE picture IS NOT NULL") == 5
-    site("worker", "--until-idle")
+    site.work()
     rows = site.check_books()
     assert [row["state"] for row in rows.values()] == ["skipped", "succeeded", "succeeded", "succeeded"]
     assert rows["blank.png"]["error"] == "OCR found no text in it."
@@ -36,10 +36,11 @@ def test_only_the_pages_without_text_are_read_at_night_and_only_once(anywhere):
     assert site.count("attempts WHERE ocr_seconds > 0 AND energy_joules > 0") == 5
 
     (folder / "scan.pdf").touch()
-    site("run", folder, "--ocr", "--labels", "a,b")
+    site.do(folder, "--ocr", "--labels", "a,b")
     assert site.rows()["scan.pdf"]["label"] and site.count("steps WHERE kind = 'ocr'") == 5
 
 
+@pytest.mark.slow
 def test_a_worker_without_tesseract_says_so_once_and_burns_no_attempt(site):
     site.submit(site.folder({"a.png": sample_files.picture(PAGES[0])}), "--ocr")
     site.variables["PATH"] = str(site.root)
@@ -60,8 +61,8 @@ def test_extract_reads_a_scan_with_ocr(site):
 def test_a_damaged_page_costs_only_itself_and_is_named(site):
     pages = (PAGES[0], b"%PDF-damaged", "", sample_files.picture(PAGES[1]))
     scan = NewDocument("a.pdf", "/a.pdf", State.QUEUED, text_digest="scan", pages=pages)
-    submission.submit(site.database, NewJob(Task(1, ocr_language="eng"), model=str(site.settings["model"])), [scan])
-    site("worker", "--until-idle")
+    submission.submit(site.database, NewJob(new_task(1, ocr_language="eng"), model=str(site.settings["model"])), [scan])
+    site.work()
     row = site.check_books()["a.pdf"]
     assert (row["state"], row["note"]) == ("succeeded", "OCR read nothing on page 2.")
     assert site.sql("SELECT content FROM texts") == [("\n\n".join(PAGES[:2]),)]

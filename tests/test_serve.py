@@ -11,11 +11,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from jobs.reporting.filters import Filter
 from jobs.reporting.results import result_page
-from jobs.task import Task
 from jobs.web.api import Row
 from jobs.web.guard import refusal
 from tests.browsing import serve
 from tests.nights import made_up_rows, store_night
+from tests.records import new_task
 
 TOKEN = "0123456789abcdef"
 
@@ -27,7 +27,7 @@ def client(site, *options):
 def test_the_routes_give_what_the_commands_print(anywhere):
     anywhere.settings["price_per_kwh"] = 0.3
     folder = anywhere.folder({"a.txt": "The pump runs.", "b.txt": "The valve leaks.", "c.pdf": b"%PDF-1.7 no"})
-    anywhere("run", folder, "--summarize", "--labels", "pump,valve", code=3)
+    anywhere.do(folder, "--summarize", "--labels", "pump,valve")
     with client(anywhere) as web:
         assert web.get("api/jobs").json() == anywhere.json("status")
         assert web.get("api/jobs/last").json() == anywhere.json("status", 1)
@@ -58,7 +58,7 @@ def test_following_the_links_gives_every_row_once(site):
 def test_a_second_label_is_found_whatever_its_characters(database):
     labels = ("a", 'x, "a', "50%", "5_%", "é\\")
     rows = [{"path": label, "label": "first", "confidence": 0.9, "labels": ["first", label]} for label in labels]
-    job_id = store_night(database, rows, Task(0, ("first", *labels), multi_label=True))
+    job_id = store_night(database, rows, new_task(0, ("first", *labels), multi_label=True))
     with database.read() as connection:
         for label in labels:
             assert [row["path"] for row in result_page(connection, job_id, Filter((label,)), 0, 9).rows] == [label]

@@ -15,7 +15,7 @@ from worker.engine.runner import Runner
 from worker.engine.scheduler import Limits
 from worker.engine.shape import read_shape
 from worker.host import cgroup, instructions
-from worker.models import planning, sizing
+from worker.models import plan, sizing
 from worker.models.catalogue import CATALOGUE
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -71,7 +71,7 @@ def test_what_is_chosen_fits_and_is_no_smaller_than_it_must_be(free_bytes, most)
     ],
 )
 def test_the_recommended_model_fits_and_is_not_hopelessly_slow(free_gb, gb_per_second, name):
-    assert planning.recommend(planning.Host(0, free_gb * 10**9, gb_per_second * 1e9)) == name
+    assert plan.recommend(plan.Host(0, free_gb * 10**9, gb_per_second * 1e9)) == name
 
 
 def test_plan_counts_gpus_and_downloads_nothing(site):
@@ -87,6 +87,7 @@ def test_plan_counts_gpus_and_downloads_nothing(site):
 
 
 @pytest.mark.two_cores
+@pytest.mark.slow
 def test_a_worker_short_of_memory_runs_fewer_and_smaller_children_and_then_refuses(site, smol):
     site.settings |= {"memory_gb": 0.6, "model": smol}
     site("run", site.folder(2), "--labels", "a,b", "--cores", f"{CPUS[0]}/{CPUS[-1]}")

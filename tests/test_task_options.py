@@ -4,11 +4,14 @@ import unicodedata
 
 import pytest
 
-from jobs.cli.task_options import TaskOptions
+from jobs.answers.label_lists import labels_in_file
 from jobs.errors import UsageError
-from jobs.labels import labels_in_file
-from jobs.task import Task
+from jobs.store.reuse import NO_ANSWERS
+from jobs.store.tables import documents
+from jobs.task import KINDS, TaskOptions
+from tests.records import new_task
 from worker.reading import language
+from worker.reading.reader import ASKERS
 
 LABELS = {"lease": "Renting of land: by the year", "tax return": "", "정치": "선거와 국회에 관한 글, 그리고 정당"}
 LINES = "lease: Renting of land: by the year\ntax return\n정치: 선거와 국회에 관한 글, 그리고 정당\n"
@@ -18,22 +21,22 @@ TOML = 'lease = "Renting of land: by the year"\n"tax return" = ""\n"정치" = "�
 @pytest.mark.parametrize(
     ("options", "task"),
     [
-        ({}, Task(2)),
-        ({"labels": ["a,b"]}, Task(0, ("a", "b"))),
-        ({"sentences": 3, "labels": [" tax  return , Law,", "c"]}, Task(3, ("tax return", "Law", "c"))),
-        ({"summarize": True, "labels": [unicodedata.normalize("NFD", "정치，경제")]}, Task(2, ("정치", "경제"))),
-        *(({"language": typed}, Task(2, language="Korean")) for typed in ("ko", "korean", "한국어", "ko_KR.UTF-8")),
-        ({"language": "Swahili"}, Task(2, language="Swahili")),
+        ({}, new_task(2)),
+        ({"labels": ["a,b"]}, new_task(0, ("a", "b"))),
+        ({"sentences": 3, "labels": [" tax  return , Law,", "c"]}, new_task(3, ("tax return", "Law", "c"))),
+        ({"summarize": True, "labels": [unicodedata.normalize("NFD", "정치，경제")]}, new_task(2, ("정치", "경제"))),
+        *(({"language": typed}, new_task(2, language="Korean")) for typed in ("ko", "korean", "한국어", "ko_KR.UTF-8")),
+        ({"language": "Swahili"}, new_task(2, language="Swahili")),
         (
             {"labels": ["a,b"], "instructions": "Name\r\nthe parties."},
-            Task(2, ("a", "b"), instructions="Name the parties."),
+            new_task(2, ("a", "b"), instructions="Name the parties."),
         ),
         *(
-            ({"labels": ["a,b"], "min_confidence": typed}, Task(0, ("a", "b"), min_confidence=0.8))
+            ({"labels": ["a,b"], "min_confidence": typed}, new_task(0, ("a", "b"), min_confidence=0.8))
             for typed in ("0.8", ".8", "0,8", "80%", "80 %")
         ),
-        ({"ocr": True}, Task(2, ocr_language="eng")),
-        ({"ocr_language": "kor, eng"}, Task(2, ocr_language="kor+eng")),
+        ({"ocr": True}, new_task(2, ocr_language="eng")),
+        ({"ocr_language": "kor, eng"}, new_task(2, ocr_language="kor+eng")),
     ],
 )
 def test_task_options_as_typed(options, task):
@@ -101,7 +104,7 @@ def test_a_bad_labels_file_is_refused_with_the_cause(tmp_path, name, content, ph
 )
 def test_a_summary_is_wanted_in_the_documents_language_and_doubted_in_another_script(text, name, script):
     wanted = language.as_written(text)
-    assert wanted == language.as_asked(name) == language.Wanted(name, script)
+    assert wanted == language.as_asked(name) == language.TargetLanguage(name, script)
     assert language.doubt_about(text, wanted) is None
     assert language.doubt_about("Η συνεδρίαση έληξε.", wanted) == f"The summary is in Greek script, not {script}."
 
@@ -109,3 +112,11 @@ def test_a_summary_is_wanted_in_the_documents_language_and_doubted_in_another_sc
 @pytest.mark.parametrize("text", ["Total 12,50", "=====", "Re: Pump"])
 def test_too_little_text_is_not_taken_for_a_foreign_language(text):
     assert language.as_written(text).language in (None, "English")
+
+
+def test_the_kinds_of_answer_share_no_name_and_each_has_its_columns_and_its_asker():
+    for names in (lambda kind: vars(kind()), lambda kind: kind.columns, lambda kind: kind.part_keys):
+        every = [name for kind in KINDS for name in names(kind)]
+        assert len(set(every)) == len(every)
+    assert set(NO_ANSWERS) <= set(documents.c.keys()) and set(ASKERS) == set(KINDS)
+    assert sum(kind.rereads for kind in KINDS) == 1

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.waiting import until
-from worker.fitting import divided_for, fit_children
 from worker.host.core_locks import holding_all
 from worker.host.placement import CoreSet, divide, place
 from worker.host.topology import read_machine
 from worker.kernels.choice import choose
+from worker.models.memory_fit import divided_for, fit_children
 from worker.tuning import search, stored
-from worker.tuning.duel import Speed, TrialFailed
+from worker.tuning.comparison import Speed, TrialFailed
 from worker.tuning.stored import Tuning
 
 ONE_CORE = Tuning(cores_per_child=1, repack=True, slots=3, fill_tokens=1024)
@@ -48,6 +48,7 @@ def test_without_a_tuning_many_cores_of_one_node_get_several_children(site, node
 
 
 @pytest.mark.two_cores
+@pytest.mark.slow
 def test_tune_tries_each_setting_stores_its_choice_and_can_be_undone(site):
     found = site.json("tune", "--minutes", "0.4")
     assert [one["setting"] for one in found["trials"]][:3] == ["repack", "cores_per_child", "fill_tokens"]
@@ -64,7 +65,7 @@ def test_only_clear_wins_are_kept_and_a_trial_that_fails_is_passed_over(site, mo
         gains = [1.2 ** len(one.core_sets) * (1.02 if one.limits.fill_tokens > 384 else 1) for one in setups]
         return [Speed(100 * gain, 50 * gain) for gain in gains]
 
-    monkeypatch.setattr(search, "duel", scripted)
+    monkeypatch.setattr(search, "compare", scripted)
     monkeypatch.setattr(search, "is_faster_repacked", lambda *_: False)
     settings = replace(site.parsed_settings(), cores=str(PAIR))
     found = search.Search(settings, site.settings["model"], 60, lambda *_: None, print).run()
@@ -73,6 +74,7 @@ def test_only_clear_wins_are_kept_and_a_trial_that_fails_is_passed_over(site, mo
 
 
 @pytest.mark.two_cores
+@pytest.mark.slow
 def test_workers_use_the_tuning_unless_their_children_are_spelled_out(site):
     tuned(site)
     site.settings["cores"] = str(PAIR)
@@ -90,6 +92,7 @@ def test_workers_use_the_tuning_unless_their_children_are_spelled_out(site):
 
 
 @pytest.mark.two_cores
+@pytest.mark.slow
 def test_a_worker_changes_its_children_for_a_model_that_is_tuned_otherwise(site, tiny):
     tuned(site)
     site.start("worker", "--cores", str(PAIR))
@@ -121,7 +124,7 @@ def test_a_stopped_tune_leaves_no_frozen_process_and_stores_nothing(site, number
         return found if any(one.status() == psutil.STATUS_STOPPED for one in found) else None
 
     tune = site.start("tune", start_new_session=True)
-    children = until(trials, "a duel")
+    children = until(trials, "a comparison")
     tune.send_signal(number)
     tune.wait(60)
     until(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in children), "their end")
@@ -131,7 +134,7 @@ def test_a_stopped_tune_leaves_no_frozen_process_and_stores_nothing(site, number
 def test_tune_refuses_busy_cores_too_little_memory_and_no_time(site):
     assert "--minutes" in site.refusal("tune", "--minutes", "0", code=2)
     machine = read_machine()
-    with holding_all(machine, place(machine)):
+    with holding_all(machine, place(machine), site.settings["core_locks"]):
         assert "A worker is using the cores" in site.refusal("tune", code=1)
     site.settings["memory_gb"] = 0.1
     assert "Both sides together need" in site.refusal("tune", code=1)

@@ -4,15 +4,15 @@ import math
 import random
 from collections import Counter
 
-from jobs.store import ledger
-from jobs.store.records import Cost, Outcome
-from jobs.task import BYTES_PER_TOKEN, Task
-from tests.records import take
-from worker.fast.planning import plan_round
-from worker.reading.classify import choose_label, label_chances
+from jobs.store import leases
+from jobs.store.step_types import Cost
+from jobs.task import BYTES_PER_TOKEN
+from tests.records import new_task, outcome_of, take
+from worker.fast.planner import plan_round
+from worker.reading.label_scores import choose_label, label_chances
 
 LABELS = ("farm", "law", "sea", "zoo")
-FAST = Task(0, LABELS, agreement=0.95)
+FAST = new_task(0, LABELS, agreement=0.95)
 LETTERHEAD = "From the office of the registrar, second floor, east wing. " * 20
 _NO_LEANING = dict.fromkeys(LABELS, 0.0)
 _SUFFIXES = [first + second for first in "bcdfg" for second in "aeiouy"]
@@ -39,10 +39,10 @@ def full_label(text):
 
 
 def answer(claim):
-    text = claim.material.text[: BYTES_PER_TOKEN * claim.task.max_input_tokens or None]
+    text = claim.input.text[: BYTES_PER_TOKEN * claim.task.max_input_tokens or None]
     found, tokens = scores(text), len(text) // BYTES_PER_TOKEN
-    share = len(text) / len(claim.material.text)
-    return Outcome(*choose_label(found, _NO_LEANING), found, cost=Cost(tokens), read_tokens=tokens, read_share=share)
+    share = len(text) / len(claim.input.text)
+    return outcome_of(*choose_label(found, _NO_LEANING), found, cost=Cost(tokens), read_tokens=tokens, read_share=share)
 
 
 def plan(database, shift, keep_going=lambda: True):
@@ -51,7 +51,7 @@ def plan(database, shift, keep_going=lambda: True):
 
 def read_round(database, shift, model=answer):
     while claim := take(database, shift):
-        ledger.finish(database, shift, claim, model(claim))
+        leases.finish(database, shift, claim, model(claim))
 
 
 def work(database, shift, model=answer):

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 from billiard.process import current_process
 from celery import signals
 
-from jobs.queue.app import SHIFT_TASK, make_app
+from jobs.queue.celery_app import SHIFT_TASK, make_app
 from jobs.settings import parse_settings
 from worker.host.placement import CoreSet, pin
 
 if TYPE_CHECKING:
-    from worker.child import Child
+    from worker.child.process import Child
 
 
 class _Node:
@@ -69,7 +69,7 @@ class _Node:
         if self._plan["can_pin"]:
             pin(core_set.cpus)
         # Only here, after the fork: a process forked after OpenMP has run hangs.
-        from worker.child import Child
+        from worker.child.process import Child
 
         self._child = Child(self._settings, self._plan["worker_id"], core_set, self._core_sets)
 

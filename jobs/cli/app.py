@@ -6,24 +6,27 @@ import sys
 import typer
 from sqlalchemy.exc import DBAPIError
 
-from jobs.cli import (
-    benching,
-    controlling,
-    extracting,
-    looking,
-    machine,
+from jobs.cli.commands import (
+    bench,
+    control,
+    doctor,
+    evaluate,
+    extract,
     models,
-    notifying,
-    organizing,
-    planning,
-    showing,
-    trying,
-    tuning,
-    working,
+    notify,
+    organize,
+    plan,
+    report,
+    results,
+    serve,
+    status,
+    submit,
+    trial,
+    tune,
+    worker,
 )
-from jobs.cli.groups import flatten
-from jobs.cli.help import Command
-from jobs.cli.terminal import say
+from jobs.cli.typer_support import Command, flatten
+from jobs.cli.views.terminal import say
 from jobs.errors import NightmillError
 from jobs.store.database import explain
 
@@ -35,32 +38,32 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    working.run,
-    working.submit,
-    working.worker,
-    trying.try_,
-    trying.eval_,
-    looking.status,
-    looking.wait,
-    looking.results,
-    looking.stats,
-    looking.workers,
-    showing.report,
-    showing.serve,
-    organizing.organize,
-    notifying.notify,
-    controlling.cancel,
-    controlling.pause,
-    controlling.resume,
-    controlling.retry,
-    controlling.delete,
-    controlling.forget,
-    controlling.migrate,
-    extracting.extract,
-    machine.doctor,
-    planning.plan,
-    benching.bench,
-    tuning.tune,
+    submit.run,
+    submit.submit,
+    worker.worker,
+    trial.try_,
+    evaluate.eval_,
+    status.status,
+    status.wait,
+    results.results,
+    results.stats,
+    worker.workers,
+    report.report,
+    serve.serve,
+    organize.organize,
+    notify.notify,
+    control.cancel,
+    control.pause,
+    control.resume,
+    control.retry,
+    control.delete,
+    control.forget,
+    control.migrate,
+    extract.extract,
+    doctor.doctor,
+    plan.plan,
+    bench.bench,
+    tune.tune,
 ):
     app.command(command.__name__.rstrip("_"), cls=Command)(flatten(command))
 app.add_typer(models.app, name="models")

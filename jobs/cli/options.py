@@ -1,15 +1,22 @@
 """Arguments and options that several commands share."""
 
 import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from jobs.errors import UsageError
-from jobs.store.records import Order
+from jobs.settings import load_settings
+from jobs.store.database import Database
+from jobs.store.queries import find_job
+from jobs.store.schema import open_database
+from jobs.store.submission import MAX_PRIORITY, Order
+from jobs.window import parse_since
 
-MAX_PRIORITY = 1000
+if TYPE_CHECKING:
+    from jobs.intake.changes import Selection
 
 
 def path(typed: str) -> Path:
@@ -24,18 +31,6 @@ Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Folders or files
 Job = Annotated[str, Argument(metavar="JOB", help="A job's id, or `last`.")]
 AnyJob = Annotated[str | None, Argument(metavar="[JOB]", help="A job's id, or `last`. Without it, every job.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Ocr = Annotated[bool, Option("--ocr", help="Read scans and pictures with Tesseract.")]
-OcrLanguage = Annotated[
-    str | None, Option(metavar="NAMES", help="Tesseract's names for their languages, such as kor+eng. Default: eng.")
-]
-Model = Annotated[
-    str | None,
-    Option(
-        "--model",
-        metavar="MODEL",
-        help="A catalogue name, a GGUF file, or OWNER/REPOSITORY:FILE.gguf. Default: granite-1b.",
-    ),
-]
 Cores = Annotated[
     str | None,
     Option(metavar="CPUS", help="The CPU numbers to use, such as 0-7. With 0-3/4-7, exactly two children."),
@@ -58,16 +53,34 @@ Priority = Annotated[
     int, Option(metavar="N", min=-MAX_PRIORITY, max=MAX_PRIORITY, help="A higher number goes first. Default: 0.")
 ]
 Ordering = Annotated[Order, Option(metavar="path|newest|shortest", help="Which documents come first. Default: path.")]
+Seed = Annotated[int, Option(metavar="N", help="Another number draws other documents. Default: 1.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Read and answer every file afresh, duplicates too.")]
 NewOnly = Annotated[
     bool, Option("--new-only", help="Leave out files that a job with the same task has done, failed or queued.")
 ]
 
 
-def ocr_language(ocr: bool, typed: str | None) -> str:
-    """Naming a language asks for OCR too. "" is none."""
-    if typed is None:
-        return "eng" if ocr else ""
-    if not re.fullmatch(r"[\w/+, -]{1,200}", typed, re.ASCII) or not (names := re.findall(r"\w[\w/-]*", typed)):
-        raise UsageError(f"--ocr-language takes Tesseract's names, such as eng or kor+eng, not {typed[:40]!r}.")
-    return "+".join(names)
+@dataclass(frozen=True)
+class FileOptions:
+    include: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Read only what matches, such as '*.pdf'. May be repeated.")
+    ] = None
+    exclude: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Skip what matches, such as 'drafts/'. May be repeated.")
+    ] = None
+    modified_since: Annotated[
+        str | None, Option(metavar="WHEN", help="Skip older files: 2027-01-31, '2027-01-31 18:00', 12h, 7d or 2w.")
+    ] = None
+
+    def selection(self, new_only: bool = False) -> "Selection":
+        from jobs.intake.changes import Selection
+        from jobs.intake.walk import Patterns
+
+        since = None if self.modified_since is None else parse_since(self.modified_since, datetime.now(UTC))
+        return Selection(new_only, since, Patterns(tuple(self.include or ()), tuple(self.exclude or ())))
+
+
+def open_job(job: str, half_deleted_too: bool = False) -> tuple[Database, int]:
+    database = open_database(load_settings())
+    with database.read() as connection:
+        return database, find_job(connection, job, half_deleted_too)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from jobs.intake.content import DAMAGED, Content, Member, Scan, Skipped, Unreadable
 from jobs.intake.formats import format_of, reader
-from jobs.intake.limits import MAX_NESTING, MAX_PAGE_BYTES, MAX_TEXT_CHARACTERS, OUT_OF_MEMORY, Allowance, check_size
+from jobs.intake.limits import MAX_NESTING, MAX_PAGE_BYTES, MAX_TEXT_CHARACTERS, OUT_OF_MEMORY, UnpackBudget, check_size
 from jobs.intake.normalize import normalize
 from jobs.store.states import State
 
@@ -48,7 +48,7 @@ class Extraction:
     ocr: bool
     on_member: Callable[[str], None] | None = None  # told of each member before it is touched
     given_up: Mapping[str, str] = field(default_factory=dict)  # members not to touch again, with the reasons
-    _allowance: Allowance = field(default_factory=Allowance)
+    _budget: UnpackBudget = field(default_factory=UnpackBudget)
     _paths: set[str] = field(default_factory=set)
     _repeats: Counter[str] = field(default_factory=Counter)
 
@@ -63,8 +63,8 @@ class Extraction:
                 loaded = source.load()
                 data, content = (b"", loaded) if isinstance(loaded, Content) else (loaded, Content())
                 if data:
-                    content = read(data, self._allowance)
-                self._allowance.admit(len(content.members))
+                    content = read(data, self._budget)
+                self._budget.admit(len(content.members))
                 members = content.members
                 item = self._item(path, data, content)
         except Unreadable as error:
@@ -76,7 +76,7 @@ class Extraction:
                 self.on_member(inner)
             yield from self._items(inner, member, depth + 1)
 
-    def _reader_for(self, path: str, source: Member, depth: int) -> Callable[[bytes, Allowance], Content]:
+    def _reader_for(self, path: str, source: Member, depth: int) -> Callable[[bytes, UnpackBudget], Content]:
         if path in self.given_up:
             raise Unreadable(self.given_up[path])
         if source.skipped:
@@ -108,7 +108,7 @@ class Extraction:
     def _scan(self, page: Scan) -> bytes:
         data = page.load()
         check_size(len(data), MAX_PAGE_BYTES, "One of its pages is")
-        self._allowance.unpack(len(data))
+        self._budget.unpack(len(data))
         return data
 
     def _path_for(self, parent: str, name: str) -> str:

@@ -26,7 +26,7 @@ def check_size(size_bytes: int, limit_bytes: int = MAX_FILE_BYTES, what: str = "
 
 
 @dataclass
-class Allowance:
+class UnpackBudget:
     """What one file has used, at all depths together: limits for each level alone would multiply."""
 
     unpacked_bytes: int = 0

@@ -54,7 +54,7 @@ class Recognition:
         self._said = b""
         self._output = memory_file()
         with memory_file(page) as source:
-            self._child = Confined("jobs.intake.recognizer", [language], source.fileno(), self._output.fileno())
+            self._child = Confined("jobs.intake.ocr_process", [language], source.fileno(), self._output.fileno())
         self._process = self._child.process
 
     def done(self) -> bool:

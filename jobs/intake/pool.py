@@ -89,7 +89,9 @@ class Extractors:
         else:
             channel, theirs = Pipe()
             with theirs:
-                self._children[channel] = Confined("jobs.intake.extractor", [], theirs.fileno(), subprocess.DEVNULL)
+                self._children[channel] = Confined(
+                    "jobs.intake.extract_process", [], theirs.fileno(), subprocess.DEVNULL
+                )
         self._busy[channel] = order
         order.member, order.deadline = "", time.monotonic() + self._limit_seconds
         try:
@@ -98,8 +100,8 @@ class Extractors:
             self._give_up(channel, _CRASHED)
 
     def _collect(self) -> None:
-        patience_seconds = min(order.deadline for order in self._busy.values()) - time.monotonic()
-        ready = wait(list(self._busy), max(0, patience_seconds))
+        wait_seconds = min(order.deadline for order in self._busy.values()) - time.monotonic()
+        ready = wait(list(self._busy), max(0, wait_seconds))
         now = time.monotonic()
         for channel, order in list(self._busy.items()):
             if channel in ready:

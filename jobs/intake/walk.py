@@ -1,15 +1,17 @@
-"""Finding every file under the submitted paths."""
+"""Finding every file under the submitted paths, and matching `--include` and `--exclude`."""
 
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jobs.errors import NightmillError, UsageError
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class FoundFile:
     file: str
     path: str  # as results show it
     skipped: str | None = None  # why it is not to be read
@@ -26,7 +28,7 @@ def stored_names(path: Path) -> set[str]:
     return {printable(os.path.realpath(path)), printable(str(Path(os.path.realpath(path.parent), path.name)))}
 
 
-def walk(paths: Sequence[Path]) -> list[Found]:
+def walk(paths: Sequence[Path]) -> list[FoundFile]:
     """Each file once, in order of path. Paths are relative to the folder, or to what several have in common."""
     for path in paths:
         if not path.exists():
@@ -40,9 +42,9 @@ def walk(paths: Sequence[Path]) -> list[Found]:
     return sorted(found.values(), key=lambda entry: entry.path)
 
 
-def _walk(root: Path, base: Path) -> Iterator[Found]:
-    def found(file: str, skipped: str | None, error: str | None = None) -> Found:
-        return Found(file, printable(file.removeprefix(str(base)).lstrip("/") or "."), skipped, error)
+def _walk(root: Path, base: Path) -> Iterator[FoundFile]:
+    def found(file: str, skipped: str | None, error: str | None = None) -> FoundFile:
+        return FoundFile(file, printable(file.removeprefix(str(base)).lstrip("/") or "."), skipped, error)
 
     if not root.is_dir():
         yield found(str(root), None)
@@ -66,3 +68,30 @@ def why_unwanted(name: str) -> str | None:
     if name.startswith(("~$", ".~lock.")):
         return "It is an Office lock file."
     return "It is hidden, or in a hidden folder." if name.startswith(".") or name == "__MACOSX" else None
+
+
+@dataclass(frozen=True)
+class Patterns:
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def why_left_out(self, path: str) -> str | None:
+        if any(_matches(path, pattern) for pattern in self.exclude):
+            return "It matches --exclude."
+        if self.include and not any(_matches(path, pattern) for pattern in self.include):
+            return "It does not match --include."
+        return None
+
+
+def _matches(path: str, pattern: str) -> bool:
+    """The path or a folder above it, whatever the case. A pattern with no slash inside matches at any depth."""
+    path, pattern = (unicodedata.normalize("NFC", text).casefold() for text in (path, pattern))
+    names = path.split("/")
+    pattern = pattern.rstrip("/")
+    if "/" in pattern:
+        names = ["/".join(names[:depth]) for depth in range(1, len(names) + 1)]
+        pattern = pattern.removeprefix("./").lstrip("/")
+    # `**/` stands for no folder too, and a name with brackets in it for itself.
+    return any(
+        name == pattern or fnmatchcase(name, form) for name in names for form in {pattern, pattern.replace("**/", "")}
+    )

@@ -4,15 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jobs.render.words import describe_documents, describe_energy, describe_progress
 from jobs.reporting.prices import Prices
 from jobs.reporting.stats import Figures
 from jobs.reporting.status import Status
-from jobs.reporting.units import brief_money, counted, duration
-from jobs.reporting.words import describe_documents, describe_energy, describe_progress
-from jobs.reporting.workers import local_time
 from jobs.store.energy import ESTIMATE, join_sources
 from jobs.store.outbox import Message
 from jobs.store.states import OPEN, JobState, State
+from jobs.units import brief_money, counted, duration, local_time
 
 _EXCEPTION = re.compile(r"(: [A-Z]\w+): .*")  # whose own words may quote a document
 TEST = Message("info", "Nightmill: a test", "Messages about jobs will arrive here.")

@@ -2,31 +2,58 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from enum import StrEnum
 from itertools import groupby
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, select
 
 from jobs.notify import messages
-from jobs.notify.stalls import Standing, standing
 from jobs.reporting.prices import Prices
 from jobs.reporting.stats import Figures, count_to_review, job_figures
 from jobs.reporting.status import count_documents, job_status
 from jobs.settings import Settings
 from jobs.store.database import clock
-from jobs.store.outbox import Telling
-from jobs.store.queries import VISIBLE, job_row
+from jobs.store.outbox import PendingNotice
+from jobs.store.queries import VISIBLE, able_to_serve, is_alive, job_row
 from jobs.store.states import JobState, State
-from jobs.store.tables import documents, jobs, subscriptions
+from jobs.store.tables import documents, jobs, shifts, subscriptions, workers
 
 _SUBSCRIPTIONS = select(subscriptions).join(jobs).where(VISIBLE).order_by(subscriptions.c.url, subscriptions.c.job_id)
+
+
+class JobHealth(StrEnum):
+    """Whether a job that has not ended is where it should be."""
+
+    WELL = "well"  # it moves, or waits for its time, the window, its turn or the user
+    LOADING = "loading"  # which may take hours, or fail again and again
+    STUCK = "stuck"
+    BROKEN = "broken"  # paused by an error
+
+
+def job_health(connection: Connection, job: Row[Any], lease_seconds: float) -> JobHealth:
+    now = clock(connection)
+    if job.state == JobState.PAUSED:
+        return JobHealth.BROKEN if job.error else JobHealth.WELL
+    if job.not_before and job.not_before > now:
+        return JobHealth.WELL
+    beating = (shifts.c.ended_at.is_(None), shifts.c.heartbeat_at > now - timedelta(seconds=lease_seconds))
+    live = connection.execute(select(shifts).where(*beating)).all()
+    if own := [shift for shift in live if shift.job_id == job.id]:
+        return JobHealth.WELL if any(shift.model_file for shift in own) else JobHealth.LOADING
+    alive = is_alive(now)
+    serving = select(workers).join_from(workers, jobs, able_to_serve())
+    able = connection.execute(serving.where(jobs.c.id == job.id, alive)).all()
+    awake = {worker.host for worker in able if not worker.opens_at}
+    is_excused = any(shift.host in awake for shift in live) if awake else bool(able)
+    return JobHealth.WELL if is_excused else JobHealth.STUCK
 
 
 def unfinished(connection: Connection, scope: ColumnElement[bool]) -> list[Row[Any]]:
     return list(connection.execute(_SUBSCRIPTIONS.where(scope, jobs.c.finished_at.is_(None))))
 
 
-def ends(connection: Connection, scope: ColumnElement[bool], prices: Prices) -> Iterator[Telling]:
+def ends(connection: Connection, scope: ColumnElement[bool], prices: Prices) -> Iterator[PendingNotice]:
     """A job that `retry` reopens ends again."""
     untold = (jobs.c.finished_at.is_not(None), subscriptions.c.told_finished_at.is_distinct_from(jobs.c.finished_at))
     for seen in connection.execute(_SUBSCRIPTIONS.where(scope, *untold)).all():
@@ -36,35 +63,37 @@ def ends(connection: Connection, scope: ColumnElement[bool], prices: Prices) -> 
         )
         message = messages.ended(status, job_figures(connection, status.id, prices), to_review, prices)
         told = {"told_finished_at": status.finished_at, "stuck_since": None, "told_stall": None}
-        yield Telling([(seen, told)], message, status.id)
+        yield PendingNotice([(seen, told)], message, status.id)
 
 
-def reopenings(connection: Connection, scope: ColumnElement[bool], prices: Prices) -> Iterator[Telling]:
+def reopenings(connection: Connection, scope: ColumnElement[bool], prices: Prices) -> Iterator[PendingNotice]:
     """After a `retry`, the next digest must not count the nights that are long past."""
     for seen in unfinished(connection, scope & subscriptions.c.told_finished_at.is_not(None)):
         so_far = _so_far(job_figures(connection, seen.job_id, prices), clock(connection))
-        yield Telling([(seen, so_far | {"told_finished_at": None})])
+        yield PendingNotice([(seen, so_far | {"told_finished_at": None})])
 
 
-def stalls(connection: Connection, scope: ColumnElement[bool], settings: Settings, patient: bool) -> Iterator[Telling]:
+def stalls(
+    connection: Connection, scope: ColumnElement[bool], settings: Settings, patient: bool
+) -> Iterator[PendingNotice]:
     """Once, until the job has been well again. While `patient`, only an error counts."""
     now = clock(connection)
     for seen in unfinished(connection, scope):
-        found = standing(connection, job_row(connection, seen.job_id), settings.lease_seconds)
+        found = job_health(connection, job_row(connection, seen.job_id), settings.lease_seconds)
         is_overdue = seen.stuck_since and now - seen.stuck_since >= timedelta(seconds=settings.stall_seconds)
-        is_stalled = found is Standing.BROKEN or (found is Standing.STUCK and is_overdue and not patient)
+        is_stalled = found is JobHealth.BROKEN or (found is JobHealth.STUCK and is_overdue and not patient)
         if is_stalled and seen.told_stall != found:
             message = messages.stalled(job_status(connection, seen.job_id))
-            yield Telling([(seen, {"told_stall": found})], message, seen.job_id)
-        elif found is Standing.STUCK and not seen.stuck_since:
-            yield Telling([(seen, {"stuck_since": now})])
-        elif found is Standing.WELL and (seen.stuck_since or seen.told_stall):
-            yield Telling([(seen, {"stuck_since": None, "told_stall": None})])
+            yield PendingNotice([(seen, {"told_stall": found})], message, seen.job_id)
+        elif found is JobHealth.STUCK and not seen.stuck_since:
+            yield PendingNotice([(seen, {"stuck_since": now})])
+        elif found is JobHealth.WELL and (seen.stuck_since or seen.told_stall):
+            yield PendingNotice([(seen, {"stuck_since": None, "told_stall": None})])
 
 
 def digests(
     connection: Connection, scope: ColumnElement[bool], night: tuple[datetime, datetime], prices: Prices
-) -> Iterator[Telling]:
+) -> Iterator[PendingNotice]:
     """One for each URL, of all its jobs that were due in the night."""
     opened, closed = night
     due = (
@@ -78,7 +107,7 @@ def digests(
         nights = [(seen, _night(connection, seen, prices)) for seen in of_url]
         changes = [(seen, _so_far(one.figures, now)) for seen, one in nights]
         is_news = any(one.joules or one.status.state is not JobState.PAUSED for _, one in nights)
-        yield Telling(changes, messages.digest([one for _, one in nights], prices) if is_news else None)
+        yield PendingNotice(changes, messages.digest([one for _, one in nights], prices) if is_news else None)
 
 
 def _night(connection: Connection, seen: Row[Any], prices: Prices) -> messages.Night:

@@ -57,3 +57,12 @@ def _why(log: str) -> Failure:
         return Failure("it did not answer", most_tries=3)
     status = re.search(r"error=(\d{3})", log)
     return Failure(f"it answered {status[1]}" if status else "it cannot be reached, or refused the message")
+
+
+def urls_to_notify(typed: list[str] | None, from_settings: str | None) -> tuple[str, ...]:
+    if not all(text.strip() for text in typed or ()):  # an unset shell variable
+        raise UsageError("The URL to notify is empty.")
+    urls = split_urls([*(typed or ()), from_settings])
+    for url in urls:
+        check_url(url)
+    return urls

@@ -1,1 +1,1 @@
-"""Getting jobs to core sets, and getting work back from the dead."""
+"""Getting jobs to the children: the Celery app, its folder broker, and whose turn it is."""

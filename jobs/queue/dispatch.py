@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jobs.store.records import LiveShift, WaitingJob
+from jobs.store.queries import LiveShift, WaitingJob
 from jobs.store.states import Directive
 
 # A change of job that keeps the model costs only the emptying of the slots, so it can come sooner.
@@ -12,7 +12,7 @@ _SAME_MODEL_TURN = 0.2
 
 def assign(jobs: Sequence[WaitingJob], idle_children: int) -> list[WaitingJob]:
     """A job for each idle child: by priority, then the fewest children, then the longest wait."""
-    waiting = [job for job in jobs if job.ready_steps]
+    waiting = [job for job in jobs if job.ready_steps and not job.unknown_options]
     chosen: list[WaitingJob] = []
     while waiting and len(chosen) < idle_children:
         job = min(waiting, key=_rank)

@@ -1,1 +1,1 @@
-"""Statistics and exports."""
+"""Read-only figures of jobs and workers."""

@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, select
 
 from jobs.reporting.results import FULL_READ
-from jobs.store.fast_records import Progress, Shortcut
-from jobs.store.states import JobState, Kind, State
+from jobs.store.fast.types import RoundProgress, Shortcut
+from jobs.store.states import JobState, State, StepKind
 from jobs.store.tables import documents, fast_jobs, steps
 from jobs.task import FAST_RISK, Task
 
@@ -29,7 +29,7 @@ def fast_stats(connection: Connection, job: Row[Any]) -> FastStats | None:
         return None
     own = documents.c.job_id == job.id
     row = connection.execute(select(fast_jobs).where(fast_jobs.c.job_id == job.id)).first()
-    progress = Progress(**row.progress) if row else Progress()
+    progress = RoundProgress(**row.progress) if row else RoundProgress()
     succeeded = select(documents.c.shortcut, func.count()).where(own, documents.c.state == State.SUCCEEDED)
     counts = dict(connection.execute(succeeded.group_by(documents.c.shortcut)).all())
     guessed = sum(counts.get(name, 0) for name in Shortcut)
@@ -53,7 +53,7 @@ def fast_stats(connection: Connection, job: Row[Any]) -> FastStats | None:
 
 def _work_saved(connection: Connection, job_id: int) -> float:
     """The reads that were spared, less the skims, as a share of all reads."""
-    weight, is_skim = func.sum(steps.c.weight), steps.c.kind == Kind.SKIM
+    weight, is_skim = func.sum(steps.c.weight), steps.c.kind == StepKind.SKIM
     sums = select(
         weight.filter(~is_skim, documents.c.shortcut.is_not(None)), weight.filter(is_skim), weight.filter(~is_skim)
     )

@@ -10,12 +10,15 @@ from typing import Self
 
 from sqlalchemy import ColumnElement, Connection, Text, func, or_, select
 
+from jobs.answers.label import Label
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.walk import printable
-from jobs.labels import tidy
 from jobs.store.states import State
 from jobs.store.tables import documents
-from jobs.task import Task
+from jobs.task import KINDS, Task
+from jobs.typed import tidy
+
+DOUBTS = [documents.c[f"{kind.name}_doubt"] for kind in KINDS]
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Filter:
     def conditions(self, task: Task) -> list[ColumnElement[bool]]:
         found: list[ColumnElement[bool]] = []
         if self.labels:
-            found.append(_has_label(task, _spelled_as_in(task, self.labels)))
+            found.append(_has_label(task.question(Label), self.labels))
         if self.states:
             found.append(documents.c.state.in_(self.states))
         if self.review:
@@ -48,24 +51,24 @@ class Filter:
 
 
 def needs_review(task: Task) -> ColumnElement[bool]:
-    return or_(
-        documents.c.confidence < task.min_confidence, documents.c.label_doubt != "", documents.c.summary_doubt != ""
-    )
+    low = [documents.c[name] < least for one in task.questions for name, least in one.review_below().items()]
+    return or_(*low, *(doubt != "" for doubt in DOUBTS))
 
 
-def _has_label(task: Task, labels: set[str]) -> ColumnElement[bool]:
+def _has_label(asked: Label, typed: tuple[str, ...]) -> ColumnElement[bool]:
+    labels = _spelled_as_in(asked, typed)
     # The two databases search JSON differently, but hold the same text. Its first item is `label`.
     listed = documents.c.labels.cast(Text)
-    others = [listed.contains(f", {json.dumps(label)}", autoescape=True) for label in labels if task.multi_label]
+    others = [listed.contains(f", {json.dumps(label)}", autoescape=True) for label in labels if asked.multi_label]
     return or_(documents.c.label.in_(labels), *others)
 
 
-def _spelled_as_in(task: Task, typed: tuple[str, ...]) -> set[str]:
+def _spelled_as_in(asked: Label, typed: tuple[str, ...]) -> set[str]:
     """Each is a label, or else several with commas between them."""
-    by_name = {label.casefold(): label for label in task.labels}
+    by_name = {label.casefold(): label for label in asked.labels}
     names = [name.strip() for text in typed for name in ([text] if text.casefold() in by_name else text.split(","))]
     if unknown := [name for name in names if name.casefold() not in by_name]:
-        raise UsageError(f"The job has no label {unknown[0]!r}. It has {', '.join(task.labels) or 'none'}.")
+        raise UsageError(f"The job has no label {unknown[0]!r}. It has {', '.join(asked.labels) or 'none'}.")
     return {by_name[name.casefold()] for name in names}
 
 
@@ -100,7 +103,7 @@ def search(connection: Connection, among: Sequence[ColumnElement[bool]], words: 
     """The ids of the rows that hold every word, in any case or form. The report's script does the same."""
     terms = set(_fold(words).split())
     text: ColumnElement[str] = documents.c.path
-    for column in documents.c["label", "summary", "error"]:
+    for column in documents.c[(*(kind.columns[0] for kind in KINDS), "error")]:
         text += " " + func.coalesce(column, "")
     found = []
     in_order = select(documents.c.id, text).where(*among).order_by(documents.c.id)

@@ -11,19 +11,20 @@ from sqlalchemy import Connection, Row, func, select
 
 from jobs.errors import UsageError
 from jobs.reporting.results import RECORDED
-from jobs.reporting.schedule import HORIZON, Hand, finish, weight_done
 from jobs.store.database import clock
 from jobs.store.energy import join_sources
 from jobs.store.queries import is_alive
 from jobs.store.states import ACTIVE_JOB, UNDONE
 from jobs.store.tables import attempts, jobs, refusals, shifts, steps, workers
+from jobs.task import Task
 from jobs.window import Window, parse_window
 
 _RECENT_SHIFTS = 200
 _ENOUGH_SECONDS = 600
 _ENOUGH_ATTEMPTS = 500
 
-Kind = tuple[str, bool]  # a model, and whether it summarizes
+Workload = tuple[str, bool]  # a model, and whether it writes its answers
+HORIZON = timedelta(days=3650)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Demand:
     """A job's work that is still to do."""
 
     model: str
-    summarizes: bool
+    writes: bool
     weight: float
     priority: int = 0
     not_before: datetime | None = None
@@ -39,12 +40,18 @@ class Demand:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Forecast:
     eta_seconds: float | None = None
     expected_finish_at: datetime | None = None
     expected_energy_joules: float | None = None  # for what is left
     expected_energy_source: str | None = None
     expected_energy_scope: str | None = None
+
+
+@dataclass(frozen=True)
+class WorkerRate:
+    weight_per_second: float
+    window: Window | None = None
 
 
 @dataclass(frozen=True)
@@ -65,43 +72,47 @@ class Forecaster:
         self._pace = cache(self._read_pace)
         self._energy = cache(self._read_energy)
 
-    def outlook(self, demand: Demand) -> Outlook:
+    def forecast(self, demand: Demand) -> Forecast:
         """Empty until some host has worked with the model. With no worker running, the last is taken to start now."""
-        kind, now = (demand.model, demand.summarizes), self._now
+        workload, now = (demand.model, demand.writes), self._now
         due_at = max(now, demand.not_before or now)
-        if not (history := self._history(kind)) or due_at - now > HORIZON:
-            return Outlook()
-        crew = [worker for worker in self._alive if self._may_take(worker, demand.job_id, demand.model)]
-        ahead = self._weight_ahead(demand, crew, due_at)
-        crew = crew or list(self._connection.execute(select(workers).where(workers.c.id == history[0].worker_id)))
-        hands = self._hands(kind, crew)
+        if not (history := self._history(workload)) or due_at - now > HORIZON:
+            return Forecast()
+        able = [worker for worker in self._alive if self._may_take(worker, demand.job_id, demand.model)]
+        ahead = self._weight_ahead(demand, able, due_at)
+        able = able or list(self._connection.execute(select(workers).where(workers.c.id == history[0].worker_id)))
+        rates = self._rates(workload, able)
         # What is ahead is worked on while this job waits for its time.
-        ahead = max(0.0, ahead - weight_done(hands, now, due_at))
+        ahead = max(0.0, ahead - weight_done(rates, now, due_at))
         is_at_work = any(shift.job_id == demand.job_id and shift.ended_at is None for shift in history)
-        loading = timedelta(seconds=0 if is_at_work else self._pace(kind, crew[0].host).loading_seconds)
-        if (finish_at := finish(hands, due_at + loading, demand.weight + ahead)) is None:
-            return Outlook()
+        loading = timedelta(seconds=0 if is_at_work else self._pace(workload, able[0].host).loading_seconds)
+        if (finish_at := finish(rates, due_at + loading, demand.weight + ahead)) is None:
+            return Forecast()
         when = (round((finish_at - now).total_seconds(), 1), finish_at.replace(microsecond=0))
-        if (energy := self._energy(kind, crew[0].host)) is None:
-            return Outlook(*when)
+        if (energy := self._energy(workload, able[0].host)) is None:
+            return Forecast(*when)
         joules_per_weight, fixed_joules, source, scope = energy
-        return Outlook(*when, joules_per_weight * demand.weight + fixed_joules * (not is_at_work), source, scope)
+        return Forecast(*when, joules_per_weight * demand.weight + fixed_joules * (not is_at_work), source, scope)
 
     def _weight_left(self, job_id: int) -> float:
         queued = select(func.sum(steps.c.weight)).where(steps.c.job_id == job_id, steps.c.state.in_(UNDONE))
         begun = select(func.sum(shifts.c.work_in_flight)).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))
         return max(0.0, float(self._connection.scalar(queued) or 0) - (self._connection.scalar(begun) or 0))
 
-    def _read_history(self, kind: Kind) -> list[Row[Any]]:
-        """Newest first. Summarizing and labelling differ in their mix of work, so the same kind is preferred."""
-        worked = select(shifts, jobs.c.sentences).join_from(shifts, jobs).where(jobs.c.model == kind[0])
+    def _read_history(self, workload: Workload) -> list[Row[Any]]:
+        """Newest first. Writing and scoring differ in their mix of work, so the same workload is preferred."""
+        worked = (
+            select(shifts, *jobs.c["sentences", "labels", "options"])
+            .join_from(shifts, jobs)
+            .where(jobs.c.model == workload[0])
+        )
         newest = worked.where(shifts.c.work_done > 0).order_by(shifts.c.id.desc()).limit(_RECENT_SHIFTS)
         recent = list(self._connection.execute(newest))
-        return [shift for shift in recent if bool(shift.sentences) == kind[1]] or recent
+        return [shift for shift in recent if Task.of_job(shift).writes == workload[1]] or recent
 
-    def _read_pace(self, kind: Kind, host: str | None) -> _Pace:
+    def _read_pace(self, workload: Workload, host: str | None) -> _Pace:
         used, seconds = [], 0.0
-        for shift in [shift for shift in self._history(kind) if shift.host == host] or self._history(kind):
+        for shift in [shift for shift in self._history(workload) if shift.host == host] or self._history(workload):
             used.append(shift)
             if (seconds := seconds + shift.work_seconds) >= _ENOUGH_SECONDS:
                 break
@@ -110,9 +121,9 @@ class Forecaster:
         loading = min((shift.heartbeat_at - shift.started_at).total_seconds() - shift.work_seconds for shift in used)
         return _Pace(sum(shift.work_done for shift in used) / max(core_seconds, 1e-3), max(0.0, loading), used)
 
-    def _read_energy(self, kind: Kind, host: str) -> tuple[float, float, str | None, str | None] | None:
+    def _read_energy(self, workload: Workload, host: str) -> tuple[float, float, str | None, str | None] | None:
         """Joules for a unit of weight and for a start, with their source and scope."""
-        used = self._pace(kind, host).shifts
+        used = self._pace(workload, host).shifts
         rows: list[Row[Any]] = []
         for shift in used:
             own = select(steps.c.weight, *attempts.c["energy_joules", "energy_source", "energy_scope"])
@@ -146,31 +157,31 @@ class Forecaster:
         serves = worker.only_model in (None, model) and worker.only_job_id in (None, job_id)
         return serves and (worker.id, job_id) not in self._refusals
 
-    def _hands(self, kind: Kind, crew: Sequence[Row[Any]]) -> list[Hand]:
+    def _rates(self, workload: Workload, able: Sequence[Row[Any]]) -> list[WorkerRate]:
         """Where two workers want the same cores at the same hours, the cores count once."""
-        hands = []
+        rates = []
         taken: set[object] = set()
-        for worker in sorted(crew, key=lambda worker: not worker.core_sets):
-            pace = self._pace(kind, worker.host)
+        for worker in sorted(able, key=lambda worker: not worker.core_sets):
+            pace = self._pace(workload, worker.host)
             cpus = (
                 [cpu for cpus in worker.core_sets for cpu in cpus] or worker.cpus or range(_count_cores(pace.shifts[0]))
             )
             own = {(worker.host, cpu, worker.opens_at) for cpu in cpus} - taken
             taken |= own
-            hands.append(Hand(pace.weight_per_core_second * len(own), _window(worker)))
-        return hands
+            rates.append(WorkerRate(pace.weight_per_core_second * len(own), _window(worker)))
+        return rates
 
-    def _weight_ahead(self, demand: Demand, crew: Sequence[Row[Any]], due_at: datetime) -> float:
+    def _weight_ahead(self, demand: Demand, able: Sequence[Row[Any]], due_at: datetime) -> float:
         """All that outranks the job, and of each equal as much as its turns get, in this job's units of weight."""
-        ahead, own_pace = 0.0, self._pace((demand.model, demand.summarizes), None)
+        ahead, own_pace = 0.0, self._pace((demand.model, demand.writes), None)
         for job in self._active_jobs:
             is_rival = (
                 job.id != demand.job_id and job.priority >= demand.priority and (job.not_before or due_at) <= due_at
             )
-            if is_rival and (not crew or any(self._may_take(worker, job.id, job.model) for worker in crew)):
-                kind, weight = (job.model, bool(job.sentences)), self.weight_left(job.id)
-                if self._history(kind):
-                    weight *= own_pace.weight_per_core_second / self._pace(kind, None).weight_per_core_second
+            if is_rival and (not able or any(self._may_take(worker, job.id, job.model) for worker in able)):
+                workload, weight = (job.model, Task.of_job(job).writes), self.weight_left(job.id)
+                if self._history(workload):
+                    weight *= own_pace.weight_per_core_second / self._pace(workload, None).weight_per_core_second
                 ahead += weight if job.priority > demand.priority else min(weight, demand.weight)
         return ahead
 
@@ -184,3 +195,29 @@ def _window(worker: Row[Any]) -> Window | None:
     with suppress(UsageError):  # this machine may not know the worker's time zone
         return parse_window(worker.night_window) if worker.night_window else None
     return None
+
+
+def finish(rates: Sequence[WorkerRate], start: datetime, weight: float) -> datetime | None:
+    """When they have done this much. None if that is over ten years off."""
+    at = start
+    while at - start < HORIZON:
+        speed, until = _speed_until(rates, at)
+        if speed and weight <= speed * (until - at).total_seconds():
+            return at + timedelta(seconds=weight / speed)
+        weight, at = weight - speed * (until - at).total_seconds(), until
+    return None
+
+
+def weight_done(rates: Sequence[WorkerRate], start: datetime, end: datetime) -> float:
+    weight = 0.0
+    while start < end:
+        speed, until = _speed_until(rates, start)
+        weight, start = weight + speed * (min(until, end) - start).total_seconds(), until
+    return weight
+
+
+def _speed_until(rates: Sequence[WorkerRate], at: datetime) -> tuple[float, datetime]:
+    """The speed of those at work, and when a window next opens or closes."""
+    spans = [rate.window.next_span(at) if rate.window else (at, at + HORIZON) for rate in rates]
+    speed = sum(rate.weight_per_second for rate, (opens, _) in zip(rates, spans, strict=True) if opens <= at)
+    return speed, min(closes if opens <= at else opens for opens, closes in spans)

@@ -1,14 +1,14 @@
 """How long documents and their tokens took."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import quantiles
 from typing import Any, Self
 
 from sqlalchemy import Connection, Row, func, select
 
 from jobs.reporting.results import RECORDED
-from jobs.store.states import Kind, State
+from jobs.store.states import State, StepKind
 from jobs.store.tables import attempts, documents, steps
 
 
@@ -19,14 +19,10 @@ class Spread:
 
     @classmethod
     def of(cls, values: Iterable[float]) -> Self | None:
-        ordered = sorted(values)
-        return cls(_quantile(ordered, 0.5), _quantile(ordered, 0.95)) if ordered else None
-
-
-def _quantile(ordered: Sequence[float], share: float) -> float:
-    place = share * (len(ordered) - 1)
-    below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
-    return below + (above - below) * (place % 1)
+        if not (found := list(values)):
+            return None
+        twentieths = quantiles(found, n=20, method="inclusive") if len(found) > 1 else found * 19
+        return cls(twentieths[9], twentieths[18])
 
 
 def token_times(requests: Sequence[Sequence[Any]]) -> dict[str, Spread | None]:
@@ -44,7 +40,7 @@ def job_times(connection: Connection, job: Row[Any]) -> dict[str, Any]:
         select(func.min(attempts.c.started_at), func.max(attempts.c.ended_at))
         .select_from(steps.join(attempts).join(documents))
         .where(*own, documents.c.state == State.SUCCEEDED, ~documents.c.reused)
-        .where(documents.c.shortcut.is_(None), steps.c.kind != Kind.SKIM)
+        .where(documents.c.shortcut.is_(None), steps.c.kind != StepKind.SKIM)
         .group_by(steps.c.document_id)
     ).all()
     requests = connection.execute(

@@ -7,13 +7,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from jobs.reporting.course import Slot, job_course
+from jobs.answers.label import Label
 from jobs.reporting.fast import FastStats, fast_stats
 from jobs.reporting.filters import Filter, needs_review
 from jobs.reporting.prices import Prices
 from jobs.reporting.results import RECORDED, rows_by_id
 from jobs.reporting.stats import Figures, job_figures
 from jobs.reporting.status import count_documents, count_reused
+from jobs.reporting.timeline import Interval, job_activity
 from jobs.store.queries import job_row
 from jobs.store.states import State
 from jobs.store.tables import attempts, documents, steps
@@ -47,7 +48,7 @@ class Overview:
     # These are the whole job's.
     figures: Figures
     fast: FastStats | None
-    course: list[Slot]
+    activity: list[Interval]
 
 
 def job_overview(connection: Connection, job_id: int, prices: Prices, folder: str = "") -> Overview:
@@ -64,7 +65,7 @@ def job_overview(connection: Connection, job_id: int, prices: Prices, folder: st
         documents=count_documents(connection, job_id, *in_folder),
         reused_documents=count_reused(connection, job_id, *in_folder),
         review_documents=shown[0][1] if shown else 0,
-        labels=_count_labels(connection, task, own),
+        labels=_count_labels(connection, task.question(Label), own),
         failures=_reasons(connection, own, State.FAILED),
         skips=_reasons(connection, own, State.SKIPPED),
         doubtful=sorted(rows_by_id(connection, ids, task), key=lambda row: ids.index(row["id"])),
@@ -72,7 +73,7 @@ def job_overview(connection: Connection, job_id: int, prices: Prices, folder: st
         cost=None if figures.cost is None else share * figures.cost,
         figures=figures,
         fast=fast_stats(connection, job),
-        course=job_course(connection, job_id),
+        activity=job_activity(connection, job_id),
     )
 
 
@@ -81,13 +82,13 @@ def _joules(connection: Connection, own: Among) -> float:
     return connection.scalar(spent.where(*own, RECORDED)) or 0.0
 
 
-def _count_labels(connection: Connection, task: Task, own: Among) -> list[tuple[str, int]]:
-    counts = Counter(dict.fromkeys(task.labels, 0))
+def _count_labels(connection: Connection, asked: Label, own: Among) -> list[tuple[str, int]]:
+    counts = Counter(dict.fromkeys(asked.labels, 0))
     labelled = (*own, documents.c.label.is_not(None))
-    if task.multi_label:
+    if asked.multi_label:
         for label, labels in connection.execute(select(*documents.c["label", "labels"]).where(*labelled)):
             counts.update(labels or [label])
-    elif task.labels:
+    elif asked.labels:
         by_label = select(documents.c.label, func.count()).where(*labelled).group_by(documents.c.label)
         counts.update(dict(connection.execute(by_label).all()))
     return counts.most_common()

@@ -1,17 +1,19 @@
 """One row per file, streamed or by the page."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, case, func, select
 
-from jobs.reporting.filters import Filter, search
+from jobs.reporting.filters import DOUBTS, Filter, search
 from jobs.store.energy import join_sources
 from jobs.store.queries import job_row
 from jobs.store.states import AttemptState, State
 from jobs.store.tables import attempts, documents, jobs, scan_notes, shifts, steps
-from jobs.task import Task
+from jobs.task import KINDS, Task
 
 _SECONDS = ("prefill_seconds", "decode_seconds", "ocr_seconds")
 _TOKENS = ("prompt_tokens", "cached_tokens", "output_tokens")
@@ -23,8 +25,8 @@ FULL_READ = "full_read"
 ANSWERED_BY = case((documents.c.state == State.SUCCEEDED, func.coalesce(documents.c.shortcut, FULL_READ)))
 
 
-def _joined(first: Column[str], second: Column[str]) -> ColumnElement[str]:
-    return func.trim(func.coalesce(first, "") + " " + func.coalesce(second, ""))
+def _joined(columns: Sequence[Column[str]]) -> ColumnElement[str]:
+    return func.trim(reduce(operator.add, (func.coalesce(one, "") + " " for one in columns)))
 
 
 def _rows(own_steps: ColumnElement[bool], own_documents: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
@@ -37,11 +39,12 @@ def _rows(own_steps: ColumnElement[bool], own_documents: ColumnElement[bool]) ->
         .group_by(steps.c.document_id)
         .subquery()
     )
-    return (
+    # Users' scripts count on the order of the released columns.
+    released = (
         select(
             *documents.c["path", "state", "label", "confidence", "summary", "error", "labels"],
-            _joined(*documents.c["label_doubt", "summary_doubt"]).label("review"),
-            func.nullif(_joined(documents.c.note, scan_notes.c.note), "").label("note"),
+            _joined(DOUBTS).label("review"),
+            func.nullif(_joined([documents.c.note, scan_notes.c.note]), "").label("note"),
             ANSWERED_BY.label("answered_by"),
             *documents.c["read_share", "read_tokens"],
             *(func.coalesce(spent.c[name], 0).label(name) for name in COSTS),
@@ -61,6 +64,8 @@ def _rows(own_steps: ColumnElement[bool], own_documents: ColumnElement[bool]) ->
         .where(own_documents)
         .order_by(documents.c.id)
     )
+    of_kinds = (name for kind in KINDS for name in (*kind.columns, f"{kind.name}_reused"))
+    return released.add_columns(*(documents.c[name] for name in of_kinds if name not in released.selected_columns))
 
 
 _OF_JOB = _rows(steps.c.job_id == bindparam("job"), documents.c.job_id == bindparam("job"))
@@ -103,9 +108,10 @@ def rows_by_id(connection: Connection, ids: Sequence[int], task: Task) -> list[d
 
 def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:
     row |= {name: join_sources(row[name]) for name in _ORIGINS}
-    if row["label"] is not None:
-        row["labels"] = row["labels"] or [row["label"]]
-        if row["confidence"] < task.min_confidence:
-            row["review"] = f"Its confidence is below {100 * task.min_confidence:g}%. {row['review']}"
+    for question in task.questions:
+        row |= question.fill_in(row)
+        for name, least in question.review_below().items():
+            if row[name] is not None and row[name] < least:
+                row["review"] = f"Its {name} is below {100 * least:g}%. {row['review']}"
     row["review"] = row["review"].strip() or None
     return row

@@ -10,12 +10,11 @@ from sqlalchemy import Connection, Row, func, select
 
 from jobs.reporting.fast import FastStats, fast_stats
 from jobs.reporting.filters import needs_review
-from jobs.reporting.hours import covered_seconds, machine_seconds, span_of
 from jobs.reporting.latency import Spread, job_times
 from jobs.reporting.prices import Prices, per_million
 from jobs.reporting.results import COSTS, RECORDED
 from jobs.reporting.status import count_documents, count_reused
-from jobs.reporting.timeline import Period, job_timeline, ratio
+from jobs.reporting.timeline import Period, covered_seconds, job_timeline, machine_seconds, ratio, span_of
 from jobs.store.energy import CPU, ESTIMATE, join_sources
 from jobs.store.queries import job_row
 from jobs.store.states import State

@@ -8,8 +8,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from jobs.errors import NightmillError
-from jobs.reporting.forecast import Demand, Forecaster, Outlook
+from jobs.reporting.forecast import Demand, Forecast, Forecaster
 from jobs.reporting.workers import why_waiting
+from jobs.store.database import Database
 from jobs.store.queries import VISIBLE
 from jobs.store.states import ENDED_JOB, JobState, State
 from jobs.store.tables import documents, jobs, steps
@@ -17,7 +18,7 @@ from jobs.task import Task
 
 
 @dataclass(frozen=True, kw_only=True)
-class Status(Outlook):
+class Status(Forecast):
     id: int
     state: JobState
     source: str
@@ -49,7 +50,7 @@ def job_status(connection: Connection, job_id: int, forecaster: Forecaster | Non
     job = connection.execute(select(jobs).where(jobs.c.id == job_id, VISIBLE)).first()
     if job is None:
         raise NightmillError(f"Job {job_id} has been deleted.")
-    progress, outlook = (1.0, Outlook(0.0)) if job.state in ENDED_JOB else _outlook(connection, job, forecaster)
+    progress, forecast = (1.0, Forecast(0.0)) if job.state in ENDED_JOB else _forecast(connection, job, forecaster)
     return Status(
         id=job.id,
         state=JobState(job.state),
@@ -64,7 +65,7 @@ def job_status(connection: Connection, job_id: int, forecaster: Forecaster | Non
         not_before=job.not_before,
         waiting_reason=None if job.state in ENDED_JOB else why_waiting(connection, job),
         progress=progress,
-        **vars(outlook),
+        **vars(forecast),
         error=job.error,
         submitted_at=job.submitted_at,
         started_at=job.started_at,
@@ -88,9 +89,14 @@ def count_reused(connection: Connection, job_id: int, *among: ColumnElement[bool
     return connection.execute(select(func.count()).where(*reused, *among)).scalar_one()
 
 
-def _outlook(connection: Connection, job: Row[Any], forecaster: Forecaster | None) -> tuple[float, Outlook]:
+def _forecast(connection: Connection, job: Row[Any], forecaster: Forecaster | None) -> tuple[float, Forecast]:
     forecaster = forecaster or Forecaster(connection)
     total = float(connection.scalar(select(func.sum(steps.c.weight)).where(steps.c.job_id == job.id)) or 1)
     left = forecaster.weight_left(job.id)
-    demand = Demand(job.model, bool(job.sentences), left, job.priority, job.not_before, job.id)
-    return 1 - left / total, Outlook() if job.state == JobState.PAUSED else forecaster.outlook(demand)
+    demand = Demand(job.model, Task.of_job(job).writes, left, job.priority, job.not_before, job.id)
+    return 1 - left / total, Forecast() if job.state == JobState.PAUSED else forecaster.forecast(demand)
+
+
+def read_status(database: Database, job_id: int) -> Status:
+    with database.read() as connection:
+        return job_status(connection, job_id)

@@ -1,7 +1,8 @@
-"""A job's speed, power, temperature and clock over time."""
+"""A job over time: the hours that its shifts cover, and its speed and power, by host and for all hosts together."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import fmean
@@ -12,8 +13,9 @@ from sqlalchemy import Connection, Row, func, select
 from jobs.store.energy import join_sources
 from jobs.store.tables import readings, shifts, timeline
 
-PERIOD_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 240, 480, 1440)
+_PERIOD_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 240, 480, 1440)
 _MOST_PERIODS = 24
+_MOST_INTERVALS = 50
 
 
 @dataclass(frozen=True)
@@ -32,31 +34,35 @@ class Period:
     clock_mhz: float | None
 
 
-def job_stretches(connection: Connection, job_id: int) -> Sequence[Row[Any]]:
+def _timeline_rows(connection: Connection, job_id: int) -> Sequence[Row[Any]]:
     own = select(timeline, shifts.c.host).join_from(timeline, shifts).where(shifts.c.job_id == job_id)
     return connection.execute(own.order_by(shifts.c.host, timeline.c.since)).all()
 
 
+def _period_seconds(count: Callable[[int], int], most: int) -> int:
+    """The shortest round length that gives no more than so many periods."""
+    lengths = [60 * minutes for minutes in _PERIOD_MINUTES]
+    return next((length for length in lengths if count(length) <= most), lengths[-1])
+
+
 def job_timeline(connection: Connection, job_id: int) -> list[Period]:
     """By host, in periods as short as leaves a few dozen at most. The days between nights have none."""
-    stretches = job_stretches(connection, job_id)
-    for minutes in PERIOD_MINUTES:
-        if len({stretch.since // (60 * minutes) for stretch in stretches}) <= _MOST_PERIODS:
-            break
-    periods: defaultdict[tuple[str, float], list[Row[Any]]] = defaultdict(list)
-    for stretch in stretches:
-        periods[stretch.host, stretch.since // (60 * minutes)].append(stretch)
+    rows = _timeline_rows(connection, job_id)
+    seconds = _period_seconds(lambda length: len({row.since // length for row in rows}), _MOST_PERIODS)
+    periods = defaultdict(list)
+    for row in rows:
+        periods[row.host, row.since // seconds].append(row)
     return [_period(connection, host, inside) for (host, _), inside in periods.items()]
 
 
-def _period(connection: Connection, host: str, stretches: Sequence[Row[Any]]) -> Period:
+def _period(connection: Connection, host: str, rows: Sequence[Row[Any]]) -> Period:
     def total(name: str) -> Any:
-        return sum(getattr(stretch, name) for stretch in stretches)
+        return sum(getattr(row, name) for row in rows)
 
     def known(name: str) -> list[float]:
-        return [value for stretch in stretches if (value := getattr(stretch, name)) is not None]
+        return [value for row in rows if (value := getattr(row, name)) is not None]
 
-    since, until = stretches[0].since, max(stretch.until for stretch in stretches)
+    since, until = rows[0].since, max(row.until for row in rows)
     by_source = connection.execute(
         select(
             *readings.c["source", "scope"], func.sum(readings.c.joules), func.sum(readings.c.until - readings.c.since)
@@ -84,3 +90,77 @@ def _period(connection: Connection, host: str, stretches: Sequence[Row[Any]]) ->
 
 def ratio(amount: float, per: float) -> float | None:
     return amount / per if per else None
+
+
+def span_of(shift: Row[Any]) -> tuple[datetime, datetime]:
+    return shift.started_at, shift.ended_at or shift.heartbeat_at
+
+
+def covered_seconds(spans: Iterable[tuple[datetime, datetime]]) -> float:
+    """The time during which at least one span was open, so that the days between nights do not count."""
+    seconds, reached = 0.0, 0.0
+    for start, end in sorted((start.timestamp(), end.timestamp()) for start, end in spans):
+        seconds += max(0.0, end - max(start, reached))
+        reached = max(reached, end)
+    return seconds
+
+
+def machine_seconds(connection: Connection, own: Sequence[Row[Any]]) -> dict[int, float]:
+    """By shift id. Each second of a host is split evenly among the shifts of any job that were open on it."""
+    seconds: defaultdict[int, float] = defaultdict(float)
+    for host in {shift.host for shift in own}:
+        starts, ends = zip(*(span_of(shift) for shift in own if shift.host == host), strict=True)
+        meanwhile = (shifts.c.ended_at >= min(starts)) | shifts.c.ended_at.is_(None), shifts.c.started_at <= max(ends)
+        beside = connection.execute(select(shifts).where(shifts.c.host == host, *meanwhile))
+        open_ids: set[int] = set()
+        last = min(starts)
+        for at, shift_id in sorted((at, shift.id) for shift in beside for at in span_of(shift)):
+            for one in open_ids:
+                seconds[one] += (at - last).total_seconds() / len(open_ids)
+            open_ids, last = open_ids ^ {shift_id}, at
+    return seconds
+
+
+@dataclass(frozen=True)
+class Interval:
+    started_at: datetime
+    seconds: int
+    tokens_per_second: float  # read and written, while any child worked
+    watts: float | None  # of the hosts that worked
+
+
+def job_activity(connection: Connection, job_id: int) -> list[Interval]:
+    """In order. A time in which nobody worked has no interval."""
+    rows = [one for one in _timeline_rows(connection, job_id) if one.until > one.since]
+    seconds = _period_seconds(lambda length: len({n for row in rows for n in _numbers(row, length)}), _MOST_INTERVALS)
+    inside = defaultdict(list)
+    for row in rows:
+        for number in _numbers(row, seconds):
+            inside[number].append(row)
+    return [_interval(connection, number * seconds, seconds, inside[number]) for number in sorted(inside)]
+
+
+def _numbers(row: Row[Any], seconds: int) -> range:
+    return range(int(row.since // seconds), math.ceil(row.until / seconds))
+
+
+def _interval(connection: Connection, start: int, seconds: int, rows: Sequence[Row[Any]]) -> Interval:
+    """A row that crosses the interval's edge counts for the part of it that is inside."""
+    spans = [(max(start, one.since), min(start + seconds, one.until)) for one in rows]
+    tokens = sum(
+        (one.prompt_tokens + one.decoded_tokens) * (until - since) / (one.until - one.since)
+        for one, (since, until) in zip(rows, spans, strict=True)
+    )
+    worked = covered_seconds((_instant(since), _instant(until)) for since, until in spans)
+    watts = connection.scalars(
+        select(func.sum(readings.c.joules) / func.sum(readings.c.until - readings.c.since))
+        .where(readings.c.host.in_({one.host for one in rows}))
+        .where(readings.c.until.between(min(spans)[0], start + seconds + 60))
+        .where(readings.c.since < max(until for _, until in spans))
+        .group_by(readings.c.host)
+    ).all()
+    return Interval(_instant(start), seconds, tokens / max(worked, 1e-6), math.fsum(watts) if watts else None)
+
+
+def _instant(unix_seconds: float) -> datetime:
+    return datetime.fromtimestamp(unix_seconds, UTC)

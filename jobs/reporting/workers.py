@@ -10,6 +10,7 @@ from jobs.store.database import clock
 from jobs.store.queries import HAS_WORK, LOST_AFTER, able_to_serve
 from jobs.store.states import JobState, WorkerState
 from jobs.store.tables import jobs, refusals, shifts, workers
+from jobs.units import local_time
 
 _LISTED_FOR = timedelta(days=1)  # a worker that was killed, as lost
 
@@ -75,8 +76,10 @@ def why_waiting(connection: Connection, job: Row[Any]) -> str | None:
     )
     able = [worker for worker in alive if worker.id in able_ids]
     if not able:
-        refusal = connection.scalar(select(refusals.c.reason).where(refusals.c.job_id == job.id).limit(1))
-        return f"No worker for the model {job.model}. {refusal or 'Those running serve other models or jobs.'}"
+        own = (refusals.c.job_id == job.id, refusals.c.worker_id.in_([worker.id for worker in alive]))
+        if refusal := connection.scalar(select(refusals.c.reason).where(*own).limit(1)):
+            return f"No worker can take it. {refusal}"
+        return f"No worker for the model {job.model}. Those running serve other models or jobs."
     return _why_not_taken(connection, job.id, able)
 
 
@@ -89,7 +92,3 @@ def _why_not_taken(connection: Connection, job_id: int, able: list[Worker]) -> s
     if busy := sorted({other for worker in awake for other in worker.jobs}):
         return f"The workers are busy with job {', '.join(map(str, busy))}."
     return next((worker.trouble for worker in awake if worker.trouble), "A worker is about to take it.")
-
-
-def local_time(instant: datetime) -> str:
-    return f"{instant.astimezone():%a %d %b %H:%M %Z}"

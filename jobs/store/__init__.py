@@ -1,1 +1,1 @@
-"""The record: tables, the ledger that writes state, and read-only queries."""
+"""The tables, and the only code that writes to them."""

@@ -1,12 +1,13 @@
-"""The ledger's part that carries out a user's orders about a job. Each returns whether it changed anything."""
+"""A user's orders about a job. Each returns whether it changed anything."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 
-from jobs.store import outbox, shortcuts
+from jobs.store import outbox
 from jobs.store.database import Database, clock
+from jobs.store.fast import shortcuts
 from jobs.store.states import ACTIVE_JOB, ENDED_JOB, OPEN, UNDONE, AttemptState, Directive, JobState, State
 from jobs.store.tables import attempts, documents, jobs, refusals, shifts, steps
 

@@ -1,18 +1,34 @@
 """Connections, transactions and the clock, on SQLite and PostgreSQL alike."""
 
+import logging
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from jobs.errors import NightmillError, first_line
 from jobs.settings import Settings
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+# The newest migration, repeated here because importing Alembic would slow every command.
+REVISION = "0005"
+
+
+class SchemaChanged(NightmillError):
+    def __init__(self, found: str) -> None:
+        super().__init__(
+            f"The database is at revision {found}, newer than this program's {REVISION}. Upgrade Nightmill."
+        )
 
 
 class Database:
@@ -42,6 +58,13 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
+        """Never into a newer schema. Once it has read the revision, it holds off a migration until it ends."""
+        with self.write_any_revision() as connection:
+            refuse_newer(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one())
+            yield connection
+
+    @contextmanager
+    def write_any_revision(self) -> Iterator[Connection]:
         with self.engine.begin() as connection:
             if self.is_sqlite:
                 # A reader that later tries to write is refused at once; one that locks first can wait.
@@ -82,6 +105,11 @@ def _prepare_postgresql(lease_seconds: float, connection: Any, _record: object) 
     connection.commit()
 
 
+def refuse_newer(found: str) -> None:
+    if found > REVISION:
+        raise SchemaChanged(found)
+
+
 def is_outage(error: DBAPIError) -> bool:
     """Could the same transaction succeed later? Deadlocks, lost connections and full disks are of this kind."""
     return error.connection_invalidated or isinstance(error, OperationalError | InterfaceError)
@@ -118,3 +146,19 @@ def insert_missing(connection: Connection, table: Table) -> Insert:
     """An INSERT that leaves alone the rows that are there already."""
     dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
     return cast(Insert, dialect.insert(table).on_conflict_do_nothing())
+
+
+def retry_through_outage(transaction: Callable[[], T], on_wait: Callable[[], object] = lambda: None) -> T:
+    """It never gives up, so no finished work is lost. A child that waits here is killed when its worker stops."""
+    complained = False
+    while True:
+        try:
+            return transaction()
+        except DBAPIError as error:
+            if not is_outage(error):
+                raise
+            if not complained:
+                log.warning("Waiting for the database: %s", explain(error))
+            complained = True
+        on_wait()
+        time.sleep(0.5)

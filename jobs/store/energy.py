@@ -1,4 +1,4 @@
-"""The ledger's part that settles a host's meter readings into shares, by use of CPU time."""
+"""Settling a host's meter readings into shares, by use of CPU time."""
 
 import math
 from collections import defaultdict
@@ -10,7 +10,6 @@ from typing import Any
 from sqlalchemy import Column, Connection, Row, bindparam, delete, func, insert, select, update
 
 from jobs.store.database import Database, clock, insert_missing
-from jobs.store.records import Reading
 from jobs.store.states import WorkerState
 from jobs.store.tables import attempts, meters, readings, shifts, usage, workers
 
@@ -20,7 +19,25 @@ _IDLE_MEMORY_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Use:
+class MeterSample:
+    """A stretch of one host's power meter."""
+
+    since: float
+    until: float
+    joules: float
+    cpu_seconds: float  # used by every process on the host
+    source: str
+    scope: str = "cpu"
+    idle_watts: float | None = None  # None leaves it to what the meter has read when the host was idle
+    is_idle: bool = False
+
+    @property
+    def watts(self) -> float:
+        return self.joules / (self.until - self.since)
+
+
+@dataclass(frozen=True)
+class CpuUse:
     shift_id: int
     attempt_id: int | None  # None is the shift's overhead
     since: float
@@ -28,7 +45,7 @@ class Use:
     cpu_seconds: float
 
 
-def share_out(reading: Reading, uses: Sequence[Use]) -> list[float]:
+def share_out(reading: MeterSample, uses: Sequence[CpuUse]) -> list[float]:
     """Each use's joules. What other programs on the host used is charged to nobody."""
     during = [
         use.cpu_seconds * overlap / (use.until - use.since)
@@ -45,7 +62,7 @@ def join_sources(*sources: str | None) -> str | None:
     return "+".join(sorted({name for source in sources if source for name in source.split("+")})) or None
 
 
-def add_reading(database: Database, host: str, reading: Reading) -> None:
+def add_reading(database: Database, host: str, reading: MeterSample) -> None:
     """Store the part of a reading that no other worker on the host has stored."""
     with database.write() as connection:
         meter = _lock_meter(connection, host)
@@ -62,14 +79,14 @@ def add_reading(database: Database, host: str, reading: Reading) -> None:
         connection.execute(update(meters).where(meters.c.host == host).values(changes))
 
 
-def note_idle(database: Database, host: str, reading: Reading) -> None:
+def note_idle(database: Database, host: str, reading: MeterSample) -> None:
     """For a reading that is not to be shared out."""
     with database.write() as connection:
         idle = _idle_after(_lock_meter(connection, host), reading)
         connection.execute(update(meters).where(meters.c.host == host).values(idle))
 
 
-def _idle_after(meter: Row[Any], reading: Reading) -> dict[str, Any]:
+def _idle_after(meter: Row[Any], reading: MeterSample) -> dict[str, Any]:
     """A running mean of what the meter reads when the host is idle."""
     before = meter.idle_watts if meter.idle_source == reading.source else reading.watts
     weight = min(1.0, (reading.until - reading.since) / _IDLE_MEMORY_SECONDS)
@@ -93,10 +110,12 @@ def settle(database: Database, host: str, abandoned: bool = False) -> None:
             .where(readings.c.until <= (math.inf if reported_until is None else reported_until))
             .order_by(readings.c.until)
         ).all()
-        stored = select(*(usage.c[name] for name in Use.__annotations__)).where(usage.c.shift_id.in_(on_host))
-        uses = [Use(*row) for row in connection.execute(stored)]
+        stored = select(*(usage.c[name] for name in CpuUse.__annotations__)).where(usage.c.shift_id.in_(on_host))
+        uses = [CpuUse(*row) for row in connection.execute(stored)]
         for row in due:
-            reading = Reading(row.since, row.until, row.joules, row.cpu_seconds, row.source, row.scope, row.idle_watts)
+            reading = MeterSample(
+                row.since, row.until, row.joules, row.cpu_seconds, row.source, row.scope, row.idle_watts
+            )
             if not _charge(connection, reading, uses):
                 connection.execute(delete(readings).where(readings.c.id == row.id))
             settled_until = row.until
@@ -121,7 +140,7 @@ def _lock_meter(connection: Connection, host: str) -> Row[Any]:
     return connection.execute(select(meters).where(meters.c.host == host).with_for_update()).one()
 
 
-def _charge(connection: Connection, reading: Reading, uses: Sequence[Use]) -> bool:
+def _charge(connection: Connection, reading: MeterSample, uses: Sequence[CpuUse]) -> bool:
     overheads: defaultdict[int, float] = defaultdict(float)
     shares: defaultdict[int, float] = defaultdict(float)
     for use, joules in zip(uses, share_out(reading, uses), strict=True):
@@ -134,7 +153,7 @@ def _charge(connection: Connection, reading: Reading, uses: Sequence[Use]) -> bo
     return bool(overheads or shares)
 
 
-def _add_joules(connection: Connection, column: Column[float], joules: dict[int, float], reading: Reading) -> None:
+def _add_joules(connection: Connection, column: Column[float], joules: dict[int, float], reading: MeterSample) -> None:
     table, rows = column.table, []
     found = select(*table.c["id", "energy_source", "energy_scope", "above_idle_joules"]).where(table.c.id.in_(joules))
     for row in connection.execute(found.order_by(table.c.id)) if joules else ():

@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 from sqlalchemy import Connection, func, select
 
 from jobs.store.queries import VISIBLE
-from jobs.store.records import NewJob
 from jobs.store.states import OPEN, State
+from jobs.store.submission import NewJob
 from jobs.store.tables import documents, jobs
 from jobs.task import Task
 
@@ -46,9 +46,9 @@ def seen_by_same_task(
 
     A row that has or may yet get a shortcut's answer counts only for a job that asks for no more agreement.
     """
-    alike = select(jobs).where(VISIBLE, jobs.c.model == job.model, jobs.c.sentences == job.task.sentences)
+    alike = select(jobs).where(VISIBLE, jobs.c.model == job.model)
     tasks = {other.id: Task.of_job(other) for other in connection.execute(alike)}
-    ids = {id_ for id_, task in tasks.items() if task.questions == job.task.questions}
+    ids = {id_ for id_, task in tasks.items() if task.reuse_keys == job.task.reuse_keys}
     laxer = {id_ for id_ in ids if 0 < tasks[id_].agreement < (job.task.agreement or 1)}
     found: dict[tuple[str, str], list[Earlier]] = {}
     # The jobs are picked out here: in SQL, the planner would walk their documents and not these files'.

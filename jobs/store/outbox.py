@@ -1,4 +1,4 @@
-"""The ledger's part that keeps who is to hear of a job, what they have been told, and what is still to be sent."""
+"""Who is to hear of a job, what they have been told, and what is still to be sent."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -30,7 +30,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Telling:
+class PendingNotice:
     """Changes to subscriptions of one URL, each by the row as it was read, and the message that goes with them."""
 
     changes: Sequence[tuple[Row[Any], Mapping[str, Any]]]
@@ -49,20 +49,20 @@ def forget_stall(connection: Connection, job_id: int) -> None:
     connection.execute(own.values(stuck_since=None, told_stall=None, version=subscriptions.c.version + 1))
 
 
-def record(database: Database, telling: Telling) -> None:
+def record(database: Database, pending: PendingNotice) -> None:
     """Of several workers that noticed the same thing, only the first leaves a message."""
     with database.write() as connection:
-        for seen, values in telling.changes:
+        for seen, values in pending.changes:
             unchanged = (subscriptions.c.id == seen.id, subscriptions.c.version == seen.version)
             change = update(subscriptions).where(*unchanged).values(version=seen.version + 1, **values)
             if not connection.execute(change).rowcount:
                 connection.rollback()
                 return
-        if telling.message:
-            now, to = clock(connection), {"job_id": telling.job_id, "url": telling.changes[0][0].url}
-            if telling.job_id:  # older news of the job must not arrive after this
+        if pending.message:
+            now, to = clock(connection), {"job_id": pending.job_id, "url": pending.changes[0][0].url}
+            if pending.job_id:  # older news of the job must not arrive after this
                 connection.execute(delete(notices).filter_by(**to))
-            connection.execute(insert(notices).values(written_at=now, due_at=now, **to, **vars(telling.message)))
+            connection.execute(insert(notices).values(written_at=now, due_at=now, **to, **vars(pending.message)))
 
 
 def _of(job_id: int | None) -> ColumnElement[bool]:

@@ -1,5 +1,6 @@
 """Read-only views of the queue, for dispatch, rescue and the command line."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -7,9 +8,9 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from jobs.errors import NightmillError
 from jobs.store.database import clock
-from jobs.store.records import LiveShift, WaitingJob
 from jobs.store.states import ACTIVE_JOB, HIDDEN_JOB, OPEN, Directive, JobState, State, WorkerState
 from jobs.store.tables import fast_jobs, jobs, refusals, shifts, steps, workers
+from jobs.task import Task
 
 VISIBLE = jobs.c.state.not_in(HIDDEN_JOB)
 #: A supervisor checks in every 3 s. One silent for this long is not counted on to take a job.
@@ -20,6 +21,29 @@ _UNSETTLED = exists().where(fast_jobs.c.job_id == jobs.c.id, ~fast_jobs.c.is_set
 HAS_WORK = _HAS_OPEN_STEPS | _UNSETTLED
 #: Of a job with `--fast`: its round has ended, and no shift is planning the next.
 NEEDS_PLAN = _UNSETTLED.where(fast_jobs.c.planner_shift_id.is_(None)) & ~_HAS_OPEN_STEPS
+
+
+@dataclass(frozen=True)
+class WaitingJob:
+    id: int
+    model: str
+    priority: int
+    has_work: bool
+    ready_steps: int  # those that may be claimed now, counted only as far as there could be children to take them
+    live_shifts: int
+    last_shift_at: datetime | None
+    unknown_options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LiveShift:
+    id: int
+    job_id: int
+    worker_id: int
+    pid: int
+    directive: Directive
+    age_seconds: float
+    silent_seconds: float
 
 
 def find_job(connection: Connection, typed: str, half_deleted_too: bool = False) -> int:
@@ -90,6 +114,7 @@ def active_jobs(connection: Connection, worker_id: int) -> list[WaitingJob]:
             ready_steps=0 if job.not_before and job.not_before > now else _ready_steps(connection, job),
             live_shifts=live.count(job.id),
             last_shift_at=job.last_shift_at,
+            unknown_options=tuple(Task.of_job(job).unknown),
         )
         for job in connection.execute(_ACTIVE_JOBS.where(workers.c.id == worker_id)).all()
     ]

@@ -1,4 +1,4 @@
-"""The ledger's part that removes things for good: deleted jobs, forgotten files and dead submits."""
+"""Removing things for good: deleted jobs, forgotten files and dead submits."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -6,9 +6,10 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
-from jobs.store import parts, shortcuts
+from jobs.store import parts
 from jobs.store.control import cancel
 from jobs.store.database import Database, clock
+from jobs.store.fast import shortcuts
 from jobs.store.reuse import NO_ANSWERS
 from jobs.store.states import HIDDEN_JOB, UNDONE, JobState, State
 from jobs.store.tables import documents, jobs, steps, texts

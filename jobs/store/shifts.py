@@ -1,20 +1,46 @@
-"""The ledger's part that begins, renews and ends shifts, and closes the jobs that they finish."""
+"""Beginning, renewing, ending and rescuing shifts, and closing the jobs that they finish."""
 
-from datetime import timedelta
+from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, exists, func, insert, select, update
+from sqlalchemy import Connection, exists, func, insert, select, update
 
-from jobs.store import rounds
-from jobs.store.database import Database, clock, insert_missing
-from jobs.store.ledger import MAX_CRASHES, release_all
-from jobs.store.queries import HAS_WORK, able_to_serve, is_alive
-from jobs.store.records import Refusal, Report, Shift
-from jobs.store.states import ACTIVE_JOB, Directive, JobState, WorkerState
-from jobs.store.tables import attempts, jobs, refusals, shifts, steps, timeline, usage, workers
+from jobs.store import queries
+from jobs.store.database import Database, clock
+from jobs.store.fast import rounds
+from jobs.store.leases import release_all
+from jobs.store.queries import HAS_WORK, LiveShift
+from jobs.store.registry import Refusal, refuse
+from jobs.store.states import ACTIVE_JOB, MAX_CRASHES, Directive, JobState, WorkerState
+from jobs.store.step_types import EngineWork, Shift
+from jobs.store.tables import attempts, jobs, shifts, steps, timeline, usage, workers
 from jobs.task import Task
 
-_TRY_AGAIN = timedelta(minutes=5)
 _MOST_CRASHING_DOCUMENTS = 5
+
+
+@dataclass(frozen=True)
+class TimelineRow:
+    """A row of a shift's timeline."""
+
+    since: float
+    until: float
+    work: EngineWork
+    temperature_celsius: float | None = None
+    clock_mhz: float | None = None
+
+
+@dataclass(frozen=True)
+class HeartbeatUpdate:
+    """What a child has done since its last heartbeat."""
+
+    since: float
+    until: float
+    cpu_seconds: dict[int | None, float]  # by attempt id; None is overhead
+    work_done: float = 0.0  # in step weights since the shift began, with parts of those in flight
+    work_in_flight: float = 0.0
+    work_seconds: float = 0.0
+    peak_memory_bytes: int = 0
+    timeline_row: TimelineRow | None = None
 
 
 def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str, at: float) -> Shift | None:
@@ -48,7 +74,7 @@ def note_loaded(database: Database, shift_id: int, model_file: str, model_digest
         connection.execute(loaded.values(model_file=model_file, model_digest=model_digest))
 
 
-def heartbeat(database: Database, shift_id: int, report: Report) -> Directive:
+def heartbeat(database: Database, shift_id: int, report: HeartbeatUpdate) -> Directive:
     """Renew all the shift's claims. A shift that was rescued, or whose job was deleted, is told to stop."""
     figures = {name: value for name, value in vars(report).items() if name in shifts.c}
     with database.write() as connection:
@@ -62,8 +88,12 @@ def heartbeat(database: Database, shift_id: int, report: Report) -> Directive:
             span = {"shift_id": shift_id, "since": report.since, "until": report.until}
             rows = [span | {"attempt_id": key, "cpu_seconds": used} for key, used in report.cpu_seconds.items()]
             connection.execute(insert(usage), rows)
-        if directive and (stretch := report.stretch):
-            row = {name: value for name, value in (vars(stretch) | vars(stretch.work)).items() if name in timeline.c}
+        if directive and (timeline_row := report.timeline_row):
+            row = {
+                name: value
+                for name, value in (vars(timeline_row) | vars(timeline_row.work)).items()
+                if name in timeline.c
+            }
             connection.execute(insert(timeline), row | {"shift_id": shift_id})
         return Directive(directive or Directive.STOP)
 
@@ -96,7 +126,7 @@ def end(database: Database, shift_id: int, crash: str | None = None, refusal: Re
         if crash:
             refusal = _blame_the_model(connection, job.id, shift.worker_id, crash)
         if refusal:
-            _refuse(connection, job.id, shift.worker_id, refusal)
+            refuse(connection, job.id, shift.worker_id, refusal)
         return True
 
 
@@ -115,30 +145,6 @@ def _blame_the_model(connection: Connection, job_id: int, worker_id: int, crash:
     return None
 
 
-def expire_refusals(database: Database, worker_id: int) -> bool:
-    """Let the worker try again the jobs that it put off. Returns whether there were any."""
-    with database.write() as connection:
-        due = delete(refusals).where(refusals.c.worker_id == worker_id, refusals.c.expires_at < clock(connection))
-        return bool(connection.execute(due).rowcount)
-
-
-def _refuse(connection: Connection, job_id: int, worker_id: int, refusal: Refusal) -> None:
-    """The worker leaves the job alone. If that is for good and no other could take it, the job is paused."""
-    expires_at = clock(connection) + _TRY_AGAIN if refusal.passing else None
-    row = {"job_id": job_id, "worker_id": worker_id, "reason": refusal.reason, "expires_at": expires_at}
-    connection.execute(insert_missing(connection, refusals), row)
-    # Another of this worker's children may have been able to load it.
-    at_work = select(shifts.c.id).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))
-    if refusal.passing or connection.scalar(at_work.where(shifts.c.model_file.is_not(None)).limit(1)):
-        return
-    alive = is_alive(clock(connection))
-    connection.execute(
-        update(jobs)
-        .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB), ~exists().where(alive, able_to_serve()))
-        .values(state=JobState.PAUSED, error=refusal.reason)
-    )
-
-
 def finish_jobs(database: Database) -> list[int]:
     """Close the jobs with no work left, once their energy is settled: a finished job's figures are final."""
     of_job = shifts.c.job_id == jobs.c.id
@@ -155,3 +161,10 @@ def finish_jobs(database: Database) -> list[int]:
             return []
         closing = update(jobs).where(jobs.c.id.in_(ids), *done).returning(jobs.c.id)
         return list(connection.scalars(closing.values(state=JobState.FINISHED, finished_at=clock(connection))))
+
+
+def rescue_silent(database: Database, lease_seconds: float) -> list[LiveShift]:
+    """End the silent shifts of any worker, and return them. Age alone is never a reason."""
+    with database.read() as connection:
+        silent = [shift for shift in queries.live_shifts(connection) if shift.silent_seconds > lease_seconds]
+    return [shift for shift in silent if end(database, shift.id, "the child stopped responding")]

@@ -24,8 +24,8 @@ class State(StrEnum):
     CANCELLED = "cancelled"
 
 
-class Kind(StrEnum):
-    """Of a step."""
+class StepKind(StrEnum):
+    """`workflow.py` has what each does. A new kind needs a migration, which stops the workers that do not know it."""
 
     READ = "read"  # a document's text, whole
     PART = "part"
@@ -57,6 +57,8 @@ class Directive(StrEnum):
     STOP = "stop"  # hand them back now
 
 
+#: A step that crashes its child this often, with nothing beside it, is given up.
+MAX_CRASHES = 3
 ACTIVE_JOB = (JobState.QUEUED, JobState.RUNNING)
 ENDED_JOB = (JobState.FINISHED, JobState.CANCELLED)
 HIDDEN_JOB = (JobState.SUBMITTING, JobState.DELETING)
@@ -64,3 +66,7 @@ OPEN = (State.QUEUED, State.RUNNING)
 #: The state of a `read` step that waits to hear whether `--fast` needs it. Its document is `queued`.
 HELD = "held"
 UNDONE = (*OPEN, HELD)
+
+
+def gave_up(crashes: int, crash: str | None) -> str:
+    return f"Gave up after {crashes} attempts alone: {crash}."

@@ -1,8 +1,11 @@
-"""The ledger's part that writes a new job: in short transactions, hidden until it is whole."""
+"""Writing a new job: in short transactions, hidden until it is whole."""
 
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import Connection, exists, insert, select, update
@@ -11,14 +14,66 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from jobs.errors import NightmillError
 from jobs.store import outbox, removal
 from jobs.store.database import Database, clock, insert_missing
-from jobs.store.records import LeftOut, NewDocument, NewJob, Order
-from jobs.store.reuse import NO_ANSWERS, Questions, known_answers, still_to_ask
-from jobs.store.states import HELD, JobState, Kind, State
+from jobs.store.reuse import NO_ANSWERS, known_answers
+from jobs.store.states import HELD, JobState, State, StepKind
 from jobs.store.tables import documents, fast_jobs, jobs, pages, steps, texts
+from jobs.task import OCR_PAGE_WEIGHT, Task
 
 _BATCH_DOCUMENTS = 500
 _BATCH_CHARACTERS = 4_000_000
 TOUCH_SECONDS = 60.0
+
+
+MAX_PRIORITY = 1000
+
+
+class Order(StrEnum):
+    PATH = "path"
+    NEWEST = "newest"
+    SHORTEST = "shortest"
+
+
+@dataclass(frozen=True)
+class NewJob:
+    task: Task
+    priority: int = 0
+    not_before: datetime | None = None
+    order: Order = Order.PATH
+    use_cache: bool = True
+    source: str = ""
+    model: str = ""
+    model_digest: str | None = None  # None where the model is not on the machine that submits
+    notify: tuple[str, ...] = field(default=(), repr=False)  # Apprise URLs
+
+
+@dataclass(frozen=True)
+class NewDocument:
+    """A file as intake found it: with a text, or with the reason it has none."""
+
+    path: str
+    file: str  # absolute
+    state: State
+    signature: str = ""
+    modified_seconds: int = 0
+    error: str | None = None
+    text_digest: str | None = None
+    text_bytes: int = 0  # in UTF-8; a guess for a scan
+    text: str | None = field(default=None, repr=False)  # None if it is stored already
+    pages: tuple[str | bytes, ...] = field(default=(), repr=False)  # of a scan: each page's text, or its picture
+    member: str = ""
+    file_rows: int = 1
+    note: str | None = None
+
+    def weight(self, task: Task, share: float = 1.0) -> int:
+        scanned = sum(isinstance(page, bytes) for page in self.pages)
+        return task.weight(round(share * self.text_bytes)) + OCR_PAGE_WEIGHT * scanned
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A file that an earlier job has."""
+
+    touched: NewDocument | None = None  # as it is now, if only its size or time tells it from that job's
 
 
 def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOut]) -> int:
@@ -92,14 +147,11 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
         return
     _store_texts(connection, batch)
     digests = {new.text_digest for new in batch if new.text_digest}
-    known = {}
-    if job.use_cache and job.model_digest:
-        known = known_answers(connection, Questions(job.task, job.model_digest), digests)
-    now = clock(connection)
+    known, now = _known(connection, job, batch), clock(connection)
     answered = {
         digest: answers | {"state": State.SUCCEEDED, "reused": True, "finished_at": now}
         for digest, answers in known.items()
-        if not still_to_ask(job.task, answers).questions
+        if not job.task.less(answers).questions
     }
     # A copy of a text that the job already has gets no step: it shares the outcome of the first.
     in_job = exists().where(documents.c.text_digest == texts.c.digest, documents.c.job_id == job_id)
@@ -112,10 +164,15 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
     for document_id, new in zip(ids, batch, strict=True):
         if new.text_digest and not (job.use_cache and (new.text_digest in covered or new.text_digest in answered)):
             covered.add(new.text_digest)
-            asked = still_to_ask(job.task, known.get(new.text_digest, {}))
+            asked = job.task.less(known.get(new.text_digest, {}))
             new_steps.append(_step_row(job_id, job, document_id, new) | {"weight": new.weight(asked)})
     if new_steps:
         connection.execute(insert(steps), new_steps)
+
+
+def _known(connection: Connection, job: NewJob, batch: list[NewDocument]) -> dict[str, dict[str, Any]]:
+    digests = {new.text_digest for new in batch if new.text_digest}
+    return known_answers(connection, job.task, job.model_digest, digests) if job.use_cache and job.model_digest else {}
 
 
 def _store_texts(connection: Connection, batch: list[NewDocument]) -> None:
@@ -151,7 +208,7 @@ def _document_row(job_id: int, new: NewDocument) -> dict[str, Any]:
 def _step_row(job_id: int, job: NewJob, document_id: int, new: NewDocument) -> dict[str, Any]:
     rank = {Order.PATH: 0, Order.NEWEST: -new.modified_seconds, Order.SHORTEST: new.text_bytes}[job.order]
     state = HELD if job.task.agreement else State.QUEUED
-    step = {"job_id": job_id, "document_id": document_id, "kind": Kind.READ, "state": state, "alone": False}
+    step = {"job_id": job_id, "document_id": document_id, "kind": StepKind.READ, "state": state, "alone": False}
     return step | {"rank": rank}
 
 
@@ -163,3 +220,27 @@ def _publish(database: Database, job_id: int, job: NewJob) -> None:
                 connection.execute(insert(fast_jobs).values(job_id=job_id, progress={}, is_settled=False))
         else:
             _touch(connection, job_id, state=JobState.FINISHED, finished_at=clock(connection))
+
+
+@dataclass(frozen=True)
+class Preview:
+    documents: dict[str, int]
+    reused_documents: int
+    weight: int
+
+
+def preview(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOut]) -> Preview:
+    """What a submit would queue, with nothing written."""
+    counts = {state.value: 0 for state in State}
+    weight, seen = 0, set()
+    for batch in batches(found):
+        new = [item for item in batch if isinstance(item, NewDocument)]
+        with database.read() as connection:
+            known = _known(connection, job, new)
+        for item in new:
+            task = job.task.less(known.get(item.text_digest or "", {}))
+            counts[item.state if task.questions else State.SUCCEEDED] += 1
+            if item.text_digest and task.questions and not (job.use_cache and item.text_digest in seen):
+                seen.add(item.text_digest)
+                weight += item.weight(task)
+    return Preview({"total": sum(counts.values())} | counts, counts[State.SUCCEEDED], weight)

@@ -1,1 +1,1 @@
-"""`nightmill serve`: read-only pages, JSON routes and metrics."""
+"""HTML for `report` and `serve`, and the read-only JSON routes and metrics."""

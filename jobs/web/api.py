@@ -8,7 +8,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel
 
-from jobs.reporting.export import to_json
+from jobs.render.export import to_json
 from jobs.reporting.filters import Filter
 from jobs.reporting.prices import Prices
 from jobs.reporting.results import result_page

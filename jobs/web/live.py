@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from jobs.pages.rendering import render
 from jobs.reporting.overview import job_overview
 from jobs.reporting.prices import Prices
 from jobs.reporting.status import job_status, job_statuses
 from jobs.reporting.workers import list_workers
 from jobs.store.database import Database
 from jobs.store.queries import find_job, newest_jobs
+from jobs.web.pages import render
 
 _JOBS_A_PAGE = 20
 

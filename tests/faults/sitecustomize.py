@@ -20,7 +20,7 @@ def _install(home):
         self.runner = runner
         return start(self, runner)
 
-    def faulty_read(self, text, *part, **options):
+    def faulty_read(self, text, asked):
         if "CRASH" in text:
             os.abort()
         if "HANG" in text and not (home / "hung").exists():
@@ -28,7 +28,7 @@ def _install(home):
             time.sleep(3600)
         while "STALL" in text and (home / "stall").exists() and self.runner.keep_going():
             time.sleep(0.05)
-        return read(self, text, *part, **options)
+        return read(self, text, asked)
 
     Reader.start, Reader.read = noting_start, faulty_read
 

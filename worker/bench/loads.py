@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from worker.engine.engine import Engine
 from worker.engine.request import Feed, Logits, Request
-from worker.engine.runner import Runner
+from worker.engine.runner import Engine, Runner
 
 
 @dataclass

@@ -11,8 +11,8 @@ from jobs.reporting.latency import Spread, token_times
 from jobs.reporting.prices import Prices, per_million
 from jobs.reporting.timeline import ratio
 from jobs.settings import Settings
-from jobs.store.energy import join_sources
-from jobs.store.records import Reading, Work
+from jobs.store.energy import MeterSample, join_sources
+from jobs.store.step_types import EngineWork
 from worker.bench.counters import Counters, measure
 from worker.bench.loads import Loads
 from worker.engine.model import Interrupted, Model
@@ -115,7 +115,7 @@ class Suite:
         self._sampler = sampler
         self._show = show
         self._stop = stop
-        self._readings: list[Reading] = []
+        self._readings: list[MeterSample] = []
         self._sampled_at = time.monotonic()
 
     def threads(self, cpus: list[int], repetitions: int) -> ThreadsResult:
@@ -168,7 +168,7 @@ class Suite:
         with self._loads(cpus, limits) as loads:
             loads.prompt_processing(prompt_tokens)
             self._energy()
-            started, before, ends = time.monotonic(), Work(), [0.0]
+            started, before, ends = time.monotonic(), EngineWork(), [0.0]
             for engine, finished in loads.streams(
                 _SUSTAIN_STREAMS, prompt_tokens, output_tokens, lambda _: ends[-1] < seconds
             ):
@@ -201,7 +201,7 @@ class Suite:
             raise Interrupted
         return counted
 
-    def _period(self, cpus: Sequence[int], elapsed: float, work: Work) -> SustainedPeriod:
+    def _period(self, cpus: Sequence[int], elapsed: float, work: EngineWork) -> SustainedPeriod:
         joules, seconds, source, scope = self._energy()
         return SustainedPeriod(
             elapsed,

@@ -34,7 +34,7 @@ _MOST_IDLE_SECONDS = 12
 
 
 @dataclass(frozen=True)
-class Wanted:
+class BenchOptions:
     threads: list[int] | None  # None is the sweep
     repetitions: int
     streams: list[int]
@@ -44,12 +44,14 @@ class Wanted:
     counters: bool = False
 
 
-def run(settings: Settings, database: Database, path: Path, wanted: Wanted, show: Show, say: Say) -> dict[str, Any]:
+def run(
+    settings: Settings, database: Database, path: Path, wanted: BenchOptions, show: Show, say: Say
+) -> dict[str, Any]:
     settings, machine = replace(settings, meter_seconds=min(settings.meter_seconds, _METER_SECONDS)), read_machine()
     core_sets = place(machine, settings.cores)
     _check_memory(settings, path, wanted)
     with ExitStack() as stack:
-        stack.enter_context(holding_all(machine, core_sets))
+        stack.enter_context(holding_all(machine, core_sets, settings.core_locks))
         sampler = stack.enter_context(closing(Sampler(settings, machine)))
         idle_watts = _idle_watts(database, sampler, show)
         # Raised inside a callback from llama.cpp, KeyboardInterrupt would be printed and lost.
@@ -93,7 +95,7 @@ def _as_keyboard_interrupt(_kind: object, error: BaseException | None, _tracebac
         raise KeyboardInterrupt from None
 
 
-def _check_memory(settings: Settings, path: Path, wanted: Wanted) -> None:
+def _check_memory(settings: Settings, path: Path, wanted: BenchOptions) -> None:
     tokens, streams = max(PP_TOKENS, wanted.prompt_tokens + wanted.output_tokens), max(wanted.streams, default=1)
     needed_bytes = sizing.need(read_shape(path), stream_limits(streams, tokens, settings.batch_tokens)).total_bytes()
     if not sizing.fits(needed_bytes, free_bytes := memory.free_bytes(settings)):

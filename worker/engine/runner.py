@@ -2,15 +2,16 @@
 
 import ctypes
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import llama_cpp
 import numpy as np
 
+from jobs.store.step_types import EngineWork
 from worker.engine import log
 from worker.engine.model import Interrupted, Model, ModelError
-from worker.engine.request import Logits
-from worker.engine.scheduler import MOST_SHARING, PREFIX_SEQUENCE, Batch, Limits
+from worker.engine.request import Logits, Request
+from worker.engine.scheduler import MOST_SHARING, PREFIX_SEQUENCE, Batch, Limits, Scheduler
 
 _ABORTED = 2
 
@@ -113,3 +114,23 @@ class Runner:
             raise Interrupted
         if status:
             raise RuntimeError(f"llama_decode returned {status}: {log.reason()}")
+
+
+class Engine:
+    """A scheduler and a runner, for requests that all begin with `prefix`. A new one ends the runner's last."""
+
+    def __init__(self, runner: Runner, prefix: Sequence[int]) -> None:
+        self.scheduler = Scheduler(runner.limits, len(prefix), runner.most_sharing)
+        self.work = EngineWork()
+        self._runner = runner
+        runner.restart(prefix)
+
+    def turn(self, on_start: Callable[[Mapping[Request, float]], None] = lambda shares: None) -> list[Request]:
+        """Run one batch and return the requests that it finished."""
+        batch = self.scheduler.choose()
+        on_start(batch.shares)
+        logits, seconds = self._runner.run(batch)
+        self.work += (
+            EngineWork(0, batch.tokens, 0, seconds) if batch.decoding else EngineWork(batch.tokens, 0, seconds, 0)
+        )
+        return self.scheduler.record(batch, logits, seconds)

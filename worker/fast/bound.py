@@ -19,7 +19,7 @@ _TOLERANCE_POWER, _TOLERANCE_SCALE = 2 / 3, 1 / 40
 
 
 @dataclass(frozen=True)
-class Trial:
+class SampleDesign:
     rows: int  # to draw
     tolerated: int
 
@@ -28,7 +28,7 @@ def afforded_misses(rows: int, agreement: float) -> int:
     return math.floor(round(rows * (1 - agreement), 6))
 
 
-def design(population: int, afforded: int) -> Trial:
+def design(population: int, afforded: int) -> SampleDesign:
     """The smallest sample of the guesses that holds the risk."""
     tolerated = min(afforded // 4, math.floor(_TOLERANCE_SCALE * population**_TOLERANCE_POWER + 0.5))
     # A sample is read even where every guess could be wrong, so that there is an agreement to report.
@@ -40,7 +40,7 @@ def design(population: int, afforded: int) -> Trial:
             high = middle
         else:
             low = middle + 1
-    return Trial(low, tolerated)
+    return SampleDesign(low, tolerated)
 
 
 def cut(certainties_of_misses: Iterable[float], tolerated: int) -> float:

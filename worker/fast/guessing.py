@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jobs.store.fast_records import Chances, Entry, Guess, Shortcut
+from jobs.answers.label import Label
+from jobs.store.fast.types import Chances, Entry, Guess, Shortcut
 from jobs.task import Task
 from worker.fast.classifier import Classifier, NothingToLearn, Opinion
 
@@ -36,16 +37,21 @@ def guess_labels(task: Task, entries: Sequence[Entry], limits: Sequence[int], st
             continue
         chances = np.prod(np.clip(sources, 1e-6, None), axis=0)
         shortcut = Shortcut.BOTH if len(sources) > 1 else Shortcut.CLASSIFIER if opinion else Shortcut.SKIM
-        guess = Guess(task.labels[chances.argmax()], float(chances.max() / chances.sum()), shortcut, tokens)
+        guess = Guess(
+            task.question(Label).labels[chances.argmax()], float(chances.max() / chances.sum()), shortcut, tokens
+        )
         pointed_to = [one.argmax() for one in (chances, *sources)] + ([opinion.neighbour_label] if opinion else [])
-        guesses[entry.document_id], signs[entry.document_id] = guess, {task.labels[index] for index in pointed_to}
+        guesses[entry.document_id], signs[entry.document_id] = (
+            guess,
+            {task.question(Label).labels[index] for index in pointed_to},
+        )
         rows[guess.label] += entry.rows
     for entry in entries:
         if entry.label:
             rows[entry.label] += entry.rows
     # A label this rare could be lost altogether within the agreement, and a sample would hardly see it.
-    fewest = rows.total() * min(1 - task.agreement, 1 / (4 * len(task.labels)))
-    rare = {label for label in task.labels if rows[label] < fewest}
+    fewest = rows.total() * min(1 - task.agreement, 1 / (4 * len(task.question(Label).labels)))
+    rare = {label for label in task.question(Label).labels if rows[label] < fewest}
     doubted = {id_: replace(guesses[id_], certainty=0.0) for id_, labels in signs.items() if labels & rare}
     return Guessed(guesses | doubted, sorted(label for label in rare if rows[label]))
 

@@ -12,7 +12,8 @@ from statistics import fmean
 
 import numpy as np
 
-from jobs.store.fast_records import Entry, Guess, Move, Progress
+from jobs.answers.label import Label
+from jobs.store.fast.types import Entry, Guess, Move, RoundProgress
 from jobs.task import Task
 from worker.fast import bound
 from worker.fast.guessing import FEWEST_TEXTS_TO_LEARN, Guessed, Starts, guess_labels
@@ -41,7 +42,7 @@ class Policy:
         self._starts = starts
         self._seed = seed
         self._held = [entry for entry in entries if entry.is_held]
-        self._least_certainty = max(_LEAST_CERTAINTY, task.min_confidence)
+        self._least_certainty = max(_LEAST_CERTAINTY, task.question(Label).min_confidence)
         # Rows of earlier nights must not buy misses for tonight's.
         labelled_rows = sum(entry.rows for entry in entries if entry.is_held or (entry.label and not entry.is_reused))
         self._afforded = bound.afforded_misses(labelled_rows, task.agreement)
@@ -49,7 +50,7 @@ class Policy:
         rows = sum(entry.rows for entry in self._held)
         self._unsampled_share = 1 - bound.design(rows, self._afforded).rows / max(1, rows)
 
-    def next_move(self, progress: Progress) -> Move:
+    def next_move(self, progress: RoundProgress) -> Move:
         if progress.sample_rows:
             return self._judge_sample(progress)
         if scans := [entry.document_id for entry in self._held if entry.is_scan]:
@@ -59,7 +60,7 @@ class Policy:
         guessed = self._guess(progress)
         return self._learn(progress, guessed) or self._draw_sample(progress, guessed)
 
-    def _pilot(self, progress: Progress) -> Move:
+    def _pilot(self, progress: RoundProgress) -> Move:
         """Some texts at random are skimmed and then read, to see which skims pay."""
         if not progress.pilot:
             count = min(max(_PILOT_TEXTS[0], len(self._held) // 40), _PILOT_TEXTS[1])
@@ -100,15 +101,17 @@ class Policy:
         tried = [(entry, skim) for entry in pilot if entry.label and (skim := entry.skims.get(limit)) is not None]
         if len(tried) < _FEWEST_SKIMS_TO_JUDGE:
             return False
-        misses = (max(skim) for entry, skim in tried if self._task.labels[np.argmax(skim)] != entry.label)
+        misses = (
+            max(skim) for entry, skim in tried if self._task.question(Label).labels[np.argmax(skim)] != entry.label
+        )
         cut = bound.cut(misses, bound.afforded_misses(len(tried), self._task.agreement))
         settled = fmean(max(skim) > cut for _, skim in tried)
         return settled >= _SKIM_MARGIN * fmean(self._skim_cost(entry, limit) for entry, _ in tried)
 
-    def _guess(self, progress: Progress) -> Guessed:
+    def _guess(self, progress: RoundProgress) -> Guessed:
         return guess_labels(self._task, self._entries, progress.skim_limits or (), self._starts)
 
-    def _learn(self, progress: Progress, guessed: Guessed) -> Move | None:
+    def _learn(self, progress: RoundProgress, guessed: Guessed) -> Move | None:
         """Read on in the most doubtful texts. Their answers teach the classifier, which then doubts fewer."""
         sure = max(self._least_certainty, 1 - _DOUBT_PER_MISS * (1 - self._task.agreement))
         wanted: list[tuple[float, Entry, int]] = []
@@ -140,7 +143,7 @@ class Policy:
         done += sum(task.skim(limit).weight(entry.text_bytes) for entry in self._entries for limit in entry.skims)
         return max(done / 2, sum(task.weight(entry.text_bytes) for entry in self._held) / 50)
 
-    def _draw_sample(self, progress: Progress, guessed: Guessed) -> Move:
+    def _draw_sample(self, progress: RoundProgress, guessed: Guessed) -> Move:
         """The guesses are frozen first: none may learn from the sample that judges it."""
         guesses = {id_: guess for id_, guess in guessed.guesses.items() if guess.certainty >= self._least_certainty}
         if not guesses:
@@ -158,7 +161,7 @@ class Policy:
             ],
         )
 
-    def _judge_sample(self, progress: Progress) -> Move:
+    def _judge_sample(self, progress: RoundProgress) -> Move:
         sample = [(entry, entry.guess) for entry in self._entries if entry.guess for _ in range(entry.guess.drawn_rows)]
         if unread := {entry.document_id for entry, _ in sample if entry.is_held}:
             return Move(progress, reads=sorted(unread))
@@ -187,5 +190,5 @@ class Policy:
         return Move(progress, accepted=accepted, is_last=True)
 
 
-def _give_up(progress: Progress, why: str) -> Move:
+def _give_up(progress: RoundProgress, why: str) -> Move:
     return Move(progress.noting(why), is_last=True)

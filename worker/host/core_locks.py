@@ -14,7 +14,8 @@ from worker.host.topology import Machine
 class CoreLocks:
     """Each lock is a name in Linux's abstract socket namespace, which the kernel frees when its holder dies."""
 
-    def __init__(self, machine: Machine, wanted: list[CoreSet]) -> None:
+    def __init__(self, machine: Machine, wanted: list[CoreSet], name: str) -> None:
+        self._name = name
         self._wanted = wanted
         self._can_lock = machine.can_pin
         self._core_of = {cpu: core.cpus[0] for core in machine.cores for cpu in core.cpus}
@@ -35,7 +36,7 @@ class CoreLocks:
         if cpu not in self._held:
             lock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)  # it never listens
             try:
-                lock.bind(f"\0nightmill-core-{self._core_of[cpu]}")
+                lock.bind(f"\0{self._name}-core-{self._core_of[cpu]}")
             except OSError as error:
                 lock.close()
                 if error.errno == errno.EADDRINUSE:
@@ -46,9 +47,9 @@ class CoreLocks:
 
 
 @contextmanager
-def holding_all(machine: Machine, core_sets: list[CoreSet]) -> Iterator[None]:
+def holding_all(machine: Machine, core_sets: list[CoreSet], name: str) -> Iterator[None]:
     """For a measurement, which a worker on the same cores would spoil."""
-    locks = CoreLocks(machine, core_sets)
+    locks = CoreLocks(machine, core_sets, name)
     try:
         if locks.acquire() != core_sets:
             raise NightmillError(

@@ -8,8 +8,7 @@ import time
 import psutil
 
 from jobs.settings import Settings
-from jobs.store.energy import CPU, ESTIMATE, MACHINE
-from jobs.store.records import Reading
+from jobs.store.energy import CPU, ESTIMATE, MACHINE, MeterSample
 from worker.host import meters
 from worker.host.meters.meter import Absent, MeterError
 from worker.host.topology import Machine
@@ -59,7 +58,7 @@ class Sampler:
         self._since, self._cpu_seconds = time.time(), _host_cpu_seconds()
         self._busy_at = self._since
 
-    def sample(self) -> Reading:
+    def sample(self) -> MeterSample:
         """The energy since the last sample."""
         since, cpu_before = self._since, self._cpu_seconds
         self._since, self._cpu_seconds = until, cpu_after = time.time(), _host_cpu_seconds()
@@ -76,10 +75,12 @@ class Sampler:
             is_whole = meter.scope == MACHINE
             is_idle = since - self._busy_at >= _SETTLING_SECONDS + self._settings.meter_seconds * is_whole
             idle_watts = self._settings.idle_watts if is_whole else None
-            return Reading(since, until, joules, cpu_seconds, meter.name, meter.scope, idle_watts, is_idle)
+            return MeterSample(since, until, joules, cpu_seconds, meter.name, meter.scope, idle_watts, is_idle)
         busy_seconds = min(seconds, cpu_seconds / self._cores)
         joules = self._idle_watts * (seconds - busy_seconds) + self._busy_watts * busy_seconds
-        return Reading(since, until, joules, cpu_seconds, ESTIMATE, estimate_scope(self._settings), self._idle_watts)
+        return MeterSample(
+            since, until, joules, cpu_seconds, ESTIMATE, estimate_scope(self._settings), self._idle_watts
+        )
 
     def close(self) -> None:
         self._over.set()

@@ -14,27 +14,27 @@ _ONLY_LANGUAGE = {"Hangul": "Korean", "Japanese": "Japanese", "Chinese": "Chines
 
 
 @dataclass(frozen=True)
-class Wanted:
+class TargetLanguage:
     language: str | None  # its English name. None is whichever the text is in.
     script: str | None  # None is not checked
 
 
-def as_asked(language: str) -> Wanted:
+def as_asked(language: str) -> TargetLanguage:
     known = find_language(language)
-    return Wanted(language, known.script if known else None)
+    return TargetLanguage(language, known.script if known else None)
 
 
-def as_written(text: str) -> Wanted:
+def as_written(text: str) -> TargetLanguage:
     script = script_of(text)
     if script in _ONLY_LANGUAGE:
-        return Wanted(_ONLY_LANGUAGE[script], script)
+        return TargetLanguage(_ONLY_LANGUAGE[script], script)
     code, chance = _detector().classify(text)
     found = find_language("no" if code in ("nb", "nn") else code)
     is_sure = found and (code == "en" or (chance >= _SURE and sum(map(str.isalpha, text)) >= _FEWEST_LETTERS))
-    return Wanted(found.name if found and is_sure and found.script == script else None, script)
+    return TargetLanguage(found.name if found and is_sure and found.script == script else None, script)
 
 
-def doubt_about(summary: str, wanted: Wanted) -> str | None:
+def doubt_about(summary: str, wanted: TargetLanguage) -> str | None:
     script = script_of(summary)
     if wanted.script and script and script != wanted.script:
         return f"The summary is in {script} script, not {wanted.script}."

@@ -7,63 +7,53 @@ branch off the same reading, and no answer depends on another question being ask
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from jobs.store.records import Cost
-from jobs.task import PART_SENTENCES, PART_TOKENS, Task
-from worker.engine.engine import Engine
+from jobs.answers import Question
+from jobs.answers.label import Label
+from jobs.answers.summary import Summary
+from jobs.store.step_types import Cost
+from jobs.task import PART_TOKENS, Task
+from worker.askers import Asked, Asker, Branch
+from worker.askers.label import LabelAsker
+from worker.askers.summary import SummaryAsker
 from worker.engine.model import Model, ModelError
 from worker.engine.request import Feed, Request
-from worker.engine.runner import Runner
+from worker.engine.runner import Engine, Runner
 from worker.engine.scheduler import Limits
 from worker.reading import prompts
-from worker.reading.classify import Scoring
-from worker.reading.labelling import Asked, Labelling
-from worker.reading.prompts import Subject
-from worker.reading.summarize import Summary, token_limit
 from worker.reading.template import frame_for
 
-# For the ETA only: a summary's usual length, and what a decoded token costs in prompt tokens.
-_TOKENS_PER_SENTENCE = 35
-_DECODE_COST = 3
+ASKERS: dict[type[Question], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker}
+_DECODE_COST = 3  # for the ETA only: of a written token, in prompt tokens
 _SMALLEST_PART_TOKENS = 128
-_LANGUAGE_TOKENS = 48  # kept free for a language's name and its word for a summary
-
-
-@dataclass(frozen=True)
-class Brief:
-    """The summary to write."""
-
-    sentences: int
-    subject: Subject = Subject.DOCUMENT
-    language: str = ""
-    is_final: bool = True  # or it is input to another
+_SPARE_TOKENS = 48  # for words of a question that depend on the text, such as its language's name
 
 
 @dataclass(frozen=True)
 class Reading:
     request: Request
-    asked: Asked | None
-    summary: Summary | None
+    branches: Sequence[Branch]
     text_tokens: int
     cached_tokens: int
-    expected_work: int
     started_at: float = field(default_factory=time.monotonic)
 
     @property
     def progress(self) -> float:
+        asked = sum(len(branch.feed.tokens) + _DECODE_COST * branch.expected_tokens for branch in self.branches)
         done = self.request.prompt_tokens + _DECODE_COST * self.request.decoded_tokens
-        return min(0.98, done / self.expected_work)
+        return min(0.98, done / (len(self.request.first.tokens) + asked))
 
     def cost(self) -> Cost:
         """To be taken as the request finishes."""
-        request, summary, now = self.request, self.summary, time.monotonic()
+        request, now = self.request, time.monotonic()
         return Cost(
             prompt_tokens=request.prompt_tokens,
             cached_tokens=self.cached_tokens,
-            output_tokens=len(summary.tokens) if summary else 0,
+            output_tokens=sum(len(branch.tokens) for branch in self.branches),
             prefill_seconds=request.prefill_seconds,
             decode_seconds=request.decode_seconds,
-            first_token_seconds=((summary and summary.first_token_at) or now) - self.started_at,
+            first_token_seconds=min(branch.first_token_at or now for branch in self.branches) - self.started_at,
             last_token_seconds=now - self.started_at,
         )
 
@@ -71,22 +61,17 @@ class Reading:
 class Reader:
     def __init__(self, model: Model, task: Task, limits: Limits) -> None:
         self.vocabulary = vocabulary = model.vocabulary
-        self._instructions = task.instructions
         self._sequences = limits.sequences
         frame = frame_for(model, prompts.SYSTEM)
         self.prefix = frame.before + vocabulary.plain(prompts.BEFORE_DOCUMENT)
         self._after_question = frame.after
         self._after_document = vocabulary.plain(prompts.AFTER_DOCUMENT)
-        self.labelling = Labelling(task, vocabulary.plain, self._question) if task.labels else None
+        self.askers = {one.name: ASKERS[type(one)](one, vocabulary, self._frame) for one in task.questions}
 
         context_tokens = min(limits.context_tokens, model.trained_context_tokens)
-        questions: list[Scoring | Summary] = [*self.labelling.ask().scorings] if self.labelling else []
-        if task.sentences:
-            briefs = (Brief(max(task.sentences, PART_SENTENCES), subject, task.language) for subject in Subject)
-            questions.append(max(map(self._summary, briefs), key=lambda summary: summary.most_tokens))
+        reserved = self._reserved([branch for asker in self.askers.values() for branch in asker.longest()])
         #: The longest text that fits beside the questions.
-        self.room_tokens = context_tokens - len(self.prefix) - len(self._after_document) - self._reserved(questions)
-        self.room_tokens -= _LANGUAGE_TOKENS
+        self.room_tokens = context_tokens - len(self.prefix) - len(self._after_document) - reserved - _SPARE_TOKENS
         #: The longest that is read in one step.
         self.part_tokens = min(PART_TOKENS, self.room_tokens)
         if self.part_tokens < _SMALLEST_PART_TOKENS:
@@ -97,47 +82,28 @@ class Reader:
             )
 
     def start(self, runner: Runner) -> Engine:
-        """Do what all documents share: compute the prefix, and score the labels on an empty document."""
+        """Do what all documents share: compute the prefix, and calibrate the askers."""
         engine = Engine(runner, self.prefix)
-        if self.labelling:
-            blank = self.read("", None, labelled=True, checked=False)
-            engine.scheduler.add(blank.request)
+        for asked in filter(None, (asker.calibration() for asker in self.askers.values())):
+            engine.scheduler.add(self.read("", [asked]).request)
             while not engine.scheduler.idle:
                 engine.turn()
-            assert blank.asked
-            self.labelling.note_blank(blank.asked)
+            asked.answer()
         return engine
 
-    def read(self, text: str, brief: Brief | None, labelled: bool, checked: bool = True) -> Reading:
-        asked = self.labelling.ask(checked) if self.labelling and labelled else None
-        summary = self._summary(brief) if brief else None
-        # The labels go first, on copies that are soon given back; the summary keeps the sequence.
-        questions: list[Scoring | Summary] = [*(asked.scorings if asked else ()), *filter(None, [summary])]
-        feeds = [question.feed for question in questions]
+    def read(self, text: str, asked: Sequence[Asked]) -> Reading:
+        # What is only scored goes first, on copies that are soon given back. What is written keeps the sequence.
+        branches = sorted((branch for one in asked for branch in one.branches), key=lambda one: one.expected_tokens)
+        feeds = [branch.feed for branch in branches]
         tokens = self.vocabulary.plain(text)
         body = tokens + self._after_document
         forks = max(feed.forks + (feed is not feeds[-1]) for feed in feeds)
-        writing = _DECODE_COST * _TOKENS_PER_SENTENCE * brief.sentences if brief else 0
-        return Reading(
-            Request(Feed(body, feeds, forks), len(body) + self._reserved(questions)),
-            asked,
-            summary,
-            text_tokens=len(tokens),
-            cached_tokens=len(questions) * (len(self.prefix) + len(body)) - len(body),
-            expected_work=len(body) + sum(len(feed.tokens) for feed in feeds) + writing,
-        )
+        request = Request(Feed(body, feeds, forks), len(body) + self._reserved(branches))
+        return Reading(request, branches, len(tokens), len(branches) * (len(self.prefix) + len(body)) - len(body))
 
-    def _summary(self, brief: Brief) -> Summary:
-        question = self._question(prompts.summarize(brief.sentences, brief.subject, brief.language, self._instructions))
-        limit = token_limit(brief.sentences)
-        # Summaries of parts must come out much shorter than the parts, or combining them would never end.
-        return Summary(
-            self.vocabulary, question, brief.sentences, limit if brief.is_final else min(limit, self.part_tokens // 4)
-        )
-
-    def _question(self, words: tuple[str, str]) -> list[int]:
+    def _frame(self, words: tuple[str, str]) -> list[int]:
         return self.vocabulary.plain(words[0]) + self._after_question + self.vocabulary.plain(words[1])
 
-    def _reserved(self, questions: Sequence[Scoring | Summary]) -> int:
+    def _reserved(self, branches: Sequence[Branch]) -> int:
         """Only as many branches as there are sequences can be in the context at once."""
-        return sum(sorted((question.most_tokens for question in questions), reverse=True)[: self._sequences])
+        return sum(sorted((branch.most_tokens for branch in branches), reverse=True)[: self._sequences])

@@ -65,13 +65,13 @@ def _render(template: str, turns: list[tuple[str, str]], names: dict[str, str]) 
         add_generation_prompt=True,
         enable_thinking=False,
         reasoning_effort="low",
-        raise_exception=_refuse,
+        raise_exception=refuse,
         strftime_now=datetime.now().astimezone().strftime,
         **names,
     )
 
 
-def _refuse(message: str) -> NoReturn:
+def refuse(message: str) -> NoReturn:
     raise TemplateError(message)
 
 

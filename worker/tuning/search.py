@@ -1,4 +1,4 @@
-"""One `nightmill tune`: change one setting at a time, and keep a change only if it wins its duel clearly.
+"""One `nightmill tune`: change one setting at a time, and keep a change only if it wins its comparison clearly.
 
 The field names are the keys of `tune --json`.
 """
@@ -12,7 +12,6 @@ from jobs.errors import NightmillError
 from jobs.settings import Settings
 from worker.engine.loading import Say, is_faster_repacked, pack
 from worker.engine.shape import read_shape
-from worker.fitting import divided_for, may_divide, wanted_limits
 from worker.host import memory
 from worker.host.core_locks import holding_all
 from worker.host.placement import divide, place
@@ -20,7 +19,8 @@ from worker.host.topology import read_machine
 from worker.models import sizing
 from worker.models.catalogue import GB
 from worker.models.hub import OnProgress
-from worker.tuning.duel import Setup, Speed, TrialFailed, duel
+from worker.models.memory_fit import divided_for, may_divide, wanted_limits
+from worker.tuning.comparison import Setup, Speed, TrialFailed, compare
 from worker.tuning.stored import Tuning
 from worker.tuning.trial import streams
 
@@ -41,7 +41,7 @@ class Tried:
 
 
 @dataclass
-class Found:
+class TuneResult:
     settings: Tuning
     gain: float = 1.0  # over the defaults
     documents_per_hour: float | None = None  # on the first core set
@@ -62,9 +62,9 @@ class Search:
         self._started = time.monotonic()
         slots = wanted_limits(settings, self._shape, Tuning()).slots
         cores = len(divided_for(settings, [], self._core_sets)[0].cpus)
-        self._found = Found(Tuning(cores, repack, slots))
+        self._found = TuneResult(Tuning(cores, repack, slots))
 
-    def run(self) -> Found:
+    def run(self) -> TuneResult:
         """The settings that tend to matter most come first, in case time runs out."""
         first = self._found.settings
         assert first.cores_per_child and first.slots
@@ -78,7 +78,7 @@ class Search:
             [("fill_tokens", _FULLER_TOKENS)],
             *([("slots", slots)] for slots in (max(1, first.slots // 2), 2 * first.slots) if self._differs(slots)),
         ]
-        with holding_all(self._machine, self._core_sets):
+        with holding_all(self._machine, self._core_sets, self._settings.core_locks):
             for number, row in enumerate(rows):
                 for step, (setting, value) in enumerate(row):
                     if not self._try(setting, value, len(rows) - number + (len(row) - step) // 2):
@@ -140,4 +140,4 @@ class Search:
             self._show("Tuning", min(time.monotonic() - self._started, 0.99 * self._seconds), self._seconds)
 
         until = time.monotonic() + left_seconds / trials_left
-        return duel(self._settings, self._path, setups, self._machine.can_pin, until, on_turn)
+        return compare(self._settings, self._path, setups, self._machine.can_pin, until, on_turn)

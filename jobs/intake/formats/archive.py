@@ -8,19 +8,19 @@ from functools import partial
 
 from jobs.intake.content import LOCKED, Content, Member, Skipped, Unreadable
 from jobs.intake.formats import format_of
-from jobs.intake.limits import MAX_FILE_BYTES, Allowance, check_size
+from jobs.intake.limits import MAX_FILE_BYTES, UnpackBudget, check_size
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # flag bits
 _UNIX = 3
 
 
-def read(data: bytes, allowance: Allowance) -> Content:
+def read(data: bytes, budget: UnpackBudget) -> Content:
     archive = zipfile.ZipFile(io.BytesIO(data))
     files = [(name, entry) for name, entry in _named(archive.infolist()) if not name.endswith("/")]
     if not files:
         raise Skipped("There are no files in it.")
     members = [Member(name, partial(_unpack, archive, entry), _why_skip(name, entry)) for name, entry in files]
-    allowance.unpack(
+    budget.unpack(
         sum(
             entry.file_size
             for member, (name, entry) in zip(members, files, strict=True)
@@ -30,10 +30,10 @@ def read(data: bytes, allowance: Allowance) -> Content:
     return Content(members=members)
 
 
-def charge_package(data: bytes, allowance: Allowance) -> None:
+def charge_package(data: bytes, budget: UnpackBudget) -> None:
     """For documents that are ZIP archives inside, before their library unpacks them."""
     if data.startswith(b"PK"):
-        allowance.unpack(sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        budget.unpack(sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist()))
 
 
 def _unpack(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:

@@ -15,8 +15,8 @@ from typing import Any, cast
 
 from jobs.intake.content import Content, Member, Unreadable
 from jobs.intake.formats.html import to_text
-from jobs.intake.formats.letter import DECORATION, SEALED, compose, decode_as, file_name
-from jobs.intake.limits import Allowance
+from jobs.intake.formats.mail import DECORATION, SEALED, compose, decode_as, file_name
+from jobs.intake.limits import UnpackBudget
 
 _ENCODED_WORDS = re.compile(r"=\?[^?\s]+\?[bq]\?[^?]*\?=(?:\s*=\?[^?\s]+\?[bq]\?[^?]*\?=)*", re.IGNORECASE)
 _PHOTO_BYTES = 100_000
@@ -30,14 +30,14 @@ class _RawHeaders(email.policy.Compat32):
         return re.sub(r"\r?\n", "", value).strip()
 
 
-def read(data: bytes, allowance: Allowance) -> Content:
+def read(data: bytes, budget: UnpackBudget) -> Content:
     data = data.removeprefix(codecs.BOM_UTF8).lstrip()
-    return _content(email.message_from_bytes(data, policy=_RawHeaders()), allowance)
+    return _content(email.message_from_bytes(data, policy=_RawHeaders()), budget)
 
 
-def _content(mail: Message, allowance: Allowance) -> Content:
+def _content(mail: Message, budget: UnpackBudget) -> Content:
     charset = next(filter(None, mail.get_charsets()), None)
-    members = [_member(part, charset, allowance) for part in _leaves(mail) if not _is_body(part)]
+    members = [_member(part, charset, budget) for part in _leaves(mail) if not _is_body(part)]
     note = None
     if any(isinstance(defect, email.errors.CloseBoundaryNotFoundDefect) for defect in mail.defects):
         note = _CUT_OFF
@@ -82,7 +82,7 @@ def _body(part: Message) -> str:
     return to_text(text) if part.get_content_subtype() == "html" else text
 
 
-def _member(part: Message, charset: str | None, allowance: Allowance) -> Member:
+def _member(part: Message, charset: str | None, budget: UnpackBudget) -> Member:
     name = file_name(_header(part.get_filename(""), charset))
     if part.get_content_type() == "message/rfc822" and part.is_multipart():
         inner = cast(Message, part.get_payload(0))
@@ -90,12 +90,12 @@ def _member(part: Message, charset: str | None, allowance: Allowance) -> Member:
         # Against the standard, some programs encode an attached mail. The parser then takes it for a bare body.
         if part.get("Content-Transfer-Encoding", "").strip().lower() == "base64" and not inner.keys():
             inner["Content-Transfer-Encoding"] = "base64"
-            return Member(name, partial(_attached, inner, allowance))
-        return Member(name, partial(_content, inner, allowance))
+            return Member(name, partial(_attached, inner, budget))
+        return Member(name, partial(_content, inner, budget))
     name = name or "attachment"
     if not PurePosixPath(name).suffix:
         name += mimetypes.guess_extension(part.get_content_type()) or ""
-    return Member(name, partial(_attached, part, allowance), DECORATION if _decorates(part) else None)
+    return Member(name, partial(_attached, part, budget), DECORATION if _decorates(part) else None)
 
 
 def _decorates(part: Message) -> bool:
@@ -105,9 +105,9 @@ def _decorates(part: Message) -> bool:
     return "Content-ID" in part or (part.get_content_disposition() == "inline" and len(_payload(part)) < _PHOTO_BYTES)
 
 
-def _attached(part: Message, allowance: Allowance) -> bytes:
+def _attached(part: Message, budget: UnpackBudget) -> bytes:
     data = _payload(part)
-    allowance.unpack(len(data))
+    budget.unpack(len(data))
     return data
 
 

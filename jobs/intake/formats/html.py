@@ -6,7 +6,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from jobs.intake.content import Content
 from jobs.intake.formats.text import decode
-from jobs.intake.limits import Allowance
+from jobs.intake.limits import UnpackBudget
 
 _UNSEEN = re.compile("script|style|template|iframe|noembed|noframes|select|datalist")
 _PARAGRAPH = re.compile("title|p|h[1-6]|blockquote|pre|table|[uod]l|section|article|figure|hr")
@@ -20,7 +20,7 @@ _MENU_NAMES = re.compile(r"(?<![a-z])(nav|navbar|navigation|menu|breadcrumbs?|si
 _SPACES = re.compile(r"[ \t\r\n\f]+")
 
 
-def read(data: bytes, allowance: Allowance) -> Content:
+def read(data: bytes, budget: UnpackBudget) -> Content:
     return Content([to_text(decode(data))])
 
 

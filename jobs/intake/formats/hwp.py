@@ -8,15 +8,15 @@ import unhwp
 
 from jobs.intake.content import DAMAGED, LOCKED, Content, Unreadable
 from jobs.intake.formats import hwpx
-from jobs.intake.limits import Allowance
+from jobs.intake.limits import UnpackBudget
 
 _COMPRESSED, _PASSWORD, _FOR_DISTRIBUTION = 1, 2, 4  # bits of the header's flags
 _CHUNK_BYTES = 10_000_000
 
 
-def read(data: bytes, allowance: Allowance) -> Content:
+def read(data: bytes, budget: UnpackBudget) -> Content:
     if data.startswith(b"PK"):  # renamed, for a web form that takes only .hwp
-        return hwpx.read(data, allowance)
+        return hwpx.read(data, budget)
     if data.startswith((b"HWP Document File V", b"<?xml", b"\xef\xbb\xbf<?xml")):
         raise Unreadable("It is in HWP 3 or HWPML, which are not read. Save it as HWPX.")
     file = olefile.OleFileIO(io.BytesIO(data), raise_defects=olefile.DEFECT_INCORRECT)
@@ -28,17 +28,17 @@ def read(data: bytes, allowance: Allowance) -> Content:
     if flags & _COMPRESSED:
         for path in file.listdir():
             if path[0] in ("DocInfo", "BodyText"):
-                _charge(file.openstream(path).read(), allowance)
+                _charge(file.openstream(path).read(), budget)
     with unhwp.parse_bytes(data) as document:
         return Content([document.text])
 
 
-def _charge(packed: bytes, allowance: Allowance) -> None:
+def _charge(packed: bytes, budget: UnpackBudget) -> None:
     """A stream does not state its unpacked size."""
     unpacker = zlib.decompressobj(wbits=-15)
     while not unpacker.eof:
         chunk = unpacker.decompress(packed, _CHUNK_BYTES)
         if not chunk and not unpacker.eof:
             raise Unreadable(DAMAGED)
-        allowance.unpack(len(chunk))
+        budget.unpack(len(chunk))
         packed = unpacker.unconsumed_tail

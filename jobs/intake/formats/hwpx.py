@@ -8,15 +8,15 @@ from xml.etree import ElementTree
 
 from jobs.intake.content import DAMAGED, LOCKED, Content, Unreadable
 from jobs.intake.formats.archive import charge_package
-from jobs.intake.limits import Allowance
+from jobs.intake.limits import UnpackBudget
 
 _SECTION = re.compile(r"Contents/section(\d+)\.xml", re.IGNORECASE)
 _MANIFEST = "META-INF/manifest.xml"
 _SPACING = {"lineBreak": "\n", "tab": "\t", "nbSpace": " ", "fwSpace": " ", "hyphen": "-"}
 
 
-def read(data: bytes, allowance: Allowance) -> Content:
-    charge_package(data, allowance)
+def read(data: bytes, budget: UnpackBudget) -> Content:
+    charge_package(data, budget)
     package = zipfile.ZipFile(io.BytesIO(data))
     names = package.namelist()
     if _MANIFEST in names and b"encryption-data" in package.read(_MANIFEST):

@@ -6,14 +6,14 @@ from functools import partial
 from PIL import Image, ImageOps
 
 from jobs.intake.content import Content, Scan, Unreadable
-from jobs.intake.limits import MAX_PIXELS, Allowance
+from jobs.intake.limits import MAX_PIXELS, UnpackBudget
 
 # Left to itself Pillow tries every format it knows, and hands some to other programs.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 Image.MAX_IMAGE_PIXELS = None  # `_check_pixels` says it better
 
 
-def read(data: bytes, allowance: Allowance) -> Content:
+def read(data: bytes, budget: UnpackBudget) -> Content:
     picture = open_image(data)
     # Further frames in other formats are animation or previews.
     if picture.format != "TIFF" or (pages := getattr(picture, "n_frames", 1)) == 1:

@@ -11,8 +11,8 @@ import olefile
 from jobs.intake.content import DAMAGED, Content, Member, Unreadable
 from jobs.intake.formats import format_of, office
 from jobs.intake.formats.html import to_text
-from jobs.intake.formats.letter import DECORATION, SEALED, compose, decode_as, file_name
-from jobs.intake.limits import Allowance
+from jobs.intake.formats.mail import DECORATION, SEALED, compose, decode_as, file_name
+from jobs.intake.limits import UnpackBudget
 
 _CLASS, _SUBJECT, _SENDER_NAME, _SENDER_ADDRESS, _SENDER_SMTP = 0x001A, 0x0037, 0x0C1A, 0x0C1F, 0x5D01
 _BODY, _RTF, _HTML = 0x1000, 0x1009, 0x1013
@@ -58,49 +58,49 @@ class _Storage:
         return [_Storage(self.file, path, 8, self.charset(_MESSAGE_CODE_PAGE)) for path in sorted(own)]
 
 
-def read(data: bytes, allowance: Allowance) -> Content:
+def read(data: bytes, budget: UnpackBudget) -> Content:
     # By default olefile hands back what there is of a cut-off stream.
     file = olefile.OleFileIO(io.BytesIO(data), raise_defects=olefile.DEFECT_INCORRECT)
     if not file.exists("__properties_version1.0"):
         raise Unreadable(DAMAGED)
-    return _content(_Storage(file, (), 32), allowance)
+    return _content(_Storage(file, (), 32), budget)
 
 
-def _content(mail: _Storage, allowance: Allowance) -> Content:
+def _content(mail: _Storage, budget: UnpackBudget) -> Content:
     name, address = mail.string(_SENDER_NAME), mail.string(_SENDER_SMTP) or mail.string(_SENDER_ADDRESS)
     sender = f"{name} <{address}>" if name and "@" in address and address != name else name or address
-    body = _body(mail, allowance)
+    body = _body(mail, budget)
     sealed = not body.strip() and "SMIME" in mail.string(_CLASS)
-    members = [_member(attachment, allowance) for attachment in mail.attachments()]
+    members = [_member(attachment, budget) for attachment in mail.attachments()]
     return Content([compose(mail.string(_SUBJECT), sender, body)], members, SEALED if sealed else None)
 
 
-def _body(mail: _Storage, allowance: Allowance) -> str:
+def _body(mail: _Storage, budget: UnpackBudget) -> str:
     if (plain := mail.string(_BODY)).strip():
         return plain
     if html := mail.string(_HTML) or decode_as(mail.binary(_HTML), mail.charset(_INTERNET_CODE_PAGE)):
         return to_text(html)
     if rtf := mail.binary(_RTF):
-        return "".join(map(str, office.read(compressed_rtf.decompress(rtf), allowance).pages))
+        return "".join(map(str, office.read(compressed_rtf.decompress(rtf), budget).pages))
     return ""
 
 
-def _member(attachment: _Storage, allowance: Allowance) -> Member:
+def _member(attachment: _Storage, budget: UnpackBudget) -> Member:
     name = file_name(
         attachment.string(_LONG_NAME) or attachment.string(_SHORT_NAME) or attachment.string(_DISPLAY_NAME)
     )
     inner = (*attachment.path, f"__substg1.0_{_DATA:04X}000D")
     if attachment.file.exists([*inner, "__properties_version1.0"]):
         mail = _Storage(attachment.file, inner, 24, attachment.outer_charset)
-        return Member((name or "message").removesuffix(".msg") + ".msg", partial(_content, mail, allowance))
+        return Member((name or "message").removesuffix(".msg") + ".msg", partial(_content, mail, budget))
     inline = attachment.number(_FLAGS) & _SHOWN_IN_HTML or attachment.number(_HIDDEN)
     skipped = DECORATION if inline and format_of(name) == "image" else None
-    return Member(name or "attachment", partial(_attached, attachment, allowance), skipped)
+    return Member(name or "attachment", partial(_attached, attachment, budget), skipped)
 
 
-def _attached(attachment: _Storage, allowance: Allowance) -> bytes:
+def _attached(attachment: _Storage, budget: UnpackBudget) -> bytes:
     if not attachment.file.exists([*attachment.path, f"__substg1.0_{_DATA:04X}0102"]):
         raise Unreadable("The mail holds only a link to it, or an embedded object. Save it as a file.")
     data = attachment.binary(_DATA)
-    allowance.unpack(len(data))
+    budget.unpack(len(data))
     return data

@@ -9,11 +9,11 @@ import anydoc
 
 from jobs.intake.content import DAMAGED, LOCKED, Content, Unreadable
 from jobs.intake.formats.archive import charge_package
-from jobs.intake.limits import Allowance
+from jobs.intake.limits import UnpackBudget
 
 
-def read(data: bytes, allowance: Allowance) -> Content:
-    charge_package(data, allowance)
+def read(data: bytes, budget: UnpackBudget) -> Content:
+    charge_package(data, budget)
     try:
         # A password hides which kind of Office file it is, and any kind's reader then says that it is locked.
         document = anydoc.to_document(data, anydoc.format_from_bytes(data) or "docx")

@@ -10,7 +10,7 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
 from jobs.intake.content import DAMAGED, LOCKED, Content, Member, Scan, Unreadable
-from jobs.intake.limits import MAX_OCR_PIXELS, Allowance, check_size
+from jobs.intake.limits import MAX_OCR_PIXELS, UnpackBudget, check_size
 
 _STAMP_CHARACTERS = 200  # a fax header, a Bates number and a page number together
 _SCAN_SHARE = 0.4  # of the page under pictures
@@ -20,7 +20,7 @@ _DPI = 300
 _WRAP = re.compile(r"(?<=[^\n]{29}[^\n\-\u2010\xad])\n(?=(\w)(?![.)]))")
 
 
-def read(data: bytes, allowance: Allowance) -> Content:
+def read(data: bytes, budget: UnpackBudget) -> Content:
     try:
         document = pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
@@ -38,7 +38,7 @@ def read(data: bytes, allowance: Allowance) -> Content:
     if lost := len(document) - len(pages):
         note = f"It is damaged: {lost} of {len(document)} pages could not be read. Get another copy."
     attachments = map(document.get_attachment, range(document.count_attachments()))
-    return Content(pages, [Member(file.get_name(), partial(_attached, file, allowance)) for file in attachments], note)
+    return Content(pages, [Member(file.get_name(), partial(_attached, file, budget)) for file in attachments], note)
 
 
 def draw(page: pdfium.PdfPage) -> pdfium.PdfBitmap:
@@ -106,8 +106,8 @@ def _alone(document: pdfium.PdfDocument, number: int, usual_page_bytes: int) -> 
     return saved.getvalue()
 
 
-def _attached(file: pdfium.PdfAttachment, allowance: Allowance) -> bytes:
+def _attached(file: pdfium.PdfAttachment, budget: UnpackBudget) -> bytes:
     data = bytes(file.get_data())
     check_size(len(data))
-    allowance.unpack(len(data))
+    budget.unpack(len(data))
     return data

@@ -3,10 +3,10 @@
 import chardet
 
 from jobs.intake.content import Content, Unreadable
-from jobs.intake.limits import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS, Allowance, check_size
+from jobs.intake.limits import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS, UnpackBudget, check_size
 
 
-def read(data: bytes, allowance: Allowance) -> Content:
+def read(data: bytes, budget: UnpackBudget) -> Content:
     return Content([decode(data)])
 
 

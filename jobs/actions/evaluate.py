@@ -1,0 +1,135 @@
+"""A job's labels against the right ones. The field names are the keys of `eval --json`."""
+
+import random
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from scipy.stats import binomtest
+from sklearn.metrics import roc_auc_score
+
+from jobs.actions import SILENT, Progress
+from jobs.actions.submit import find_files, prepare_job, queue_job
+from jobs.actions.work import work_until_done
+from jobs.answers.label import Label
+from jobs.answers.label_lists import checked
+from jobs.errors import NightmillError, UsageError
+from jobs.intake.changes import Selection
+from jobs.reporting.results import result_rows
+from jobs.reporting.stats import Stats, job_stats
+from jobs.reporting.status import Status
+from jobs.settings import Settings
+from jobs.store.schema import open_database
+from jobs.store.submission import NewJob
+from jobs.task import TaskOptions
+from jobs.typed import tidy
+from jobs.units import counted
+
+_BAND_EDGES = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0)
+
+
+@dataclass(frozen=True)
+class Band:
+    """The documents whose confidence is from `low` up to `high`."""
+
+    low: float
+    high: float
+    documents: int
+    mean_confidence: float
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    id: int
+    model: str
+    documents: int
+    unlabelled_documents: int
+    right: int
+    accuracy: float
+    accuracy_interval: tuple[float, float]
+    confusion: dict[str, dict[str, int]]  # by the right label, then by the one given
+    bands: list[Band]
+    auroc: float | None  # the chance that a right answer has more confidence than a wrong one
+    calibration_error: float
+    documents_per_hour: float
+
+
+def evaluate_folder(
+    settings: Settings,
+    folder: Path,
+    asked: TaskOptions,
+    selection: Selection,
+    sample: int | None = None,
+    seed: int = 1,
+    use_cache: bool = True,
+    progress: Progress = SILENT,
+) -> tuple[Evaluation, Status]:
+    """Label a folder whose subfolders name the right labels."""
+    readable = list(filter(selection.admits, find_files([folder], selection)))
+    found = [entry for entry in readable if "/" in entry.path]
+    labels, truths = _labels_for({entry.path.split("/")[0] for entry in found}, asked.given_labels(), folder)
+    if loose := len(readable) - len(found):
+        progress.say(f"Left out {counted(loose, 'file')} in no subfolder.")
+    random.Random(seed).shuffle(found)
+    found = sorted(found[:sample], key=lambda entry: entry.path)
+    job = NewJob(asked.task(Label.parse(asked, labels)), use_cache=use_cache)
+    with closing(open_database(settings)) as database:
+        job = prepare_job(settings, database, [folder], job, progress, works_here=True)
+        status = work_until_done(settings, database, queue_job(database, job, found, selection, progress).id, progress)
+        with database.read() as connection:
+            answers = ((truths[row["path"].split("/")[0]], row) for row in result_rows(connection, status.id))
+            return evaluate(job_stats(connection, status.id), list(labels), answers), status
+
+
+def evaluate(stats: Stats, labels: Sequence[str], answers: Iterable[tuple[str, dict[str, Any]]]) -> Evaluation:
+    """`answers` are each right label with its row of results."""
+    confusion = {truth: dict.fromkeys(labels, 0) for truth in labels}
+    judged: list[tuple[float, bool]] = []
+    for truth, row in answers:
+        if row["label"] is not None:
+            confusion[truth][row["label"]] += 1
+            judged.append((row["confidence"], row["label"] == truth))
+    if not judged:
+        raise NightmillError(f"No document got a label. `nightmill results {stats.id}` says why.")
+    confidences, are_right = zip(*judged, strict=True)
+    right, bands = sum(are_right), _bands(judged)
+    low, high = binomtest(right, len(judged)).proportion_ci(method="wilson")
+    return Evaluation(
+        id=stats.id,
+        model=stats.model,
+        documents=len(judged),
+        unlabelled_documents=stats.documents["total"] - len(judged),
+        right=right,
+        accuracy=right / len(judged),
+        accuracy_interval=(float(low), float(high)),
+        confusion=confusion,
+        bands=bands,
+        auroc=float(roc_auc_score(are_right, confidences)) if 0 < right < len(judged) else None,
+        calibration_error=sum(band.documents * abs(band.accuracy - band.mean_confidence) for band in bands)
+        / len(judged),
+        documents_per_hour=stats.documents_per_hour,
+    )
+
+
+def _bands(judged: Sequence[tuple[float, bool]]) -> list[Band]:
+    return [
+        Band(low, high, len(inside), *map(fmean, zip(*inside, strict=True)))
+        for low, high in pairwise(_BAND_EDGES)
+        if (inside := [pair for pair in judged if low <= pair[0] and (pair[0] < high or high == 1)])
+    ]
+
+
+def _labels_for(subfolders: set[str], given: dict[str, str], folder: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """The labels with their descriptions, and the label of each subfolder."""
+    if len(subfolders) < (1 if given else 2):
+        raise UsageError(f"{folder} needs a subfolder of documents for each label, and has {len(subfolders)}.")
+    labels = given or checked((name, "") for name in sorted(subfolders))
+    by_name = {label.casefold(): label for label in labels}
+    if missing := sorted(name for name in subfolders if tidy(name).casefold() not in by_name):
+        raise UsageError(f"The subfolder {missing[0]!r} is not one of the labels. Add it, or --exclude it.")
+    return labels, {name: by_name[tidy(name).casefold()] for name in subfolders}

@@ -1,0 +1,177 @@
+"""The way from paths to a queued job."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from jobs.actions import SILENT, Progress
+from jobs.errors import NightmillError
+from jobs.intake.changes import Selection, documents_for
+from jobs.intake.extract import is_document
+from jobs.intake.ocr import check_ocr
+from jobs.intake.walk import FoundFile, printable, walk
+from jobs.render.words import describe_documents, describe_forecast
+from jobs.reporting.forecast import Demand, Forecast, Forecaster
+from jobs.reporting.status import Status, read_status
+from jobs.settings import Settings
+from jobs.store import removal, submission
+from jobs.store.database import Database
+from jobs.store.schema import open_database
+from jobs.store.states import State
+from jobs.store.submission import LeftOut, NewDocument, NewJob, Preview
+from jobs.units import counted, gigabytes
+from worker.host.placement import place
+from worker.host.topology import read_machine
+from worker.models import library
+from worker.models.catalogue import HubModel, better_than_default, check_fit, model_name, parse_model
+from worker.models.digest import model_digest
+
+_MOST_REASONS_SHOWN = 10
+
+
+def submit(
+    settings: Settings,
+    paths: list[Path],
+    job: NewJob,
+    selection: Selection,
+    progress: Progress = SILENT,
+    works_here: bool = False,
+) -> Status:
+    """Store the texts under the paths, and queue a job for them."""
+    found = find_files(paths, selection)
+    with closing(open_database(settings)) as database:
+        job = prepare_job(settings, database, paths, job, progress, works_here)
+        return queue_job(database, job, found, selection, progress)
+
+
+def dry_run(
+    settings: Settings, paths: list[Path], job: NewJob, selection: Selection, progress: Progress = SILENT
+) -> tuple[Preview, Forecast, str]:
+    """What `submit` would queue, when it would be done, and a sentence on its files. Nothing is stored or fetched."""
+    found, account = find_files(paths, selection), FileAccount(progress)
+    with closing(open_database(settings)) as database:
+        job = prepare_job(settings, database, paths, job, progress, works_here=False, fetch=False)
+        by_file = account.watch(documents_for(database, job, found, selection), len(found))
+        seen = submission.preview(database, job, chain.from_iterable(by_file))
+        account.tell("A real submit lists every file.")
+        demand = Demand(job.model, job.task.writes, seen.weight, job.priority, job.not_before)
+        with database.read() as connection:
+            forecast = Forecaster(connection).forecast(demand) if seen.weight else Forecast(0.0)
+    return seen, forecast, account.sum_up(seen.documents, seen.reused_documents)
+
+
+def find_files(paths: list[Path], selection: Selection) -> list[FoundFile]:
+    found = walk(paths)
+    if not any(map(selection.admits, found)):
+        reason = next((entry.error for entry in found if entry.error), "No file there is of a kind that is read.")
+        if any(is_document(entry.path) and not entry.skipped for entry in found):
+            reason = "--include and --exclude leave no document."
+        raise NightmillError(f"Nothing to read in {', '.join(map(str, paths))}. {reason}")
+    return found
+
+
+def prepare_job(
+    settings: Settings,
+    database: Database,
+    paths: list[Path],
+    job: NewJob,
+    progress: Progress,
+    works_here: bool,
+    fetch: bool = True,
+) -> NewJob:
+    """Everything that can be refused quickly is checked before a model is downloaded."""
+    model, machine = parse_model(settings.model), read_machine()
+    job = replace(job, source=", ".join(printable(str(path.resolve())) for path in paths), model=model_name(model))
+    removal.sweep(database)
+    if works_here:
+        place(machine, settings.cores)  # refuses cores that are not there
+    # In a fleet this machine may only submit, and need not have the model, the memory or Tesseract.
+    in_fleet = not works_here and not database.is_sqlite
+    if job.task.ocr_language and not in_fleet:
+        check_ocr(job.task.ocr_language)
+    if (in_fleet or not (fetch or isinstance(model, Path))) and not library.find(model, settings.model_dir):
+        progress.say(
+            f"{job.model} is not on this machine{', so it is left to the workers to find or fetch' * in_fleet}."
+        )
+        return job
+    path = prepare_model(settings, model, progress)
+    if not in_fleet:
+        check_fit(job.model, library.size_bytes(path), machine.memory_bytes)
+    if settings.model is None and (better := better_than_default(machine.memory_bytes)):
+        progress.say(
+            f"This machine has room for a better model than the default: --model {better.name} "
+            f"(slower; a download of {gigabytes(better.file_bytes)})."
+        )
+    return replace(job, model_digest=model_digest(path, settings.home, progress.show))
+
+
+def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress) -> Path:
+    """Fetch the model if need be, and refuse now a file that a worker would refuse in the night."""
+    from worker.reading.template import check_model  # llama.cpp, which a machine that only submits need not run
+
+    path = library.fetch(model, settings.model_dir, progress.say, progress.show)
+    try:
+        check_model(path)
+    except NightmillError as error:
+        if isinstance(model, Path):
+            raise
+        raise NightmillError(f"{error} To fetch it afresh, remove {path.parent}.") from error
+    return path
+
+
+def queue_job(
+    database: Database, job: NewJob, found: Sequence[FoundFile], selection: Selection, progress: Progress
+) -> Status:
+    account = FileAccount(progress)
+    by_file = account.watch(documents_for(database, job, found, selection), len(found))
+    status = read_status(database, submission.submit(database, job, chain.from_iterable(by_file)))
+    progress.say(f"Job {status.id}: {account.sum_up(status.documents, status.reused_documents)}")
+    account.tell(f"`nightmill results {status.id}` lists every file.")
+    if forecast := describe_forecast(status):
+        progress.say(f"It should be {forecast}.")
+    return status
+
+
+class FileAccount:
+    """What could not be read, by reason, so that the user hears of it while still at the desk."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self.left_out = 0
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._first_paths: dict[tuple[str, str], str] = {}
+
+    def watch(
+        self, by_file: Iterable[list[NewDocument | LeftOut]], files: int
+    ) -> Iterator[list[NewDocument | LeftOut]]:
+        for done, items in enumerate(by_file, 1):
+            self._progress.show("Reading files", done, files)
+            for item in items:
+                self._note(item)
+            yield items
+
+    def _note(self, item: NewDocument | LeftOut) -> None:
+        if isinstance(item, LeftOut):
+            self.left_out += 1
+            return
+        is_archive = item.state is State.SKIPPED and item.file_rows > 1 and not item.member  # no text, and no news
+        if not is_archive and (reason := item.error or item.note):
+            self._counts[item.state, reason] += 1
+            self._first_paths.setdefault((item.state, reason), item.path)
+
+    def sum_up(self, counts: dict[str, int], reused: int) -> str:
+        left_out = f" Left out {counted(self.left_out, 'file')} that earlier jobs have." if self.left_out else ""
+        return f"{describe_documents(counts, reused) or 'nothing new'}.{left_out}"
+
+    def tell(self, where_the_rest_are: str) -> None:
+        reasons = sorted(self._counts, key=lambda key: (key[0], -self._counts[key]))
+        for key in reasons[:_MOST_REASONS_SHOWN]:
+            others = self._counts[key] - 1
+            paths = f"{self._first_paths[key]}{f' and {others:,} more' if others else ''}"
+            self._progress.say(f"  {key[0]:<7}  {paths}: {key[1]}")
+        if len(reasons) > _MOST_REASONS_SHOWN:
+            more = counted(len(reasons) - _MOST_REASONS_SHOWN, "more reason")
+            self._progress.say(f"  There are {more}. {where_the_rest_are}")

@@ -1,0 +1,98 @@
+"""Running a worker in this process, with its log and its signals."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from logging.handlers import WatchedFileHandler
+from typing import TextIO
+
+from jobs.actions import SILENT, Progress
+from jobs.errors import NightmillError
+from jobs.render.words import describe_hold_up, describe_progress
+from jobs.reporting.status import Status, read_status
+from jobs.settings import Settings
+from jobs.store.database import Database
+from worker.supervisor.loop import Supervisor
+
+_SHOW_SECONDS = 2  # each look at the status takes time from the children
+
+
+class Unfinished(NightmillError):
+    """The job was stopped by a signal, or cannot be done here."""
+
+    def __init__(self, message: str, status: Status, stopped_by: int | None) -> None:
+        super().__init__(message)
+        self.status, self.stopped_by = status, stopped_by
+        self.exit_code = 128 + stopped_by if stopped_by else 1
+
+
+class _LogFile(WatchedFileHandler):
+    def close(self) -> None:
+        with suppress(OSError):  # the disk is still full
+            super().close()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError, ValueError):  # reopening after a rotation can fail, and must not end the night
+            super().emit(record)
+
+
+@contextmanager
+def worker_log(settings: Settings, also_to: TextIO | None = None) -> Iterator[None]:
+    formatter = logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    formatter.converter = time.gmtime
+    logging.raiseExceptions = False  # a full disk must not turn every line into a traceback
+    logging.getLogger("worker").setLevel(logging.INFO)
+    with ExitStack() as stack:
+        file = _LogFile(settings.home / "worker.log", encoding="utf-8")
+        stack.callback(file.close)
+        for handler in (file, logging.StreamHandler(also_to)) if also_to else (file,):
+            handler.setFormatter(formatter)
+            logging.getLogger().addHandler(handler)
+            stack.callback(logging.getLogger().removeHandler, handler)
+        yield
+
+
+def supervise(supervisor: Supervisor, until_idle: bool, on_turn: Callable[[], None] = lambda: None) -> int | None:
+    """Work until idle or told to stop. Returns the signal that stopped it, if one did."""
+    received = None
+
+    def request_stop(number: int, _frame: object) -> None:
+        nonlocal received
+        received, supervisor.stop_requested = number, True
+
+    # Under nohup, SIGHUP is ignored and stays so.
+    hang_up = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN else []
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():  # no other may handle signals
+            for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
+                stack.callback(signal.signal, number, signal.signal(number, request_stop))
+        supervisor.run(until_idle, on_turn)
+    return received
+
+
+def work_until_done(settings: Settings, database: Database, job_id: int, progress: Progress = SILENT) -> Status:
+    """Work on one job, now, whatever the window."""
+    shown_at = 0.0
+
+    def show() -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at >= _SHOW_SECONDS:
+            progress.show_job(read_status(database, job_id))
+            shown_at = time.monotonic()
+
+    with worker_log(settings):
+        supervisor = Supervisor(replace(settings, window=None), database, only_job_id=job_id, on_note=progress.say)
+        stopped_by = supervise(supervisor, True, show)
+    for sentence in list(supervisor.notifier.failures.values()):
+        progress.say(sentence)
+    if (status := read_status(database, job_id)).ended:
+        return status
+    stopped = (
+        f"Stopped, with {describe_progress(status)} done and kept. To go on: "
+        f"`nightmill worker --until-idle`, then `nightmill results {job_id}`."
+    )
+    raise Unfinished(stopped if stopped_by else describe_hold_up(status), status, stopped_by)

@@ -1,0 +1,75 @@
+"""The kinds of answer, a module for each. `jobs/task.py` lists them, and `worker/askers` puts them to the model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+#: Answers by the names of their columns. Those of a long document's part also have its `level` and `share`.
+Values = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Question(ABC):
+    """A kind of answer as a job asks for it. Its fields are stored with the job, all empty if it is not asked."""
+
+    #: `documents` has the columns NAME_key, NAME_reused and NAME_doubt.
+    name: ClassVar[str]
+    #: The other columns that hold its answer. A row of results shows each, and a search looks in the first.
+    columns: ClassVar[tuple[str, ...]]
+    #: What is kept of a part's answer, for the step that combines.
+    part_keys: ClassVar[tuple[str, ...]]
+    #: The model writes it token by token, which is another mix of work for the ETA.
+    writes: ClassVar[bool] = False
+    #: Its parts are combined by asking again, of `text_to_combine`. A step has one text, so only one kind may do so.
+    rereads: ClassVar[bool] = False
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    @classmethod
+    @abstractmethod
+    def parse(cls, typed: Any) -> Self:
+        """From its options as a person gives them."""
+
+    @abstractmethod
+    def reuse_key(self) -> list[Any]:
+        """All that the answer depends on, besides the text and the model."""
+
+    @abstractmethod
+    def weight(self, parts: int) -> int:
+        """What asking it of a text in so many parts costs, in bytes of input."""
+
+    @abstractmethod
+    def can_combine(self, parts: Sequence[Values]) -> bool:
+        """Parts leave out an answer that another job has, and that job may since have been deleted."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def needs_whole_text(self) -> str | None:
+        """The name of what rules out `--fast`, if anything does."""
+
+    def text_to_combine(self, parts: Sequence[Values]) -> str:
+        """What the model reads in the step that combines."""
+        return ""
+
+    def review_below(self) -> dict[str, float]:
+        """By column, the value under which a row is marked for review."""
+        return {}
+
+    @staticmethod
+    def fill_in(row: Values) -> Values:
+        """What a row of results shows that is not stored."""
+        return {}
+
+    @staticmethod
+    def heading(row: Values) -> str:
+        """What stands beside the file's name in a listing."""
+        return ""
+
+    @staticmethod
+    def paragraphs(row: Values, with_parts: bool) -> list[str]:
+        """What stands below it."""
+        return []

@@ -1,0 +1,94 @@
+"""Commands that change or remove what was queued."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from jobs.cli import options
+from jobs.cli.options import open_job
+from jobs.cli.views.terminal import say
+from jobs.errors import NightmillError
+from jobs.intake.walk import stored_names
+from jobs.notify.notifier import tell_of_end
+from jobs.render.words import describe_documents
+from jobs.reporting.status import read_status
+from jobs.settings import load_settings
+from jobs.store import control, removal
+from jobs.store.database import REVISION, Database
+from jobs.store.schema import open_database
+from jobs.store.states import ACTIVE_JOB, JobState
+from jobs.units import counted
+
+
+def _report(database: Database, job_id: int, *wanted: JobState) -> None:
+    """An order that finds the job as it wants it has succeeded, so a script may give it twice."""
+    status = read_status(database, job_id)
+    if status.state not in wanted:
+        raise NightmillError(f"Job {job_id} is already {status.state}.")
+    say(f"Job {job_id} is {status.state}: {describe_documents(status.documents)}.")
+
+
+def _scrub(database: Database) -> None:
+    if not database.scrub():
+        say("Another program is reading the database, so deleted text stays in its files until that program ends.")
+
+
+def cancel(job: options.Job) -> None:
+    """Stop a job and cancel its remaining documents. What is finished is kept."""
+    database, job_id = open_job(job)
+    was_open = control.cancel(database, job_id)
+    _report(database, job_id, JobState.CANCELLED)
+    if was_open:
+        say(*tell_of_end(database, load_settings(), job_id))
+
+
+def pause(job: options.Job) -> None:
+    """Stop work on a job until it is resumed."""
+    database, job_id = open_job(job)
+    control.pause(database, job_id)
+    _report(database, job_id, JobState.PAUSED)
+
+
+def resume(job: options.Job) -> None:
+    """Let a paused job go on."""
+    database, job_id = open_job(job)
+    control.resume(database, job_id)
+    _report(database, job_id, *ACTIVE_JOB)
+
+
+def retry(job: options.Job) -> None:
+    """Queue a job's failed documents again."""
+    database, job_id = open_job(job)
+    say(f"Job {job_id}: {counted(control.retry(database, job_id), 'failed document')} queued again.")
+    if unread := read_status(database, job_id).documents["failed"]:
+        say(f"{counted(unread, 'file')} could not be read at submit. Once mended, submit the folder again.")
+
+
+def delete(job: options.Job) -> None:
+    """Remove a job, with its results and its stored text."""
+    database, job_id = open_job(job, half_deleted_too=True)
+    removal.delete_job(database, job_id)
+    _scrub(database)
+    say(f"Job {job_id} is deleted.")
+
+
+def forget(
+    path: Annotated[Path, Argument(metavar="PATH", help="A file or a folder. It need not exist.", parser=options.path)],
+) -> None:
+    """Remove a file's text and results from every job. The file itself is not touched."""
+    database = open_database(load_settings())
+    count, copies = removal.forget(database, stored_names(path))
+    _scrub(database)
+    if not count:
+        raise NightmillError(f"No job has any text from {os.path.realpath(path)}.")
+    say(f"Forgot {counted(count, 'row')}.")
+    if copies:
+        say(f"The same text is still stored for {counted(len(copies), 'other file')}, such as {min(copies)}.")
+
+
+def migrate() -> None:
+    """Create or upgrade the database's tables. Any command that uses them also does, when it has to."""
+    open_database(load_settings())
+    say(f"The database is at revision {REVISION}.")

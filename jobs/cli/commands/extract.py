@@ -1,0 +1,58 @@
+"""`nightmill extract`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit
+
+from jobs.cli import options
+from jobs.cli.views.terminal import say
+from jobs.errors import NightmillError
+from jobs.store.states import State
+from jobs.task import Ocr, OcrLanguage, parse_ocr_language
+
+if TYPE_CHECKING:
+    from jobs.intake.extract import Extracted
+
+
+def extract(
+    file: Annotated[Path, Argument(metavar="FILE", help="The file to read.", parser=options.path)],
+    ocr: Ocr = False,
+    ocr_language: OcrLanguage = None,
+) -> None:
+    """Print the text that the model would read, and that of any files inside."""
+    from jobs.intake.ocr import check_ocr
+    from jobs.intake.pool import Extractors
+
+    if language := parse_ocr_language(ocr, ocr_language):
+        check_ocr(language)
+    with Extractors(ocr=bool(language)) as extractors:
+        [items] = extractors.each([str(file.absolute())])
+    any_text = False
+    for item in items:
+        name = f"{file}/{item.member}" if item.member else file
+        try:
+            text = _text_of(item, language)
+        except NightmillError as error:
+            if item.member or item.state is State.FAILED or len(items) == 1:
+                say(f"{name}: {error}")
+            continue
+        print(f"{chr(10) * any_text}==> {item.member} <==\n{text}" if item.member else text, flush=True)
+        any_text = True
+        if item.note:
+            say(f"{name}: {item.note}")
+    raise Exit(0 if any_text else 1)
+
+
+def _text_of(item: "Extracted", language: str) -> str:
+    from jobs.intake.ocr import Recognition
+
+    def read(page: bytes) -> str:
+        with closing(Recognition(page, language)) as recognition:
+            return recognition.text()
+
+    pages = (page if isinstance(page, str) else read(page) for page in item.pages)
+    if text := item.text or "\n\n".join(filter(None, pages)):
+        return text
+    raise NightmillError(item.error or "OCR found no text in it.")

@@ -1,0 +1,71 @@
+"""`nightmill results` and `stats`."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from typer import Option
+
+from jobs.cli import options
+from jobs.cli.options import open_job
+from jobs.cli.views import stats_tables
+from jobs.cli.views.results import Format, check_output, write_results
+from jobs.cli.views.terminal import say
+from jobs.errors import UsageError
+from jobs.render.export import to_json
+from jobs.reporting.filters import Filter
+from jobs.reporting.prices import Prices
+from jobs.reporting.stats import job_stats, model_stats
+from jobs.settings import load_settings
+from jobs.store.queries import find_job, job_ids
+from jobs.store.schema import open_database
+from jobs.window import parse_since
+
+
+def results(
+    job: options.Job,
+    form: Annotated[
+        Format | None,
+        Option("--format", metavar="table|jsonl|csv|xlsx", help="Default: table, or by the name of --output."),
+    ] = None,
+    output: options.Output = None,
+    label: Annotated[list[str] | None, Option(metavar="A,B", help="Only the rows with one of these labels.")] = None,
+    state: Annotated[list[str] | None, Option(metavar="A,B", help="Only those in one of these states.")] = None,
+    review: Annotated[bool, Option("--review", help="Only those marked for review.")] = False,
+    parts: Annotated[bool, Option("--parts", help="In the table, show a long document's part summaries too.")] = False,
+) -> None:
+    """Print one row per file, also while the job runs."""
+    wanted = Filter.typed(label, state, review)
+    check_output(output, [])
+    write_results(*open_job(job), form, output, wanted, parts)
+
+
+def stats(
+    job: options.AnyJob = None,
+    since: Annotated[
+        str | None, Option(metavar="WHEN", help="Only the jobs submitted since: 2027-01-31, 12h, 7d or 2w.")
+    ] = None,
+    by_model: Annotated[bool, Option("--by-model", help="Only the sums for each model.")] = False,
+    price_per_kwh: options.PricePerKwh = None,
+    price_per_hour: options.PricePerHour = None,
+    json: options.Json = False,
+) -> None:
+    """Show a job's tokens, times, energy and cost; or compare all jobs and their models."""
+    if job is not None and (since is not None or by_model):
+        raise UsageError("--since and --by-model compare jobs, so they take no JOB.")
+    settings = load_settings(price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
+    prices, earliest = Prices.of(settings), None if since is None else parse_since(since, datetime.now(UTC), "--since")
+    with open_database(settings).read() as connection:
+        ids = job_ids(connection, earliest) if job is None else [find_job(connection, job)]
+        found = [job_stats(connection, job_id, prices) for job_id in ids]
+        models = model_stats(connection, found, prices) if job is None and (by_model or not json) else []
+    if json:
+        print(to_json(models if by_model else found if job is None else found[0], indent=2))
+    elif job is not None:
+        stats_tables.show_stats(found[0])
+    elif not found:
+        say("There are no jobs since then." if since else "There are no jobs yet.")
+    else:
+        if not by_model:
+            stats_tables.show_jobs(found)
+            print()
+        stats_tables.show_models(models)

@@ -1,0 +1,58 @@
+"""`nightmill serve`."""
+
+import errno
+import socket
+from typing import Annotated
+
+from typer import Option
+
+from jobs.cli import options
+from jobs.cli.views.terminal import say
+from jobs.errors import NightmillError, UsageError
+from jobs.reporting.prices import Prices
+from jobs.settings import load_settings
+from jobs.store.schema import open_database
+
+
+def serve(
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token. Default: 127.0.0.1.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port. Default: 8470.")] = 8470,
+    token: Annotated[
+        str | None,
+        Option("--token", metavar="TOKEN", help="Ask every request for this. NIGHTMILL_TOKEN keeps it out of `ps`."),
+    ] = None,
+    price_per_kwh: options.PricePerKwh = None,
+    price_per_hour: options.PricePerHour = None,
+) -> None:
+    """Serve live pages, JSON routes and Prometheus metrics, all read-only."""
+    import uvicorn
+
+    from jobs.web.guard import is_loopback
+    from jobs.web.server import make_app
+
+    settings = load_settings(token=token, price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
+    host = host.strip("[]")
+    if not (is_loopback(host) or settings.token):
+        raise UsageError(
+            f"Summaries are private, so --host {host!r} needs a token. Set NIGHTMILL_TOKEN to the output of "
+            "`openssl rand -hex 16`."
+        )
+    app = make_app(open_database(settings), Prices.of(settings), settings.token)
+    with _listen(host, port) as listener:
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+        say(f"Serving at {address}{' The token is the password, with any user name.' * bool(settings.token)}")
+        # No access log, as a search holds words of the documents.
+        config = uvicorn.Config(app, log_level="error", access_log=False, ws="none", timeout_graceful_shutdown=5)
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address[:2], family=family)
+    except (OSError, UnicodeError) as error:
+        in_use = getattr(error, "errno", None) == errno.EADDRINUSE
+        reason = "it is in use. Try another --port" if in_use else getattr(error, "strerror", error)
+        raise NightmillError(f"Cannot listen on {host!r}, port {port}: {reason}.") from None

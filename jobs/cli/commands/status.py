@@ -1,0 +1,125 @@
+"""`nightmill status` and `wait`."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Annotated, TypeVar
+
+from sqlalchemy.exc import DBAPIError
+from typer import Exit, Option
+
+from jobs.cli import options
+from jobs.cli.options import open_job
+from jobs.cli.views.terminal import say, show_pairs, show_table
+from jobs.errors import NightmillError
+from jobs.render.export import harmless, to_json
+from jobs.render.words import describe_documents, describe_forecast, describe_hold_up, describe_progress, describe_task
+from jobs.reporting.forecast import Forecast
+from jobs.reporting.status import Status, job_statuses, read_status
+from jobs.settings import load_settings
+from jobs.store.database import is_outage
+from jobs.store.queries import job_ids
+from jobs.store.schema import open_database
+
+T = TypeVar("T")
+
+
+def _poll(look: Callable[[], T], deadline: float = math.inf) -> Iterator[T]:
+    """Once a second, and on through an outage of the database."""
+    while True:
+        try:
+            yield look()
+        except DBAPIError as error:
+            if not is_outage(error) or time.monotonic() >= deadline:
+                raise
+        else:
+            if time.monotonic() >= deadline:
+                return
+        time.sleep(max(0.0, min(1.0, deadline - time.monotonic())))
+
+
+def status(
+    job: options.AnyJob = None,
+    json: options.Json = False,
+    watch: Annotated[bool, Option("--watch", help="Show each change, until the job or every job has ended.")] = False,
+) -> None:
+    """Show where a job stands, and why if it is not moving."""
+    database, job_id = (open_database(load_settings()), None) if job is None else open_job(job)
+
+    def look() -> list[Status]:
+        with database.read() as connection:
+            return job_statuses(connection, [job_id] if job_id else job_ids(connection))
+
+    shown = None
+    for found in _poll(look) if watch else [look()]:
+        # A forecast moves with the clock, which is no change in a job.
+        if (seen := [replace(one, **vars(Forecast())) for one in found]) != shown:
+            if watch and not json:
+                print("\x1b[H\x1b[J" if sys.stdout.isatty() else "\n" if shown else "", end="")
+            _show(found, job is not None, json, None if watch else 2)
+            sys.stdout.flush()
+        shown = seen
+        if all(one.ended for one in found):
+            return
+
+
+def _show(found: list[Status], is_one: bool, json: bool, indent: int | None) -> None:
+    if json:
+        print(to_json(found[0] if is_one else found, indent))
+    elif is_one:
+        _show_one(found[0])
+    elif found:
+        _show_all(found)
+    else:
+        say("There are no jobs yet.")
+
+
+def wait(
+    job: options.Job,
+    timeout: Annotated[
+        float | None, Option(metavar="S", min=0, help="Give up, with exit code 4, after S seconds.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Wait until a job ends. The exit code says how it went."""
+    from jobs.cli.views.progress import Bar
+
+    database, job_id = open_job(job)
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    with Bar() as bar:
+        for now in _poll(lambda: read_status(database, job_id), deadline):
+            if now.ended or now.error:
+                break
+            bar.show_job(now)
+    if json:
+        print(to_json(now, indent=2))
+    if now.error and not now.ended:
+        raise NightmillError(describe_hold_up(now))
+    say(f"Job {job_id} is {'' if now.ended else 'still '}{now.state}: {describe_documents(now.documents)}.")
+    raise Exit(now.exit_code if now.ended else 4)
+
+
+def _show_one(status: Status) -> None:
+    pairs = [
+        (f"Job {status.id}", status.state.value),
+        ("Source", status.source),
+        ("Task", describe_task(status)),
+        ("Model", status.model),
+        ("Progress", describe_progress(status)),
+        ("Outlook", describe_forecast(status)),
+        ("Documents", describe_documents(status.documents, status.reused_documents)),
+    ]
+    notes = [("Priority", status.priority), ("Error", status.error), ("Waiting", status.waiting_reason)]
+    show_pairs([(name, value) for name, value in (*pairs, *notes) if value])
+
+
+def _show_all(statuses: Sequence[Status]) -> None:
+    show_table(
+        ("Job", "State", "Progress", "Failed", "Model", "Source"),
+        ((s.id, s.state, describe_progress(s), s.documents["failed"], s.model, s.source) for s in statuses),
+    )
+    for status in statuses:
+        if status.waiting_reason:
+            print(harmless(describe_hold_up(status)))

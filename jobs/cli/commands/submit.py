@@ -1,0 +1,110 @@
+"""`nightmill run` and `submit`."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from typer import Exit, Option
+
+from jobs.cli import options
+from jobs.cli.options import FileOptions
+from jobs.cli.views import stats_tables
+from jobs.cli.views.results import check_output, write_results
+from jobs.cli.views.terminal import say, show_pairs
+from jobs.notify.notifier import tell_of_end
+from jobs.notify.sending import urls_to_notify
+from jobs.render.export import to_json
+from jobs.render.words import describe_forecast
+from jobs.reporting.forecast import Forecast
+from jobs.reporting.prices import Prices
+from jobs.reporting.stats import job_stats
+from jobs.settings import load_settings
+from jobs.store.schema import open_database
+from jobs.store.submission import NewJob, Order, Preview
+from jobs.task import TaskOptions
+from jobs.window import parse_start
+
+
+def run(
+    paths: options.Paths,
+    asked: TaskOptions,
+    files: FileOptions,
+    priority: options.Priority = 0,
+    order: options.Ordering = Order.PATH,
+    new_only: options.NewOnly = False,
+    no_cache: options.NoCache = False,
+    notify: options.Notify = None,
+    cores: options.Cores = None,
+    output: options.Output = None,
+    json: Annotated[bool, Option("--json", help="Print the final status as JSON, and nothing else.")] = False,
+) -> None:
+    """Submit a job, work here until it ends, and show the outcome."""
+    from jobs.actions.submit import submit as queue
+    from jobs.actions.work import Unfinished, work_until_done
+    from jobs.cli.views.progress import Bar
+
+    task, settings = asked.task(), load_settings(model=asked.model, cores=cores)
+    job = NewJob(task, priority, None, order, not no_cache, notify=urls_to_notify(notify, settings.notify))
+    check_output(output, paths)
+    try:
+        with Bar() as bar:
+            job_id = queue(settings, paths, job, files.selection(new_only), bar, works_here=True).id
+            status = work_until_done(settings, database := open_database(settings), job_id, bar)
+    except Unfinished as error:
+        if json:
+            print(to_json(error.status, indent=2))
+        raise
+    if json:
+        print(to_json(status, indent=2))
+    if output or not json:
+        write_results(database, job_id, None, output)
+    if not json:
+        print(f"The results are in {output}.\n" if output else "")
+        with database.read() as connection:
+            stats_tables.show_headlines(job_stats(connection, job_id, Prices.of(settings)))
+    raise Exit(status.exit_code)
+
+
+def submit(
+    paths: options.Paths,
+    asked: TaskOptions,
+    files: FileOptions,
+    priority: options.Priority = 0,
+    order: options.Ordering = Order.PATH,
+    new_only: options.NewOnly = False,
+    no_cache: options.NoCache = False,
+    notify: options.Notify = None,
+    at: Annotated[
+        str | None, Option(metavar="TIME", help="Start no sooner than 22:00, '22:00 Asia/Seoul' or '2027-01-31 22:00'.")
+    ] = None,
+    dry_run: Annotated[
+        bool,
+        Option("--dry-run", help="Show what would be queued, and its time and energy. Store and download nothing."),
+    ] = False,
+    json: Annotated[bool, Option("--json", help="Print the job's status, or the dry run, as JSON.")] = False,
+) -> None:
+    """Queue a job, print its id, and say when it should be done."""
+    from jobs.actions import submit as actions
+    from jobs.cli.views.progress import Bar
+
+    not_before = None if at is None else parse_start(at, datetime.now(UTC))
+    task, selection, settings = asked.task(), files.selection(new_only), load_settings(model=asked.model)
+    job = NewJob(task, priority, not_before, order, not no_cache, notify=urls_to_notify(notify, settings.notify))
+    if dry_run:
+        with Bar() as bar:
+            found = actions.dry_run(settings, paths, job, selection, bar)
+        _show_dry_run(*found, json)
+        return
+    with Bar() as bar:
+        status = actions.submit(settings, paths, job, selection, bar)
+    print(to_json(status, indent=2) if json else status.id, flush=True)
+    if status.ended and job.notify:
+        say(*tell_of_end(open_database(settings), settings, status.id))
+
+
+def _show_dry_run(seen: Preview, forecast: Forecast, account: str, json: bool) -> None:
+    if json:
+        print(to_json({"documents": seen.documents, "reused_documents": seen.reused_documents} | vars(forecast), 2))
+        return
+    unknown = "not known, as no job has run with this model yet. `nightmill try` projects it."
+    outlook = describe_forecast(forecast) or (unknown if seen.weight else "nothing to do")
+    show_pairs([("Would have", account), ("Outlook", outlook)])

@@ -1,0 +1,136 @@
+"""From the files that were found to a job's documents, reading only what is new or changed."""
+
+import hashlib
+import os
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from jobs.intake.extract import VERSION, Extracted, is_document
+from jobs.intake.pool import Extractors
+from jobs.intake.walk import FoundFile, Patterns, printable
+from jobs.store.database import Database
+from jobs.store.history import Earlier, last_seen, seen_by_same_task
+from jobs.store.states import State
+from jobs.store.submission import LeftOut, NewDocument, NewJob
+from jobs.task import BYTES_PER_PAGE
+
+_BATCH = 500
+
+
+@dataclass(frozen=True)
+class Selection:
+    new_only: bool = False
+    modified_since: datetime | None = None
+    patterns: Patterns = field(default_factory=Patterns)
+
+    def admits(self, found: FoundFile) -> bool:
+        """As far as its name tells, the file is to be read."""
+        return is_document(found.path) and not (found.skipped or found.error or self.patterns.why_left_out(found.path))
+
+
+def documents_for(
+    database: Database, job: NewJob, found: Sequence[FoundFile], selection: Selection
+) -> Iterator[list[NewDocument | LeftOut]]:
+    """For each file found, its own document and those of the files inside it."""
+    ocr_language = job.task.ocr_language
+    with Extractors(ocr=bool(ocr_language)) as extractors:
+        for start in range(0, len(found), _BATCH):
+            batch = found[start : start + _BATCH]
+            blanks = [_blank(entry, selection, ocr_language) for entry in batch]
+            files = [blank.file for blank in blanks]
+            with database.read() as connection:
+                stored = last_seen(connection, files) if job.use_cache else {}
+                covered = seen_by_same_task(connection, job, files) if selection.new_only else {}
+            known = [[blank] if blank.error else _unchanged(blank, stored.get(blank.file, ())) for blank in blanks]
+            extracted = extractors.each(entry.file for entry, rows in zip(batch, known, strict=True) if not rows)
+            for blank, rows in zip(blanks, known, strict=True):
+                rows = rows or _fresh(blank, next(extracted), ocr_language)
+                yield [_sift(row, selection.patterns, covered.get((row.file, row.member), ())) for row in rows]
+
+
+def _blank(found: FoundFile, selection: Selection, ocr_language: str) -> NewDocument:
+    """The file before it is read. It has an error if it is not to be."""
+    signature, modified_seconds = _signature(found.file, ocr_language)
+    file = printable(found.file)
+    note = None if file == found.file else "Its name is not UTF-8, so some of its bytes are spelled out."
+    blank = NewDocument(found.path, file, State.SKIPPED, signature, modified_seconds, note=note)
+    if reason := found.skipped or selection.patterns.why_left_out(found.path):
+        return replace(blank, error=reason)
+    if found.error:
+        return replace(blank, state=State.FAILED, error=found.error)
+    since = selection.modified_since
+    if since and signature and modified_seconds < int(since.timestamp()):
+        return replace(blank, error="It is older than --modified-since.")
+    return blank
+
+
+def _signature(file: str, ocr_language: str) -> tuple[str, int]:
+    """What must be unchanged for a stored text to stand for the file. Taken before the file is read."""
+    try:
+        status = os.stat(file)  # noqa: PTH116 - a Path for each of a million files is slow
+    except OSError:
+        return "", 0
+    # Where times are kept in whole seconds, a file written just now can change again without showing it.
+    unsettled = status.st_mtime_ns % 10**9 == 0 and abs(time.time() - status.st_mtime) < 2
+    signature = f"{VERSION}{ocr_language}:{socket.gethostname()}:{status.st_size}:{status.st_mtime_ns}"
+    return signature + (f":{time.time_ns()}" if unsettled else ""), int(status.st_mtime)
+
+
+def _member(blank: NewDocument, member: str, file_rows: int) -> NewDocument:
+    return replace(blank, path=f"{blank.path}/{member}" if member else blank.path, member=member, file_rows=file_rows)
+
+
+def _unchanged(blank: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocument]:
+    """The file's documents as they are stored, if they all are. A file that gave no text is tried again."""
+    same = [row for row in earlier if row.signature == blank.signature]
+    if not any(row.text_digest for row in same) or any(row.file_rows != len(same) for row in same):
+        return []
+    return [
+        replace(
+            _member(blank, row.member, len(same)),
+            state=State.QUEUED if row.text_digest else State(row.state),
+            error=None if row.text_digest else row.error,
+            text_digest=row.text_digest,
+            text_bytes=row.text_bytes,
+            note=row.note,
+        )
+        for row in same
+    ]
+
+
+def _fresh(blank: NewDocument, items: Sequence[Extracted], ocr_language: str) -> list[NewDocument]:
+    rows = []
+    for item in items:
+        note = " ".join(filter(None, (blank.note, item.note))) or None
+        row = replace(_member(blank, item.member, len(items)), state=item.state, error=item.error, note=note)
+        if item.pages:
+            # A scan has no text yet to be known by, and may give another in another language.
+            digest = hashlib.sha256(f"\0{VERSION} {ocr_language} {item.scan_digest}".encode()).hexdigest()
+            text_bytes = sum(len(page.encode()) if isinstance(page, str) else BYTES_PER_PAGE for page in item.pages)
+            row = replace(row, text_digest=digest, text_bytes=text_bytes, pages=item.pages)
+        elif item.text:
+            digest = hashlib.sha256(item.text.encode()).hexdigest()
+            row = replace(row, text_digest=digest, text_bytes=len(item.text.encode()), text=item.text)
+        rows.append(row)
+    return rows
+
+
+def _sift(row: NewDocument, patterns: Patterns, earlier: Sequence[Earlier]) -> NewDocument | LeftOut:
+    if row.member and (reason := patterns.why_left_out(row.path)):
+        # With no signature, so that a job without the pattern does not take this row for the member.
+        row = NewDocument(row.path, row.file, State.SKIPPED, error=reason, member=row.member)
+    covering = [one for one in earlier if _covers(one, row)]
+    if not covering:
+        return row
+    return LeftOut(row if all(one.signature != row.signature for one in covering) else None)
+
+
+def _covers(earlier: Earlier, document: NewDocument) -> bool:
+    if document.text_digest:
+        return earlier.text_digest == document.text_digest
+    return earlier.signature == document.signature and (
+        document.state is State.SKIPPED or earlier.state == State.FAILED
+    )

@@ -1,1 +1,0 @@
-"""The HTML of the report and the live pages."""

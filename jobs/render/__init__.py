@@ -1,0 +1,1 @@
+"""Turning figures and rows into words, files and charts."""

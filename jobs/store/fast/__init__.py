@@ -1,0 +1,1 @@
+"""What a job with `--fast` stores from round to round."""

@@ -1,0 +1,150 @@
+"""Moving a job with `--fast` from round to round.
+
+Its `read` steps start out held. Whenever none of its steps is open, one shift claims the planning, works out
+a move with no transaction open, and writes it in short ones, each guarded on that claim.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
+
+from jobs.answers.label import Label
+from jobs.store.database import Database, clock
+from jobs.store.fast import shortcuts
+from jobs.store.fast.types import Entry, Guess, Move, RoundProgress
+from jobs.store.leases import MAY_CLAIM, ClaimLost, change_document
+from jobs.store.queries import NEEDS_PLAN
+from jobs.store.states import HELD, AttemptState, State, StepKind
+from jobs.store.step_types import Shift
+from jobs.store.tables import attempts, documents, fast_jobs, guesses, jobs, skims, steps
+
+_BATCH = 500
+T = TypeVar("T")
+
+
+def claim(database: Database, shift: Shift) -> tuple[RoundProgress, int] | None:
+    """How far the job has got, and how often this plan has crashed. None unless a plan is due and is this shift's."""
+    with database.write() as connection:
+        _lock_job(connection, shift.job_id)
+        may_claim = connection.scalar(MAY_CLAIM, {"shift": shift.id})
+        hand_back(connection, shift.job_id, shift.id)  # an outage may have cut its last move short, with steps queued
+        if not (may_claim and connection.scalar(select(jobs.c.id).where(jobs.c.id == shift.job_id, NEEDS_PLAN))):
+            return None
+        taken = update(fast_jobs).where(fast_jobs.c.job_id == shift.job_id).values(planner_shift_id=shift.id)
+        row = connection.execute(taken.returning(*fast_jobs.c["progress", "crashes"])).one()
+        return RoundProgress(**row.progress), row.crashes
+
+
+def hand_back(connection: Connection, job_id: int, shift_id: int, crashed: bool = False) -> None:
+    claimed = update(fast_jobs).where(*_planned_by(job_id, shift_id))
+    connection.execute(claimed.values(planner_shift_id=None, crashes=fast_jobs.c.crashes + int(crashed)))
+
+
+def carry_out(database: Database, shift: Shift, move: Move, on_progress: Callable[[], None] = lambda: None) -> None:
+    """Raises ClaimLost if the shift was rescued or the job cancelled."""
+
+    def in_batches(write: Callable[[Connection, Sequence[T]], None], items: Sequence[T]) -> None:
+        for start in range(0, len(items), _BATCH):
+            with _planning(database, shift) as connection:
+                write(connection, items[start : start + _BATCH])
+            on_progress()
+            time.sleep(0.02)  # SQLite has no queue of writers
+
+    own_row = update(fast_jobs).where(fast_jobs.c.job_id == shift.job_id)
+    if move.guesses:
+        with _planning(database, shift) as connection:  # those of a planner that was cut short
+            own = select(documents.c.id).where(documents.c.job_id == shift.job_id)
+            connection.execute(delete(guesses).where(guesses.c.document_id.in_(own)))
+    in_batches(partial(_freeze, move.guesses), list(move.guesses))
+    with _planning(database, shift) as connection:
+        connection.execute(own_row.values(progress=asdict(move.progress)))
+    in_batches(partial(_accept, shift, move.accepted), list(move.accepted))
+    in_batches(partial(_queue_skims, shift), move.skims)
+    reads = move.reads
+    if move.is_last:
+        with database.read() as connection:
+            held = select(steps.c.document_id).where(steps.c.job_id == shift.job_id, steps.c.state == HELD)
+            reads = connection.scalars(held).all()
+    in_batches(_release, reads)
+    with _planning(database, shift) as connection:
+        if move.is_last:
+            # `forget` may have handed a step on to a copy since they were listed.
+            left = update(steps).where(steps.c.job_id == shift.job_id, steps.c.state == HELD)
+            connection.execute(left.values(state=State.QUEUED))
+            shortcuts.settle(connection, shift.job_id)
+        connection.execute(own_row.values(planner_shift_id=None, crashes=0))
+
+
+def _planned_by(job_id: int, shift_id: int) -> tuple[ColumnElement[bool], ...]:
+    return fast_jobs.c.job_id == job_id, fast_jobs.c.planner_shift_id == shift_id
+
+
+def _lock_job(connection: Connection, job_id: int) -> None:
+    connection.execute(select(jobs.c.id).where(jobs.c.id == job_id).with_for_update(key_share=True))
+
+
+@contextmanager
+def _planning(database: Database, shift: Shift) -> Iterator[Connection]:
+    with database.write() as connection:
+        _lock_job(connection, shift.job_id)
+        if not connection.scalar(select(fast_jobs.c.job_id).where(*_planned_by(shift.job_id, shift.id))):
+            raise ClaimLost
+        yield connection
+
+
+def _held_steps(connection: Connection, document_ids: Sequence[int]) -> dict[int, Row[Any]]:
+    """By document, and locked. Any may have been forgotten since the plan was made."""
+    held = select(steps).where(steps.c.document_id.in_(document_ids), steps.c.state == HELD).order_by(steps.c.id)
+    return {step.document_id: step for step in connection.execute(held.with_for_update(key_share=True))}
+
+
+def _freeze(made: Mapping[int, Guess], connection: Connection, document_ids: Sequence[int]) -> None:
+    if held := _held_steps(connection, document_ids):
+        connection.execute(insert(guesses), [asdict(made[id_]) | {"document_id": id_} for id_ in held])
+
+
+def _release(connection: Connection, document_ids: Sequence[int]) -> None:
+    held = update(steps).where(steps.c.document_id.in_(document_ids), steps.c.state == HELD)
+    connection.execute(held.values(state=State.QUEUED))
+
+
+def _queue_skims(shift: Shift, connection: Connection, wanted: Sequence[tuple[Entry, int]]) -> None:
+    held = _held_steps(connection, [entry.document_id for entry, _ in wanted])
+    if not (wanted := [(entry, tokens) for entry, tokens in wanted if entry.document_id in held]):
+        return
+    step = {"job_id": shift.job_id, "kind": StepKind.SKIM, "state": State.QUEUED, "alone": False}
+    rows = [
+        step
+        | {"document_id": entry.document_id, "rank": held[entry.document_id].rank}
+        | {"weight": shift.task.skim(tokens).weight(entry.text_bytes)}
+        for entry, tokens in wanted
+    ]
+    ids = connection.scalars(insert(steps).returning(steps.c.id, sort_by_parameter_order=True), rows)
+    connection.execute(
+        insert(skims), [{"step_id": id_, "most_tokens": tokens} for id_, (_, tokens) in zip(ids, wanted, strict=True)]
+    )
+
+
+def _accept(shift: Shift, accepted: Mapping[int, Guess], connection: Connection, document_ids: Sequence[int]) -> None:
+    """A guess becomes its document's answer. It gets no key, so no other job reuses it."""
+    if not (held := _held_steps(connection, document_ids)):
+        return
+    now, step_ids = clock(connection), [step.id for step in held.values()]
+    connection.execute(update(steps).where(steps.c.id.in_(step_ids)).values(state=State.SUCCEEDED, attempt=1))
+    # An attempt that cost nothing, so that the document counts for this shift.
+    attempt = {"shift_id": shift.id, "number": 1, "state": AttemptState.RECORDED, "started_at": now, "ended_at": now}
+    connection.execute(insert(attempts), [attempt | {"step_id": step_id} for step_id in step_ids])
+    own_skims = select(steps.c.document_id, skims).join_from(skims, steps).where(steps.c.document_id.in_(held))
+    skimmed = {(skim.document_id, skim.most_tokens): skim._asdict() for skim in connection.execute(own_skims)}
+    for_copies = {"reused": True, f"{Label.name}_reused": True} if shift.use_cache else None
+    for document_id in held:
+        guess = accepted[document_id]
+        skim = skimmed.get((document_id, guess.skim_tokens), {"scores": None, "read_tokens": 0, "read_share": 0.0})
+        values = {name: skim[name] for name in ("scores", "read_tokens", "read_share")}
+        values |= {"label": guess.label, "confidence": guess.certainty, "shortcut": guess.shortcut}
+        change_document(connection, values | {"document": document_id, "state": State.SUCCEEDED}, for_copies, now)

@@ -1,0 +1,75 @@
+"""The skims and guesses of a job with `--fast`, and the view of its texts that a planner works from."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from sqlalchemy import Connection, Select, delete, exists, func, select, update
+
+from jobs.store.fast.types import Chances, Entry, Guess, Shortcut
+from jobs.store.states import HELD
+from jobs.store.step_types import Outcome, Shift
+from jobs.store.tables import documents, fast_jobs, guesses, pages, skims, steps, texts
+
+
+def skim_tokens(connection: Connection, step_id: int) -> int:
+    most_tokens: int = connection.execute(select(skims.c.most_tokens).where(skims.c.step_id == step_id)).scalar_one()
+    return most_tokens
+
+
+def save_skim(connection: Connection, step_id: int, outcome: Outcome) -> None:
+    found = {name: outcome.answers.get(name) for name in ("scores", "read_tokens", "read_share")}
+    connection.execute(update(skims).where(skims.c.step_id == step_id).values(found))
+
+
+def discard(connection: Connection, document_ids: Sequence[int] | Select[int]) -> None:
+    own_steps = select(steps.c.id).where(steps.c.document_id.in_(document_ids))
+    connection.execute(delete(skims).where(skims.c.step_id.in_(own_steps)))
+    connection.execute(delete(guesses).where(guesses.c.document_id.in_(document_ids)))
+
+
+def settle(connection: Connection, job_id: int) -> None:
+    """There will be no further round."""
+    unsettled = update(fast_jobs).where(fast_jobs.c.job_id == job_id, ~fast_jobs.c.is_settled)
+    if connection.execute(unsettled.values(is_settled=True, planner_shift_id=None)).rowcount:
+        discard(connection, select(documents.c.id).where(documents.c.job_id == job_id))
+
+
+def survey(connection: Connection, shift: Shift, chances: Callable[[dict[str, float]], Chances]) -> list[Entry]:
+    """Every text that is held or has ended without a shortcut. `chances` turns the model's raw scores into them."""
+    own = documents.c.job_id == shift.job_id
+    held = set(
+        connection.scalars(select(steps.c.document_id).where(steps.c.job_id == shift.job_id, steps.c.state == HELD))
+    )
+    by_text: dict[object, Entry] = {}
+    by_document: dict[int, Entry] = {}
+    is_scan = exists().where(pages.c.text_digest == documents.c.text_digest).label("is_scan")
+    for row in connection.execute(
+        select(*documents.c["id", "text_digest", "text_bytes", "label", "scores", "reused"], is_scan)
+        .where(own, documents.c.text_digest.is_not(None), documents.c.shortcut.is_(None))
+        .order_by(documents.c.id)
+        .execution_options(yield_per=500)
+    ):
+        key = row.text_digest if shift.use_cache else row.id
+        if entry := by_text.get(key):
+            entry.rows += 1
+        else:
+            read = chances(row.scores) if row.scores else None
+            entry = by_text[key] = Entry(row.id, row.text_bytes, 1, False, row.is_scan, row.reused, row.label, read)
+        if row.id in held:
+            entry.document_id, entry.is_held = row.id, True
+        by_document[row.id] = entry
+    for skim in connection.execute(
+        select(steps.c.document_id, skims).join_from(skims, steps).where(steps.c.job_id == shift.job_id)
+    ):
+        if entry := by_document.get(skim.document_id):
+            entry.skims[skim.most_tokens] = chances(skim.scores) if skim.scores else None
+    for one in connection.execute(select(guesses).join_from(guesses, documents).where(own)):
+        if entry := by_document.get(one.document_id):
+            entry.guess = Guess(one.label, one.certainty, Shortcut(one.shortcut), one.skim_tokens, one.drawn_rows)
+    return list(by_text.values())
+
+
+def starts(connection: Connection, document_ids: Sequence[int], characters: int) -> Mapping[int, str]:
+    """A document that has been forgotten meanwhile is left out."""
+    start = func.substr(texts.c.content, 1, characters)
+    chosen = select(documents.c.id, start).join_from(documents, texts).where(documents.c.id.in_(document_ids))
+    return dict(connection.execute(chosen).all())

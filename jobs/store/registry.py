@@ -1,0 +1,91 @@
+"""The workers there are, and the jobs that each must leave alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection, delete, exists, insert, select, update
+
+from jobs.store.database import Database, clock, insert_missing
+from jobs.store.queries import able_to_serve, is_alive
+from jobs.store.states import ACTIVE_JOB, JobState, WorkerState
+from jobs.store.tables import jobs, refusals, shifts, workers
+
+_TRY_AGAIN = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a worker cannot take a job: mostly, that it cannot use the model."""
+
+    reason: str
+    passing: bool = False  # worth another try in a few minutes
+
+
+def register(
+    database: Database,
+    host: str,
+    pid: int,
+    only_model: str | None = None,
+    only_job_id: int | None = None,
+    window: str | None = None,
+    cpus: Sequence[int] = (),
+) -> int:
+    with database.write() as connection:
+        now = clock(connection)
+        worker_id: int = connection.execute(
+            insert(workers)
+            .values(host=host, pid=pid, only_model=only_model, only_job_id=only_job_id, night_window=window)
+            .values(state=WorkerState.RUNNING, cpus=cpus, core_sets=[], started_at=now, heartbeat_at=now)
+            .returning(workers.c.id)
+        ).scalar_one()
+        return worker_id
+
+
+def check_in(
+    database: Database,
+    worker_id: int,
+    state: WorkerState,
+    core_sets: Sequence[Sequence[int]] = (),
+    opens_at: datetime | None = None,
+    trouble: str | None = None,
+) -> None:
+    with database.write() as connection:
+        connection.execute(
+            update(workers)
+            .where(workers.c.id == worker_id)
+            .values(state=state, core_sets=core_sets, opens_at=opens_at, trouble=trouble)
+            .values(heartbeat_at=clock(connection))
+        )
+
+
+def expire_refusals(database: Database, worker_id: int) -> bool:
+    """Let the worker try again the jobs that it put off. Returns whether there were any."""
+    with database.write() as connection:
+        due = delete(refusals).where(refusals.c.worker_id == worker_id, refusals.c.expires_at < clock(connection))
+        return bool(connection.execute(due).rowcount)
+
+
+def leave_alone(database: Database, job_id: int, worker_id: int, reason: str) -> None:
+    """The job itself is not touched, so that it goes on as soon as a worker starts that can do it."""
+    with database.write() as connection:
+        if connection.scalar(select(jobs.c.id).where(jobs.c.id == job_id).with_for_update(key_share=True)):
+            row = {"job_id": job_id, "worker_id": worker_id, "reason": reason}
+            connection.execute(insert_missing(connection, refusals), row)
+
+
+def refuse(connection: Connection, job_id: int, worker_id: int, refusal: Refusal) -> None:
+    """The worker leaves the job alone. If that is for good and no other could take it, the job is paused."""
+    expires_at = clock(connection) + _TRY_AGAIN if refusal.passing else None
+    row = {"job_id": job_id, "worker_id": worker_id, "reason": refusal.reason, "expires_at": expires_at}
+    connection.execute(insert_missing(connection, refusals), row)
+    # Another of this worker's children may have been able to load it.
+    at_work = select(shifts.c.id).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))
+    if refusal.passing or connection.scalar(at_work.where(shifts.c.model_file.is_not(None)).limit(1)):
+        return
+    alive = is_alive(clock(connection))
+    connection.execute(
+        update(jobs)
+        .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB), ~exists().where(alive, able_to_serve()))
+        .values(state=JobState.PAUSED, error=refusal.reason)
+    )

@@ -1,0 +1,48 @@
+"""A scan's pages. Its text is stored empty, and filled in when OCR has read the last of them."""
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from jobs.store.step_types import StepInput
+from jobs.store.tables import pages, scan_notes, texts
+
+_MOST_PAGES_NAMED = 10
+_TEXT = select(texts.c.content).where(texts.c.digest == bindparam("digest"))
+
+
+def stored_text(connection: Connection, digest: str) -> str:
+    text: str = connection.execute(_TEXT, {"digest": digest}).scalar_one()
+    return text
+
+
+def whole_text(connection: Connection, digest: str) -> StepInput:
+    """The text, or else the pages that it waits for."""
+    if text := stored_text(connection, digest):
+        return StepInput(text)
+    unread = select(pages.c.number).where(pages.c.text_digest == digest, pages.c.content.is_(None))
+    if numbers := tuple(connection.scalars(unread.order_by(pages.c.number))):
+        return StepInput(unread_pages=numbers)
+    return StepInput(stored_text(connection, digest))  # another job may have read the last page this instant
+
+
+def picture(connection: Connection, digest: str, number: int) -> bytes | None:
+    page = select(pages.c.picture).where(pages.c.text_digest == digest, pages.c.number == number)
+    found: bytes | None = connection.scalar(page)
+    return found
+
+
+def save_page(connection: Connection, digest: str, number: int, text: str) -> None:
+    # Locked, so that of two steps that end together the second sees both pages.
+    connection.execute(select(texts.c.digest).where(texts.c.digest == digest).with_for_update(key_share=True))
+    own = pages.c.text_digest == digest
+    page = update(pages).where(own, pages.c.number == number, pages.c.content.is_(None))
+    if not connection.execute(page.values(content=text, picture=None)).rowcount:
+        return
+    if connection.scalar(select(pages.c.number).where(own, pages.c.content.is_(None)).limit(1)) is None:
+        read = connection.execute(select(*pages.c["number", "content"]).where(own).order_by(pages.c.number)).all()
+        whole = "\n\n".join(page.content for page in read if page.content)
+        connection.execute(update(texts).where(texts.c.digest == digest).values(content=whole))
+        if whole and (empty := [str(page.number) for page in read if not page.content]):
+            more = f" and {len(empty) - _MOST_PAGES_NAMED} more" if len(empty) > _MOST_PAGES_NAMED else ""
+            note = f"OCR read nothing on page {', '.join(empty[:_MOST_PAGES_NAMED])}{more}."
+            connection.execute(insert(scan_notes).values(text_digest=digest, note=note))
+        connection.execute(delete(pages).where(own))

@@ -1,0 +1,184 @@
+"""What each kind of step is given, and what follows from its outcome. It all runs in the transactions of `leases`.
+
+A `read` or `combine` step either answers or unfolds into a step for each part or page. When the last of those ends,
+one step follows them, and it may unfold in its turn.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection, Row, insert, select, update
+
+from jobs.answers import Values
+from jobs.store import parts, scans
+from jobs.store.fast import shortcuts
+from jobs.store.reuse import ANSWER_COLUMNS, answer_keys, known_answers
+from jobs.store.states import State, StepKind
+from jobs.store.step_types import Claim, Outcome, Shift, StepInput
+from jobs.store.tables import steps
+from jobs.task import OCR_PAGE_WEIGHT, Task
+
+
+@dataclass(frozen=True)
+class Change:
+    """Of the step's document."""
+
+    state: State
+    error: str | None = None
+    answers: Values = field(default_factory=dict)
+
+
+class Step(ABC):
+    def to_ask(
+        self, connection: Connection, shift: Shift, step: Row[Any], model_digest: str, digest: str
+    ) -> tuple[Task, Values]:
+        """A claim's `task` and `carried`. Another job may have answered since this one was submitted."""
+        known = known_answers(connection, shift.task, model_digest, [digest])[digest] if shift.use_cache else {}
+        return shift.task.less(known), answer_keys(shift.task, model_digest, digest) | known
+
+    @abstractmethod
+    def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput: ...
+
+    def state_after(self, outcome: Outcome) -> State:
+        """The step's own."""
+        return State.SKIPPED if outcome.skipped else State.FAILED if outcome.error else State.SUCCEEDED
+
+    @abstractmethod
+    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Change:
+        """`document_id` is the claim's, unless `forget` has handed the step on to a copy."""
+
+    def released(self, connection: Connection, document_id: int, state: State, error: str | None) -> Change:
+        """The step was taken back with no outcome, and is now queued or given up."""
+        return Change(state, error)
+
+
+class _Read(Step):
+    def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
+        return scans.whole_text(connection, digest)
+
+    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Change:
+        if outcome.error:
+            return Change(self.state_after(outcome), outcome.error)
+        if not (claim.task.questions and (outcome.parts or claim.input.unread_pages)):
+            answers = {name: outcome.answers.get(name) for name in ANSWER_COLUMNS}
+            return Change(State.SUCCEEDED, None, {**answers, **claim.carried, "reused": not claim.task.questions})
+        # The new steps take over its weight.
+        connection.execute(update(steps).where(steps.c.id == claim.step_id).values(weight=0))
+        if outcome.parts:
+            kind, weight = StepKind.PART, claim.weight // len(outcome.parts)
+            rows = [{"number": n, "content": text, "share": share} for n, (text, share) in enumerate(outcome.parts, 1)]
+        else:
+            kind, weight, rows = StepKind.OCR, OCR_PAGE_WEIGHT, [{"number": n} for n in claim.input.unread_pages]
+        ids = _queue(connection, claim, document_id, kind, [weight] * len(rows))
+        parts.add(connection, document_id, claim.input.level, dict(zip(ids, rows, strict=True)))
+        return Change(State.QUEUED)
+
+
+class _Combine(_Read):
+    def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
+        done = parts.answers(connection, step.document_id)
+        if not all(question.can_combine(done) for question in task.questions):
+            return scans.whole_text(connection, digest)
+        text = "".join(question.text_to_combine(done) for question in task.questions)
+        return StepInput(text, max(part["level"] for part in done) + 1, parts=[p for p in done if p["level"] == 0])
+
+    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Change:
+        if (change := super().record(connection, task, claim, outcome, document_id)).answers:
+            parts.discard(connection, [document_id])
+        return change
+
+
+class _Piece(Step):
+    """One of a document's steps that run side by side."""
+
+    noun: str
+
+    @abstractmethod
+    def save(self, connection: Connection, claim: Claim, outcome: Outcome) -> None: ...
+
+    @abstractmethod
+    def following(self, connection: Connection, task: Task, claim: Claim) -> tuple[StepKind, int]:
+        """The kind and weight of the step that comes after the last of them."""
+
+    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Change:
+        if not outcome.error:
+            self.save(connection, claim, outcome)
+        state, error = parts.overall_state(connection, document_id, self.noun)
+        if state is not State.SUCCEEDED:
+            return Change(state, error)
+        kind, weight = self.following(connection, task, claim)
+        _queue(connection, claim, document_id, kind, [weight])
+        return Change(State.QUEUED)
+
+    def released(self, connection: Connection, document_id: int, state: State, error: str | None) -> Change:
+        parts.cut_losses(connection, document_id)
+        return Change(*parts.overall_state(connection, document_id, self.noun))
+
+
+class _Part(_Piece):
+    noun = "Part"
+
+    def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
+        part = parts.find(connection, step.id)
+        return StepInput(part.content, part.level, part.number)
+
+    def save(self, connection: Connection, claim: Claim, outcome: Outcome) -> None:
+        parts.save_answer(connection, claim.step_id, outcome.answers)
+
+    def following(self, connection: Connection, task: Task, claim: Claim) -> tuple[StepKind, int]:
+        return StepKind.COMBINE, claim.weight // 2 if task.rereads else 0
+
+
+class _Page(_Piece):
+    noun = "Page"
+
+    def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
+        number = parts.find(connection, step.id).number
+        return StepInput(number=number, picture=scans.picture(connection, digest, number))
+
+    def save(self, connection: Connection, claim: Claim, outcome: Outcome) -> None:
+        if outcome.page_text is not None:
+            scans.save_page(connection, claim.text_digest, claim.input.number, outcome.page_text)
+
+    def following(self, connection: Connection, task: Task, claim: Claim) -> tuple[StepKind, int]:
+        return StepKind.READ, task.weight(len(scans.stored_text(connection, claim.text_digest)))
+
+
+class _Skim(Step):
+    """Only a full read can fail a document, so whatever becomes of a skim leaves it queued."""
+
+    def to_ask(
+        self, connection: Connection, shift: Shift, step: Row[Any], model_digest: str, digest: str
+    ) -> tuple[Task, Values]:
+        return shift.task.skim(shortcuts.skim_tokens(connection, step.id)), {}
+
+    def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
+        return StepInput(scans.stored_text(connection, digest))
+
+    def state_after(self, outcome: Outcome) -> State:
+        return State.SUCCEEDED if outcome.answers else State.SKIPPED
+
+    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Change:
+        shortcuts.save_skim(connection, claim.step_id, outcome)
+        return Change(State.QUEUED)
+
+    def released(self, connection: Connection, document_id: int, state: State, error: str | None) -> Change:
+        return Change(State.QUEUED)
+
+
+BY_KIND: dict[str, Step] = {
+    StepKind.READ: _Read(),
+    StepKind.PART: _Part(),
+    StepKind.COMBINE: _Combine(),
+    StepKind.OCR: _Page(),
+    StepKind.SKIM: _Skim(),
+}
+
+
+def _queue(connection: Connection, after: Claim, document_id: int, kind: StepKind, weights: Sequence[int]) -> list[int]:
+    step = connection.execute(select(*steps.c["job_id", "rank"]).where(steps.c.id == after.step_id)).one()._asdict()
+    step |= {"document_id": document_id, "kind": kind, "state": State.QUEUED, "alone": False}
+    new = insert(steps).returning(steps.c.id, sort_by_parameter_order=True)
+    return list(connection.scalars(new, [step | {"weight": weight} for weight in weights]))

@@ -1,0 +1,75 @@
+"""Templates, with their style and scripts inside the page. Nothing else may load or run."""
+
+import hashlib
+from base64 import b64encode
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from sqlalchemy import Connection
+
+from jobs import units
+from jobs.render import words
+from jobs.render.charts import columns
+from jobs.render.export import harmless, to_json
+from jobs.reporting.filters import Filter
+from jobs.reporting.overview import job_overview
+from jobs.reporting.prices import Prices
+from jobs.reporting.results import result_rows
+from jobs.reporting.status import job_status
+from jobs.units import local_time
+
+_ASSETS = {file.name: Markup(file.read_text("utf-8")) for file in (files("jobs.web") / "assets").iterdir()}
+#: What the page shows of a row. Nothing else is in the file.
+_KEYS = ("path", "state", "labels", "confidence", "summary", "error", "review", "note", "answered_by", "read_share")
+
+
+def _hashes(suffix: str) -> str:
+    digests = (hashlib.sha256(text.encode()).digest() for name, text in _ASSETS.items() if name.endswith(suffix))
+    return " ".join(f"'sha256-{b64encode(digest).decode()}'" for digest in sorted(digests))
+
+
+_POLICY = (
+    f"default-src 'none'; base-uri 'none'; img-src data:; style-src {_hashes('.css')}; script-src {_hashes('.js')}"
+)
+REPORT_POLICY = f"{_POLICY}; form-action 'none'"
+LIVE_POLICY = f"{_POLICY}; form-action 'self'; connect-src 'self'"
+
+
+def _script_data(value: object) -> Markup:
+    """Without a `<`, no text can end the element that it is in."""
+    return Markup(to_json(value).replace("<", "\\u003c"))
+
+
+def _with_code(sentence: str) -> Markup:
+    """Our sentences put commands in backticks."""
+    pieces = enumerate(sentence.split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(text) if number % 2 else text for number, text in pieces)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("jobs.web"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_TEMPLATES.globals.update(assets=_ASSETS, units=units, words=words, columns=columns)
+_TEMPLATES.filters.update(harmless=harmless, local_time=local_time, script_data=_script_data, with_code=_with_code)
+_TEMPLATES.filters["grouped"] = "{:,}".format
+
+
+def render(template: str, live: bool, **context: object) -> Iterator[str]:
+    policy, now = LIVE_POLICY if live else REPORT_POLICY, datetime.now(UTC)
+    return _TEMPLATES.get_template(template).generate(context, live=live, policy=policy, now=now)
+
+
+def report(connection: Connection, job_id: int, prices: Prices, folder: str = "") -> Iterator[str]:
+    return render(
+        "job.html",
+        live=False,
+        status=job_status(connection, job_id),
+        overview=job_overview(connection, job_id, prices, folder),
+        prices=prices,
+        folder=folder,
+        keys=_KEYS,
+        rows=([row[key] for key in _KEYS] for row in result_rows(connection, job_id, Filter(folder=folder))),
+    )

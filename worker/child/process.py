@@ -1,0 +1,146 @@
+"""One pinned process. It keeps its model loaded from shift to shift."""
+
+import contextlib
+import logging
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from jobs.errors import NightmillError, first_line
+from jobs.intake.ocr import check_ocr
+from jobs.intake.walk import printable
+from jobs.queue.dispatch import assign
+from jobs.settings import Settings
+from jobs.store import queries, shifts
+from jobs.store.database import Database, SchemaChanged, retry_through_outage
+from jobs.store.registry import Refusal
+from jobs.store.step_types import Shift
+from worker.child.heartbeat import Heartbeat
+from worker.child.shift import ShiftWork
+from worker.engine.loading import load_model
+from worker.engine.model import Interrupted, Model, ModelError
+from worker.engine.runner import Runner
+from worker.engine.shape import read_shape
+from worker.host.placement import CoreSet
+from worker.host.topology import read_machine
+from worker.models import library
+from worker.models.catalogue import check_fit, parse_model
+from worker.models.digest import model_digest
+from worker.models.hub import FetchError
+from worker.models.memory_fit import MemoryBusy, fit_child
+from worker.reading.reader import Reader
+from worker.supervisor.node_process import NOTE
+from worker.tuning import stored
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    digest: str
+    model: Model
+    runner: Runner
+
+
+def _note(line: str) -> None:
+    log.warning("%s%s", NOTE, printable(line))
+
+
+class Child:
+    def __init__(self, settings: Settings, worker_id: int, core_set: CoreSet, core_sets: list[CoreSet]) -> None:
+        self._settings = settings
+        self._worker_id = worker_id
+        self._core_set = core_set
+        self._core_sets = core_sets
+        self._machine = read_machine()
+        self._database = Database(settings)
+        self._loaded: _Loaded | None = None
+
+    def take_shift(self, job_id: int) -> None:
+        with contextlib.suppress(SchemaChanged):  # the supervisor is about to stop, and say why
+            self._take_shift(job_id)
+
+    def _take_shift(self, job_id: int) -> None:
+        shift = retry_through_outage(lambda: self._begin(job_id))
+        if shift is None:
+            return
+        log.info("Job %d: shift %d began on CPUs %s with %s.", job_id, shift.id, self._core_set, shift.model)
+        crash = refusal = None
+        try:
+            with Heartbeat(self._database, self._settings, shift.id, self._core_set.cpus) as heartbeat:
+                self._work(shift, heartbeat)
+        except (Interrupted, SchemaChanged):
+            pass
+        except NightmillError as error:
+            refusal = Refusal(printable(str(error)), passing=isinstance(error, FetchError | MemoryBusy))
+            log.error("Job %d: this worker cannot take it. %s", job_id, refusal.reason)
+        except Exception as error:
+            log.exception("Job %d: shift %d failed.", job_id, shift.id)
+            crash = f"{type(error).__name__}: {first_line(error)}"
+            self._unload()
+        retry_through_outage(lambda: shifts.end(self._database, shift.id, crash, refusal))
+        log.info("Job %d: shift %d ended.", job_id, shift.id)
+
+    def _begin(self, job_id: int) -> Shift | None:
+        """A message may be old or a second copy. If it is dropped wrongly, dispatch sends another."""
+        with self._database.read() as connection:
+            due = assign(queries.active_jobs(connection, self._worker_id), 1)
+        if not due or due[0].id != job_id:
+            return None
+        return shifts.begin(self._database, job_id, self._worker_id, os.getpid(), str(self._core_set), time.time())
+
+    def _work(self, shift: Shift, heartbeat: Heartbeat) -> None:
+        if shift.task.ocr_language:
+            check_ocr(shift.task.ocr_language)
+        try:
+            path, loaded = self._load(shift.model, heartbeat)
+        except OSError as error:
+            raise ModelError(f"Cannot load {shift.model}: {error}") from error
+        loaded.runner.keep_going = heartbeat.keep_going
+        reader = Reader(loaded.model, shift.task, loaded.runner.limits)
+        engine = reader.start(loaded.runner)
+        heartbeat.loading = False
+        retry_through_outage(
+            lambda: shifts.note_loaded(self._database, shift.id, path.name, loaded.digest), heartbeat.keep_going
+        )
+        ShiftWork(self._database, shift, loaded.digest, reader, engine, heartbeat, len(self._core_set.cpus)).run()
+
+    def _load(self, name: str, heartbeat: Heartbeat) -> tuple[Path, _Loaded]:
+        def on_progress(_what: str, _done: float, _total: float | None) -> None:
+            if not heartbeat.keep_going():
+                raise Interrupted
+
+        settings = self._settings
+        path = library.fetch(parse_model(name), settings.model_dir, log.info, on_progress)
+        check_fit(name, library.size_bytes(path), self._machine.memory_bytes)
+        digest = model_digest(path, settings.home, on_progress)
+        if self._loaded and self._loaded.digest == digest:
+            return path, self._loaded
+        self._unload()
+        with contextlib.suppress(OSError):  # so that the peak memory reported is this model's
+            Path("/proc/self/clear_refs").write_text("5")
+        spans_nodes = len({core_set.node for core_set in self._core_sets}) > 1
+        tuning = stored.load(settings, path)
+        limits, may_copy = fit_child(settings, self._machine, name, read_shape(path), tuning, len(self._core_sets))
+        model = load_model(
+            settings, path, _note, heartbeat.keep_going, may_copy=may_copy, wants_copy=spans_nodes, repack=tuning.repack
+        )
+        if tuning != stored.Tuning():
+            log.info("%s runs as tuned: %s.", name, tuning)
+        try:
+            self._loaded = _Loaded(digest, model, Runner(model, limits, len(self._core_set.cpus)))
+        except BaseException:
+            model.close()
+            raise
+        return path, self._loaded
+
+    def close(self) -> None:
+        self._unload()
+        self._database.close()
+
+    def _unload(self) -> None:
+        if self._loaded:
+            self._loaded.runner.close()
+            self._loaded.model.close()
+            self._loaded = None

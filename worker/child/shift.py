@@ -1,0 +1,140 @@
+"""A shift's work: claim steps while the engine has room, and record each as it finishes."""
+
+import logging
+import time
+from collections.abc import Mapping
+from functools import partial
+
+from jobs.store import leases
+from jobs.store.database import Database, retry_through_outage
+from jobs.store.states import OPEN, Directive
+from jobs.store.step_types import Claim, Outcome, Shift
+from worker.child.heartbeat import OVERHEAD, Heartbeat
+from worker.child.ocr import read_pages
+from worker.engine.request import Request
+from worker.engine.runner import Engine
+from worker.fast.planner import chances_from, plan_round
+from worker.reading import steps
+from worker.reading.reader import Reader
+
+log = logging.getLogger(__name__)
+# Once the queue has run dry, only a rescue or another child's long document can put steps into it.
+_DRY_SECONDS = 5
+
+
+class ShiftWork:
+    def __init__(
+        self,
+        database: Database,
+        shift: Shift,
+        model_digest: str,
+        reader: Reader,
+        engine: Engine,
+        heartbeat: Heartbeat,
+        cores: int,
+    ) -> None:
+        self._database = database
+        self._shift = shift
+        self._model_digest = model_digest
+        self._reader = reader
+        self._engine = engine
+        self._heartbeat = heartbeat
+        self._cores = cores
+        self._held: dict[Request, tuple[Claim, steps.Begun]] = {}
+        self._pages: list[Claim] = []
+        self._started = time.monotonic()
+        self._dry_until = 0.0
+        self._finished_weight = 0
+
+    def run(self) -> None:
+        while self._heartbeat.keep_going():
+            self._refill()
+            if self._pages:
+                self._scan()
+            elif self._held:
+                self._turn()
+            elif not self._plan():
+                return
+            in_flight = sum(claim.weight * begun.reading.progress for claim, begun in self._held.values())
+            self._heartbeat.work = (self._finished_weight + in_flight, in_flight, time.monotonic() - self._started)
+
+    def _turn(self) -> None:
+        finished = self._engine.turn(self._charge)
+        self._heartbeat.cpu_account.switch(OVERHEAD)
+        self._heartbeat.timeline.work = self._engine.work
+        for request in finished:
+            claim, begun = self._held.pop(request)
+            self._finished_weight += claim.weight
+            self._record(claim, begun.outcome())
+
+    def _scan(self) -> None:
+        pages, self._pages = self._pages, []
+        for claim, outcome in read_pages(pages, self._heartbeat):
+            self._finished_weight += claim.weight
+            self._record(claim, outcome)
+        if self._held and self._heartbeat.keep_going():  # or they would wait for the last page of a long scan
+            self._turn()
+
+    def _plan(self) -> bool:
+        """With `--fast`, the shift that ends a round plans the next. Returns whether this one did."""
+        if not self._shift.task.agreement:
+            return False
+        self._dry_until = 0.0
+        return plan_round(self._database, self._shift, chances_from(self._reader), self._heartbeat.keep_going)
+
+    def _refill(self) -> None:
+        while self._may_claim():
+            holding = bool(self._held or self._pages)
+            take = partial(leases.claim, self._database, self._shift, self._model_digest, holding)
+            claim = retry_through_outage(take, self._heartbeat.keep_going)
+            if claim is None:
+                self._dry_until = time.monotonic() + _DRY_SECONDS
+                return
+            self._begin(claim)
+
+    def _begin(self, claim: Claim) -> None:
+        if claim.task.questions and claim.input.picture:
+            self._pages.append(claim)
+        elif not claim.task.questions or claim.input.text is None:
+            self._record(claim, Outcome())  # another job has done it, or the store has only to queue its pages
+        else:
+            begun = steps.begin(self._reader, claim.task, claim.input, self._heartbeat.keep_going)
+            if isinstance(begun, Outcome):
+                self._record(claim, begun)
+            else:
+                self._held[begun.reading.request] = (claim, begun)
+                self._engine.scheduler.add(begun.reading.request)
+
+    def _may_claim(self) -> bool:
+        if not self._heartbeat.keep_going() or self._heartbeat.directive is not Directive.WORK:
+            return False
+        claims = [*self._pages, *(claim for claim, _ in self._held.values())]
+        return not claims or (
+            self._engine.scheduler.wants_request
+            and len(self._pages) < self._cores
+            and time.monotonic() >= self._dry_until
+            and not any(claim.alone for claim in claims)
+        )
+
+    def _charge(self, shares: Mapping[Request, float]) -> None:
+        self._heartbeat.cpu_account.switch(
+            {self._held[request][0].attempt_id: share for request, share in shares.items()}
+        )
+
+    def _record(self, claim: Claim, outcome: Outcome) -> None:
+        about = f"Job {self._shift.job_id}: document {claim.document_id}"
+        try:
+            finish = partial(leases.finish, self._database, self._shift, claim, outcome)
+            state = retry_through_outage(finish, self._heartbeat.keep_going)
+        except leases.ClaimLost:
+            log.warning("%s: the result came too late.", about)
+            return
+        if state in OPEN:
+            self._dry_until = 0.0
+        if claim.input.number:
+            piece = f"{'page' if claim.input.text is None else 'part'} {claim.input.number}"
+            log.info("%s, %s %s", about, piece, f"failed. {outcome.error}" if outcome.error else "is done.")
+        elif outcome.parts:
+            log.info("%s is read in %d parts.", about, len(outcome.parts))
+        if state not in OPEN:
+            log.info("%s %s", about, f"{state}. {outcome.error or ''}".strip())

@@ -1,0 +1,80 @@
+"""One turn as a job's planner: claim it, look, decide, and write the move."""
+
+import logging
+from array import array
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import cast
+
+from jobs.answers.label import Label
+from jobs.store.database import Database, retry_through_outage
+from jobs.store.fast import rounds, shortcuts
+from jobs.store.fast.types import Chances, Entry, Move, RoundProgress
+from jobs.store.leases import ClaimLost
+from jobs.store.states import MAX_CRASHES
+from jobs.store.step_types import Shift
+from worker.askers.label import LabelAsker, Scores
+from worker.engine.model import Interrupted
+from worker.reading.reader import Reader
+
+log = logging.getLogger(__name__)
+_CLASSIFIER_CHARACTERS = 6000
+_CRASHED = "Planning kept crashing, so the rest was read in full; see worker.log."
+
+
+def chances_from(reader: Reader) -> Callable[[Scores], Scores]:
+    return cast(LabelAsker, reader.askers[Label.name]).chances
+
+
+def plan_round(
+    database: Database, shift: Shift, chances: Callable[[Scores], Scores], keep_going: Callable[[], bool]
+) -> bool:
+    """Returns whether a plan was due. After an outage it starts again from what was written."""
+
+    def check() -> None:
+        if not keep_going():
+            raise Interrupted
+
+    def plan() -> bool:
+        if (claimed := rounds.claim(database, shift)) is None:
+            return False
+        progress, crashes = claimed
+        if crashes >= MAX_CRASHES:
+            move = Move(progress.noting(_CRASHED), is_last=True)
+        else:
+            move = _decide(database, shift, progress, chances, check)
+        rounds.carry_out(database, shift, move, check)
+        counts = (len(move.skims), "the rest" if move.is_last else len(move.reads), len(move.accepted))
+        log.info("Job %d: skimming %d, reading %s in full, and answering %d by shortcut.", shift.job_id, *counts)
+        return True
+
+    try:
+        return retry_through_outage(plan, keep_going)
+    except ClaimLost:
+        return False
+
+
+def _decide(
+    database: Database,
+    shift: Shift,
+    progress: RoundProgress,
+    chances: Callable[[Scores], Scores],
+    check: Callable[[], None],
+) -> Move:
+    from worker.fast.policy import Policy  # scikit-learn takes a second and 100 MB, which other jobs are spared
+
+    def in_order(scores: Scores) -> Chances:
+        check()
+        by_label = chances(scores)
+        return array("d", (by_label[label] for label in shift.task.question(Label).labels))
+
+    with database.read() as connection:
+        entries = shortcuts.survey(connection, shift, in_order)
+    return Policy(shift.task, entries, partial(_starts, database, check), shift.job_id).next_move(progress)
+
+
+def _starts(database: Database, check: Callable[[], None], entries: Sequence[Entry]) -> list[str]:
+    check()
+    with database.read() as connection:
+        found = shortcuts.starts(connection, [entry.document_id for entry in entries], _CLASSIFIER_CHARACTERS)
+    return [found.get(entry.document_id, "") for entry in entries]

@@ -1,0 +1,248 @@
+"""One `nightmill worker`: dispatch, rescue, the power sampler, the night window and messages, over a Celery node.
+
+These do not live in Celery's parent process, whose timer stalls with the broker and which forks.
+"""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+from sqlalchemy.exc import DBAPIError
+
+from jobs.notify.notifier import Notifier
+from jobs.queue.dispatch import assign, make_way
+from jobs.settings import Settings
+from jobs.store import energy, queries, registry, removal, shifts
+from jobs.store.database import Database, SchemaChanged, explain, retry_through_outage
+from jobs.store.queries import LiveShift, WaitingJob
+from jobs.store.schema import check_revision
+from jobs.store.shifts import rescue_silent
+from jobs.store.states import Directive, WorkerState
+from jobs.window import parse_window
+from worker.host.placement import place
+from worker.host.power import Sampler
+from worker.host.topology import read_machine
+from worker.supervisor.dispatcher import Dispatcher
+from worker.supervisor.pool import ChildPool
+
+log = logging.getLogger(__name__)
+
+_TURN_SECONDS = 0.5
+_UPKEEP_SECONDS = 3.0
+_GRACE_SECONDS = 6.0
+_LINGER_SECONDS = 20.0  # an idle worker keeps its model and its cores for this long
+
+
+@dataclass(frozen=True)
+class _View:
+    jobs: list[WaitingJob]  # those that this worker may serve
+    shifts: list[LiveShift]  # its own
+
+
+class Supervisor:
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        only_model: str | None = None,
+        only_job_id: int | None = None,
+        on_note: Callable[[str], None] = lambda line: None,
+        now: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        #: Set by a signal handler, or by anything else that wants the worker to hand back its work and end.
+        self.stop_requested = False
+        self._settings = settings
+        self._now = now  # the time of day, for the window
+        self._database = database
+        self._window = parse_window(settings.window) if settings.window else None
+        machine = read_machine()
+        self._wanted = place(machine, settings.cores)
+        self._host = socket.gethostname()
+        self._dispatcher = Dispatcher(settings)
+        self._sampler = Sampler(settings, machine)
+        cpus = [cpu for core_set in self._wanted for cpu in core_set.cpus]
+        register = partial(
+            registry.register, database, self._host, os.getpid(), only_model, only_job_id, settings.window, cpus
+        )
+        self._id = retry_through_outage(register)
+        self._pool = ChildPool(settings, self._id, machine, self._wanted, on_note)
+        self.notifier = Notifier(database, settings, only_job_id)
+        self._opens_at: datetime | None = None
+        self._trouble: str | None = None
+        self._last_shift_ids: set[int] = set()
+        self._dismissed: set[int] = set()
+        self._upkept_at = self._in_touch_since = self._needed_at = time.monotonic()
+        log.info("Worker %d started, for CPUs %s.", self._id, " and ".join(map(str, self._wanted)))
+        log.info("Energy comes from: %s.", self._sampler.meter.name if self._sampler.meter else "an estimate")
+        if not machine.can_pin:
+            log.warning("This is not Linux, so threads are not pinned to cores.")
+
+    def run(self, until_idle: bool, on_turn: Callable[[], None] = lambda: None) -> None:
+        self.notifier.start()
+        try:
+            while not self.stop_requested:
+                try:
+                    has_work = self._turn()
+                    on_turn()
+                except DBAPIError as error:
+                    self._in_touch_since = time.monotonic()
+                    self._note_trouble(f"Cannot use the database: {explain(error)}")
+                else:
+                    if until_idle and not has_work:
+                        break
+                time.sleep(_TURN_SECONDS)
+        finally:
+            try:
+                self._stand_down(WorkerState.STOPPING)
+                self._keep_books(WorkerState.STOPPED)
+            except DBAPIError as error:
+                log.warning("Cannot use the database: %s. The next worker rescues this one's steps.", explain(error))
+            except SchemaChanged:
+                log.error("Worker %d stops, as a newer release has migrated its database.", self._id)
+                raise
+            finally:
+                self._sampler.close()
+                self.notifier.close(in_a_hurry=self.stop_requested)
+        log.info("Worker %d stopped.", self._id)
+
+    @property
+    def _state(self) -> WorkerState:
+        return WorkerState.CLOSED if self._opens_at else WorkerState.RUNNING
+
+    def _turn(self) -> bool:
+        """Returns whether any job that this worker serves is unfinished."""
+        check_revision(self._database)  # or a query that no longer fits the tables would pass for an outage
+        self._mind_window()
+        view = self._look()
+        self._leave_newer_jobs(view.jobs)
+        self._pool.kill_frozen_children(view.shifts)
+        dead = self._pool.dead_shifts(view.shifts)
+        for shift in dead:
+            # A signal to stop may reach the children too; and we may have killed them with the database down.
+            crash = None if self.stop_requested or shift.id in self._dismissed else "the child process died"
+            if shifts.end(self._database, shift.id, crash) and crash:
+                log.warning("Job %d: the child of shift %d died. Its steps are queued again.", shift.job_id, shift.id)
+        ending = any(not job.has_work and not job.live_shifts for job in view.jobs)
+        if dead or ending or time.monotonic() - self._upkept_at >= _UPKEEP_SECONDS:
+            self._rescue()
+            self._keep_books(self._state)
+            removal.sweep(self._database)
+            if registry.expire_refusals(self._database, self._id) and not view.shifts:
+                self._stop_pool()  # so that its children are counted afresh, for the memory that is free now
+            view = self._look()
+        if not self._opens_at:
+            self._dispatch(view)
+        return bool(view.jobs or view.shifts)
+
+    def _look(self) -> _View:
+        with self._database.read() as connection:
+            own = [shift for shift in queries.live_shifts(connection) if shift.worker_id == self._id]
+            self._last_shift_ids = {shift.id for shift in own}
+            return _View(queries.active_jobs(connection, self._id), own)
+
+    def _leave_newer_jobs(self, jobs: list[WaitingJob]) -> None:
+        for job in jobs:
+            if names := ", ".join(f"--{name.replace('_', '-')}" for name in job.unknown_options):
+                reason = f"The worker on {self._host} does not know the option {names}. Upgrade Nightmill there."
+                registry.leave_alone(self._database, job.id, self._id, reason)
+                log.warning("Job %d is left alone. %s", job.id, reason)
+
+    def _mind_window(self) -> None:
+        opens_at = self._window.next_opening(self._now()) if self._window else None
+        if opens_at == self._opens_at:
+            return
+        self._opens_at = opens_at
+        if opens_at:
+            log.info("The window is closed until %s.", opens_at.isoformat(timespec="minutes"))
+            self._stand_down(WorkerState.CLOSED)
+        else:
+            log.info("The window is open.")
+            self.notifier.night = None
+            self._check_in(WorkerState.RUNNING)
+
+    def _rescue(self) -> None:
+        now, lease_seconds = time.monotonic(), self._settings.lease_seconds
+        if now - self._upkept_at > _UPKEEP_SECONDS + lease_seconds:
+            self._in_touch_since = now
+        self._upkept_at = now
+        # After an outage or a pause of our own, every heartbeat looks stale. Give them a lease to return.
+        if now - self._in_touch_since < lease_seconds:
+            return
+        for shift in rescue_silent(self._database, lease_seconds):
+            log.warning("Job %d: shift %d fell silent. Its steps are queued again.", shift.job_id, shift.id)
+            if self._pool.node and shift.worker_id == self._id:
+                self._pool.node.kill_child(shift.pid)
+
+    def _check_in(self, state: WorkerState) -> None:
+        cpus = [core_set.cpus for core_set in self._pool.core_sets]
+        registry.check_in(self._database, self._id, state, cpus, self._opens_at, self._trouble)
+
+    def _keep_books(self, state: WorkerState) -> None:
+        self._check_in(state)
+        energy.add_reading(self._database, self._host, self._sampler.sample())
+        energy.settle(self._database, self._host)
+        energy.settle_abandoned(self._database, self._settings.lease_seconds + _UPKEEP_SECONDS)
+        for job_id in shifts.finish_jobs(self._database):
+            log.info("Job %d finished.", job_id)
+        if self._window and self._opens_at:
+            self.notifier.night = self._window.last_span(self._now())
+
+    def _dispatch(self, view: _View) -> None:
+        if view.shifts and (len(view.shifts) >= len(self._pool.core_sets) or not assign(view.jobs, 1)):
+            self._dispatcher.note_answered()
+        if view.shifts or assign(view.jobs, 1):
+            self._needed_at = time.monotonic()
+        elif not self._pool.node or time.monotonic() - self._needed_at > _LINGER_SECONDS:
+            self._stop_pool()
+            self._note_trouble(None)
+            return
+        if reason := "no shift has begun" if self._dispatcher.unanswered else self._pool.why_restart(view.jobs):
+            log.info("Restarting the Celery node, as %s.", reason)
+            self._stand_down(WorkerState.STOPPING, keep_cores=True)
+            self._check_in(WorkerState.RUNNING)
+            return
+        node = self._pool.start(view.jobs)
+        if node is None:
+            self._note_trouble(f"Another worker on {self._host} holds the cores.")
+            return
+        idle_children = len(self._pool.core_sets) - len(view.shifts)
+        if idle_children <= 0 and (order := make_way(view.jobs, view.shifts, self._settings.turn_seconds)):
+            shifts.direct(self._database, *order)
+        self._dispatcher.send(node, assign(view.jobs, idle_children))
+        self._note_trouble(self._dispatcher.trouble)
+
+    def _note_trouble(self, trouble: str | None) -> None:
+        if trouble and trouble != self._trouble:
+            log.warning("%s. Still trying.", trouble.rstrip("."))
+        elif self._trouble and not trouble:
+            log.info("That trouble is over.")
+        self._trouble = trouble
+
+    def _stop_pool(self, keep_cores: bool = False) -> None:
+        self._pool.stop(keep_cores)
+        self._dispatcher.reset()
+
+    def _stand_down(self, state: WorkerState, keep_cores: bool = False) -> None:
+        """Hand back all work at no cost to it, and end the children. Only a running worker begins shifts."""
+        self._dismissed = self._last_shift_ids
+        try:
+            self._check_in(state)
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while (
+                time.monotonic() < deadline
+                and (node := self._pool.node)
+                and node.alive
+                and (own := self._look().shifts)
+            ):
+                for shift in own:
+                    shifts.direct(self._database, shift.id, Directive.STOP)
+                time.sleep(0.2)
+        finally:
+            self._stop_pool(keep_cores)
+        for shift in self._look().shifts:
+            shifts.end(self._database, shift.id)
