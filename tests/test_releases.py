@@ -1,0 +1,91 @@
+"""The two promises: scripts written against a release keep working, and what it stored opens whole."""
+
+import json
+import lzma
+import shutil
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from tests.releases import FOLDER, HOOK, RELEASES, contract, shown, use_model
+from tests.waiting import until
+
+_ANSWER = ("path", "state", "label", "confidence", "labels", "summary", "part_summaries", "review", "finished_at")
+
+
+@pytest.mark.parametrize(
+    "part", [*(one for one in contract.PARTS if one != "machine"), pytest.param("machine", marks=pytest.mark.slow)]
+)
+def test_the_contract_of_every_release_holds(site, tiny, part):
+    use_model(site, tiny["qwen3moe"])
+    lines = (line for release in RELEASES for line in (FOLDER / release / "contract.txt").read_text().splitlines())
+    promised = {line.partition(" ")[2] for line in lines if line.startswith(f"{part} ")}
+    assert promised and not promised - set(contract.PARTS[part](site))
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def stored(request, site, tiny, hook, release):
+    """Puts the release's database in place, and gives what the release showed of it."""
+    kept = json.loads(lzma.decompress((FOLDER / release / f"{request.param}.json.xz").read_bytes()))
+    use_model(site, tiny["qwen3moe"])
+    site.home.mkdir()
+    if request.param == "sqlite":
+        with closing(sqlite3.connect(site.home / "nightmill.db")) as connection:
+            connection.executescript(kept["dump"].replace(HOOK, hook.url) + "PRAGMA journal_mode = WAL;")
+    else:
+        site.settings["database_url"] = request.getfixturevalue("postgres").new_database()
+        with psycopg.connect(site.settings["database_url"]) as connection:
+            connection.execute(kept["dump"].replace(HOOK, hook.url))
+    return kept["shown"]
+
+
+def assert_kept(then, now, where=""):
+    """A later release may add keys, and nothing else."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_kept(value, now[key], f"{where}.{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), where
+        for place, value in enumerate(then):
+            assert_kept(value, now[place], f"{where}[{place}]")
+    else:
+        assert now == (pytest.approx(then) if isinstance(then, float) else then), where
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_what_a_release_stored_opens_whole(site, stored, hook):
+    assert_kept(stored, shown(site))
+    assert {job["status"]["state"] for job in stored["jobs"]} == {
+        "queued",
+        "running",
+        "paused",
+        "finished",
+        "cancelled",
+    }
+    site("report", 1)
+    assert site.count("notices") == 1
+    until(lambda: site("notify") and hook.messages, "the message that was pending")
+    assert hook.titles() == ["job 1 finished, with 1 failed"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("tesseract"), reason="apt-get install tesseract-ocr")
+@pytest.mark.parametrize("release", RELEASES)
+def test_its_unfinished_jobs_finish_and_the_others_stay_as_they_were(site, stored):
+    done_before = site.sql("SELECT id, attempt FROM steps WHERE state = 'succeeded'")
+    for status in (job["status"] for job in stored["jobs"]):
+        if status["state"] == "paused":
+            site("resume", status["id"])
+    site.settings["lease_seconds"] = 3
+    site("worker", "--until-idle")
+    assert set(done_before) <= set(site.sql("SELECT id, attempt FROM steps WHERE state = 'succeeded'"))
+    for then, now in zip(stored["jobs"], shown(site)["jobs"], strict=True):
+        if then["status"]["finished_at"]:
+            assert_kept(then, now)
+            continue
+        rows = site.check_books(then["status"]["id"])
+        assert (now["status"]["state"], {row["state"] for row in rows.values()}) == ("finished", {"succeeded"})
+        for row in (row for row in then["rows"] if row["state"] == "succeeded"):
+            assert_kept({key: row[key] for key in _ANSWER}, rows[row["path"]])
