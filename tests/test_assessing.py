@@ -53,6 +53,7 @@ def test_eval_on_a_real_model_counts_what_results_show(site, smol):
     )
 
 
+@pytest.mark.slow
 def test_eval_takes_fifty_described_labels_and_a_sample(site):
     site.folder({"labels.txt": "".join(f"Topic {n}: All about {n}\n" for n in range(50))}, ".")
     folder = site.folder({f"topic {n}/a.txt": f"Text {n}" for n in range(6)})

@@ -17,6 +17,7 @@ from tests.records import ANSWER, count, new_job, new_shift, rows, stats, take
 from tests.waiting import until
 
 
+@pytest.mark.slow
 def test_a_job_on_a_machine_with_rapl_says_that_it_was_measured(site):
     counters = site.settings["powercap_dir"] = site.root / "powercap"
     site.settings["meter"] = "rapl"

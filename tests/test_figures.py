@@ -143,6 +143,7 @@ def test_the_thread_sweep_adds_siblings_last():
     assert thread_choices(machine, place(machine), None) == [[0, 1], [0, 1, 2, 3], list(range(8))]
 
 
+@pytest.mark.slow
 def test_bench_measures_draws_and_stores(site):
     site.settings |= {"meter": "command", "meter_command": "echo 100", "idle_watts": 60}
     options = [

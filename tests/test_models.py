@@ -30,8 +30,8 @@ def shards(folder, stem, family):
     ("name", "family", "file"),
     [
         ("qwen3-30b-a3b", "qwen3moe", "Qwen3-30B-A3B-Instruct-2507-Q4_K_M.gguf"),
-        ("gpt-oss-20b", "gpt-oss", "gpt-oss-20b-mxfp4.gguf"),
-        ("granite-4-tiny", "granitehybrid", "granite-4.0-h-tiny-Q4_K_M.gguf"),
+        pytest.param("gpt-oss-20b", "gpt-oss", "gpt-oss-20b-mxfp4.gguf", marks=pytest.mark.slow),
+        pytest.param("granite-4-tiny", "granitehybrid", "granite-4.0-h-tiny-Q4_K_M.gguf", marks=pytest.mark.slow),
     ],
 )
 def test_a_catalogue_model_is_downloaded_once_and_then_needs_no_network(site, hub, tiny, name, family, file):
@@ -50,6 +50,7 @@ def test_a_catalogue_model_is_downloaded_once_and_then_needs_no_network(site, hu
     assert hub.requests == []
 
 
+@pytest.mark.slow
 def test_shards_appear_together_or_not_at_all(site, hub):
     files = shards(site.root, "gpt-oss-120b-mxfp4", "gpt-oss")
     assert len(files) == 3

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from jobs.settings import Settings
-from jobs.store import database, registry, tables
-from jobs.store.database import Database
+from jobs.store import registry, tables
+from jobs.store.database import REVISION, Database
 from tests.servers import PASSWORD, free_port
 from tests.stalling import assert_all_succeed, crashes, release, stalled_child, stalled_job
 from tests.waiting import until
@@ -27,6 +27,7 @@ def window(opens_in_minutes, closes_in_minutes):
     return "-".join(f"{end:%H:%M}" for end in ends) + " UTC"
 
 
+@pytest.mark.slow
 def test_at_the_windows_end_work_is_handed_back_and_memory_freed_and_the_next_night_goes_on(site):
     stalled_job(site)
     site.settings["window"], site.variables["TZ"] = "22:00-06:00 UTC", "UTC"
@@ -98,6 +99,7 @@ def test_an_urgent_job_does_not_wait_behind_one_that_never_ends(anywhere):
     assert crashes(anywhere) == 0
 
 
+@pytest.mark.slow
 def test_pause_resume_cancel_and_delete(anywhere):
     site = anywhere
     job = stalled_job(site)
@@ -173,7 +175,7 @@ def test_workers_with_no_file_in_common_share_a_job(fleet, tiny):
 def test_processes_that_start_at_once_migrate_once_and_a_newer_database_is_refused(anywhere):
     starts = [anywhere.start("migrate") for _ in range(4)]
     assert [start.wait() for start in starts] == [0] * 4, [start.output.read_text() for start in starts]
-    assert anywhere.sql("SELECT version_num FROM alembic_version") == [(database.REVISION,)]
+    assert anywhere.sql("SELECT version_num FROM alembic_version") == [(REVISION,)]
     with anywhere.database.write() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     assert "newer than this program" in anywhere.refusal("status", code=1)

@@ -276,6 +276,7 @@ def test_each_digest_is_of_its_own_night(database, hook):
     assert all(words in two for words in ("Job 1: 2 done, 0 newly failed, 1 left", "8.0 Wh", "$8.00 "))
 
 
+@pytest.mark.slow
 def test_a_worker_sends_a_digest_when_its_window_closes(site, hook):
     site.submit(site.folder(400), "--notify", hook.url, "--sentences", 5)
     clock = SimpleNamespace(now=datetime.now(UTC))

@@ -125,6 +125,7 @@ def test_a_worker_whose_database_is_migrated_stops_with_one_line_and_loses_nothi
     assert {row["state"] for row in site.check_books().values()} == {"succeeded"}
 
 
+@pytest.mark.slow
 def test_a_job_with_an_option_of_a_later_release_is_left_alone_and_the_others_are_done(anywhere):
     site, folder = anywhere, anywhere.folder(2)
     newer = site.submit(folder, "--priority", 1)
