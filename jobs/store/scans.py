@@ -1,6 +1,6 @@
 """A scan's pages. Its text is stored empty, and filled in when OCR has read the last of them."""
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from jobs.store.step_types import StepInput
 from jobs.store.tables import pages, scan_notes, texts
@@ -12,6 +12,11 @@ _TEXT = select(texts.c.content).where(texts.c.digest == bindparam("digest"))
 def stored_text(connection: Connection, digest: str) -> str:
     text: str = connection.execute(_TEXT, {"digest": digest}).scalar_one()
     return text
+
+
+def text_length(connection: Connection, digest: str) -> int:
+    length = select(func.length(texts.c.content)).where(texts.c.digest == digest)
+    return int(connection.execute(length).scalar_one())
 
 
 def whole_text(connection: Connection, digest: str) -> StepInput:

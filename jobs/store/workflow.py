@@ -143,7 +143,7 @@ class _Page(_Piece):
             scans.save_page(connection, claim.text_digest, claim.input.number, outcome.page_text)
 
     def following(self, connection: Connection, task: Task, claim: Claim) -> tuple[StepKind, int]:
-        return StepKind.READ, task.weight(len(scans.stored_text(connection, claim.text_digest)))
+        return StepKind.READ, task.weight(scans.text_length(connection, claim.text_digest))
 
 
 class _Skim(Step):

@@ -22,7 +22,7 @@ from worker.engine.loading import load_model
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.runner import Runner
 from worker.engine.shape import read_shape
-from worker.host.placement import CoreSet
+from worker.host.placement import CoreSet, spans_nodes
 from worker.host.topology import read_machine
 from worker.models import library
 from worker.models.catalogue import check_fit, parse_model
@@ -120,11 +120,11 @@ class Child:
         self._unload()
         with contextlib.suppress(OSError):  # so that the peak memory reported is this model's
             Path("/proc/self/clear_refs").write_text("5")
-        spans_nodes = len({core_set.node for core_set in self._core_sets}) > 1
+        wants_copy = spans_nodes(self._core_sets)
         tuning = stored.load(settings, path)
         limits, may_copy = fit_child(settings, self._machine, name, read_shape(path), tuning, len(self._core_sets))
         model = load_model(
-            settings, path, _note, heartbeat.keep_going, may_copy=may_copy, wants_copy=spans_nodes, repack=tuning.repack
+            settings, path, _note, heartbeat.keep_going, may_copy=may_copy, wants_copy=wants_copy, repack=tuning.repack
         )
         if tuning != stored.Tuning():
             log.info("%s runs as tuned: %s.", name, tuning)

@@ -39,6 +39,10 @@ def place(machine: Machine, cores: str | None = None) -> list[CoreSet]:
     return core_sets
 
 
+def spans_nodes(core_sets: Sequence[CoreSet]) -> bool:
+    return len({core_set.node for core_set in core_sets}) > 1
+
+
 def divide(core_sets: Sequence[CoreSet], cores_per_child: int) -> list[CoreSet]:
     """Each into as many runs of neighbouring cores as it has room for. No core is left over."""
     divided = []

@@ -13,7 +13,7 @@ from jobs.errors import NightmillError
 from jobs.settings import Settings
 from worker.engine.scheduler import Limits
 from worker.host import memory
-from worker.host.placement import CoreSet, divide
+from worker.host.placement import CoreSet, divide, spans_nodes
 from worker.host.topology import Machine
 from worker.models import library, sizing
 from worker.models.catalogue import GB, check_fit, parse_model
@@ -45,13 +45,9 @@ def divided_for(settings: Settings, models: Collection[str | None], core_sets: l
     if not (core_sets and may_divide(settings)):
         return core_sets
     # On several NUMA nodes, every further child would copy the weights.
-    default = max(len(one.cpus) for one in core_sets) if _spans_nodes(core_sets) else _CORES_PER_CHILD
+    default = max(len(one.cpus) for one in core_sets) if spans_nodes(core_sets) else _CORES_PER_CHILD
     sizes = [stored.for_model(settings, model).cores_per_child or default for model in models]
     return divide(core_sets, max(sizes, default=default))
-
-
-def _spans_nodes(core_sets: list[CoreSet]) -> bool:
-    return len({core_set.node for core_set in core_sets}) > 1
 
 
 def fit_children(
@@ -61,14 +57,14 @@ def fit_children(
 
     A model that allows none is left for a child to refuse.
     """
-    free_bytes, spans_nodes = memory.free_bytes(settings), _spans_nodes(core_sets)
+    free_bytes = memory.free_bytes(settings)
     if len(divided) <= 1:
         return divided
     needs = [
         (
             shape,
             wanted_limits(settings, shape, tuning := stored.for_model(settings, model)),
-            tuning.repack or spans_nodes,
+            tuning.repack or spans_nodes(core_sets),
         )
         for model in models
         if (shape := _shape(settings, model))
