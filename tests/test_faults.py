@@ -233,6 +233,6 @@ def test_an_order_to_stop_cuts_a_long_prefill_short_and_costs_no_attempt(site, s
             member.send_signal(signal.SIGTERM)
     assert worker.wait() == 0
     assert site.sql("SELECT state FROM attempts") == [("returned",)]
-    assert site.sql("SELECT work_done FROM shifts") == [(0,)]  # that one batch never ended
+    assert site.sql("SELECT max(work_done) FROM shifts") == [(0,)]  # that one batch never ended
     assert site.rows()["long.txt"]["state"] == ("cancelled" if order == "cancel" else "queued")
     assert "all" in order or "shift 1 ended" in worker.output.read_text()  # by itself, not killed

@@ -135,7 +135,7 @@ class Supervisor:
             if registry.expire_refusals(self._database, self._id) and not view.shifts:
                 self._stop_pool()  # so that its children are counted afresh, for the memory that is free now
             view = self._look()
-        if not self._opens_at:
+        if not (self._opens_at or self.stop_requested):
             self._dispatch(view)
         return bool(view.jobs or view.shifts)
 
