@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Self, TypeVar
 
 from jobs.answers import Question, Values
+from jobs.answers.fields import FieldOptions, Fields
 from jobs.answers.label import Label, LabelOptions
-from jobs.answers.summary import DEFAULT_SENTENCES, Summary, SummaryOptions
+from jobs.answers.summary import Summary, SummaryOptions
 from jobs.errors import UsageError
 from jobs.typed import Flag, parse_share
 
-KINDS: tuple[type[Question], ...] = (Label, Summary)
+KINDS: tuple[type[Question], ...] = (Label, Summary, Fields)
 #: A longer text is read in parts: attention slows with length, and small models lose the middle.
 PART_TOKENS = 2048
 FEWEST_INPUT_TOKENS = 16
@@ -39,9 +40,8 @@ class Task:
     max_input_tokens: int = 0  # 0: all of the text
     ocr_language: str = ""  # "": no OCR
     agreement: float = 0.0  # 0: no `--fast`
-    unknown: Values = field(
-        default_factory=dict
-    )  # options of a later release that are in use, which is to say not empty
+    #: Options of a later release that are in use, which is to say not empty.
+    unknown: Values = field(default_factory=dict)
 
     @classmethod
     def of(cls, **stored: Any) -> Self:
@@ -81,6 +81,11 @@ class Task:
         """For each kind of answer that is asked, everything in the task that the answer depends on."""
         return {one.name: [*one.reuse_key(), self.max_input_tokens, *self.unknown.items()] for one in self.questions}
 
+    def is_covered_by(self, earlier: Self) -> bool:
+        """For `--new-only`: whether the same options made both, before or after an upgrade."""
+        released = replace(self, questions=tuple(one.as_first_released() for one in self.questions))
+        return earlier.reuse_keys in (self.reuse_keys, released.reuse_keys)
+
     def less(self, known: Values) -> Self:
         """Without the questions that have an answer."""
         return replace(self, questions=tuple(one for one in self.questions if f"{one.name}_key" not in known))
@@ -97,7 +102,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class TaskOptions(LabelOptions, SummaryOptions):
+class TaskOptions(FieldOptions, LabelOptions, SummaryOptions):
     """A task as a person gives it. Each field is an option of the commands that make a job."""
 
     fast: Annotated[bool, Flag("For labels alone: read only as much as the answer needs.")] = False
@@ -117,7 +122,7 @@ class TaskOptions(LabelOptions, SummaryOptions):
         if self.max_input_tokens is not None and self.max_input_tokens < FEWEST_INPUT_TOKENS:
             raise UsageError(f"--max-input-tokens must be {FEWEST_INPUT_TOKENS} or more, not {self.max_input_tokens}.")
         language = parse_ocr_language(self.ocr, self.ocr_language)
-        task = Task(questions or (Summary(DEFAULT_SENTENCES),), self.max_input_tokens or 0, language)
+        task = Task(questions or (Summary.parse(SummaryOptions(summarize=True)),), self.max_input_tokens or 0, language)
         # Naming an agreement asks for `--fast` too.
         return replace(task, agreement=self._agreement(task)) if self.fast or self.agreement is not None else task
 

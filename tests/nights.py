@@ -34,6 +34,7 @@ def store_night(database, rows, task=None, source="/srv/contracts", state="finis
     task, ended = task or new_task(2, LABELS), datetime.now(UTC).replace(microsecond=0)
     began = ended - timedelta(hours=_HOURS)
     blank = dict.fromkeys(("label", "confidence", "labels", "label_doubt", "summary", "error"))
+    blank |= dict.fromkeys(("summary_sentences", "fields", "page_starts"))
     blank |= {"state": "succeeded", "summary_reused": False, "label_reused": False, "reused": False}
     with database.write() as connection:
 

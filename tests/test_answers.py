@@ -7,29 +7,16 @@ import numpy as np
 import pytest
 
 from jobs.answers.label import Label
+from tests.scripted import BYTES, END, play
 from worker.askers.label import LabelAsker
-from worker.askers.summary import Writing, token_limit
 from worker.reading.label_scores import LabelTree, Scoring, choose_label
 from worker.reading.sentences import sentence_ends
-
-END = 256
-BYTES = SimpleNamespace(markers={END}, piece=lambda token: bytes([token]))
-
-
-def play(feed, answers, written=b""):
-    """Run a feed on a byte-level model that gives each answer with its probability. Returns the tokens fed."""
-    weights = np.full(END + 1, 1e-12)
-    for answer, chance in answers.items():
-        if answer.encode().startswith(written):
-            weights[[*answer.encode(), END][len(written)]] += chance
-    following = feed.then(np.log(weights).astype(np.float32))
-    return len(feed.tokens) + sum(play(after, answers, written + bytes(after.tokens)) for after in following)
+from worker.reading.writing import Writing, echoes, token_limit
 
 
 def score(labels, answers):
-    scoring = Scoring(LabelTree(labels, lambda text: list(text.encode())), [])
-    fed = play(scoring.feed, answers)
-    assert fed == scoring.most_tokens
+    scoring = Scoring(LabelTree(labels, BYTES), [])
+    assert play(scoring.feed, answers) <= scoring.most_tokens + sum(scoring.copies_tokens)
     return {label: math.exp(value) for label, value in scoring.raw_scores().items()}
 
 
@@ -46,6 +33,25 @@ def score(labels, answers):
 def test_each_label_gets_the_probability_that_the_model_gives_it(chances):
     answers = {f" {label}": chance for label, chance in chances.items()}
     assert score(list(chances), answers) == pytest.approx(chances, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("label", "others"),
+    [
+        ("the law", [" the weather", " the lawyer"]),
+        ("art", [" article"]),
+        ("it", [" it is a letter"]),
+        ("정치", [" 정보", " 정치인"]),
+    ],
+)
+def test_a_label_collects_nothing_from_answers_that_only_begin_as_it_does(label, others):
+    answers = {f" {label}": 0.05, f" {label}.": 0.05, " sport\n": 0.2} | dict.fromkeys(others, 0.7 / len(others))
+    assert score([label, "sport"], answers) == pytest.approx({label: 0.1, "sport": 0.2}, abs=1e-4)
+
+
+def test_an_unlikely_label_is_not_followed_to_its_end():
+    scoring = Scoring(LabelTree(["sport", "x" * 90], BYTES), [])
+    assert play(scoring.feed, {" sport": 1.0}) == len(" sport")
 
 
 def test_a_capital_letter_is_the_same_answer_and_other_answers_count_for_nothing():
@@ -147,6 +153,23 @@ def test_a_loop_is_stopped_and_left_out(answer, expected):
     assert summarize(answer, 3).text == expected
 
 
+def test_a_summary_does_not_repeat_words_that_only_the_question_has():
+    words = [" It", " runs", " from", " beginning", " to", " end", " well", "."]
+    vocabulary = SimpleNamespace(markers={8}, piece=lambda token: words[token].encode(), text=words.__getitem__)
+
+    def written(document):
+        summary = Writing(vocabulary, [], 1, barred=echoes(vocabulary, [2, 3, 4, 5], document))
+        feeds = [summary.feed]
+        while feeds:
+            logits = np.zeros(9, np.float32)
+            logits[6], logits[summary.tokens[-1] + 1 if summary.tokens else 0] = 1, 2
+            feeds = feeds[0].then(logits)
+        return summary.text
+
+    assert "beginning to" not in written("A pump.")
+    assert written("It runs from beginning to end.") == "It runs from beginning to end well."
+
+
 def test_a_model_that_would_stop_at_once_is_made_to_answer():
     summary = Writing(BYTES, [], 1)
     logits = np.zeros(END + 1, np.float32)
@@ -182,13 +205,17 @@ def test_sentences_are_told_from_abbreviations_and_numbers(sentences):
     ("fits", "labels", "doubted"),
     [
         ({"a": 2, "b": 0.1, "c": 1}, ["a", "c", "b"], False),
-        ({"a": -1, "b": -1, "c": -4}, ["a"], False),
+        ({"a": -0.9, "b": -0.9, "c": -4}, ["a"], False),
         ({"a": -3, "b": -3, "c": -4}, ["a"], True),
     ],
 )
 def test_every_label_that_fits_is_given_and_a_sure_choice_among_wrong_labels_is_doubted(fits, labels, doubted):
-    vocabulary = SimpleNamespace(plain=lambda text: list(text.encode()))
-    asker = LabelAsker(Label(("a", "b", "c"), multi_label=True), vocabulary, lambda words: [])
+    asker = LabelAsker(Label(("a", "b", "c"), multi_label=True), BYTES, lambda words: [])
     verdict = asker.verdict({"a": -0.01, "b": -6, "c": -7}, fits)
     assert (verdict["labels"], bool(verdict["label_doubt"])) == (labels, doubted)
     assert verdict["confidence"] > 0.99
+
+
+def test_with_several_labels_the_checks_have_a_say_in_which_is_best():
+    asker = LabelAsker(Label(("a", "b"), multi_label=True), BYTES, lambda words: [])
+    assert asker.verdict({"a": -0.5, "b": -1}, {"a": -2, "b": 1})["labels"] == ["b"]

@@ -88,7 +88,8 @@ def test_both_branches_match_a_plain_reading_of_the_whole_prompt(model):
             for depth, token in enumerate(tokens):
                 weights = np.exp(logits_from_scratch(runner, [*read, *reading.choice.feed.tokens, *tokens[:depth]]))
                 product *= weights[token] / weights.sum()
-            chance += product
+            weights = np.exp(logits_from_scratch(runner, [*read, *reading.choice.feed.tokens, *tokens]))
+            chance += product * weights[~vocabulary.begins_word].sum() / weights.sum()
         assert reading.choice.raw_scores()["qx"] == pytest.approx(math.log(chance), abs=0.03)
         # Each token written must be the best, or within rounding of it, given the whole prompt before it.
         written = reading.summary.tokens

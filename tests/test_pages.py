@@ -85,6 +85,36 @@ def test_hostile_text_stays_text(site, browser, address):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+def test_fields_and_evidence_are_shown_as_text_and_searched(site, browser, address):
+    place = {"start": 5, "end": 9, "page": None, "confidence": 0.9}
+    fields = {SCRIPT: {"value": PICTURE, "text": PICTURE, **place}, "due": None}
+    fields["total"] = {"value": 1234.5, "currency": "EUR", "text": "1.234,50 €", **place}
+    sentences = [
+        {"text": "It is.", "quoted": quoted, "evidence": [{"text": SCRIPT, "start": 5, "end": 9}]}
+        for quoted in (False, True)
+    ]
+    row = {
+        "path": "a.pdf",
+        "summary": "It is.",
+        "summary_sentences": sentences,
+        "fields": fields,
+        "page_starts": [0, 3],
+    }
+    task = new_task(2, fields=[{"name": name, "type": "text", "description": ""} for name in fields])
+    store_night(site.database, [row, {"path": "b.txt", "summary": "Other."}], task)
+    with visit(browser, address()) as page:
+        expect(page.locator(".fields dt")).to_have_text(list(fields))
+        expect(page.locator(".fields dd")).to_have_text(
+            [f"{PICTURE} page 2", "not found", "EUR 1,234.50 “1.234,50 €”, page 2"]
+        )
+        expect(page.locator("#rows")).to_contain_text("Partly quoted from page 2.")
+        page.click("#rows summary")
+        expect(page.locator("blockquote p").first).to_have_text(SCRIPT)
+        assert page.locator("img, main script").count() == 0
+        page.fill("#words", "234,50")
+        expect(paths(page)).to_have_text(["a.pdf"])
+
+
 def test_search_and_filters(site, browser, address):
     store_night(site.database, ROWS, TASK)
     with visit(browser, address()) as page:

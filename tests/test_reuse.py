@@ -154,3 +154,18 @@ def test_forget_removes_a_files_text_and_results_from_every_job(anywhere):
         assert [found["hr/a.txt"][name] for name in ("summary", "label", "error")] == [None, None, "Forgotten."]
     assert site.sql("SELECT content FROM texts") == [("Shared",)]
     assert not [file for file in site.home.rglob("*") if file.is_file() and b"Zebra" in file.read_bytes()]
+
+
+def test_after_no_cache_later_jobs_get_the_fresh_answer(database):
+    def finish(job_id, summary):
+        shift = new_shift(database, job_id)
+        leases.finish(database, shift, take(database, shift), outcome_of(summary=summary))
+
+    def reused():
+        return rows(database, new_job(database, 1, use_cache=True))[0]["summary"]
+
+    finish(new_job(database, 1, use_cache=True), "Old.")
+    afresh = new_job(database, 1, use_cache=False)
+    assert reused() == "Old."  # a copy, which is newer than the row that is yet to be answered
+    finish(afresh, "Fresh.")
+    assert reused() == "Fresh."

@@ -1,9 +1,11 @@
 """Task options and label files, as people type and save them."""
 
 import unicodedata
+from dataclasses import replace
 
 import pytest
 
+from jobs.answers.label import DOUBT_BELOW
 from jobs.answers.label_lists import labels_in_file
 from jobs.errors import UsageError
 from jobs.store.reuse import NO_ANSWERS
@@ -22,6 +24,7 @@ TOML = 'lease = "Renting of land: by the year"\n"tax return" = ""\n"정치" = "�
     ("options", "task"),
     [
         ({}, new_task(2)),
+        ({"labels": ["a,b"], "min_confidence": "0"}, new_task(0, ("a", "b"))),
         ({"labels": ["a,b"]}, new_task(0, ("a", "b"))),
         ({"sentences": 3, "labels": [" tax  return , Law,", "c"]}, new_task(3, ("tax return", "Law", "c"))),
         ({"summarize": True, "labels": [unicodedata.normalize("NFD", "정치，경제")]}, new_task(2, ("정치", "경제"))),
@@ -40,7 +43,14 @@ TOML = 'lease = "Renting of land: by the year"\n"tax return" = ""\n"정치" = "�
     ],
 )
 def test_task_options_as_typed(options, task):
-    assert TaskOptions(**options).task() == task
+    found = TaskOptions(**options).task()
+    assert replace(found, questions=tuple(one.as_first_released() for one in found.questions)) == task
+
+
+@pytest.mark.parametrize(("typed", "least"), [(None, DOUBT_BELOW), ("0", 0), ("0.9", 0.9)])
+def test_doubtful_labels_are_marked_unless_told_otherwise_and_that_asks_the_model_no_more(typed, least):
+    [label] = TaskOptions(labels=["a,b"], min_confidence=typed).task().questions
+    assert (label.review_below(), label.checks_each) == ({"confidence": least}, typed == "0.9")
 
 
 @pytest.mark.parametrize(

@@ -134,18 +134,18 @@ def test_a_job_with_an_option_of_a_later_release_is_left_alone_and_the_others_ar
         with site.database.write() as connection:
             connection.execute(update(tables.jobs).where(tables.jobs.c.id == newer).values(options=options))
 
-    set_options({"summary_style": "quoted"})
+    set_options({"summary_tone": "quoted"})
     other = site.submit(folder, "--new-only")
     assert list(site.rows(other)) == ["0000.txt", "0001.txt"]
     worker = site.start("worker")
     site("wait", other, "--timeout", 120)
     status = site.json("status", newer)
-    assert (status["state"], status["started_at"], status["options"]["summary_style"]) == ("queued", None, "quoted")
-    assert "does not know the option --summary-style. Upgrade" in status["waiting_reason"]
-    assert worker.output.read_text().count("--summary-style") == 1
+    assert (status["state"], status["started_at"], status["options"]["summary_tone"]) == ("queued", None, "quoted")
+    assert "does not know the option --summary-tone. Upgrade" in status["waiting_reason"]
+    assert worker.output.read_text().count("--summary-tone") == 1
     assert all(site(command, newer) for command in ("status", "results", "stats", "report"))
     worker.terminate()
     worker.wait()
-    set_options({"summary_style": ""})  # one that the job does not use is no obstacle
+    set_options({"summary_tone": ""})  # one that the job does not use is no obstacle
     site.work()
     assert site.json("status", newer)["state"] == "finished"

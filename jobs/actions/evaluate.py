@@ -19,10 +19,12 @@ from jobs.answers.label import Label
 from jobs.answers.label_lists import checked
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.changes import Selection
+from jobs.intake.walk import FoundFile
 from jobs.reporting.results import result_rows
 from jobs.reporting.stats import Stats, job_stats
 from jobs.reporting.status import Status
 from jobs.settings import Settings
+from jobs.store.database import Database
 from jobs.store.schema import open_database
 from jobs.store.submission import NewJob
 from jobs.task import TaskOptions
@@ -57,6 +59,8 @@ class Evaluation:
     auroc: float | None  # the chance that a right answer has more confidence than a wrong one
     calibration_error: float
     documents_per_hour: float
+    review_documents: int
+    wrong_in_review: int
 
 
 def evaluate_folder(
@@ -75,30 +79,51 @@ def evaluate_folder(
     labels, truths = _labels_for({entry.path.split("/")[0] for entry in found}, asked.given_labels(), folder)
     if loose := len(readable) - len(found):
         progress.say(f"Left out {counted(loose, 'file')} in no subfolder.")
-    random.Random(seed).shuffle(found)
-    found = sorted(found[:sample], key=lambda entry: entry.path)
     job = NewJob(asked.task(Label.parse(asked, labels)), use_cache=use_cache)
     with closing(open_database(settings)) as database:
-        job = prepare_job(settings, database, [folder], job, progress, works_here=True)
-        status = work_until_done(settings, database, queue_job(database, job, found, selection, progress).id, progress)
+        status = run_job(settings, database, folder, job, drawn(found, sample, seed), selection, progress)
         with database.read() as connection:
             answers = ((truths[row["path"].split("/")[0]], row) for row in result_rows(connection, status.id))
             return evaluate(job_stats(connection, status.id), list(labels), answers), status
+
+
+def drawn(found: list[FoundFile], sample: int | None, seed: int) -> list[FoundFile]:
+    random.Random(seed).shuffle(found)
+    return sorted(found[:sample], key=lambda entry: entry.path)
+
+
+def run_job(
+    settings: Settings,
+    database: Database,
+    folder: Path,
+    job: NewJob,
+    found: list[FoundFile],
+    selection: Selection,
+    progress: Progress,
+) -> Status:
+    job = prepare_job(settings, database, [folder], job, progress, works_here=True)
+    return work_until_done(settings, database, queue_job(database, job, found, selection, progress).id, progress)
+
+
+def interval(right: int, tries: int) -> tuple[float, float]:
+    low, high = binomtest(right, tries).proportion_ci(method="wilson")
+    return float(low), float(high)
 
 
 def evaluate(stats: Stats, labels: Sequence[str], answers: Iterable[tuple[str, dict[str, Any]]]) -> Evaluation:
     """`answers` are each right label with its row of results."""
     confusion = {truth: dict.fromkeys(labels, 0) for truth in labels}
     judged: list[tuple[float, bool]] = []
+    marked: list[bool] = []  # of each row for review, whether it is wrong
     for truth, row in answers:
         if row["label"] is not None:
             confusion[truth][row["label"]] += 1
             judged.append((row["confidence"], row["label"] == truth))
+            marked += [row["label"] != truth] * bool(row["review"])
     if not judged:
         raise NightmillError(f"No document got a label. `nightmill results {stats.id}` says why.")
     confidences, are_right = zip(*judged, strict=True)
     right, bands = sum(are_right), _bands(judged)
-    low, high = binomtest(right, len(judged)).proportion_ci(method="wilson")
     return Evaluation(
         id=stats.id,
         model=stats.model,
@@ -106,13 +131,15 @@ def evaluate(stats: Stats, labels: Sequence[str], answers: Iterable[tuple[str, d
         unlabelled_documents=stats.documents["total"] - len(judged),
         right=right,
         accuracy=right / len(judged),
-        accuracy_interval=(float(low), float(high)),
+        accuracy_interval=interval(right, len(judged)),
         confusion=confusion,
         bands=bands,
         auroc=float(roc_auc_score(are_right, confidences)) if 0 < right < len(judged) else None,
         calibration_error=sum(band.documents * abs(band.accuracy - band.mean_confidence) for band in bands)
         / len(judged),
         documents_per_hour=stats.documents_per_hour,
+        review_documents=len(marked),
+        wrong_in_review=sum(marked),
     )
 
 

@@ -14,6 +14,7 @@ from jobs.actions.submit import FileAccount, find_files, prepare_job
 from jobs.actions.work import Unfinished, work_until_done
 from jobs.errors import NightmillError
 from jobs.intake.changes import Selection, documents_for
+from jobs.paging import join_pages
 from jobs.reporting.results import result_rows
 from jobs.reporting.stats import Stats, job_stats
 from jobs.reporting.status import Status
@@ -124,7 +125,8 @@ def _for_trial(document: NewDocument) -> NewDocument:
     texts = [page for page in pages if isinstance(page, str)]
     if len(texts) < len(pages) or not any(texts):
         return replace(start, pages=pages)
-    return replace(start, pages=(), text="\n\n".join(texts))
+    text, starts = join_pages(texts)
+    return replace(start, pages=(), text=text, page_starts=starts)
 
 
 def project(seen: Survey, task: Task, rows: list[dict[str, Any]], trial: Stats, children: int) -> Projection | None:

@@ -5,8 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from jobs.paging import page_at
+
 #: Answers by the names of their columns. Those of a long document's part also have its `level` and `share`.
 Values = Mapping[str, Any]
+
+
+def with_page(span: Values, row: Values) -> dict[str, Any]:
+    """A stored span has no page yet, as documents with other pages or none may share the answer."""
+    return {**span, "page": page_at(row["page_starts"], span["start"])}
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,10 @@ class Question(ABC):
     def needs_whole_text(self) -> str | None:
         """The name of what rules out `--fast`, if anything does."""
 
+    def as_first_released(self) -> Self:
+        """Without the defaults that came later. `--new-only` does not redo a folder for their sake."""
+        return self
+
     def text_to_combine(self, parts: Sequence[Values]) -> str:
         """What the model reads in the step that combines."""
         return ""
@@ -59,9 +70,25 @@ class Question(ABC):
         """By column, the value under which a row is marked for review."""
         return {}
 
-    @staticmethod
-    def fill_in(row: Values) -> Values:
+    def fill_in(self, row: Values) -> Values:
         """What a row of results shows that is not stored."""
+        return {}
+
+    def sheet_columns(self) -> list[str]:
+        """Those that it adds to a spreadsheet, after the ones that every job has."""
+        return []
+
+    def sheet_cells(self, row: Values) -> list[object]:
+        return []
+
+    @staticmethod
+    def searched(stored: Any) -> str:
+        """What a search looks through, of its first column."""
+        return str(stored)
+
+    @staticmethod
+    def without_document_text(row: Values) -> Values:
+        """The changes to a row that leave none of the document's own words in it."""
         return {}
 
     @staticmethod

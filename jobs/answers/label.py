@@ -1,7 +1,7 @@
 """A label: one of the user's categories, or every one that fits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,6 +9,8 @@ from jobs.answers import Question, Values
 from jobs.answers.label_lists import labels_in_file, typed_labels
 from jobs.errors import UsageError
 from jobs.typed import Flag, parse_share
+
+DOUBT_BELOW = 0.6
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class LabelOptions:
     ] = None
     multi_label: Annotated[bool, Flag("Give each document every label that fits.")] = False
     min_confidence: Annotated[
-        str | None, Flag("Mark a row for review if its confidence is lower: 0.8, or 80%.", "P")
+        str | None, Flag("Mark a row for review if its confidence is lower: 0.8, or 80%. With 0, none is.", "P")
     ] = None
 
     def given_labels(self) -> dict[str, str]:
@@ -40,14 +42,17 @@ class Label(Question):
     descriptions: tuple[str, ...] = ()  # of the labels, in their order; empty if none has one
     multi_label: bool = False
     min_confidence: float = 0.0
+    doubt_below: float = 0.0  # stands in for it when none is given, and asks the model nothing more
 
     @classmethod
     def parse(cls, typed: LabelOptions, labels: dict[str, str] | None = None) -> Self:
         labels = labels or typed.given_labels()
         if not labels and (typed.multi_label or typed.min_confidence is not None):
             raise UsageError("--multi-label and --min-confidence need --labels or --labels-file.")
-        least = 0.0 if typed.min_confidence is None else parse_share(typed.min_confidence, "--min-confidence", 0)
-        return cls(tuple(labels), tuple(labels.values()) if any(labels.values()) else (), typed.multi_label, least)
+        asked = cls(tuple(labels), tuple(labels.values()) if any(labels.values()) else (), typed.multi_label)
+        if typed.min_confidence is None:
+            return replace(asked, doubt_below=DOUBT_BELOW) if labels else asked
+        return replace(asked, min_confidence=parse_share(typed.min_confidence, "--min-confidence", 0))
 
     @property
     def described(self) -> dict[str, str]:
@@ -59,7 +64,10 @@ class Label(Question):
         return self.multi_label or self.min_confidence > 0
 
     def reuse_key(self) -> list[Any]:
-        return [sorted(self.described.items()), self.multi_label, self.checks_each]
+        return [sorted(self.described.items()), self.multi_label, self.checks_each, bool(self.doubt_below)]
+
+    def as_first_released(self) -> Self:
+        return replace(self, doubt_below=0.0)
 
     def weight(self, parts: int) -> int:
         listed = len("".join(self.labels + self.descriptions).encode()) + 12 * len(self.labels)
@@ -75,10 +83,9 @@ class Label(Question):
         return "--multi-label" if self.multi_label else None
 
     def review_below(self) -> dict[str, float]:
-        return {"confidence": self.min_confidence}
+        return {"confidence": self.min_confidence or self.doubt_below}
 
-    @staticmethod
-    def fill_in(row: Values) -> Values:
+    def fill_in(self, row: Values) -> Values:
         return {"labels": row["labels"] or [row["label"]]} if row["label"] else {}
 
     @staticmethod

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from jobs.answers.option_files import text_in
 from jobs.errors import UsageError
 from jobs.typed import check_text, tidy
 
 MAX_LABELS = 200
 MAX_LABEL_CHARACTERS = 100
 MAX_DESCRIPTION_CHARACTERS = 500
-MAX_FILE_BYTES = 1_000_000
 _TOML_FORM = 'Write each as: lease = "Renting of buildings or land".'
 _COMMENT = re.compile(r"#(?!\d)")
 _LIST_MARK = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
@@ -29,23 +29,10 @@ def typed_labels(typed: str) -> dict[str, str]:
 
 def labels_in_file(file: Path) -> dict[str, str]:
     """Descriptions by label."""
-    from jobs.intake.content import Unreadable
-    from jobs.intake.formats.text import decode
-    from jobs.intake.normalize import normalize
-
+    text = text_in(file, "--labels-file")
     try:
-        with file.open("rb") as opened:
-            data = opened.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read --labels-file {file}: {error.strerror}.") from error
-    if len(data) > MAX_FILE_BYTES:
-        raise UsageError(f"{file} is over {MAX_FILE_BYTES / 1e6:.0f} MB, which is too large for a list of labels.")
-    try:
-        text = normalize(decode(data))
         is_toml = file.suffix.lower() == ".toml" or _LOOKS_LIKE_TOML.search(text)
         pairs = _from_toml(tomllib.loads(text)) if is_toml else _from_lines(text)
-    except Unreadable as error:
-        raise UsageError(f"{file}: {error} Give TOML, or one label a line.") from error
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is not a list of labels: {str(error).rstrip('.')}. {_TOML_FORM}") from error
     if len(pairs) < 2:

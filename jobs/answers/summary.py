@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from jobs.answers import Question, Values
+from jobs.answers import Question, Values, with_page
 from jobs.errors import UsageError
 from jobs.languages import find_language
 from jobs.typed import Flag, check_text, tidy
@@ -16,9 +17,23 @@ MAX_INSTRUCTIONS_CHARACTERS = 2000
 _SENTENCE_WEIGHT = 450
 
 
+class Style(StrEnum):
+    QUOTED = "quoted"
+    CHECKED = "checked"
+    WRITTEN = "written"
+
+
 @dataclass(frozen=True)
 class SummaryOptions:
-    summarize: Annotated[bool, Flag("Summarize each document. A job with no labels does so anyway.")] = False
+    summarize: Annotated[bool, Flag("Summarize each document. A job with no labels or fields does so anyway.")] = False
+    summary_style: Annotated[
+        str | None,
+        Flag(
+            "The document's own sentences; the model's where the document supports them; or the model's. "
+            "Default: quoted, but written with --language or --instructions.",
+            "|".join(Style),
+        ),
+    ] = None
     sentences: Annotated[int | None, Flag("The most sentences in a summary. Default: 2.", "N")] = None
     instructions: Annotated[str | None, Flag("What a summary should dwell on.", "TEXT")] = None
     language: Annotated[
@@ -29,13 +44,14 @@ class SummaryOptions:
 @dataclass(frozen=True)
 class Summary(Question):
     name = "summary"
-    columns = ("summary", "part_summaries")
-    part_keys = ("summary", "language", "script")
+    columns = ("summary", "part_summaries", "summary_sentences")
+    part_keys = ("summary", "language", "script", "draft", "passages")
     writes = rereads = True
 
     sentences: int = 0
     instructions: str = ""
     language: str = ""  # "" is each document's own
+    summary_style: str = ""  # "" is written, with no row marked for weak support
 
     @classmethod
     def parse(cls, typed: SummaryOptions) -> Self:
@@ -44,11 +60,16 @@ class Summary(Question):
         instructions = tidy(typed.instructions or "")
         check_text(instructions, "--instructions", MAX_INSTRUCTIONS_CHARACTERS)
         language = "" if typed.language is None else _language(tidy(typed.language))
-        is_asked = typed.summarize or typed.sentences or instructions or language
-        return cls(typed.sentences or DEFAULT_SENTENCES, instructions, language) if is_asked else cls()
+        if not (typed.summarize or typed.sentences or instructions or language or typed.summary_style is not None):
+            return cls()
+        style = _style(typed.summary_style, instructions, language)
+        return cls(typed.sentences or DEFAULT_SENTENCES, instructions, language, style.value)
 
     def reuse_key(self) -> list[Any]:
-        return [self.sentences, self.instructions, self.language]
+        return [self.sentences, self.instructions, self.language, self.summary_style]
+
+    def as_first_released(self) -> Self:
+        return replace(self, summary_style="")
 
     def weight(self, parts: int) -> int:
         return _SENTENCE_WEIGHT * (self.sentences + (parts * PART_SENTENCES if parts > 1 else 0))
@@ -64,12 +85,34 @@ class Summary(Question):
 
     def text_to_combine(self, parts: Sequence[Values]) -> str:
         top = max(part["level"] for part in parts)
-        return "\n\n".join(part["summary"] for part in parts if part["level"] == top and part["summary"])
+        drafts = (part["summary"] if part["draft"] is None else part["draft"] for part in parts if part["level"] == top)
+        return "\n\n".join(filter(None, drafts))
+
+    def fill_in(self, row: Values) -> Values:
+        sentences = row["summary_sentences"] or ()
+        paged = [one | {"evidence": [with_page(span, row) for span in one["evidence"]]} for one in sentences]
+        return {"summary_sentences": paged or None}
+
+    @staticmethod
+    def without_document_text(row: Values) -> Values:
+        if not (sentences := row["summary_sentences"]):
+            return {}
+        return {"summary": " ".join(one["text"] for one in sentences if not one["quoted"]), "summary_sentences": None}
 
     @staticmethod
     def paragraphs(row: Values, with_parts: bool) -> list[str]:
         parts = enumerate(row["part_summaries"] or () if with_parts else (), 1)
         return [row["summary"] or "", *(f"Part {number}: {summary}" for number, summary in parts)]
+
+
+def _style(typed: str | None, instructions: str, language: str) -> Style:
+    if typed is None:
+        return Style.WRITTEN if instructions or language else Style.QUOTED
+    if (name := typed.strip().lower()) not in list(Style):
+        raise UsageError(f"--summary-style takes {', '.join(Style)}, not {typed[:40]!r}.")
+    if language and name != Style.WRITTEN:
+        raise UsageError(f"A {name} summary keeps the document's own words, so it cannot go with --language.")
+    return Style(name)
 
 
 def _language(typed: str) -> str:

@@ -95,6 +95,7 @@ def _unchanged(blank: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocume
             error=None if row.text_digest else row.error,
             text_digest=row.text_digest,
             text_bytes=row.text_bytes,
+            page_starts=row.page_starts,
             note=row.note,
         )
         for row in same
@@ -113,7 +114,8 @@ def _fresh(blank: NewDocument, items: Sequence[Extracted], ocr_language: str) ->
             row = replace(row, text_digest=digest, text_bytes=text_bytes, pages=item.pages)
         elif item.text:
             digest = hashlib.sha256(item.text.encode()).hexdigest()
-            row = replace(row, text_digest=digest, text_bytes=len(item.text.encode()), text=item.text)
+            row = replace(row, text_digest=digest, text_bytes=len(item.text.encode()))
+            row = replace(row, text=item.text, page_starts=item.page_starts)
         rows.append(row)
     return rows
 

@@ -44,3 +44,4 @@ class Content:
     pages: Sequence[str | Scan] = ()  # not yet normalized; a format without pages has one
     members: Sequence[Member] = ()
     note: str | None = None
+    has_pages: bool = False  # even if only one

@@ -13,11 +13,12 @@ from pathlib import Path
 from jobs.intake.content import DAMAGED, Content, Member, Scan, Skipped, Unreadable
 from jobs.intake.formats import format_of, reader
 from jobs.intake.limits import MAX_NESTING, MAX_PAGE_BYTES, MAX_TEXT_CHARACTERS, OUT_OF_MEMORY, UnpackBudget, check_size
-from jobs.intake.normalize import normalize
+from jobs.intake.normalize import normalize, normalize_pages
+from jobs.paging import join_pages
 from jobs.store.states import State
 
 #: Raise it when a file could give another text, so that unchanged files are read afresh.
-VERSION = 2
+VERSION = 3
 _MAX_NAME_CHARACTERS = 500
 
 
@@ -30,6 +31,7 @@ class Extracted:
     pages: tuple[str | bytes, ...] = ()  # in place of `text` when some need OCR; those are the bytes
     scan_digest: str = ""  # with `pages`: the SHA-256 of the file or member
     note: str | None = None  # what was not read, though the rest was
+    page_starts: list[int] | None = None  # in `text`
 
 
 def is_document(name: str) -> bool:
@@ -99,11 +101,13 @@ class Extraction:
             return Extracted(path, pages=pages, scan_digest=hashlib.sha256(data).hexdigest(), note=content.note)
         if scans and not any(isinstance(page, str) and page.strip() for page in content.pages):
             raise Unreadable("It is a scan or a picture. Use --ocr to read it.")
-        if not (text := normalize("\n\n".join(texts))):
+        text, starts = join_pages(normalize_pages(texts))
+        if not text:
             raise _nothing_in(content)
         unread = "is a scan and was" if scans == 1 else "are scans and were"
         notes = [scans and f"{scans} of {len(texts)} pages {unread} not read. Use --ocr.", content.note]
-        return Extracted(path, text=text, note=" ".join(note for note in notes if note) or None)
+        note = " ".join(note for note in notes if note) or None
+        return Extracted(path, text=text, note=note, page_starts=starts if content.has_pages else None)
 
     def _scan(self, page: Scan) -> bytes:
         data = page.load()

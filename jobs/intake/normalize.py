@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 # A terminal's colour codes, control characters that end no line, lone surrogates, and marks without width.
 _NOT_TEXT = re.compile(
@@ -16,20 +17,28 @@ _COMPOUND = re.compile(r"\b([^\W\d_]{2,40})[-\u2010](?=([^\W\d_]{2,40}))")
 
 
 def normalize(text: str) -> str:
+    return normalize_pages([text])[0]
+
+
+def normalize_pages(pages: Sequence[str]) -> list[str]:
+    tidied = list(map(_tidy, pages))
+    if any(map(_LINE_END_HYPHEN.search, tidied)):
+        compounds = {compound for page in tidied for compound in _COMPOUND.findall(page.lower())}
+        tidied = [_join_hyphens(page, compounds) for page in tidied]
+    return [page.strip() for page in tidied]
+
+
+def _tidy(text: str) -> str:
     text = _SOFT_HYPHEN.sub("", _tidy_lines(_NOT_TEXT.sub("", text).replace("\xa0", " ")))
-    text = unicodedata.normalize("NFC", _tidy_lines(text))
-    return _join_hyphens(_BLANK_LINES.sub("\n\n", text)).strip()
+    return _BLANK_LINES.sub("\n\n", unicodedata.normalize("NFC", _tidy_lines(text)))
 
 
 def _tidy_lines(text: str) -> str:
     return "\n".join(line.rstrip() for line in text.splitlines())
 
 
-def _join_hyphens(text: str) -> str:
+def _join_hyphens(text: str, compounds: set[tuple[str, str]]) -> str:
     """Only between small letters, which leaves lists, rules, ranges and names such as "COVID-19" alone."""
-    if not _LINE_END_HYPHEN.search(text):
-        return text
-    compounds = set(_COMPOUND.findall(text.lower()))
 
     def join(hyphen: re.Match[str]) -> str:
         before = _LAST_WORD.search(text[max(0, hyphen.start() - 40) : hyphen.start()])

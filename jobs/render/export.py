@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any, TextIO
 
 from jobs.reporting.results import COLUMNS
+from jobs.task import Task
 
 # JSON allows these bare, but a terminal obeys them or a reader of lines breaks at them.
 _UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -29,10 +30,26 @@ def write_jsonl(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
     out.writelines(to_json(row) + "\n" for row in rows)
 
 
-def write_csv(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
-    writer = csv.writer(out)
-    writer.writerow(COLUMNS)
-    writer.writerows([_not_formula(as_cell(row[name])) for name in COLUMNS] for row in rows)
+def write_csv(rows: Iterable[dict[str, Any]], out: TextIO, task: Task | None = None) -> None:
+    writer, on_screen, task = csv.writer(out), out.isatty(), task or Task()
+    writer.writerow(map(_not_formula, [*COLUMNS, *added_columns(task)]))
+    for row in rows:
+        cells = [_not_formula(as_cell(cell)) for cell in (*(row[name] for name in COLUMNS), *added_cells(task, row))]
+        writer.writerow([harmless(cell) if on_screen and isinstance(cell, str) else cell for cell in cells])
+
+
+def added_columns(task: Task) -> list[str]:
+    """The headings that follow `COLUMNS`. A field named `state` must not stand in for the row's own."""
+    names: list[str] = []
+    for name in (name for question in task.questions for name in question.sheet_columns()):
+        while name.casefold() in (taken.casefold() for taken in (*COLUMNS, *names)):
+            name = f"field_{name}"
+        names.append(name)
+    return names
+
+
+def added_cells(task: Task, row: dict[str, Any]) -> list[object]:
+    return [cell for question in task.questions for cell in question.sheet_cells(row)]
 
 
 def _plain(value: Any) -> object:

@@ -8,7 +8,7 @@ from jobs.reporting.status import Status
 from jobs.reporting.workers import Worker
 from jobs.store.energy import CPU, ESTIMATE, MACHINE
 from jobs.store.states import OPEN
-from jobs.task import Task
+from jobs.task import Task, TaskOptions
 from jobs.units import counted, duration, local_time, watt_hours
 
 _METERS = {"redfish": "Redfish", "command": "your command"}
@@ -69,8 +69,10 @@ def describe_forecast(status: Forecast) -> str | None:
 
 
 def describe_task(status: Status) -> str:
-    task = [question.describe() for question in reversed(Task.of_job(status).questions)]
-    flags = {name.replace("_", "-"): value for name, value in status.options.items() if name != "descriptions"}
+    asked = Task.of_job(status)
+    task = [question.describe() for question in reversed(asked.questions)]
+    typed = {*vars(TaskOptions()), *asked.unknown}
+    flags = {name.replace("_", "-"): value for name, value in status.options.items() if name in typed}
     task += [f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items() if value]
     return "; ".join(task)
 

@@ -1,13 +1,14 @@
-"""Results as an Excel workbook."""
+"""Results as an Excel workbook: a sheet with every column, and a plain one for a person."""
 
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
 from typing import Any, BinaryIO
 
 from xlsxwriter import Workbook
 
-from jobs.render.export import as_cell
+from jobs.render.export import added_cells, added_columns, as_cell
 from jobs.reporting.results import COLUMNS
+from jobs.task import Task
 
 ROWS_PER_SHEET = 1_048_575  # Excel's limit, less the heading
 _WIDTHS = {
@@ -20,38 +21,69 @@ _WIDTHS = {
     "note": 30,
     "finished_at": 20,
 }
+_ADDED_WIDTH = 16
+_WRAPPED: dict[str, object] = {"text_wrap": True}
+_BY_COLUMN: dict[str, dict[str, object]] = dict.fromkeys(("summary", "error", "review", "note"), _WRAPPED)
+_BY_COLUMN |= {"confidence": {"num_format": "0%"}, "read_share": {"num_format": "0%"}}
+_BY_COLUMN["finished_at"] = {"num_format": 'yyyy-mm-dd hh:mm "UTC"'}
+_FIRST_DAY = date(1900, 3, 1)  # Excel has no earlier days, or has them wrong
 
 
-def write_xlsx(rows: Iterable[dict[str, Any]], out: BinaryIO) -> None:
+def write_xlsx(rows: Iterable[dict[str, Any]], out: BinaryIO, task: Task | None = None) -> None:
+    added = added_columns(task := task or Task())
     with Workbook(out, {"constant_memory": True, "remove_timezone": True, "use_zip64": True}) as book:
-        top = {"valign": "top"}
-        styles = dict.fromkeys(COLUMNS, book.add_format(top))
-        styles |= dict.fromkeys(("summary", "error", "review", "note"), book.add_format(top | {"text_wrap": True}))
-        styles |= dict.fromkeys(("confidence", "read_share"), book.add_format(top | {"num_format": "0%"}))
-        styles["finished_at"] = book.add_format(top | {"num_format": 'yyyy-mm-dd hh:mm "UTC"'})
-        sheet, line = _new_sheet(book), 0
+        full = _Sheets(book, "Results", [*COLUMNS, *added])
+        plain = _Sheets(book, "Answers", ["path", "label", "summary", *added, "review"])
         for row in rows:
-            if line == ROWS_PER_SHEET:
-                sheet, line = _new_sheet(book), 0
-            line += 1
-            for column, name in enumerate(COLUMNS):
-                value = row[name] if isinstance(row[name], datetime) else as_cell(row[name])
-                if isinstance(value, str):  # `write` would make a formula or a link of it
-                    sheet.write_string(line, column, _not_markup(value), styles[name])
-                elif value is not None:
-                    sheet.write(line, column, value, styles[name])
+            cells = added_cells(task, row)
+            full.add([*(row[name] for name in COLUMNS), *cells])
+            plain.add([row["path"], row["labels"], row["summary"], *cells, row["review"] or _why_unanswered(row)])
+
+
+def _why_unanswered(row: dict[str, Any]) -> str | None:
+    return None if row["state"] == "succeeded" else f"{row['state'].capitalize()}. {row['error'] or ''}".strip()
+
+
+class _Sheets:
+    """One table, which goes on in another sheet when one is full."""
+
+    def __init__(self, book: Workbook, title: str, columns: Sequence[str]) -> None:
+        self._book, self._title, self._columns = book, title, columns
+        top = {"valign": "top"}
+        self._styles = [book.add_format(top | _BY_COLUMN.get(name, {})) for name in columns]
+        self._day = book.add_format(top | {"num_format": "yyyy-mm-dd"})
+        self._count = 0
+        self._begin_sheet()
+
+    def add(self, cells: Sequence[object]) -> None:
+        if self._line == ROWS_PER_SHEET:
+            self._begin_sheet()
+        self._line += 1
+        for column, (cell, style) in enumerate(zip(cells, self._styles, strict=True)):
+            if type(cell) is date:
+                cell, style = cell if cell >= _FIRST_DAY else cell.isoformat(), self._day
+            elif not isinstance(cell, datetime):
+                cell = as_cell(cell)
+            if isinstance(cell, str):  # `write` would make a formula or a link of it
+                self._sheet.write_string(self._line, column, _not_markup(cell), style)
+            elif cell is not None:
+                self._sheet.write(self._line, column, cell, style)
+
+    def _begin_sheet(self) -> None:
+        self._count, self._line = self._count + 1, 0
+        self._sheet = sheet = self._book.add_worksheet(
+            f"{self._title} {self._count}" if self._count > 1 else self._title
+        )
+        bold = self._book.add_format({"bold": True})
+        for column, name in enumerate(self._columns):
+            sheet.set_column(
+                column, column, _WIDTHS.get(name, max(len(name) + 4, _ADDED_WIDTH * (name not in COLUMNS)))
+            )
+            sheet.write_string(0, column, _not_markup(name), bold)
+        sheet.freeze_panes(1, 1)
+        sheet.autofilter(0, 0, ROWS_PER_SHEET, len(self._columns) - 1)
 
 
 def _not_markup(text: str) -> str:
     """XlsxWriter takes a string between these tags for its own rich text, and writes it unescaped."""
     return f"{text} " if text.startswith("<r>") and text.endswith("</r>") else text
-
-
-def _new_sheet(book: Workbook) -> Any:
-    sheet = book.add_worksheet(f"Results {len(book.worksheets()) + 1}" if book.worksheets() else "Results")
-    for column, name in enumerate(COLUMNS):
-        sheet.set_column(column, column, _WIDTHS.get(name, len(name) + 4))
-    sheet.write_row(0, 0, COLUMNS, book.add_format({"bold": True}))
-    sheet.freeze_panes(1, 1)
-    sheet.autofilter(0, 0, ROWS_PER_SHEET, len(COLUMNS) - 1)
-    return sheet

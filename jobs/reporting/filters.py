@@ -3,10 +3,10 @@
 import json
 import os
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Self
+from typing import Any, Self
 
 from sqlalchemy import ColumnElement, Connection, Text, func, or_, select
 
@@ -102,13 +102,13 @@ def find_folder(connection: Connection, job_id: int, typed: str) -> str:
 def search(connection: Connection, among: Sequence[ColumnElement[bool]], words: str) -> list[int]:
     """The ids of the rows that hold every word, in any case or form. The report's script does the same."""
     terms = set(_fold(words).split())
-    text: ColumnElement[str] = documents.c.path
-    for column in documents.c[(*(kind.columns[0] for kind in KINDS), "error")]:
-        text += " " + func.coalesce(column, "")
+    readers: list[Callable[[Any], str]] = [str, str, *(kind.searched for kind in KINDS)]
+    columns = documents.c[("path", "error", *(kind.columns[0] for kind in KINDS))]
     found = []
-    in_order = select(documents.c.id, text).where(*among).order_by(documents.c.id)
+    in_order = select(documents.c.id, *columns).where(*among).order_by(documents.c.id)
     for some in connection.execute(in_order.execution_options(yield_per=2000)).partitions():
-        folded = [(document_id, _fold(raw)) for document_id, raw in some]
+        texts = (" ".join([read(cell) for read, cell in zip(readers, row[1:], strict=True) if cell]) for row in some)
+        folded = [(row[0], _fold(text)) for row, text in zip(some, texts, strict=True)]
         for term in terms:
             folded = [pair for pair in folded if term in pair[1]]
         found += [document_id for document_id, _ in folded]

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, case, func, select
@@ -22,6 +23,7 @@ COSTS = (*_TOKENS, *_SECONDS, "energy_joules")
 #: An attempt whose outcome its step has. Any other attempt's energy is overhead.
 RECORDED = attempts.c.state == AttemptState.RECORDED
 FULL_READ = "full_read"
+_PAGES = "page_starts"  # for the kinds of answer, and not shown
 ANSWERED_BY = case((documents.c.state == State.SUCCEEDED, func.coalesce(documents.c.shortcut, FULL_READ)))
 
 
@@ -65,14 +67,15 @@ def _rows(own_steps: ColumnElement[bool], own_documents: ColumnElement[bool]) ->
         .order_by(documents.c.id)
     )
     of_kinds = (name for kind in KINDS for name in (*kind.columns, f"{kind.name}_reused"))
-    return released.add_columns(*(documents.c[name] for name in of_kinds if name not in released.selected_columns))
+    later = (documents.c[name] for name in of_kinds if name not in released.selected_columns)
+    return released.add_columns(*later, func.coalesce(documents.c.page_starts, scan_notes.c.page_starts).label(_PAGES))
 
 
 _OF_JOB = _rows(steps.c.job_id == bindparam("job"), documents.c.job_id == bindparam("job"))
 _IDS = bindparam("ids", expanding=True, type_=documents.c.id.type)
 _BY_ID = _rows(steps.c.document_id.in_(_IDS), documents.c.id.in_(_IDS))
-#: Of a spreadsheet, whose cells are too small for a long document's part summaries.
-COLUMNS = tuple(name for name in _OF_JOB.selected_columns.keys() if name != "part_summaries")  # noqa: SIM118
+#: Those that every spreadsheet has. The rest are too large for a cell, or are spread over `Question.sheet_columns`.
+COLUMNS = tuple(takewhile(lambda name: name != "part_summaries", _OF_JOB.selected_columns.keys()))
 
 
 @dataclass(frozen=True)
@@ -113,5 +116,6 @@ def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:
         for name, least in question.review_below().items():
             if row[name] is not None and row[name] < least:
                 row["review"] = f"Its {name} is below {100 * least:g}%. {row['review']}"
-    row["review"] = row["review"].strip() or None
+    row["review"] = " ".join(row["review"].split()) or None
+    del row[_PAGES]
     return row

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 # The newest migration, repeated here because importing Alembic would slow every command.
-REVISION = "0005"
+REVISION = "0006"
 
 
 class SchemaChanged(NightmillError):

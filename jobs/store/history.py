@@ -22,6 +22,7 @@ class Earlier:
     signature: str | None
     text_digest: str | None
     text_bytes: int
+    page_starts: list[int] | None
 
 
 _EARLIER = select(documents.c.file, *(documents.c[field.name] for field in fields(Earlier)))
@@ -48,7 +49,7 @@ def seen_by_same_task(
     """
     alike = select(jobs).where(VISIBLE, jobs.c.model == job.model)
     tasks = {other.id: Task.of_job(other) for other in connection.execute(alike)}
-    ids = {id_ for id_, task in tasks.items() if task.reuse_keys == job.task.reuse_keys}
+    ids = {id_ for id_, task in tasks.items() if job.task.is_covered_by(task)}
     laxer = {id_ for id_ in ids if 0 < tasks[id_].agreement < (job.task.agreement or 1)}
     found: dict[tuple[str, str], list[Earlier]] = {}
     # The jobs are picked out here: in SQL, the planner would walk their documents and not these files'.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
 from jobs.answers import Values
 from jobs.store.states import MAX_CRASHES, AttemptState, State, gave_up
@@ -26,6 +26,13 @@ def add(connection: Connection, document_id: int, level: int, by_step: Mapping[i
 
 def find(connection: Connection, step_id: int) -> Row[Any]:
     return connection.execute(select(parts).where(parts.c.step_id == step_id)).one()
+
+
+def offset(connection: Connection, document_id: int, part: Row[Any]) -> int:
+    """Where it begins in the text that was split. Shares are of that text's characters, and add up without a gap."""
+    earlier = (_of_documents([document_id]), parts.c.level == part.level, parts.c.number < part.number)
+    before = connection.scalar(select(func.sum(parts.c.share)).where(*earlier))
+    return round(before / part.share * len(part.content)) if before else 0
 
 
 def answers(connection: Connection, document_id: int) -> list[Values]:

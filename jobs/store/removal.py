@@ -114,7 +114,7 @@ def _forget(connection: Connection, ids: Sequence[int]) -> set[str]:
     connection.execute(update(steps).where(unfinished).values(state=State.CANCELLED))
     parts.discard(connection, ids)
     shortcuts.discard(connection, ids)
-    gone = NO_ANSWERS | {"text_digest": None, "signature": None, "reused": False}
+    gone = NO_ANSWERS | {"text_digest": None, "signature": None, "page_starts": None, "reused": False}
     connection.execute(update(documents).where(chosen).values(state=State.SKIPPED, error="Forgotten.", **gone))
     _remove_unused_texts(connection, digests)
     return digests

@@ -12,7 +12,7 @@ from jobs.store.tables import documents
 from jobs.task import KINDS, Task
 
 #: Raise it with any change to prompts, scoring or stopping that could change an answer.
-PROMPT_VERSION = 2
+PROMPT_VERSION = 3
 _COLUMNS = {kind.name: (*kind.columns, f"{kind.name}_doubt", "read_tokens", "read_share") for kind in KINDS}
 ANSWER_COLUMNS = frozenset(name for names in _COLUMNS.values() for name in names)
 #: What a document holds before it has any answer, and after it is forgotten.
@@ -47,5 +47,9 @@ def known_answers(
 @cache
 def _lookup(kind: str) -> Executable:
     key = documents.c[f"{kind}_key"]
-    firsts = select(func.min(documents.c.id)).where(key.in_(bindparam("keys"))).group_by(key).correlate(None)
+    # The model's latest, as `--no-cache` asks afresh. A copy may be of an older one, though it was made later.
+    best_first = (documents.c[f"{kind}_reused"], documents.c.finished_at.desc(), documents.c.id.desc())
+    place = func.row_number().over(partition_by=key, order_by=best_first).label("place")
+    ranked = select(documents.c.id, place).where(key.in_(bindparam("keys"))).subquery()
+    firsts = select(ranked.c.id).where(ranked.c.place == 1)
     return select(documents.c.text_digest, key, *documents.c[_COLUMNS[kind]]).where(documents.c.id.in_(firsts))

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
+from jobs.paging import join_pages
 from jobs.store.step_types import StepInput
 from jobs.store.tables import pages, scan_notes, texts
 
@@ -43,11 +44,16 @@ def save_page(connection: Connection, digest: str, number: int, text: str) -> No
     if not connection.execute(page.values(content=text, picture=None)).rowcount:
         return
     if connection.scalar(select(pages.c.number).where(own, pages.c.content.is_(None)).limit(1)) is None:
-        read = connection.execute(select(*pages.c["number", "content"]).where(own).order_by(pages.c.number)).all()
-        whole = "\n\n".join(page.content for page in read if page.content)
+        in_order = select(*pages.c["number", "content"]).where(own).order_by(pages.c.number)
+        read = {page.number: page.content for page in connection.execute(in_order)}
+        whole, starts = join_pages(read.get(n, "") for n in range(1, max(read) + 1))  # a blank page has no row
         connection.execute(update(texts).where(texts.c.digest == digest).values(content=whole))
-        if whole and (empty := [str(page.number) for page in read if not page.content]):
-            more = f" and {len(empty) - _MOST_PAGES_NAMED} more" if len(empty) > _MOST_PAGES_NAMED else ""
-            note = f"OCR read nothing on page {', '.join(empty[:_MOST_PAGES_NAMED])}{more}."
-            connection.execute(insert(scan_notes).values(text_digest=digest, note=note))
+        if whole:
+            note = _note_on([n for n, content in read.items() if not content])
+            connection.execute(insert(scan_notes).values(text_digest=digest, note=note, page_starts=starts))
         connection.execute(delete(pages).where(own))
+
+
+def _note_on(empty: list[int]) -> str:
+    more = f" and {len(empty) - _MOST_PAGES_NAMED} more" if len(empty) > _MOST_PAGES_NAMED else ""
+    return f"OCR read nothing on page {', '.join(map(str, empty[:_MOST_PAGES_NAMED]))}{more}." if empty else ""

@@ -23,6 +23,7 @@ class StepInput:
     text: str | None = None  # None leaves the model nothing to do
     level: int = 0  # 0 is the document's own text, 1 the summaries of its parts, and so on
     number: int = 0  # of the part or page, from 1
+    offset: int = 0  # of a part of the document's own text, in the whole
     parts: Sequence[Values] = ()  # the answers of level 0, for a step that combines
     unread_pages: tuple[int, ...] = ()
     picture: bytes | None = None  # None if another job has read the page

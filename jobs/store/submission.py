@@ -60,6 +60,7 @@ class NewDocument:
     text_bytes: int = 0  # in UTF-8; a guess for a scan
     text: str | None = field(default=None, repr=False)  # None if it is stored already
     pages: tuple[str | bytes, ...] = field(default=(), repr=False)  # of a scan: each page's text, or its picture
+    page_starts: list[int] | None = field(default=None, repr=False)  # of a text that has pages and is no scan
     member: str = ""
     file_rows: int = 1
     note: str | None = None
@@ -195,14 +196,14 @@ def _renew(connection: Connection, touched: list[NewDocument]) -> None:
         connection.execute(
             update(documents)
             .where(*same, documents.c.text_digest == new.text_digest)
-            .values(signature=new.signature, file_rows=new.file_rows)
+            .values(signature=new.signature, file_rows=new.file_rows, page_starts=new.page_starts)
         )
 
 
 def _document_row(job_id: int, new: NewDocument) -> dict[str, Any]:
     names = ("path", "file", "member", "file_rows", "signature", "state", "error", "note", "text_digest", "text_bytes")
     blank = NO_ANSWERS | {"job_id": job_id, "reused": False, "finished_at": None}
-    return blank | {name: getattr(new, name) for name in names}
+    return blank | {name: getattr(new, name) for name in (*names, "page_starts")}
 
 
 def _step_row(job_id: int, job: NewJob, document_id: int, new: NewDocument) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    false,
 )
 
 metadata = MetaData(
@@ -101,7 +102,8 @@ scan_notes = Table(
     "scan_notes",
     metadata,
     Column("text_digest", Text, ForeignKey("texts.digest", ondelete="CASCADE"), primary_key=True),
-    Column("note", Text, nullable=False),
+    Column("note", Text, nullable=False),  # may be empty
+    Column("page_starts", JSON(none_as_null=True)),
 )
 
 documents = _table(
@@ -116,6 +118,8 @@ documents = _table(
     Column("state", Text, nullable=False),
     Column("text_digest", Text, ForeignKey("texts.digest")),
     _count("text_bytes"),
+    # Not the text's own, as a text file may have the words of a PDF. A scan's are in `scan_notes`.
+    Column("page_starts", JSON(none_as_null=True)),
     Column("label", Text),
     Column("confidence", Double),
     Column("scores", JSON(none_as_null=True)),
@@ -123,14 +127,19 @@ documents = _table(
     Column("label_doubt", Text),
     Column("summary", Text),
     Column("part_summaries", JSON(none_as_null=True)),
+    Column("summary_sentences", JSON(none_as_null=True)),
     Column("summary_doubt", Text),
+    Column("fields", JSON(none_as_null=True)),
+    Column("fields_doubt", Text),
     Column("read_tokens", BigInteger),
     Column("read_share", Double),
     Column("shortcut", Text),  # null for a full read
     Column("summary_key", Text, index=True),
     Column("label_key", Text, index=True),
+    Column("fields_key", Text, index=True),
     Column("summary_reused", Boolean, nullable=False),
     Column("label_reused", Boolean, nullable=False),
+    Column("fields_reused", Boolean, nullable=False, server_default=false()),
     Column("reused", Boolean, nullable=False),
     Column("error", Text),
     Column("finished_at", Instant),

@@ -122,7 +122,7 @@ class _Part(_Piece):
 
     def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
         part = parts.find(connection, step.id)
-        return StepInput(part.content, part.level, part.number)
+        return StepInput(part.content, part.level, part.number, parts.offset(connection, step.document_id, part))
 
     def save(self, connection: Connection, claim: Claim, outcome: Outcome) -> None:
         parts.save_answer(connection, claim.step_id, outcome.answers)

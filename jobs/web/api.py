@@ -28,6 +28,31 @@ class Problem(BaseModel):
     detail: str
 
 
+class Evidence(BaseModel):
+    text: str
+    start: int
+    end: int
+    page: int | None
+
+
+class Sentence(BaseModel):
+    text: str
+    quoted: bool
+    evidence: list[Evidence]
+
+
+class Found(BaseModel):
+    """A field's value. A yes, a no and a choice have no place in the text, and only money has a currency."""
+
+    value: str | float | bool | None
+    currency: str | None = None
+    text: str | None
+    start: int | None
+    end: int | None
+    page: int | None
+    confidence: float
+
+
 class Row(BaseModel):
     """A row of `nightmill results`."""
 
@@ -63,6 +88,9 @@ class Row(BaseModel):
     label_reused: bool
     id: int
     part_summaries: list[str] | None
+    summary_sentences: list[Sentence] | None
+    fields: dict[str, Found | None] | None
+    fields_reused: bool
 
 
 def api_routes(database: Database, prices: Prices) -> APIRouter:
@@ -88,7 +116,7 @@ def api_routes(database: Database, prices: Prices) -> APIRouter:
         label: Annotated[list[str] | None, Query(description="Only the rows with one of these labels.")] = None,
         state: Annotated[list[str] | None, Query(description="Only those in one of these states.")] = None,
         review: Annotated[bool, Query(description="With `true`, only those marked for review.")] = False,
-        q: Annotated[str, Query(max_length=1000, description="Words in the path, label, summary or error.")] = "",
+        q: Annotated[str, Query(max_length=1000, description="Words in the path, answers or error.")] = "",
         limit: Limit = 100,
         offset: Offset = 0,
     ) -> Response:

@@ -3,8 +3,10 @@
 import hashlib
 from base64 import b64encode
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.resources import files
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -19,11 +21,24 @@ from jobs.reporting.overview import job_overview
 from jobs.reporting.prices import Prices
 from jobs.reporting.results import result_rows
 from jobs.reporting.status import job_status
+from jobs.task import KINDS
 from jobs.units import local_time
 
 _ASSETS = {file.name: Markup(file.read_text("utf-8")) for file in (files("jobs.web") / "assets").iterdir()}
 #: What the page shows of a row. Nothing else is in the file.
-_KEYS = ("path", "state", "labels", "confidence", "summary", "error", "review", "note", "answered_by", "read_share")
+_KEYS: tuple[str, ...] = (
+    "path",
+    "state",
+    "labels",
+    "confidence",
+    "summary",
+    "error",
+    "review",
+    "note",
+    "answered_by",
+    "read_share",
+)
+_KEYS += ("summary_sentences", "fields")
 
 
 def _hashes(suffix: str) -> str:
@@ -62,14 +77,29 @@ def render(template: str, live: bool, **context: object) -> Iterator[str]:
     return _TEMPLATES.get_template(template).generate(context, live=live, policy=policy, now=now)
 
 
-def report(connection: Connection, job_id: int, prices: Prices, folder: str = "") -> Iterator[str]:
+def report(
+    connection: Connection, job_id: int, prices: Prices, folder: str = "", with_evidence: bool = True
+) -> Iterator[str]:
+    def shown(row: dict[str, Any]) -> dict[str, Any]:
+        for kind in () if with_evidence else KINDS:
+            row |= kind.without_document_text(row)
+        return row | {"summary_sentences": list(map(_brief, row["summary_sentences"] or ()))}
+
+    overview = job_overview(connection, job_id, prices, folder)
+    rows = map(shown, result_rows(connection, job_id, Filter(folder=folder)))
     return render(
         "job.html",
         live=False,
         status=job_status(connection, job_id),
-        overview=job_overview(connection, job_id, prices, folder),
+        overview=replace(overview, doubtful=list(map(shown, overview.doubtful))),
         prices=prices,
         folder=folder,
         keys=_KEYS,
-        rows=([row[key] for key in _KEYS] for row in result_rows(connection, job_id, Filter(folder=folder))),
+        rows=([row[key] for key in _KEYS] for row in rows),
     )
+
+
+def _brief(sentence: dict[str, Any]) -> dict[str, Any]:
+    """A quoted sentence is in the summary already, and would triple the size of the file."""
+    kept = ("page",) if sentence["quoted"] else ("page", "text")
+    return {"quoted": sentence["quoted"], "evidence": [{key: one[key] for key in kept} for one in sentence["evidence"]]}

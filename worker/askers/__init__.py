@@ -1,7 +1,7 @@
 """An asker for each kind of answer in `jobs/answers`. `worker/reading/reader.py` lists them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
@@ -21,6 +21,7 @@ class Branch:
 
     feed: Feed
     most_tokens: int  # that it can add to the context
+    copies_tokens: Sequence[int] = ()  # and that each copy of its sequence can add
     tokens: Sequence[int] = ()  # those written
     expected_tokens = 0  # how many it will write; only the ETA depends on it
     first_token_at: float | None = None
@@ -50,6 +51,6 @@ class Asker(ABC, Generic[Q]):
     def combine(self, parts: Sequence[Values]) -> Values:
         """What a long document's parts tell of the whole, with no more reading."""
 
-    def calibration(self) -> Asked | None:
-        """What to ask of an empty document, before any other."""
-        return None
+    def calibration(self) -> Mapping[str, Asked]:
+        """By text, what to ask before any document, to learn the model's leanings."""
+        return {}

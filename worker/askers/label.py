@@ -9,12 +9,12 @@ from jobs.store.step_types import StepInput
 from worker.askers import Asked, Asker, Branch
 from worker.engine.vocabulary import Vocabulary
 from worker.reading import prompts
-from worker.reading.label_scores import LabelTree, Scoring, choose_label, label_chances
+from worker.reading.label_scores import LabelTree, Scoring, choose_label, label_chances, pool_scores
 
 Scores = dict[str, float]
 # Log odds of yes. A small model leans to no, and a large one is seldom anywhere near either limit.
-_FITS = math.log(1 / 2)
-_FITS_NOT_AT_ALL = math.log(1 / 6)
+_FITS = math.log(3 / 5)
+_FITS_NOT_AT_ALL = math.log(1 / 3)
 # A label holds for a long document if it holds for this much of it.
 _SHARE_THAT_COUNTS = 0.2
 
@@ -22,8 +22,8 @@ _SHARE_THAT_COUNTS = 0.2
 class LabelAsker(Asker[Label]):
     def __init__(self, question: Label, vocabulary: Vocabulary, frame: Callable[[tuple[str, str]], list[int]]) -> None:
         super().__init__(question, vocabulary, frame)
-        self._tree = LabelTree(question.labels, vocabulary.plain)
-        self._yes_or_no = LabelTree((prompts.YES, prompts.NO), vocabulary.plain)
+        self._tree = LabelTree(question.labels, vocabulary)
+        self._yes_or_no = LabelTree((prompts.YES, prompts.NO), vocabulary)
         self._which = frame(prompts.classify(question.described))
         checked = question.described.items() if question.checks_each else ()
         self._checks = {label: frame(prompts.check_label(label, description)) for label, description in checked}
@@ -43,14 +43,14 @@ class LabelAsker(Asker[Label]):
 
         return Asked([choice, *checks.values()], answer)
 
-    def calibration(self) -> Asked:
-        choice = Scoring(self._tree, self._which)
+    def calibration(self) -> Mapping[str, Asked]:
+        choice = Scoring(self._tree, self._which, negligible=0)
 
         def answer() -> Values:
             self._blank_scores = choice.raw_scores()
             return {}
 
-        return Asked([choice], answer)
+        return {"": Asked([choice], answer)}
 
     def combine(self, parts: Sequence[Values]) -> Values:
         return self.verdict(*pool(parts))
@@ -60,7 +60,9 @@ class LabelAsker(Asker[Label]):
 
     def verdict(self, scores: Scores, fits: Scores) -> Values:
         """`fits` are the log odds of yes."""
-        label, confidence = choose_label(scores, self._blank_scores)
+        # Asked of each label alone, a model does not lean to the first in a list.
+        heard = {one: score + fits[one] for one, score in scores.items()} if self.question.multi_label else scores
+        label, confidence = choose_label(heard, self._blank_scores)
         others = sorted((one for one in fits if one != label and fits[one] > _FITS), key=lambda one: -fits[one])
         # Made to choose among labels that are all wrong, a model can still be sure of its choice.
         doubt = "It may fit none of the labels." if fits and fits[label] < _FITS_NOT_AT_ALL else None
@@ -71,12 +73,8 @@ class LabelAsker(Asker[Label]):
 def pool(parts: Sequence[Values]) -> tuple[Scores, Scores]:
     """A long document's scores and fits, from those of its parts, each weighed by its length."""
     total = sum(part["share"] for part in parts)
-    scored = [(part["share"] / total, part["scores"]) for part in parts]
     checked = [(part["share"] / total, part["fits"] or {}) for part in parts]
-    return (
-        {label: math.log(sum(weight * math.exp(scores[label]) for weight, scores in scored)) for label in scored[0][1]},
-        {label: _best_share(checked, label) for label in checked[0][1]},
-    )
+    return pool_scores(parts), {label: _best_share(checked, label) for label in checked[0][1]}
 
 
 def _best_share(checked: Sequence[tuple[float, Mapping[str, float]]], label: str) -> float:

@@ -10,6 +10,12 @@ Logits = NDArray[np.float32]
 MAX_FORKS = 2
 
 
+def softmax(logits: Logits) -> NDArray[np.float64]:
+    weights: NDArray[np.float64] = np.exp(logits - logits.max(), dtype=np.float64)
+    weights /= weights.sum()
+    return weights
+
+
 @dataclass(frozen=True)
 class Feed:
     """Tokens to append to a sequence, and what comes after them.

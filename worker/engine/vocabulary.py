@@ -3,8 +3,11 @@
 import ctypes
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 import llama_cpp
+import numpy as np
+from numpy.typing import NDArray
 
 # Some tokenizers overflow the stack, and so abort the process, on a run of some 26,000 like characters.
 _PIECE_CHARACTERS = 4_000
@@ -61,6 +64,25 @@ class Vocabulary:
         buffer = ctypes.create_string_buffer(size)
         llama_cpp.llama_token_to_piece(self._handle, token, buffer, size, 0, True)
         return buffer.raw
+
+    @cached_property
+    def by_lower_piece(self) -> dict[bytes, list[int]]:
+        """The tokens that are text, by their bytes with ASCII letters made small."""
+        found: dict[bytes, list[int]] = {}
+        for token in range(self.size):
+            if token not in self.markers:
+                found.setdefault(self.piece(token).lower(), []).append(token)
+        return found
+
+    @cached_property
+    def begins_word(self) -> NDArray[np.bool_]:
+        """Of each token, whether it adds to a word or starts another on the same line."""
+        found = np.zeros(self.size, np.bool_)
+        for piece, tokens in self.by_lower_piece.items():
+            # A piece of a character counts as a letter, and a bare space comes before a digit.
+            first = piece.lstrip(b" ").decode(errors="replace")[:1]
+            found[tokens] = first.isalnum() or first == "\ufffd" or piece == b" "
+        return found
 
     def text(self, token: int) -> str:
         return self.piece(token).decode(errors="replace") if token >= 0 else ""

@@ -1,17 +1,19 @@
 """Scores labels from logits. Nothing is generated, so the answer is always one of the user's labels."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
+from jobs.answers import Values
 from worker.askers import Branch
-from worker.engine.request import Feed, Logits
+from worker.engine.request import Feed, Logits, softmax
+from worker.engine.vocabulary import Vocabulary
 
 Tokens = tuple[int, ...]
 # Taking off the whole leaning overshoots, as it is far stronger with nothing to read than with a document.
 _LEANING_WEIGHT = 0.3
+#: A spelling is given up once its chance is this share of the likeliest first token's, and keeps what it has by then.
+NEGLIGIBLE = 1e-3
 
 
 @dataclass
@@ -20,81 +22,91 @@ class _Node:
     children: dict[int, "_Node"] = field(default_factory=dict)
     ends: str | None = None
 
+    def routes(self) -> list[Tokens]:
+        """To each leaf below it."""
+        return [(token, *rest) for token, child in self.children.items() for rest in child.routes()] or [()]
+
 
 class LabelTree:
-    """The labels' spellings as a tree of tokens. Only the tokens that tell labels apart are computed."""
+    """The labels' spellings as a tree of tokens."""
 
-    def __init__(self, labels: Sequence[str], tokenize: Callable[[str], Sequence[int]]) -> None:
+    def __init__(self, labels: Sequence[str], vocabulary: Vocabulary) -> None:
         self.labels = labels
+        self.vocabulary = vocabulary
         self.root = _Node()
         for label in labels:
             # Models capitalize an answer as they please; either way it is the same answer.
             for spelling in sorted({label, label[0].upper() + label[1:]}):
-                self._insert(label, tokenize(f" {spelling}"))
-        #: The longest runs of tokens after which more than one label is still possible.
-        self.paths = [path for path in _undecided_paths(self.root, ()) if path]
+                self._insert(label, vocabulary.plain(f" {spelling}"))
+        self.route_tokens = [len(route) for route in self.root.routes()]
 
     def _insert(self, label: str, tokens: Sequence[int]) -> None:
         node = self.root
-        node.labels.add(label)
         for token in tokens:
             node = node.children.setdefault(token, _Node())
             node.labels.add(label)
         node.ends = label
 
 
-def _undecided_paths(node: _Node, path: Tokens) -> list[Tokens]:
-    deeper = [
-        found
-        for token, child in node.children.items()
-        if len(child.labels) > 1 and child.children
-        for found in _undecided_paths(child, (*path, token))
-    ]
-    return deeper or [path]
-
-
 class Scoring(Branch):
-    """One document's labels being scored."""
+    """One document's labels being scored.
 
-    def __init__(self, tree: LabelTree, question: Sequence[int]) -> None:
+    Its sequence follows the likeliest token at each fork of the tree, and a copy goes down each other route. The
+    copies do not fork in their turn, so one spare sequence is always enough.
+    """
+
+    def __init__(self, tree: LabelTree, question: Sequence[int], negligible: float = NEGLIGIBLE) -> None:
         self._tree = tree
-        self._next: dict[Tokens, dict[int, float]] = {}  # after these tokens, the chances of the next
-        self.feed = Feed(question, self._after_question, forks=int(len(tree.paths) > 1))
-        self.most_tokens = len(question) + sum(map(len, tree.paths))
+        self._negligible = negligible
+        self._least = 0.0
+        self._reached: dict[Tokens, float] = {(): 1.0}  # the chance that the answer begins with these tokens
+        self._ending: dict[Tokens, float] = {}  # and after them, that no word follows
+        self.feed = Feed(question, lambda logits: self._then(tree.root, (), None, logits), forks=1)
+        self.most_tokens = len(question) + max(tree.route_tokens)
+        self.copies_tokens = tree.route_tokens
 
     def raw_scores(self) -> dict[str, float]:
-        """Each label's raw score: the natural log of the probability that the answer begins with it."""
+        """Each label's raw score: the natural log of the probability that it is the whole answer."""
         chances = dict.fromkeys(self._tree.labels, 0.0)
-        pending: list[tuple[_Node, Tokens, float]] = [(self._tree.root, (), 1.0)]
+        pending: list[tuple[_Node, Tokens]] = [(self._tree.root, ())]
         while pending:
-            node, path, chance = pending.pop()
-            if path not in self._next:
+            node, path = pending.pop()
+            if path not in self._ending:
                 for label in node.labels:
-                    chances[label] += chance
+                    chances[label] += self._reached[path] / len(node.labels)
                 continue
-            following = self._next[path]
-            pending += [(node.children[token], (*path, token), chance * p) for token, p in following.items()]
-            if node.ends:  # "tax" beside "tax return" gets what does not go on to " return"
-                chances[node.ends] += chance * max(0.0, 1 - sum(following.values()))
+            pending += [(child, (*path, token)) for token, child in node.children.items()]
+            if node.ends:
+                chances[node.ends] += self._reached[path] * self._ending[path]
         return {label: math.log(max(chance, 1e-300)) for label, chance in chances.items()}
 
-    def _after_question(self, logits: Logits) -> list[Feed]:
-        self._note(self._tree.root, (), logits)
-        return [self._follow(self._tree.root, path, 0) for path in self._tree.paths]
+    def _then(self, node: _Node, path: Tokens, route: Tokens | None, logits: Logits) -> list[Feed]:
+        """`route` is what is left of a copy's way."""
+        chances = softmax(logits)
+        reached = {token: self._reached[path] * float(chances[token]) for token in node.children}
+        self._reached |= {(*path, token): chance for token, chance in reached.items()}
+        ends = ~self._tree.vocabulary.begins_word
+        ends[list(node.children)] = False  # "C" beside "C++"
+        self._ending[path] = float(chances[ends].sum()) if node.ends else 0.0
+        if not path:
+            self._least = self._negligible * max(reached.values())
+        alive = sorted((token for token in reached if reached[token] >= self._least), key=reached.__getitem__)
+        if route is not None:
+            return [self._feed(node, path, route[0], route[1:])] if route and route[0] in alive else []
+        copies = [self._feed(node, path, token, rest) for token in alive[:-1] for rest in node.children[token].routes()]
+        return [*copies, *(self._feed(node, path, token, None) for token in alive[-1:])]
 
-    def _follow(self, parent: _Node, path: Tokens, depth: int) -> Feed:
-        node = parent.children[path[depth]]
+    def _feed(self, parent: _Node, path: Tokens, token: int, route: Tokens | None) -> Feed:
+        return Feed([token], lambda logits: self._then(parent.children[token], (*path, token), route, logits))
 
-        def then(logits: Logits) -> list[Feed]:
-            self._note(node, path[: depth + 1], logits)
-            return [self._follow(node, path, depth + 1)] if depth + 1 < len(path) else []
 
-        return Feed([path[depth]], then)
-
-    def _note(self, node: _Node, path: Tokens, logits: Logits) -> None:
-        weights = np.exp(logits - logits.max(), dtype=np.float64)
-        total = weights.sum()
-        self._next[path] = {token: float(weights[token] / total) for token in node.children}
+def pool_scores(parts: Sequence[Values]) -> dict[str, float]:
+    """A long document's raw scores, from those of its parts, each weighed by its length."""
+    total = sum(part["share"] for part in parts)
+    return {
+        label: math.log(sum(part["share"] / total * math.exp(part["scores"][label]) for part in parts))
+        for label in parts[0]["scores"]
+    }
 
 
 def label_chances(scores: Mapping[str, float], blank_scores: Mapping[str, float]) -> dict[str, float]:

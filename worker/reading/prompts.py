@@ -1,14 +1,25 @@
 """Every word that Nightmill puts to a model. A question comes with the opening of its answer."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from enum import Enum
 
+from jobs.answers.field_lists import DATE
 from jobs.languages import find_language
 
 SYSTEM = "You read documents and answer questions about them accurately and briefly."
 BEFORE_DOCUMENT = "Document:\n"
 AFTER_DOCUMENT = "\n\n---\n"
 YES, NO = "yes", "no"
+#: How a model goes on when the document lacks what is asked for.
+DENIALS = ("not", "none", "unknown", "unspecified", "missing")
+#: Texts with nothing in them that anyone wants, but a date and a sum. They show how readily a field is denied.
+IDLE_TEXTS = (
+    "The walking club met on 4 May 2021. The weather was fine, and tea in the village cost $3.00. "
+    "Everyone enjoyed the day.",
+    "Garden notes, 12 June 2021\n\nThe roses are out early this year, and the new bench, a bargain at $40.00, "
+    "looks well by the pond. We counted 14 swallows.",
+)
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
 
@@ -17,13 +28,10 @@ class Subject(Enum):
 
     DOCUMENT = "Write a summary of this document:"
     # Asked for a summary of a text on many things, a small model retells its start and runs out of sentences.
-    PART = (
-        "This is one part of a longer document. Which topics does it cover from beginning to end, "
-        "and what is its most important point? Answer in"
-    )
+    # Told that it has a part or notes before it, it writes of "this part" and "these notes".
+    PART = "Which topics does this document cover from beginning to end, and what is its main point? Answer in"
     SUMMARIES = (
-        "These are notes on one long document. What is it about as a whole, "
-        "and which topics does it cover from beginning to end? Answer in"
+        "What is this document about as a whole, and which topics does it cover from beginning to end? Answer in"
     )
 
 
@@ -39,6 +47,33 @@ def check_label(label: str, description: str) -> tuple[str, str]:
 
 def _described(label: str, description: str) -> str:
     return f"{label} ({description})" if description else label
+
+
+def find_field(name: str, description: str, kind: str) -> tuple[str, str]:
+    """The answer is a sentence to finish, as a model that will not say "none" still goes on with "not stated"."""
+    name, description = _in_words(name), description.rstrip(".")
+    if kind == DATE and not re.search(r"date|day|deadline", name, re.IGNORECASE):
+        name += " date"
+    if re.fullmatch(r"[Tt]he [^.?!:;]{1,80}", description):
+        return f"What is t{description[1:]}?", f"T{description[1:]} is"
+    question = description if description.endswith("?") else f"What is the {_described(name, description)}?"
+    return question, f"The {name} is"
+
+
+def check_field(name: str, description: str) -> tuple[str, str]:
+    asked = description or _in_words(name)
+    question = asked if asked.endswith("?") else f"Is this true of the document: {asked.rstrip('.')}?"
+    return f"{question} Answer yes or no.", "Answer:"
+
+
+def choose_for_field(name: str, description: str, choices: Sequence[str]) -> tuple[str, str]:
+    name, listed = _in_words(name), ", ".join(sorted(choices, key=str.casefold))
+    question = description if description.endswith("?") else f"What is the {_described(name, description)}?"
+    return f"{question} Choose one: {listed}.", f"{name[0].upper()}{name[1:]}:"
+
+
+def _in_words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).replace("_", " ").strip() or name
 
 
 def summarize(

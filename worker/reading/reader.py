@@ -7,14 +7,17 @@ branch off the same reading, and no answer depends on another question being ask
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from heapq import nlargest
 from typing import Any
 
 from jobs.answers import Question
+from jobs.answers.fields import Fields
 from jobs.answers.label import Label
 from jobs.answers.summary import Summary
 from jobs.store.step_types import Cost
 from jobs.task import PART_TOKENS, Task
 from worker.askers import Asked, Asker, Branch
+from worker.askers.fields import FieldsAsker
 from worker.askers.label import LabelAsker
 from worker.askers.summary import SummaryAsker
 from worker.engine.model import Model, ModelError
@@ -24,7 +27,7 @@ from worker.engine.scheduler import Limits
 from worker.reading import prompts
 from worker.reading.template import frame_for
 
-ASKERS: dict[type[Question], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker}
+ASKERS: dict[type[Question], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker, Fields: FieldsAsker}
 _DECODE_COST = 3  # for the ETA only: of a written token, in prompt tokens
 _SMALLEST_PART_TOKENS = 128
 _SPARE_TOKENS = 48  # for words of a question that depend on the text, such as its language's name
@@ -84,8 +87,8 @@ class Reader:
     def start(self, runner: Runner) -> Engine:
         """Do what all documents share: compute the prefix, and calibrate the askers."""
         engine = Engine(runner, self.prefix)
-        for asked in filter(None, (asker.calibration() for asker in self.askers.values())):
-            engine.scheduler.add(self.read("", [asked]).request)
+        for text, asked in (pair for asker in self.askers.values() for pair in asker.calibration().items()):
+            engine.scheduler.add(self.read(text, [asked]).request)
             while not engine.scheduler.idle:
                 engine.turn()
             asked.answer()
@@ -95,7 +98,7 @@ class Reader:
         # What is only scored goes first, on copies that are soon given back. What is written keeps the sequence.
         branches = sorted((branch for one in asked for branch in one.branches), key=lambda one: one.expected_tokens)
         feeds = [branch.feed for branch in branches]
-        tokens = self.vocabulary.plain(text)
+        tokens = self.vocabulary.plain(text.strip())
         body = tokens + self._after_document
         forks = max(feed.forks + (feed is not feeds[-1]) for feed in feeds)
         request = Request(Feed(body, feeds, forks), len(body) + self._reserved(branches))
@@ -106,4 +109,5 @@ class Reader:
 
     def _reserved(self, branches: Sequence[Branch]) -> int:
         """Only as many branches as there are sequences can be in the context at once."""
-        return sum(sorted((branch.most_tokens for branch in branches), reverse=True)[: self._sequences])
+        own, copies = [one.most_tokens for one in branches], [size for one in branches for size in one.copies_tokens]
+        return sum(nlargest(self._sequences, own)) + sum(nlargest(self._sequences, copies))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jobs.store.step_types import Outcome, StepInput
+from jobs.store.step_types import Cost, Outcome, StepInput
 from jobs.task import Task
 from worker.askers import NoAnswer
 from worker.engine.model import Interrupted
@@ -53,7 +53,7 @@ def begin(
     if step.level > _MOST_LEVELS:
         return Outcome(error="The summaries of its parts do not get any shorter. Try another --model.")
     try:
-        return _ask(reader, task, replace(step, text=text.strip()), known)
+        return _ask(reader, task, replace(step, text=text), known)
     except NoAnswer as error:
         return Outcome(error=str(error))
 
@@ -66,16 +66,18 @@ def _from_parts(reader: Reader, task: Task, step: StepInput) -> dict[str, Any]:
     return known
 
 
-def _ask(reader: Reader, task: Task, step: StepInput, known: dict[str, Any]) -> Begun:
+def _ask(reader: Reader, task: Task, step: StepInput, known: dict[str, Any]) -> Outcome | Begun:
     due = [question for question in task.questions if question.rereads or step.level == 0]
     asked = [reader.askers[question.name].ask(question, step, reader.part_tokens) for question in due]
-    reading = reader.read(step.text or "", asked)
 
-    def outcome() -> Outcome:
+    def outcome(read_tokens: int, cost: Cost) -> Outcome:
         try:
             found = {name: value for one in asked for name, value in one.answer().items() if value is not None}
         except NoAnswer as error:
-            return Outcome(error=str(error), cost=reading.cost())
-        return Outcome({"read_tokens": reading.text_tokens} | known | found, reading.cost())
+            return Outcome(error=str(error), cost=cost)
+        return Outcome({"read_tokens": read_tokens} | known | found, cost)
 
-    return Begun(reading, outcome)
+    if not any(one.branches for one in asked):  # only a date is wanted, say, and the text has none
+        return outcome(0, Cost())
+    reading = reader.read(step.text or "", asked)
+    return Begun(reading, lambda: outcome(reading.text_tokens, reading.cost()))

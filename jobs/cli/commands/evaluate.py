@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 from jobs.cli import options
 from jobs.cli.options import FileOptions
 from jobs.cli.views.terminal import show_pairs, show_table
+from jobs.errors import UsageError
 from jobs.render.export import to_json
 from jobs.settings import load_settings
 from jobs.task import TaskOptions
@@ -15,6 +16,7 @@ from jobs.units import counted
 
 if TYPE_CHECKING:
     from jobs.actions.evaluate import Evaluation
+    from jobs.actions.field_scores import FieldEvaluation
 
 _WIDEST_MATRIX = 15
 _MOST_MISTAKES_SHOWN = 30
@@ -22,38 +24,86 @@ _MOST_MISTAKES_SHOWN = 30
 
 def eval_(
     folder: Annotated[
-        Path, Argument(metavar="FOLDER", help="Its subfolders name the right labels.", parser=options.path)
+        Path,
+        Argument(
+            metavar="FOLDER",
+            help="Its subfolders name the right labels, unless --references is given.",
+            parser=options.path,
+        ),
     ],
     asked: TaskOptions,
     files: FileOptions,
+    references: Annotated[
+        Path | None,
+        Option(metavar="FILE", parser=options.path, help="Score fields against these values by path: JSON or CSV."),
+    ] = None,
     sample: Annotated[int | None, Option(metavar="N", min=1, help="Use N files drawn at random. Default: all.")] = None,
     seed: options.Seed = 1,
     no_cache: options.NoCache = False,
     cores: options.Cores = None,
     json: options.Json = False,
 ) -> None:
-    """Label a folder that is sorted already, and show how often the model is right."""
-    from jobs.actions.evaluate import evaluate_folder
+    """Show how often the model is right: in the labels of a folder that is sorted already, or in fields."""
+    from jobs.actions.evaluate import Evaluation, evaluate_folder
+    from jobs.actions.field_scores import evaluate_fields
     from jobs.cli.views.progress import Bar
 
+    if not references and (asked.field or asked.fields_file):
+        raise UsageError("To score fields, give their right values with --references FILE.")
     settings = load_settings(model=asked.model, cores=cores)
     with Bar() as bar:
-        found, status = evaluate_folder(settings, folder, asked, files.selection(), sample, seed, not no_cache, bar)
+        how = (asked, files.selection(), sample, seed, not no_cache, bar)
+        found, status = (
+            evaluate_fields(settings, folder, references, *how)
+            if references
+            else evaluate_folder(settings, folder, *how)
+        )
     if json:
         print(to_json(found, indent=2))
-    else:
+    elif isinstance(found, Evaluation):
         _show(found)
+    else:
+        _show_fields(found)
     raise Exit(status.exit_code)
 
 
-def _show(found: "Evaluation") -> None:
-    low, high = found.accuracy_interval
+def _accuracy(right: int, tries: int, interval: tuple[float, float]) -> str:
+    return f"{right / tries:.1%}: {right:,} of {tries:,} (95% interval {interval[0]:.0%} to {interval[1]:.0%})"
+
+
+def _show_fields(found: "FieldEvaluation") -> None:
+    overall, unanswered = found.overall, found.unanswered_documents
     pairs = [
         (f"Job {found.id}", found.model),
+        ("Accuracy", _accuracy(overall.right, overall.values, overall.accuracy_interval)),
+        ("To review", f"{found.review_documents:,} of {counted(found.documents, 'row')}"),
+        ("No fields", unanswered and f"{counted(unanswered, 'file')}, not counted"),
+        ("Throughput", found.documents_per_hour and f"{found.documents_per_hour:,.0f} documents an hour"),
+    ]
+    show_pairs([pair for pair in pairs if pair[1]])
+    print()
+    show_table(
+        ("Field", "Right", "Wrong value", "Missed", "Should be null", "Bad and unmarked"),
         (
-            "Accuracy",
-            f"{found.accuracy:.1%}: {found.right:,} of {found.documents:,} (95% interval {low:.0%} to {high:.0%})",
+            (name, f"{one.accuracy:.0%}", one.wrong, one.missed, one.uncalled, one.unmarked)
+            for name, one in found.fields.items()
         ),
+    )
+    if shown := found.mistakes[:_MOST_MISTAKES_SHOWN]:
+        print()
+        rows = ((one.path, one.field, one.expected, one.found, "marked" * one.marked) for one in shown)
+        cells = (["null" if cell is None else str(cell) for cell in row] for row in rows)
+        show_table(("Mistakes", "Field", "Right value", "Found", ""), cells)
+    if len(found.mistakes) > len(shown):
+        print(f"--json has all {len(found.mistakes):,}.")
+
+
+def _show(found: "Evaluation") -> None:
+    caught = f"{found.wrong_in_review:,} of the {found.documents - found.right:,} wrong"
+    pairs = [
+        (f"Job {found.id}", found.model),
+        ("Accuracy", _accuracy(found.right, found.documents, found.accuracy_interval)),
+        ("To review", found.review_documents and f"{counted(found.review_documents, 'row')}, with {caught}"),
         ("No label", found.unlabelled_documents and f"{counted(found.unlabelled_documents, 'file')}, not counted"),
         ("Throughput", found.documents_per_hour and f"{found.documents_per_hour:,.0f} documents an hour"),
     ]

@@ -9,6 +9,7 @@ from typer import Argument, Exit
 from jobs.cli import options
 from jobs.cli.views.terminal import say
 from jobs.errors import NightmillError
+from jobs.paging import join_pages
 from jobs.store.states import State
 from jobs.task import Ocr, OcrLanguage, parse_ocr_language
 
@@ -53,6 +54,6 @@ def _text_of(item: "Extracted", language: str) -> str:
             return recognition.text()
 
     pages = (page if isinstance(page, str) else read(page) for page in item.pages)
-    if text := item.text or "\n\n".join(filter(None, pages)):
+    if text := item.text or join_pages(pages)[0]:
         return text
     raise NightmillError(item.error or "OCR found no text in it.")

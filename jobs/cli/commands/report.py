@@ -27,6 +27,9 @@ def report(
         Path | None,
         Option("--path", metavar="FOLDER", parser=options.path, help="Only the files under this subfolder."),
     ] = None,
+    no_evidence: Annotated[
+        bool, Option("--no-evidence", help="Leave out the documents' own text: evidence, quoted sentences and fields.")
+    ] = False,
     price_per_kwh: options.PricePerKwh = None,
     price_per_hour: options.PricePerHour = None,
 ) -> None:
@@ -41,7 +44,7 @@ def report(
         if _is_document(connection, output):
             raise UsageError(f"--output would overwrite {output}, which is one of the documents.")
         folder = find_folder(connection, job_id, str(path)) if path else ""
-        page = pieces(connection, job_id, prices, folder)
+        page = pieces(connection, job_id, prices, folder, with_evidence=not no_evidence)
         with output.open("w", encoding="utf-8") as out:
             out.writelines(page)
     say(f"The report of {f'the files under {folder}' if folder else f'all of job {job_id}'} is in {output}.")

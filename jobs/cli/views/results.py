@@ -14,7 +14,8 @@ from jobs.render.words import describe_answerer
 from jobs.reporting.filters import Filter
 from jobs.reporting.results import FULL_READ, result_rows
 from jobs.store.database import Database
-from jobs.task import KINDS
+from jobs.store.queries import job_row
+from jobs.task import KINDS, Task
 
 
 class Format(StrEnum):
@@ -50,39 +51,39 @@ def write_results(
 ) -> None:
     form = form or (_BY_SUFFIX.get(file.suffix.lower(), Format.JSONL) if file else Format.TABLE)
     with database.read() as connection:
-        rows = result_rows(connection, job_id, wanted)
+        rows, task = result_rows(connection, job_id, wanted), Task.of_job(job_row(connection, job_id))
         if form is Format.XLSX:
-            _write_workbook(rows, file)
+            _write_workbook(rows, task, file)
         elif file is None:
-            _write(rows, form, sys.stdout, with_parts)
+            _write(rows, task, form, sys.stdout, with_parts)
         else:
             with file.open("w", encoding="utf-8", newline="") as out:
-                _write(rows, form, out, with_parts)
+                _write(rows, task, form, out, with_parts)
 
 
-def _write(rows: Iterable[dict[str, Any]], form: Format, out: TextIO, with_parts: bool) -> None:
+def _write(rows: Iterable[dict[str, Any]], task: Task, form: Format, out: TextIO, with_parts: bool) -> None:
     if form is Format.TABLE:
         write_listing(rows, out, with_parts)
-        return
-    if form is Format.CSV and out.isatty():
-        rows = ({key: harmless(cell) if isinstance(cell, str) else cell for key, cell in row.items()} for row in rows)
-    status = os.fstat(out.fileno())
-    # Without a byte order mark, Excel reads CSV in the system's old code page. A pipe's reader does not want one.
-    if form is Format.CSV and stat.S_ISREG(status.st_mode) and not status.st_size:
-        out.write("\ufeff")
-    (write_csv if form is Format.CSV else write_jsonl)(rows, out)
+    elif form is Format.JSONL:
+        write_jsonl(rows, out)
+    else:
+        status = os.fstat(out.fileno())
+        # Without a byte order mark, Excel reads CSV in the system's old code page. A pipe's reader does not want one.
+        if stat.S_ISREG(status.st_mode) and not status.st_size:
+            out.write("\ufeff")
+        write_csv(rows, out, task)
 
 
-def _write_workbook(rows: Iterable[dict[str, Any]], file: Path | None) -> None:
+def _write_workbook(rows: Iterable[dict[str, Any]], task: Task, file: Path | None) -> None:
     from jobs.render.workbook import write_xlsx
 
     if file:
         with file.open("wb") as out:
-            write_xlsx(rows, out)
+            write_xlsx(rows, out, task)
     elif sys.stdout.isatty():
         raise UsageError("A workbook is not for the terminal. Add --output FILE.xlsx.")
     else:
-        write_xlsx(rows, sys.stdout.buffer)
+        write_xlsx(rows, sys.stdout.buffer, task)
 
 
 def write_listing(rows: Iterable[dict[str, Any]], out: TextIO, with_parts: bool = False) -> None:

@@ -27,18 +27,19 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
         locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
         raise Unreadable(LOCKED if locked else DAMAGED) from error
     pages: list[str | Scan] = []
-    usual_page_bytes = len(data) // max(1, len(document))
+    usual_page_bytes, lost = len(data) // max(1, len(document)), 0
     for number in range(len(document)):
         try:
             text, is_scan = _examine(document, number)
         except pdfium.PdfiumError:
-            continue
+            text, is_scan, lost = "", False, lost + 1  # it keeps its place, so that later pages keep their numbers
         pages.append(Scan(partial(_alone, document, number, usual_page_bytes), text) if is_scan else text)
     note = None
-    if lost := len(document) - len(pages):
+    if lost:
         note = f"It is damaged: {lost} of {len(document)} pages could not be read. Get another copy."
     attachments = map(document.get_attachment, range(document.count_attachments()))
-    return Content(pages, [Member(file.get_name(), partial(_attached, file, budget)) for file in attachments], note)
+    members = [Member(file.get_name(), partial(_attached, file, budget)) for file in attachments]
+    return Content(pages, members, note, has_pages=True)
 
 
 def draw(page: pdfium.PdfPage) -> pdfium.PdfBitmap:

@@ -22,7 +22,8 @@ function fromFile() {
     keys.forEach((key, place) => (row[key] = list[place]));
     return row;
   });
-  const textOf = (row) => (row.text ??= fold([row.path, row.labels?.[0], row.summary, row.error].join("\n")));
+  const spansOf = (row) => Object.values(row.fields ?? {}).map((found) => found?.text);
+  const textOf = (row) => (row.text ??= fold([row.path, row.labels?.[0], row.summary, row.error, ...spansOf(row)].join("\n")));
   return ({ words, label, state }, start, limit) => {
     const terms = fold(words).split(/\s+/).filter(Boolean);
     const found = rows.filter(
@@ -54,17 +55,55 @@ function make(tag, className, ...children) {
 const harmless = (name) =>
   name.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
+const onPage = ({ page }) => (page ? `page ${page}` : "");
+
+function fieldValue(found) {
+  if (!found) return [make("span", "quiet", "not found")];
+  const { value, currency, text } = found;
+  let shown = String(value ?? text);
+  if (typeof value === "boolean") shown = value ? "yes" : "no";
+  if (currency !== undefined) {
+    const digits = { minimumFractionDigits: Number.isInteger(value) ? 0 : 2, maximumFractionDigits: 9 };
+    shown = `${currency ?? ""} ${value.toLocaleString("en", digits)}`.trim();
+  }
+  const source = [text && text !== shown && `“${text}”`, onPage(found)].filter(Boolean).join(", ");
+  return [make("bdi", "", shown), " ", make("bdi", "quiet", source)];
+}
+
+function fields(row) {
+  const pairs = Object.entries(row.fields ?? {});
+  const cells = pairs.flatMap(([name, found]) => [make("dt", "", name), make("dd", "", ...fieldValue(found))]);
+  return pairs.length && make("dl", "facts fields", ...cells);
+}
+
+// A quoted sentence is its own evidence, so it needs only its page.
+function whereQuoted(sentences) {
+  const quoted = sentences.filter((one) => one.quoted);
+  const pages = [...new Set(quoted.flatMap((one) => one.evidence.map(onPage)))].filter(Boolean).join(" and ");
+  return quoted.length && `${quoted.length < sentences.length ? "Partly quoted" : "Quoted"}${pages && ` from ${pages}`}.`;
+}
+
+function evidence(sentences) {
+  const passages = sentences.filter((one) => !one.quoted).flatMap((one) => one.evidence);
+  const quotes = passages.map((one) => make("blockquote", "", make("p", "", one.text), make("p", "quiet", onPage(one))));
+  return quotes.length && make("details", "", make("summary", "quiet", "Evidence"), ...quotes);
+}
+
 function item(row) {
+  const sentences = row.summary_sentences ?? [];
   const tags = (row.labels ?? []).map((label) => make("bdi", "label", label));
   if (tags.length) tags.splice(1, 0, make("span", "quiet", percent(row.confidence)));
   if (row.state !== "succeeded") tags.push(make("span", `badge ${row.state}`, row.state));
   const remarks = [
     row.answered_by && row.answered_by !== "full_read" && `Labelled by ${row.answered_by.replace("+", " and ")}.`,
     row.read_share > 0 && row.read_share < 1 && `The first ${percent(Math.min(0.99, Math.max(0.01, row.read_share)))} was read.`,
+    whereQuoted(sentences),
     row.note,
   ];
   const texts = [
     make("p", "", row.summary),
+    fields(row),
+    evidence(sentences),
     make("p", row.state === "failed" ? "bad" : "quiet", row.error),
     make("p", "warn", row.review),
     make("p", "quiet", remarks.filter(Boolean).join(" ")),

@@ -1,0 +1,219 @@
+"""A job's fields against a file of the right values. The field names are the keys of `eval --references --json`."""
+
+import csv
+import io
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from jobs.actions import SILENT, Progress
+from jobs.actions.evaluate import drawn, interval, run_job
+from jobs.actions.submit import find_files
+from jobs.answers import Values
+from jobs.answers.field_lists import DATE, MONEY, NUMBER, YES_NO, Field
+from jobs.answers.fields import Fields
+from jobs.answers.option_files import text_in
+from jobs.errors import NightmillError, UsageError
+from jobs.intake.changes import Selection
+from jobs.reporting.results import result_rows
+from jobs.reporting.stats import Stats, job_stats
+from jobs.reporting.status import Status
+from jobs.settings import Settings
+from jobs.store.schema import open_database
+from jobs.store.submission import NewJob
+from jobs.task import TaskOptions
+from jobs.typed import tidy
+from jobs.units import counted
+from worker.spans.amounts import find_money, find_numbers
+from worker.spans.dates import find_dates
+
+MAX_REFERENCES_BYTES = 50_000_000
+_TRUTHS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
+_FORM = 'Give JSON such as {"a.pdf": {"total": 12.5}}, or CSV with a column named path and one for each field.'
+
+References = dict[str, dict[str, Any]]  # by path, then by the field's name in small letters
+
+
+class Verdict(StrEnum):
+    RIGHT = "right"
+    WRONG = "wrong"  # another value
+    MISSED = "missed"  # null, though the document has one
+    UNCALLED = "uncalled"  # a value, though the document has none
+
+
+@dataclass(frozen=True)
+class Mistake:
+    path: str
+    field: str
+    expected: Any
+    found: Any
+    marked: bool  # its row is marked for review
+
+
+@dataclass(frozen=True)
+class Score:
+    values: int
+    right: int
+    wrong: int
+    missed: int
+    uncalled: int
+    unmarked: int  # of the wrong and uncalled values, those in rows that are not marked for review
+    accuracy: float
+    accuracy_interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class FieldEvaluation:
+    id: int
+    model: str
+    documents: int
+    review_documents: int
+    unanswered_documents: int
+    overall: Score
+    fields: dict[str, Score]
+    mistakes: list[Mistake]
+    documents_per_hour: float
+
+
+def evaluate_fields(
+    settings: Settings,
+    folder: Path,
+    file: Path,
+    asked: TaskOptions,
+    selection: Selection,
+    sample: int | None = None,
+    seed: int = 1,
+    use_cache: bool = True,
+    progress: Progress = SILENT,
+) -> tuple[FieldEvaluation, Status]:
+    task, references = asked.task(), read_references(file)
+    if not (question := task.question(Fields)):
+        raise UsageError("--references needs --field or --fields-file.")
+    for field in question.fields:
+        _check_references(field, references, question.date_order, file)
+    wanted = {"/".join(path.split("/")[:depth]) for path in references for depth in range(1, path.count("/") + 2)}
+    found = [entry for entry in filter(selection.admits, find_files([folder], selection)) if tidy(entry.path) in wanted]
+    if not found:
+        raise UsageError(f"{file} names no file of {folder}. Its first path is {next(iter(references))!r}.")
+    with closing(open_database(settings)) as database:
+        job = NewJob(task, use_cache=use_cache)
+        status = run_job(settings, database, folder, job, drawn(found, sample, seed), selection, progress)
+        with database.read() as connection:
+            rows, stats = list(result_rows(connection, status.id)), job_stats(connection, status.id)
+    if not sample and (absent := references.keys() - {tidy(row["path"]) for row in rows}):
+        progress.say(f"Left out {counted(len(absent), 'reference')} with no file, such as {min(absent)!r}.")
+    return score_fields(stats, question, rows, references), status
+
+
+def read_references(file: Path) -> References:
+    text = text_in(file, "--references", MAX_REFERENCES_BYTES)
+    try:
+        by_path = json.loads(text) if text.startswith(("{", "[")) else _from_table(text)
+    except (ValueError, RecursionError, csv.Error) as error:
+        raise UsageError(f"Cannot read {file}: {str(error).rstrip('.')}. {_FORM}") from error
+    if not (by_path and isinstance(by_path, dict) and all(isinstance(own, dict) for own in by_path.values())):
+        raise UsageError(f"{file} has no values by path. {_FORM}")
+    return {
+        tidy(path).replace("\\", "/").removeprefix("./"): {tidy(name).casefold(): value for name, value in own.items()}
+        for path, own in by_path.items()
+    }
+
+
+def _from_table(text: str) -> References:
+    separator = max(",;\t", key=text.partition("\n")[0].count)
+    header, *lines = [*csv.reader(io.StringIO(text), delimiter=separator)] or [[]]
+    if "path" not in (names := [tidy(name).casefold() for name in header]):
+        raise ValueError("it has no column named path")
+    # A line's empty cells at its end are trimmed with its spaces, if they are tabs.
+    rows = (dict.fromkeys(names, "") | dict(zip(names, line, strict=False)) for line in lines if any(line))
+    return {row["path"]: row for row in rows}
+
+
+def _check_references(field: Field, references: References, date_order: str, file: Path) -> None:
+    """Before the work, and not after it."""
+    name = field["name"].casefold()
+    if not any(name in own for own in references.values()):
+        raise UsageError(f"{file} has no values for the field {field['name']!r}.")
+    for path, own in references.items():
+        if not _is_empty(own.get(name)) and _expected(field, own[name], date_order) is None:
+            raise UsageError(f"In {file}, the {name} of {path}, {str(own[name])[:40]!r}, is not of the field's type.")
+
+
+def score_fields(stats: Stats, question: Fields, rows: Iterable[Values], references: References) -> FieldEvaluation:
+    wanted = [row for row in rows if tidy(row["path"]) in references]
+    answered = [row for row in wanted if row["fields"]]
+    verdicts: dict[str, list[tuple[Verdict, bool]]] = {}
+    mistakes = []
+    for row in answered:
+        own, is_marked = references[tidy(row["path"])], bool(row["review"])
+        for field in (field for field in question.fields if field["name"].casefold() in own):
+            expected, found = own[field["name"].casefold()], row["fields"][field["name"]]
+            verdict = judge(field, expected, found, question.date_order)
+            verdicts.setdefault(field["name"], []).append((verdict, is_marked))
+            if verdict is not Verdict.RIGHT:
+                shown = found and (found["text"] or found["value"])
+                mistakes.append(Mistake(row["path"], field["name"], expected, shown, is_marked))
+    if not verdicts:
+        raise NightmillError(f"No document got its fields. `nightmill results {stats.id}` says why.")
+    return FieldEvaluation(
+        id=stats.id,
+        model=stats.model,
+        documents=len(answered),
+        review_documents=sum(bool(row["review"]) for row in answered),
+        unanswered_documents=len(wanted) - len(answered),
+        overall=_score([one for own in verdicts.values() for one in own]),
+        fields={name: _score(own) for name, own in verdicts.items()},
+        mistakes=mistakes,
+        documents_per_hour=stats.documents_per_hour,
+    )
+
+
+def _score(verdicts: list[tuple[Verdict, bool]]) -> Score:
+    counts = Counter(verdict for verdict, _ in verdicts)
+    unmarked = sum(verdict in (Verdict.WRONG, Verdict.UNCALLED) and not is_marked for verdict, is_marked in verdicts)
+    right, values = counts[Verdict.RIGHT], len(verdicts)
+    by_verdict = {verdict.value: counts[verdict] for verdict in Verdict}
+    return Score(
+        values, unmarked=unmarked, accuracy=right / values, accuracy_interval=interval(right, values), **by_verdict
+    )
+
+
+def judge(field: Field, reference: Any, found: Values | None, date_order: str = "") -> Verdict:
+    if _is_empty(reference):
+        return Verdict.UNCALLED if found else Verdict.RIGHT
+    if not found:
+        return Verdict.MISSED
+    expected = _expected(field, reference, date_order) or {}
+    own = {**found, "value": _letters(found["value"])} if field["type"] not in (DATE, MONEY, NUMBER, YES_NO) else found
+    # A date that is copied as the document has it is right, however the reference's order is to be read.
+    is_copy = field["type"] == DATE and _letters(found["text"]) == _letters(reference)
+    return Verdict.RIGHT if is_copy or all(own[key] == value for key, value in expected.items()) else Verdict.WRONG
+
+
+def _expected(field: Field, reference: Any, date_order: str) -> Mapping[str, Any] | None:
+    """The keys of a found field that must be equal. None if the reference is not of the field's type."""
+    kind, text = field["type"], str(reference).strip()
+    if kind == YES_NO:
+        return {"value": _TRUTHS[text.lower()]} if text.lower() in _TRUTHS else None
+    if kind not in (DATE, MONEY, NUMBER):
+        return {"value": _letters(text)}
+    if kind != DATE and isinstance(reference, int | float):
+        return {"value": reference}
+    spans = find_dates(text, date_order) if kind == DATE else (kind == MONEY and find_money(text)) or find_numbers(text)
+    if not spans:
+        return None
+    return {"value": spans[0].value} | ({"currency": spans[0].currency} if spans[0].currency else {})
+
+
+def _is_empty(reference: Any) -> bool:
+    return reference is None or not str(reference).strip()
+
+
+def _letters(text: object) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", str(text)).casefold()))

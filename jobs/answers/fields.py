@@ -1,0 +1,112 @@
+"""Fields: who, how much and by when, each a span of the document or one of the user's choices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from jobs.answers import Question, Values, with_page
+from jobs.answers.field_lists import DATE, MONEY, Field, checked, fields_in_file, typed_field
+from jobs.errors import UsageError
+from jobs.typed import Flag
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+_FIELD_WEIGHT = 130
+
+
+@dataclass(frozen=True)
+class FieldOptions:
+    field: Annotated[
+        list[str] | None,
+        Flag("Find this in each document: text, date, money, number, yes-no or A,B. May be repeated.", "NAME:TYPE"),
+    ] = None
+    fields_file: Annotated[Path | None, Flag("Fields with types and descriptions, as TOML.", "FILE")] = None
+    date_order: Annotated[
+        str | None, Flag("How to read 03/04/27 in a document whose other dates do not tell.", "|".join(DATE_ORDERS))
+    ] = None
+
+
+@dataclass(frozen=True)
+class Fields(Question):
+    name = "fields"
+    columns = ("fields",)
+    part_keys = ("findings",)
+
+    fields: tuple[Field, ...] = ()
+    date_order: str = ""
+
+    @classmethod
+    def parse(cls, typed: FieldOptions) -> Self:
+        in_file = fields_in_file(typed.fields_file) if typed.fields_file else []
+        fields = checked([*in_file, *map(typed_field, typed.field or ())])
+        if typed.date_order is None:
+            return cls(fields)
+        if (order := typed.date_order.strip().lower()) not in DATE_ORDERS:
+            raise UsageError(f"--date-order takes {', '.join(DATE_ORDERS)}, not {typed.date_order[:40]!r}.")
+        if not any(field["type"] == DATE for field in fields):
+            raise UsageError("--date-order needs a date to find, such as --field due:date.")
+        return cls(fields, order)
+
+    def reuse_key(self) -> list[Any]:
+        return [sorted((one["name"], one["type"], one["description"]) for one in self.fields), self.date_order]
+
+    def weight(self, parts: int) -> int:
+        return parts * sum(
+            _FIELD_WEIGHT + len("".join((*one["type"], one["description"])).encode()) for one in self.fields
+        )
+
+    def can_combine(self, parts: Sequence[Values]) -> bool:
+        return all(part["findings"] for part in parts if part["level"] == 0)
+
+    def describe(self) -> str:
+        return f"find {', '.join(field['name'] for field in self.fields)}"
+
+    def needs_whole_text(self) -> str | None:
+        return "A field"
+
+    def fill_in(self, row: Values) -> Values:
+        if not (found := row["fields"]):
+            return {}
+        names = (field["name"] for field in self.fields)
+        return {"fields": {name: found[name] and with_page(found[name], row) for name in names}}
+
+    def sheet_columns(self) -> list[str]:
+        both = ([one["name"], f"{one['name']}_currency"][: 1 + (one["type"] == MONEY)] for one in self.fields)
+        return [name for names in both for name in names]
+
+    def sheet_cells(self, row: Values) -> list[object]:
+        cells: list[object] = []
+        for field in self.fields:
+            found = (row["fields"] or {}).get(field["name"]) or {}
+            value = found.get("value")
+            # A date without a year has only its text.
+            cells.append(
+                found.get("text") if value is None else date.fromisoformat(value) if field["type"] == DATE else value
+            )
+            cells += [found.get("currency")] * (field["type"] == MONEY)
+        return cells
+
+    @staticmethod
+    def searched(stored: Any) -> str:
+        return " ".join(found["text"] or "" for found in stored.values() if found)
+
+    @staticmethod
+    def without_document_text(row: Values) -> Values:
+        return {"fields": None}
+
+    @staticmethod
+    def paragraphs(row: Values, with_parts: bool) -> list[str]:
+        return [f"{name}: {_shown(found)}" for name, found in (row["fields"] or {}).items()]
+
+
+def _shown(found: Values | None) -> str:
+    if found is None:
+        return "not found"
+    value = found["text"] if found["value"] is None else found["value"]
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if "currency" in found:
+        cents = isinstance(value, float) and round(value, 2) == value
+        return f"{found['currency'] or ''} {value:{',.2f' if cents else ','}}".strip()
+    return str(value)

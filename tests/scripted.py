@@ -1,0 +1,28 @@
+"""A model of one token for each byte, which gives each of some answers with its probability."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+END = 256
+_PIECES = {}
+for _token in range(END):
+    _PIECES.setdefault(bytes([_token]).lower(), []).append(_token)
+BYTES = SimpleNamespace(
+    markers={END},
+    piece=lambda token: bytes([token]),
+    text=chr,
+    plain=lambda text: list(text.encode()),
+    by_lower_piece=_PIECES,
+    begins_word=np.array([bytes([token]).isalnum() or token == 32 or token > 127 for token in range(END)] + [False]),
+)
+
+
+def play(feed, answers, written=b""):
+    """Returns the number of tokens fed."""
+    weights = np.full(END + 1, 1e-12)
+    for answer, chance in answers.items():
+        if answer.encode().startswith(written):
+            weights[[*answer.encode(), END][len(written)]] += chance
+    following = feed.then(np.log(weights).astype(np.float32))
+    return len(feed.tokens) + sum(play(after, answers, written + bytes(after.tokens)) for after in following)

@@ -1,0 +1,117 @@
+"""Has the model answer with one of the document's own spans, by letting it write nothing else."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worker.askers import Branch
+from worker.engine.request import Feed, Logits, softmax
+from worker.engine.vocabulary import Vocabulary
+from worker.reading import prompts
+
+MOST_TOKENS = 64
+_EXPECTED_TOKENS = 4
+_LONGEST_PIECE = 24
+_CLOSERS = {b".", b",", b";", b"\n", b"\n\n", b".\n", b".\n\n", b" (", b'"', b'."'}
+# Where the model wants neither to end nor to go on as the text does, it is correcting a misprint.
+_LEAST_ENDING = 0.05
+# A text that the model is this unlikely to begin by itself is not what was asked for. Later tokens only copy.
+_LEAST_WILLINGNESS, _TELLING_TOKENS = 0.02, 3
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """Something that the model may write, in any case."""
+
+    spelling: bytes
+    meaning: Hashable  # once only options of one meaning are left, nothing more is written
+    #: Lengths at which it may also end, for a text whose end the model chooses. Its meaning is then not enough.
+    stops: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True)
+class _Step:
+    done: int  # bytes written before it
+    pieces: dict[bytes, float]  # the chance of each that is allowed
+    ending: float
+
+    @property
+    def allowed(self) -> float:
+        return sum(self.pieces.values()) + self.ending
+
+
+def spelled(text: str) -> bytes:
+    return f" {' '.join(text.split())}".encode().lower()
+
+
+class Pointing(Branch):
+    """It points at nothing if the chance of a denial, such as "not stated", is over `most_denial`."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, question: Sequence[int], options: Sequence[Option], most_denial: float = 1.0
+    ) -> None:
+        self._vocabulary = vocabulary
+        self._most_denial = most_denial
+        self._steps: list[_Step] = []
+        self.left = list(options)  # those that the answer fits
+        self.written = b""
+        self.denial = 0.0
+        self.tokens: list[int] = []
+        self.expected_tokens = _EXPECTED_TOKENS
+        self.feed = Feed(question, self._first)
+        self.most_tokens = len(question) + MOST_TOKENS
+
+    @property
+    def confidence(self) -> float:
+        """The chance of the answer among the options, however it is cut into tokens."""
+        chance = 1.0
+        for step in self._steps:
+            rests = {option.spelling[step.done :] for option in self.left}
+            own = sum(p for piece, p in step.pieces.items() if any(rest.startswith(piece) for rest in rests))
+            chance *= (step.ending if step.done == len(self.written) else own) / step.allowed
+        return chance
+
+    def _first(self, logits: Logits) -> list[Feed]:
+        chances = softmax(logits)
+        self.denial = float(chances[self._tokens_of(list(map(spelled, prompts.DENIALS)))].sum())
+        if self.denial > self._most_denial:
+            self.left = []
+        return self._go_on(chances)
+
+    def _go_on(self, chances: NDArray[np.float64]) -> list[Feed]:
+        done, allowed = len(self.written), self._allowed()
+        pieces = {piece: max(1e-300, sum(map(chances.item, tokens))) for piece, tokens in allowed.items()}
+        whole = [option for option in self.left if done == len(option.spelling) or done in option.stops]
+        closers = [*self._tokens_of(_CLOSERS - allowed.keys()), *self._vocabulary.markers]
+        self._steps.append(step := _Step(done, pieces, max(1e-300, float(chances[closers].sum())) if whole else 0.0))
+        if self._is_unwilling():
+            self.left = []
+            return []
+        if not pieces or step.ending > max(_LEAST_ENDING, sum(pieces.values())):
+            self.left = whole
+            return []
+        piece = max(pieces, key=pieces.__getitem__)
+        self.tokens.append(max(allowed[piece], key=chances.item))
+        self.written += piece
+        self.left = [option for option in self.left if option.spelling.startswith(self.written)]
+        is_open = any(option.stops and option.spelling != self.written for option in self.left)
+        if len(self.tokens) == MOST_TOKENS or not (is_open or len({option.meaning for option in self.left}) > 1):
+            return []
+        return [Feed(self.tokens[-1:], lambda logits: self._go_on(softmax(logits)), generated=True)]
+
+    def _is_unwilling(self) -> bool:
+        """Only of a text. A date or a sum is often wanted in another form than the document's."""
+        is_telling = len(self._steps) <= _TELLING_TOKENS and any(option.stops for option in self.left)
+        return is_telling and bool(np.prod([step.allowed for step in self._steps]) < _LEAST_WILLINGNESS)
+
+    def _allowed(self) -> dict[bytes, list[int]]:
+        by_piece, done = self._vocabulary.by_lower_piece, len(self.written)
+        rests = {option.spelling[done : done + _LONGEST_PIECE] for option in self.left}
+        starts = {rest[:length] for rest in rests for length in range(1, len(rest) + 1)}
+        denials = set() if done else set(map(spelled, prompts.DENIALS))
+        return {piece: by_piece[piece] for piece in sorted(starts - denials) if piece in by_piece}
+
+    def _tokens_of(self, pieces: Collection[bytes]) -> list[int]:
+        return [token for piece in sorted(pieces) for token in self._vocabulary.by_lower_piece.get(piece, ())]

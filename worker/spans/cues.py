@@ -1,0 +1,103 @@
+"""Words that show what a passage does. They are mostly English and Korean; without them, the draft alone decides."""
+
+import re
+
+
+def _any(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+def _words(*patterns: str) -> str:
+    return rf"\b(?:{'|'.join(patterns)})\b"
+
+
+#: In a heading, it says what kind of document this is.
+TITLE = _any(
+    r"\A(?:subject|re|betreff|objet|asunto|제목)\s?:",
+    _words(
+        "invoice|bill(?! to)|receipt|reminder|statement|quot(?:e|ation)|estimate|(?:purchase|sales) order|credit note",
+        "lease|tenancy|licen[cs]e|agreement|contract|minutes|notes|meeting|agenda|memo|report|notice|warning",
+        "grievance|complaint|application|offer|form|submission|newsletter|policy|certificate|facture|factura|fattura",
+    ),
+    "rechnung|mahnung|vertrag|protokoll",
+    r"청\s?구\s?서|계산서|계약서|회의록|견적서|안내|통지|공고|신청서|접수|請求書|发票",
+)
+SENDER = _any(r"\A(?:from|name|supplier|landlord|employee|von|de|공급자|발신|보낸 사람|성명|이름)\s?:")
+GREETING = _any(r"\A(?:dear|hi|hello|sehr geehrte|madame|monsieur|bonjour)\b.{0,40}\Z")
+COURTESY = _any(
+    _words("thank(?:s| you)|look forward|appreciate|regards|sincerely|hesitate|unsubscribe|disregard"), "감사|기원|문의"
+)
+
+#: It asks for something, or says what was settled.
+WANTS = _any(
+    _words(
+        "please|kindly|must|expect|require[ds]?|demand|request|want|need|would like|I['’]d like|could you",
+        "(?:is|are) to|due|payable|to pay|pay by|remit|(?<!sub-)total|balance|outstanding|rent is",
+        "agreed?|approved|carried|accept(?:s|ed)|decided|confirm|bitte|veuillez|merci de|montant|à payer",
+    ),
+    "betrag|바랍니다|주십시오|주세요|요청|합계|청구 금액|결정",
+)
+OWED = _any(
+    _words("due|payable|to pay|outstanding|owed|balance|(?<!sub-)total|à payer|TTC"),
+    "offener|gesamt|합계|총 |청구 금액",
+)
+BEFORE_DEADLINE = _any(
+    rf"(?:{_words('by|before|later than|due|deadline|bis|avant|plus tard|limite|échéance')}|기한).{{0,25}}\Z"
+)
+AFTER_DEADLINE = _any(".{0,10}까지")
+
+#: Beside a sum, it shows that the sum is not what the document is about.
+BYGONE = _any(
+    _words(
+        "previous|last (?:bill|invoice|month|year)|earlier|old|original(?:ly)?|first estimate|brought forward",
+        "advertised|fell due|was (?:due|for)|received (?:your|on|with)|deposit|sub-?total|net|VAT at",
+        "(?:was|were|been|is|already|fully|I|we) (?:paid|received|settled|cleared)",
+    ),
+    "지난|전월|입금 확인|완납|bereits|ursprünglich|déjà|précédent",
+)
+PROPOSAL = _any(
+    r"\b(?:propos|suggest|recommend)",
+    _words(
+        "mov(?:ed|es) (?:a|that|to)|motion|offer(?:ed|s)|ask(?:ed|s)|wanted|requested|quoted|put forward|opened at",
+        "floated|considered|allegation",
+    ),
+    "제안|제시|vorschlag|schlug",
+)
+REFUSAL = _any(
+    r"\b(?:reject|refus|declin|dismiss|object|withdr[ae]w)",
+    _words(
+        r"turned (?:\w+ )?down|voted (?:\w+ )?(?:down|against)|decided against|said no|ruled (?:\w+ )?out",
+        "fell|failed|lost|dropped|defeated",
+    ),
+    "거절|부결|기각|반대|abgelehnt",
+    r"\A(?!if|should|unless).{0,60}(?:\b(?:not|cannot)\b|n['’]t\b|않)",
+)
+
+_SELF = "paper|work|study|article|letter|lease|agreement|contract|report|invoice|notice|document|year|month|week"
+#: It opens with a word that points back, or answers what went before.
+POINTS_BACK = _any(
+    r"\A\W*"
+    + _words(
+        r"he|she|they|his|her|their|its|it(?! (?:is|was|has been|may be|seems) \w+ (?:that|to)\b)",
+        "but|however|instead|so|yet|also|both|such|otherwise|if (?:so|not)|the (?:latter|former|motion)",
+        "(?:after|before|for|in|on) (?:that|the (?:first|second|latter|former))",
+        f"(?:this|that|these|those)(?! (?:{_SELF}))",
+    ),
+    r"\A(?:\S+ ){1,3}(?:accept|agree|refuse|decline|object)e?d\W*\Z",
+    r"\A(?:그는|그녀|그들|이는|이것|그러나|하지만|따라서)",
+)
+#: Early in a passage, it asks for something to be done with what was named before.
+ACTS_ON_IT = _any(
+    r"\A.{0,60}"
+    + _words(
+        "(?:pay|get|sign|return|send|do|have|need|settle|buy|arrange|treat|collect|hold|that) "
+        r"(?:it|them|one|this(?= by| as| within| in| reach|\W*\Z))",
+        "that (?:sum|amount|figure|date)|diesen",
+    )
+)
+PERSON = _any(_words("he|she|him|his|her"))
+_NOT_NAMES = _words(
+    "The|An|We|It|In|On|At|If|As|But|And|This|That|When|After|Since|Please|Your?|Our|My|Last|He|She|His|Her",
+    r"\w+day|January|February|March|April|May|June|July|August|\w+ember|October",
+)
+NAME = re.compile(rf"\b(?!{_NOT_NAMES})[A-Z][a-z]+")

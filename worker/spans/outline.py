@@ -1,0 +1,105 @@
+"""What each passage of a text does, and what it needs around it so as not to mislead."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from worker.spans import cues
+from worker.spans.amounts import find_money
+from worker.spans.dates import find_dates
+from worker.spans.passages import Passage, is_table_row, passages
+from worker.spans.support import terms
+
+_MOST_CONTEXT = 2  # passages, on each side
+
+
+@dataclass(frozen=True)
+class Signs:
+    has_sum: bool
+    wants: bool
+    sum_wanted: bool
+    sum_owed: bool
+    deadline: bool
+    is_bygone: bool
+    is_refused: bool
+    is_aside: bool
+
+
+class Outline:
+    """A run is a range of places in `passages`."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.passages = passages(text)
+        self._starts = [passage.start for passage in self.passages]
+        sums, deadlines = (
+            set(map(self._place, starts)) for starts in ([span.start for span in find_money(text)], _deadlines(text))
+        )
+        self.signs = [self._signs_of(place, place in sums, place in deadlines) for place in range(len(self.passages))]
+
+    def quote(self, run: range) -> Passage:
+        start, end = self.passages[run[0]].start, self.passages[run[-1]].end
+        return Passage(self._text[start:end], start, end)
+
+    def in_context(self, run: range) -> range:
+        """With what it points back to, and with the refusal of what it proposes."""
+        first, last = run[0], run[-1]
+        first -= bool(first and cues.ACTS_ON_IT.match(self.passages[first].line))
+        while first > max(0, run[0] - _MOST_CONTEXT) and self.leans_back(range(first, last + 1)):
+            first -= 1
+        if any(cues.PROPOSAL.search(self.passages[place].line) for place in range(first, last + 1)):
+            following = range(last + 1, min(last + 1 + _MOST_CONTEXT, len(self.passages)))
+            last = next((place for place in following if self._refuses(last, place)), last)
+        return range(first, last + 1)
+
+    def leans_back(self, run: range) -> bool:
+        text = self.quote(run).line
+        person = cues.PERSON.search(text)
+        return bool(cues.POINTS_BACK.search(text) or (person and not cues.NAME.search(text, 0, person.start())))
+
+    def ends_paragraph(self, place: int) -> bool:
+        return self._text.count("\n", self.passages[place].end, self.passages[place + 1].start) > 1
+
+    def is_outdated(self, offset: int, wanted: set[str]) -> bool:
+        """Whether a sentence has the value there as refused or settled, in other words than the `wanted` terms."""
+        passage, signs = self.passages[place := self._place(offset)], self.signs[place]
+        is_bygone = signs.is_bygone and any(set(terms(cue[0])) - wanted for cue in cues.BYGONE.finditer(passage.line))
+        return passage.is_prose and (signs.is_refused or is_bygone)
+
+    def _place(self, offset: int) -> int:
+        return max(0, bisect_right(self._starts, offset) - 1)
+
+    def _refuses(self, proposal: int, place: int) -> bool:
+        is_near = not any(map(self.ends_paragraph, range(proposal, place)))
+        return is_near and bool(cues.REFUSAL.search(self.passages[place].line))
+
+    def _signs_of(self, place: int, has_sum: bool, has_deadline: bool) -> Signs:
+        passage = self.passages[place]
+        text, answers = passage.line, range(place, min(place + 2, len(self.passages)))
+        is_bygone = has_sum and bool(cues.BYGONE.search(text))
+        is_refused = bool(cues.PROPOSAL.search(text)) and any(self._refuses(place, other) for other in answers)
+        wants = bool(cues.WANTS.search(text)) and not (is_bygone or is_refused)
+        return Signs(
+            has_sum=has_sum,
+            wants=wants,
+            sum_wanted=wants and has_sum,
+            sum_owed=wants and has_sum and bool(cues.OWED.search(text)),
+            deadline=has_deadline and not is_refused,
+            is_bygone=is_bygone,
+            is_refused=is_refused,
+            is_aside=bool(cues.COURTESY.search(text) or cues.GREETING.match(text)) or is_table_row(passage.text),
+        )
+
+
+def _deadlines(text: str) -> Sequence[int]:
+    """Where they start. None is before the text's first date, which as a rule is its own."""
+    dates = find_dates(text)
+    return [
+        one.start
+        for one in dates
+        if str(one.value) >= str(dates[0].value)
+        and (
+            cues.BEFORE_DEADLINE.search(text[max(0, one.start - 40) : one.start].replace("\n", " "))
+            or cues.AFTER_DEADLINE.match(text, one.end)
+        )
+    ]
