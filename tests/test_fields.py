@@ -23,7 +23,7 @@ from tests.scripted import BYTES, play
 from worker.askers.fields import FieldsAsker
 
 BILL = "Corran Glass Ltd, Leeds\nDate: 2 March 2027\nPanes: 12\n"
-    "Subtotal £700.00\nTotal £840.00\nPlease pay by 1 April 2027."
+BILL += "Subtotal £700.00\nTotal £840.00\nPlease pay by 1 April 2027."
 TOML = '[total]\ntype = "money"\ndescription = "The total to pay"\n\n["긴급"]\ntype = ["low", "high"]\n'
 FIELDS = [
     {"name": "total", "type": "money", "description": "The total to pay"},
