@@ -21,7 +21,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for number, text in enumerate(texts):
             Path(scratch, f"{number:04}.txt").write_text(text)
-        rows = product.run(sorted(Path(scratch).iterdir()), "--model", options.model).rows
+        rows = product.run(sorted(Path(scratch).iterdir()), "--summary-style", "written", "--model", options.model).rows
     for row in rows:
         print(row["summary"] or row["error"], f"[{row['review']}]" if row["review"] else "")
     same = sum(script_of(row["summary"] or "") == script_of(text) for row, text in zip(rows, texts, strict=True))

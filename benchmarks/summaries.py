@@ -37,11 +37,12 @@ def main() -> None:
     parser.add_argument("references", type=Path, help="JSON: a list of summaries for each file's name")
     parser.add_argument("--server", type=Path, help="the llama-server program")
     parser.add_argument("--model", default="granite-1b")
+    parser.add_argument("--style", default="quoted")
     options = parser.parse_args()
     references = json.loads(options.references.read_text())
     files = [options.data / name for name in references]
     texts = [file.read_text() for file in files]
-    ours = product.run(files, "--sentences", "1", "--model", options.model)
+    ours = product.run(files, "--sentences", "1", "--summary-style", options.style, "--model", options.model)
     sides = {
         "Nightmill": [row["summary"] or "" for row in ours.rows],
         "First sentence": list(map(first_sentence, texts)),
