@@ -78,7 +78,7 @@ def test_typed_fields_need_no_summary_and_are_stored_as_given():
     ("options", "phrase"),
     [
         ({"field": [":money"]}, "needs a name"),
-        ({"field": ["total:money,due:date"]}, "Repeat it"),
+        ({"field": ["due:date,total"]}, "Repeat it"),
         ({"field": ["a:text", "A:date"]}, "duplicate"),
         ({"field": [f"f{n}" for n in range(51)]}, "at most 50"),
         ({"field": ["a:text"], "date_order": "dmy"}, "needs a date"),
@@ -134,11 +134,13 @@ def test_whatever_the_model_wants_to_say_nothing_is_invented(said, kind):
 def test_a_field_is_null_where_the_text_has_no_such_span_or_the_model_would_say_none_of_them():
     assert answer("f:date", {" 1 April": 1.0}, "No day is named.")["fields"] == {"f": None}
     assert answer("f:text", {" Quex": 1.0})["fields"] == {"f": None}
+    assert answer("f:low,high", {" not stated": 0.99, " low": 0.01})["fields"] == {"f": None}
 
 
 @pytest.mark.parametrize(
     ("text", "answers", "phrase"),
     [
+        ("Postage is £840. The rest is three thousand.", {" £3,000": 1.0}, "is uncertain"),
         (BILL, {" £840.00": 0.55, " £700.00": 0.45}, "is uncertain"),
         ("Tom proposed to pay £840 for the panes. Ann refused. They agreed on £700.", {" £840": 1.0}, "refused"),
     ],
@@ -242,7 +244,10 @@ def test_a_report_can_leave_out_the_documents_own_text(answered):
         return [text in page for text in ("Own words.", "Secret proof", "Secret quote", "Ohio", "2027-01-08")]
 
     assert report() == [True] * 5
-    assert report("--no-evidence") == [True, False, False, False, False]
+    assert report("--no-evidence") == [False] * 5
+    with answered.database.write() as connection:
+        connection.exec_driver_sql("UPDATE jobs SET options = replace(options, 'quoted', 'written')")
+    assert report("--no-evidence") == [True, False, True, False, False]  # a written summary stays whole
 
 
 @pytest.mark.parametrize(
@@ -256,6 +261,7 @@ def test_a_report_can_leave_out_the_documents_own_text(answered):
         ("number", 0, span(0, "0"), Verdict.RIGHT),
         ("date", "25/12/2018", span("2018-12-25", "25 Dec 18"), Verdict.RIGHT),
         ("date", "03/04/27", span("2027-03-04", "03/04/27"), Verdict.RIGHT),
+        ("date", "1/12/2027", span("2027-02-11", "11/2/2027"), Verdict.WRONG),
         ("yes-no", "No", span(False, ""), Verdict.RIGHT),
         ("date", "", None, Verdict.RIGHT),
         ("date", "2027-01-08", None, Verdict.MISSED),

@@ -103,6 +103,7 @@ def test_an_ambiguous_date_is_settled_by_the_document_then_the_option_or_else_do
         ("16 December 2026. Pay by Friday 8 January.", "2027-01-08", False),
         ("2026년 12월 16일 발행. 1월 8일까지", "2027-01-08", False),
         ("16 December 2026. Pay by June 1.", "2027-06-01", True),
+        ("A customer since 4 May 2015. Written 1 March 2027. Pay by 15 June.", "2015-06-15", True),
         ("Pay by 8 January.", None, True),
     ],
 )
@@ -132,6 +133,17 @@ def test_a_date_without_a_year_takes_the_nearest_and_none_is_made_up(text, value
         ("250 euros", 250, "EUR"),
         ("-£400.00", -400, "GBP"),
         ("99 kr", 99, None),
+        ("￥１２，０００", 12000, "JPY"),
+        ("1 500 Euros", 1500, "EUR"),
+        ("25 000 $", 25000, "USD"),
+        ("CHF 12 500", 12500, "CHF"),
+        ("1 234.56 EUR", 1234.56, "EUR"),
+        ("12€50", 12.5, "EUR"),
+        ("1.250,- €", 1250, "EUR"),
+        ("2,5 Mio. €", 2_500_000, "EUR"),
+        ("15 k€", 15000, "EUR"),
+        ("€12.50", 12.5, "EUR"),
+        ("△5,000円", -5000, "JPY"),
         ("327.00", 327, None),
     ],
 )
@@ -153,6 +165,40 @@ def test_any_sum_is_read_as_its_country_writes_it(value, country):
     assert (found.value, found.currency) == (float(value), currency)
 
 
+@pytest.mark.parametrize(
+    ("text", "sums"),
+    [
+        ("합계 15,000원 10% 할인, 2개", [(15000, "KRW")]),
+        ("Total 500 EUR 30 days net", [(500, "EUR")]),
+        ("2 EUR 5.00", [(5, "EUR")]),
+        ("Lieferung am 15.03. um 10.30 Uhr, Gesamt 1.200 €", [(1200, "EUR")]),
+        ("제5조 100만원", [(1_000_000, "KRW")]),
+        ("Invoice,Date,Count,Amount\n1001,2027-01-08,2,150.00", [(150, None)]),
+        ("Total $500.00. Our CAD drawings are attached.", [(500, "USD")]),
+        ("Total: $500.00 CAD\nPaid in USD: $370.00", [(500, "CAD"), (370, "USD")]),
+        ("发票合计 ¥1,200.00", [(1200, "CNY")]),
+        ("USD 1 MİO", [(1, "USD")]),
+    ],
+)
+def test_a_sum_takes_nothing_from_the_figures_and_words_beside_it(text, sums):
+    assert [(one.value, one.currency) for one in find_money(text)] == sums
+
+
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [
+        ("令和10年1月8日", ["2028-01-08"]),
+        ("２０２７／０１／０８, 8. Mrz 2027, 8  fevrier  2027", ["2027-01-08", "2027-03-08", "2027-02-08"]),
+        ("Rechnung vom 20.12.2026, zahlbar bis 15.01.", ["2026-12-20", "2027-01-15"]),
+        ("01.03.27-31.03.27", ["2027-03-01", "2027-03-31"]),
+        ("Sort code 12-25-40. Sent 01-26-27. Due 03/04/2027", ["2027-01-26", "2027-04-03"]),
+        ("id,date,sum\n1001,2027-01-08,150.00", ["2027-01-08"]),
+    ],
+)
+def test_dates_among_other_figures(text, days):
+    assert [one.value for one in find_dates(text)] == days
+
+
 def test_the_document_settles_a_currency_and_a_decimal_mark():
     assert [(one.value, one.currency) for one in find_money("All in CAD.\n2 $5.00\nTotal 10.00")] == [
         (5, "CAD"),
@@ -161,7 +207,7 @@ def test_the_document_settles_a_currency_and_a_decimal_mark():
     assert [one.value for one in find_money("1 100.00, less 12.50%")] == [100]
     assert [one.value for one in find_numbers("1.234 kg, for 5,50")] == [1234, 5.5]
     assert [one.value for one in find_numbers("1.234 kg, for 5.50 at -3 degrees, 5m off")] == [1.234, 5.5, -3, 5]
-    assert find_numbers("1.234 kg")[0].doubt
+    assert find_numbers("1.234 kg")[0].doubt and find_money("€1.859 a litre")[0].doubt
 
 
 @given(TEXTS)
@@ -190,6 +236,8 @@ def test_passages_are_sentences_across_wrapped_lines_and_lines_where_there_are_n
         "| Ink. Black. | 4 |",
         "T-1,Ann,It broke. Mend it.",
     ]
+    for whole in ("15. März 2027 ist der letzte Tag.", "12.50 Total due", "Pay Rs. 500 now."):
+        assert [one.text for one in passages(whole)] == [whole]
     assert max(len(one.text) for one in passages("word " * 1000)) <= LONGEST_PASSAGE
 
 
@@ -198,6 +246,7 @@ def test_passages_are_sentences_across_wrapped_lines_and_lines_where_there_are_n
     [
         ("GOLDEN KEY (M) SDN BHD 789417-W", "KEY", "GOLDEN KEY (M) SDN BHD"),
         ("CASHIER: ANN TIME: 09:44", "ANN", "ANN"),
+        ("INVOICE FROM ACME LTD TO BETA CORP", "ACME", "ACME LTD"),
         ("INVOICE NO BW-20931", "BW-20931", "BW-20931"),
         ("Signed by Colin Reeve", "Colin", "Colin"),
     ],

@@ -15,7 +15,9 @@ from worker.engine.model import Model
 from worker.engine.scheduler import Limits
 from worker.reading import steps
 from worker.reading.reader import Reader
+from worker.spans.passages import passages
 from worker.spans.quoting import Quoter
+from worker.spans.support import is_clear
 
 LEASE = (
     "The Landlord lets the second floor of 9 Mill Road to Fenwick Tools. "
@@ -66,12 +68,40 @@ def test_a_table_is_told_by_its_header():
             "rejected",
         ),
         ("It rained. Tom Hale runs the firm. He wants a new kiln for the north works. Lunch followed.", "Tom Hale"),
+        ("It rained.\n\nTom proposed a new kiln for the north works.\n\nThe idea was rejected.\n\nLunch.", "rejected"),
+        ("It rained.\n\nWe will not buy:\n- a van\n- a new kiln for the north works\n\nLunch followed.", "not buy"),
         ("It rained. The roof fell in. This means a new kiln for the north works. Lunch followed.", "roof"),
     ],
 )
 def test_a_quote_brings_along_what_keeps_it_from_misleading(text, needed):
     [quote] = quotes(text, "There will be a new kiln for the north works.", 1)
     assert needed in quote and "rained" not in quote and "Lunch" not in quote
+
+
+def test_an_earlier_mail_below_a_reply_is_not_quoted_as_the_reply():
+    text = "Subject: Order\n\nThe order is cancelled as of today.\n\n> Please pay £4,000 by 1 April 2027 for the order."
+    assert quotes(text, "Pay £4,000 for the order.")[1] == "The order is cancelled as of today."
+
+
+@pytest.mark.parametrize(
+    ("passage", "sentence"),
+    [
+        (
+            "The tenant shall pay a rent of £42,000 a year, payable quarterly.",
+            "The tenant shall pay a rent of £42,000 quarterly.",
+        ),
+        ("The tenant shall pay a rent of £42,000 for each floor.", "The tenant shall pay a rent of £42,000."),
+        ("If the tenant misses two payments, the lease will end.", "The lease will end."),
+        ("Mr Hale denies that Ms Roy took the money.", "Ms Roy took the money."),
+        ("The fee is $12.50 per hour.", "The fee is $1,250 per hour."),
+        ("The total to pay is £840 by 1 April.", "The total to pay is $840 by 1 April."),
+        ("The employee must pay the cost.", "The employer must pay the cost."),
+        ("Wir akzeptieren das Angebot nicht.", "Wir akzeptieren das Angebot."),
+    ],
+)
+def test_a_sentence_that_has_a_passages_words_but_not_its_meaning_is_not_clearly_supported(passage, sentence):
+    [nearest] = passages(passage)
+    assert is_clear(passage, nearest) and not is_clear(sentence, nearest)
 
 
 @pytest.fixture(scope="module")

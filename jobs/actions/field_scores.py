@@ -32,6 +32,7 @@ from jobs.typed import tidy
 from jobs.units import counted
 from worker.spans.amounts import find_money, find_numbers
 from worker.spans.dates import find_dates
+from worker.spans.support import terms
 
 MAX_REFERENCES_BYTES = 50_000_000
 _TRUTHS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
@@ -192,7 +193,7 @@ def judge(field: Field, reference: Any, found: Values | None, date_order: str = 
     expected = _expected(field, reference, date_order) or {}
     own = {**found, "value": _letters(found["value"])} if field["type"] not in (DATE, MONEY, NUMBER, YES_NO) else found
     # A date that is copied as the document has it is right, however the reference's order is to be read.
-    is_copy = field["type"] == DATE and _letters(found["text"]) == _letters(reference)
+    is_copy = field["type"] == DATE and terms(found["text"]) == terms(str(reference))
     return Verdict.RIGHT if is_copy or all(own[key] == value for key, value in expected.items()) else Verdict.WRONG
 
 

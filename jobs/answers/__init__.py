@@ -86,8 +86,7 @@ class Question(ABC):
         """What a search looks through, of its first column."""
         return str(stored)
 
-    @staticmethod
-    def without_document_text(row: Values) -> Values:
+    def without_document_text(self, row: Values) -> Values:
         """The changes to a row that leave none of the document's own words in it."""
         return {}
 

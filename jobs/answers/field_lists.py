@@ -29,8 +29,8 @@ class Field(TypedDict):
 def typed_field(typed: str) -> Field:
     """NAME, NAME:TYPE or NAME:TYPE:DESCRIPTION."""
     name, kind, description = [*re.split(r"[:：]", typed, maxsplit=2), "", ""][:3]
-    if re.match(rf"\s*(?:{'|'.join(TYPES)})\s*,", kind, re.IGNORECASE) and description:
-        raise UsageError(f"--field takes one field, not {typed[:60]!r}. Repeat it for each.")
+    if re.match(rf"\s*(?:{'|'.join(TYPES)})\s*,", kind, re.IGNORECASE):
+        raise UsageError(f"--field takes one field, not {typed[:60]!r}. Repeat it for each, or put | between choices.")
     return _field(name, kind.strip() or TEXT, description)
 
 
@@ -38,8 +38,9 @@ def fields_in_file(file: Path) -> list[Field]:
     """`[name]` with a type, or `name = "type"`, at the top or under `fields`; or a list of tables there, with names."""
     try:
         entries: Any = tomllib.loads(text_in(file, "--fields-file"))
-        if entries.keys() in ({"field"}, {"fields"}) and "type" not in (inner := next(iter(entries.values()))):
-            entries = inner
+        if entries.keys() in ({"field"}, {"fields"}):
+            [inner] = entries.values()
+            entries = entries if isinstance(inner, dict) and isinstance(inner.get("type"), str | list) else inner
         if isinstance(entries, dict):
             entries = [
                 {"name": name} | (own if isinstance(own, dict) else {"type": own}) for name, own in entries.items()

@@ -91,8 +91,7 @@ class Fields(Question):
     def searched(stored: Any) -> str:
         return " ".join(found["text"] or "" for found in stored.values() if found)
 
-    @staticmethod
-    def without_document_text(row: Values) -> Values:
+    def without_document_text(self, row: Values) -> Values:
         return {"fields": None}
 
     @staticmethod

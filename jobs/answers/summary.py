@@ -69,7 +69,8 @@ class Summary(Question):
         return [self.sentences, self.instructions, self.language, self.summary_style]
 
     def as_first_released(self) -> Self:
-        return replace(self, summary_style="")
+        is_default = self.summary_style in (Style.WRITTEN, _style(None, self.instructions, self.language))
+        return replace(self, summary_style="") if is_default else self
 
     def weight(self, parts: int) -> int:
         return _SENTENCE_WEIGHT * (self.sentences + (parts * PART_SENTENCES if parts > 1 else 0))
@@ -93,11 +94,10 @@ class Summary(Question):
         paged = [one | {"evidence": [with_page(span, row) for span in one["evidence"]]} for one in sentences]
         return {"summary_sentences": paged or None}
 
-    @staticmethod
-    def without_document_text(row: Values) -> Values:
-        if not (sentences := row["summary_sentences"]):
-            return {}
-        return {"summary": " ".join(one["text"] for one in sentences if not one["quoted"]), "summary_sentences": None}
+    def without_document_text(self, row: Values) -> Values:
+        """What `checked` keeps of the model's is as good as a quote."""
+        is_quoted = self.summary_style in (Style.QUOTED, Style.CHECKED)
+        return {"summary": None if is_quoted else row["summary"], "summary_sentences": None}
 
     @staticmethod
     def paragraphs(row: Values, with_parts: bool) -> list[str]:

@@ -21,7 +21,7 @@ from jobs.reporting.overview import job_overview
 from jobs.reporting.prices import Prices
 from jobs.reporting.results import result_rows
 from jobs.reporting.status import job_status
-from jobs.task import KINDS
+from jobs.task import Task
 from jobs.units import local_time
 
 _ASSETS = {file.name: Markup(file.read_text("utf-8")) for file in (files("jobs.web") / "assets").iterdir()}
@@ -81,16 +81,16 @@ def report(
     connection: Connection, job_id: int, prices: Prices, folder: str = "", with_evidence: bool = True
 ) -> Iterator[str]:
     def shown(row: dict[str, Any]) -> dict[str, Any]:
-        for kind in () if with_evidence else KINDS:
-            row |= kind.without_document_text(row)
+        for question in () if with_evidence else Task.of_job(status).questions:
+            row |= question.without_document_text(row)
         return row | {"summary_sentences": list(map(_brief, row["summary_sentences"] or ()))}
 
-    overview = job_overview(connection, job_id, prices, folder)
+    status, overview = job_status(connection, job_id), job_overview(connection, job_id, prices, folder)
     rows = map(shown, result_rows(connection, job_id, Filter(folder=folder)))
     return render(
         "job.html",
         live=False,
-        status=job_status(connection, job_id),
+        status=status,
         overview=replace(overview, doubtful=list(map(shown, overview.doubtful))),
         prices=prices,
         folder=folder,

@@ -1,5 +1,6 @@
 """Asks a short question for each field. The model points at a span of the field's type, or its choices are scored."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -24,6 +25,7 @@ from worker.spans.support import terms
 #: A value with less confidence marks its row for review.
 DOUBT_BELOW = 0.6
 _LEAST_DENIAL, _SHARE_OF_IDLE_DENIAL = 0.03, 0.3
+_LEAST_CHANCE_OF_A_CHOICE = 0.02
 _CONTEXT_CHARACTERS = 60
 
 
@@ -216,12 +218,15 @@ class _Choice(_FieldAsker):
         return Asked([scoring], lambda: self._finding(scoring.raw_scores()))
 
     def _finding(self, scores: dict[str, float]) -> Values:
+        if sum(map(math.exp, scores.values())) < _LEAST_CHANCE_OF_A_CHOICE:
+            return {"found": None, "scores": scores}
         choice, confidence = choose_label(scores, dict.fromkeys(scores, 0.0))
         value = choice == prompts.YES if self.field["type"] == YES_NO else choice
         nowhere = dict.fromkeys(("text", "start", "end", "page"))
         return {"found": {"value": value, **nowhere, "confidence": confidence}, "scores": scores}
 
     def combine(self, findings: Sequence[Values]) -> Values:
+        answered = [one for one in findings if one["found"]] or findings
         if self.field["type"] == YES_NO:  # what one part says, the document says
-            return max(findings, key=lambda one: one["scores"][prompts.YES] - one["scores"][prompts.NO])
-        return self._finding(pool_scores(findings))
+            return max(answered, key=lambda one: one["scores"][prompts.YES] - one["scores"][prompts.NO])
+        return self._finding(pool_scores(answered))

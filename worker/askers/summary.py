@@ -45,7 +45,8 @@ class SummaryAsker(Asker[Summary]):
             if not sentences and subject is not Subject.PART:
                 raise NoAnswer(_EMPTY)
             doubt = self._doubt([one for one in sentences if not one.quoted], wanted, writing.cut_short)
-            stored = [asdict(one) for one in sentences]
+            # Parts that the first release read have no passages.
+            stored = [asdict(one) for one in sentences] if all(one.evidence for one in sentences) else None
             used = sorted({passage for one in sentences for passage in one.evidence}, key=lambda one: one.start)
             found = {"summary": joined(sentences), "summary_sentences": stored, "summary_doubt": doubt}
             return found | {"draft": draft, "passages": list(map(asdict, used))} | vars(wanted)

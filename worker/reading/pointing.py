@@ -1,5 +1,7 @@
 """Has the model answer with one of the document's own spans, by letting it write nothing else."""
 
+import math
+import re
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
@@ -17,8 +19,7 @@ _LONGEST_PIECE = 24
 _CLOSERS = {b".", b",", b";", b"\n", b"\n\n", b".\n", b".\n\n", b" (", b'"', b'."'}
 # Where the model wants neither to end nor to go on as the text does, it is correcting a misprint.
 _LEAST_ENDING = 0.05
-# A text that the model is this unlikely to begin by itself is not what was asked for. Later tokens only copy.
-_LEAST_WILLINGNESS, _TELLING_TOKENS = 0.02, 3
+_LEAST_WILLINGNESS, _AMPLE_WILLINGNESS, _TELLING_TOKENS = 0.02, 0.05, 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +66,18 @@ class Pointing(Branch):
 
     @property
     def confidence(self) -> float:
-        """The chance of the answer among the options, however it is cut into tokens."""
-        chance = 1.0
+        """The chance of the answer among the options, however it is cut into tokens. Less if none was wanted."""
+        chance = min(1.0, self._willingness / _AMPLE_WILLINGNESS)
         for step in self._steps:
             rests = {option.spelling[step.done :] for option in self.left}
             own = sum(p for piece, p in step.pieces.items() if any(rest.startswith(piece) for rest in rests))
             chance *= (step.ending if step.done == len(self.written) else own) / step.allowed
         return chance
+
+    @property
+    def _willingness(self) -> float:
+        """The chance that, left to itself, the model would have begun as some option does. Later tokens only copy."""
+        return math.prod(step.allowed for step in self._steps[:_TELLING_TOKENS])
 
     def _first(self, logits: Logits) -> list[Feed]:
         chances = softmax(logits)
@@ -96,15 +102,16 @@ class Pointing(Branch):
         self.tokens.append(max(allowed[piece], key=chances.item))
         self.written += piece
         self.left = [option for option in self.left if option.spelling.startswith(self.written)]
-        is_open = any(option.stops and option.spelling != self.written for option in self.left)
+        # A space or a currency's sign tells nothing of whether the model wants even a lone value.
+        has_begun = bool(re.search(rb"[a-z0-9]", self.written))
+        is_open = any((option.stops or not has_begun) and option.spelling != self.written for option in self.left)
         if len(self.tokens) == MOST_TOKENS or not (is_open or len({option.meaning for option in self.left}) > 1):
             return []
         return [Feed(self.tokens[-1:], lambda logits: self._go_on(softmax(logits)), generated=True)]
 
     def _is_unwilling(self) -> bool:
         """Only of a text. A date or a sum is often wanted in another form than the document's."""
-        is_telling = len(self._steps) <= _TELLING_TOKENS and any(option.stops for option in self.left)
-        return is_telling and bool(np.prod([step.allowed for step in self._steps]) < _LEAST_WILLINGNESS)
+        return self._willingness < _LEAST_WILLINGNESS and any(option.stops for option in self.left)
 
     def _allowed(self) -> dict[bytes, list[int]]:
         by_piece, done = self._vocabulary.by_lower_piece, len(self.written)

@@ -11,7 +11,7 @@ _END = re.compile(
 # A stop after one of these is no end: a title, a reference, an initial or the number of a list item.
 _NEVER_LAST = re.compile(
     r"(?:(?<![\w'’&.-])(?:Mr|Mrs|Ms|Mx|Dr|Prof|St|Mt|Gen|Gov|Sen|Rep|Rev|Lt|Col|Sgt|Capt|Hon|Messrs|Mme|Hr|Fr|Sra?"
-    r"|Nos?|Nr|Art|Sec|Fig|Vol|Ref|approx|ca|cf|vs?|pp?|bzw|e\.g|i\.e|z\.B|[A-Z])|(?:^|\n|: )\s*\d+)\Z"
+    r"|Rs|Nos?|Nr|Art|Sec|Fig|Vol|Ref|approx|ca|cf|vs?|pp?|bzw|e\.g|i\.e|z\.B|[A-Z])|(?:^|\n|: )\s*\d+)\Z"
 )
 # After one of these it depends on what follows: "in the U.S. The company" has ended, "the U.S. Senate" has not.
 _SOMETIMES_LAST = re.compile(

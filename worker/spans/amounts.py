@@ -1,26 +1,26 @@
-"""The numbers and sums of money in a text. Babel knows the currencies, and reads the digits."""
+"""The numbers and sums of money in a text. Babel reads the digits."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
 
-from babel import Locale
-from babel.core import get_global
 from babel.numbers import parse_decimal
 
-from jobs.languages import LANGUAGES
 from worker.spans import Span
+from worker.spans.currencies import LONGEST_SIGN, Currencies, any_sign
 from worker.spans.dates import find_dates
+from worker.spans.figures import plain_figures
 
+_SPACED = r"\d{1,3}(?: \d{3}){1,5}"
 _DIGITS = (
     r"\d{1,3}(?:,\d{2}){0,4}(?:,\d{3}){1,5}(?:\.\d{1,9})?"
     r"|\d{1,3}(?:\.\d{3}){1,5}(?:,\d{1,9})?"
     r"|\d{1,3}(?:['’\u202f\u2009]\d{3}){1,5}(?:[.,]\d{1,9})?"
-    # In "2 100.00" the space parts a count from a price.
-    r"|\d{1,3}(?: \d{3}){1,5}(?:,\d\d|(?= ?(?:€|EUR|euro|kr|zł|Kč|₽)))"
+    # In "2 100.00" the space parts a count from a price, so it groups only with a decimal comma or beside a sign.
+    rf"|{_SPACED}(?:,\d\d|(?:\.\d\d)?(?= ?(?:[€$£₽]|EUR|CHF|[DNS][EKO]K|[Ee]uro|kr|zł|Kč)(?! ?\d+[.,]\d)))"
+    rf"|(?:(?<=CHF |EUR )|(?<=€ )){_SPACED}(?:\.\d\d)?"
     r"|\d{1,15}(?:[.,]\d{1,9})?|(?<!\w)\.\d{1,9}"
 )
 _POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "mio": 6, "million": 6, "millions": 6, "millionen": 6}
@@ -28,34 +28,22 @@ _POWERS |= {"bn": 9, "mrd": 9, "billion": 9, "trillion": 12, "lakh": 5, "crore":
 _SMALL_UNITS = {"백": 2, "百": 2, "천": 3, "千": 3}
 _LARGE_UNITS = {"만": 4, "万": 4, "萬": 4, "억": 8, "億": 8, "亿": 8, "조": 12, "兆": 12}
 _UNIT = f"[{''.join(_SMALL_UNITS | _LARGE_UNITS)}]"
-_IN_UNITS = rf"(?:\d[\d,.]{{0,9}}{_UNIT}{{1,2}} ?){{1,5}}(?:\d[\d,]{{0,4}}(?= ?[원円元]))?(?<! )"
+# 제5조 is "Article 5".
+_IN_UNITS = rf"(?<!제)(?<!제 )(?:\d[\d,.]{{0,9}}{_UNIT}{{1,2}} ?){{1,5}}(?:\d[\d,]{{0,4}}(?= ?[원円元]))?(?<! )"
 _NUMBER = re.compile(
-    rf"(?<!\d)(?<!\d[.,/:])(?:(?P<units>{_IN_UNITS})|(?P<digits>{_DIGITS})(?!\d|[.,:]\d)"
-    rf"(?P<power>(?i:k|m| ?(?:{'|'.join(name for name in _POWERS if len(name) > 1)}))\b)?)"
+    rf"(?<!\d)(?<!\d[.,/:€])(?:(?P<units>{_IN_UNITS})|(?P<digits>{_DIGITS})(?!\d|[.,:]\d)"
+    rf"(?: ?(?P<power>(?ai:{'|'.join(_POWERS)}))(?![\w²/])(?:\.(?= €| EUR))?|[.,][-–]{{1,2}}(?!\w))?)"
 )
-_MINUS = re.compile(r"(?<![\w.,%)-])[-−]\Z")
+_MINUS_BEFORE, _MINUS_AFTER = re.compile(r"(?<![\w.,%)-])[-−–△▲]\Z"), re.compile(r"(?<=\.\d\d)-(?!\S)")
 _POINT, _COMMA = (
-    re.compile(rf"\d\{mark}\d\d(?![\d.,/-]\d|\d)|\d\{group}\d{{3}}\{group}\d") for mark, group in (".,", ",.")
+    re.compile(rf"\d\{mark}\d\d(?![\d.,/-]\d|\d| ?Uhr| ?[ap]m)|\d\{group}\d{{3}}\{group}\d")
+    for mark, group in (".,", ",.")
 )
-_CENTS = re.compile(r"[.,]\d\d\Z")
+_CENTS = re.compile(r"[.,](?:\d\d|[-–]+)\Z")
+_POINT_OR_GROUP = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_UNCLEAR = "has a point that may or may not mark thousands"
 _MONEY_WORD = re.compile(r"\b(?:total|amount|price|cost|sum|fee|balance|rent|salary)\b[^\w\n]{1,4}\Z", re.IGNORECASE)
-# What a sign means unless the text has another of its currencies' codes. Babel's other signs need that code.
-_USUAL = {
-    "$": "USD",
-    "£": "GBP",
-    "¥": "JPY",
-    "￥": "JPY",
-    "Rs": "INR",
-    "Rs.": "INR",
-    "원": "KRW",
-    "円": "JPY",
-    "元": "CNY",
-}
-_USUAL |= {"₩": "KRW", "￦": "KRW", "€": "EUR", "Fr.": "CHF"}
-_WORDS = {"pound": "£", "euro": "€", "dollar": "$", "won": "₩", "yen": "¥", "rupee": "Rs"}
-# Codes that are far more often words.
-_NOT_CODES = {"ALL", "BOB", "CUP", "GEL", "MAD", "MOP", "PEN", "SOS", "TOP"}
-_LONGEST_SIGN = 9
+_NOT_MONEY = re.compile(r" ?(?:%|Uhr|[ap]m\b)")
 
 
 @dataclass(frozen=True)
@@ -65,9 +53,12 @@ class _Written:
     number: re.Match[str]
     is_negative: bool
     sign: str  # of its currency
+    is_sign_last: bool
+    cents: int  # as in 12€50
 
 
 def find_numbers(text: str) -> list[Span]:
+    text = _without_dates(text)
     decimal_mark, spans = _decimal_mark(text), []
     for one in _find(text):
         number = one.number
@@ -75,54 +66,74 @@ def find_numbers(text: str) -> list[Span]:
         has_power = bool(one.sign) or len(number["power"] or "") > 1
         start = one.start if one.is_negative else number.start()
         end = number.end() if has_power or number["units"] else number.end("digits")
-        is_unclear = not decimal_mark and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", number[0])
-        doubt = "has a point that may mark thousands" if is_unclear else None
+        doubt = _UNCLEAR if not decimal_mark and _POINT_OR_GROUP.fullmatch(number[0]) else None
         spans.append(Span(start, end, _value(one, decimal_mark or ".", has_power), None, doubt, (number[0],)))
     return spans
 
 
 def find_money(text: str) -> list[Span]:
     """A sum without a sign of its own has the text's commonest currency."""
-    named = Counter(re.findall(_signs_pattern(r"(?<!\w)({})(?!\w)").pattern, text))
-    found, decimal_mark = list(_find(text)), _decimal_mark(text)
+    text = _without_dates(text)
+    found, decimal_mark, currencies = list(_find(text)), _decimal_mark(text), Currencies(text)
     signs = Counter(one.sign for one in found if one.sign)
-    usual = next((sign for sign, _ in (signs or named).most_common(1)), "")
+    mentioned = signs or Counter(any_sign(r"(?<!\w)({})(?!\w)").findall(text))
+    usual = next((sign for sign, _ in mentioned.most_common(1)), "")
     spans = []
     for one in found:
         number, sign = one.number[0], one.sign or usual
         is_plain_sum = _CENTS.search(number) or _MONEY_WORD.search(text, max(0, one.start - 12), one.start)
         is_large = usual and not signs and re.search(r"\d[,.]\d{3}", number)
-        if one.sign or ((is_plain_sum or is_large) and not text.startswith(("%", " %"), one.end)):
-            # No price has three decimals, so "1.234 €" is over a thousand unless the text has decimal points.
-            mark = decimal_mark or ("," if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", number) else ".")
-            spellings = (number, f"{sign}{number}", f"{sign} {number}") if sign else (number,)
-            spans.append(Span(one.start, one.end, _value(one, mark, True), _currency(sign, named), None, spellings))
+        if not (one.sign or ((is_plain_sum or is_large) and not _NOT_MONEY.match(text, one.end))):
+            continue
+        mark, doubt = decimal_mark or ".", None
+        # Few prices have three decimals, and who writes "1.234 €" has a decimal comma.
+        if _POINT_OR_GROUP.fullmatch(one.number["digits"] or "") and not one.number["power"]:
+            mark = "," if one.is_sign_last and decimal_mark != "." else decimal_mark or ","
+            doubt = None if decimal_mark == "," or (one.is_sign_last and not decimal_mark) else _UNCLEAR
+        spellings = (number, f"{sign}{number}", f"{sign} {number}") if sign else (number,)
+        currency = currencies.meant_by(sign, one.start)
+        spans.append(Span(one.start, one.end, _value(one, mark, True), currency, doubt, spellings))
     return spans
 
 
 def _find(text: str) -> Iterator[_Written]:
-    in_dates = {place for date in find_dates(text) for place in range(date.start, date.end)}
-    before, after = _signs_pattern(r"(?<![A-Za-z])({}) ?(-?)\Z"), _signs_pattern(r" ?({})(?![A-Za-z])(?P<taken> ?\d)?")
+    before = any_sign(r"(?<![A-Za-z])({})(?<![원円元]) ?(-?)\Z")
+    after = any_sign(r" ?({})(?![A-Za-z])(?:(?<=\d€)(?P<cents>\d\d)\b)?")
     last_end = 0
     for number in _NUMBER.finditer(text):
         start, end = number.span()
-        prefix, suffix = before.search(text, max(last_end, start - _LONGEST_SIGN), start), after.match(text, end)
-        # In "2 £5.00" the sign is the price's, and in "5 € 2 pieces" the sum's.
-        if suffix and (prefix or (suffix["taken"] and not _CENTS.search(number[0].replace(".", "")))):
+        prefix = before.search(text, max(last_end, start - LONGEST_SIGN), start)
+        suffix = None if prefix else after.match(text, end)
+        if suffix and _is_of_next(number, suffix):
             suffix = None
-        start, end = prefix.start() if prefix else start, suffix.end(1) if suffix else end
-        is_in_word = start and text[start - 1].isascii() and text[start - 1].isalpha()
-        if number.start() in in_dates or is_in_word:
+        start, end = prefix.start() if prefix else start, suffix.end() if suffix else end
+        if start and text[start - 1].isascii() and text[start - 1].isalpha():
             continue
-        has_minus = bool(_MINUS.search(text, max(0, start - 1), start))
-        sign = found[1] if (found := prefix or suffix) else ""
-        yield _Written(start - has_minus, end, number, has_minus or bool(prefix and prefix[2]), sign)
+        minus = _MINUS_BEFORE.search(text, max(0, start - 1), start)
+        is_negative = bool(minus or (prefix and prefix[2]) or _MINUS_AFTER.match(text, end))
+        sign, cents = found[1] if (found := prefix or suffix) else "", int(suffix["cents"] or 0) if suffix else 0
+        yield _Written(start - bool(minus), end, number, is_negative, sign, bool(suffix), cents)
         last_end = end
 
 
+def _is_of_next(number: re.Match[str], sign: re.Match[str]) -> bool:
+    """In "2 £5" and "2 EUR 5.00" the sign is the price's. In "5 € 2 pieces" it is the sum's."""
+    following = re.compile(r"( ?)\d+([.,]\d)?").match(sign.string, sign.end())
+    if not following or not sign[0].startswith(" ") or sign[1] in "원円元":
+        return False
+    return not following[1] or (bool(following[2] or sign[1] in ("£", "RM")) and number[0].isdigit())
+
+
+def _without_dates(text: str) -> str:
+    blanked = list(plain_figures(text))
+    for date in find_dates(text):
+        blanked[date.start : date.end] = "~" * (date.end - date.start)
+    return "".join(blanked)
+
+
 def _decimal_mark(text: str) -> str:
-    """ "" if no number in the text shows it."""
-    points, commas = len(_POINT.findall(text)), len(_COMMA.findall(text))
+    """Empty if no number in the text shows it."""
+    points, commas = (len(mark.findall(text)) for mark in (_POINT, _COMMA))
     return "" if points == commas else "." if points > commas else ","
 
 
@@ -131,8 +142,8 @@ def _value(written: _Written, decimal_mark: str, has_power: bool) -> float:
     if number["units"]:
         value = _in_units(number["units"])
     else:
-        power = _POWERS[number["power"].strip().lower()] if number["power"] and has_power else 0
-        value = _decimal(number["digits"], decimal_mark).scaleb(power)
+        power = _POWERS[number["power"].lower()] if number["power"] and has_power else 0
+        value = _decimal(number["digits"], decimal_mark).scaleb(power) + Decimal(written.cents) / 100
     value = -value if written.is_negative else value
     return int(value) if value == int(value) else float(value)
 
@@ -158,31 +169,3 @@ def _in_units(written: str) -> Decimal:
         else:
             last = parse_decimal(piece, "en")
     return total + section + last
-
-
-def _currency(sign: str, named: Counter[str]) -> str | None:
-    sign = _WORDS.get(sign.lower().removesuffix("s"), sign)
-    codes = _signs().get(sign, set())
-    if likely := [code for code in named if code in codes] or (list(codes) if len(codes) == 1 else []):
-        return likely[0]
-    return _USUAL.get(sign)
-
-
-@cache
-def _signs() -> dict[str, set[str]]:
-    """The codes that each sign can stand for."""
-    by_country = get_global("territory_currencies").values()
-    in_use = {code for own in by_country for code, _, ended, is_tender in own if is_tender and not ended}
-    signs = {code: {code} for code in in_use - _NOT_CODES} | {sign: {code} for sign, code in _USUAL.items()}
-    english = (f"en_{country}" for country in ("AU", "CA", "HK", "MY", "NZ", "PK", "SG"))
-    for locale in (*(language.code for language in LANGUAGES), *english, "es_MX"):
-        for code, sign in Locale.parse(locale).currency_symbols.items():
-            if code in in_use - _NOT_CODES and not (len(sign) == 1 and sign.isalpha()):
-                signs.setdefault(sign, set()).add(code)
-    return signs
-
-
-@cache
-def _signs_pattern(around: str) -> re.Pattern[str]:
-    signs = "|".join(map(re.escape, sorted(_signs(), key=lambda sign: (-len(sign), sign))))
-    return re.compile(around.format(f"(?i:{'|'.join(_WORDS)})s?|{signs}"))

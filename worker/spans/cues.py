@@ -69,8 +69,20 @@ REFUSAL = _any(
         r"turned (?:\w+ )?down|voted (?:\w+ )?(?:down|against)|decided against|said no|ruled (?:\w+ )?out",
         "fell|failed|lost|dropped|defeated",
     ),
-    "거절|부결|기각|반대|abgelehnt",
-    r"\A(?!if|should|unless).{0,60}(?:\b(?:not|cannot)\b|n['’]t\b|않)",
+    "거절|부결|기각|반대|abgelehnt|lehnte|rejet",
+)
+#: After a proposal, this is as good as a refusal.
+DENIAL = _any(r"\A(?!if|should|unless).{0,60}(?:\b(?:not|cannot|nicht|pas)\b|n['’]t\b|않)")
+THE_PROPOSAL = _any(r"(?:the|der|la) (?:proposal|motion|idea|offer|request|suggestion|plan|vorschlag|proposition)")
+
+#: Beside a statement, it takes back or limits what that says.
+HEDGE = _any(
+    r"\b(?:den[iy]|claim|alleg|doubt|suppos|assum|reject|refus|propos|accord|kein)",
+    _words(
+        "not|no|never|if|unless|only|except|provided|subject|until|but|though|although|should|whether|says?|said",
+        "nicht|wenn|falls|sofern|pas|si|sauf",
+    ),
+    r"n['’]t\b|않|없|못|경우|다면",
 )
 
 _SELF = "paper|work|study|article|letter|lease|agreement|contract|report|invoice|notice|document|year|month|week"

@@ -1,6 +1,7 @@
 """The dates in a text. Babel knows the months' names."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from babel import Locale
 
 from jobs.languages import LANGUAGES, script_of
 from worker.spans import Span
+from worker.spans.figures import plain_figures
 
+_ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925}  # the year before each one's first
 _NAME = r"(?P<name>[^\W\d_]{3,12})"
 _DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th|er|º)?"
 _TWO_NUMBERS = r"(?P<first>\d{1,2})(?P<mark>[-/.]|\. )(?P<second>\d{1,2})(?P=mark)"
@@ -20,21 +23,26 @@ _BEFORE, _AFTER = r"(?<!\d)(?<!\d[-/.,])", r"(?!\d|[/.,:]\d)"
 _FORMS = [
     re.compile(f"(?=(?P<whole>{form}))", re.IGNORECASE)
     for form in (
+        rf"(?P<era>{'|'.join(_ERAS)})\s?(?P<year>\d\d?|元)\s?年\s?(?P<month>\d{{1,2}})\s?月\s?(?P<day>\d{{1,2}})\s?日",
         r"(?<!\d)(?:(?P<year>\d{4}|\d\d)\s?[년年]\s?)?(?P<month>\d{1,2})\s?[월月]\s?(?P<day>\d{1,2})\s?[일日]",
         rf"{_BEFORE}(?P<year>\d{{4}})(?P<mark>[-/.]) ?(?P<month>\d{{1,2}})(?P=mark) ?(?P<day>\d{{1,2}}){_AFTER}",
         rf"(?<!\d)(?<!\d[/.,]){_TWO_NUMBERS}(?P<year>\d{{4}}){_AFTER}",
-        rf"{_BEFORE}{_TWO_NUMBERS}(?<! )(?P<year>\d\d){_AFTER}(?!-\d)",
-        rf"(?<![\d.,]){_DAY}(?:\.?\s?|[-/]|\s(?:day\s)?of\s|\sde\s){_NAME}(?:\.?,?\s?|[-/]|\.?\sde\s)(?P<year>\d{{4}}){_AFTER}",
+        rf"{_BEFORE}{_TWO_NUMBERS}(?<! )(?P<year>\d\d){_AFTER}(?!(?P=mark)\d)",
+        rf"(?<=[/.]\d\d-){_TWO_NUMBERS}(?P<year>\d\d){_AFTER}",  # the end of a range
+        rf"(?<![\d.,]){_DAY}(?:\.?\s{{0,3}}|[-/]|\s(?:day\s)?of\s|\sde\s){_NAME}"
+        rf"(?:\.?,?\s{{0,3}}|[-/]|\.?\sde\s)(?P<year>\d{{4}}){_AFTER}",
         rf"\b{_NAME}\.?[\s-](?:the\s)?{_DAY}(?:,\s?|[\s-])(?P<year>\d{{4}}){_AFTER}",
         rf"(?<![\d.,]){_DAY}(?P<mark>[-/ ]?)(?P<name>[a-z]{{3}})(?P=mark)(?P<year>\d\d){_AFTER}",
         rf"(?<![\d.,]){_DAY}(?:\.?\s|\sof\s|\sde\s){_NAME}\b",
         rf"\b{_NAME}\.?\s(?:the\s)?{_DAY}(?!\w){_AFTER}",
+        r"(?:(?<=\b[ab][mb]\s)|(?<=\b(?:bis|vom|zum|den)\s))(?P<day>\d{1,2})\.(?P<month>\d{1,2})\.(?!\d)",
     )
 ]
 _WEEKDAY = re.compile(r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,?\s\Z", re.IGNORECASE)
+_CODE = re.compile(r"\b(?:code|part|no|nr|ref|tel|phone|version)\W{1,3}\Z", re.IGNORECASE)
 _FIRST_YEAR, _LAST_YEAR = 1800, 2199
 _CENTURY_TURNS_AT = 69  # as strptime has it
-_NEAR_DAYS = 120
+_MOST_DAYS_BACK, _MOST_DAYS_AHEAD = 60, 120
 _ENGLISH = Locale("en").months["format"]["wide"]
 
 
@@ -44,17 +52,24 @@ class _Written:
     end: int
     readings: Mapping[str, date]  # by the order of its numbers, or "" if its form leaves no choice
     has_year: bool
+    mark: str  # between its numbers
 
 
 def find_dates(text: str, order: str = "") -> list[Span]:
     """`order` is dmy, mdy or ymd. It settles 03/04/27 where the text's other dates do not."""
+    text = plain_figures(text)
     found = _find(text, is_year_first=order == "ymd" or script_of(text) in ("Hangul", "Chinese", "Japanese"))
-    shown = {next(iter(one.readings)) for one in found if len(one.readings) == 1} - {""}
-    order = next(iter(shown)) if len(shown) == 1 else order
-    dated = next((_settle(one, order)[0] for one in found if one.has_year), None)
+    shown = {(one.mark, *one.readings) for one in found if len(one.readings) == 1 and "" not in one.readings}
+
+    def settle(one: _Written) -> tuple[date, str | None]:
+        orders = [own for mark, own in shown if mark == one.mark]
+        return _settle(one, orders[0] if len(orders) == 1 else order)
+
+    first = latest = next((settle(one)[0] for one in found if one.has_year), None)
     spans = []
     for one in found:
-        day, doubt = _settle(one, order) if one.has_year else _in_nearest_year(one.readings[""], dated)
+        day, doubt = settle(one) if one.has_year else _in_nearest_year(one.readings[""], first, latest)
+        latest = day if one.has_year else latest
         spellings = [spelling for reading in one.readings.values() for spelling in _spellings(reading, one.has_year)]
         if weekday := _WEEKDAY.search(text, max(0, one.start - 12), one.start):
             spellings.append(text[weekday.start() : one.end])
@@ -67,15 +82,20 @@ def _find(text: str, is_year_first: bool) -> list[_Written]:
     for form in _FORMS:
         for match in form.finditer(text):
             start, end = match.span("whole")
-            if not any(taken[start:end]) and (readings := dict(_readings(match.groupdict(), is_year_first))):
+            parts = match.groupdict()
+            if any(taken[start:end]) or ("first" in parts and _CODE.search(text, max(0, start - 12), start)):
+                continue
+            if readings := dict(_readings(parts, is_year_first)):
                 taken[start:end] = b"\1" * (end - start)
-                found.append(_Written(start, end, readings, bool(match.groupdict().get("year"))))
+                found.append(_Written(start, end, readings, bool(parts.get("year")), parts.get("mark", "")))
     return sorted(found, key=lambda one: one.start)
 
 
 def _readings(parts: Mapping[str, str], is_year_first: bool) -> Iterator[tuple[str, date]]:
     """The likeliest first."""
     year = parts.get("year") or "2000"  # a leap year
+    if "era" in parts:
+        year = str(_ERAS[parts["era"]] + int(year.replace("元", "1")))
     if "first" in parts:
         first, second = parts["first"], parts["second"]
         orders = {"ymd": (first, second, year)} if is_year_first and len(first) == len(year) else {}
@@ -95,18 +115,23 @@ def _month(name: str, has_year: bool) -> int:
     """0 for any other word. With no year after it, "3 out" is not October in Portuguese, nor "2 may" a date."""
     if not has_year and name in ("may", "march"):
         return 0
-    return _months(has_year).get(name.casefold(), 0)
+    return _months(has_year).get(_folded(name), 0)
 
 
 @cache
 def _months(with_abbreviations: bool) -> dict[str, int]:
-    meanings: dict[str, set[int]] = {"sept": {9}}
+    meanings: dict[str, set[int]] = {"sept": {9}, "mrz": {3}, "janner": {1}}
     for code in (language.code for language in LANGUAGES):
         widths = ("wide", "abbreviated") if with_abbreviations or code == "en" else ("wide",)
         for names in (context[width] for context in Locale(code).months.values() for width in widths):
             for number, name in names.items():
-                meanings.setdefault(name.rstrip(".").casefold(), set()).add(number)
+                meanings.setdefault(_folded(name), set()).add(number)
     return {name: min(numbers) for name, numbers in meanings.items() if len(numbers) == 1}
+
+
+def _folded(name: str) -> str:
+    """Accents are often left off."""
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFD", name.casefold())))
 
 
 def _settle(written: _Written, order: str) -> tuple[date, str | None]:
@@ -116,15 +141,21 @@ def _settle(written: _Written, order: str) -> tuple[date, str | None]:
     return likeliest, "can be read in more than one order; --date-order settles that" if others else None
 
 
-def _in_nearest_year(day: date, dated: date | None) -> tuple[date | None, str | None]:
-    if not dated:
+def _in_nearest_year(day: date, first: date | None, latest: date | None) -> tuple[date | None, str | None]:
+    """To the text's `first` full date, which as a rule is its own. The `latest` before this one should agree."""
+    if not (first and latest):
         return None, "has no year"
+    nearest = _nearest(day, first)
+    is_sure = -_MOST_DAYS_BACK <= (nearest - first).days <= _MOST_DAYS_AHEAD and _nearest(day, latest) <= nearest
+    return nearest, None if is_sure else "has no year, and the one given is a guess"
+
+
+def _nearest(day: date, other: date) -> date:
     possible = []
-    for year in range(dated.year - 4, dated.year + 5):
+    for year in range(other.year - 4, other.year + 5):
         with suppress(ValueError):
             possible.append(day.replace(year=year))
-    nearest = min(possible, key=lambda one: abs(one - dated))
-    return nearest, "has no year, and the one given is a guess" if abs(nearest - dated).days > _NEAR_DAYS else None
+    return min(possible, key=lambda one: abs(one - other))
 
 
 def _spellings(day: date, has_year: bool) -> list[str]:

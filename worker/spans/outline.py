@@ -11,6 +11,7 @@ from worker.spans.passages import Passage, is_table_row, passages
 from worker.spans.support import terms
 
 _MOST_CONTEXT = 2  # passages, on each side
+_MOST_ITEMS = 4  # of a list, between a quoted one and its lead-in
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Outline:
         sums, deadlines = (
             set(map(self._place, starts)) for starts in ([span.start for span in find_money(text)], _deadlines(text))
         )
+        self._lead_ins: list[int | None] = []
+        for place in range(len(self.passages)):
+            self._lead_ins.append(self._lead_in(place))
         self.signs = [self._signs_of(place, place in sums, place in deadlines) for place in range(len(self.passages))]
 
     def quote(self, run: range) -> Passage:
@@ -44,6 +48,8 @@ class Outline:
     def in_context(self, run: range) -> range:
         """With what it points back to, and with the refusal of what it proposes."""
         first, last = run[0], run[-1]
+        if (lead_in := self._lead_ins[first]) is not None and first - lead_in <= _MOST_ITEMS:
+            first = lead_in
         first -= bool(first and cues.ACTS_ON_IT.match(self.passages[first].line))
         while first > max(0, run[0] - _MOST_CONTEXT) and self.leans_back(range(first, last + 1)):
             first -= 1
@@ -55,7 +61,8 @@ class Outline:
     def leans_back(self, run: range) -> bool:
         text = self.quote(run).line
         person = cues.PERSON.search(text)
-        return bool(cues.POINTS_BACK.search(text) or (person and not cues.NAME.search(text, 0, person.start())))
+        is_nameless = person and not cues.NAME.search(text, 0, person.start())
+        return bool(cues.POINTS_BACK.search(text) or is_nameless) or self._lead_ins[run[0]] is not None
 
     def ends_paragraph(self, place: int) -> bool:
         return self._text.count("\n", self.passages[place].end, self.passages[place + 1].start) > 1
@@ -63,20 +70,29 @@ class Outline:
     def is_outdated(self, offset: int, wanted: set[str]) -> bool:
         """Whether a sentence has the value there as refused or settled, in other words than the `wanted` terms."""
         passage, signs = self.passages[place := self._place(offset)], self.signs[place]
-        is_bygone = signs.is_bygone and any(set(terms(cue[0])) - wanted for cue in cues.BYGONE.finditer(passage.line))
-        return passage.is_prose and (signs.is_refused or is_bygone)
+        found = [set(terms(cue[0])) for cue in cues.BYGONE.finditer(passage.line)]
+        is_wanted = bool(found) and all(cue <= wanted for cue in found)
+        return passage.is_prose and (signs.is_refused or (signs.is_bygone and not is_wanted))
 
     def _place(self, offset: int) -> int:
         return max(0, bisect_right(self._starts, offset) - 1)
 
     def _refuses(self, proposal: int, place: int) -> bool:
-        is_near = not any(map(self.ends_paragraph, range(proposal, place)))
-        return is_near and bool(cues.REFUSAL.search(self.passages[place].line))
+        text, is_near = self.passages[place].line, not any(map(self.ends_paragraph, range(proposal, place)))
+        is_about_it = is_near or cues.POINTS_BACK.search(text) or cues.THE_PROPOSAL.match(text)
+        return bool(is_about_it and (cues.REFUSAL.search(text) or cues.DENIAL.search(text)))
+
+    def _lead_in(self, place: int) -> int | None:
+        """Of a list's item, the line that ends in a colon, such as "You must not:"."""
+        if not (place and self._text[self.passages[place - 1].end : self.passages[place].start].strip()):
+            return None  # no bullet or number stands before it
+        return place - 1 if self.passages[place - 1].text.endswith(":") else self._lead_ins[place - 1]
 
     def _signs_of(self, place: int, has_sum: bool, has_deadline: bool) -> Signs:
         passage = self.passages[place]
         text, answers = passage.line, range(place, min(place + 2, len(self.passages)))
-        is_bygone = has_sum and bool(cues.BYGONE.search(text))
+        is_earlier_mail = self._text.startswith(">", self._text.rfind("\n", 0, passage.start) + 1)
+        is_bygone = is_earlier_mail or (has_sum and bool(cues.BYGONE.search(text)))
         is_refused = bool(cues.PROPOSAL.search(text)) and any(self._refuses(place, other) for other in answers)
         wants = bool(cues.WANTS.search(text)) and not (is_bygone or is_refused)
         return Signs(
@@ -84,7 +100,7 @@ class Outline:
             wants=wants,
             sum_wanted=wants and has_sum,
             sum_owed=wants and has_sum and bool(cues.OWED.search(text)),
-            deadline=has_deadline and not is_refused,
+            deadline=has_deadline and not (is_refused or is_earlier_mail),
             is_bygone=is_bygone,
             is_refused=is_refused,
             is_aside=bool(cues.COURTESY.search(text) or cues.GREETING.match(text)) or is_table_row(passage.text),

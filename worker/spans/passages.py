@@ -8,9 +8,8 @@ from worker.reading.sentences import looks_finished, sentence_ends
 
 LONGEST_PASSAGE = 600
 _PARAGRAPH = re.compile(r"[^\n]+(?:\n[^\n]+)*")
-_MARK = re.compile(
-    r"\s*(?:(?:#{1,6}|[-*•>]+|\(?\d{1,2}(?:\.\d{1,2})*[.)]|\d{1,2}(?:\.\d{1,2})+(?= [A-Z])|\([a-z]\))\s+)*"
-)
+_NUMBER = r"\(?\d{1,2}(?:\.\d{1,2})*[.)](?! \w+\.? \d{4})|\d{1,2}(?:\.\d)+(?= [A-Z])"  # not "15. März 2027"
+_MARK = re.compile(rf"\s*(?:(?:#{{1,6}}|[-*•>]+|{_NUMBER}|\([a-z]\))\s+)*")
 _LABELLED = re.compile(r"[^\W\d][^:.,\n]{0,30}[:：](?:\s|\Z)")
 _COLUMNS = re.compile(r"\||\t|\S {3,}\S")
 _CELLS = re.compile(r"\t|(?<=[^\s\d])[,;](?=\S)|(?<=\d)[,;](?=[^\s\d])| / ")

@@ -11,7 +11,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
 _START = re.compile(rf"[{_UNSPACED}]|(?<![\w'’])\w|(?<=[{_UNSPACED}])\w|(?<!\S)[+#£$€₩¥](?=\w)")
 # A Korean name runs into its particle, so it may end after any syllable.
 _END = re.compile(rf"[{_UNSPACED}\uac00-\ud7a3]|\w(?![^\W{_UNSPACED}\uac00-\ud7a3])|[)%]")
-_NAME_WORD = r"(?:[(&]|[A-Z])[A-Z&().'’/-]*+(?!\w| ?:)"
+_NAME_WORD = r"(?!(?:FROM|TO|BY|FOR|AT|IN|INVOICE|RECEIPT)\b)(?:[(&]|[A-Z])[A-Z&().'’/-]*+(?!\w| ?:)"
 _CAPITALS = re.compile(rf"(?<!\S){_NAME_WORD}(?: {_NAME_WORD})*")
 
 

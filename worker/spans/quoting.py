@@ -17,7 +17,7 @@ _FEWEST_TERMS = 5  # in a passage that says something by itself
 # These are added to a run's closeness to the draft, which is from 0 to 1. A gain counts once in a summary.
 _GAINS = {"wants": 0.15, "sum_wanted": 0.25, "sum_owed": 0.25, "deadline": 0.35}
 _GAINS_IN_AN_ARTICLE = {"sum_wanted": 0.05, "sum_owed": 0.05, "deadline": 0.1}
-_LOSSES = {"is_bygone": 0.25, "is_refused": 0.1, "is_aside": 0.2}
+_LOSSES = {"is_bygone": 0.4, "is_refused": 0.1, "is_aside": 0.2}
 _FOR_OPENING, _FOR_A_SCRAP, _FOR_LEANING_BACK, _FOR_EACH_FURTHER = 0.2, -0.2, -0.5, -0.05
 
 

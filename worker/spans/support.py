@@ -9,19 +9,19 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+from worker.spans import cues
 from worker.spans.passages import Passage
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7a3"  # Korean has spaces, but its endings vary
 _WORD = re.compile(rf"(?P<figure>\d+(?:[.,]\d+)*)|(?P<run>[{_UNSPACED}]+)|[^\W\d_{_UNSPACED}]+(?:['’]t\b)?")
 _STEM_LETTERS = 6
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e)\Z")
-_NEGATION = re.compile(
-    r"\b(?:not|no|never|none|nobody|nothing|neither|cannot|without)\b|n['’]t\b|않|없|못", re.IGNORECASE
-)
+_EXACT = re.compile(r"\d+(?:[.,]\d+)*|\w+(?:['’]t\b)?|\S")
+_PHRASE_STARTS = {"and", "at", "for", "from", "in", "on", "to", "which", "with"}
 _MOST_EVIDENCE = 3
 _WORTH_ADDING = 0.15  # of the sentence's weight, for a further passage
-#: Of `support`. Under the first a row is marked for review, and from the second `checked` keeps a sentence.
-WEAK, CLEAR = 0.7, 0.85
+#: A sentence with less `support` marks its row for review.
+WEAK = 0.7
 
 
 def terms(text: str) -> list[str]:
@@ -30,7 +30,7 @@ def terms(text: str) -> list[str]:
         if word["run"]:
             found += map("".join, pairwise(word[0])) if len(word[0]) > 1 else word[0]
         elif word["figure"]:
-            found.append(re.sub(r"[.,]00\Z|[.,]|\A0+(?=\d)", "", word[0]))
+            found.append(re.sub(r"[.,]00\Z|[.,](?=\d{3})|\A0+(?=\d)", "", word[0]).replace(",", "."))
         else:
             found.append(_ENDING.sub("", word[0])[:_STEM_LETTERS])
     return found
@@ -54,7 +54,7 @@ class Nearness:
         while len(chosen) < min(_MOST_EVIDENCE, len(self.passages)):
             best = max(range(len(self.passages)), key=lambda place: self.weight(left & self.terms[place]))
             added = left & self.terms[best]
-            if chosen and self.weight(added) <= least and not any(map(str.isdigit, added)):
+            if chosen and self.weight(added) <= least and not any(term[0].isdigit() for term in added):
                 break
             chosen.append(best)
             left -= self.terms[best]
@@ -74,11 +74,22 @@ def support(sentence: str, evidence: Sequence[Passage]) -> float:
 
 def has_strange_figure(sentence: str, evidence: Sequence[Passage]) -> bool:
     known = {term for passage in evidence for term in terms(passage.text)}
-    return any(term.isdigit() and term not in known for term in terms(sentence))
+    return any(term[0].isdigit() and term not in known for term in terms(sentence))
 
 
 def is_clear(sentence: str, nearest: Passage) -> bool:
-    """One passage says it all. Words gathered from several are how a real figure gets tied to the wrong thing."""
-    has_same_sense = len(_NEGATION.findall(sentence)) == len(_NEGATION.findall(nearest.text))
-    is_within = set(terms(sentence)) <= set(terms(nearest.text))
-    return has_same_sense and is_within and support(sentence, [nearest]) >= CLEAR
+    """It is the passage with at most its articles, its first clauses or its last phrases left out.
+
+    Any freer rule keeps "£42,000 quarterly" for "£42,000 a year, payable quarterly".
+    """
+    own, theirs = (
+        [word for word in _EXACT.findall(text.casefold().rstrip(".。")) if word not in ("a", "an", "the")]
+        for text in (sentence, nearest.line)
+    )
+    if cues.PROPOSAL.search(sentence) or cues.POINTS_BACK.search(sentence):
+        return False
+    for start in (0, *(place + 1 for place, word in enumerate(theirs) if word == ",")):
+        before, run, after = theirs[:start], theirs[start : start + len(own)], theirs[start + len(own) :]
+        if own and run == own and not cues.HEDGE.search(" ".join(before + after)):
+            return not after or after[0] in ",;(" or (after[0] in _PHRASE_STARTS and not own[-1][0].isdigit())
+    return False
