@@ -24,7 +24,7 @@ def main() -> None:
     texts = [file.read_text() for file in product.draw(options.data, options.documents, seed=3)]
     labels = ("--labels", ",".join(product.labels_of(options.data)))
     with ExitStack() as stack:
-        entrants = []
+        entrants: list[tuple[race.Entrant, float]] = []
         for task in _SIDES.values():
             folder, home = product.prepare(Path(stack.enter_context(tempfile.TemporaryDirectory())), texts, False)
             entering = race.enter_nightmill(home, folder, *labels, *task, is_second=bool(entrants))

@@ -18,11 +18,15 @@ BYTES = SimpleNamespace(
 )
 
 
-def play(feed, answers, written=b""):
+def play(first, answers):
     """Returns the number of tokens fed."""
-    weights = np.full(END + 1, 1e-12)
-    for answer, chance in answers.items():
-        if answer.encode().startswith(written):
-            weights[[*answer.encode(), END][len(written)]] += chance
-    following = feed.then(np.log(weights).astype(np.float32))
-    return len(feed.tokens) + sum(play(after, answers, written + bytes(after.tokens)) for after in following)
+    fed, pending = 0, [(first, b"")]
+    while pending:
+        feed, written = pending.pop()
+        weights = np.full(END + 1, 1e-12)
+        for answer, chance in answers.items():
+            if answer.encode().startswith(written):
+                weights[[*answer.encode(), END][len(written)]] += chance
+        fed += len(feed.tokens)
+        pending += [(after, written + bytes(after.tokens)) for after in feed.then(np.log(weights).astype(np.float32))]
+    return fed

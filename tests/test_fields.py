@@ -153,6 +153,14 @@ def test_a_doubtful_value_marks_its_row_without_being_named(text, answers, phras
     assert answer("f:money", {" £840.00": 1.0})["fields_doubt"] is None
 
 
+def test_a_field_for_what_is_owed_leans_to_the_sum_that_is_asked_for():
+    text, answers = "The van that we saw last week cost £900. Please pay £400.", {" £900": 0.7, " £400": 0.3}
+    assert [answer(typed, answers, text)["fields"][typed[:5]]["value"] for typed in ("total:money", "price:money")] == [
+        400,
+        900,
+    ]
+
+
 def test_a_long_document_has_the_value_that_one_part_has_and_doubts_two():
     def combined(typed, *parts):
         each = (answer(typed, {said: 1.0}, text, 1000 * n) | {"share": 0.5} for n, (text, said) in enumerate(parts))
@@ -262,6 +270,7 @@ def test_a_report_can_leave_out_the_documents_own_text(answered):
         ("date", "25/12/2018", span("2018-12-25", "25 Dec 18"), Verdict.RIGHT),
         ("date", "03/04/27", span("2027-03-04", "03/04/27"), Verdict.RIGHT),
         ("date", "1/12/2027", span("2027-02-11", "11/2/2027"), Verdict.WRONG),
+        ("date", "some day", span("2027-02-11", "11/2/2027"), Verdict.WRONG),
         ("yes-no", "No", span(False, ""), Verdict.RIGHT),
         ("date", "", None, Verdict.RIGHT),
         ("date", "2027-01-08", None, Verdict.MISSED),

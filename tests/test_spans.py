@@ -190,6 +190,7 @@ def test_a_sum_takes_nothing_from_the_figures_and_words_beside_it(text, sums):
         ("令和10年1月8日", ["2028-01-08"]),
         ("２０２７／０１／０８, 8. Mrz 2027, 8  fevrier  2027", ["2027-01-08", "2027-03-08", "2027-02-08"]),
         ("Rechnung vom 20.12.2026, zahlbar bis 15.01.", ["2026-12-20", "2027-01-15"]),
+        ("Order 20270105. DATE: 20270108", ["2027-01-08"]),
         ("01.03.27-31.03.27", ["2027-03-01", "2027-03-31"]),
         ("Sort code 12-25-40. Sent 01-26-27. Due 03/04/2027", ["2027-01-26", "2027-04-03"]),
         ("id,date,sum\n1001,2027-01-08,150.00", ["2027-01-08"]),
@@ -236,7 +237,12 @@ def test_passages_are_sentences_across_wrapped_lines_and_lines_where_there_are_n
         "| Ink. Black. | 4 |",
         "T-1,Ann,It broke. Mend it.",
     ]
-    for whole in ("15. März 2027 ist der letzte Tag.", "12.50 Total due", "Pay Rs. 500 now."):
+    for whole in (
+        "15. März 2027 ist der letzte Tag.",
+        "12.50 Total due",
+        "Pay Rs. 500 now.",
+        "My bill, no. 63, is due.",
+    ):
         assert [one.text for one in passages(whole)] == [whole]
     assert max(len(one.text) for one in passages("word " * 1000)) <= LONGEST_PASSAGE
 
@@ -245,6 +251,7 @@ def test_passages_are_sentences_across_wrapped_lines_and_lines_where_there_are_n
     ("line", "pointed_at", "whole"),
     [
         ("GOLDEN KEY (M) SDN BHD 789417-W", "KEY", "GOLDEN KEY (M) SDN BHD"),
+        ("24 HOUR MART\nPTY LTD 4471-U", "PTY LTD 4471-U", "24 HOUR MART PTY LTD"),
         ("CASHIER: ANN TIME: 09:44", "ANN", "ANN"),
         ("INVOICE FROM ACME LTD TO BETA CORP", "ACME", "ACME LTD"),
         ("INVOICE NO BW-20931", "BW-20931", "BW-20931"),
@@ -253,7 +260,8 @@ def test_passages_are_sentences_across_wrapped_lines_and_lines_where_there_are_n
 )
 def test_a_name_in_a_line_of_capitals_is_not_cut(line, pointed_at, whole):
     text = f"First line\n{line}\nLAST LINE"
-    assert whole_phrase(text, text.index(pointed_at), text.index(pointed_at) + len(pointed_at)).value == whole
+    [phrase] = (phrase for phrase in find_phrases(text) if phrase.start == text.index(pointed_at))
+    assert whole_phrase(text, phrase, phrase.start + len(pointed_at)).value == whole
 
 
 @given(st.lists(st.sampled_from(["", "a", "bb\n\nb"]), max_size=6))

@@ -56,6 +56,15 @@ def test_a_korean_bill_is_told_likewise():
     assert heading == "청구서 공급자: 솔빛상사" and "550,000원" in wanted and "2월 5일까지" in wanted
 
 
+def test_a_request_brings_along_the_sum_that_it_speaks_of_and_a_sum_its_label():
+    text = "Dear Ann,\n\nThe oak table\n\nWe met on 2 May 2027. "
+    text += "The balance is £386.40. Could you let us have it by 22 May?"
+    assert quotes(text, "Ann is to reply.") == ["The oak table", text[text.index("The balance") :]]
+    assert "Please pay £448.56 by 21 Oct 2026" in quotes(
+        "Gas bill\n\nLast bill\n£512.18\n\nPlease pay\n£448.56\nby 21 Oct 2026", ""
+    )
+
+
 def test_a_table_is_told_by_its_header():
     assert quotes("id,name,town\n1,Ann,Leeds\n2,Bob,York", "Bob lives in York.")[0] == "id,name,town"
 

@@ -141,9 +141,9 @@ def _check_references(field: Field, references: References, date_order: str, fil
     name = field["name"].casefold()
     if not any(name in own for own in references.values()):
         raise UsageError(f"{file} has no values for the field {field['name']!r}.")
-    for path, own in references.items():
-        if not _is_empty(own.get(name)) and _expected(field, own[name], date_order) is None:
-            raise UsageError(f"In {file}, the {name} of {path}, {str(own[name])[:40]!r}, is not of the field's type.")
+    given = [own[name] for own in references.values() if not _is_empty(own.get(name))]
+    if given and not any(_expected(field, reference, date_order) for reference in given):
+        raise UsageError(f"In {file}, a {name} such as {str(given[0])[:40]!r} is not of the field's type.")
 
 
 def score_fields(stats: Stats, question: Fields, rows: Iterable[Values], references: References) -> FieldEvaluation:
@@ -190,11 +190,11 @@ def judge(field: Field, reference: Any, found: Values | None, date_order: str = 
         return Verdict.UNCALLED if found else Verdict.RIGHT
     if not found:
         return Verdict.MISSED
-    expected = _expected(field, reference, date_order) or {}
+    expected = _expected(field, reference, date_order)
     own = {**found, "value": _letters(found["value"])} if field["type"] not in (DATE, MONEY, NUMBER, YES_NO) else found
     # A date that is copied as the document has it is right, however the reference's order is to be read.
     is_copy = field["type"] == DATE and terms(found["text"]) == terms(str(reference))
-    return Verdict.RIGHT if is_copy or all(own[key] == value for key, value in expected.items()) else Verdict.WRONG
+    return Verdict.RIGHT if is_copy or (expected and expected.items() <= own.items()) else Verdict.WRONG
 
 
 def _expected(field: Field, reference: Any, date_order: str) -> Mapping[str, Any] | None:

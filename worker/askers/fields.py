@@ -15,7 +15,7 @@ from worker.engine.vocabulary import Vocabulary
 from worker.reading import prompts
 from worker.reading.label_scores import LabelTree, Scoring, choose_label, pool_scores
 from worker.reading.pointing import Option, Pointing, spelled
-from worker.spans import Span
+from worker.spans import Span, cues
 from worker.spans.amounts import find_money, find_numbers
 from worker.spans.dates import find_dates
 from worker.spans.outline import Outline
@@ -24,7 +24,8 @@ from worker.spans.support import terms
 
 #: A value with less confidence marks its row for review.
 DOUBT_BELOW = 0.6
-_LEAST_DENIAL, _SHARE_OF_IDLE_DENIAL = 0.03, 0.3
+_LEAST_DENIAL, _SHARE_OF_IDLE_DENIAL = 0.05, 0.3
+_WEIGHT_IF_NOT_WANTED, _WEIGHT_IF_OUTDATED = 0.3, 0.15
 _LEAST_CHANCE_OF_A_CHOICE = 0.02
 _CONTEXT_CHARACTERS = 60
 
@@ -131,12 +132,15 @@ class _Span(_FieldAsker):
     def __init__(self, field: Field, vocabulary: Vocabulary, question: list[int]) -> None:
         super().__init__(field, vocabulary, question)
         self.idle_denials: list[float] = []
+        wording = f"{field['name'].replace('_', ' ')} {field['description']}"
+        self._terms = set(terms(wording))
+        self._is_for_want = field["type"] in (MONEY, DATE) and bool(cues.FIELD_OF_WANT.match(wording))
 
     @property
     def _most_denial(self) -> float:
         """A small model seldom denies outright, and how near it comes depends much on the field's wording."""
         usual = geometric_mean([max(1e-9, denial) for denial in self.idle_denials] or [1])
-        return max(_LEAST_DENIAL * (4 if self.field["type"] == TEXT else 1), _SHARE_OF_IDLE_DENIAL * usual)
+        return max(_LEAST_DENIAL * (2.5 if self.field["type"] == TEXT else 1), _SHARE_OF_IDLE_DENIAL * usual)
 
     def longest(self) -> Pointing:
         return Pointing(self.vocabulary, self.question, [])
@@ -146,7 +150,7 @@ class _Span(_FieldAsker):
             options = text.phrases
         else:
             options = [
-                Option(spelled(spelling), (span.value, span.currency))
+                Option(spelled(spelling), (span.value, span.currency), weight=self._weight(text, span))
                 for span in text.spans(kind)
                 for spelling in (text.text[span.start : span.end], *span.spellings)
             ]
@@ -155,18 +159,26 @@ class _Span(_FieldAsker):
         pointing = Pointing(self.vocabulary, self.question, options, self._most_denial)
         return Asked([pointing], lambda: self._finding(text, pointing))
 
+    def _weight(self, text: _Text, span: Span) -> float:
+        """Asked what is owed or by when, a small model is too ready to give any sum or date."""
+        if not self._is_for_want:
+            return 1.0
+        if text.outline.is_outdated(span.start, self._terms):
+            return _WEIGHT_IF_OUTDATED
+        return 1.0 if text.outline.is_wanted(span.start, self.field["type"] == DATE) else _WEIGHT_IF_NOT_WANTED
+
     def _finding(self, text: _Text, pointing: Pointing) -> Values:
-        denial = pointing.denial / self._most_denial
         if not (spans := self._pointed_at(text, pointing)):
             return {"found": None}
-        wanted = set(terms(f"{self.field['name']} {self.field['description']}"))
 
-        def fit(span: Span) -> int:
+        def fit(span: Span) -> tuple[float, int]:
             """Where a value stands more than once, the words before it tell which place is meant."""
             before = text.text[max(0, span.start - _CONTEXT_CHARACTERS) : span.start].rstrip().rpartition("\n")[2]
-            return len(wanted.intersection(terms(before)))
+            return self._weight(text, span), len(self._terms.intersection(terms(before)))
 
         span = max(spans, key=fit)
+        if (denial := pointing.denial / (self._most_denial * self._weight(text, span))) > 1:
+            return {"found": None}
         found: dict[str, object] = {"value": span.value} | (
             {"currency": span.currency} if self.field["type"] == MONEY else {}
         )
@@ -176,7 +188,7 @@ class _Span(_FieldAsker):
             "end": text.offset + span.end,
         }
         found |= place | {"page": None, "confidence": pointing.confidence * (1 - denial**2 / 2)}
-        is_outdated = self.field["type"] in (MONEY, DATE) and text.outline.is_outdated(span.start, wanted)
+        is_outdated = self.field["type"] in (MONEY, DATE) and text.outline.is_outdated(span.start, self._terms)
         doubt = span.doubt or (is_outdated and "may be one that was refused or is past")
         return {"found": found, "doubt": doubt, "denial": denial}
 
@@ -187,7 +199,7 @@ class _Span(_FieldAsker):
         spans = []
         for phrase in (meaning for meaning in meanings if isinstance(meaning, Phrase)):
             ends = (end for end in phrase.ends if len(spelled(text.text[phrase.start : end])) >= len(pointing.written))
-            spans.append(whole_phrase(text.text, phrase.start, next(ends)))
+            spans.append(whole_phrase(text.text, phrase, next(ends)))
         return spans
 
     def combine(self, findings: Sequence[Values]) -> Values:

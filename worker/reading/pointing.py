@@ -30,17 +30,15 @@ class Option:
     meaning: Hashable  # once only options of one meaning are left, nothing more is written
     #: Lengths at which it may also end, for a text whose end the model chooses. Its meaning is then not enough.
     stops: frozenset[int] = frozenset()
+    weight: float = 1.0  # on its chance, for what is known of it besides
 
 
 @dataclass(frozen=True)
 class _Step:
     done: int  # bytes written before it
-    pieces: dict[bytes, float]  # the chance of each that is allowed
+    pieces: dict[bytes, float]  # the chance of each that is allowed, times the most weight that it leads to
     ending: float
-
-    @property
-    def allowed(self) -> float:
-        return sum(self.pieces.values()) + self.ending
+    allowed: float  # the chance of them all, unweighted
 
 
 def spelled(text: str) -> bytes:
@@ -71,7 +69,9 @@ class Pointing(Branch):
         for step in self._steps:
             rests = {option.spelling[step.done :] for option in self.left}
             own = sum(p for piece, p in step.pieces.items() if any(rest.startswith(piece) for rest in rests))
-            chance *= (step.ending if step.done == len(self.written) else own) / step.allowed
+            chance *= (step.ending if step.done == len(self.written) else own) / (
+                sum(step.pieces.values()) + step.ending
+            )
         return chance
 
     @property
@@ -88,10 +88,13 @@ class Pointing(Branch):
 
     def _go_on(self, chances: NDArray[np.float64]) -> list[Feed]:
         done, allowed = len(self.written), self._allowed()
-        pieces = {piece: max(1e-300, sum(map(chances.item, tokens))) for piece, tokens in allowed.items()}
+        own = {piece: max(1e-300, sum(map(chances.item, tokens))) for piece, (tokens, _) in allowed.items()}
+        pieces = {piece: chance * allowed[piece][1] for piece, chance in own.items()}
         whole = [option for option in self.left if done == len(option.spelling) or done in option.stops]
         closers = [*self._tokens_of(_CLOSERS - allowed.keys()), *self._vocabulary.markers]
-        self._steps.append(step := _Step(done, pieces, max(1e-300, float(chances[closers].sum())) if whole else 0.0))
+        ending = max(1e-300, float(chances[closers].sum())) if whole else 0.0
+        weight = max((option.weight for option in whole), default=0)
+        self._steps.append(step := _Step(done, pieces, ending * weight, sum(own.values()) + ending))
         if self._is_unwilling():
             self.left = []
             return []
@@ -99,7 +102,7 @@ class Pointing(Branch):
             self.left = whole
             return []
         piece = max(pieces, key=pieces.__getitem__)
-        self.tokens.append(max(allowed[piece], key=chances.item))
+        self.tokens.append(max(allowed[piece][0], key=chances.item))
         self.written += piece
         self.left = [option for option in self.left if option.spelling.startswith(self.written)]
         # A space or a currency's sign tells nothing of whether the model wants even a lone value.
@@ -113,12 +116,15 @@ class Pointing(Branch):
         """Only of a text. A date or a sum is often wanted in another form than the document's."""
         return self._willingness < _LEAST_WILLINGNESS and any(option.stops for option in self.left)
 
-    def _allowed(self) -> dict[bytes, list[int]]:
+    def _allowed(self) -> dict[bytes, tuple[list[int], float]]:
+        """Each piece that can come next, with its tokens and its weight."""
         by_piece, done = self._vocabulary.by_lower_piece, len(self.written)
-        rests = {option.spelling[done : done + _LONGEST_PIECE] for option in self.left}
-        starts = {rest[:length] for rest in rests for length in range(1, len(rest) + 1)}
+        rests = sorted({(option.weight, option.spelling[done : done + _LONGEST_PIECE]) for option in self.left})
+        starts = {rest[:length]: weight for weight, rest in rests for length in range(1, len(rest) + 1)}
         denials = set() if done else set(map(spelled, prompts.DENIALS))
-        return {piece: by_piece[piece] for piece in sorted(starts - denials) if piece in by_piece}
+        return {
+            piece: (by_piece[piece], starts[piece]) for piece in sorted(starts.keys() - denials) if piece in by_piece
+        }
 
     def _tokens_of(self, pieces: Collection[bytes]) -> list[int]:
         return [token for piece in sorted(pieces) for token in self._vocabulary.by_lower_piece.get(piece, ())]

@@ -40,6 +40,8 @@ def _is_end(text: str, end: re.Match[str]) -> bool:
         return False
     if not end[0].startswith("."):
         return True
+    if following.isdigit() and text.endswith(" no", 0, end.start()):
+        return False
     before = (text, max(0, end.start() - 14), end.start())
     if _NEVER_LAST.search(*before) or _DATE.search(*before) or _YEAR_OF_DATE.match(text, max(0, end.start() - 4)):
         return False

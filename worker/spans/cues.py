@@ -23,9 +23,12 @@ TITLE = _any(
     r"청\s?구\s?서|계산서|계약서|회의록|견적서|안내|통지|공고|신청서|접수|請求書|发票",
 )
 SENDER = _any(r"\A(?:from|name|supplier|landlord|employee|von|de|공급자|발신|보낸 사람|성명|이름)\s?:")
+LEGAL_FORM = _any(_words(r"ltd|limited|llp|llc|plc|inc|co(?=\. (?!no|reg))|gmbh|pty|pte|sdn|bhd|s/b"))
 GREETING = _any(r"\A(?:dear|hi|hello|sehr geehrte|madame|monsieur|bonjour)\b.{0,40}\Z")
 COURTESY = _any(
-    _words("thank(?:s| you)|look forward|appreciate|regards|sincerely|hesitate|unsubscribe|disregard"), "감사|기원|문의"
+    _words("thank(?:s| you)|look forward|appreciate|regards|sincerely|hesitate|unsubscribe|disregard"),
+    _words("other business|meeting (?:ended|closed)"),
+    "감사|기원|문의",
 )
 
 #: It asks for something, or says what was settled.
@@ -41,6 +44,12 @@ OWED = _any(
     _words("due|payable|to pay|outstanding|owed|balance|(?<!sub-)total|à payer|TTC"),
     "offener|gesamt|합계|총 |청구 금액",
 )
+#: In a field's name and description, it shows that the field is for what the document wants.
+FIELD_OF_WANT = _any(
+    r"\A(?!.*\b(?:vat|tax|gst|deposit|discount|net|subtotal|fee|already)\b)(?:(?:amount|sum)\s*\Z|.*"
+    + _words("total|due|owed|owing|outstanding|payable|to pay|be paid|claimed|agreed|deadline|by when|by which")
+    + "|.*(?:합계|기한|청구))"
+)
 BEFORE_DEADLINE = _any(
     rf"(?:{_words('by|before|later than|due|deadline|bis|avant|plus tard|limite|échéance')}|기한).{{0,25}}\Z"
 )
@@ -53,7 +62,7 @@ BYGONE = _any(
         "advertised|fell due|was (?:due|for)|received (?:your|on|with)|deposit|sub-?total|net|VAT at",
         "(?:was|were|been|is|already|fully|I|we) (?:paid|received|settled|cleared)",
     ),
-    "지난|전월|입금 확인|완납|bereits|ursprünglich|déjà|précédent",
+    "지난|전월|입금 확인|완납|받았습|bereits|ursprünglich|déjà|précédent",
 )
 PROPOSAL = _any(
     r"\b(?:propos|suggest|recommend)",
@@ -98,14 +107,14 @@ POINTS_BACK = _any(
     r"\A(?:\S+ ){1,3}(?:accept|agree|refuse|decline|object)e?d\W*\Z",
     r"\A(?:그는|그녀|그들|이는|이것|그러나|하지만|따라서)",
 )
-#: Early in a passage, it asks for something to be done with what was named before.
+#: In a request, it stands for something that was named before.
 ACTS_ON_IT = _any(
     r"\A.{0,60}"
     + _words(
-        "(?:pay|get|sign|return|send|do|have|need|settle|buy|arrange|treat|collect|hold|that) "
-        r"(?:it|them|one|this(?= by| as| within| in| reach|\W*\Z))",
-        "that (?:sum|amount|figure|date)|diesen",
-    )
+        r"(?:it|them)(?! (?:is|was|would|will|has|may|seems)\b)|(?:arrange|send) one|diesen",
+        r"this(?= by| as| within| in| reach)|(?:that|the) (?:sum|money|figure)|that (?:amount|date)",
+    ),
+    r"\b(?:this|that)\W*\Z|\A.{0,20}(?:이를|그때)",
 )
 PERSON = _any(_words("he|she|him|his|her"))
 _NOT_NAMES = _words(

@@ -12,7 +12,7 @@ from jobs.languages import LANGUAGES, script_of
 LONGEST_SIGN = 9
 # What a sign means unless the text names another of its currencies. Babel's other signs need that, or mean only one.
 _USUAL = {"$": "USD", "£": "GBP", "¥": "JPY", "€": "EUR", "₩": "KRW", "원": "KRW", "円": "JPY", "元": "CNY"}
-_USUAL |= {"RMB": "CNY", "Rs": "INR", "Rs.": "INR", "Fr.": "CHF"}
+_USUAL |= {"RMB": "CNY", "Rs": "INR", "Rs.": "INR", "Fr.": "CHF", "달러": "USD", "유로": "EUR", "파운드": "GBP"}
 _WORDS = {"pound": "£", "euro": "€", "dollar": "$", "won": "₩", "yen": "¥", "rupee": "Rs"}
 # Codes that are far more often words.
 _NOT_CODES = {"ALL", "BOB", "CUP", "GEL", "MAD", "MOP", "PEN", "SOS", "TOP"}

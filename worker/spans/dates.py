@@ -26,6 +26,7 @@ _FORMS = [
         rf"(?P<era>{'|'.join(_ERAS)})\s?(?P<year>\d\d?|元)\s?年\s?(?P<month>\d{{1,2}})\s?月\s?(?P<day>\d{{1,2}})\s?日",
         r"(?<!\d)(?:(?P<year>\d{4}|\d\d)\s?[년年]\s?)?(?P<month>\d{1,2})\s?[월月]\s?(?P<day>\d{1,2})\s?[일日]",
         rf"{_BEFORE}(?P<year>\d{{4}})(?P<mark>[-/.]) ?(?P<month>\d{{1,2}})(?P=mark) ?(?P<day>\d{{1,2}}){_AFTER}",
+        r"(?:\A|(?<=date[: ])|(?<=date: )|(?<=date : ))(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)\b",
         rf"(?<!\d)(?<!\d[/.,]){_TWO_NUMBERS}(?P<year>\d{{4}}){_AFTER}",
         rf"{_BEFORE}{_TWO_NUMBERS}(?<! )(?P<year>\d\d){_AFTER}(?!(?P=mark)\d)",
         rf"(?<=[/.]\d\d-){_TWO_NUMBERS}(?P<year>\d\d){_AFTER}",  # the end of a range

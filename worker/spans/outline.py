@@ -50,7 +50,6 @@ class Outline:
         first, last = run[0], run[-1]
         if (lead_in := self._lead_ins[first]) is not None and first - lead_in <= _MOST_ITEMS:
             first = lead_in
-        first -= bool(first and cues.ACTS_ON_IT.match(self.passages[first].line))
         while first > max(0, run[0] - _MOST_CONTEXT) and self.leans_back(range(first, last + 1)):
             first -= 1
         if any(cues.PROPOSAL.search(self.passages[place].line) for place in range(first, last + 1)):
@@ -62,7 +61,11 @@ class Outline:
         text = self.quote(run).line
         person = cues.PERSON.search(text)
         is_nameless = person and not cues.NAME.search(text, 0, person.start())
-        return bool(cues.POINTS_BACK.search(text) or is_nameless) or self._lead_ins[run[0]] is not None
+        first = self.signs[run[0]]
+        acts_on_it = (
+            (first.wants or first.deadline) and not first.has_sum and cues.ACTS_ON_IT.search(self.passages[run[0]].line)
+        )
+        return bool(cues.POINTS_BACK.search(text) or is_nameless or acts_on_it) or self._lead_ins[run[0]] is not None
 
     def ends_paragraph(self, place: int) -> bool:
         return self._text.count("\n", self.passages[place].end, self.passages[place + 1].start) > 1
@@ -73,6 +76,11 @@ class Outline:
         found = [set(terms(cue[0])) for cue in cues.BYGONE.finditer(passage.line)]
         is_wanted = bool(found) and all(cue <= wanted for cue in found)
         return passage.is_prose and (signs.is_refused or (signs.is_bygone and not is_wanted))
+
+    def is_wanted(self, offset: int, is_date: bool) -> bool:
+        """Whether the value there is a deadline, or a sum that is asked for or agreed."""
+        signs = self.signs[self._place(offset)]
+        return signs.deadline if is_date else signs.wants
 
     def _place(self, offset: int) -> int:
         return max(0, bisect_right(self._starts, offset) - 1)

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from worker.reading.sentences import looks_finished, sentence_ends
+from worker.spans import cues
 
 LONGEST_PASSAGE = 600
 _PARAGRAPH = re.compile(r"[^\n]+(?:\n[^\n]+)*")
 _NUMBER = r"\(?\d{1,2}(?:\.\d{1,2})*[.)](?! \w+\.? \d{4})|\d{1,2}(?:\.\d)+(?= [A-Z])"  # not "15. März 2027"
 _MARK = re.compile(rf"\s*(?:(?:#{{1,6}}|[-*•>]+|{_NUMBER}|\([a-z]\))\s+)*")
 _LABELLED = re.compile(r"[^\W\d][^:.,\n]{0,30}[:：](?:\s|\Z)")
+_FIGURE = re.compile(r"(?:[^\w\s]{1,2}|[A-Z]{3} )?\d[\d.,]*[.,]\d+ ?[^\w\s]?|[£$€₩¥]\d+")
 _COLUMNS = re.compile(r"\||\t|\S {3,}\S")
 _CELLS = re.compile(r"\t|(?<=[^\s\d])[,;](?=\S)|(?<=\d)[,;](?=[^\s\d])| / ")
 _SMALL_WORD = re.compile(r"(?<!\S)[^\W\dA-Z_]+[,.;]?(?!\S)")
@@ -76,6 +78,12 @@ def _unwrapped(text: str) -> Iterator[tuple[int, int]]:
 def _runs_on(line: str, following: str, width: int) -> bool:
     if not following or _COLUMNS.search(line) or _COLUMNS.search(following) or _LABELLED.match(following):
         return False
+    if _FIGURE.fullmatch(following) and not (line[-1].isdigit() or looks_finished(line)):
+        return True  # a form has its label on the line above
+    if cues.LEGAL_FORM.match(following) and line[-1].isalpha():
+        return True  # a firm's name that was too long for its line
+    if _FIGURE.fullmatch(line) and following[0].islower():
+        return True
     small_words = len(_SMALL_WORD.findall(line)) + 2 * looks_finished(following)  # an address or a title has few
     if ((mark := _MARK.match(following)) and mark[0]) or small_words < 3 or is_table_row(following):
         return False

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from worker.spans import Span
-from worker.spans.passages import passages
+from worker.spans import Span, cues
+from worker.spans.passages import Passage, passages
 
 LONGEST_PHRASE = 160
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
@@ -12,7 +12,7 @@ _START = re.compile(rf"[{_UNSPACED}]|(?<![\w'’])\w|(?<=[{_UNSPACED}])\w|(?<!\S
 # A Korean name runs into its particle, so it may end after any syllable.
 _END = re.compile(rf"[{_UNSPACED}\uac00-\ud7a3]|\w(?![^\W{_UNSPACED}\uac00-\ud7a3])|[)%]")
 _NAME_WORD = r"(?!(?:FROM|TO|BY|FOR|AT|IN|INVOICE|RECEIPT)\b)(?:[(&]|[A-Z])[A-Z&().'’/-]*+(?!\w| ?:)"
-_CAPITALS = re.compile(rf"(?<!\S){_NAME_WORD}(?: {_NAME_WORD})*")
+_CAPITALS = re.compile(rf"(?:^\d{{1,3}} )?(?<!\S){_NAME_WORD}(?:\s{_NAME_WORD})*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Phrase:
 
     start: int
     ends: tuple[int, ...]
+    passage: Passage
 
 
 def find_phrases(text: str) -> list[Phrase]:
@@ -29,16 +30,22 @@ def find_phrases(text: str) -> list[Phrase]:
         ends = [end.end() for end in _END.finditer(text, passage.start, passage.end)]
         for start in (word.start() for word in _START.finditer(text, passage.start, passage.end)):
             if own := tuple(end for end in ends if start < end <= start + LONGEST_PHRASE):
-                found.append(Phrase(start, own))
+                found.append(Phrase(start, own, passage))
     return found
 
 
-def whole_phrase(text: str, start: int, end: int) -> Span:
-    """In a line of capitals a model cannot see where a name begins or ends, so it gets all the words around its own."""
-    first, last = text.rfind("\n", 0, start) + 1, len(text) if (found := text.find("\n", end)) < 0 else found
-    if text[first:last].isupper():
-        around = (
-            run.span() for run in _CAPITALS.finditer(text, first, last) if run.start() <= start and end <= run.end()
+def whole_phrase(text: str, phrase: Phrase, end: int) -> Span:
+    """In capitals a model cannot see where a name begins or ends, so it gets all the words around its own."""
+    start, within = phrase.start, phrase.passage
+    if within.text.isupper():
+        runs = (run.span() for run in _CAPITALS.finditer(text, within.start, within.end))
+        start, end = next(
+            (run for run in runs if run[0] <= start < run[1] and (end <= run[1] or _ends_name(text, run[1]))),
+            (start, end),
         )
-        start, end = next(around, (start, end))
     return Span(start, end, " ".join(text[start:end].split()))
+
+
+def _ends_name(text: str, end: int) -> bool:
+    """What follows a firm's legal form is its number or address."""
+    return bool(cues.LEGAL_FORM.fullmatch(text[:end].split()[-1].rstrip(".")))

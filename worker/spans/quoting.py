@@ -43,10 +43,11 @@ class Quoter:
         while len(chosen) < count:
             if heading and taken.isdisjoint(heading):
                 best = heading
-            elif runs := [run for run in self._runs(sentences) if taken.isdisjoint(run)]:
+            elif runs := [run for run in self._runs(sentences) if taken.isdisjoint(self._outline.in_context(run))]:
                 seen = [self._signs[place] for place in taken]
                 wants_opening = is_start and not heading and len(chosen) == 1
-                best, sentences = max(runs, key=lambda run: self._worth(run, left, seen, wants_opening)), 1
+                core = max(runs, key=lambda run: self._worth(run, left, seen, wants_opening))
+                best, sentences = self._outline.in_context(core), 1
             else:
                 break
             chosen.append(best)
@@ -64,6 +65,9 @@ class Quoter:
         if lines and is_table_row(lines[0].text):
             return range(1)
         titles = [place for place, line in enumerate(lines) if cues.TITLE.search(line.text)]
+        titles += [
+            n for n in range(1, len(lines)) if cues.GREETING.match(lines[n - 1].text) and not lines[n].is_sentence
+        ]
         is_mostly_prose = 3 * sum(passage.is_prose for passage in self._passages) > len(self._passages)
         if not titles and (not lines or is_mostly_prose):
             return None
@@ -92,14 +96,15 @@ class Quoter:
                     is_long or (self._passages[last - 1].is_sentence and self._outline.ends_paragraph(last - 1))
                 ):
                     break
-                yield self._outline.in_context(run)
+                yield run
 
-    def _worth(self, run: range, draft: set[str], seen: Sequence[Signs], wants_opening: bool) -> float:
+    def _worth(self, core: range, draft: set[str], seen: Sequence[Signs], wants_opening: bool) -> float:
+        run = self._outline.in_context(core)
         own, own_terms = [self._signs[place] for place in run], self._terms(run)
         return (
             _closeness(own_terms, draft)
             + sum(gain for name, gain in self._gains.items() if _has(own, name) and not _has(seen, name))
-            - max(sum(loss for name, loss in _LOSSES.items() if getattr(signs, name)) for signs in own)
+            - max(sum(loss for name, loss in _LOSSES.items() if getattr(self._signs[place], name)) for place in core)
             + _FOR_OPENING * (wants_opening and run[0] == self._opening)
             + _FOR_A_SCRAP * (len(own_terms) < _FEWEST_TERMS and not _has(own, "sum_wanted"))
             + _FOR_LEANING_BACK * self._outline.leans_back(run)
