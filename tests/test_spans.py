@@ -242,6 +242,7 @@ def test_passages_are_sentences_across_wrapped_lines_and_lines_where_there_are_n
         "12.50 Total due",
         "Pay Rs. 500 now.",
         "My bill, no. 63, is due.",
+        "MR. FIX CO. (M) SDN. BHD.",
     ):
         assert [one.text for one in passages(whole)] == [whole]
     assert max(len(one.text) for one in passages("word " * 1000)) <= LONGEST_PASSAGE

@@ -10,7 +10,7 @@ from jobs.answers.label_lists import labels_in_file, typed_labels
 from jobs.errors import UsageError
 from jobs.typed import Flag, parse_share
 
-DOUBT_BELOW = 0.6
+DOUBT_BELOW = 0.7
 
 
 @dataclass(frozen=True)

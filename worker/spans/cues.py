@@ -38,11 +38,11 @@ WANTS = _any(
         "(?:is|are) to|due|payable|to pay|pay by|remit|(?<!sub-)total|balance|outstanding|rent is",
         "agreed?|approved|carried|accept(?:s|ed)|decided|confirm|bitte|veuillez|merci de|montant|à payer",
     ),
-    "betrag|바랍니다|주십시오|주세요|요청|합계|청구 금액|결정",
+    "betrag|바랍니다|주십시오|주세요|요청|합계|청구 금액|입금하실|잔[금액]|결정",
 )
 OWED = _any(
     _words("due|payable|to pay|outstanding|owed|balance|(?<!sub-)total|à payer|TTC"),
-    "offener|gesamt|합계|총 |청구 금액",
+    "offener|gesamt|합계|총 |청구 금액|입금하실|잔[금액]",
 )
 #: In a field's name and description, it shows that the field is for what the document wants.
 FIELD_OF_WANT = _any(
@@ -59,10 +59,11 @@ AFTER_DEADLINE = _any(".{0,10}까지")
 BYGONE = _any(
     _words(
         "previous|last (?:bill|invoice|month|year)|earlier|old|original(?:ly)?|first estimate|brought forward",
-        "advertised|fell due|was (?:due|for)|received (?:your|on|with)|deposit|sub-?total|net|VAT at",
+        "advertised|fell due|was (?:due|for)|received (?:your|on|with)|deposit|sub-?total|VAT at",
+        "net(?! total| amount| pay)",
         "(?:was|were|been|is|already|fully|I|we) (?:paid|received|settled|cleared)",
     ),
-    "지난|전월|입금 확인|완납|받았습|bereits|ursprünglich|déjà|précédent",
+    "지난|전월|입금 (?:확인|완료)|완납|받았습|bereits|ursprünglich|déjà|précédent",
 )
 PROPOSAL = _any(
     r"\b(?:propos|suggest|recommend)",

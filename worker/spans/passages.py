@@ -49,7 +49,9 @@ def passages(text: str) -> list[Passage]:
     for first, last in _unwrapped(text):
         first = mark.end() if (mark := _MARK.match(text, first, last)) else first
         block = text[first:last].replace("\n", " ")
-        ends = [] if is_table_row(block) else sentence_ends(block)  # a table's row means nothing in pieces
+        # A table's row means nothing in pieces, and the stops in a line of capitals are those of abbreviations.
+        is_one = is_table_row(block) or (block.isupper() and len(block) <= _WIDEST)
+        ends = [] if is_one else sentence_ends(block)
         for start, end in zip([0, *ends], [*ends, len(block)], strict=True):
             found += [
                 Passage(text[first + begin : first + stop], first + begin, first + stop)
