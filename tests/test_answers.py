@@ -49,6 +49,11 @@ def test_a_label_collects_nothing_from_answers_that_only_begin_as_it_does(label,
     assert score([label, "sport"], answers) == pytest.approx({label: 0.1, "sport": 0.2}, abs=1e-4)
 
 
+def test_labels_that_begin_alike_are_told_apart_though_the_model_wants_neither():
+    found = score(["the law", "the arts"], {" the weather": 1.0, " the law": 1e-5, " the arts": 3e-5})
+    assert found["the arts"] / found["the law"] == pytest.approx(3, rel=0.01)
+
+
 def test_an_unlikely_label_is_not_followed_to_its_end():
     scoring = Scoring(LabelTree(["sport", "x" * 90], BYTES), [])
     assert play(scoring.feed, {" sport": 1.0}) == len(" sport")

@@ -67,10 +67,13 @@ def test_eval_takes_fifty_described_labels_and_a_sample(site):
 def test_the_statistics_match_worked_examples():
     def judge(*pairs):
         figures = SimpleNamespace(id=1, model="model", documents={"total": len(pairs)}, documents_per_hour=0)
-        return evaluate(figures, "ab", [("a", {"label": label, "confidence": sure}) for sure, label in pairs])
+        rows = ({"label": label, "confidence": sure, "review": "Low." * (sure < 0.85)} for sure, label in pairs)
+        return evaluate(figures, "ab", [("a", row) for row in rows])
 
     assert judge(*[(0.9, "a")] * 90, *[(0.9, "b")] * 10).accuracy_interval == pytest.approx((0.8256, 0.9448), abs=1e-4)
     assert judge((0.9, "a"), (0.8, "b"), (0.8, "a"), (0.3, "b")).auroc == 3.5 / 4
+    marks = judge((0.9, "b"), (0.8, "b"), (0.8, "a"))
+    assert (marks.review_documents, marks.wrong_in_review) == (2, 1)
     assert judge((0.9, "a")).auroc is None
 
 

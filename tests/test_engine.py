@@ -77,7 +77,8 @@ def test_documents_read_together_score_as_they_do_alone(model):
     assert max(firsts) - min(firsts) > 0.1  # or the check above would pass with the documents mixed up
 
 
-def test_both_branches_match_a_plain_reading_of_the_whole_prompt(model):
+def test_both_branches_match_a_plain_reading_of_the_whole_prompt(model, monkeypatch):
+    monkeypatch.setattr("worker.reading.label_scores.NEGLIGIBLE", 0)
     reader, readings = read_all(model, new_task(1, ("qx", "qy")), TEXTS[:3], Limits(3, 4096, 256))
     runner, vocabulary = Runner(model, Limits(1, 2048, 2048), threads=1), model.vocabulary
     for reading in readings:

@@ -200,13 +200,14 @@ def test_html_gives_what_a_reader_reads(read, html, text):
 def test_a_pdf_gives_its_pages_and_a_blank_one_is_no_scan(read):
     pages = ["The boiler inspec-\ntion covers COVID-\n19 rules.", "", "Café"]
     text = "The boiler inspection covers COVID-\n19 rules.\n\nCafé"
-    assert read("a.pdf", make.pdf(pages)) == read("a.pdf", make.pdf(pages), ocr=True) == [Extracted(text=text)]
+    whole = Extracted(text=text, page_starts=[0, text.index("Café"), text.index("Café")])
+    assert read("a.pdf", make.pdf(pages)) == read("a.pdf", make.pdf(pages), ocr=True) == [whole]
     assert outcomes(read("b.pdf", make.pdf([""]))) == {"": "skipped: It has no text."}
 
 
 def test_a_wrapped_sentence_in_a_pdf_is_one_line_and_a_list_is_not(read):
     lines = "The supplier shall deliver the following\nby the end of March, at its own expense:\na) seals\nb) pumps"
-    assert read("a.pdf", make.pdf([lines])) == [Extracted(text=lines.replace("\n", " ", 1))]
+    assert read("a.pdf", make.pdf([lines])) == [Extracted(text=lines.replace("\n", " ", 1), page_starts=[0])]
 
 
 def test_what_was_typed_into_a_pdf_form_is_read(read):
@@ -219,7 +220,7 @@ def test_what_was_typed_into_a_pdf_form_is_read(read):
         b"<< /Subtype /Widget /FT /Tx /T (order) /V (Two pumps) /F 4 /Rect [40 700 240 720] /AP << /N 5 0 R >> >>",
         b"<< /Subtype /Form /BBox [0 0 200 20] %s /Length %d >>\nstream\n%s\nendstream" % (font, len(typed), typed),
     ]
-    assert read("a.pdf", make.pdf_of(objects)) == [Extracted(text="Two pumps")]
+    assert read("a.pdf", make.pdf_of(objects)) == [Extracted(text="Two pumps", page_starts=[0])]
 
 
 def test_a_file_attached_to_a_pdf_has_a_row(read):

@@ -74,7 +74,7 @@ def test_an_answer_is_reused_only_for_the_same_question_and_prompts(database, mo
 
 
 def test_the_keys_of_stored_answers_stay_as_they_were_made(monkeypatch):
-    monkeypatch.setattr(reuse, "PROMPT_VERSION", 2)
+    monkeypatch.setattr(reuse, "PROMPT_VERSION", 3)
     task = new_task(
         3,
         ("b", "a"),
@@ -85,8 +85,8 @@ def test_the_keys_of_stored_answers_stay_as_they_were_made(monkeypatch):
         max_input_tokens=99,
     )
     assert reuse.answer_keys(task, "model", "text") == {
-        "summary_key": "712e1109c7823285f596d7c9312220fd",
-        "label_key": "9a0d606e8f77e0282849244b693a26eb",
+        "summary_key": "6f14121c0f1f5d191b39278b3fc79203",
+        "label_key": "32604bb5f8c42b7b9cbcc7941d784d9b",
     }
 
 

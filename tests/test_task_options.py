@@ -1,7 +1,6 @@
 """Task options and label files, as people type and save them."""
 
 import unicodedata
-from dataclasses import replace
 
 import pytest
 
@@ -43,8 +42,9 @@ TOML = 'lease = "Renting of land: by the year"\n"tax return" = ""\n"정치" = "�
     ],
 )
 def test_task_options_as_typed(options, task):
-    found = TaskOptions(**options).task()
-    assert replace(found, questions=tuple(one.as_first_released() for one in found.questions)) == task
+    stored = TaskOptions(**options).task().columns()
+    defaults = {"summary_style": "", "doubt_below": 0.0}  # these have tests of their own
+    assert stored | {"options": stored["options"] | defaults} == task.columns()
 
 
 @pytest.mark.parametrize(("typed", "least"), [(None, DOUBT_BELOW), ("0", 0), ("0.9", 0.9)])

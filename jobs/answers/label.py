@@ -64,10 +64,7 @@ class Label(Question):
         return self.multi_label or self.min_confidence > 0
 
     def reuse_key(self) -> list[Any]:
-        return [sorted(self.described.items()), self.multi_label, self.checks_each, bool(self.doubt_below)]
-
-    def as_first_released(self) -> Self:
-        return replace(self, doubt_below=0.0)
+        return [sorted(self.described.items()), self.multi_label, self.checks_each]
 
     def weight(self, parts: int) -> int:
         listed = len("".join(self.labels + self.descriptions).encode()) + 12 * len(self.labels)

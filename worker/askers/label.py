@@ -44,7 +44,7 @@ class LabelAsker(Asker[Label]):
         return Asked([choice, *checks.values()], answer)
 
     def calibration(self) -> Mapping[str, Asked]:
-        choice = Scoring(self._tree, self._which, negligible=0)
+        choice = Scoring(self._tree, self._which, is_exact=True)
 
         def answer() -> Values:
             self._blank_scores = choice.raw_scores()

@@ -12,7 +12,7 @@ from worker.engine.vocabulary import Vocabulary
 Tokens = tuple[int, ...]
 # Taking off the whole leaning overshoots, as it is far stronger with nothing to read than with a document.
 _LEANING_WEIGHT = 0.3
-#: A spelling is given up once its chance is this share of the likeliest first token's, and keeps what it has by then.
+#: A spelling is given up at this share of the likeliest token's chance where it branched off. It keeps what it has.
 NEGLIGIBLE = 1e-3
 
 
@@ -25,6 +25,12 @@ class _Node:
     def routes(self) -> list[Tokens]:
         """To each leaf below it."""
         return [(token, *rest) for token, child in self.children.items() for rest in child.routes()] or [()]
+
+
+@dataclass(frozen=True)
+class _Copy:
+    route: Tokens  # what is left of it
+    least: float  # the chance under which it is given up
 
 
 class LabelTree:
@@ -55,10 +61,9 @@ class Scoring(Branch):
     copies do not fork in their turn, so one spare sequence is always enough.
     """
 
-    def __init__(self, tree: LabelTree, question: Sequence[int], negligible: float = NEGLIGIBLE) -> None:
+    def __init__(self, tree: LabelTree, question: Sequence[int], is_exact: bool = False) -> None:
         self._tree = tree
-        self._negligible = negligible
-        self._least = 0.0
+        self._negligible = 0 if is_exact else NEGLIGIBLE
         self._reached: dict[Tokens, float] = {(): 1.0}  # the chance that the answer begins with these tokens
         self._ending: dict[Tokens, float] = {}  # and after them, that no word follows
         self.feed = Feed(question, lambda logits: self._then(tree.root, (), None, logits), forks=1)
@@ -80,24 +85,27 @@ class Scoring(Branch):
                 chances[node.ends] += self._reached[path] * self._ending[path]
         return {label: math.log(max(chance, 1e-300)) for label, chance in chances.items()}
 
-    def _then(self, node: _Node, path: Tokens, route: Tokens | None, logits: Logits) -> list[Feed]:
-        """`route` is what is left of a copy's way."""
+    def _then(self, node: _Node, path: Tokens, copy: _Copy | None, logits: Logits) -> list[Feed]:
         chances = softmax(logits)
         reached = {token: self._reached[path] * float(chances[token]) for token in node.children}
         self._reached |= {(*path, token): chance for token, chance in reached.items()}
         ends = ~self._tree.vocabulary.begins_word
         ends[list(node.children)] = False  # "C" beside "C++"
         self._ending[path] = float(chances[ends].sum()) if node.ends else 0.0
-        if not path:
-            self._least = self._negligible * max(reached.values())
-        alive = sorted((token for token in reached if reached[token] >= self._least), key=reached.__getitem__)
-        if route is not None:
-            return [self._feed(node, path, route[0], route[1:])] if route and route[0] in alive else []
-        copies = [self._feed(node, path, token, rest) for token in alive[:-1] for rest in node.children[token].routes()]
+        least = copy.least if copy else self._negligible * max(reached.values(), default=0)
+        alive = sorted((token for token in reached if reached[token] >= least), key=reached.__getitem__)
+        if copy:
+            return [
+                self._feed(node, path, token, _Copy(copy.route[1:], least))
+                for token in copy.route[:1]
+                if token in alive
+            ]
+        routes = ((token, route) for token in alive[:-1] for route in node.children[token].routes())
+        copies = [self._feed(node, path, token, _Copy(route, least)) for token, route in routes]
         return [*copies, *(self._feed(node, path, token, None) for token in alive[-1:])]
 
-    def _feed(self, parent: _Node, path: Tokens, token: int, route: Tokens | None) -> Feed:
-        return Feed([token], lambda logits: self._then(parent.children[token], (*path, token), route, logits))
+    def _feed(self, parent: _Node, path: Tokens, token: int, copy: _Copy | None) -> Feed:
+        return Feed([token], lambda logits: self._then(parent.children[token], (*path, token), copy, logits))
 
 
 def pool_scores(parts: Sequence[Values]) -> dict[str, float]:
