@@ -145,22 +145,21 @@ class FileAccount:
         self._first_paths: dict[tuple[str, str], str] = {}
 
     def watch(
-        self, by_file: Iterable[list[NewDocument | LeftOut]], files: int
-    ) -> Iterator[list[NewDocument | LeftOut]]:
+        self, by_file: Iterable[Iterable[NewDocument | LeftOut]], files: int
+    ) -> Iterator[Iterator[NewDocument | LeftOut]]:
         for done, items in enumerate(by_file, 1):
             self._progress.show("Reading files", done, files)
-            for item in items:
-                self._note(item)
-            yield items
+            yield map(self._noted, items)
 
-    def _note(self, item: NewDocument | LeftOut) -> None:
+    def _noted(self, item: NewDocument | LeftOut) -> NewDocument | LeftOut:
         if isinstance(item, LeftOut):
             self.left_out += 1
-            return
+            return item
         is_archive = item.state is State.SKIPPED and item.file_rows > 1 and not item.member  # no text, and no news
         if not is_archive and (reason := item.error or item.note):
             self._counts[item.state, reason] += 1
             self._first_paths.setdefault((item.state, reason), item.path)
+        return item
 
     def sum_up(self, counts: dict[str, int], reused: int) -> str:
         left_out = f" Left out {counted(self.left_out, 'file')} that earlier jobs have." if self.left_out else ""

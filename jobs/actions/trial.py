@@ -93,7 +93,7 @@ def try_task(
     return rows, project(seen, task, rows, stats, len(children)), status
 
 
-def survey(by_file: Iterable[list[NewDocument | LeftOut]], files: int, task: Task, count: int) -> Survey:
+def survey(by_file: Iterable[Iterable[NewDocument | LeftOut]], files: int, task: Task, count: int) -> Survey:
     """The files must come in random order. A text that is there twice is weighed once, as a job would read it."""
     deadline = time.monotonic() + _MOST_SURVEY_SECONDS
     weights: dict[str | None, int] = {}
@@ -101,11 +101,15 @@ def survey(by_file: Iterable[list[NewDocument | LeftOut]], files: int, task: Tas
     spares: list[NewDocument] = []  # so that one archive does not make up the whole sample
     surveyed = documents = 0
     for items in by_file:
-        readable = [item for item in items if isinstance(item, NewDocument) and item.text_digest]
-        new = list({item.text_digest: item for item in readable if item.text_digest not in weights}.values())
-        weights |= {item.text_digest: item.weight(task) for item in new}
+        new: list[NewDocument] = []  # the first few: an archive's texts do not all fit in memory
+        for item in items:
+            if isinstance(item, NewDocument) and item.text_digest:
+                documents += 1
+                if item.text_digest not in weights:
+                    weights[item.text_digest] = item.weight(task)
+                    new = [*new, item][:count]
         firsts, spares = [*firsts, *new[:1]][:count], [*spares, *new[1:]][:count]
-        surveyed, documents = surveyed + 1, documents + len(readable)
+        surveyed += 1
         if len(firsts) == count and (surveyed >= MOST_SURVEYED_FILES or time.monotonic() > deadline):
             break
     sample = sorted(map(_for_trial, [*firsts, *spares][:count]), key=lambda item: item.path)

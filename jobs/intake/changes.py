@@ -4,9 +4,10 @@ import hashlib
 import os
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 
 from jobs.intake.extract import VERSION, Extracted, is_document
 from jobs.intake.pool import Extractors
@@ -33,8 +34,8 @@ class Selection:
 
 def documents_for(
     database: Database, job: NewJob, found: Sequence[FoundFile], selection: Selection
-) -> Iterator[list[NewDocument | LeftOut]]:
-    """For each file found, its own document and those of the files inside it."""
+) -> Iterator[Iterator[NewDocument | LeftOut]]:
+    """For each file found, its own document and those of the files inside it, which are read as they are taken."""
     ocr_language = job.task.ocr_language
     with Extractors(ocr=bool(ocr_language)) as extractors:
         for start in range(0, len(found), _BATCH):
@@ -47,8 +48,8 @@ def documents_for(
             known = [[blank] if blank.error else _unchanged(blank, stored.get(blank.file, ())) for blank in blanks]
             extracted = extractors.each(entry.file for entry, rows in zip(batch, known, strict=True) if not rows)
             for blank, rows in zip(blanks, known, strict=True):
-                rows = rows or _fresh(blank, next(extracted), ocr_language)
-                yield [_sift(row, selection.patterns, covered.get((row.file, row.member), ())) for row in rows]
+                documents = rows or map(partial(_fresh, blank, ocr_language), next(extracted))
+                yield map(partial(_sift, selection.patterns, covered), documents)
 
 
 def _blank(found: FoundFile, selection: Selection, ocr_language: str) -> NewDocument:
@@ -86,7 +87,7 @@ def _member(blank: NewDocument, member: str, file_rows: int) -> NewDocument:
 def _unchanged(blank: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocument]:
     """The file's documents as they are stored, if they all are. A file that gave no text is tried again."""
     same = [row for row in earlier if row.signature == blank.signature]
-    if not any(row.text_digest for row in same) or any(row.file_rows != len(same) for row in same):
+    if not any(row.text_digest for row in same) or max(row.file_rows for row in same) != len(same):
         return []
     return [
         replace(
@@ -102,29 +103,27 @@ def _unchanged(blank: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocume
     ]
 
 
-def _fresh(blank: NewDocument, items: Sequence[Extracted], ocr_language: str) -> list[NewDocument]:
-    rows = []
-    for item in items:
-        note = " ".join(filter(None, (blank.note, item.note))) or None
-        row = replace(_member(blank, item.member, len(items)), state=item.state, error=item.error, note=note)
-        if item.pages:
-            # A scan has no text yet to be known by, and may give another in another language.
-            digest = hashlib.sha256(f"\0{VERSION} {ocr_language} {item.scan_digest}".encode()).hexdigest()
-            text_bytes = sum(len(page.encode()) if isinstance(page, str) else BYTES_PER_PAGE for page in item.pages)
-            row = replace(row, text_digest=digest, text_bytes=text_bytes, pages=item.pages)
-        elif item.text:
-            digest = hashlib.sha256(item.text.encode()).hexdigest()
-            row = replace(row, text_digest=digest, text_bytes=len(item.text.encode()))
-            row = replace(row, text=item.text, page_starts=item.page_starts)
-        rows.append(row)
-    return rows
+def _fresh(blank: NewDocument, ocr_language: str, item: Extracted) -> NewDocument:
+    note = " ".join(filter(None, (blank.note, item.note))) or None
+    row = replace(_member(blank, item.member, item.file_rows), state=item.state, error=item.error, note=note)
+    if item.pages:
+        # A scan has no text yet to be known by, and may give another in another language.
+        digest = hashlib.sha256(f"\0{VERSION} {ocr_language} {item.scan_digest}".encode()).hexdigest()
+        text_bytes = sum(len(page.encode()) if isinstance(page, str) else BYTES_PER_PAGE for page in item.pages)
+        return replace(row, text_digest=digest, text_bytes=text_bytes, pages=item.pages)
+    if encoded := item.text.encode():
+        digest = hashlib.sha256(encoded).hexdigest()
+        return replace(row, text_digest=digest, text_bytes=len(encoded), text=item.text, page_starts=item.page_starts)
+    return row
 
 
-def _sift(row: NewDocument, patterns: Patterns, earlier: Sequence[Earlier]) -> NewDocument | LeftOut:
+def _sift(
+    patterns: Patterns, covered: Mapping[tuple[str, str], Sequence[Earlier]], row: NewDocument
+) -> NewDocument | LeftOut:
     if row.member and (reason := patterns.why_left_out(row.path)):
         # With no signature, so that a job without the pattern does not take this row for the member.
         row = NewDocument(row.path, row.file, State.SKIPPED, error=reason, member=row.member)
-    covering = [one for one in earlier if _covers(one, row)]
+    covering = [one for one in covered.get((row.file, row.member), ()) if _covers(one, row)]
     if not covering:
         return row
     return LeftOut(row if all(one.signature != row.signature for one in covering) else None)

@@ -1,7 +1,8 @@
 """What the reader of a format hands back, or raises."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 from jobs.errors import NightmillError
 from jobs.store.states import State
@@ -22,6 +23,23 @@ class Skipped(Unreadable):
     state = State.SKIPPED
 
 
+class Omitted(StrEnum):
+    """What a file may hold beside the text that is read. The row's note names it in these words."""
+
+    STRUCK = "deleted or struck-out text"
+    HIDDEN_TEXT = "hidden text"
+    HIDDEN_SHEETS = "hidden sheets"
+    HIDDEN_CELLS = "hidden rows or columns"
+    FORMULAS = "the values of formulas that were saved without any"
+    NUMBER_FORMATS = "number formats, text boxes and the marks of what is hidden or struck out, as it is so large"
+    COMMENTS = "comments"
+    PICTURES = "pictures"
+    CHARTS = "charts"
+    OBJECTS = "embedded objects"
+    CLUTTER = "menus and the like around the page's text"
+    MEMBERS = "files in it of kinds that are not read"
+
+
 @dataclass(frozen=True)
 class Member:
     """A file inside a file. It is unpacked only when its turn comes, so that a fault in it is its own."""
@@ -37,6 +55,7 @@ class Scan:
 
     load: Callable[[], bytes]  # as a one-page PDF or an image
     stamp: str = ""  # the little on it that is text
+    has_broken_font: bool = False  # it is no picture, but its text comes out as gibberish
 
 
 @dataclass(frozen=True)
@@ -45,3 +64,4 @@ class Content:
     members: Sequence[Member] = ()
     note: str | None = None
     has_pages: bool = False  # even if only one
+    omitted: Collection[Omitted] = frozenset()

@@ -5,20 +5,29 @@ import hashlib
 import os
 import stat
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jobs.intake.content import DAMAGED, Content, Member, Scan, Skipped, Unreadable
-from jobs.intake.formats import format_of, reader
-from jobs.intake.limits import MAX_NESTING, MAX_PAGE_BYTES, MAX_TEXT_CHARACTERS, OUT_OF_MEMORY, UnpackBudget, check_size
+from jobs.intake.formats import CONTAINERS, format_of, reader
+from jobs.intake.limits import (
+    MAX_NESTING,
+    MAX_PAGE_BYTES,
+    MAX_UNPACKED_BYTES,
+    OUT_OF_MEMORY,
+    UnpackBudget,
+    check_length,
+    check_size,
+)
 from jobs.intake.normalize import normalize, normalize_pages
+from jobs.intake.notes import check_readable_without_ocr, note_on, note_on_scans
 from jobs.paging import join_pages
 from jobs.store.states import State
 
 #: Raise it when a file could give another text, so that unchanged files are read afresh.
-VERSION = 3
+VERSION = 4
 _MAX_NAME_CHARACTERS = 500
 
 
@@ -32,6 +41,7 @@ class Extracted:
     scan_digest: str = ""  # with `pages`: the SHA-256 of the file or member
     note: str | None = None  # what was not read, though the rest was
     page_starts: list[int] | None = None  # in `text`
+    file_rows: int = field(default=1, compare=False)  # how many items the file is known by now to have
 
 
 def is_document(name: str) -> bool:
@@ -40,12 +50,12 @@ def is_document(name: str) -> bool:
 
 def extract(file: Path, ocr: bool = False) -> list[Extracted]:
     """The file itself, then every file inside it. A bad file gives an item with the reason, and never raises."""
-    return Extraction(ocr).of(file)
+    return list(Extraction(ocr).of(file))
 
 
 @dataclass
 class Extraction:
-    """The reading of one file."""
+    """The reading of one file. It holds one text at a time, however many the file has."""
 
     ocr: bool
     on_member: Callable[[str], None] | None = None  # told of each member before it is touched
@@ -54,31 +64,34 @@ class Extraction:
     _paths: set[str] = field(default_factory=set)
     _repeats: Counter[str] = field(default_factory=Counter)
 
-    def of(self, file: Path) -> list[Extracted]:
-        return list(self._items("", Member(file.name, lambda: _load(file), _why_skip(file)), depth=0))
+    def of(self, file: Path) -> Iterator[Extracted]:
+        with ExitStack() as opened:
+            yield from self._items("", Member(file.name, lambda: self._load(file, opened), _why_skip(file)), depth=0)
 
     def _items(self, path: str, source: Member, depth: int) -> Iterator[Extracted]:
-        members: Sequence[Member] = ()
-        try:
-            read = self._reader_for(path, source, depth)
-            with _any_fault_is_damage():
-                loaded = source.load()
-                data, content = (b"", loaded) if isinstance(loaded, Content) else (loaded, Content())
-                if data:
-                    content = read(data, self._budget)
-                self._budget.admit(len(content.members))
-                members = content.members
-                item = self._item(path, data, content)
-        except Unreadable as error:
-            item = Extracted(path, error.state, str(error))
-        yield item
+        members: list[Member] = []
+        yield replace(self._read(path, source, depth, members), file_rows=1 + self._budget.members)
         for member in members:
             inner = self._path_for(path, member.name)
             if self.on_member:
                 self.on_member(inner)
             yield from self._items(inner, member, depth + 1)
 
-    def _reader_for(self, path: str, source: Member, depth: int) -> Callable[[bytes, UnpackBudget], Content]:
+    def _read(self, path: str, source: Member, depth: int, members: list[Member]) -> Extracted:
+        """Adds to `members` those that it has, which are read even if its own text is not."""
+        note = None
+        try:
+            module = self._format_for(path, source, depth)
+            with _any_fault_is_damage():
+                content, digest = self._content(source, module)
+                self._budget.admit(len(content.members))
+                members += content.members
+                note = note_on(content)
+                return self._item(path, content, digest, note)
+        except Unreadable as error:
+            return Extracted(path, error.state, str(error), note=None if note == str(error) else note)
+
+    def _format_for(self, path: str, source: Member, depth: int) -> str:
         if path in self.given_up:
             raise Unreadable(self.given_up[path])
         if source.skipped:
@@ -87,26 +100,28 @@ class Extraction:
             raise Skipped("Files of this kind are not read. If it is a document, save it as PDF, DOCX or text.")
         if depth > MAX_NESTING:
             raise Unreadable(f"It is packed more than {MAX_NESTING} levels deep. Unpack it and submit the folder.")
-        return reader(module)
+        return module
 
-    def _item(self, path: str, data: bytes, content: Content) -> Extracted:
+    def _content(self, source: Member, module: str) -> tuple[Content, str]:
+        """With the digest of its bytes, if it has scans."""
+        loaded = source.load()
+        if isinstance(loaded, Content):
+            return loaded, ""
+        content = reader(module).read(loaded, self._budget) if loaded else Content()
+        has_scans = any(isinstance(page, Scan) for page in content.pages)
+        return content, hashlib.sha256(loaded).hexdigest() if has_scans else ""
+
+    def _item(self, path: str, content: Content, digest: str, note: str | None) -> Extracted:
         texts = [page if isinstance(page, str) else page.stamp for page in content.pages]
-        if (characters := sum(map(len, texts)) + 2 * (len(texts) - 1)) > MAX_TEXT_CHARACTERS:
-            raise Unreadable(
-                f"It has {characters:,} characters; the limit is {MAX_TEXT_CHARACTERS:,}. Split it into smaller files."
-            )
-        scans = sum(isinstance(page, Scan) for page in content.pages)
-        if scans and self.ocr:
+        check_length(sum(map(len, texts)) + 2 * (len(texts) - 1))
+        if self.ocr and any(isinstance(page, Scan) for page in content.pages):
             pages = tuple(normalize(page) if isinstance(page, str) else self._scan(page) for page in content.pages)
-            return Extracted(path, pages=pages, scan_digest=hashlib.sha256(data).hexdigest(), note=content.note)
-        if scans and not any(isinstance(page, str) and page.strip() for page in content.pages):
-            raise Unreadable("It is a scan or a picture. Use --ocr to read it.")
+            return Extracted(path, pages=pages, scan_digest=digest, note=note)
+        check_readable_without_ocr(content)
         text, starts = join_pages(normalize_pages(texts))
         if not text:
             raise _nothing_in(content)
-        unread = "is a scan and was" if scans == 1 else "are scans and were"
-        notes = [scans and f"{scans} of {len(texts)} pages {unread} not read. Use --ocr.", content.note]
-        note = " ".join(note for note in notes if note) or None
+        note = " ".join(filter(None, (note_on_scans(content), note))) or None
         return Extracted(path, text=text, note=note, page_starts=starts if content.has_pages else None)
 
     def _scan(self, page: Scan) -> bytes:
@@ -126,6 +141,25 @@ class Extraction:
             path = f"{wanted.removesuffix(suffix)} ({self._repeats[wanted] + 1}){suffix}"
         self._paths.add(path)
         return path
+
+    def _load(self, file: Path, opened: ExitStack) -> bytes | Content:
+        """An archive or a mailbox stays open, and its members are taken from the disk one by one."""
+        try:
+            # Without O_NONBLOCK, a pipe that has just taken the file's place would block for ever.
+            stream = opened.enter_context(os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb"))
+            status = os.fstat(stream.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                raise Skipped("It is not a regular file.")
+            if not status.st_size or (module := format_of(file.name)) not in CONTAINERS:
+                check_size(status.st_size)
+                return stream.read()
+        except OSError as error:
+            if error.errno == errno.ELOOP:
+                raise Unreadable("It is a link that leads back to itself. Mend or remove the link.") from error
+            raise Unreadable(f"Cannot read it: {error.strerror}.") from error
+        check_size(status.st_size, MAX_UNPACKED_BYTES)
+        content: Content = reader(str(module)).read_stream(stream, self._budget)
+        return content
 
 
 def _nothing_in(content: Content) -> Unreadable:
@@ -157,18 +191,3 @@ def _why_skip(file: Path) -> str | None:
     if stat.S_ISDIR(mode):
         return "It is a folder, or a link to one; links to folders are not followed."
     return None if stat.S_ISREG(mode) else "It is not a regular file."
-
-
-def _load(file: Path) -> bytes:
-    try:
-        # Without O_NONBLOCK, a pipe that has just taken the file's place would block for ever.
-        with open(file, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as stream:
-            status = os.fstat(stream.fileno())
-            if not stat.S_ISREG(status.st_mode):
-                raise Skipped("It is not a regular file.")
-            check_size(status.st_size)
-            return stream.read()
-    except OSError as error:
-        if error.errno == errno.ELOOP:
-            raise Unreadable("It is a link that leads back to itself. Mend or remove the link.") from error
-        raise Unreadable(f"Cannot read it: {error.strerror}.") from error

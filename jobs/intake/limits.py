@@ -25,6 +25,13 @@ def check_size(size_bytes: int, limit_bytes: int = MAX_FILE_BYTES, what: str = "
         )
 
 
+def check_length(characters: int, what: str = "It has") -> None:
+    if characters > MAX_TEXT_CHARACTERS:
+        raise Unreadable(
+            f"{what} {characters:,} characters; the limit is {MAX_TEXT_CHARACTERS:,}. Split it into smaller files."
+        )
+
+
 @dataclass
 class UnpackBudget:
     """What one file has used, at all depths together: limits for each level alone would multiply."""
@@ -36,7 +43,10 @@ class UnpackBudget:
         check_size(self.unpacked_bytes + size_bytes, MAX_UNPACKED_BYTES, "Unpacked, the file comes to at least")
         self.unpacked_bytes += size_bytes
 
-    def admit(self, members: int) -> None:
+    def check_members(self, members: int) -> None:
         if self.members + members > MAX_MEMBERS:
             raise Unreadable(f"There are more than {MAX_MEMBERS:,} files in it. Unpack it and submit the folder.")
+
+    def admit(self, members: int) -> None:
+        self.check_members(members)
         self.members += members

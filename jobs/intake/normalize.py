@@ -2,12 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+#: A reader puts these around a superscript. They are noncharacters, which Unicode keeps for such use.
+RAISE, LOWER = "\ufdd0", "\ufdd1"
+_RAISED = re.compile(f"{RAISE}([^{RAISE}{LOWER}\n]*){LOWER}")
+_AS_SUPERSCRIPTS = str.maketrans("0123456789+-−–=()n", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾ⁿ")
+_HAS_SUPERSCRIPTS = re.compile(r"[-+−–=()n\d,.\s]+")
+# Ordinals and abbreviations read the same on the line: 1st, 2ème, Mme, nº.
+_READS_AS_IT_IS = re.compile(r"st|nd|rd|th|[eè]?re?s?|[eè]?mes?|es?|lles?|[oa]s?|\W.*|\D.{12,}|", re.IGNORECASE)
+_BLOCK_CHARACTERS = 1_000_000
 # A terminal's colour codes, control characters that end no line, lone surrogates, and marks without width.
 _NOT_TEXT = re.compile(
-    r"\x1b\[[0-9;]{0,32}[mK]|[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\u200b\ufeff\ufffe\uffff]"
+    r"\x1b\[[0-9;]{0,32}[mK]|[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\u200b\ufdd0-\ufdef\ufeff\ufffe\uffff]"
 )
+# Joiners mean something between letters. Mail pads its preview with hundreds of them between spaces.
+_PADDING = re.compile(r"[\u034f\u200c\u200d](?<!\S.)[\u034f\u200c\u200d \u2007\xad]*")
 _SOFT_HYPHEN = re.compile(r"\xad(?:\n[ \t]*(?=\w))?")
 _BLANK_LINES = re.compile(r"\n{3,}")
 # In "pre-\nand post-war" the hyphen stands for the missing half of a word.
@@ -29,12 +39,32 @@ def normalize_pages(pages: Sequence[str]) -> list[str]:
 
 
 def _tidy(text: str) -> str:
-    text = _SOFT_HYPHEN.sub("", _tidy_lines(_NOT_TEXT.sub("", text).replace("\xa0", " ")))
-    return _BLANK_LINES.sub("\n\n", unicodedata.normalize("NFC", _tidy_lines(text)))
+    if RAISE in text:
+        text = _RAISED.sub(_superscript, text.replace(LOWER + RAISE, ""))
+    text = _tidy_lines(_NOT_TEXT.sub("", text).replace("\xa0", " ").replace("\u2011", "-"))
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _tidy_lines(_PADDING.sub("", _SOFT_HYPHEN.sub("", text))))
+    return _BLANK_LINES.sub("\n\n", text)
+
+
+def _superscript(raised: re.Match[str]) -> str:
+    """It must not join the number before it: ten to the fourth is not 104."""
+    if _HAS_SUPERSCRIPTS.fullmatch(words := raised[1]):
+        return words.translate(_AS_SUPERSCRIPTS)
+    return words if _READS_AS_IT_IS.fullmatch(words.strip()) else f"^{words}"
 
 
 def _tidy_lines(text: str) -> str:
-    return "\n".join(line.rstrip() for line in text.splitlines())
+    return "\n".join("\n".join(map(str.rstrip, block.splitlines())) for block in _blocks(text))
+
+
+def _blocks(text: str) -> Iterator[str]:
+    """Of whole lines. A list of all the lines of a long text takes many times its memory."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
+        yield text[start:end]
+        start = end
 
 
 def _join_hyphens(text: str, compounds: set[tuple[str, str]]) -> str:

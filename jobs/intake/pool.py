@@ -8,6 +8,7 @@ import os
 import pickle
 import subprocess
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe, wait
@@ -20,15 +21,16 @@ from jobs.store.states import State
 
 _MAX_PROCESSES = 8
 _AHEAD_FILES = 64
-_AHEAD_BYTES = 200_000_000
+_AHEAD_BYTES = 20_000_000
 _MAX_MEMBERS_GIVEN_UP = 5  # each costs another reading of the whole file
+_REST = "(the rest)"
 _CRASHED = (
     f"Its reader crashed: it is damaged, or needs more than {MAX_MEMORY_BYTES / 1e9:.0f} GB of memory. "
     "Open it and save it again, or split it."
 )
 
 
-@dataclass
+@dataclass(eq=False)
 class _Order:
     """A file on its way through the pool."""
 
@@ -36,8 +38,10 @@ class _Order:
     member: str = ""  # the one being read
     given_up: dict[str, str] = field(default_factory=dict)
     deadline: float = 0.0
-    items: list[Extracted] | None = None
-    size_bytes: int = 0
+    items: deque[Extracted] = field(default_factory=deque)  # received, and not yet handed on
+    size_bytes: int = 0  # of those
+    received: int = 0
+    is_done: bool = False
 
 
 class Extractors:
@@ -56,30 +60,35 @@ class Extractors:
         for channel in list(self._children):
             self._dismiss(channel)
 
-    def each(self, files: Iterable[str]) -> Iterator[list[Extracted]]:
-        """What `extract` gives for each file, in order."""
+    def each(self, files: Iterable[str]) -> Iterator[Iterator[Extracted]]:
+        """What `extract` gives for each file, in order. Take a file's items before asking for the next file."""
         waiting = iter(files)
-        ahead: list[_Order] = []
-        exhausted = False
-        while ahead or not exhausted:
-            while not exhausted and self._has_room(ahead):
-                if (file := next(waiting, None)) is None:
-                    exhausted = True
-                else:
-                    ahead.append(_Order(file))
-                    self._start(ahead[-1])
-            if ahead and (items := ahead[0].items) is not None:
-                del ahead[0]
-                yield items
-            elif self._busy:
-                self._collect()
+        ahead: deque[_Order] = deque()
+        for channel in list(self._busy):  # with the files of a call that was abandoned
+            self._dismiss(channel)
+        while self._fill(ahead, waiting):
+            items = self._items_of_first(ahead, waiting)
+            yield items
+            deque(items, maxlen=0)
+            ahead.popleft()
 
-    def _has_room(self, ahead: list[_Order]) -> bool:
-        return (
-            len(self._busy) < self._size
-            and len(ahead) < _AHEAD_FILES
-            and sum(order.size_bytes for order in ahead) < _AHEAD_BYTES
-        )
+    def _fill(self, ahead: deque[_Order], waiting: Iterator[str]) -> bool:
+        """Whether any file is left."""
+        while len(self._busy) < self._size and _has_room(ahead) and (file := next(waiting, None)) is not None:
+            ahead.append(_Order(file))
+            self._start(ahead[-1])
+        return bool(ahead)
+
+    def _items_of_first(self, ahead: deque[_Order], waiting: Iterator[str]) -> Iterator[Extracted]:
+        first = ahead[0]
+        while first.items or not first.is_done:
+            if first.items:
+                first.size_bytes = 0
+                yield first.items.popleft()
+            else:
+                # A process that is not listened to waits with its next item, so texts cannot pile up here.
+                self._collect(list(ahead) if _has_room(ahead) else [first])
+                self._fill(ahead, waiting)
 
     def _start(self, order: _Order) -> None:
         for channel in [channel for channel in self._children if channel not in self._busy]:
@@ -95,15 +104,16 @@ class Extractors:
         self._busy[channel] = order
         order.member, order.deadline = "", time.monotonic() + self._limit_seconds
         try:
-            channel.send((order.file, self._ocr, order.given_up))
+            channel.send((order.file, self._ocr, order.given_up, order.received))
         except OSError:
             self._give_up(channel, _CRASHED)
 
-    def _collect(self) -> None:
-        wait_seconds = min(order.deadline for order in self._busy.values()) - time.monotonic()
-        ready = wait(list(self._busy), max(0, wait_seconds))
+    def _collect(self, orders: list[_Order]) -> None:
+        heard = {channel: order for channel, order in self._busy.items() if order in orders}
+        wait_seconds = min(order.deadline for order in heard.values()) - time.monotonic()
+        ready = wait(list(heard), max(0, wait_seconds))
         now = time.monotonic()
-        for channel, order in list(self._busy.items()):
+        for channel, order in heard.items():
             if channel in ready:
                 self._receive(channel, order)
             elif now >= order.deadline:
@@ -117,11 +127,15 @@ class Extractors:
             self._give_up(channel, _CRASHED)
             return
         message = pickle.loads(data)
-        if isinstance(message, str):
-            order.member, order.deadline = message, time.monotonic() + self._limit_seconds
-        else:
-            order.items, order.size_bytes = message, len(data)
+        order.deadline = time.monotonic() + self._limit_seconds
+        if message is None:
+            order.is_done = True
             del self._busy[channel]
+        elif isinstance(message, str):
+            order.member = message
+        else:
+            order.items.append(message)
+            order.member, order.received, order.size_bytes = "", order.received + 1, order.size_bytes + len(data)
 
     def _give_up(self, channel: Connection, reason: str) -> None:
         """On the member that was being read, if there was one, so that the others are still read."""
@@ -130,10 +144,17 @@ class Extractors:
         if order.member and order.member not in order.given_up and len(order.given_up) < _MAX_MEMBERS_GIVEN_UP:
             order.given_up[order.member] = reason
             self._start(order)
-        else:
-            order.items = [Extracted(state=State.FAILED, error=reason)]
+            return
+        if order.received:
+            reason = f"From {order.member or 'here'} on, the files in it were not read. {reason}"
+        order.items.append(Extracted(_REST if order.received else "", State.FAILED, reason))
+        order.is_done = True
 
     def _dismiss(self, channel: Connection) -> None:
         self._busy.pop(channel, None)
         self._children.pop(channel).kill()
         channel.close()
+
+
+def _has_room(ahead: deque[_Order]) -> bool:
+    return len(ahead) < _AHEAD_FILES and sum(order.size_bytes for order in ahead) < _AHEAD_BYTES

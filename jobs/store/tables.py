@@ -112,7 +112,7 @@ documents = _table(
     Column("path", Text, nullable=False),
     Column("file", Text, nullable=False),
     Column("member", Text, nullable=False, server_default=""),  # its path inside an archive or a mail
-    Column("file_rows", BigInteger, nullable=False, server_default="1"),  # the file's own, and its members'
+    Column("file_rows", BigInteger, nullable=False, server_default="1"),  # of its file, as known when it was read
     Column("signature", Text),
     Column("note", Text),
     Column("state", Text, nullable=False),

@@ -29,21 +29,27 @@ def extract(
     if language := parse_ocr_language(ocr, ocr_language):
         check_ocr(language)
     with Extractors(ocr=bool(language)) as extractors:
-        [items] = extractors.each([str(file.absolute())])
-    any_text = False
-    for item in items:
-        name = f"{file}/{item.member}" if item.member else file
-        try:
-            text = _text_of(item, language)
-        except NightmillError as error:
-            if item.member or item.state is State.FAILED or len(items) == 1:
-                say(f"{name}: {error}")
-            continue
-        print(f"{chr(10) * any_text}==> {item.member} <==\n{text}" if item.member else text, flush=True)
-        any_text = True
-        if item.note:
-            say(f"{name}: {item.note}")
+        any_text = False
+        for item in next(extractors.each([str(file.absolute())])):
+            any_text |= _show(item, file, language, after_text=any_text)
     raise Exit(0 if any_text else 1)
+
+
+def _show(item: "Extracted", file: Path, language: str, after_text: bool) -> bool:
+    """Whether it has any text."""
+    name = f"{file}/{item.member}" if item.member else file
+    try:
+        text = _text_of(item, language)
+    except NightmillError as error:
+        if item.member or item.state is State.FAILED or item.file_rows == 1:
+            say(f"{name}: {error} {item.note or ''}".rstrip())
+        return False
+    if item.member:
+        print(f"{chr(10) * after_text}==> {item.member} <==")
+    print(text, flush=True)
+    if item.note:
+        say(f"{name}: {item.note}")
+    return True
 
 
 def _text_of(item: "Extracted", language: str) -> str:

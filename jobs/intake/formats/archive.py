@@ -3,19 +3,26 @@
 import io
 import stat
 import zipfile
-from contextlib import suppress
+import struct
+import zlib
 from functools import partial
+from typing import BinaryIO
 
 from jobs.intake.content import LOCKED, Content, Member, Skipped, Unreadable
 from jobs.intake.formats import format_of
 from jobs.intake.limits import MAX_FILE_BYTES, UnpackBudget, check_size
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # flag bits
-_UNIX = 3
+_UNICODE_PATH = 0x7075  # an extra field, in which some programs give the name again in UTF-8
+_NAME_ENCODINGS = ("utf-8", "cp949", "cp932", "gb18030", "big5", "cp437", "cp866")
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:
-    archive = zipfile.ZipFile(io.BytesIO(data))
+    return read_stream(io.BytesIO(data), budget)
+
+
+def read_stream(stream: BinaryIO, budget: UnpackBudget) -> Content:
+    archive = zipfile.ZipFile(stream)
     files = [(name, entry) for name, entry in _named(archive.infolist()) if not name.endswith("/")]
     if not files:
         raise Skipped("There are no files in it.")
@@ -62,24 +69,27 @@ def _why_skip(name: str, entry: zipfile.ZipInfo) -> str | None:
 def _named(entries: list[zipfile.ZipInfo]) -> list[tuple[str, zipfile.ZipInfo]]:
     """Windows writes names in its local code page and does not say which. zipfile has taken them for CP437."""
     names = {entry: entry.orig_filename for entry in entries}
-    if legacy := [entry for entry in entries if not entry.flag_bits & _UTF8_NAME]:
-        written = {entry: entry.orig_filename.encode("cp437") for entry in legacy}
-        encoding = _code_page(b"/".join(written.values()), from_windows=legacy[0].create_system != _UNIX)
-        names |= {entry: name.decode(encoding) for entry, name in written.items()}
+    legacy = (entry for entry in entries if not (entry.flag_bits & _UTF8_NAME or entry.orig_filename.isascii()))
+    if written := {entry: entry.orig_filename.encode("cp437") for entry in legacy}:
+        import chardet  # it can be held to a few code pages, which is what a few short names need
+
+        guess = chardet.detect(
+            b"\n".join(written.values()),
+            include_encodings=_NAME_ENCODINGS,
+            no_match_encoding="cp437",
+            prefer_superset=True,
+        )
+        for entry, name in written.items():
+            names[entry] = _unicode_name(entry, name) or name.decode(guess["encoding"] or "cp437", "replace")
     return [(name.replace("\\", "/"), entry) for entry, name in names.items()]
 
 
-def _code_page(names: bytes, from_windows: bool) -> str:
-    """A few short names are too little for chardet. Some are valid in both of these, so the origin decides."""
-    for encoding in ("cp949", "utf-8") if from_windows else ("utf-8", "cp949"):
-        with suppress(UnicodeDecodeError):
-            text = names.decode(encoding)
-            if encoding == "utf-8" or _is_everyday_korean(text):
-                return encoding
-    return "cp437"
-
-
-def _is_everyday_korean(text: str) -> bool:
-    """CP949 also accepts an accented letter followed by a plain one, and Shift JIS, as rare syllables."""
-    pairs = [character.encode("cp949") for character in text if not character.isascii()]
-    return 2 * sum(min(pair) > 0xA0 for pair in pairs) > len(pairs)
+def _unicode_name(entry: zipfile.ZipInfo, written: bytes) -> str:
+    """It holds only while its checksum is that of the name, which another program may have changed."""
+    extra = entry.extra
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        if kind == _UNICODE_PATH and extra[5:9] == struct.pack("<I", zlib.crc32(written)):
+            return extra[9 : 4 + size].decode(errors="replace")
+        extra = extra[4 + size :]
+    return ""

@@ -1,4 +1,4 @@
-"""Internet mail: subject, sender and body, with the attachments as members."""
+"""Internet mail: the main headers and the body, with the attachments as members."""
 
 import codecs
 import email
@@ -7,19 +7,22 @@ import email.header
 import email.policy
 import mimetypes
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from email.message import Message
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, cast
 
-from jobs.intake.content import Content, Member, Unreadable
-from jobs.intake.formats.html import to_text
-from jobs.intake.formats.mail import DECORATION, SEALED, compose, decode_as, file_name
+from jobs.intake.content import Content, Member, Omitted, Unreadable
+from jobs.intake.formats.html import whole_text
+from jobs.intake.formats.mail import DECORATION, HEADERS, SEALED, compose, file_name, shown_body, unsigned
+from jobs.intake.formats.text import decode
 from jobs.intake.limits import UnpackBudget
 
 _ENCODED_WORDS = re.compile(r"=\?[^?\s]+\?[bq]\?[^?]*\?=(?:\s*=\?[^?\s]+\?[bq]\?[^?]*\?=)*", re.IGNORECASE)
 _PHOTO_BYTES = 100_000
+_ENVELOPES = ("pkcs7-mime", "x-pkcs7-mime")
+_SIGNATURES = ("pkcs7-signature", "x-pkcs7-signature", "pgp-signature")
 _CUT_OFF = "The mail is damaged: its end is missing. Save it again."
 
 
@@ -31,26 +34,45 @@ class _RawHeaders(email.policy.Compat32):
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:
-    data = data.removeprefix(codecs.BOM_UTF8).lstrip()
-    return _content(email.message_from_bytes(data, policy=_RawHeaders()), budget)
+    return _content(parse(data), budget)
+
+
+def parse(data: bytes) -> Message:
+    return email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8).lstrip(), policy=_RawHeaders())
+
+
+def subject_of(head: bytes) -> str:
+    mail = parse(head)
+    return _header(mail.get("Subject", ""), mail.get_content_charset())
+
+
+def text_of(part: Message) -> str:
+    return decode(_payload(part), part.get_content_charset())
 
 
 def _content(mail: Message, budget: UnpackBudget) -> Content:
     charset = next(filter(None, mail.get_charsets()), None)
-    members = [_member(part, charset, budget) for part in _leaves(mail) if not _is_body(part)]
-    note = None
+    return content_of(mail, {name: _header(", ".join(mail.get_all(name, ())), charset) for name in HEADERS}, budget)
+
+
+def content_of(mail: Message, headers: Mapping[str, str], budget: UnpackBudget) -> Content:
+    if mail.get_content_subtype() in _ENVELOPES and (inner := unsigned(_payload(mail))):
+        mail = parse(inner)
+    charset = next(filter(None, mail.get_charsets()), None)
+    attached = (part for part in _leaves(mail) if not _is_body(part) and part.get_content_subtype() not in _SIGNATURES)
+    members = [_member(part, charset, budget) for part in attached]
+    note, omitted = None, set[Omitted]()
     if any(isinstance(defect, email.errors.CloseBoundaryNotFoundDefect) for defect in mail.defects):
         note = _CUT_OFF
-    if mail.get_content_subtype() in ("encrypted", "pkcs7-mime", "x-pkcs7-mime"):
+    if mail.get_content_subtype() in ("encrypted", *_ENVELOPES):
         note = SEALED
     try:
-        body = _body(mail)
+        body = _body(mail, omitted)
     except Unreadable as error:
         if not members:
             raise
         body, note = "", f"The body of the mail was not read. {error}"
-    subject, sender = (_header(mail.get(name, ""), charset) for name in ("Subject", "From"))
-    return Content([compose(subject, sender, body)], members, note)
+    return Content([compose(headers, body)], members, note, omitted=omitted)
 
 
 def _parts(part: Message) -> list[Message]:
@@ -71,15 +93,18 @@ def _is_body(part: Message) -> bool:
     return is_text and part.get_content_disposition() != "attachment" and not part.get_filename()
 
 
-def _body(part: Message) -> str:
+def _body(part: Message, omitted: set[Omitted]) -> str:
     if parts := _parts(part):
-        texts = [_body(inner).strip() for inner in parts]
-        # One alternative may say no more than "view this mail in a browser".
-        return max(texts, key=len) if part.get_content_subtype() == "alternative" else "\n\n".join(texts)
+        texts = [_body(inner, omitted).strip() for inner in parts]
+        if part.get_content_subtype() != "alternative":
+            return "\n\n".join(texts)
+        # The richest should come last, but not every program knows that.
+        plain = [text for text, inner in zip(texts, parts, strict=True) if inner.get_content_type() == "text/plain"]
+        rich = [text for text, inner in zip(texts, parts, strict=True) if inner.get_content_type() != "text/plain"]
+        return shown_body(max(plain, key=len, default=""), max(rich, key=len, default=""), omitted)
     if not _is_body(part):
         return ""
-    text = decode_as(_payload(part), part.get_content_charset())
-    return to_text(text) if part.get_content_subtype() == "html" else text
+    return whole_text(text_of(part), omitted) if part.get_content_subtype() == "html" else text_of(part)
 
 
 def _member(part: Message, charset: str | None, budget: UnpackBudget) -> Member:
@@ -92,6 +117,8 @@ def _member(part: Message, charset: str | None, budget: UnpackBudget) -> Member:
             inner["Content-Transfer-Encoding"] = "base64"
             return Member(name, partial(_attached, inner, budget))
         return Member(name, partial(_content, inner, budget))
+    if part.get_content_subtype() in ("ms-tnef", "vnd.ms-tnef"):
+        name = "winmail.dat"  # some gateways number it
     name = name or "attachment"
     if not PurePosixPath(name).suffix:
         name += mimetypes.guess_extension(part.get_content_type()) or ""
@@ -118,8 +145,8 @@ def _payload(part: Message) -> bytes:
 def _header(value: str, charset: str | None) -> str:
     """A name or subject in no known encoding must not cost the whole mail."""
     try:
-        if re.search(r"[\udc80-\udcff]", value):
-            value = decode_as(value.encode(errors="surrogateescape"), charset)
+        if re.search(r"[\udc80-\udcff\x0e\x1b]", value):
+            value = decode(value.encode(errors="surrogateescape"), charset)
         return _ENCODED_WORDS.sub(_decode_words, value)
     except (Unreadable, email.errors.HeaderParseError):
         return value
@@ -127,4 +154,4 @@ def _header(value: str, charset: str | None) -> str:
 
 def _decode_words(run: re.Match[str]) -> str:
     words = email.header.decode_header(run[0])
-    return "".join(word if isinstance(word, str) else decode_as(word, charset) for word, charset in words)
+    return "".join(word if isinstance(word, str) else decode(word, charset) for word, charset in words)

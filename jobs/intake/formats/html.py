@@ -1,14 +1,15 @@
-"""What a reader of a web page reads: no scripts, styles or menus."""
+"""What a reader of a web page reads: no scripts, styles, hidden text or menus."""
 
 import re
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from jobs.intake.content import Content
+from jobs.intake.content import Content, Omitted
+from jobs.intake.formats.hidden_html import length, remove_unseen
 from jobs.intake.formats.text import decode
 from jobs.intake.limits import UnpackBudget
+from jobs.intake.normalize import LOWER, RAISE
 
-_UNSEEN = re.compile("script|style|template|iframe|noembed|noframes|select|datalist")
 _PARAGRAPH = re.compile("title|p|h[1-6]|blockquote|pre|table|[uod]l|section|article|figure|hr")
 _LINE = re.compile(
     "div|li|tr|d[td]|(fig)?caption|header|footer|main|aside|nav|address|form|fieldset|legend|details|summary|center"
@@ -18,21 +19,78 @@ _MENU_TAGS = ("nav", "header", "footer", "aside", "menu")
 _MENU_ROLES = ("navigation", "menu", "menubar", "banner", "contentinfo", "search")
 _MENU_NAMES = re.compile(r"(?<![a-z])(nav|navbar|navigation|menu|breadcrumbs?|sidebar|footer|toc|gnb|lnb)(?![a-z])")
 _SPACES = re.compile(r"[ \t\r\n\f]+")
+_LINKS_OF_A_SITE = 20  # an invoice, a letter or an export has fewer
+_LEAST_ARTICLE_SHARE = 0.1  # of a page's text; less is a list of links, or a wrong guess
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:
-    return Content([to_text(decode(data))])
+    omitted: set[Omitted] = set()
+    return Content([main_text(decode(data), omitted)], omitted=omitted)
 
 
-def to_text(html: str) -> str:
-    root = LexborHTMLParser(html).root
-    if root is None:
+def whole_text(html: str, omitted: set[Omitted]) -> str:
+    """All that is shown. A mail has no site around it."""
+    return _layout(root) if (root := _as_shown(html, omitted).root) else ""
+
+
+def main_text(html: str, omitted: set[Omitted]) -> str:
+    page = _as_shown(html, omitted)
+    if page.root is None:
         return ""
-    text = _layout(root, with_menus=False)
-    return text if text.strip() else _layout(root, with_menus=True)
+    whole = length(page.root)
+    if len(page.css("a[href]")) >= _LINKS_OF_A_SITE:
+        article = _article(page)
+        if len("".join(article.split())) >= _LEAST_ARTICLE_SHARE * whole:
+            omitted.add(Omitted.CLUTTER)
+            return article
+    menus = list(filter(_is_menu, page.css(f"{', '.join(_MENU_TAGS)}, [role], [id], [class]")))
+    if menus and max(map(length, menus)) < whole:
+        omitted.add(Omitted.CLUTTER)
+        for menu in menus:
+            menu.decompose(recursive=False)
+    return _layout(page.root)
 
 
-def _layout(root: LexborNode, with_menus: bool) -> str:
+def _as_shown(html: str, omitted: set[Omitted]) -> LexborHTMLParser:
+    """With what a browser draws put into words."""
+    page = LexborHTMLParser(html)
+    for node in remove_unseen(page, omitted):
+        _enclose(node, RAISE, LOWER)
+    for node in page.css("rt"):
+        _enclose(node, "(", ")")
+    for node in page.css("input, select"):
+        node.replace_with(_entered(node))
+    # A picture of one pixel only reports that a mail was opened.
+    if page.css_first("img:not([width='1'], [width='0']), svg, canvas"):
+        omitted.add(Omitted.PICTURES)
+    return page
+
+
+def _enclose(node: LexborNode, before: str, after: str) -> None:
+    if node.parent and node.first_child and node.last_child:
+        node.first_child.insert_before(before)
+        node.last_child.insert_after(after)
+
+
+def _entered(control: LexborNode) -> str:
+    if control.tag == "select":
+        return f" {chosen.text()} " if (chosen := control.css_first("option[selected]")) else ""
+    kind = (control.attrs.get("type") or "text").lower()
+    if kind in ("checkbox", "radio"):
+        return " [x] " if "checked" in control.attrs else " [ ] "
+    is_typed = kind not in ("hidden", "password", "submit", "button", "reset", "image", "search")
+    return f" {control.attrs.get('value') or ''} " if is_typed else ""
+
+
+def _article(page: LexborHTMLParser) -> str:
+    from resiliparse.extract.html2text import extract_plain_text
+
+    text = extract_plain_text(page.html or "", main_content=True, alt_texts=False, comments=False)
+    title = " ".join(node.text().split()) if (node := page.css_first("head > title")) else ""
+    return f"{'' if text.startswith(title) else title}\n\n{text}".replace("\t\t", " | ")
+
+
+def _layout(root: LexborNode) -> str:
     pieces: list[str] = []
     gap = ""  # owed before the next words
     # A stack, as old pages never close their tags and nest thousands deep. A string is the gap after an element.
@@ -49,7 +107,7 @@ def _layout(root: LexborNode, with_menus: bool) -> str:
                 gap = after
         elif node.tag == "br":
             gap = "\n\n" if "\n" in gap else "\n"
-        elif node.is_element_node and not _UNSEEN.fullmatch(node.tag or "") and (with_menus or not _is_menu(node)):
+        elif node.is_element_node:
             around = _gap_around(node.tag or "")
             gap = _wider(gap, around)
             pending.append((around, verbatim))
@@ -83,8 +141,4 @@ def _is_menu(node: LexborNode) -> bool:
     marked = node.tag in _MENU_TAGS or attributes.get("role") in _MENU_ROLES or _MENU_NAMES.search(names)
     if not marked or node.tag in ("html", "body") or node.css_first("h1, main, article"):
         return False
-    return 2 * sum(map(_length, node.css("a[href], script, style"))) >= _length(node)
-
-
-def _length(node: LexborNode) -> int:
-    return len("".join(node.text().split()))
+    return 2 * sum(map(length, node.css("a[href]"))) >= length(node) > 0

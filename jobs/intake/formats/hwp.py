@@ -4,13 +4,15 @@ import io
 import zlib
 
 import olefile
-import unhwp
 
-from jobs.intake.content import DAMAGED, LOCKED, Content, Unreadable
+from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, Unreadable
 from jobs.intake.formats import hwpx
 from jobs.intake.limits import UnpackBudget
 
 _COMPRESSED, _PASSWORD, _FOR_DISTRIBUTION = 1, 2, 4  # bits of the header's flags
+_NO_LIBRARY = (
+    "HWP 5 is not read on this machine: its library, unhwp, has no build for Arm Linux. Save it as HWPX or PDF."
+)
 _CHUNK_BYTES = 10_000_000
 
 
@@ -29,8 +31,12 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
         for path in file.listdir():
             if path[0] in ("DocInfo", "BodyText"):
                 _charge(file.openstream(path).read(), budget)
+    try:
+        import unhwp
+    except (ImportError, OSError) as error:
+        raise Unreadable(_NO_LIBRARY) from error
     with unhwp.parse_bytes(data) as document:
-        return Content([document.text])
+        return Content([document.text], omitted={Omitted.PICTURES} if file.exists("BinData") else ())
 
 
 def _charge(packed: bytes, budget: UnpackBudget) -> None:

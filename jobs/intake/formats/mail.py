@@ -1,27 +1,53 @@
-"""What the two formats of mail have in common."""
+"""What the formats of mail have in common."""
 
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-import webencodings
+from jobs.intake.content import Omitted
+from jobs.intake.formats.html import whole_text
 
-from jobs.intake.formats.text import decode
-
+HEADERS = ("Subject", "From", "To", "Cc", "Date")
 DECORATION = "It is a picture in the body of the mail. To read it, save it as a file and use --ocr."
-SEALED = "The body of the mail is encrypted or sealed with S/MIME and was not read. Save it as text."
+SEALED = "The body of the mail is encrypted and was not read. Save it as text."
+_ADDRESS = re.compile(r"https?://\S+")
 
 
-def compose(subject: str, sender: str, body: str) -> str:
-    fields = (("Subject", subject), ("From", sender))
-    return "".join(f"{name}: {' '.join(value.split())}\n" for name, value in fields if value.strip()) + "\n" + body
+def compose(headers: Mapping[str, str], body: str) -> str:
+    values = ((name, " ".join(headers.get(name, "").split())) for name in HEADERS)
+    return "".join(f"{name}: {value}\n" for name, value in values if value) + "\n" + body
 
 
-def decode_as(data: bytes, charset: str | None) -> str:
-    """Mail programs say EUC-KR for CP949 and Latin-1 for CP1252, as web pages do, and some say nothing true."""
-    if charset and charset.lower() not in ("us-ascii", "ascii"):
-        known = webencodings.lookup(charset)
-        with suppress(UnicodeError, LookupError, ValueError):
-            return data.decode(known.codec_info.name if known else charset)
-    return decode(data)
+def shown_body(plain: str, rich: str, omitted: set[Omitted]) -> str:
+    """A mail program shows the rich body. The plain one is made from it, hidden and struck-out text included, or is a
+    stub. Only where the rich one is the stub, or is all pictures, does the plain one tell more."""
+    if rich.strip() and (Omitted.STRUCK in omitted or Omitted.HIDDEN_TEXT in omitted):
+        return rich
+    return plain if len(_ADDRESS.sub("", plain).split()) > 3 * len(rich.split()) + 20 * bool(rich.strip()) else rich
+
+
+def outlook_body(plain: str, html: str, rtf: Callable[[], bytes | None], omitted: set[Omitted]) -> str:
+    from jobs.intake.formats.office import rtf as rich_text
+
+    try:
+        source = None if html else rtf()
+        if source and not (html := rich_text.html_in(source)):
+            return shown_body(plain, rich_text.text_of(source, omitted), omitted)
+    except Exception:
+        if not plain.strip():  # otherwise a damaged copy of the body must not cost the mail
+            raise
+    return shown_body(plain, whole_text(html, omitted), omitted)
+
+
+def unsigned(data: bytes) -> bytes | None:
+    """The MIME inside S/MIME's signed envelope, or None if it is encrypted. The signature is not checked."""
+    from asn1crypto import cms
+
+    with suppress(ValueError, TypeError, KeyError):
+        envelope = cms.ContentInfo.load(data)
+        if envelope["content_type"].native == "signed_data":
+            return bytes(envelope["content"]["encap_content_info"]["content"].native)
+    return None
 
 
 def file_name(name: str) -> str:

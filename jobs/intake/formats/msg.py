@@ -3,23 +3,32 @@
 import io
 import struct
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 from functools import partial
 
 import compressed_rtf
 import olefile
 
-from jobs.intake.content import DAMAGED, Content, Member, Unreadable
-from jobs.intake.formats import format_of, office
-from jobs.intake.formats.html import to_text
-from jobs.intake.formats.mail import DECORATION, SEALED, compose, decode_as, file_name
+from jobs.intake.content import DAMAGED, Content, Member, Omitted, Unreadable
+from jobs.intake.formats import eml, format_of
+from jobs.intake.formats.mail import DECORATION, SEALED, compose, file_name, outlook_body, unsigned
+from jobs.intake.formats.text import decode
 from jobs.intake.limits import UnpackBudget
 
 _CLASS, _SUBJECT, _SENDER_NAME, _SENDER_ADDRESS, _SENDER_SMTP = 0x001A, 0x0037, 0x0C1A, 0x0C1F, 0x5D01
+_SENT, _RECEIVED, _TRANSPORT_HEADERS, _SHOWN_TO, _SHOWN_CC = 0x0039, 0x0E06, 0x007D, 0x0E04, 0x0E03
+_RECIPIENT_KIND, _ADDRESS, _SMTP = 0x0C15, 0x3003, 0x39FE
 _BODY, _RTF, _HTML = 0x1000, 0x1009, 0x1013
 _DISPLAY_NAME, _DATA, _SHORT_NAME, _LONG_NAME, _FLAGS = 0x3001, 0x3701, 0x3704, 0x3707, 0x3714
 _INTERNET_CODE_PAGE, _MESSAGE_CODE_PAGE, _HIDDEN = 0x3FDE, 0x3FFD, 0x7FFE
 _SHOWN_IN_HTML = 0x4  # a bit of _FLAGS
-_CHARSETS = {65001: "utf-8", 51949: "euc-kr", 51932: "euc-jp", 50220: "iso-2022-jp", 28591: "latin1"}
+_TO, _CC = 1, 2  # values of _RECIPIENT_KIND
+_TIME = 0x40  # the type of property that has 64 bits
+_CHARSETS = {65001: "utf-8", 51949: "euc-kr", 51932: "euc-jp", 28591: "latin1", 28592: "latin2", 20866: "koi8-r"} | {
+    **dict.fromkeys((50220, 50221, 50222), "iso-2022-jp"),
+    50225: "iso-2022-kr",
+}
 
 
 @dataclass(frozen=True)
@@ -41,20 +50,21 @@ class _Storage:
     def string(self, tag: int) -> str:
         if wide := self.stream(f"__substg1.0_{tag:04X}001F"):
             return wide.decode("utf-16-le", "replace").rstrip("\0")
-        return decode_as(self.stream(f"__substg1.0_{tag:04X}001E").rstrip(b"\0"), self.charset(_MESSAGE_CODE_PAGE))
+        return decode(self.stream(f"__substg1.0_{tag:04X}001E").rstrip(b"\0"), self.charset(_MESSAGE_CODE_PAGE))
 
     def number(self, tag: int) -> int:
         table = self.stream("__properties_version1.0")[self.header_bytes :]
-        rows = struct.iter_unpack("<2xH4xH6x", table[: len(table) // 16 * 16])
-        return next((value for found, value in rows if found == tag), 0)
+        rows = struct.iter_unpack("<HH4xQ", table[: len(table) // 16 * 16])
+        return next((value if kind == _TIME else value & 0xFFFF for kind, found, value in rows if found == tag), 0)
 
     def charset(self, tag: int) -> str | None:
         page = self.number(tag) or self.number(_INTERNET_CODE_PAGE)
         return _CHARSETS.get(page, f"cp{page}") if page else self.outer_charset
 
-    def attachments(self) -> list["_Storage"]:
+    def inner(self, kind: str) -> list["_Storage"]:
+        """Its attachments ("attach") or its recipients ("recip")."""
         paths = [tuple(path) for path in self.file.listdir(streams=False, storages=True)]
-        own = [path for path in paths if path[:-1] == self.path and path[-1].startswith("__attach_version1.0_")]
+        own = [path for path in paths if path[:-1] == self.path and path[-1].startswith(f"__{kind}_version1.0_")]
         return [_Storage(self.file, path, 8, self.charset(_MESSAGE_CODE_PAGE)) for path in sorted(own)]
 
 
@@ -67,22 +77,51 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
 
 
 def _content(mail: _Storage, budget: UnpackBudget) -> Content:
-    name, address = mail.string(_SENDER_NAME), mail.string(_SENDER_SMTP) or mail.string(_SENDER_ADDRESS)
-    sender = f"{name} <{address}>" if name and "@" in address and address != name else name or address
-    body = _body(mail, budget)
-    sealed = not body.strip() and "SMIME" in mail.string(_CLASS)
-    members = [_member(attachment, budget) for attachment in mail.attachments()]
-    return Content([compose(mail.string(_SUBJECT), sender, body)], members, SEALED if sealed else None)
+    headers, attachments, omitted = _headers(mail), mail.inner("attach"), set[Omitted]()
+    is_smime = "SMIME" in mail.string(_CLASS).upper()
+    # Of a signed mail, Outlook keeps the MIME as it came, as the one attachment.
+    if is_smime and len(attachments) == 1:
+        signed = attachments[0].binary(_DATA)
+        mime = eml.parse(unsigned(signed) or signed)
+        if "Content-Type" in mime:
+            return eml.content_of(mime, headers, budget)
+    html = mail.string(_HTML) or decode(mail.binary(_HTML), mail.charset(_INTERNET_CODE_PAGE))
+    rtf = mail.binary(_RTF)
+    body = outlook_body(mail.string(_BODY), html, lambda: rtf and compressed_rtf.decompress(rtf), omitted)
+    members = [_member(attachment, budget) for attachment in attachments]
+    note = SEALED if is_smime and not body.strip() else None
+    return Content([compose(headers, body)], members, note, omitted=omitted)
 
 
-def _body(mail: _Storage, budget: UnpackBudget) -> str:
-    if (plain := mail.string(_BODY)).strip():
-        return plain
-    if html := mail.string(_HTML) or decode_as(mail.binary(_HTML), mail.charset(_INTERNET_CODE_PAGE)):
-        return to_text(html)
-    if rtf := mail.binary(_RTF):
-        return "".join(map(str, office.read(compressed_rtf.decompress(rtf), budget).pages))
-    return ""
+def _headers(mail: _Storage) -> dict[str, str]:
+    recipients = mail.inner("recip")
+
+    def listed(kind: int) -> str:
+        chosen = (one for one in recipients if one.number(_RECIPIENT_KIND) == kind)
+        return ", ".join(_person(one, _DISPLAY_NAME, _SMTP, _ADDRESS) for one in chosen)
+
+    return {
+        "Subject": mail.string(_SUBJECT),
+        "From": _person(mail, _SENDER_NAME, _SENDER_SMTP, _SENDER_ADDRESS),
+        "To": listed(_TO) or mail.string(_SHOWN_TO),
+        "Cc": listed(_CC) or mail.string(_SHOWN_CC),
+        "Date": _date(mail),
+    }
+
+
+def _person(storage: _Storage, name_tag: int, smtp_tag: int, address_tag: int) -> str:
+    name, address = storage.string(name_tag), storage.string(smtp_tag) or storage.string(address_tag)
+    return f"{name} <{address}>" if name and "@" in address and address != name else name or address
+
+
+def _date(mail: _Storage) -> str:
+    """The headers that it came with have the sender's own time. Outlook's is in UTC."""
+    if sent := eml.parse(mail.string(_TRANSPORT_HEADERS).encode()).get("Date"):
+        return str(sent)
+    tenths_of_microseconds = mail.number(_SENT) or mail.number(_RECEIVED)
+    if not 0 < tenths_of_microseconds < 2**59:  # a draft has none, or one in the year 4501
+        return ""
+    return format_datetime(datetime(1601, 1, 1, tzinfo=UTC) + timedelta(microseconds=tenths_of_microseconds // 10))
 
 
 def _member(attachment: _Storage, budget: UnpackBudget) -> Member:

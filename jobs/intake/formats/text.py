@@ -1,24 +1,53 @@
 """Plain text, in whichever encoding it was saved."""
 
-import chardet
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from resiliparse.parse.encoding import bytes_to_str, detect_encoding
 
 from jobs.intake.content import Content, Unreadable
-from jobs.intake.limits import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS, UnpackBudget, check_size
+from jobs.intake.limits import MAX_TEXT_CHARACTERS, UnpackBudget, check_size
+
+# Programs name the standard and write what Windows adds to it.
+_SUPERSETS = {
+    "ascii": "utf-8",
+    "big5": "cp950",
+    "euc_kr": "cp949",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "iso2022_jp": "iso2022_jp_ext",
+    "iso8859-1": "cp1252",
+    "iso8859-9": "cp1254",
+    "shift_jis": "cp932",
+}
+_NO_TEXT = re.compile(r"[\x01-\x07\x0e-\x19\ufffd]")
+_SAMPLE_CHARACTERS = 10_000
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:
     return Content([decode(data)])
 
 
-def decode(data: bytes) -> str:
-    """chardet honours a byte order mark, and a charset that HTML declares."""
+def decode(data: bytes, declared: str | None = None) -> str:
+    """A byte that fits no encoding becomes U+FFFD, which the row's note reports."""
     check_size(len(data), 4 * MAX_TEXT_CHARACTERS)
-    # A stray NUL in a short text makes it look like UTF-16, which has one for every space.
-    evidence = data.replace(b"\0", b"") if 20 * data.count(0) < len(data) else data
-    guess = chardet.detect(
-        evidence, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True, max_bytes=MAX_FILE_BYTES
-    )
-    try:
-        return data.decode(guess["encoding"] or "utf-8")
-    except UnicodeDecodeError:
-        raise Unreadable("It is not text in any known encoding. Save it as UTF-8.") from None
+    text: str = bytes_to_str(data, _codec(declared), errors="replace", fallback_encodings=_guess(data))
+    sample = text[:_SAMPLE_CHARACTERS]
+    if len(_NO_TEXT.findall(sample)) > 3 + len(sample) / 20:
+        raise Unreadable("It is not text in any known encoding. Save it as UTF-8.")
+    return text
+
+
+def _guess(data: bytes) -> Iterator[str]:
+    """A generator, so that a valid file is never put to the detector, which can take short UTF-8 for a code page."""
+    yield _codec(detect_encoding(data, max_len=0, html5_compatible=False, from_html_meta=True) or "cp1252")
+
+
+def _codec(label: str | None) -> str:
+    with suppress(LookupError, ValueError):
+        b" ".decode(label or "utf-8", "ignore")  # refuses what is no encoding of text, such as "zip"
+        name = codecs.lookup(label or "utf-8").name
+        return _SUPERSETS.get(name, name)
+    return "utf-8"

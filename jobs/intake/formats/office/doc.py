@@ -1,0 +1,170 @@
+"""Word's binary format, as [MS-DOC] lays it out.
+
+The text is a table of pieces of one stream, with the body first and the notes, headers and text boxes after it. A new
+table puts them all into the body, and leaves out what is deleted.
+"""
+
+import re
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+
+from jobs.intake.content import Omitted
+from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
+from jobs.intake.formats.office.ole import PICTURE, container_of, streams_of
+from jobs.intake.normalize import LOWER, RAISE
+
+# Offsets in the file's first block: of the lengths of its parts, and of where its tables are.
+_LENGTHS, _FOOTNOTES, _HEADERS, _LOOKS, _PIECES, _ENDNOTES = 0x4C, 0xAA, 0xF2, 0xFA, 0x1A2, 0x20A
+_WORD_97, _ENCRYPTED, _SECOND_TABLE, _NARROW = 0xC1, 0x100, 0x200, 0x40000000
+_SEPARATORS = 6  # lines above footnotes, which are stored as if they were headers
+_MARGINS = (HEADER, HEADER, FOOTER, FOOTER, HEADER, FOOTER)  # of a section: even, odd, even, odd, first, first
+_GONE = {0x0800: Omitted.STRUCK, 0x2A53: Omitted.STRUCK, 0x083C: Omitted.HIDDEN_TEXT}
+_LEVEL = 0x2A48
+_OPERAND_BYTES = (1, 1, 2, 4, 2, 2, 0, 3)  # by the top bits of a property's number; 0 where the operand tells
+_STRUCTURE = re.compile("[\r\x07\x0c\x13\x14\x15]")  # the ends of paragraphs and cells, and the marks of fields
+
+
+@dataclass(frozen=True)
+class _Piece:
+    offset: int
+    characters: int
+    width: int  # bytes a character
+    modifier: int = 0
+
+    def part(self, start: int, stop: int) -> "_Piece":
+        return replace(self, offset=self.offset + start * self.width, characters=stop - start)
+
+    def packed(self) -> bytes:
+        return struct.pack("<HIH", 0, self.offset if self.width == 2 else 2 * self.offset | _NARROW, self.modifier)
+
+
+def text_of(data: bytes, omitted: set[Omitted]) -> str:
+    streams = streams_of(data, "WordDocument", "0Table", "1Table", "Data", "ObjectPool")
+    version, flags = struct.unpack_from("<2xH6xH", streams["WordDocument"])
+    table = "1Table" if flags & _SECOND_TABLE else "0Table"
+    if "ObjectPool" in streams:
+        omitted.add(Omitted.OBJECTS)
+    if PICTURE.search(streams["WordDocument"]):
+        omitted.add(Omitted.PICTURES)
+    if version >= _WORD_97 and not flags & _ENCRYPTED and table in streams:
+        document = _Document(streams["WordDocument"], streams[table], omitted)
+        if document.pieces:
+            text, tables = document.mended()
+            data = container_of({"WordDocument": text, table: tables, "Data": streams.get("Data", b"")})
+    return convert(data, "doc", omitted)
+
+
+class _Document:
+    def __init__(self, text: bytes, tables: bytes, omitted: set[Omitted]) -> None:
+        self._text, self._tables, self._omitted = bytearray(text), tables, omitted
+        self._modifiers, self._starts, self.pieces = _piece_table(self._table(_PIECES))
+        self._runs = sorted(self._marked_runs(), key=lambda run: run[0])
+        self._run_ends = [stop for _, stop, _ in self._runs]
+
+    def mended(self) -> tuple[bytes, bytes]:
+        pieces = [piece for kind, start, stop in self._stretches() for piece in self._stretch(kind, start, stop)]
+        starts = list(accumulate((piece.characters for piece in pieces), initial=0))
+        table = struct.pack(f"<{len(starts)}I", *starts) + b"".join(piece.packed() for piece in pieces)
+        table = self._modifiers + struct.pack("<BI", 2, len(table)) + table
+        struct.pack_into("<8I", self._text, _LENGTHS, starts[-1], *[0] * 7)
+        struct.pack_into("<II", self._text, _PIECES, len(self._tables), len(table))
+        for notes in (_FOOTNOTES, _ENDNOTES):
+            struct.pack_into("<II", self._text, notes, 0, 0)
+        return bytes(self._text), self._tables + table
+
+    def _table(self, pointer: int) -> bytes:
+        start, size = struct.unpack_from("<II", self._text, pointer)
+        return self._tables[start : start + size]
+
+    def _stretches(self) -> Iterator[tuple[str, int, int]]:
+        lengths = struct.unpack_from("<8I", self._text, _LENGTHS)
+        body, footnotes, headers, _, comments, endnotes, boxes, header_boxes = pairwise(accumulate(lengths, initial=0))
+        if comments[1] > comments[0]:
+            self._omitted.add(Omitted.COMMENTS)
+        yield from ((BODY, *stretch) for stretch in (body, boxes, footnotes, endnotes))
+        yield HEADER, *header_boxes
+        bounds = [min(headers[0] + start, headers[1]) for start in _numbers(self._table(_HEADERS))]
+        for number, stretch in enumerate(pairwise(bounds[_SEPARATORS:])):
+            yield _MARGINS[number % len(_MARGINS)], *stretch
+
+    def _stretch(self, kind: str, start: int, stop: int) -> Iterator[_Piece]:
+        if stop <= start:
+            return
+        yield self._new(f"{kind}\r")
+        for number in range(bisect_right(self._starts, start) - 1, len(self.pieces)):
+            piece, first = self.pieces[number], self._starts[number]
+            if first >= stop:
+                break
+            yield from self._as_shown(piece.part(max(0, start - first), min(piece.characters, stop - first)))
+
+    def _as_shown(self, piece: _Piece) -> Iterator[_Piece]:
+        done = 0
+        for number in range(bisect_right(self._run_ends, piece.offset), len(self._runs)):
+            first, last, why = self._runs[number]
+            start = max(done, (first - piece.offset) // piece.width)
+            if start >= piece.characters:
+                break
+            yield piece.part(done, start)
+            done = min(piece.characters, (last - piece.offset) // piece.width)
+            run = piece.part(start, done)
+            yield from self._emptied(run, why) if why else (self._new(RAISE), run, self._new(LOWER))
+        yield piece.part(done, piece.characters)
+
+    def _emptied(self, run: _Piece, why: Omitted) -> Iterator[_Piece]:
+        """Of all but its structure, which the text around it shares."""
+        data = self._text[run.offset : run.offset + run.characters * run.width]
+        units = "".join(map(chr, data if run.width == 1 else struct.unpack(f"<{len(data) // 2}H", data)))
+        if any(map(str.isalnum, units)):
+            self._omitted.add(why)
+        return (run.part(*mark.span()) for mark in _STRUCTURE.finditer(units))
+
+    def _new(self, text: str) -> _Piece:
+        self._text += text.encode("utf-16-le")
+        return _Piece(len(self._text) - 2 * len(text), len(text), 2)
+
+    def _marked_runs(self) -> Iterator[tuple[int, int, Omitted | None]]:
+        """The bytes at which each starts and ends, and why it is left out; None for a superscript."""
+        index = _numbers(self._table(_LOOKS))
+        for number in set(index[len(index) // 2 + 1 :]):
+            page = self._text[512 * number : 512 * (number + 1)]
+            count = page[511] if len(page) == 512 else 0
+            for run, (start, stop) in enumerate(pairwise(_numbers(page[: 4 * (count + 1)]))):
+                if at := 2 * page[4 * (count + 1) + run]:
+                    look = dict(_properties(page[at + 1 : at + 1 + page[at]]))
+                    why = next((why for key, why in _GONE.items() if look.get(key, 0) & 1), None)
+                    if why or look.get(_LEVEL) == 1:
+                        yield start, stop, why
+
+
+def _piece_table(data: bytes) -> tuple[bytes, list[int], list[_Piece]]:
+    """The modifiers that come before it, the character at which each piece starts, and the pieces."""
+    at = 0
+    while data[at : at + 1] == b"\1":
+        at += 3 + int.from_bytes(data[at + 1 : at + 3], "little")
+    table = data[at + 5 :]
+    count = max(0, (len(table) - 4) // 12)
+    starts = _numbers(table[: 4 * (count + 1)])
+    entries = struct.iter_unpack("<2xIH", table[4 * (count + 1) :][: 8 * count])
+    pieces = [
+        _Piece((place ^ _NARROW) // 2, stop - start, 1, modifier)
+        if place & _NARROW
+        else _Piece(place, stop - start, 2, modifier)
+        for (start, stop), (place, modifier) in zip(pairwise(starts), entries, strict=True)
+    ]
+    return data[:at], starts, pieces
+
+
+def _properties(data: bytearray) -> Iterator[tuple[int, int]]:
+    """Each with the first byte of its operand."""
+    at = 0
+    while at + 2 < len(data):
+        key = data[at] | data[at + 1] << 8
+        yield key, data[at + 2]
+        at += 2 + (_OPERAND_BYTES[key >> 13] or 1 + data[at + 2])
+
+
+def _numbers(data: bytes | bytearray) -> list[int]:
+    return list(struct.unpack_from(f"<{len(data) // 4}I", data))

@@ -1,0 +1,144 @@
+"""Word's XML format."""
+
+import copy
+import re
+from collections.abc import Iterator
+
+from lxml import etree
+
+from jobs.intake.content import Omitted, Unreadable
+from jobs.intake.formats import office
+from jobs.intake.formats.office.model import FOOTER, HEADER, convert
+from jobs.intake.formats.office.package import Element, Package, attribute, local_name, remove
+from jobs.intake.limits import UnpackBudget
+from jobs.intake.normalize import LOWER, RAISE
+
+_MISREAD = re.compile(
+    rb":(?:noBreakHyphen|sym|ruby|checkBox|ddList|vanish|vertAlign|rStyle|altChunk|textpath|(?:head|foot)erReference)\b"
+)
+_DELETED = re.compile(rb":delText\b")
+# By their places in Wingdings and in Symbol.
+_TICKS = {0xFE: "[x]", 0xFD: "[x]", 0x78: "[x]", 0xFC: "✓", 0xFB: "✗", 0xA8: "[ ]", 0x6F: "[ ]", 0x71: "[ ]"}
+_SYMBOLS = dict(zip(b"\x2d\xa3\xb3\xb0\xb1\xb4\xb8\xb9\xbb\xae\xa0\xb7abdmpDW", "−≤≥°±×÷≠≈→€•αβδμπΔΩ", strict=True))
+
+
+def text_of(data: bytes, omitted: set[Omitted]) -> str:
+    package = Package(data)
+    main = package.main_part("word/document.xml")
+    related = list(package.related(main))
+    parts = {kind: name for _, kind, name in related}
+    if b":t>" in package.read(parts.get("comments", "")):
+        omitted.add(Omitted.COMMENTS)
+    for name in (main, parts.get("footnotes", ""), parts.get("endnotes", "")):
+        source = package.read(name)
+        if _DELETED.search(source):
+            omitted.add(Omitted.STRUCK)
+        if _MISREAD.search(source):
+            root = package.edit(name)
+            if name == main and (body := root.find("{*}body")) is not None:
+                names = {key: name for key, _, name in related}
+                _insert_chunks(body, package, names, omitted)
+                _append_margins(body, package, names, parts.get("settings", ""))
+            has_styles = root.find(".//{*}rStyle") is not None
+            _mend_runs(root, package.tree(parts.get("styles", "") if has_styles else ""), omitted)
+    return convert(package.saved(), "docx", omitted)
+
+
+def _insert_chunks(body: Element, package: Package, names: dict[str, str], omitted: set[Omitted]) -> None:
+    """A chunk is a whole file of another kind, which Word merges in when it opens the document."""
+    for chunk in list(body.iter("{*}altChunk")):
+        try:
+            # Each is read once, and so the limit on unpacking holds for each.
+            content = office.read(package.read(names.pop(attribute(chunk, "id"), "")), UnpackBudget())
+        except Unreadable:
+            omitted.add(Omitted.OBJECTS)
+            continue
+        omitted.update(content.omitted)
+        for page in content.pages:
+            chunk.addprevious(_paragraph(body, page if isinstance(page, str) else ""))
+
+
+def _append_margins(body: Element, package: Package, names: dict[str, str], settings: str) -> None:
+    """A document keeps the headers for first and for even pages also while they are turned off."""
+    for reference in list(body.iter("{*}headerReference", "{*}footerReference")):
+        pages = attribute(reference, "type")
+        if pages == "first" and not _is_on(reference.getparent().find("{*}titlePg")):
+            continue
+        if pages == "even" and not _is_on(package.tree(settings).find("{*}evenAndOddHeaders")):
+            continue
+        body.append(_paragraph(body, HEADER if local_name(reference) == "headerReference" else FOOTER))
+        margin = package.tree(names.pop(attribute(reference, "id"), ""))
+        # The first choice of a drawing names its namespace by a prefix, which a move would lose.
+        for choice in margin.findall(".//{*}Choice"):
+            if choice.getnext() is not None:
+                remove(choice)
+        body.extend(map(copy.deepcopy, margin))
+
+
+def _mend_runs(root: Element, styles: Element, omitted: set[Omitted]) -> None:
+    by_style = {attribute(style, "styleId"): style.find("{*}rPr") for style in styles.iterfind("{*}style")}
+    for look in {mark.getparent() for mark in root.iter("{*}vanish", "{*}vertAlign", "{*}rStyle")}:
+        run, inherited = look.getparent(), by_style.get(attribute(look.find("{*}rStyle"), "val"))
+        texts = [text for text in run.iterfind("{*}t") if text.text]
+        if texts and _is_on(_property("vanish", look, inherited)):
+            omitted.add(Omitted.HIDDEN_TEXT)
+            remove(run)
+        elif attribute(_property("vertAlign", look, inherited), "val") == "superscript":
+            for text in texts:
+                text.text = f"{RAISE}{text.text}{LOWER}"
+    for holder, text in list(_unread_marks(root)):
+        if local_name(run := holder.getparent()) == "r":
+            holder.addprevious(_text(run, text))
+
+
+def _unread_marks(root: Element) -> Iterator[tuple[Element, str]]:
+    """Each thing in a run that shows as text and is none, with that text."""
+    for mark in root.iter("{*}noBreakHyphen", "{*}sym", "{*}ruby", "{*}checkBox", "{*}ddList", "{*}textpath"):
+        match local_name(mark):
+            case "noBreakHyphen":
+                yield mark, "-"
+            case "sym":
+                signs = _SYMBOLS if attribute(mark, "font") == "Symbol" else _TICKS
+                yield mark, signs.get(int(attribute(mark, "char", "0"), 16) & 0xFF, " ")
+            case "ruby":
+                yield mark, f"{_words(mark.find('{*}rubyBase'))}({_words(mark.find('{*}rt'))})"
+            case "checkBox":
+                state = _property("checked", mark, None)
+                is_ticked = _is_on(mark.find("{*}default") if state is None else state)
+                yield mark.getparent().getparent(), "[x] " if is_ticked else "[ ] "
+            case "ddList":
+                entries, chosen = mark.findall("{*}listEntry"), int(attribute(mark.find("{*}result"), "val", "0"))
+                yield mark.getparent().getparent(), "".join(attribute(e, "val") for e in entries[chosen : chosen + 1])
+            case "textpath" if mark.get("string"):  # WordArt, and a watermark such as DRAFT
+                yield next(mark.iterancestors("{*}pict"), mark), f"{mark.get('string')} "
+
+
+def _property(name: str, look: Element, inherited: Element | None) -> Element | None:
+    own = look.find(f"{{*}}{name}")
+    return inherited.find(f"{{*}}{name}") if own is None and inherited is not None else own
+
+
+def _is_on(switch: Element | None) -> bool:
+    return switch is not None and attribute(switch, "val") not in ("0", "false", "off")
+
+
+def _words(element: Element | None) -> str:
+    return "" if element is None else "".join(text.text or "" for text in element.iter("{*}t"))
+
+
+def _new(beside: Element, name: str) -> Element:
+    return beside.makeelement(etree.QName(etree.QName(beside).namespace, name))
+
+
+def _text(beside: Element, words: str) -> Element:
+    text = _new(beside, "t")
+    text.text = re.sub(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]", "", words)  # which XML cannot hold
+    return text
+
+
+def _paragraph(beside: Element, words: str) -> Element:
+    paragraph, run = _new(beside, "p"), _new(beside, "r")
+    paragraph.append(run)
+    for line in words.splitlines():
+        run.extend([_text(beside, line), _new(beside, "br")])
+    return paragraph

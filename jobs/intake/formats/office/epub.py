@@ -1,0 +1,24 @@
+"""Books, which are a ZIP of web pages."""
+
+import re
+
+from jobs.intake.content import Omitted
+from jobs.intake.formats.office.model import convert
+from jobs.intake.formats.office.package import Package
+from jobs.intake.normalize import LOWER, RAISE
+
+_MARKED = re.compile(rb"<(sup|rt|rp)(?:\s[^<>]*)?(?<!/)>|</(sup|rt|rp)>")
+_BRACKETS = {b"sup": (RAISE, LOWER), b"rt": ("(", ")")}
+
+
+def text_of(data: bytes, omitted: set[Omitted]) -> str:
+    package = Package(data)
+    for name in package.sizes:
+        if name.lower().endswith(("html", ".htm")) and _MARKED.search(page := package.read(name)):
+            package.write(name, _MARKED.sub(_spelled, re.sub(rb"<rp>[^<]*</rp>", b"", page)))
+    return convert(package.saved(), "epub", omitted)
+
+
+def _spelled(tag: re.Match[bytes]) -> bytes:
+    opening, closing = _BRACKETS.get(tag[1] or tag[2], (" ", " "))
+    return b"&#%d;" % ord(opening if tag[1] else closing)

@@ -1,0 +1,110 @@
+"""What other programs export under the name of a Word or Excel file, because Office opens it all the same."""
+
+import base64
+import io
+import re
+import zipfile
+
+from lxml import etree
+
+from jobs.intake.content import DAMAGED, Content, Omitted, Unreadable
+from jobs.intake.formats import office, reader
+from jobs.intake.formats.office.model import FOOTER, HEADER, row
+from jobs.intake.formats.office.package import Element, attribute, local_name, parse, remove
+from jobs.intake.formats.text import decode
+from jobs.intake.limits import UnpackBudget
+from jobs.intake.normalize import LOWER, RAISE
+
+_MIME = re.compile(r"(?:[\w-]+:.*\n(?:[ \t].*\n)*){0,20}?content-type:\s*(?:multipart/|text/html)", re.IGNORECASE)
+_HTML = re.compile(r"<(?:!doctype html|html|head|body|meta|table|div|p|h[1-6])\b", re.IGNORECASE)
+_OFFICE_XML = re.compile(r"<(?:\w+:)?(Workbook|wordDocument|package)\s[^<>]*schemas.microsoft.com")
+_WORD_2003 = "http://schemas.microsoft.com/office/word/2003/wordml"
+_WORD = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+_HEAD_CHARACTERS = 20_000
+_MOST_COLUMNS = 16_384
+
+
+def read(data: bytes, budget: UnpackBudget) -> Content:
+    try:
+        text = decode(data).lstrip()
+    except Unreadable:
+        raise Unreadable(DAMAGED) from None
+    head = text[:_HEAD_CHARACTERS]
+    if not head.strip("\0"):
+        raise Unreadable(DAMAGED)
+    if _MIME.match(head):
+        content: Content = reader("mht").read(data, budget)
+    elif head.startswith("<") and (kind := _OFFICE_XML.search(head)):
+        root = parse(re.sub(r"\A<\?xml[^>]*>", "", text).encode())
+        if kind[1] == "Workbook":
+            return _workbook(root)
+        content = office.read(_zipped(_parts(root) if kind[1] == "package" else _word_parts(root)), budget)
+    elif _HTML.search(head):
+        content = reader("html").read(data, budget)
+    else:
+        content = Content([text])
+    return content
+
+
+def _zipped(parts: dict[str, bytes]) -> bytes:
+    saved = io.BytesIO()
+    with zipfile.ZipFile(saved, "w") as package:
+        for name, part in parts.items():
+            package.writestr(name, part)
+    return saved.getvalue()
+
+
+def _parts(package: Element) -> dict[str, bytes]:
+    """Of a DOCX saved as one XML file."""
+    return {
+        attribute(part, "name").lstrip("/"): etree.tostring(held[0]) if len(held) else base64.b64decode(held.text or "")
+        for part in package
+        for held in part
+    }
+
+
+def _word_parts(document: Element) -> dict[str, bytes]:
+    """Word 2003's XML is DOCX's main part but for its namespace, its wrappers and where it keeps headers."""
+    body = document.find("{*}body")
+    for note in list(body.iter("{*}annotation")):
+        if attribute(note, "type") != "Word.Insertion":
+            remove(note)
+    etree.strip_tags(body, "{*}sect", "{*}sub-section", "{*}annotation", "{*}content", "{*}pBdrGroup")
+    for margin in list(body.iter("{*}hdr", "{*}ftr")):
+        mark = HEADER if local_name(margin) == "hdr" else FOOTER
+        body.extend([parse(f'<p xmlns="{_WORD_2003}"><r><t>{mark}</t></r></p>'.encode()), *margin])
+    document[:], document.tag = [body], f"{{{_WORD_2003}}}document"
+    return {"word/document.xml": etree.tostring(document).replace(_WORD_2003.encode(), _WORD.encode())}
+
+
+def _workbook(book: Element) -> Content:
+    """Excel 2003's XML, which holds each value as text."""
+    lines, omitted = [], set()
+    for marked in list(book.iter("{*}Comment", "{*}S", "{*}Sup")):
+        if (kind := local_name(marked)) == "Sup":
+            remove(marked, f"{RAISE}{''.join(marked.itertext())}{LOWER}")
+        else:
+            omitted.add(Omitted.COMMENTS if kind == "Comment" else Omitted.STRUCK)
+            remove(marked)
+    for sheet in book.iterfind("{*}Worksheet"):
+        if "Hidden" in sheet.findtext("{*}WorksheetOptions/{*}Visible", ""):
+            omitted.add(Omitted.HIDDEN_SHEETS)
+            continue
+        lines.append(f"\n{attribute(sheet, 'Name')}\n")
+        for cells in sheet.iterfind("{*}Table/{*}Row"):
+            if attribute(cells, "Hidden") == "1":
+                omitted.add(Omitted.HIDDEN_CELLS)
+            elif line := row(_values(cells)):
+                lines.append(line)
+    return Content(["\n".join(lines)], omitted=omitted)
+
+
+def _values(cells: Element) -> list[str]:
+    values: list[str] = []
+    for cell in cells.iterfind("{*}Cell"):
+        values += [""] * (min(int(attribute(cell, "Index", "0")), _MOST_COLUMNS) - 1 - len(values))
+        value = " ".join("".join(cell.itertext()).split()) or attribute(cell, "Formula")
+        if attribute(cell.find("{*}Data"), "Type") == "DateTime":
+            value = value[:19].replace("T", " ").removesuffix(" 00:00:00").removeprefix("1899-12-31 ")
+        values += [value] + [""] * min(int(attribute(cell, "MergeAcross", "0")), _MOST_COLUMNS - len(values))
+    return values

@@ -1,0 +1,170 @@
+"""OpenDocument: texts, sheets and slides."""
+
+import re
+
+import anydoc
+from lxml import etree
+
+from jobs.intake.content import Omitted
+from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
+from jobs.intake.formats.office.package import Element, Package, attribute, local_name, remove
+from jobs.intake.formats.office.sheets import workbook_text
+from jobs.intake.normalize import LOWER, RAISE
+
+_TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
+_DRAW = "{urn:oasis:names:tc:opendocument:xmlns:drawing:1.0}"
+_PARAGRAPHS = (f"{_TEXT}p", f"{_TEXT}h")
+_MARGINS = re.compile(r"(header|footer)(?:-left|-first)?")
+_FIELDS = ("page-number", "page-count", "sheet-name")
+_OMITTED = {"annotation": Omitted.COMMENTS, "deletion": Omitted.STRUCK, "object-ole": Omitted.OBJECTS}
+
+
+def text_of(data: bytes, omitted: set[Omitted]) -> str:
+    package, kind = Package(data), anydoc.format_from_bytes(data) or "odt"
+    content, styles = package.edit("content.xml"), package.tree("styles.xml")
+    if any(name.startswith("Pictures/") for name in package.sizes):
+        omitted.add(Omitted.PICTURES)
+    if b"opendocument.chart" in package.read("META-INF/manifest.xml"):
+        omitted.add(Omitted.CHARTS)
+    looks = _looks(styles, content)
+    _mend(content, looks, omitted)
+    more = "".join(FOOTER + (footer.text or "") for footer in content.iter("{*}footer-decl"))
+    if kind != "odp":
+        more += _margins(styles, content, omitted)
+    if kind == "ods":
+        names = _mend_sheets(content, looks, omitted)
+        more += "".join(BODY + _take_words(shape) for shape in _shapes(content))
+        return workbook_text(package.saved(), kind, names, omitted, more)
+    if kind == "odt":
+        for shape in _shapes(content):
+            _box(shape)
+    return convert(package.saved(), kind, omitted, more)
+
+
+def _looks(*roots: Element) -> dict[str, dict[str, str]]:
+    """The properties of each style, with those of its parent. Those of a later part replace an earlier one's."""
+    looks: dict[str, dict[str, str]] = {}
+    for style in (style for root in roots for style in root.iterfind("*/{*}style")):
+        own = {key.rpartition("}")[2]: value for properties in style for key, value in properties.items()}
+        looks[attribute(style, "name")] = looks.get(attribute(style, "parent-style-name"), {}) | own
+    return looks
+
+
+def _mend(root: Element, looks: dict[str, dict[str, str]], omitted: set[Omitted]) -> None:
+    for element in list(root.iter(*(f"{{*}}{name}" for name in _OMITTED))):
+        omitted.add(_OMITTED[local_name(element)])
+        remove(element)
+    for element in list(root.iter(f"{_TEXT}span", f"{_TEXT}section", f"{_TEXT}ruby-text", *_PARAGRAPHS)):
+        look = looks.get(element.get(f"{_TEXT}style-name"), {})
+        if "none" in (look.get("display"), element.get(f"{_TEXT}display")):
+            omitted.add(Omitted.HIDDEN_TEXT)
+            remove(element)
+        elif local_name(element) == "ruby-text":
+            _enclose(element, "(", ")")
+        elif re.match(r"super|[1-9]", look.get("text-position", "")):
+            _enclose(element, RAISE, LOWER)
+
+
+def _enclose(element: Element, before: str, after: str) -> None:
+    element.text = before + (element.text or "")
+    etree.SubElement(element, f"{_TEXT}span").text = after
+
+
+def _margins(styles: Element, content: Element, omitted: set[Omitted]) -> str:
+    """Of the styles of page that are in use."""
+    pages = {attribute(page, "name"): page for page in styles.iterfind("*/{*}master-page")}
+    used = [attribute(style, "master-page-name") for style in content.iterfind("*/{*}style")]
+    used = [name for name in used if name] if content.find("*/{*}spreadsheet") is not None else ["Standard", *used]
+    used += [attribute(pages.get(name), "next-style-name") for name in used]
+    texts = []
+    for margin in (margin for name in dict.fromkeys(used) for margin in pages.get(name, ())):
+        if (kind := _MARGINS.fullmatch(local_name(margin))) and attribute(margin, "display") != "false":
+            looks = _looks(styles)
+            _mend(margin, looks, omitted)
+            for element in list(margin.iter(f"{_TEXT}span", *(_TEXT + name for name in _FIELDS))):
+                if local_name(element) in _FIELDS or _is_struck(looks.get(attribute(element, "style-name"), {})):
+                    remove(element)
+            texts.append((HEADER if kind[1] == "header" else FOOTER) + _take_words(margin))
+    return "".join(texts)
+
+
+def _shapes(content: Element) -> list[Element]:
+    """Those that hold text, and lie in no other."""
+    boxes = (box for box in content.iter(f"{_DRAW}*") if next(box.iterchildren(f"{_TEXT}*"), None) is not None)
+    return [box for box in boxes if local_name(box) != "image" and not _is_in_shape(box)]
+
+
+def _is_in_shape(box: Element) -> bool:
+    return any(local_name(outer) not in ("frame", "g", "a") for outer in box.iterancestors(f"{_DRAW}*"))
+
+
+def _box(shape: Element) -> None:
+    """anydoc keeps apart only the text of a box in a frame in a paragraph."""
+    if local_name(shape) != "text-box":
+        box = shape.makeelement(f"{_DRAW}text-box")
+        box.extend(list(shape))
+        shape.tag = f"{_DRAW}frame"
+        shape.append(box)
+    *_, outermost = shape, *shape.iterancestors(f"{_DRAW}*")
+    if next(outermost.iterancestors(*_PARAGRAPHS), None) is None:  # it is anchored to the page
+        outermost.addprevious(paragraph := shape.makeelement(f"{_TEXT}p"))
+        paragraph.append(outermost)
+
+
+def _take_words(element: Element) -> str:
+    """Its paragraphs as lines. It is left empty."""
+    for space in list(element.iter(f"{_TEXT}s", f"{_TEXT}tab", f"{_TEXT}line-break")):
+        remove(space, "\n" if local_name(space) == "line-break" else " ")
+    etree.strip_elements(element, "{*}binary-data", "{*}desc", with_tail=False)
+    for paragraph in element.iter(*_PARAGRAPHS):
+        paragraph.text, paragraph.tail = f"\n{paragraph.text or ''}", "\n"
+    words = "\n".join(filter(None, map(str.strip, "".join(element.itertext()).splitlines())))
+    del element[:]
+    return words
+
+
+def _mend_sheets(content: Element, looks: dict[str, dict[str, str]], omitted: set[Omitted]) -> list[str]:
+    """Returns the names of those that are shown."""
+    names = []
+    for sheet in content.findall("*/{*}spreadsheet/{*}table"):
+        if looks.get(attribute(sheet, "style-name"), {}).get("display") == "false":
+            omitted.add(Omitted.HIDDEN_SHEETS)
+            remove(sheet)
+            continue
+        names.append(attribute(sheet, "name"))
+        space = sheet.tag.removesuffix("table")
+        columns = [column for column in sheet.iter(f"{space}table-column") for _ in _repeats(column, space)]
+        for row in list(sheet.iter(f"{space}table-row")):
+            if row.get(f"{space}visibility", "visible") == "visible":
+                _mend_row(row, space, columns, looks, omitted)
+            elif "".join(row.itertext()):
+                omitted.add(Omitted.HIDDEN_CELLS)
+                remove(row)
+    return names
+
+
+def _mend_row(
+    row: Element, space: str, columns: list[Element], looks: dict[str, dict[str, str]], omitted: set[Omitted]
+) -> None:
+    number = 0
+    for cell in row:
+        column = columns[number] if number < len(columns) else row
+        number += len(_repeats(cell, space))
+        if len(cell):
+            style = cell.get(f"{space}style-name") or column.get(f"{space}default-cell-style-name")
+            is_hidden = column.get(f"{space}visibility", "visible") != "visible"
+            if is_hidden or _is_struck(looks.get(style, {})):
+                omitted.add(Omitted.HIDDEN_CELLS if is_hidden else Omitted.STRUCK)
+                del cell[:]
+                etree.strip_attributes(cell, "{*}value-type")
+        elif (formula := cell.get(f"{space}formula")) and not attribute(cell, "value-type"):
+            omitted.add(Omitted.FORMULAS)
+            etree.SubElement(cell, f"{_TEXT}p").text = re.sub(r"^\w+:|\[\.?|\]|(?<=:)\.", "", formula)
+
+
+def _repeats(element: Element, space: str) -> range:
+    return range(min(16_384, int(element.get(f"{space}number-columns-repeated", 1))))
+
+
+def _is_struck(look: dict[str, str]) -> bool:
+    return look.get("text-line-through-style", "none") != "none"

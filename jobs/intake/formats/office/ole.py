@@ -1,0 +1,58 @@
+"""The container of Office's binary formats, which holds streams by name."""
+
+import io
+import re
+import struct
+from collections.abc import Mapping
+
+SIGNATURE = bytes.fromhex("d0cf11e0a1b11ae1")
+#: How PNG and JPEG begin. These formats keep them in several places, always as they are.
+PICTURE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0\xe1\xee]\0")
+_SECTOR_BYTES = 4096  # also the least size of a stream, so that none needs the table of small sectors
+_PER_SECTOR = _SECTOR_BYTES // 4
+_TABLES_IN_HEADER = 109
+_END, _FREE, _TABLE = 0xFFFFFFFE, 0xFFFFFFFF, 0xFFFFFFFD
+_STREAM, _ROOT = 2, 5
+
+
+def streams_of(data: bytes, *wanted: str) -> dict[str, bytes]:
+    """Those that it has at its top. A storage that has anything in it counts as an empty stream."""
+    import olefile
+
+    file = olefile.OleFileIO(io.BytesIO(data))
+    paths = {path[0].lower(): path for path in file.listdir()}
+    found = {name: path for name in wanted if (path := paths.get(name.lower()))}
+    return {name: file.openstream(path).read() if len(path) == 1 else b"" for name, path in found.items()}
+
+
+def container_of(streams: Mapping[str, bytes]) -> bytes:
+    """The streams are padded with zeros, which these formats do not mind."""
+    names = sorted(streams, key=lambda name: (len(name), name.upper()))
+    sectors: list[bytes] = []
+    chain: list[int] = []
+
+    def add(data: bytes) -> tuple[int, int]:
+        first, count = len(chain), len(data) // _SECTOR_BYTES + 1
+        sectors.append(data.ljust(count * _SECTOR_BYTES, b"\0"))
+        chain.extend([*range(first + 1, first + count), _END])
+        return first, count * _SECTOR_BYTES
+
+    entries = [_entry("Root Entry", _ROOT, _FREE, 1, _END, 0)]
+    for number, name in enumerate(names, 1):
+        entries.append(_entry(name, _STREAM, number + 1 if number < len(names) else _FREE, _FREE, *add(streams[name])))
+    directory, _ = add(b"".join(entries))
+    tables = range(len(chain), len(chain) + len(chain) // (_PER_SECTOR - 1) + 1)
+    header = SIGNATURE + struct.pack("<16x5H6x", 0x3E, 4, 0xFFFE, 12, 6)
+    header += struct.pack("<9I", 1, len(tables), directory, 0, _SECTOR_BYTES, _END, 0, _END, 0)
+    header += _numbers([*tables], _TABLES_IN_HEADER)
+    table = _numbers(chain + [_TABLE] * len(tables), _PER_SECTOR * len(tables))
+    return b"".join([header.ljust(_SECTOR_BYTES, b"\0"), *sectors, table])
+
+
+def _entry(name: str, kind: int, following: int, child: int, start: int, size_bytes: int) -> bytes:
+    spelled = f"{name}\0".encode("utf-16-le")
+    return struct.pack("<64sHBBIII36xIQ", spelled, len(spelled), kind, 1, _FREE, following, child, start, size_bytes)
+
+
+def _numbers(values: list[int], count: int) -> bytes:
+    return struct.pack(f"<{count}I", *values, *[_FREE] * (count - len(values)))

@@ -1,0 +1,100 @@
+"""A document that is a ZIP of XML parts, opened so that some of them can be rewritten."""
+
+import io
+import posixpath
+import re
+import zipfile
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from lxml import etree
+
+Element = etree._Element
+MAX_PART_BYTES = 128 * 2**20  # anydoc's own limit
+_PICTURES = re.compile(r".*\.(?:png|jpe?g|gif|bmp|tiff?|[ew]mf|webp)", re.IGNORECASE)
+
+
+def parse(data: bytes) -> Element:
+    return etree.fromstring(data, etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True))
+
+
+def local_name(element: Element) -> str:
+    return str(element.tag).rpartition("}")[2]
+
+
+def attribute(element: Element | None, name: str, default: str = "") -> str:
+    """In whichever namespace: the strict and the usual forms of a format differ in nothing else."""
+    pairs = () if element is None else element.items()
+    return next((value for key, value in pairs if key.rpartition("}")[2] == name), default)
+
+
+def remove(element: Element, text: str = "") -> None:
+    """Put `text` in its place. lxml would take the text after it along."""
+    parent, before = element.getparent(), element.getprevious()
+    if parent is None:
+        return
+    if text := text + (element.tail or ""):
+        if before is None:
+            parent.text = (parent.text or "") + text
+        else:
+            before.tail = (before.tail or "") + text
+    parent.remove(element)
+
+
+class Package:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._zip = zipfile.ZipFile(io.BytesIO(data))
+        self.sizes = {entry.filename: entry.file_size for entry in self._zip.infolist()}
+        self._read: dict[str, bytes] = {}
+        self._trees: dict[str, Element] = {}
+        self._is_changed = False
+
+    def read(self, name: str) -> bytes:
+        """Nothing, if it is missing or is larger than anydoc takes."""
+        if name not in self._read and self.sizes.get(name, MAX_PART_BYTES) < MAX_PART_BYTES:
+            with self._zip.open(name) as stream:
+                self._read[name] = stream.read(self.sizes[name] + 1)
+        return self._read.get(name, b"")
+
+    def write(self, name: str, data: bytes) -> None:
+        self._read[name], self._is_changed = data, True
+
+    def tree(self, name: str) -> Element:
+        """To look at. One that is missing or damaged is empty here, and anydoc judges whether the rest will do."""
+        try:
+            return self._trees[name] if name in self._trees else parse(self.read(name))
+        except etree.XMLSyntaxError:
+            return etree.Element("unread")
+
+    def edit(self, name: str) -> Element:
+        """To change."""
+        if (tree := self.tree(name)).tag != "unread":
+            self._trees[name], self._is_changed = tree, True
+        return tree
+
+    def related(self, name: str) -> Iterator[tuple[str, str, str]]:
+        """The id, the kind and the name of each part that a part refers to. The package itself is ""."""
+        folder, file = posixpath.split(name)
+        for link in self.tree(posixpath.join(folder, "_rels", f"{file}.rels")):
+            target = posixpath.normpath(posixpath.join("/", folder, unquote(link.get("Target", "")))).lstrip("/")
+            yield link.get("Id", ""), link.get("Type", "").rpartition("/")[2], target
+
+    def main_part(self, usual: str) -> str:
+        if usual in self.sizes:
+            return usual
+        return next((name for _, kind, name in self.related("") if kind == "officeDocument"), usual)
+
+    def saved(self) -> bytes:
+        if not self._is_changed:
+            return self._data
+        saved = io.BytesIO()
+        with zipfile.ZipFile(saved, "w") as package:
+            for name in self.sizes:
+                if name in self._trees:
+                    package.writestr(name, etree.tostring(self._trees[name], encoding="utf-8"))
+                elif _PICTURES.fullmatch(name):
+                    package.writestr(name, b"")
+                else:
+                    package.writestr(name, self._read.get(name) or self._zip.read(name))
+        return saved.getvalue()

@@ -1,0 +1,79 @@
+"""PowerPoint's binary format, as [MS-PPT] lays it out: records, some of which hold others."""
+
+import struct
+from collections.abc import Iterator
+
+from jobs.intake.content import Omitted
+from jobs.intake.formats.office.model import FOOTER, convert
+from jobs.intake.formats.office.ole import PICTURE, streams_of
+from jobs.intake.normalize import LOWER, RAISE
+
+_WIDE_TEXT, _LOOKS, _NARROW_TEXT, _STRING, _MARGINS = 0x0FA0, 0x0FA1, 0x0FA8, 0x0FBA, 0x0FD9
+_OMITTED = {0x0FC3: Omitted.OBJECTS, 0x2EE0: Omitted.COMMENTS}
+# A run of formatting has a mask, and then a field for each of these that the mask names: its bits, and its bytes.
+_TABS, _POSITION = 0x100000, 0x80000
+_PARAGRAPH_FIELDS = [(0xF, 2), (0x80, 2), (0x10, 2), (0x40, 2), (0x20, 4), (0x800, 2), (0x1000, 2), (0x2000, 2)]
+_PARAGRAPH_FIELDS += [(0x4000, 2), (0x100, 2), (0x400, 2), (0x8000, 2)]
+_FIELDS_AFTER_TABS = [(0x10000, 2), (0xE0000, 2), (0x200000, 2)]
+_CHARACTER_FIELDS = [(0xFFFF, 2), (0x10000, 2), (0x200000, 2), (0x400000, 2), (0x800000, 2), (0x20000, 2), (0x40000, 4)]
+
+
+def text_of(data: bytes, omitted: set[Omitted]) -> str:
+    slides = streams_of(data, "PowerPoint Document").get("PowerPoint Document", b"")
+    if PICTURE.search(data):
+        omitted.add(Omitted.PICTURES)
+    footers, words, raised = "", "", dict[str, str]()
+    for kind, outer, body in _records(slides):
+        if kind in (_WIDE_TEXT, _NARROW_TEXT):
+            words = body.decode("utf-16-le" if kind == _WIDE_TEXT else "latin-1", "replace")
+        elif kind == _LOOKS:
+            raised |= _raised_lines(words, body)
+        elif kind == _STRING and outer == _MARGINS:
+            footers += FOOTER + body.decode("utf-16-le", "replace")
+        elif kind in _OMITTED:
+            omitted.add(_OMITTED[kind])
+    # The records cannot grow in place, so a line with a superscript is found again in the text.
+    lines = convert(data, "ppt", omitted, footers).split("\n")
+    return "\n".join(raised.get(line) or _after_bullet(line, raised) for line in lines)
+
+
+def _after_bullet(line: str, raised: dict[str, str]) -> str:
+    bullet, space, rest = line.partition(" ")
+    return bullet + space + raised.get(rest, rest) if bullet == "-" else line
+
+
+def _records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """The kind of each, the kind of the last container before it, and its body."""
+    at = container = 0
+    while at + 8 <= len(data):
+        version, kind, size = struct.unpack_from("<HHI", data, at)
+        is_container = version & 0xF == 0xF
+        yield kind, container, b"" if is_container else data[at + 8 : at + 8 + size]
+        at, container = (at + 8, kind) if is_container else (at + 8 + size, container)
+
+
+def _raised_lines(words: str, looks: bytes) -> dict[str, str]:
+    """Each line that has a superscript, as anydoc gives it and with the marks."""
+
+    def number(size: int) -> int:
+        return int.from_bytes(looks[at : at + size], "little", signed=size == 2)
+
+    at = covered = 0
+    while covered <= len(words) and at + 10 <= len(looks):
+        count, mask = struct.unpack_from("<I2xI", looks, at)
+        at += 10 + _size(mask, _PARAGRAPH_FIELDS)
+        at += (2 + 4 * abs(number(2)) if mask & _TABS else 0) + _size(mask, _FIELDS_AFTER_TABS)
+        covered += count
+    marked, covered = "", 0
+    while covered <= len(words) and at + 8 <= len(looks):
+        count, mask = struct.unpack_from("<II", looks, at)
+        at += 8 + _size(mask, _CHARACTER_FIELDS)
+        run = words[covered : covered + count]
+        marked += f"{RAISE}{run}{LOWER}" if mask & _POSITION and number(2) > 0 else run
+        at, covered = at + _size(mask, [(_POSITION, 2)]), covered + count
+    lines = (marked + words[covered:]).splitlines()
+    return {line.replace(RAISE, "").replace(LOWER, ""): line for line in lines if RAISE in line}
+
+
+def _size(mask: int, fields: list[tuple[int, int]]) -> int:
+    return sum(size for bits, size in fields if mask & bits)

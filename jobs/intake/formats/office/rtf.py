@@ -1,0 +1,107 @@
+"""Rich Text Format."""
+
+import re
+from dataclasses import dataclass, replace
+
+from jobs.intake.content import Omitted
+from jobs.intake.formats.office.model import FOOTER, HEADER, convert
+from jobs.intake.formats.text import decode
+from jobs.intake.normalize import LOWER, RAISE
+
+_MISREAD = re.compile(rb"\\(?:deleted|v|super|(?:head|foot)er[lrf]?)(?![a-z])")
+_WORDS = rb"deleted|v|striked?|super|sub|nosupersub|plain|(?:head|foot)er[lrf]?|bin"
+_TOKEN = re.compile(rb"\\[\\{}]|[{}]|\\(" + _WORDS + rb")(?![a-z])(-?\d{1,10})? ?")
+_ANY_TOKEN = re.compile(rb"\\([a-z]+)(-?\d{1,10})? ?|\\'([0-9a-fA-F]{2})|\\(.)|([{}])|([^\\{}\r\n]+)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class _Look:
+    """What holds in a group, and ends with it."""
+
+    gone: frozenset[bytes] = frozenset()  # the words that take its text out
+    is_raised: bool = False
+    margin: tuple[str, int] | None = None  # if it is a header or a footer: which, and where in the output it starts
+
+    def after(self, word: bytes, is_on: bool) -> "_Look":
+        if word == b"plain":
+            return replace(self, gone=frozenset(), is_raised=False)
+        if word in (b"super", b"sub", b"nosupersub"):
+            return replace(self, is_raised=is_on and word == b"super")
+        return replace(self, gone=self.gone | {word} if is_on else self.gone - {word})
+
+
+def text_of(data: bytes, omitted: set[Omitted]) -> str:
+    if rb"\annotation" in data:
+        omitted.add(Omitted.COMMENTS)
+    if rb"\objdata" in data:
+        omitted.add(Omitted.OBJECTS)
+    seen: set[Omitted] = set()
+    text = convert(_mended(data) if _MISREAD.search(data) else data, "rtf", seen)
+    if Omitted.STRUCK in seen and re.search(rb"\\v(?![a-z0])", data):
+        seen.add(Omitted.HIDDEN_TEXT)
+        if not re.search(rb"\\(?:deleted|strike)", data):
+            seen.remove(Omitted.STRUCK)
+    omitted |= seen
+    return text
+
+
+def _mended(data: bytes) -> bytes:
+    """What is deleted or hidden becomes struck out, and headers and footers become paragraphs at the end."""
+    pieces: list[bytes] = []
+    margins: list[bytes] = []
+    looks, position = [_Look()], 0
+    while (token := _TOKEN.search(data, position)) and not (token[0] == b"}" and len(looks) <= 2):
+        pieces.append(data[position : token.start()])
+        position, word, look = token.end(), token[1], looks[-1]
+        if token[0] == b"{":
+            looks.append(replace(look, margin=None) if look.margin else look)
+            pieces.append(b"{")
+        elif token[0] == b"}":
+            looks.pop()
+            pieces.append(_change_of_level(look, looks[-1]))
+            if look.margin:
+                kind, start = look.margin
+                margins += [rb"\par\pard\plain ", _mark(kind), rb"\par{", *pieces[start:], rb"\par}"]
+                del pieces[start:]
+            pieces.append(b"}")
+        elif word is None or word == b"bin":
+            position += max(0, int(token[2] or 0))
+            pieces.append(data[token.start() : position])
+        elif word.startswith((b"header", b"footer")):
+            looks[-1] = replace(look, margin=(HEADER if word.startswith(b"h") else FOOTER, len(pieces)))
+        else:
+            looks[-1] = look.after(word, token[2] != b"0")
+            pieces += [_change_of_level(look, looks[-1]), token[0]]
+            if look.gone or looks[-1].gone:
+                pieces.append(rb"\strike%d " % bool(looks[-1].gone))
+    return b"".join([*pieces, data[position : token.start() if token else None], *margins, b"}"])
+
+
+def _change_of_level(before: _Look, after: _Look) -> bytes:
+    return b"" if before.is_raised == after.is_raised else _mark(RAISE if after.is_raised else LOWER)
+
+
+def _mark(character: str) -> bytes:
+    return rb"{\strike0\uc0\u%d }" % (ord(character) - 0x10000)
+
+
+def html_in(data: bytes) -> str:
+    """Outlook keeps an HTML body inside RTF, as [MS-OXRTFEX] lays out: all that is not marked as RTF's own."""
+    if rb"\fromhtml" not in data[:1000]:
+        return ""
+    page = re.search(rb"\\ansicpg(\d+)", data[:1000])
+    html, silenced = bytearray(), [False]
+    for word, number, byte, symbol, brace, text in _ANY_TOKEN.findall(data):
+        if brace == b"{":
+            silenced.append(silenced[-1])
+        elif brace and len(silenced) > 1:
+            silenced.pop()
+        elif word in (b"htmlrtf", b"htmltag", b"fonttbl", b"colortbl", b"stylesheet", b"pntext") or symbol == b"*":
+            silenced[-1] = word != b"htmltag" and number != b"0"
+        elif word == b"u" and not silenced[-1]:
+            html += b"&#%d;\0" % (int(number) % 0x10000)
+        elif not silenced[-1]:
+            spacing = b"\n" if word in (b"par", b"line", b"tab") else b""
+            html += text or bytes.fromhex(byte.decode()) or (symbol if symbol in b"\\{}" else b"") or spacing
+    # After a character in Unicode comes a stand-in for programs that know none.
+    return decode(re.sub(rb"\0.?", b"", html, flags=re.DOTALL), f"cp{int(page[1])}" if page else None)

@@ -1,0 +1,76 @@
+"""What the formats of workbooks have in common."""
+
+import datetime
+import io
+import re
+
+import anydoc
+
+from jobs.intake.content import Omitted
+from jobs.intake.formats.office.model import convert, row
+from jobs.intake.limits import check_length
+
+SHOWS_NOTHING = ";;;"  # as a number format
+_DATE, _TIME = "yyyy-mm-dd", "hh:mm:ss"
+#: Number formats that a file names only by number, as they depend on the language of Excel. 27 to 58 are East Asian.
+LOCAL_FORMATS = {
+    **dict.fromkeys((5, 6), "#,##0;(#,##0)"),
+    **dict.fromkeys((7, 8), "#,##0.00;(#,##0.00)"),
+    **dict.fromkeys((*range(27, 32), *range(34, 37), *range(50, 59), *range(71, 75), 77, 81), _DATE),
+    **dict.fromkeys((32, 33, 75, 76), _TIME),
+}
+_FORMAT_TOKEN = re.compile(
+    r"""(?P<numerals>\[(?:DBNum|NatNum|~)[^\]]*\]|^B[12])|(?P<general>G/\w+|Standard)"""
+    r"""|(?P<known>"[^"]*"|\[[^\]]*\]|[\\_*].|General|AM/PM|A/P|E[-+]|[-\d#?.,%@$+():/; ymdhs])"""
+    r"""|(?P<year>g+e*|e+|r+|b{2,4})|(?P<weekday>a{3,4}|n{2,4})|.""",
+    re.IGNORECASE | re.DOTALL,
+)
+_MARGIN_CODE = re.compile(r"""&(?:(&)|([LCR])|"[^"]*"|K[0-9A-Fa-f+-]{6}|\d+|[A-Z])""")
+_UNNAMED = re.compile(
+    r"(?:sheet|tabelle|feuille?|hoja|foglio|blad|planilha|лист|시트|シート|工作表) ?\d*", re.IGNORECASE
+)
+
+
+def plain_format(code: str) -> str:
+    """The number format in the part of its language that anydoc knows. Any other would leave a date a number."""
+
+    def plain(token: re.Match[str]) -> str:
+        spelled = {"numerals": "", "general": "General", "known": token[0], "year": "yyyy", "weekday": "ddd"}
+        return spelled.get(token.lastgroup or "", f"\\{token[0]}")
+
+    return _FORMAT_TOKEN.sub(plain, code)
+
+
+def margin_text(code: str) -> str:
+    """Of a header or a footer, without its fonts and its fields, such as the page's number."""
+    return _MARGIN_CODE.sub(lambda found: found[1] or "\n" * bool(found[2]), code)
+
+
+def workbook_text(data: bytes, kind: "anydoc.Format", names: list[str], omitted: set[Omitted], more: str) -> str:
+    """`names` are those of the sheets that are shown."""
+    try:
+        text = convert(data, kind, omitted, more)
+    except anydoc.ResourceLimitError:
+        omitted.add(Omitted.NUMBER_FORMATS)
+        return _values(data)
+    # anydoc names the sheets only where there are several.
+    return f"{names[0]}\n\n{text}" if len(names) == 1 and text and not _UNNAMED.fullmatch(names[0]) else text
+
+
+def _values(data: bytes) -> str:
+    """For a workbook past anydoc's limits. calamine takes a fraction of the memory, and knows no formats but dates."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    book, lines, characters = CalamineWorkbook.from_filelike(io.BytesIO(data)), [], 0
+    for sheet in book.sheets_metadata:
+        if sheet.visible == SheetVisibleEnum.Visible and (cells := book.get_sheet_by_name(sheet.name)).height:
+            lines.append(f"\n{sheet.name}\n")
+            for values in cells.iter_rows():
+                if line := row([value if isinstance(value, str) else _shown(value) for value in values]):
+                    lines.append(line)
+                    check_length(characters := characters + len(line) + 1, "It has at least")
+    return "\n".join(lines)
+
+
+def _shown(value: float | datetime.date | datetime.time | datetime.timedelta) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else str(value).upper()

@@ -1,0 +1,143 @@
+"""Excel's XML format."""
+
+import re
+from contextlib import suppress
+from html import unescape
+
+from lxml import etree
+
+from jobs.intake.content import Omitted
+from jobs.intake.formats.office import drawingml
+from jobs.intake.formats.office.model import BODY, FOOTER, HEADER
+from jobs.intake.formats.office.package import Element, Package, attribute, local_name, remove
+from jobs.intake.formats.office.sheets import LOCAL_FORMATS, SHOWS_NOTHING, margin_text, plain_format, workbook_text
+from jobs.intake.normalize import LOWER, RAISE
+
+_MARKED_RUN = re.compile(rb"[<:](?:strike|vertAlign)\b")
+_HIDDEN_CELLS = re.compile(rb""" hidden=["'](?:1|true)""")
+_MARGINS = re.compile(rb"[<:](?:odd|first|even)(Header|Footer)(?: [^<>]*)?>([^<]+)")
+# Programs other than Excel leave the value out. Some write a zero, and ask for the workbook to be worked out afresh.
+_NO_VALUE = re.compile(rb"(?:</f>|<f [^<>]*/>)\s*(?:<v ?/>|<v></v>)?\s*</c>")
+_ZERO_VALUE = re.compile(rb"</f>\s*<v>0</v>")
+_WORK_OUT_AFRESH = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
+_OMITTED = {"comments": Omitted.COMMENTS, "oleObject": Omitted.OBJECTS, "package": Omitted.OBJECTS}
+_DRAWN = {"pic": Omitted.PICTURES, "chart": Omitted.CHARTS}
+_MOST_WORKED_OUT_BYTES = 30_000_000
+_FIRST_FREE_FORMAT = 60_000
+
+
+def text_of(data: bytes, omitted: set[Omitted]) -> str:
+    package = Package(data)
+    book = package.main_part("xl/workbook.xml")
+    related = list(package.related(book))
+    by_id, by_kind = {key: name for key, _, name in related}, {kind: name for _, kind, name in related}
+    sheets = package.tree(book).findall("{*}sheets/{*}sheet")
+    shown = {
+        by_id.get(attribute(s, "id"), ""): s.get("name", "") for s in sheets if s.get("state", "visible") == "visible"
+    }
+    if len(shown) < len(sheets):
+        omitted.add(Omitted.HIDDEN_SHEETS)
+    if unsaved := [name for name in shown if _lacks_values(package, name, book)]:
+        package = _worked_out(data, package, unsaved, omitted)
+    struck = _mend_styles(package, by_kind.get("styles", "xl/styles.xml"))
+    for name in (by_kind.get("sharedStrings", "xl/sharedStrings.xml"), *shown):
+        if _MARKED_RUN.search(package.read(name)):
+            _mend_runs(package.edit(name), omitted)
+    more = "".join(_beside_the_cells(package, name, struck, omitted) for name in shown)
+    return workbook_text(package.saved(), "xlsx", list(shown.values()), omitted, more)
+
+
+def _lacks_values(package: Package, sheet: str, book: str) -> bool:
+    source = package.read(sheet)
+    if b"</f>" not in source:
+        return False
+    if _WORK_OUT_AFRESH.search(package.read(book)) and _ZERO_VALUE.search(source):
+        return True
+    # A formula that gives an empty text has an empty value too.
+    cells = (source[source.rfind(b"<c ", 0, found.start()) : found.start()] for found in _NO_VALUE.finditer(source))
+    return any(b't="str"' not in cell for cell in cells)
+
+
+def _worked_out(data: bytes, package: Package, sheets: list[str], omitted: set[Omitted]) -> Package:
+    """With the values of its formulas, or else with the formulas themselves in their place."""
+    if sum(package.sizes.values()) < _MOST_WORKED_OUT_BYTES:
+        with suppress(OSError, ImportError):
+            import formualizer
+
+            result = formualizer.recalculate_xlsx_bytes(data)
+            if not result["summary"]["unknown_functions"]:
+                return Package(result["bytes"])
+    omitted.add(Omitted.FORMULAS)
+    for sheet in sheets:
+        for formula in package.edit(sheet).findall(".//{*}c/{*}f"):
+            cell = formula.getparent()
+            if cell.findtext("{*}v", "") in ("", "0"):
+                cell[:] = [formula]
+                formula.tag, formula.text = _sibling(cell, "v"), f"={formula.text or '…'}"
+                cell.set("t", "str")
+    return package
+
+
+def _mend_styles(package: Package, name: str) -> set[bytes]:
+    """Returns the numbers of the styles that strike a whole cell out. These now show nothing."""
+    styles = package.tree(name)
+    stated = {int(code.get("numFmtId", 0)): code.get("formatCode", "") for code in styles.iterfind("{*}numFmts/*")}
+    codes = LOCAL_FORMATS | stated
+    fonts = {str(n) for n, font in enumerate(styles.iterfind("{*}fonts/*")) if _is_on(font.find("{*}strike"))}
+    wanted, struck = {}, set()
+    for number, style in enumerate(styles.iterfind("{*}cellXfs/*")):
+        key = int(style.get("numFmtId", 0))
+        if style.get("fontId") in fonts:
+            wanted[number] = SHOWS_NOTHING
+            struck.add(b"%d" % number)
+        elif key in codes and plain_format(codes[key]) != stated.get(key):
+            wanted[number] = plain_format(codes[key])
+    if wanted:
+        styles = package.edit(name)
+        cells, formats = styles.findall("{*}cellXfs/*"), etree.SubElement(styles, _sibling(styles, "numFmts"))
+        styles.insert(0, formats)  # calamine wants them before the styles that use them
+        for key, (number, code) in enumerate(wanted.items(), _FIRST_FREE_FORMAT):
+            cells[number].set("numFmtId", str(key))
+            etree.SubElement(formats, _sibling(styles, "numFmt"), numFmtId=str(key), formatCode=code)
+    return struck
+
+
+def _mend_runs(root: Element, omitted: set[Omitted]) -> None:
+    for look in root.findall(".//{*}r/{*}rPr"):
+        if _is_on(look.find("{*}strike")):
+            omitted.add(Omitted.STRUCK)
+            remove(look.getparent())
+        elif attribute(look.find("{*}vertAlign"), "val") == "superscript":
+            for text in look.getparent().iterfind("{*}t"):
+                text.text = f"{RAISE}{text.text or ''}{LOWER}"
+
+
+def _beside_the_cells(package: Package, sheet: str, struck: set[bytes], omitted: set[Omitted]) -> str:
+    """A sheet's headers, footers and text boxes."""
+    source = package.read(sheet)
+    if _HIDDEN_CELLS.search(source):
+        omitted.add(Omitted.HIDDEN_CELLS)
+    if struck and struck & set(re.findall(rb' s="(\d+)"[^<>]*(?<!/)>', source)):
+        omitted.add(Omitted.STRUCK)
+    margins = _MARGINS.findall(source, max(0, source.rfind(b"sheetData")))
+    texts = [(HEADER if kind == b"Header" else FOOTER) + margin_text(unescape(code.decode())) for kind, code in margins]
+    for _, kind, name in package.related(sheet):
+        if kind in _OMITTED:
+            omitted.add(_OMITTED[kind])
+        elif kind == "drawing":
+            drawing = package.tree(name)
+            etree.strip_elements(drawing, "{*}Fallback")
+            drawingml.mend_runs(drawing, omitted)
+            omitted.update(_DRAWN[local_name(drawn)] for drawn in drawing.iter("{*}pic", "{*}chart"))
+            # anydoc gives a tick box its caption, which is here again as a hidden shape.
+            shapes = (shape for shape in drawing.iter("{*}sp") if shape.find(".//{*}cNvPr[@hidden='1']") is None)
+            texts += [BODY + drawingml.words_in(shape) for shape in shapes]
+    return "".join(texts)
+
+
+def _is_on(switch: Element | None) -> bool:
+    return switch is not None and switch.get("val") not in ("0", "false")
+
+
+def _sibling(element: Element, name: str) -> str:
+    return str(etree.QName(etree.QName(element).namespace, name))

@@ -1,0 +1,42 @@
+"""What a row says of the parts of its file that were not read."""
+
+import re
+
+from jobs.intake.content import Content, Omitted, Scan, Unreadable
+from jobs.intake.formats import format_of
+
+STAMP_CHARACTERS = 200  # a fax header, a Bates number and a page number together
+_MISREAD = "Some of its characters could not be decoded. If it is a text file, save it as UTF-8."
+_ISO_2022 = re.compile(r"\x1b\$[@B()]")
+
+
+def note_on(content: Content) -> str | None:
+    omitted = set(content.omitted)
+    if any(not (member.skipped or format_of(member.name)) for member in content.members):
+        omitted.add(Omitted.MEMBERS)
+    left_out = f"Left out: {'; '.join(kind for kind in Omitted if kind in omitted)}." if omitted else None
+    is_misread = any(isinstance(page, str) and ("\ufffd" in page or _ISO_2022.search(page)) for page in content.pages)
+    return " ".join(filter(None, (content.note, _MISREAD if is_misread else None, left_out))) or None
+
+
+def check_readable_without_ocr(content: Content) -> None:
+    scans = [page for page in content.pages if isinstance(page, Scan)]
+    if scans and not any(map(_has_text, content.pages)):
+        if any(scan.has_broken_font for scan in scans):
+            raise Unreadable("Its font map is broken, so its text comes out as gibberish. Use --ocr to read it.")
+        raise Unreadable("It is a scan or a picture. Use --ocr to read it.")
+
+
+def _has_text(page: str | Scan) -> bool:
+    return bool(page.strip()) if isinstance(page, str) else len("".join(page.stamp.split())) >= STAMP_CHARACTERS
+
+
+def note_on_scans(content: Content) -> str | None:
+    scans = [page for page in content.pages if isinstance(page, Scan)]
+    broken = sum(scan.has_broken_font for scan in scans)
+    kinds = (
+        (len(scans) - broken, "is a scan and was", "are scans and were"),
+        (broken, "has a broken font map and was", "have a broken font map and were"),
+    )
+    said = [f"{n} of {len(content.pages)} pages {one if n == 1 else many} not read." for n, one, many in kinds if n]
+    return " ".join([*said, "Use --ocr."]) if said else None
