@@ -1,0 +1,156 @@
+"""What was filled in, ticked or typed onto a page. It lies over the page, and is no part of its text."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pypdfium2 as pdfium
+import pypdfium2.raw as raw
+
+from jobs.intake.content import Omitted
+from jobs.intake.formats.pdf.page_text import Box, Line, PageText
+
+_UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
+_MAY_SHOW_TEXT = (raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_STAMP, raw.FPDF_ANNOT_WATERMARK)
+_TICKS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
+_CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
+
+
+class _Entry(NamedTuple):
+    box: Box
+    words: str
+    is_tick: bool = False
+
+
+@dataclass
+class Annotations:
+    entries: list[_Entry] = field(default_factory=list)
+    strokes: list[Box] = field(default_factory=list)
+    #: Some, such as a stamp or a signature, tell their text only by drawing it. All others are now hidden.
+    need_flattening: bool = False
+
+
+def read_annotations(document: pdfium.PdfDocument, page: pdfium.PdfPage, omitted: set[Omitted]) -> Annotations:
+    found, quarters = Annotations(), raw.FPDFPage_GetRotation(page) % 4
+    notes = [raw.FPDFPage_GetAnnot(page, number) for number in range(raw.FPDFPage_GetAnnotCount(page))]
+    shown = [(note, raw.FPDFAnnot_GetSubtype(note)) for note in notes if not raw.FPDFAnnot_GetFlags(note) & _UNSEEN]
+    with _form(document, page, any(kind == raw.FPDF_ANNOT_WIDGET for _, kind in shown)) as form:
+        done = [note for note, kind in shown if _take(note, kind, form, quarters, found, omitted)]
+    found.need_flattening = len(done) < len(shown)
+    for note in done if found.need_flattening else ():
+        raw.FPDFAnnot_SetFlags(note, raw.FPDF_ANNOT_FLAG_HIDDEN)
+    for note in notes:
+        raw.FPDFPage_CloseAnnot(note)
+    return found
+
+
+@contextmanager
+def _form(document: pdfium.PdfDocument, page: pdfium.PdfPage, has_fields: bool) -> Iterator[Any]:
+    """pypdfium2 starts none for pages that were copied out of their form, though they keep their fields."""
+    if not has_fields:
+        yield None
+        return
+    settings = raw.FPDF_FORMFILLINFO(version=1)
+    form = raw.FPDFDOC_InitFormFillEnvironment(document, settings)
+    raw.FORM_OnAfterLoadPage(page, form)
+    try:
+        yield form
+    finally:
+        raw.FORM_OnBeforeClosePage(page, form)
+        raw.FPDFDOC_ExitFormFillEnvironment(form)
+
+
+def _take(note: Any, kind: int, form: Any, quarters: int, found: Annotations, omitted: set[Omitted]) -> bool:
+    """Whether all that it shows is now known."""
+    if kind == raw.FPDF_ANNOT_LINK:
+        return True
+    raw.FPDFAnnot_GetRect(note, sides := raw.FS_RECTF())
+    box = _box([sides.left, sides.right], [sides.bottom, sides.top]).turned(quarters)
+    words = _string(raw.FPDFAnnot_GetStringValue, note, b"Contents")
+    if kind == raw.FPDF_ANNOT_WIDGET:
+        field_kind = raw.FPDFAnnot_GetFormFieldType(form, note)
+        flags = raw.FPDFAnnot_GetFormFieldFlags(form, note) if field_kind == raw.FPDF_FORMFIELD_TEXTFIELD else 0
+        if field_kind == raw.FPDF_FORMFIELD_PUSHBUTTON or flags & raw.FPDF_FORMFLAG_TEXT_PASSWORD:
+            return True
+        words = _value(form, note, field_kind)
+        found.entries += [_Entry(box, words, field_kind in _TICKS)] if words else []
+    elif kind == raw.FPDF_ANNOT_FREETEXT:
+        found.entries += [_Entry(box, words)] if words else []
+    elif kind == raw.FPDF_ANNOT_STRIKEOUT:
+        found.strokes += [_stroke(quad.turned(quarters)) for quad in _quads(note)] or [_stroke(box)]
+    elif kind not in _MAY_SHOW_TEXT and (words or kind == raw.FPDF_ANNOT_INK):
+        omitted.add(Omitted.COMMENTS)
+    if kind == raw.FPDF_ANNOT_STAMP or kind == raw.FPDF_ANNOT_WATERMARK or not words:
+        return kind not in _MAY_SHOW_TEXT or not raw.FPDFAnnot_HasKey(note, b"AP")
+    return True
+
+
+def _value(form: Any, widget: Any, kind: int) -> str:
+    if kind in _TICKS:
+        state = _string(raw.FPDFAnnot_GetStringValue, widget, b"AS") or _own_value(form, widget)
+        return "[ ]" if state in ("", "Off") else "[x]"
+    if kind in _CHOICES:
+        options = range(raw.FPDFAnnot_GetOptionCount(form, widget))
+        chosen = (option for option in options if raw.FPDFAnnot_IsOptionSelected(form, widget, option))
+        if labels := ", ".join(_string(raw.FPDFAnnot_GetOptionLabel, form, widget, option) for option in chosen):
+            return labels
+    return "" if kind == raw.FPDF_FORMFIELD_SIGNATURE else _own_value(form, widget)
+
+
+def _own_value(form: Any, widget: Any) -> str:
+    """Two copies of a form in one file have fields of the same names, and PDFium gives both the first's values."""
+    return _string(raw.FPDFAnnot_GetStringValue, widget, b"V") or _string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
+
+
+def _string(get: Callable[..., int], *arguments: Any) -> str:
+    buffer = (ctypes.c_ushort * (get(*arguments, None, 0) // 2 + 1))()
+    get(*arguments, buffer, ctypes.sizeof(buffer))
+    return "\n".join(bytes(buffer).decode("utf-16-le", "replace").rstrip("\0").strip().splitlines())
+
+
+def _quads(note: Any) -> Iterator[Box]:
+    for number in range(raw.FPDFAnnot_CountAttachmentPoints(note)):
+        raw.FPDFAnnot_GetAttachmentPoints(note, number, at := raw.FS_QUADPOINTSF())
+        yield _box([at.x1, at.x2, at.x3, at.x4], [at.y1, at.y2, at.y3, at.y4])
+
+
+def _box(xs: list[float], ys: list[float]) -> Box:
+    return Box(min(xs), min(ys), max(xs), max(ys))
+
+
+def _stroke(marked: Box) -> Box:
+    return marked._replace(bottom=marked.y, top=marked.y)
+
+
+def place_entries(page: PageText, entries: list[_Entry]) -> None:
+    """Each goes beside the words that it answers: those on its own level, or else those above it."""
+    # From the top, and from the left among those on about one level.
+    entries = sorted(entries, key=lambda entry: (-round(entry.box.top / 8), entry.box.left))
+    before: dict[int, str] = {}
+    for box, words, is_tick in entries:
+        level = [(near, line) for near, line in page.placed_lines if near.is_level_with(box)]
+        left = [(near, line) for near, line in level if near.left < box.right]
+        right = [(near, line) for near, line in level if near.left >= box.right]
+        above = [(near, line) for near, line in page.placed_lines if near.y > box.top]
+        over = [(near, line) for near, line in above if near.gap_to(box) < 0 and near.bottom - box.top < near.height]
+        captions = [line for near, line in right if near.left - box.right < 2 * near.height]
+        if captions and (is_tick or not (left or over)):
+            before[captions[0][0]] = f"{before.get(captions[0][0], '')}{words} "
+        elif beside := left or over:
+            line = min(beside, key=lambda one: (max(0, one[0].gap_to(box)), -one[0].y))[1]
+            page.shown[_last_before(page, line, box.right)] += f" {words}"
+        elif above:
+            page.shown[min(above, key=lambda one: one[0].y)[1][-1]] += f"\n{words}"
+        else:
+            before[0] = f"{before.get(0, '')}{words}\n"
+    for index, words in before.items():
+        page.shown[index] = words + page.shown[index]
+
+
+def _last_before(page: PageText, line: Line, x: float) -> int:
+    """The end of the last word that starts before there."""
+    starts = [index for index in page.inked(line) if index == line[0] or page.text[index - 1].isspace()]
+    start = max((index for index in starts if page.box(index).x < x), default=line[0])
+    return next((index - 1 for index in range(start, line[-1]) if page.text[index].isspace()), line[-1])

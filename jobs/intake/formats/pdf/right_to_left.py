@@ -1,0 +1,110 @@
+"""Hebrew and Arabic in reading order. A PDF draws them in any order, and PDFium turns only some of it round."""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import groupby
+
+from jobs.intake.formats.pdf.page_text import Box, Line, PageText, around
+
+_RIGHT_TO_LEFT = re.compile(
+    "[\u05d0-\u05f2\u0620-\u064a\u066e-\u06d3\u0750-\u077f\ufb1d-\ufdcf\ufdf0-\ufdff\ufe70-\ufefc]"
+)
+# A letter for each glyph: R and L by its direction, N a digit, S what parts a number, T a sign such as %.
+_KINDS = {"R": "R", "AL": "R", "L": "L", "EN": "N", "AN": "N", "CS": "S", "ES": "S", "ET": "T"}
+_LEFT_TO_RIGHT_RUN = re.compile(r"N*L(?:[^R]*[LN])?T?|N+(?:SN+)*T?")
+_RIGHT_TO_LEFT_RUN = re.compile(r"R(?:[^L]*R)?")
+# PDFium reverses the letters of a ligature, but for those that it has spelled out itself.
+_IN_ORDER = re.compile("ل[اأإآ]|الله")
+_BRACKETS = {bracket: pair for pair in ("()", "[]", "{}") for bracket in pair}
+
+Glyph = list[int]
+
+
+def in_reading_order(page: PageText, lines: list[Line]) -> list[Line]:
+    if page.text.isascii() or not _RIGHT_TO_LEFT.search(page.text):
+        return lines
+    ordered: list[Line] = []
+    for row in _rows(page, lines):
+        has_any = any(_RIGHT_TO_LEFT.search(page.words_of(line)) for line in row)
+        ordered += [_ordered(page, [index for line in row for index in line])] if has_any else row
+    return ordered
+
+
+def _rows(page: PageText, lines: list[Line]) -> Iterator[list[Line]]:
+    """PDFium breaks a line at a vowel mark, or where the drawing goes back."""
+    row: list[Line] = []
+    level: Box | None = None
+    for line in lines:
+        if inked := page.inked(line):
+            box = around(map(page.box, inked))
+            if level and not level.is_level_with(box):
+                yield row
+                row = []
+            level = around([level, box]) if level and row else box
+        row.append(line)
+    yield row
+
+
+def _ordered(page: PageText, line: Line) -> Line:
+    glyphs = _spaced(page, _glyphs(page, line))
+    kinds = "".join(_KINDS.get(unicodedata.bidirectional(page.text[glyph[0]]), " ") for glyph in glyphs)
+    if kinds.count("R") >= kinds.count("L"):
+        glyphs = _turned(glyphs, kinds)
+    else:
+        for run in _RIGHT_TO_LEFT_RUN.finditer(kinds):
+            glyphs[run.start() : run.end()] = _turned(glyphs[run.start() : run.end()], run[0])
+    order = [index for glyph in glyphs for index in glyph]
+    _face_brackets(page, order)
+    return order
+
+
+def _glyphs(page: PageText, line: Line) -> list[Glyph]:
+    """From left to right, each with its letters and then its marks."""
+    inked = page.inked(line)
+    marks = {index for index in inked if unicodedata.combining(page.text[index])}
+    glyphs = [list(same) for _, same in groupby((index for index in inked if index not in marks), page.box)]
+    for glyph in glyphs:
+        letters = "".join(page.text[index] for index in glyph)
+        if _RIGHT_TO_LEFT.match(letters) and not _IN_ORDER.fullmatch(letters):
+            glyph.reverse()
+    glyphs.sort(key=lambda glyph: page.box(glyph[0]).x)
+    middles = [page.box(glyph[0]).x for glyph in glyphs]
+    for mark in sorted(marks) if glyphs else ():
+        at = bisect_left(middles, x := page.box(mark).x)
+        min(glyphs[max(0, at - 1) : at + 1], key=lambda glyph: abs(page.box(glyph[0]).x - x)).append(mark)
+    return glyphs
+
+
+def _spaced(page: PageText, glyphs: list[Glyph]) -> list[Glyph]:
+    """PDFium's own spaces are as often in the wrong place as its words."""
+    boxes = [around(map(page.box, glyph)) for glyph in glyphs]
+    height = sorted(page.box(glyph[0]).height for glyph in glyphs)[3 * len(glyphs) // 4] if glyphs else 0
+    spaced: list[Glyph] = []
+    for number, glyph in enumerate(glyphs):
+        if number:
+            both = (*glyphs[number - 1], *glyph)
+            has_space = any(" " in page.text[max(0, index - 1) : index + 2] for index in both)
+            if boxes[number - 1].gap_to(boxes[number]) > (0.13 if has_space else 0.25) * height:
+                spaced.append([page.space])
+        spaced.append(glyph)
+    return spaced
+
+
+def _turned(glyphs: list[Glyph], kinds: str) -> list[Glyph]:
+    """Numbers and Latin words keep their own direction."""
+    glyphs = list(glyphs)
+    for run in _LEFT_TO_RIGHT_RUN.finditer(kinds):
+        glyphs[run.start() : run.end()] = reversed(glyphs[run.start() : run.end()])
+    return glyphs[::-1]
+
+
+def _face_brackets(page: PageText, order: Line) -> None:
+    """Some programs store a bracket as it looks and others as it reads. One opens towards the word that it touches."""
+    text = f" {''.join(page.text[index] for index in order)} "
+    for at, index in enumerate(order):
+        if (pair := _BRACKETS.get(page.shown[index])) and text[at].isspace() != text[at + 2].isspace():
+            page.shown[index] = pair[not text[at].isspace()]
+        elif pair and text[at].isalnum() != text[at + 2].isalnum():
+            page.shown[index] = pair[text[at].isalnum()]
