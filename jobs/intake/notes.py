@@ -33,9 +33,10 @@ def _has_text(page: str | Scan) -> bool:
 
 def note_on_scans(content: Content) -> str | None:
     scans = [page for page in content.pages if isinstance(page, Scan)]
-    broken = sum(scan.has_broken_font for scan in scans)
+    broken, partly = sum(scan.has_broken_font for scan in scans), sum(map(_has_text, scans))
     kinds = (
-        (len(scans) - broken, "is a scan and was", "are scans and were"),
+        (len(scans) - broken - partly, "is a scan and was", "are scans and were"),
+        (partly, "has a scan beside its text, and the scan was", "have scans beside their text, and the scans were"),
         (broken, "has a broken font map and was", "have a broken font map and were"),
     )
     said = [f"{n} of {len(content.pages)} pages {one if n == 1 else many} not read." for n, one, many in kinds if n]

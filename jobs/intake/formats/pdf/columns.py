@@ -1,6 +1,7 @@
 """Columns of running text that were drawn row by row. A table is drawn the same way, and must keep its rows."""
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from jobs.intake.formats.pdf.page_text import Box, Line, PageText, around
 _GUTTER = 0.7  # in heights of the line
 _LEAST_ROWS = 3
 _LEAST_WIDTH = 7  # of a column, in heights of its lines
+_LEAST_CHARACTERS = 16
+_PROBES = 5
+_SPACES = re.compile(r"\s(?<=\S.)\s*(?=\S)")
 _STOP = re.compile(r"[.!?。؟]")
 
 
@@ -38,10 +42,18 @@ def column_by_column(page: PageText, lines: list[Line]) -> list[Line]:
 
 
 def _may_have_columns(page: PageText, lines: list[Line]) -> bool:
-    """A look at a few lines that go on with a sentence: is there a wide gap in one, or before the next?"""
-    running = [pair for pair in pairwise(lines) if pair[0] and _runs_on(page.text[pair[0][0]]) and len(pair[0]) > 15]
-    for line, following in running[:: max(1, len(running) // 6)]:
-        if len(_cuts(page, [*line, page.space, *following[:1]], level_only=True)):
+    """A look at a few of the lines that go on with a sentence, as a look at all would double the time for a page."""
+    long = [line for line in lines if len(line) > _LEAST_CHARACTERS]
+    running = [number for number, line in enumerate(long[:-1]) if _runs_on(page.text[line[0]])]
+    for number in running[len(running) // (2 * _PROBES) :: 1 + len(running) // _PROBES]:
+        line, following = long[number : number + 2]
+        # Where the columns' lines are not level, each is a line of its own.
+        if page.box(following[0]).left > page.box(line[-1]).right or any(
+            one.gap_to(other) < 0
+            for one in _gutters_in(page, line)
+            for beside in (following, long[number - 1])
+            for other in _gutters_in(page, beside)
+        ):
             return True
     return False
 
@@ -50,20 +62,20 @@ def _runs_on(start: str) -> bool:
     return start.isalpha() and not start.isupper()
 
 
-def _cuts(page: PageText, line: Line, level_only: bool = False) -> list[int]:
-    """The places in the line at which a piece starts after a wide gap."""
-    cuts = []
-    for word in re.finditer(r"(?<=\S)\s+(?=\S)", "".join(map(page.text.__getitem__, line))):
-        before, after = page.box(line[word.start() - 1]), page.box(line[word.end()])
-        # The next line's start is far away too, but to the left.
-        gap = after.left - before.right if level_only and word.end() == len(line) - 1 else before.gap_to(after)
-        if gap > _GUTTER * max(before.height, after.height):
-            cuts.append(word.end())
-    return cuts
+def _gutters_in(page: PageText, line: Line) -> list[Box]:
+    return [gap for _, gap in _gaps(page, line[_LEAST_CHARACTERS : -_LEAST_CHARACTERS // 2])]
+
+
+def _gaps(page: PageText, line: Line) -> Iterator[tuple[int, Box]]:
+    """The wide ones, each with the place in the line at which it ends."""
+    for space in _SPACES.finditer("".join(map(page.text.__getitem__, line))):
+        one, other = page.box(line[space.start() - 1]), page.box(line[space.end()])
+        if one.gap_to(other) > _GUTTER * (one.top - one.bottom):
+            yield space.end(), one._replace(left=min(one.right, other.right), right=max(one.left, other.left))
 
 
 def _pieces(page: PageText, line: Line) -> list[_Piece]:
-    parts = (line[start:stop] for start, stop in pairwise([0, *_cuts(page, line), len(line)]))
+    parts = (line[start:stop] for start, stop in pairwise([0, *(end for end, _ in _gaps(page, line)), len(line)]))
     return [_Piece(around(map(page.box, (ink[0], ink[-1]))), part) for part in parts if (ink := page.inked(part))]
 
 

@@ -5,14 +5,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 from jobs.intake.content import Omitted
-from jobs.intake.formats.pdf.page_text import Box, Line, PageText
+from jobs.intake.formats.pdf.page_text import Box, Line, PageText, around
 from jobs.intake.normalize import LOWER, RAISE
 
 _COMBINING = dict(
     zip("`´^ˆ~˜¯ˉ˘˙¨˚˝ˇ¸˛", "\u0300\u0301\u0302\u0302\u0303\u0303\u0304\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328", strict=True)
 )  # fmt: skip
 _ACCENT = re.compile(f"[{''.join(_COMBINING)}\u0300-\u036f]")
-_NUMBER = re.compile(r"[-−+(]?\d+(?:[,–−-]\d+)*")
+_NUMBER = re.compile(r"[0-9][0-9,–−-]*(?<=[0-9])")
 _ORDINAL = re.compile(r"\r\n(?:st|nd|rd|th|er?|re|ème|[oa])\r\n")
 # In heights of the line.
 _SPACE, _LEAST_RISE, _MOST_RISE, _OVERHANG = 0.12, 0.15, 0.7, 0.7
@@ -43,7 +43,8 @@ def _is_under(page: PageText, letter: int, accent: Box) -> bool:
 def mark_superscripts(page: PageText) -> None:
     """Those with digits, which would change the number or the word before them."""
     for number in _NUMBER.finditer(page.text):
-        last, before = number.end() - 1, page.neighbour(number.start(), -1)
+        has_sign = page.text.endswith(("-", "−", "+", "("), 0, number.start())
+        last, before = number.end() - 1, page.neighbour(number.start() - has_sign, -1)
         level = page.baseline(last)
         if before is None or page.baseline(before) != level:
             _mark_if_raised(page, last, level)
@@ -82,11 +83,12 @@ def _rejoin(page: PageText, first: int, last: int) -> None:
 def remove_struck(page: PageText, strokes: Sequence[Box], omitted: set[Omitted]) -> None:
     strokes = sorted(strokes, key=lambda stroke: stroke.y)
     levels = [stroke.y for stroke in strokes]
-    for box, line in page.placed_lines if strokes else ():
-        base = page.baseline(line[0])
-        low, high = (base + share * box.height for share in _THROUGH)
+    for line in filter(None, page.lines()) if strokes else ():
+        first = page.neighbour(line[0] - 1, 1) or 0
+        height, base = page.box(first).height, page.baseline(first)
+        low, high = (base + share * height for share in _THROUGH)
         for stroke in _merged(strokes[bisect_left(levels, low) : bisect_right(levels, high)]):
-            if stroke.gap_to(box) < 0 and _strike(page, line, stroke, _OVERHANG * box.height):
+            if _strike(page, line, stroke, _OVERHANG * height):
                 omitted.add(Omitted.STRUCK)
 
 
@@ -103,13 +105,17 @@ def _merged(strokes: list[Box]) -> list[Box]:
 
 def _strike(page: PageText, line: Line, stroke: Box, slack: float) -> bool:
     """A stroke starts and ends with its text. A chart's grid or a table's rule runs on past it."""
+    ends = (line[0], page.neighbour(line[-1] + 1, -1) or 0)
+    if around(map(page.box, ends)).gap_to(stroke) > slack:
+        return False
     crossed = [index for index in page.inked(line) if stroke.left < page.box(index).x < stroke.right]
     if not any(page.text[index].isalnum() for index in crossed):
         return False
     boxes = list(map(page.box, crossed))
     if min(box.left for box in boxes) - stroke.left > slack or stroke.right - max(box.right for box in boxes) > slack:
         return False
-    if not all(box.bottom < stroke.y < box.top for box in boxes[:: max(1, len(boxes) - 1)]):
+    # The line under a raised letter, as in "ª", is as high as a stroke through the others.
+    if stroke.y - page.baseline(crossed[0]) < _THROUGH[0] * boxes[0].height:
         return False
     for index in crossed:
         page.shown[index] = ""

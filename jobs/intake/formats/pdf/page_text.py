@@ -13,8 +13,7 @@ import pypdfium2.raw as raw
 Line = Sequence[int]
 # PDFium puts this in place of a hyphen at a line's end and its line break.
 _HYPHEN = "\ufffe"
-_LINE_END = re.compile(f"\r\n|{_HYPHEN}")
-_SURROGATES = re.compile("[\ud800-\udbff][\udc00-\udfff]")
+_LINE_END = re.compile(f"[\n{_HYPHEN}]")
 # A PDF has no paragraphs. A long line that runs on in a small letter, and not in "a)", was only wrapped.
 _WRAP = re.compile(r"\n(?<=[^\n]{29}[^\n\-\u2010\xad]\n)(?=(\w)(?![.)]))")
 
@@ -72,7 +71,6 @@ class PageText:
         self.space, self.text = len(self.text), self.text + " "
         #: What is read for each character. An emptied line break joins two lines.
         self.shown = list(self.text)
-        self._boxes: dict[int, Box] = {}
         self._rectangle, self._x, self._y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
 
     def _character(self, index: int) -> str:
@@ -81,10 +79,9 @@ class PageText:
 
     def box(self, index: int) -> Box:
         """As wide as the character's step, and as high as its font."""
-        if (box := self._boxes.get(index)) is None:
-            raw.FPDFText_GetLooseCharBox(self.handle, index, found := self._rectangle)
-            box = self._boxes[index] = Box(found.left, found.bottom, found.right, found.top).turned(self.quarters)
-        return box
+        raw.FPDFText_GetLooseCharBox(self.handle, index, found := self._rectangle)
+        box = Box(found.left, found.bottom, found.right, found.top)
+        return box.turned(self.quarters) if self.quarters else box
 
     def baseline(self, index: int) -> float:
         raw.FPDFText_GetCharOrigin(self.handle, index, self._x, self._y)
@@ -111,9 +108,10 @@ class PageText:
         lines: list[Line] = []
         start = 0
         for end in _LINE_END.finditer(self.text):
-            if self.shown[end.end() - 1] == end[0][-1] or end[0] == _HYPHEN:
-                lines.append(range(start, end.end() if end[0] == _HYPHEN else end.start()))
-                start = end.end()
+            at = end.start()
+            if end[0] == _HYPHEN or self.shown[at] == "\n":
+                lines.append(range(start, at + 1 if end[0] == _HYPHEN else at - self.text.endswith("\r", start, at)))
+                start = at + 1
         return [*lines, range(start, len(self.text))]
 
     @cached_property
@@ -132,6 +130,6 @@ class PageText:
 
     def joined(self, lines: Iterable[Line]) -> str:
         """`normalize` decides on joining a hyphenated word."""
-        text = "\n".join(map(self.words_of, lines)).replace(_HYPHEN, "-")
-        text = _SURROGATES.sub(lambda pair: pair[0].encode("utf-16", "surrogatepass").decode("utf-16"), text)
-        return _WRAP.sub(lambda wrap: " " if wrap[1].islower() else "\n", text)
+        text = "\n".join(map(self.words_of, lines)).replace(_HYPHEN + "\n", _HYPHEN)
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # it counts each half of a pair
+        return _WRAP.sub(lambda wrap: " " if wrap[1].islower() else "\n", text).replace(_HYPHEN, "-\n")
