@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from jobs.intake.extract import extract
 from jobs.settings import Settings, load_settings
 from jobs.store.schema import open_database
 from tests import servers, tiny_models
@@ -119,3 +120,14 @@ def database(request, tmp_path):
     database = open_database(Settings(home=tmp_path / "home", database_url=url))
     yield database
     database.close()
+
+
+@pytest.fixture
+def read(tmp_path):
+    """What Nightmill makes of a file with this name and content."""
+
+    def read(name, data, ocr=False):
+        (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
+        return extract(tmp_path / name, ocr)
+
+    return read

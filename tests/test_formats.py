@@ -1,6 +1,5 @@
 """Files of each kind, as people save them, and as they get broken."""
 
-import base64
 import hashlib
 import io
 import json
@@ -11,10 +10,7 @@ import subprocess
 import sys
 import unicodedata
 import zipfile
-from email import message_from_bytes, policy
-from email.message import EmailMessage
 
-import compressed_rtf
 import pypdfium2
 import pytest
 from hypothesis import given
@@ -26,18 +22,14 @@ from jobs.intake.extract import Extracted, extract, is_document
 from jobs.intake.normalize import normalize
 from tests import sample_files as make
 from tests.ole_files import ole
+from tests.reading import KOREAN, WESTERN, failure, outcomes
 
-KOREAN = (
-    "회의록\n\n다음 달부터 창고 임대료가 오르기 때문에 새 건물을 알아보기로 했습니다. 담당자는 금요일까지 보고합니다."
-)
-WESTERN = "Invoice for the café’s façade\n\nThe naïve estimate was €1,200 – “too low”, said the owner in Köln."
 SHORT = [
     ("Ferry operators agree £310m merger with Foë Tâfâ-Siçtümä", "utf-8"),
     ("Sales rose to £24.6m, helped by a £3m loan.", "cp1252"),
     ("Zażółć gęślą jaźń. Spotkanie odbędzie się w środę.", "cp1250"),
     ("会議は水曜日に開かれ、予算が承認されました。", "cp932"),
 ]
-HEAD = "Subject: 예산\nFrom: office@example.org\n\n"
 MAKERS = {
     "docx": make.docx,
     "pptx": make.pptx,
@@ -56,30 +48,10 @@ BINARY = {kind: maker(KOREAN) for kind, maker in MAKERS.items() if kind != "rtf"
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(name, data, ocr=False):
-        (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
-        return extract(tmp_path / name, ocr)
-
-    return read
-
-
-def outcomes(items):
-    assert len({item.member for item in items}) == len(items)
-    return {item.member: item.text or f"{item.state}: {item.error}" for item in items}
-
-
-def failure(items):
-    (item,) = items
-    assert (item.state, item.text, item.pages) == ("failed", "", ())
-    return item.error
-
-
 @pytest.mark.parametrize(
     ("text", "saved"),
     [
-        *((KOREAN, KOREAN.encode(name)) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp949")),
+        *((KOREAN, KOREAN.encode(name)) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp949")),
         (KOREAN, unicodedata.normalize("NFD", KOREAN).encode()),
         *((WESTERN, WESTERN.encode(name)) for name in ("utf-8", "utf-16", "cp1252")),
         *((WESTERN, WESTERN.replace("\n", end).encode()) for end in ("\r\n", "\r", "  \n")),
@@ -91,6 +63,7 @@ def failure(items):
             "name,city,amount\nZoë,Köln,12.50\nRené,Zürich,1200",
             "name,city,amount\nZoë\0,Köln,12.50\nRené,Zürich,1200\n".encode(),
         ),
+        ("The rent is due.", "The rent is due.".encode("utf-16-le")),
         ("é", "é".encode()),
         ("Total: £5", "Total: £5".encode()),
     ],
@@ -100,9 +73,49 @@ def test_a_text_is_the_same_however_it_was_saved(read, text, saved):
     assert read("NOTE (1).TXT", saved) == [Extracted(text=text)]
 
 
+@pytest.mark.parametrize("text", [KOREAN, WESTERN])
+@pytest.mark.parametrize("stray", [b"\xa0", b"\x92", b"\xed\x95"])
+def test_a_stray_byte_costs_a_utf8_file_one_character_and_is_noted(read, text, stray):
+    (item,) = read("a.txt", text.encode() + b" " + stray + b" " + text.encode())
+    assert item.text == f"{text} \ufffd {text}"
+    assert "could not be decoded" in item.note
+
+
+@pytest.mark.parametrize(
+    ("name", "saved", "said"),
+    [
+        (
+            "a.srt",
+            "1\r\n00:00:01,000 --> 00:00:03,500\r\n<i>The rent is</i>\r\n640\r\n\r\n"
+            "2\r\n00:00:04,000 --> 00:00:05,000\r\npounds a month.\r\n\r\n3\r\n00:00:06,000 --> 00:00:07,000\r\n12\r\n",
+            "The rent is 640 pounds a month.\n12",
+        ),
+        (
+            "a.vtt",
+            "WEBVTT\n\nNOTE made by a program\n\nc-1\n00:01.000 --> 00:03.000 line:0\n<v Chair>R&amp;D is late.</v>\n\n"
+            "00:03.000 --> 00:04.000\n<v Clerk>By a week.</v>\n",
+            "Chair: R&D is late.\nClerk: By a week.",
+        ),
+    ],
+    ids=["srt", "vtt"],
+)
+def test_subtitles_give_what_is_said_and_by_whom(read, name, saved, said):
+    assert read(name, saved) == [Extracted(text=said)]
+
+
+def test_utf16_without_its_mark_is_refused_where_it_cannot_be_told(read):
+    assert "Save it as UTF-8" in failure(read("a.txt", KOREAN.encode("utf-16-le")))
+
+
+def test_an_archive_s_row_says_that_it_has_files_of_other_kinds(read):
+    archive, *_ = read("a.zip", make.archive({"a.txt": "A", "plan.dwg": "B"}))
+    assert archive.note == "Left out: files in it of kinds that are not read."
+
+
 @pytest.mark.parametrize(
     ("text", "normal"),
     [
+        ("Clauses 4\u20117", "Clauses 4-7"),
         ("an inspec-\r\ntion is due", "an inspection is due"),
         ("soft\xadly, soft\xad\nly", "softly, softly"),
         ("a well-\nknown and well-known fact", "a well-known and well-known fact"),
@@ -170,31 +183,6 @@ def test_hwpx_gives_its_sections_in_order_and_all_of_a_cell(read):
 def test_json_escapes_are_spelled_out_and_nothing_else_changes(read):
     (item,) = read("a.json", json.dumps({"제목": "예산 😀", "path": "C:\\users", "bad": "\ud800\0"}) + " // 1.10")
     assert item.text == '{"제목": "예산 😀", "path": "C:\\users", "bad": ""} // 1.10'
-
-
-@pytest.mark.parametrize(
-    ("html", "text"),
-    [
-        (
-            "<title>News</title><style>p{}</style><nav><a href=/>Home</a></nav><script>go()</script><!-- x -->"
-            "<div id=side-menu><a href=a>A</a> | <a href=b>Back</a></div>"
-            "<h1>Pumps</h1><p>Seals <b>wear</b>\n out&nbsp;&amp; le<i>ak</i>.<br>Soon.",
-            "News\n\nPumps\n\nSeals wear out & leak.\nSoon.",
-        ),
-        ("Hi", "Hi"),
-        ("<table><tr><td>a<td>b<tr><td>c<td>d</table>", "a | b\nc | d"),
-        ("<p>Code<pre>if a:\n    b</pre>", "Code\n\nif a:\n    b"),
-        ("<h1>Lunch</h1><form><div class=menu>Soup of the day</div></form>", "Lunch\n\nSoup of the day"),
-        ("<p>Top<nav><a href=/>Up</a><p>A tag was never closed", "Top\n\nUp\n\nA tag was never closed"),
-        ("<nav><a href=a>Only</a> <a href=b>links</a></nav>", "Only links"),
-        ("<font>" * 3000 + "Deep", "Deep"),
-        ('<meta charset="euc-kr"><p>똠방각하'.encode("cp949"), "똠방각하"),
-        ('<meta http-equiv=Content-Type content="text/html; charset=koi8-r">Да'.encode("koi8-r"), "Да"),
-    ],
-    ids=range(10),
-)
-def test_html_gives_what_a_reader_reads(read, html, text):
-    assert read("a.html", html) == [Extracted(text=text)]
 
 
 def test_a_pdf_gives_its_pages_and_a_blank_one_is_no_scan(read):
@@ -278,79 +266,6 @@ def test_a_picture_is_a_scan_with_a_page_for_each_in_a_tiff(read):
     assert [Image.open(io.BytesIO(page)).size for page in fax.pages] == [(30, 20), (40, 50)]
 
 
-@pytest.mark.parametrize(("name", "maker"), [("a.eml", make.mail), ("a.msg", make.msg)])
-def test_a_mail_and_its_attachments_have_rows_of_their_own(read, name, maker):
-    files = {
-        "회의록.docx": make.docx(KOREAN),
-        "bad.pdf": b"%PDF",
-        "in.zip": make.archive({"d/a.txt": "A"}),
-        "x.exe": b"MZ",
-    }
-    found = outcomes(read(name, maker("예산", WESTERN, files)))
-    assert list(found) == ["", "회의록.docx", "bad.pdf", "in.zip", "in.zip/d/a.txt", "x.exe"]
-    assert (found[""], found["회의록.docx"], found["in.zip/d/a.txt"]) == (HEAD + WESTERN, KOREAN, "A")
-    assert found["bad.pdf"].startswith("failed: It is damaged")
-    assert found["x.exe"].startswith("skipped")
-
-
-def test_a_forwarded_mail_is_read_with_its_own_attachments(read):
-    outer = message_from_bytes(make.mail("예산", "See below"), policy=policy.default)
-    outer.add_attachment(message_from_bytes(make.mail("예산", KOREAN, {"a.txt": b"A"}), policy=policy.default))
-    found = outcomes(read("a.eml", outer.as_bytes()))
-    assert found == {"": HEAD + "See below", "message.eml": HEAD + KOREAN, "message.eml/a.txt": "A"}
-    found = outcomes(
-        read("a.msg", make.msg("예산", "See", {"Re: a/b": make.msg_streams("예산", KOREAN, {"a.txt": b"A"})}))
-    )
-    assert found == {"": HEAD + "See", "Re: a_b.msg": HEAD + KOREAN, "Re: a_b.msg/a.txt": "A"}
-
-
-@pytest.mark.parametrize("charset", ["euc-kr", "ks_c_5601-1987", "cp949"])
-@pytest.mark.parametrize("encoded", [False, True])
-def test_korean_mail_from_an_old_program_is_read(read, charset, encoded):
-    word = f"=?{charset}?B?{base64.b64encode('똠방'.encode('cp949')).decode()}?=" if encoded else "똠방"
-    mail = (
-        f"Subject: Re: {word}\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n"
-        f"--b\r\nContent-Type: text/html; charset={charset}\r\n\r\n<p>똠방각하</p>\r\n"
-        f'--b\r\nContent-Type: text/plain; name="{word}.txt"\r\n\r\nA\r\n--b--\r\n'
-    )
-    assert outcomes(read("a.eml", mail.encode("cp949"))) == {"": "Subject: Re: 똠방\n\n똠방각하", "똠방.txt": "A"}
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        {"__substg1.0_1000001E": "똠방".encode("cp949")},
-        {"__substg1.0_10130102": "<p>똠방</p>".encode("cp949")},
-        {"__substg1.0_10090102": compressed_rtf.compress(make.rtf("똠방"))},
-    ],
-    ids=["plain", "html", "rtf"],
-)
-def test_outlook_mail_is_read_in_its_code_page_whichever_body_it_has(read, body):
-    code_page = {"__properties_version1.0": bytes(32) + struct.pack("<HHIQ", 3, 0x3FDE, 0, 949)}
-    assert read("a.msg", ole(make.msg_streams("예산", "") | body | code_page)) == [Extracted(text=HEAD + "똠방")]
-
-
-def test_a_logo_in_a_mail_is_skipped_but_an_attached_scan_is_not(read):
-    mail = EmailMessage()
-    mail.set_content("See HTML")
-    mail.add_alternative('<p>The whole letter</p><img src="cid:logo">', subtype="html")
-    mail.get_payload(1).add_related(BINARY["png"], "image", "png", cid="<logo>")
-    mail.add_attachment(BINARY["png"], "image", "png", filename="scan.png")
-    letter, logo, scan = read("a.eml", mail.as_bytes())
-    assert (letter.text, logo.state, scan.state) == ("The whole letter", "skipped", "failed")
-
-
-def test_spaces_after_a_header_do_not_leave_an_attachment_encoded(read):
-    mail = make.mail("예산", "Body", {"a.txt": b"Hello"}).replace(b"\n", b"  \r\n").replace(b"\n  \r", b"\n\r")
-    assert outcomes(read("a.eml", mail)) == {"": HEAD + "Body", "a.txt": "Hello"}
-
-
-def test_a_mail_that_was_cut_off_says_so(read):
-    mail, _ = read("a.eml", make.mail("예산", "Body", {"a.txt": b"Words " * 99})[:-200])
-    assert mail.text == HEAD + "Body"
-    assert "damaged" in mail.note
-
-
 def test_every_file_in_an_archive_has_a_row_and_a_name_of_its_own(read):
     names = ["a.txt", "../a.txt", "/a.txt", "d\\b\x1b.txt", "d/", ".git/c.txt", "__MACOSX/d/b.txt", "d/~$b.docx"]
     assert outcomes(read("a.zip", make.archive({name: str(number) for number, name in enumerate(names)}))) == {
@@ -367,7 +282,15 @@ def test_every_file_in_an_archive_has_a_row_and_a_name_of_its_own(read):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("표.txt", "cp949"), ("보고/똠방각하.txt", "cp949"), ("표.txt", "utf-8"), ("Köln.txt", "cp437")],
+    [
+        *((name, "cp949") for name in ("계약.txt", "보고/똠방각하.txt", "임대 계약서.txt")),
+        *((name, "cp932") for name in ("見積書.txt", "会議資料/予定表.txt", "お知らせ.txt")),
+        *((name, "gbk") for name in ("租赁合同.txt", "财务/年度报告.txt")),
+        ("會議記錄與租賃合約.txt", "big5"),
+        ("Договор аренды.txt", "cp866"),
+        ("표.txt", "utf-8"),
+        ("Köln.txt", "cp437"),
+    ],
 )
 def test_names_in_an_archive_are_read_in_the_code_page_they_were_written_in(read, name, encoding):
     stand_in = "x" * len(name.encode(encoding))

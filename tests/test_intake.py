@@ -54,7 +54,7 @@ def test_a_file_that_vanishes_after_the_walk_gets_a_row(site):
     folder = site.folder({"a.txt": "Here", "b.txt": "Gone soon"})
     found = walk([folder])
     (folder / "b.txt").unlink()
-    [here], [gone] = documents_for(site.database, NewJob(new_task(2)), found, Selection())
+    [here], [gone] = map(list, documents_for(site.database, NewJob(new_task(2)), found, Selection()))
     assert (here.text, gone.state, gone.error) == ("Here", "failed", "Cannot read it: No such file or directory.")
 
 

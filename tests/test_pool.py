@@ -54,6 +54,10 @@ def files(tmp_path):
     return files
 
 
+def all_of(pool, names):
+    return [list(items) for items in pool.each(names)]
+
+
 def extractors(parent=None):
     children = psutil.Process(parent).children()
     return [child for child in children if is_alive(child) and "jobs.intake.extract_process" in child.cmdline()]
@@ -72,11 +76,11 @@ def test_the_pool_gives_what_extract_gives_in_order_and_can_be_used_again(tmp_pa
         (tmp_path / name).write_bytes(data)
     names = [*files("Long " * 10**5, *map(str, range(200))), *(str(tmp_path / name) for name in [*odd, "gone.txt"])]
     with Extractors(ocr=True) as pool:
-        assert list(pool.each([])) == []
+        assert all_of(pool, []) == []
         assert not extractors()
-        assert list(pool.each(names)) == [extract(Path(name), ocr=True) for name in names]
+        assert all_of(pool, names) == [extract(Path(name), ocr=True) for name in names]
         started = set(extractors())
-        assert list(pool.each(names[1:3])) == [[Extracted(text="0")], [Extracted(text="1")]]
+        assert all_of(pool, names[1:3]) == [[Extracted(text="0")], [Extracted(text="1")]]
         assert set(extractors()) == started
     assert not extractors()
 
@@ -85,9 +89,9 @@ def test_files_are_taken_only_a_little_ahead_and_a_call_may_be_abandoned(files):
     one, other = files("One", "Other")
     taken = itertools.count()
     with Extractors(ocr=False) as pool:
-        assert next(pool.each(one for _ in taken)) == [Extracted(text="One")]
+        assert list(next(pool.each(one for _ in taken))) == [Extracted(text="One")]
         assert next(taken) < 100
-        assert list(pool.each([other] * 3)) == [[Extracted(text="Other")]] * 3
+        assert all_of(pool, [other] * 3) == [[Extracted(text="Other")]] * 3
 
 
 def test_a_crash_or_lack_of_memory_fails_that_file_alone_and_in_silence(faults, files, capfd):
@@ -101,7 +105,7 @@ def test_a_crash_or_lack_of_memory_fails_that_file_alone_and_in_silence(faults, 
 
 def test_a_hang_fails_that_file_alone(faults, files):
     with Extractors(ocr=False, limit_seconds=3) as pool:
-        (hung,), (after,) = pool.each(files("HANG", "A"))
+        (hung,), (after,) = all_of(pool, files("HANG", "A"))
     assert "more than 3 seconds" in hung.error
     assert after.text == "A"
 
@@ -110,8 +114,25 @@ def test_a_crash_on_a_member_fails_that_member_alone(faults, tmp_path):
     inner = make.archive({"b.txt": "CRASH", "c.txt": "C"})
     (tmp_path / "a.zip").write_bytes(make.archive({"a.txt": "A", "in.zip": inner, "d.txt": "CRASH"}))
     with Extractors(ocr=False) as pool:
-        (items,) = pool.each([str(tmp_path / "a.zip")])
+        (items,) = all_of(pool, [str(tmp_path / "a.zip")])
     assert [item.text or item.state for item in items] == ["skipped", "A", "skipped", "failed", "C", "failed"]
+
+
+def test_an_archive_s_texts_are_read_only_as_they_are_taken(faults, tmp_path):
+    members = {f"{number}.txt": "word " * 10**6 for number in range(3)}
+    (tmp_path / "a.zip").write_bytes(make.archive(members | {"last.txt": "HANG"}))
+    with Extractors(ocr=False) as pool:
+        _, first = itertools.islice(next(pool.each([str(tmp_path / "a.zip")])), 2)
+    assert first.member == "0.txt"
+    assert not (faults / "hung").exists()
+
+
+def test_after_many_crashes_the_rest_of_an_archive_has_one_row(faults, tmp_path):
+    (tmp_path / "a.zip").write_bytes(make.archive({"a.txt": "A"} | {f"{n}.txt": "CRASH" for n in range(7)}))
+    with Extractors(ocr=False) as pool:
+        ((_, good, *bad),) = all_of(pool, [str(tmp_path / "a.zip")])
+    assert (good.text, [item.state for item in bad]) == ("A", ["failed"] * 6)
+    assert bad[-1].error.startswith("From 5.txt on")
 
 
 def test_no_file_is_blamed_for_a_process_that_died_while_idle(files):
@@ -120,16 +141,16 @@ def test_no_file_is_blamed_for_a_process_that_died_while_idle(files):
         (idle,) = extractors()
         idle.kill()
         until(lambda: not is_alive(idle), "the process to die")
-        assert list(pool.each(files("B"))) == [[Extracted(text="B")]]
+        assert all_of(pool, files("B")) == [[Extracted(text="B")]]
 
 
 def test_nothing_is_imported_from_the_working_directory(tmp_path, files, monkeypatch):
-    for name in ("jobs", "worker", "chardet", "pickle"):
+    for name in ("jobs", "worker", "resiliparse", "pickle"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit(1)")
     files("A")
     monkeypatch.chdir(tmp_path)
     with Extractors(ocr=False) as pool:
-        assert list(pool.each(["0.txt"])) == [[Extracted(text="A")]]
+        assert all_of(pool, ["0.txt"]) == [[Extracted(text="A")]]
 
 
 @pytest.mark.parametrize(("send", "number"), [(os.kill, signal.SIGKILL), (os.killpg, signal.SIGINT)])

@@ -1,5 +1,6 @@
 """Task options and label files, as people type and save them."""
 
+import json
 import unicodedata
 
 import pytest
@@ -17,6 +18,7 @@ from worker.reading.reader import ASKERS
 LABELS = {"lease": "Renting of land: by the year", "tax return": "", "정치": "선거와 국회에 관한 글, 그리고 정당"}
 LINES = "lease: Renting of land: by the year\ntax return\n정치: 선거와 국회에 관한 글, 그리고 정당\n"
 TOML = 'lease = "Renting of land: by the year"\n"tax return" = ""\n"정치" = "선거와 국회에 관한 글, 그리고 정당"\n'
+CSV = 'lease,Renting of land: by the year\r\ntax return,\r\n정치,"선거와 국회에 관한 글, 그리고 정당"\r\n'
 
 
 @pytest.mark.parametrize(
@@ -65,12 +67,45 @@ def test_doubtful_labels_are_marked_unless_told_otherwise_and_that_asks_the_mode
         ("labels.toml", f"[labels]\n{TOML}".encode()),
         ("labels.toml", "".join(f'["{name}"]\ndescription = "{text}"\n' for name, text in LABELS.items()).encode()),
         ("labels.toml", "".join(f'[[label]]\nname = "{n}"\ndescription = "{t}"\n' for n, t in LABELS.items()).encode()),
+        *(("labels.csv", CSV.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "cp949")),
+        ("labels.CSV", f"Label,Description\r\n{CSV},\r\n".encode()),
+        ("labels.csv", "".join(f"{name};{text}\n" for name, text in LABELS.items()).encode()),
+        ("labels.csv", ("sep=;\nid;description;name\n" + "".join(f"1;{t};{n}\n" for n, t in LABELS.items())).encode()),
+        ("labels.tsv", "".join(f"{name}\t{text}\n" for name, text in LABELS.items()).encode("utf-16")),
+        ("labels.json", json.dumps(LABELS).encode()),
+        ("labels.txt", json.dumps({"labels": LABELS}, indent=2, ensure_ascii=False).encode("utf-8-sig")),
+        ("labels.json", json.dumps([{"label": n, "description": t or None} for n, t in LABELS.items()]).encode()),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_labels_file_is_the_same_however_it_was_saved(tmp_path, name, saved):
     (tmp_path / name).write_bytes(saved)
     assert labels_in_file(tmp_path / name) == LABELS
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [("a.csv", "lease,loan\n"), ("a.csv", "Label\nlease\nloan\n"), ("a.json", '["lease", "loan"]')],
+)
+def test_a_labels_file_may_have_names_alone(tmp_path, name, saved):
+    (tmp_path / name).write_text(saved)
+    assert labels_in_file(tmp_path / name) == {"lease": "", "loan": ""}
+
+
+@pytest.mark.parametrize(
+    ("name", "saved", "cause"),
+    [
+        ("a.json", '{"lease": "a", "lease": "b", "loan": ""}', "twice"),
+        ("a.json", '{"lease": "a", "loan": 1}', "not a name with a description"),
+        ("a.json", '["lease", "loan"', "Write them as"),
+        ("a.json", "3", "neither a table nor a list"),
+        ("a.csv", "1,lease,Land\n2,loan,Money", "more than two columns"),
+    ],
+)
+def test_an_ambiguous_labels_file_names_the_cause(tmp_path, name, saved, cause):
+    (tmp_path / name).write_text(saved)
+    with pytest.raises(UsageError, match=cause):
+        labels_in_file(tmp_path / name)
 
 
 @pytest.mark.parametrize(

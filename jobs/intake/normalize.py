@@ -16,8 +16,10 @@ _BLOCK_CHARACTERS = 1_000_000
 _NOT_TEXT = re.compile(
     r"\x1b\[[0-9;]{0,32}[mK]|[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\u200b\ufdd0-\ufdef\ufeff\ufffe\uffff]"
 )
-# Joiners mean something between letters. Mail pads its preview with hundreds of them between spaces.
-_PADDING = re.compile(r"[\u034f\u200c\u200d](?<!\S.)[\u034f\u200c\u200d \u2007\xad]*")
+# Joiners mean something between the letters of other scripts. Mail pads its preview with hundreds of them between spaces.
+_PADDING = re.compile(
+    r"[\u034f\u200c\u200d](?:(?<=[!-~].)[\u034f\u200c\u200d]*|(?<!\S.)[\u034f\u200c\u200d \u2007\xad]*)"
+)
 _SOFT_HYPHEN = re.compile(r"\xad(?:\n[ \t]*(?=\w))?")
 _BLANK_LINES = re.compile(r"\n{3,}")
 # In "pre-\nand post-war" the hyphen stands for the missing half of a word.

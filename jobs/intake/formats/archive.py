@@ -2,8 +2,8 @@
 
 import io
 import stat
-import zipfile
 import struct
+import zipfile
 import zlib
 from functools import partial
 from typing import BinaryIO
