@@ -1,18 +1,25 @@
 """Hancom's binary format, HWP 5."""
 
 import io
+import json
+import re
 import zlib
+from itertools import groupby
+from typing import Any
 
 import olefile
 
 from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, Unreadable
 from jobs.intake.formats import hwpx
 from jobs.intake.limits import UnpackBudget
+from jobs.intake.normalize import LOWER, RAISE
 
 _COMPRESSED, _PASSWORD, _FOR_DISTRIBUTION = 1, 2, 4  # bits of the header's flags
 _NO_LIBRARY = (
     "HWP 5 is not read on this machine: its library, unhwp, has no build for Arm Linux. Save it as HWPX or PDF."
 )
+_MARKED = re.compile(r'"(?:strikethrough|superscript)":\s*true')
+_MOST_BETWEEN = 10_000  # characters from one run of text to the next, such as those of a footnote
 _CHUNK_BYTES = 10_000_000
 
 
@@ -35,8 +42,39 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
         import unhwp
     except (ImportError, OSError) as error:
         raise Unreadable(_NO_LIBRARY) from error
+    omitted = {Omitted.PICTURES} if file.exists("BinData") else set()
     with unhwp.parse_bytes(data) as document:
-        return Content([document.text], omitted={Omitted.PICTURES} if file.exists("BinData") else ())
+        text, model = document.text, document.json
+    return Content([_as_shown(text, model, omitted) if _MARKED.search(model) else text], omitted=omitted)
+
+
+def _as_shown(text: str, model: str, omitted: set[Omitted]) -> str:
+    """Only unhwp's model has the looks, so each of its stretches of text is found again in the whole."""
+    pieces, done = [], 0
+
+    def visit(node: dict[str, Any]) -> dict[str, Any]:
+        nonlocal done
+        inlines = node.pop("content", ())
+        for is_text, group in groupby(inlines, lambda inline: isinstance(inline, dict) and "Text" in inline):
+            runs = [inline["Text"] for inline in group] if is_text else []
+            plain = "".join(run["text"] for run in runs).strip()
+            if plain and (start := text.find(plain, done, done + _MOST_BETWEEN + len(plain))) >= 0:
+                pieces.extend([text[done:start], "".join(_run(run, omitted) for run in runs).strip()])
+                done = start + len(plain)
+        return node
+
+    json.loads(model, object_hook=visit)
+    return "".join(pieces) + text[done:]
+
+
+def _run(run: dict[str, Any], omitted: set[Omitted]) -> str:
+    words: str = run["text"]
+    if not words.strip():
+        return words
+    if run["style"]["strikethrough"]:
+        omitted.add(Omitted.STRUCK)
+        return ""
+    return f"{RAISE}{words}{LOWER}" if run["style"]["superscript"] else words
 
 
 def _charge(packed: bytes, budget: UnpackBudget) -> None:

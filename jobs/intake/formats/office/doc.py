@@ -25,6 +25,8 @@ _GONE = {0x0800: Omitted.STRUCK, 0x2A53: Omitted.STRUCK, 0x083C: Omitted.HIDDEN_
 _LEVEL = 0x2A48
 _OPERAND_BYTES = (1, 1, 2, 4, 2, 2, 0, 3)  # by the top bits of a property's number; 0 where the operand tells
 _STRUCTURE = re.compile("[\r\x07\x0c\x13\x14\x15]")  # the ends of paragraphs and cells, and the marks of fields
+_BETWEEN_BREAKS = re.compile("[^\r\x07\x0b\x0c\x13\x14\x15]+")
+_RUBY_FIELD = re.compile(rb"\x13\0(?: \0)?E\0Q\0 \0\\\0\*\0 \0j\0c\0(?:..){1,400}?\x15\0", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
 
 class _Document:
     def __init__(self, text: bytes, tables: bytes, omitted: set[Omitted]) -> None:
-        self._text, self._tables, self._omitted = bytearray(text), tables, omitted
+        self._text, self._tables, self._omitted = bytearray(_RUBY_FIELD.sub(_unmarked, text)), tables, omitted
         self._modifiers, self._starts, self.pieces = _piece_table(self._table(_PIECES))
         self._runs = sorted(self._marked_runs(), key=lambda run: run[0])
         self._run_ends = [stop for _, stop, _ in self._runs]
@@ -110,13 +112,23 @@ class _Document:
             yield piece.part(done, start)
             done = min(piece.characters, (last - piece.offset) // piece.width)
             run = piece.part(start, done)
-            yield from self._emptied(run, why) if why else (self._new(RAISE), run, self._new(LOWER))
+            yield from self._emptied(run, why) if why else self._raised(run)
         yield piece.part(done, piece.characters)
+
+    def _raised(self, run: _Piece) -> Iterator[_Piece]:
+        done = 0
+        for words in _BETWEEN_BREAKS.finditer(self._units(run)):
+            yield from (run.part(done, words.start()), self._new(RAISE), run.part(*words.span()), self._new(LOWER))
+            done = words.end()
+        yield run.part(done, run.characters)
+
+    def _units(self, run: _Piece) -> str:
+        data = self._text[run.offset : run.offset + run.characters * run.width]
+        return "".join(map(chr, data if run.width == 1 else struct.unpack(f"<{len(data) // 2}H", data)))
 
     def _emptied(self, run: _Piece, why: Omitted) -> Iterator[_Piece]:
         """Of all but its structure, which the text around it shares."""
-        data = self._text[run.offset : run.offset + run.characters * run.width]
-        units = "".join(map(chr, data if run.width == 1 else struct.unpack(f"<{len(data) // 2}H", data)))
+        units = self._units(run)
         if any(map(str.isalnum, units)):
             self._omitted.add(why)
         return (run.part(*mark.span()) for mark in _STRUCTURE.finditer(units))
@@ -137,6 +149,12 @@ class _Document:
                     why = next((why for key, why in _GONE.items() if look.get(key, 0) & 1), None)
                     if why or look.get(_LEVEL) == 1:
                         yield start, stop, why
+
+
+def _unmarked(field: re.Match[bytes]) -> bytes:
+    """With noncharacters for its marks, so that it keeps its length and its instruction is read as text."""
+    units = field[0].decode("utf-16-le", "surrogatepass")
+    return re.sub("[\x13-\x15]", "\ufdef", units).encode("utf-16-le", "surrogatepass")
 
 
 def _piece_table(data: bytes) -> tuple[bytes, list[int], list[_Piece]]:

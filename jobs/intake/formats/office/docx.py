@@ -14,9 +14,9 @@ from jobs.intake.limits import UnpackBudget
 from jobs.intake.normalize import LOWER, RAISE
 
 _MISREAD = re.compile(
-    rb":(?:noBreakHyphen|sym|ruby|checkBox|ddList|vanish|vertAlign|rStyle|altChunk|textpath|(?:head|foot)erReference)\b"
+    rb":(?:noBreakHyphen|sym|ruby|checkBox|ddList|vanish|vertAlign|rStyle|altChunk|textpath|delText"
+    rb"|(?:head|foot)erReference)\b"
 )
-_DELETED = re.compile(rb":delText\b")
 # By their places in Wingdings and in Symbol.
 _TICKS = {0xFE: "[x]", 0xFD: "[x]", 0x78: "[x]", 0xFC: "✓", 0xFB: "✗", 0xA8: "[ ]", 0x6F: "[ ]", 0x71: "[ ]"}
 _SYMBOLS = dict(zip(b"\x2d\xa3\xb3\xb0\xb1\xb4\xb8\xb9\xbb\xae\xa0\xb7abdmpDW", "−≤≥°±×÷≠≈→€•αβδμπΔΩ", strict=True))
@@ -29,18 +29,18 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     parts = {kind: name for _, kind, name in related}
     if b":t>" in package.read(parts.get("comments", "")):
         omitted.add(Omitted.COMMENTS)
+    has_hiding_styles = b":vanish" in package.read(parts.get("styles", ""))
     for name in (main, parts.get("footnotes", ""), parts.get("endnotes", "")):
         source = package.read(name)
-        if _DELETED.search(source):
-            omitted.add(Omitted.STRUCK)
-        if _MISREAD.search(source):
+        if _MISREAD.search(source) or (source and has_hiding_styles):
             root = package.edit(name)
             if name == main and (body := root.find("{*}body")) is not None:
                 names = {key: name for key, _, name in related}
                 _insert_chunks(body, package, names, omitted)
                 _append_margins(body, package, names, parts.get("settings", ""))
-            has_styles = root.find(".//{*}rStyle") is not None
+            has_styles = has_hiding_styles or root.find(".//{*}rStyle") is not None
             _mend_runs(root, package.tree(parts.get("styles", "") if has_styles else ""), omitted)
+            _remove_deleted_paragraphs(root, omitted)
     return convert(package.saved(), "docx", omitted)
 
 
@@ -77,6 +77,12 @@ def _append_margins(body: Element, package: Package, names: dict[str, str], sett
 
 def _mend_runs(root: Element, styles: Element, omitted: set[Omitted]) -> None:
     by_style = {attribute(style, "styleId"): style.find("{*}rPr") for style in styles.iterfind("{*}style")}
+    hiding = {key for key, look in by_style.items() if look is not None and _is_on(look.find("{*}vanish"))}
+    for style in [style for style in root.iterfind(".//{*}p/{*}pPr/{*}pStyle") if attribute(style, "val") in hiding]:
+        for run in style.getparent().getparent().findall(".//{*}r"):
+            if _words(run) and run.find("{*}rPr/{*}vanish") is None:
+                omitted.add(Omitted.HIDDEN_TEXT)
+                remove(run)
     for look in {mark.getparent() for mark in root.iter("{*}vanish", "{*}vertAlign", "{*}rStyle")}:
         run, inherited = look.getparent(), by_style.get(attribute(look.find("{*}rStyle"), "val"))
         texts = [text for text in run.iterfind("{*}t") if text.text]
@@ -89,6 +95,16 @@ def _mend_runs(root: Element, styles: Element, omitted: set[Omitted]) -> None:
     for holder, text in list(_unread_marks(root)):
         if local_name(run := holder.getparent()) == "r":
             holder.addprevious(_text(run, text))
+
+
+def _remove_deleted_paragraphs(root: Element, omitted: set[Omitted]) -> None:
+    """They would keep their numbers in a list, and so move those of the items after them."""
+    if root.find(".//{*}delText") is not None:
+        omitted.add(Omitted.STRUCK)
+    for mark in root.findall(".//{*}p/{*}pPr/{*}rPr/{*}del"):
+        paragraph = next(mark.iterancestors("{*}p"))
+        if {local_name(child) for child in paragraph} <= {"pPr", "del", "bookmarkStart", "bookmarkEnd", "proofErr"}:
+            remove(paragraph)
 
 
 def _unread_marks(root: Element) -> Iterator[tuple[Element, str]]:

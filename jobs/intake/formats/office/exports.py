@@ -4,13 +4,15 @@ import base64
 import io
 import re
 import zipfile
+from dataclasses import replace
 
 from lxml import etree
 
 from jobs.intake.content import DAMAGED, Content, Omitted, Unreadable
 from jobs.intake.formats import office, reader
-from jobs.intake.formats.office.model import FOOTER, HEADER, row
+from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, arrange, row
 from jobs.intake.formats.office.package import Element, attribute, local_name, parse, remove
+from jobs.intake.formats.office.sheets import margin_text
 from jobs.intake.formats.text import decode
 from jobs.intake.limits import UnpackBudget
 from jobs.intake.normalize import LOWER, RAISE
@@ -20,6 +22,8 @@ _HTML = re.compile(r"<(?:!doctype html|html|head|body|meta|table|div|p|h[1-6])\b
 _OFFICE_XML = re.compile(r"<(?:\w+:)?(Workbook|wordDocument|package)\s[^<>]*schemas.microsoft.com")
 _WORD_2003 = "http://schemas.microsoft.com/office/word/2003/wordml"
 _WORD = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+_ANNOTATIONS = {"Word.Deletion": Omitted.STRUCK, "Word.Comment": Omitted.COMMENTS}
+_STRETCHES = {"hdr": HEADER, "ftr": FOOTER, "footnote": BODY, "endnote": BODY}
 _HEAD_CHARACTERS = 20_000
 _MOST_COLUMNS = 16_384
 
@@ -38,7 +42,11 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
         root = parse(re.sub(r"\A<\?xml[^>]*>", "", text).encode())
         if kind[1] == "Workbook":
             return _workbook(root)
-        content = office.read(_zipped(_parts(root) if kind[1] == "package" else _word_parts(root)), budget)
+        omitted: set[Omitted] = set()
+        content = office.read(_zipped(_parts(root) if kind[1] == "package" else _word_parts(root, omitted)), budget)
+        content = replace(content, omitted={*omitted, *content.omitted})
+    elif head.startswith("{\\rtf1") and not data.startswith(b"{"):  # after a blank line or a byte order mark
+        content = office.read(data[data.index(b"{\\rtf1") :], budget)
     elif _HTML.search(head):
         content = reader("html").read(data, budget)
     else:
@@ -63,16 +71,18 @@ def _parts(package: Element) -> dict[str, bytes]:
     }
 
 
-def _word_parts(document: Element) -> dict[str, bytes]:
-    """Word 2003's XML is DOCX's main part but for its namespace, its wrappers and where it keeps headers."""
+def _word_parts(document: Element, omitted: set[Omitted]) -> dict[str, bytes]:
+    """Word 2003's XML is DOCX's main part but for its namespace, its wrappers and where it keeps headers and notes."""
     body = document.find("{*}body")
     for note in list(body.iter("{*}annotation")):
-        if attribute(note, "type") != "Word.Insertion":
+        if (kind := attribute(note, "type")) in _ANNOTATIONS:
+            omitted.add(_ANNOTATIONS[kind])
+        if kind != "Word.Insertion":
             remove(note)
     etree.strip_tags(body, "{*}sect", "{*}sub-section", "{*}annotation", "{*}content", "{*}pBdrGroup")
-    for margin in list(body.iter("{*}hdr", "{*}ftr")):
-        mark = HEADER if local_name(margin) == "hdr" else FOOTER
-        body.extend([parse(f'<p xmlns="{_WORD_2003}"><r><t>{mark}</t></r></p>'.encode()), *margin])
+    for part in list(body.iter(*(f"{{*}}{name}" for name in _STRETCHES))):
+        mark = _STRETCHES[local_name(part)]
+        body.extend([parse(f'<p xmlns="{_WORD_2003}"><r><t>{mark}</t></r></p>'.encode()), *part])
     document[:], document.tag = [body], f"{{{_WORD_2003}}}document"
     return {"word/document.xml": etree.tostring(document).replace(_WORD_2003.encode(), _WORD.encode())}
 
@@ -86,17 +96,27 @@ def _workbook(book: Element) -> Content:
         else:
             omitted.add(Omitted.COMMENTS if kind == "Comment" else Omitted.STRUCK)
             remove(marked)
+    fonts = book.iterfind("{*}Styles/*/{*}Font")
+    struck = {attribute(font.getparent(), "ID") for font in fonts if attribute(font, "StrikeThrough") == "1"}
+    for cell in book.iter("{*}Cell") if struck else ():
+        if attribute(cell, "StyleID") in struck and cell.findtext("{*}Data") and not len(cell.find("{*}Data")):
+            omitted.add(Omitted.STRUCK)
+            cell.find("{*}Data").clear()
+            etree.strip_attributes(cell, "{*}Formula")
+    margins = ""
     for sheet in book.iterfind("{*}Worksheet"):
         if "Hidden" in sheet.findtext("{*}WorksheetOptions/{*}Visible", ""):
             omitted.add(Omitted.HIDDEN_SHEETS)
             continue
         lines.append(f"\n{attribute(sheet, 'Name')}\n")
+        for margin in sheet.iterfind("{*}WorksheetOptions/{*}PageSetup/*"):
+            margins += (HEADER if local_name(margin) == "Header" else FOOTER) + margin_text(attribute(margin, "Data"))
         for cells in sheet.iterfind("{*}Table/{*}Row"):
             if attribute(cells, "Hidden") == "1":
                 omitted.add(Omitted.HIDDEN_CELLS)
             elif line := row(_values(cells)):
                 lines.append(line)
-    return Content(["\n".join(lines)], omitted=omitted)
+    return Content([arrange("\n".join(lines) + margins)], omitted=omitted)
 
 
 def _values(cells: Element) -> list[str]:

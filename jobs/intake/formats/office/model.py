@@ -7,23 +7,25 @@ from dataclasses import dataclass
 import anydoc
 
 from jobs.intake.content import Omitted
+from jobs.intake.normalize import LOWER, RAISE
 
 #: Each of these noncharacters starts a stretch of that kind, wherever in the document it was put.
 HEADER, BODY, FOOTER = "\ufdd2", "\ufdd3", "\ufdd4"
 _STRETCH = re.compile(f"([{HEADER}{BODY}{FOOTER}])")
-_PAGE_NUMBER = re.compile(
-    r"[\W_]*(?:(?:page|seite|p\.|페이지)\s*\d*|\d{1,3})?\s*(?:(?:of|von|/)\s*\d{0,3})?[\W_]*", re.I
-)
+# A bare number of several digits may as well be that of an invoice or a room.
+_PAGE_NUMBER = re.compile(r"[\W_]*(?:(?:page|seite|p\.|페이지)\s*\d*|\d)?\s*(?:(?:of|von|/)\s*\d{0,3})?[\W_]*", re.I)
+# DOC and RTF keep ruby text and its base only in the instruction of a field, which their modules let show.
+_RUBY = re.compile(r" ?EQ \\\* jc\d[^\n]{0,120}?\\o(?:\\a\w)?\(\\s\\(?:up|do) ?\d+\(([^()\n]*)\)[,;]([^()\n]*)\) ?")
 
 
 def convert(data: bytes, kind: "anydoc.Format", omitted: set[Omitted], more: str = "") -> str:
     """`more` is text that anydoc does not read, in stretches."""
     document, writer = anydoc.to_document(data, kind), _Writer(omitted)
     notes = (block for note in document.notes for block in note.blocks)
-    return _arrange(f"{writer.text(document.blocks)}{BODY}{writer.text(notes)}{BODY}{more}")
+    return arrange(f"{writer.text(document.blocks)}{BODY}{writer.text(notes)}{BODY}{more}")
 
 
-def _arrange(text: str) -> str:
+def arrange(text: str) -> str:
     """Headers first and footers last, each line of them once."""
     first, *rest = _STRETCH.split(text)
     stretches: dict[str, list[str]] = {HEADER: [], BODY: [first], FOOTER: []}
@@ -47,7 +49,8 @@ class _Writer:
 
     def _block(self, block: anydoc.Block) -> str:
         if (content := block.content) is not None:
-            return self._inlines(content)
+            text = self._inlines(content).replace(RAISE + LOWER, "")
+            return _RUBY.sub(r"\2(\1)", text) if "EQ " in text else text
         if (items := block.list) is not None:
             return "\n".join(self._items(items))
         if (table := block.table) is not None:

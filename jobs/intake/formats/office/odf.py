@@ -15,12 +15,19 @@ _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
 _DRAW = "{urn:oasis:names:tc:opendocument:xmlns:drawing:1.0}"
 _PARAGRAPHS = (f"{_TEXT}p", f"{_TEXT}h")
 _MARGINS = re.compile(r"(header|footer)(?:-left|-first)?")
-_FIELDS = ("page-number", "page-count", "sheet-name")
+# Text at its full size is only shifted, as converters from PDF do with whole lines.
+_RAISED = re.compile(r"super|[1-9][\d.]*% \d\d?[.%]")
 _OMITTED = {"annotation": Omitted.COMMENTS, "deletion": Omitted.STRUCK, "object-ole": Omitted.OBJECTS}
 
 
 def text_of(data: bytes, omitted: set[Omitted]) -> str:
-    package, kind = Package(data), anydoc.format_from_bytes(data) or "odt"
+    kind = anydoc.format_from_bytes(data) or "odt"
+    data, names, more = _mended(Package(data), kind, omitted)
+    return workbook_text(data, kind, names, omitted, more) if kind == "ods" else convert(data, kind, omitted, more)
+
+
+def _mended(package: Package, kind: str, omitted: set[Omitted]) -> tuple[bytes, list[str], str]:
+    """With the names of its sheets, and the text that anydoc does not read. Its tree is freed before anydoc's grows."""
     content, styles = package.edit("content.xml"), package.tree("styles.xml")
     if any(name.startswith("Pictures/") for name in package.sizes):
         omitted.add(Omitted.PICTURES)
@@ -29,16 +36,19 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     looks = _looks(styles, content)
     _mend(content, looks, omitted)
     more = "".join(FOOTER + (footer.text or "") for footer in content.iter("{*}footer-decl"))
-    if kind != "odp":
+    if kind == "odp":
+        etree.strip_elements(content, f"{_TEXT}page-number", with_tail=False)  # saved as "<number>"
+    else:
         more += _margins(styles, content, omitted)
     if kind == "ods":
+        _remove_struck(content, looks, omitted)
         names = _mend_sheets(content, looks, omitted)
         more += "".join(BODY + _take_words(shape) for shape in _shapes(content))
-        return workbook_text(package.saved(), kind, names, omitted, more)
+        return package.saved(), names, more
     if kind == "odt":
         for shape in _shapes(content):
             _box(shape)
-    return convert(package.saved(), kind, omitted, more)
+    return package.saved(), [], more
 
 
 def _looks(*roots: Element) -> dict[str, dict[str, str]]:
@@ -54,15 +64,28 @@ def _mend(root: Element, looks: dict[str, dict[str, str]], omitted: set[Omitted]
     for element in list(root.iter(*(f"{{*}}{name}" for name in _OMITTED))):
         omitted.add(_OMITTED[local_name(element)])
         remove(element)
-    for element in list(root.iter(f"{_TEXT}span", f"{_TEXT}section", f"{_TEXT}ruby-text", *_PARAGRAPHS)):
+    etree.strip_elements(root, f"{_TEXT}tracked-changes", with_tail=False)
+    for element in [*_styled(root), *root.iter(f"{_TEXT}section", f"{_TEXT}ruby-text")]:
         look = looks.get(element.get(f"{_TEXT}style-name"), {})
         if "none" in (look.get("display"), element.get(f"{_TEXT}display")):
             omitted.add(Omitted.HIDDEN_TEXT)
             remove(element)
         elif local_name(element) == "ruby-text":
             _enclose(element, "(", ")")
-        elif re.match(r"super|[1-9]", look.get("text-position", "")):
+        elif local_name(element) == "span" and _RAISED.match(look.get("text-position", "")):
             _enclose(element, RAISE, LOWER)
+
+
+def _remove_struck(root: Element, looks: dict[str, dict[str, str]], omitted: set[Omitted]) -> None:
+    """For cells and margins, whose looks anydoc does not give."""
+    for element in _styled(root):
+        if _is_struck(looks.get(element.get(f"{_TEXT}style-name"), {})) and "".join(element.itertext()).strip():
+            omitted.add(Omitted.STRUCK)
+            remove(element)
+
+
+def _styled(root: Element) -> list[Element]:
+    return [found for name in ("span", "p", "h") for found in root.iterfind(f".//{_TEXT}{name}[@{_TEXT}style-name]")]
 
 
 def _enclose(element: Element, before: str, after: str) -> None:
@@ -76,14 +99,12 @@ def _margins(styles: Element, content: Element, omitted: set[Omitted]) -> str:
     used = [attribute(style, "master-page-name") for style in content.iterfind("*/{*}style")]
     used = [name for name in used if name] if content.find("*/{*}spreadsheet") is not None else ["Standard", *used]
     used += [attribute(pages.get(name), "next-style-name") for name in used]
-    texts = []
+    texts, looks = [], _looks(styles)
     for margin in (margin for name in dict.fromkeys(used) for margin in pages.get(name, ())):
         if (kind := _MARGINS.fullmatch(local_name(margin))) and attribute(margin, "display") != "false":
-            looks = _looks(styles)
             _mend(margin, looks, omitted)
-            for element in list(margin.iter(f"{_TEXT}span", *(_TEXT + name for name in _FIELDS))):
-                if local_name(element) in _FIELDS or _is_struck(looks.get(attribute(element, "style-name"), {})):
-                    remove(element)
+            _remove_struck(margin, looks, omitted)
+            etree.strip_elements(margin, f"{_TEXT}sheet-name", with_tail=False)  # saved as "???"
             texts.append((HEADER if kind[1] == "header" else FOOTER) + _take_words(margin))
     return "".join(texts)
 
@@ -125,7 +146,7 @@ def _take_words(element: Element) -> str:
 
 def _mend_sheets(content: Element, looks: dict[str, dict[str, str]], omitted: set[Omitted]) -> list[str]:
     """Returns the names of those that are shown."""
-    names = []
+    names, has_struck = [], any(map(_is_struck, looks.values()))
     for sheet in content.findall("*/{*}spreadsheet/{*}table"):
         if looks.get(attribute(sheet, "style-name"), {}).get("display") == "false":
             omitted.add(Omitted.HIDDEN_SHEETS)
@@ -134,12 +155,18 @@ def _mend_sheets(content: Element, looks: dict[str, dict[str, str]], omitted: se
         names.append(attribute(sheet, "name"))
         space = sheet.tag.removesuffix("table")
         columns = [column for column in sheet.iter(f"{space}table-column") for _ in _repeats(column, space)]
+        has_hidden = any(column.get(f"{space}visibility", "visible") != "visible" for column in columns)
+        for cell in sheet.iterfind(f".//{space}table-cell[@{space}formula]"):
+            if not (len(cell) or attribute(cell, "value-type")):
+                omitted.add(Omitted.FORMULAS)
+                formula = re.sub(r"^\w+:|\[\.?|\]|(?<=:)\.", "", cell.get(f"{space}formula"))
+                etree.SubElement(cell, f"{_TEXT}p").text = formula
         for row in list(sheet.iter(f"{space}table-row")):
-            if row.get(f"{space}visibility", "visible") == "visible":
-                _mend_row(row, space, columns, looks, omitted)
-            elif "".join(row.itertext()):
+            if row.get(f"{space}visibility", "visible") != "visible" and "".join(row.itertext()):
                 omitted.add(Omitted.HIDDEN_CELLS)
                 remove(row)
+            elif has_struck or has_hidden:
+                _mend_row(row, space, columns, looks, omitted)
     return names
 
 
@@ -153,13 +180,23 @@ def _mend_row(
         if len(cell):
             style = cell.get(f"{space}style-name") or column.get(f"{space}default-cell-style-name")
             is_hidden = column.get(f"{space}visibility", "visible") != "visible"
-            if is_hidden or _is_struck(looks.get(style, {})):
+            if is_hidden or (_is_struck(looks.get(style, {})) and not _keep_unstruck(cell, looks, omitted)):
                 omitted.add(Omitted.HIDDEN_CELLS if is_hidden else Omitted.STRUCK)
                 del cell[:]
                 etree.strip_attributes(cell, "{*}value-type")
-        elif (formula := cell.get(f"{space}formula")) and not attribute(cell, "value-type"):
-            omitted.add(Omitted.FORMULAS)
-            etree.SubElement(cell, f"{_TEXT}p").text = re.sub(r"^\w+:|\[\.?|\]|(?<=:)\.", "", formula)
+
+
+def _keep_unstruck(cell: Element, looks: dict[str, dict[str, str]], omitted: set[Omitted]) -> bool:
+    """Leaves of a struck cell only the spans that say they are not. Returns whether it has any."""
+    spans = ((span, looks.get(attribute(span, "style-name"), {})) for span in cell.iter(f"{_TEXT}span"))
+    kept = [span for span, look in spans if _lines(look) and not _is_struck(look)]
+    if kept:
+        omitted.add(Omitted.STRUCK)
+        cell[:] = [cell.makeelement(f"{_TEXT}p")]
+        cell[0].extend(kept)
+        for span in kept:
+            span.tail = " " if span.tail else None
+    return bool(kept)
 
 
 def _repeats(element: Element, space: str) -> range:
@@ -167,4 +204,9 @@ def _repeats(element: Element, space: str) -> range:
 
 
 def _is_struck(look: dict[str, str]) -> bool:
-    return look.get("text-line-through-style", "none") != "none"
+    return bool(lines := _lines(look)) and "none" not in lines
+
+
+def _lines(look: dict[str, str]) -> list[str]:
+    """What it says of a line through the text. LibreOffice may write only one of the two."""
+    return [look[key] for key in ("text-line-through-style", "text-line-through-type") if key in look]

@@ -1,5 +1,6 @@
 """PowerPoint's binary format, as [MS-PPT] lays it out: records, some of which hold others."""
 
+import re
 import struct
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ from jobs.intake.formats.office.ole import PICTURE, streams_of
 from jobs.intake.normalize import LOWER, RAISE
 
 _WIDE_TEXT, _LOOKS, _NARROW_TEXT, _STRING, _MARGINS = 0x0FA0, 0x0FA1, 0x0FA8, 0x0FBA, 0x0FD9
+_SLIDE_NUMBER = "*"
 _OMITTED = {0x0FC3: Omitted.OBJECTS, 0x2EE0: Omitted.COMMENTS}
 # A run of formatting has a mask, and then a field for each of these that the mask names: its bits, and its bytes.
 _TABS, _POSITION = 0x100000, 0x80000
@@ -34,7 +36,7 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
             omitted.add(_OMITTED[kind])
     # The records cannot grow in place, so a line with a superscript is found again in the text.
     lines = convert(data, "ppt", omitted, footers).split("\n")
-    return "\n".join(raised.get(line) or _after_bullet(line, raised) for line in lines)
+    return "\n".join(raised.get(line) or _after_bullet(line, raised) for line in lines if line != _SLIDE_NUMBER)
 
 
 def _after_bullet(line: str, raised: dict[str, str]) -> str:
@@ -58,20 +60,21 @@ def _raised_lines(words: str, looks: bytes) -> dict[str, str]:
     def number(size: int) -> int:
         return int.from_bytes(looks[at : at + size], "little", signed=size == 2)
 
+    units = words.encode("utf-16-le")  # in which runs are counted
     at = covered = 0
-    while covered <= len(words) and at + 10 <= len(looks):
+    while 2 * covered <= len(units) and at + 10 <= len(looks):
         count, mask = struct.unpack_from("<I2xI", looks, at)
         at += 10 + _size(mask, _PARAGRAPH_FIELDS)
         at += (2 + 4 * abs(number(2)) if mask & _TABS else 0) + _size(mask, _FIELDS_AFTER_TABS)
         covered += count
     marked, covered = "", 0
-    while covered <= len(words) and at + 8 <= len(looks):
+    while 2 * covered <= len(units) and at + 8 <= len(looks):
         count, mask = struct.unpack_from("<II", looks, at)
         at += 8 + _size(mask, _CHARACTER_FIELDS)
-        run = words[covered : covered + count]
-        marked += f"{RAISE}{run}{LOWER}" if mask & _POSITION and number(2) > 0 else run
+        run = units[2 * covered : 2 * (covered + count)].decode("utf-16-le", "replace")
+        marked += re.sub(r"[^\r\v]+", rf"{RAISE}\g<0>{LOWER}", run) if mask & _POSITION and number(2) > 0 else run
         at, covered = at + _size(mask, [(_POSITION, 2)]), covered + count
-    lines = (marked + words[covered:]).splitlines()
+    lines = (marked + units[2 * covered :].decode("utf-16-le", "replace")).splitlines()
     return {line.replace(RAISE, "").replace(LOWER, ""): line for line in lines if RAISE in line}
 
 

@@ -4,13 +4,16 @@ import re
 from dataclasses import dataclass, replace
 
 from jobs.intake.content import Omitted
-from jobs.intake.formats.office.model import FOOTER, HEADER, convert
+from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
 from jobs.intake.formats.text import decode
 from jobs.intake.normalize import LOWER, RAISE
 
-_MISREAD = re.compile(rb"\\(?:deleted|v|super|(?:head|foot)er[lrf]?)(?![a-z])")
-_WORDS = rb"deleted|v|striked?|super|sub|nosupersub|plain|(?:head|foot)er[lrf]?|bin"
+_MISREAD = re.compile(rb"\\(?:deleted|v|super|shptxt|(?:head|foot)er[lrf]?)(?![a-z])")
+_WORDS = rb"deleted|v|striked?|super|sub|nosupersub|plain|(?:head|foot)er[lrf]?|shptxt|bin|par|line|cell"
 _TOKEN = re.compile(rb"\\[\\{}]|[{}]|\\(" + _WORDS + rb")(?![a-z])(-?\d{1,10})? ?")
+_RUBY_FIELD = re.compile(rb"\\\*\s*\\fldinst(?=(?:[\s{}]|\\[a-z]+-?\d*){0,80}EQ \\\\\* jc)")
+_WORD_ART = re.compile(rb"\{\\sp\s*\{\\sn gtextUNICODE\}\s*\{\\sv ([^{}]*)\}\s*\}")
+_STRETCHES = {b"head": HEADER, b"foot": FOOTER, b"shpt": BODY}
 _ANY_TOKEN = re.compile(rb"\\([a-z]+)(-?\d{1,10})? ?|\\'([0-9a-fA-F]{2})|\\(.)|([{}])|([^\\{}\r\n]+)", re.DOTALL)
 
 
@@ -20,7 +23,7 @@ class _Look:
 
     gone: frozenset[bytes] = frozenset()  # the words that take its text out
     is_raised: bool = False
-    margin: tuple[str, int] | None = None  # if it is a header or a footer: which, and where in the output it starts
+    margin: tuple[str, int] | None = None  # of a header, a footer or a text box: its kind, and where it starts
 
     def after(self, word: bytes, is_on: bool) -> "_Look":
         if word == b"plain":
@@ -36,6 +39,9 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     if rb"\objdata" in data:
         omitted.add(Omitted.OBJECTS)
     seen: set[Omitted] = set()
+    data = _WORD_ART.sub(rb"{\\shptxt \1}", _RUBY_FIELD.sub(rb"\\fldrslt", data))
+    if rb"\shptxt" in data:
+        data = data.replace(rb"{\shprslt", rb"{\*\unread")  # the same again, for older programs
     text = convert(_mended(data) if _MISREAD.search(data) else data, "rtf", seen)
     if Omitted.STRUCK in seen and re.search(rb"\\v(?![a-z0])", data):
         seen.add(Omitted.HIDDEN_TEXT)
@@ -46,7 +52,7 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
 
 
 def _mended(data: bytes) -> bytes:
-    """What is deleted or hidden becomes struck out, and headers and footers become paragraphs at the end."""
+    """What is deleted or hidden becomes struck out, and headers, footers and text boxes go to the end."""
     pieces: list[bytes] = []
     margins: list[bytes] = []
     looks, position = [_Look()], 0
@@ -67,8 +73,11 @@ def _mended(data: bytes) -> bytes:
         elif word is None or word == b"bin":
             position += max(0, int(token[2] or 0))
             pieces.append(data[token.start() : position])
-        elif word.startswith((b"header", b"footer")):
-            looks[-1] = replace(look, margin=(HEADER if word.startswith(b"h") else FOOTER, len(pieces)))
+        elif word in (b"par", b"line", b"cell"):
+            pieces.append(_mark(LOWER) + token[0] + _mark(RAISE) if look.is_raised else token[0])
+        elif word[:4] in _STRETCHES:
+            kind = next((outer.margin[0] for outer in looks if outer.margin), _STRETCHES[word[:4]])
+            looks[-1] = replace(look, margin=(kind, len(pieces)))
         else:
             looks[-1] = look.after(word, token[2] != b"0")
             pieces += [_change_of_level(look, looks[-1]), token[0]]

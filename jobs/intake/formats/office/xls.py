@@ -12,7 +12,8 @@ from jobs.intake.normalize import LOWER, RAISE
 
 _END, _LOCK, _FONT, _CONTINUE, _SHEET, _STYLE, _STRINGS, _FORMAT = 0x0A, 0x2F, 0x31, 0x3C, 0x85, 0xE0, 0xFC, 0x41E
 _FORMULA, _HEADER, _FOOTER, _OBJECT, _COLUMNS, _BOX_TEXT, _ROW = 0x06, 0x14, 0x15, 0x5D, 0x7D, 0x1B6, 0x208
-_CELLS = (_FORMULA, 0xBD, 0xFD, 0x203, 0x204, 0x27E)
+_TEXT_CELL, _PLAIN_STYLE = 0xFD, 15
+_CELLS = (_FORMULA, 0xBD, _TEXT_CELL, 0x203, 0x204, 0x27E)
 _EXCEL_97 = b"\x00\x06"
 _TICK_BOX = 0x0B  # of the kinds of object; anydoc reads it
 _OBJECTS = {0x05: Omitted.CHARTS, 0x08: Omitted.PICTURES, 0x19: Omitted.COMMENTS}
@@ -34,7 +35,13 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     shown = [sheet for sheet in sheets if not sheet[4] & 3]
     if len(shown) < len(sheets):
         omitted.add(Omitted.HIDDEN_SHEETS)
-    mended, struck = _mend(own, omitted)
+    struck_fonts, raised_fonts = _marked_fonts(own)
+    mended, struck = _mend_styles(own, struck_fonts)
+    if struck_fonts or raised_fonts:
+        cells = dict(cell for sheet in shown for cell in _struck_strings(stream, _number(sheet, 0, 4), struck))
+        table, runs = _mended_strings(own, struck_fonts, raised_fonts, set(cells.values()), omitted)
+        mended[-1:-1] = table  # the later table is the one read
+        stream = _unstruck(stream, [at for at, string in cells.items() if string in runs])
     more = "".join(_beside_the_cells(_records(stream, _number(sheet, 0, 4)), struck, omitted) for sheet in shown)
     if mended != own:
         data = container_of({"Workbook": _with_own_records(stream, mended)})
@@ -59,12 +66,16 @@ def _with_own_records(stream: bytes, own: list[Record]) -> bytes:
     return b"".join(struct.pack("<HH", kind, len(body)) + body for kind, body in moved) + stream
 
 
-def _mend(own: list[Record], omitted: set[Omitted]) -> tuple[list[Record], set[int]]:
-    """With the numbers of the styles that strike a whole cell out. These now show nothing."""
+def _marked_fonts(own: list[Record]) -> tuple[set[int], set[int]]:
+    """The numbers of those that are struck out, and of those that are raised."""
     fonts = [body for kind, body in own if kind == _FONT]
     fonts[4:4] = [b""]  # no font has the number 4
     struck_fonts = {number for number, font in enumerate(fonts) if _number(font, 2) & 0x08}
-    raised_fonts = {number for number, font in enumerate(fonts) if _number(font, 8) == 1}
+    return struck_fonts, {number for number, font in enumerate(fonts) if _number(font, 8) == 1}
+
+
+def _mend_styles(own: list[Record], struck_fonts: set[int]) -> tuple[list[Record], set[int]]:
+    """With the numbers of the styles that strike a whole cell out. These now show nothing."""
     stated = {_number(body, 0): _string(body[4:], _number(body, 2)) for kind, body in own if kind == _FORMAT}
     codes = LOCAL_FORMATS | stated
     mended, struck = list(own), set()
@@ -80,29 +91,50 @@ def _mend(own: list[Record], omitted: set[Omitted]) -> tuple[list[Record], set[i
             key = formats.setdefault(code, _FIRST_FREE_FORMAT + len(formats))
             mended[at] = _STYLE, style[:2] + struct.pack("<H", key) + style[4:]
     mended[1:1] = [(_FORMAT, struct.pack("<H", key) + _packed(code)) for code, key in formats.items()]
-    if struck_fonts or raised_fonts:
-        mended[-1:-1] = _mended_strings(own, struck_fonts, raised_fonts, omitted)  # the later table is the one read
     return mended, struck
 
 
-def _mended_strings(own: list[Record], struck: set[int], raised: set[int], omitted: set[Omitted]) -> list[Record]:
+def _struck_strings(stream: bytes, at: int, struck: set[int]) -> Iterator[tuple[int, int]]:
+    """Where each cell of text that has such a style names it, and the number of its string."""
+    for kind, body in _records(stream, at) if struck else ():
+        if kind == _TEXT_CELL and _number(body, 4) in struck:
+            yield at + 8, _number(body, 6, 4)
+        at += 4 + len(body)
+
+
+def _unstruck(stream: bytes, styles: list[int]) -> bytes:
+    """A cell has the font of its first letters, which must not take the others out with them."""
+    changed = bytearray(stream)
+    for at in styles:
+        struct.pack_into("<H", changed, at, _PLAIN_STYLE)
+    return bytes(changed)
+
+
+def _mended_strings(
+    own: list[Record], struck: set[int], raised: set[int], start_struck: set[int], omitted: set[Omitted]
+) -> tuple[list[Record], set[int]]:
+    """With the numbers of those that change their font."""
     from xlrd.book import unpack_SST_table
 
     start = next((at for at, (kind, _) in enumerate(own) if kind == _STRINGS), None)
     if start is None:
-        return []
+        return [], set()
     kind, continued = next(groupby(own[start + 1 :], lambda record: record[0]))
     table = [own[start][1], *(body for _, body in continued if kind == _CONTINUE)]
-    strings, runs = unpack_SST_table(table, _number(table[0], 4, 4))
+    try:
+        strings, runs = unpack_SST_table(table, _number(table[0], 4, 4))
+    except (UnicodeError, IndexError, struct.error):  # xlrd takes no emoji cut in two, and no wrong count
+        return [], set()
     for number, changes in runs.items():
-        text, pieces = strings[number], []
-        for (first, font), (last, _) in pairwise([(0, None), *changes, (len(text), None)]):
-            if font in struck:
+        units, pieces = strings[number].encode("utf-16-le"), []
+        for (first, font), (last, _) in pairwise([(0, None), *changes, (len(units), None)]):
+            text = units[2 * first : 2 * last].decode("utf-16-le", "replace")
+            if font in struck or (font is None and number in start_struck):
                 omitted.add(Omitted.STRUCK)
             else:
-                pieces.append(f"{RAISE}{text[first:last]}{LOWER}" if font in raised else text[first:last])
+                pieces.append(f"{RAISE}{text}{LOWER}" if font in raised else text)
         strings[number] = "".join(pieces)
-    return [(_STRINGS, table[0][:8]), *((_CONTINUE, _packed(text)) for text in strings)]
+    return [(_STRINGS, table[0][:8]), *((_CONTINUE, _packed(text)) for text in strings)], set(runs)
 
 
 def _beside_the_cells(records: Iterator[Record], struck: set[int], omitted: set[Omitted]) -> str:

@@ -14,6 +14,8 @@ from jobs.intake.formats.office.sheets import LOCAL_FORMATS, SHOWS_NOTHING, marg
 from jobs.intake.normalize import LOWER, RAISE
 
 _MARKED_RUN = re.compile(rb"[<:](?:strike|vertAlign)\b")
+_RUN = re.compile(rb"[<:]rPr\b")
+_STYLE_OF_CELL = re.compile(rb'[<:]c (?:[^<>]* )?s="(\d+)"[^<>]*(?<!/)>')
 _HIDDEN_CELLS = re.compile(rb""" hidden=["'](?:1|true)""")
 _MARGINS = re.compile(rb"[<:](?:odd|first|even)(Header|Footer)(?: [^<>]*)?>([^<]+)")
 # Programs other than Excel leave the value out. Some write a zero, and ask for the workbook to be worked out afresh.
@@ -40,10 +42,16 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     if unsaved := [name for name in shown if _lacks_values(package, name, book)]:
         package = _worked_out(data, package, unsaved, omitted)
     struck = _mend_styles(package, by_kind.get("styles", "xl/styles.xml"))
-    for name in (by_kind.get("sharedStrings", "xl/sharedStrings.xml"), *shown):
+    strings = by_kind.get("sharedStrings", "xl/sharedStrings.xml")
+    for name in shown:
+        if struck and struck & set(_STYLE_OF_CELL.findall(package.read(name))):
+            omitted.add(Omitted.STRUCK)
+            if _RUN.search(package.read(strings)) or _RUN.search(package.read(name)):
+                _keep_unstruck(package.edit(name), package.edit(strings).findall("{*}si"), struck)
+    for name in (strings, *shown):
         if _MARKED_RUN.search(package.read(name)):
             _mend_runs(package.edit(name), omitted)
-    more = "".join(_beside_the_cells(package, name, struck, omitted) for name in shown)
+    more = "".join(_beside_the_cells(package, name, omitted) for name in shown)
     return workbook_text(package.saved(), "xlsx", list(shown.values()), omitted, more)
 
 
@@ -102,6 +110,17 @@ def _mend_styles(package: Package, name: str) -> set[bytes]:
     return struck
 
 
+def _keep_unstruck(sheet: Element, strings: list[Element], struck: set[bytes]) -> None:
+    """Excel gives a cell the font of its first letters. A run that has a font of its own is not struck with them."""
+    for cell in sheet.iter("{*}c"):
+        if cell.get("s", "").encode() in struck:
+            number = cell.findtext("{*}v") if cell.get("t") == "s" else None
+            string = strings[int(number)] if number else cell.find("{*}is")
+            if string is not None and string.find("{*}r/{*}rPr") is not None:
+                string[:] = [run for run in string if run.find("{*}rPr") is not None]
+                del cell.attrib["s"]
+
+
 def _mend_runs(root: Element, omitted: set[Omitted]) -> None:
     for look in root.findall(".//{*}r/{*}rPr"):
         if _is_on(look.find("{*}strike")):
@@ -112,13 +131,11 @@ def _mend_runs(root: Element, omitted: set[Omitted]) -> None:
                 text.text = f"{RAISE}{text.text or ''}{LOWER}"
 
 
-def _beside_the_cells(package: Package, sheet: str, struck: set[bytes], omitted: set[Omitted]) -> str:
+def _beside_the_cells(package: Package, sheet: str, omitted: set[Omitted]) -> str:
     """A sheet's headers, footers and text boxes."""
     source = package.read(sheet)
     if _HIDDEN_CELLS.search(source):
         omitted.add(Omitted.HIDDEN_CELLS)
-    if struck and struck & set(re.findall(rb' s="(\d+)"[^<>]*(?<!/)>', source)):
-        omitted.add(Omitted.STRUCK)
     margins = _MARGINS.findall(source, max(0, source.rfind(b"sheetData")))
     texts = [(HEADER if kind == b"Header" else FOOTER) + margin_text(unescape(code.decode())) for kind, code in margins]
     for _, kind, name in package.related(sheet):
