@@ -13,6 +13,8 @@ from PIL import Image, ImageDraw, ImageFont
 from tests.ole_files import ole
 
 _OFFICE = "http://schemas.openxmlformats.org"
+WORD_SPACES = f'xmlns:w="{_OFFICE}/wordprocessingml/2006/main" xmlns:r="{_OFFICE}/officeDocument/2006/relationships"'
+_HWP_LOOKS = {"plain": 0, "struck": 1 << 18, "raised": 1 << 15}
 
 
 def drawing(text):
@@ -118,9 +120,15 @@ def _paragraphs(text, template):
 
 
 def docx(text):
-    body = _paragraphs(text, '<w:p><w:r><w:t xml:space="preserve">{}</w:t></w:r></w:p>')
-    document = f'<w:document xmlns:w="{_OFFICE}/wordprocessingml/2006/main"><w:body>{body}</w:body></w:document>'
-    return _office_package("word/document.xml", "wordprocessingml.document", {"word/document.xml": document})
+    return word(_paragraphs(text, '<w:p><w:r><w:t xml:space="preserve">{}</w:t></w:r></w:p>'))
+
+
+def word(body, kind=None, name=None, part=None):
+    """A DOCX from the XML of its body, which may refer to one more part as "r1"."""
+    parts = {"word/document.xml": f"<w:document {WORD_SPACES}><w:body>{body}</w:body></w:document>"}
+    if part:
+        parts |= {"word/_rels/document.xml.rels": _relationships(kind, name), f"word/{name}": part}
+    return _office_package("word/document.xml", "wordprocessingml.document", parts)
 
 
 def pptx(text):
@@ -178,7 +186,7 @@ def epub(text):
     return archive({"mimetype": "application/epub+zip"} | parts)
 
 
-def hwpx(*sections):
+def hwpx(*sections, looks=""):
     """Each section is the XML of its paragraphs; `hwpx_paragraphs` makes it from text."""
     spaces = (
         'xmlns:hs="http://www.hancom.co.kr/hwpml/2011/section" xmlns:hp="http://www.hancom.co.kr/hwpml/2011/paragraph"'
@@ -190,7 +198,7 @@ def hwpx(*sections):
     spine = "".join(f'<opf:itemref idref="section{n}"/>' for n in numbers)
     parts = {
         "mimetype": "application/hwp+zip",
-        "Contents/header.xml": '<hh:head xmlns:hh="http://www.hancom.co.kr/hwpml/2011/head"/>',
+        "Contents/header.xml": f'<hh:head xmlns:hh="http://www.hancom.co.kr/hwpml/2011/head">{looks}</hh:head>',
         "Contents/content.hpf": '<opf:package xmlns:opf="http://www.idpf.org/2007/opf/">'
         f"<opf:manifest>{items}</opf:manifest><opf:spine>{spine}</opf:spine></opf:package>",
     }
@@ -201,7 +209,9 @@ def hwpx_paragraphs(text):
     return _paragraphs(text, "<hp:p><hp:run><hp:t>{}</hp:t></hp:run></hp:p>")
 
 
-def hwp(text, locked=False):
+def hwp(text, locked=False, looks=None):
+    """`looks` names the look that starts at each place in a paragraph."""
+
     def record(tag, level, data):
         return struct.pack("<I", tag | level << 10 | len(data) << 20) + data
 
@@ -209,8 +219,11 @@ def hwp(text, locked=False):
     for paragraph in text.split("\n\n"):
         units = (paragraph + "\r").encode("utf-16-le")
         section += record(66, 0, struct.pack("<I18x", len(units) // 2)) + record(67, 1, units)
+        changes = ({0: "plain"} | (looks or {})).items()
+        section += record(68, 1, b"".join(struct.pack("<II", at, list(_HWP_LOOKS).index(n)) for at, n in changes))
+    shapes = b"".join(record(21, 1, struct.pack("<42xiI24x", 1000, bits)) for bits in _HWP_LOOKS.values())
     header = b"HWP Document File".ljust(32, b"\0") + struct.pack("<II", 0x05000300, 3 if locked else 1)
-    streams = {"DocInfo": record(16, 0, struct.pack("<H24x", 1)), "BodyText/Section0": section}
+    streams = {"DocInfo": record(16, 0, struct.pack("<H24x", 1)) + shapes, "BodyText/Section0": section}
     packed = {name: zlib.compress(data, wbits=-15) for name, data in streams.items()}
     return ole({"FileHeader": header.ljust(256, b"\0")} | packed)
 

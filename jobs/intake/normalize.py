@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 #: A reader puts these around a superscript. They are noncharacters, which Unicode keeps for such use.
 RAISE, LOWER = "\ufdd0", "\ufdd1"
@@ -12,11 +13,13 @@ _HAS_SUPERSCRIPTS = re.compile(r"[-+−–=()n\d,.\s]+")
 # Ordinals and abbreviations read the same on the line: 1st, 2ème, Mme, nº.
 _READS_AS_IT_IS = re.compile(r"st|nd|rd|th|[eè]?re?s?|[eè]?mes?|es?|lles?|[oa]s?|\W.*|\D.{12,}|", re.IGNORECASE)
 _BLOCK_CHARACTERS = 1_000_000
+# The end of a line's words, where no hyphen asks for the next line.
+_BLOCK_END = re.compile(r"(?<=[\w!-,.-~。])(?=[ \t\r]*\n)")
 # A terminal's colour codes, control characters that end no line, lone surrogates, and marks without width.
 _NOT_TEXT = re.compile(
     r"\x1b\[[0-9;]{0,32}[mK]|[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\u200b\ufdd0-\ufdef\ufeff\ufffe\uffff]"
 )
-# Joiners mean something between the letters of other scripts. Mail pads its preview with hundreds of them between spaces.
+# Joiners mean something between the letters of other scripts. Mail pads its preview with hundreds of them.
 _PADDING = re.compile(
     r"[\u034f\u200c\u200d](?:(?<=[!-~].)[\u034f\u200c\u200d]*|(?<!\S.)[\u034f\u200c\u200d \u2007\xad]*)"
 )
@@ -33,11 +36,24 @@ def normalize(text: str) -> str:
 
 
 def normalize_pages(pages: Sequence[str]) -> list[str]:
-    tidied = list(map(_tidy, pages))
-    if any(map(_LINE_END_HYPHEN.search, tidied)):
-        compounds = {compound for page in tidied for compound in _COMPOUND.findall(page.lower())}
-        tidied = [_join_hyphens(page, compounds) for page in tidied]
-    return [page.strip() for page in tidied]
+    """Block by block, as each step would take another copy of a long text."""
+    tidied = [list(map(_tidy, _blocks(page))) for page in pages]
+    if any(map(_LINE_END_HYPHEN.search, chain(*tidied))):
+        compounds = {compound for block in chain(*tidied) for compound in _COMPOUND.findall(block.lower())}
+        for blocks in tidied:
+            blocks[:] = [_join_hyphens(block, compounds) for block in blocks]
+    for blocks in tidied:
+        blocks[0] = blocks[0].lstrip()
+        blocks[-1] = blocks[-1].rstrip()
+    return list(map("".join, tidied))
+
+
+def _blocks(text: str) -> Iterator[str]:
+    start = 0
+    while end := _BLOCK_END.search(text, start + _BLOCK_CHARACTERS):
+        yield text[start : end.start()]
+        start = end.start()
+    yield text[start:]
 
 
 def _tidy(text: str) -> str:
@@ -57,16 +73,7 @@ def _superscript(raised: re.Match[str]) -> str:
 
 
 def _tidy_lines(text: str) -> str:
-    return "\n".join("\n".join(map(str.rstrip, block.splitlines())) for block in _blocks(text))
-
-
-def _blocks(text: str) -> Iterator[str]:
-    """Of whole lines. A list of all the lines of a long text takes many times its memory."""
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
-        yield text[start:end]
-        start = end
+    return "\n".join(map(str.rstrip, text.splitlines()))
 
 
 def _join_hyphens(text: str, compounds: set[tuple[str, str]]) -> str:

@@ -125,6 +125,7 @@ def _kept_alive(database: Database, job_id: int) -> Iterator[None]:
 
 
 def batches(found: Iterable[NewDocument | LeftOut]) -> Iterator[list[NewDocument | LeftOut]]:
+    """A batch is emptied before the next is read, so that a long text is not held beside the next one."""
     batch, size = [], 0
     for item in found:
         batch.append(item)
@@ -132,7 +133,8 @@ def batches(found: Iterable[NewDocument | LeftOut]) -> Iterator[list[NewDocument
             size += len(item.text or "") + sum(map(len, item.pages))
         if len(batch) >= _BATCH_DOCUMENTS or size >= _BATCH_CHARACTERS:
             yield batch
-            batch, size = [], 0
+            del batch[:], item
+            size = 0
     if batch:
         yield batch
 

@@ -5,11 +5,12 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from typing import TypeAlias
 from urllib.parse import unquote
 
 from lxml import etree
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 MAX_PART_BYTES = 128 * 2**20  # anydoc's own limit
 _PICTURES = re.compile(r".*\.(?:png|jpe?g|gif|bmp|tiff?|[ew]mf|webp)", re.IGNORECASE)
 

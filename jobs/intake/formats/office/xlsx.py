@@ -19,7 +19,7 @@ _STYLE_OF_CELL = re.compile(rb'[<:]c (?:[^<>]* )?s="(\d+)"[^<>]*(?<!/)>')
 _HIDDEN_CELLS = re.compile(rb""" hidden=["'](?:1|true)""")
 _MARGINS = re.compile(rb"[<:](?:odd|first|even)(Header|Footer)(?: [^<>]*)?>([^<]+)")
 # Programs other than Excel leave the value out. Some write a zero, and ask for the workbook to be worked out afresh.
-_NO_VALUE = re.compile(rb"(?:</f>|<f [^<>]*/>)\s*(?:<v ?/>|<v></v>)?\s*</c>")
+_NO_VALUE = re.compile(rb"</(?:x:)?f>\s*(<(?:x:)?v(?: ?/>|></(?:x:)?v>))?\s*</(?:x:)?c>")
 _ZERO_VALUE = re.compile(rb"</f>\s*<v>0</v>")
 _WORK_OUT_AFRESH = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _OMITTED = {"comments": Omitted.COMMENTS, "oleObject": Omitted.OBJECTS, "package": Omitted.OBJECTS}
@@ -57,13 +57,15 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
 
 def _lacks_values(package: Package, sheet: str, book: str) -> bool:
     source = package.read(sheet)
-    if b"</f>" not in source:
+    if b"f>" not in source:
         return False
     if _WORK_OUT_AFRESH.search(package.read(book)) and _ZERO_VALUE.search(source):
         return True
     # A formula that gives an empty text has an empty value too.
-    cells = (source[source.rfind(b"<c ", 0, found.start()) : found.start()] for found in _NO_VALUE.finditer(source))
-    return any(b't="str"' not in cell for cell in cells)
+    return any(
+        not found[1] or b't="str"' not in source[source.rfind(b"</", 0, found.start()) : found.start()]
+        for found in _NO_VALUE.finditer(source)
+    )
 
 
 def _worked_out(data: bytes, package: Package, sheets: list[str], omitted: set[Omitted]) -> Package:

@@ -10,12 +10,13 @@ import pypdfium2.raw as raw
 
 from jobs.intake.content import DAMAGED, LOCKED, Content, Member, Omitted, Scan, Unreadable
 from jobs.intake.formats.pdf import font_map, marks, xfa
-from jobs.intake.formats.pdf.annotations import place_entries, read_annotations
+from jobs.intake.formats.pdf.annotations import place_entries, read_annotations, strokes_in
 from jobs.intake.formats.pdf.columns import column_by_column
-from jobs.intake.formats.pdf.drawing import Drawing
+from jobs.intake.formats.pdf.drawing import Drawing, SeenPictures
 from jobs.intake.formats.pdf.page_text import PageText
 from jobs.intake.formats.pdf.right_to_left import in_reading_order
 from jobs.intake.limits import MAX_OCR_PIXELS, UnpackBudget, check_size
+from jobs.intake.notes import STAMP_CHARACTERS
 
 _DPI = 300
 
@@ -32,11 +33,12 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
         return Content([xfa.text_of(document, budget)], members)
     pages: list[str | Scan] = []
     omitted: set[Omitted] = set()
+    seen: SeenPictures = {}
     untouched = cache(partial(pdfium.PdfDocument, data))  # reading hides annotations that OCR must see
     usual_page_bytes, lost = len(data) // max(1, len(document)), 0
     for number in range(len(document)):
         try:
-            pages.append(_page(document, number, partial(_alone, untouched, number, usual_page_bytes), omitted))
+            pages.append(_page(document, number, partial(_alone, untouched, number, usual_page_bytes), omitted, seen))
         except pdfium.PdfiumError:
             pages.append("")  # it keeps its place, so that later pages keep their numbers
             lost += 1
@@ -49,7 +51,9 @@ def draw(page: pdfium.PdfPage) -> pdfium.PdfBitmap:
     return page.render(min(_DPI / 72, math.sqrt(MAX_OCR_PIXELS / (width * height))), grayscale=True)
 
 
-def _page(document: pdfium.PdfDocument, number: int, alone: Callable[[], bytes], omitted: set[Omitted]) -> str | Scan:
+def _page(
+    document: pdfium.PdfDocument, number: int, alone: Callable[[], bytes], omitted: set[Omitted], seen: SeenPictures
+) -> str | Scan:
     page = document[number]
     try:
         annotations = read_annotations(document, page, omitted)
@@ -57,15 +61,15 @@ def _page(document: pdfium.PdfDocument, number: int, alone: Callable[[], bytes],
             page.close()
             page = document[number]
         text = PageText(page)
-        if font_map.is_gibberish(text):
+        if (lost := font_map.remove_gibberish(text)) and (1 - lost) * len(text.text) < 2 * STAMP_CHARACTERS:
             return Scan(alone, has_broken_font=True)
         drawing = Drawing(page, text)
-        marks.remove_struck(text, [*drawing.strokes, *annotations.strokes], omitted)
+        marks.remove_struck(text, [*drawing.strokes, *strokes_in(text, annotations.struck)], omitted)
         marks.attach_accents(text)
         marks.mark_superscripts(text)
         place_entries(text, annotations.entries)
         words = font_map.mark_lost_words(text.joined(column_by_column(text, in_reading_order(text, text.lines()))))
-        if drawing.is_scan():
+        if lost or drawing.is_scan(seen):
             return Scan(alone, words)
         if drawing.has_unread_pictures():
             omitted.add(Omitted.PICTURES)

@@ -27,17 +27,17 @@ class _Entry(NamedTuple):
 @dataclass
 class Annotations:
     entries: list[_Entry] = field(default_factory=list)
-    strokes: list[Box] = field(default_factory=list)
+    struck: list[Box] = field(default_factory=list)
     #: Some, such as a stamp or a signature, tell their text only by drawing it. All others are now hidden.
     need_flattening: bool = False
 
 
 def read_annotations(document: pdfium.PdfDocument, page: pdfium.PdfPage, omitted: set[Omitted]) -> Annotations:
-    found, quarters = Annotations(), raw.FPDFPage_GetRotation(page) % 4
+    found = Annotations()
     notes = [raw.FPDFPage_GetAnnot(page, number) for number in range(raw.FPDFPage_GetAnnotCount(page))]
     shown = [(note, raw.FPDFAnnot_GetSubtype(note)) for note in notes if not raw.FPDFAnnot_GetFlags(note) & _UNSEEN]
     with _form(document, page, any(kind == raw.FPDF_ANNOT_WIDGET for _, kind in shown)) as form:
-        done = [note for note, kind in shown if _take(note, kind, form, quarters, found, omitted)]
+        done = [note for note, kind in shown if _take(note, kind, form, found, omitted)]
     found.need_flattening = len(done) < len(shown)
     for note in done if found.need_flattening else ():
         raw.FPDFAnnot_SetFlags(note, raw.FPDF_ANNOT_FLAG_HIDDEN)
@@ -62,12 +62,12 @@ def _form(document: pdfium.PdfDocument, page: pdfium.PdfPage, has_fields: bool) 
         raw.FPDFDOC_ExitFormFillEnvironment(form)
 
 
-def _take(note: Any, kind: int, form: Any, quarters: int, found: Annotations, omitted: set[Omitted]) -> bool:
+def _take(note: Any, kind: int, form: Any, found: Annotations, omitted: set[Omitted]) -> bool:
     """Whether all that it shows is now known."""
     if kind == raw.FPDF_ANNOT_LINK:
         return True
     raw.FPDFAnnot_GetRect(note, sides := raw.FS_RECTF())
-    box = _box([sides.left, sides.right], [sides.bottom, sides.top]).turned(quarters)
+    box = _box([sides.left, sides.right], [sides.bottom, sides.top])
     words = _string(raw.FPDFAnnot_GetStringValue, note, b"Contents")
     if kind == raw.FPDF_ANNOT_WIDGET:
         field_kind = raw.FPDFAnnot_GetFormFieldType(form, note)
@@ -79,7 +79,7 @@ def _take(note: Any, kind: int, form: Any, quarters: int, found: Annotations, om
     elif kind == raw.FPDF_ANNOT_FREETEXT:
         found.entries += [_Entry(box, words)] if words else []
     elif kind == raw.FPDF_ANNOT_STRIKEOUT:
-        found.strokes += [_stroke(quad.turned(quarters)) for quad in _quads(note)] or [_stroke(box)]
+        found.struck += list(_quads(note)) or [box]
     elif kind not in _MAY_SHOW_TEXT and (words or kind == raw.FPDF_ANNOT_INK):
         omitted.add(Omitted.COMMENTS)
     if kind == raw.FPDF_ANNOT_STAMP or kind == raw.FPDF_ANNOT_WATERMARK or not words:
@@ -120,15 +120,17 @@ def _box(xs: list[float], ys: list[float]) -> Box:
     return Box(min(xs), min(ys), max(xs), max(ys))
 
 
-def _stroke(marked: Box) -> Box:
-    return marked._replace(bottom=marked.y, top=marked.y)
+def strokes_in(page: PageText, struck: list[Box]) -> list[Box]:
+    return [box._replace(bottom=box.y, top=box.y) for box in (marked.turned(page.quarters) for marked in struck)]
 
 
 def place_entries(page: PageText, entries: list[_Entry]) -> None:
     """Each goes beside the words that it answers: those on its own level, or else those above it."""
+    entries = [entry._replace(box=entry.box.turned(page.quarters)) for entry in entries]
     # From the top, and from the left among those on about one level.
     entries = sorted(entries, key=lambda entry: (-round(entry.box.top / 8), entry.box.left))
     before: dict[int, str] = {}
+    last = Box(0, 0, 0, 0)  # of those with no words beside them; a table's row stays on one line
     for box, words, is_tick in entries:
         level = [(near, line) for near, line in page.placed_lines if near.is_level_with(box)]
         left = [(near, line) for near, line in level if near.left < box.right]
@@ -142,7 +144,8 @@ def place_entries(page: PageText, entries: list[_Entry]) -> None:
             line = min(beside, key=lambda one: (max(0, one[0].gap_to(box)), -one[0].y))[1]
             page.shown[_last_before(page, line, box.right)] += f" {words}"
         elif above:
-            page.shown[min(above, key=lambda one: one[0].y)[1][-1]] += f"\n{words}"
+            parting, last = " " if box.is_level_with(last) else "\n", box
+            page.shown[min(above, key=lambda one: one[0].y)[1][-1]] += parting + words
         else:
             before[0] = f"{before.get(0, '')}{words}\n"
     for index, words in before.items():

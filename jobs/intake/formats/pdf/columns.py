@@ -10,10 +10,13 @@ from jobs.intake.formats.pdf.page_text import Box, Line, PageText, around
 _GUTTER = 0.7  # in heights of the line
 _LEAST_ROWS = 3
 _LEAST_WIDTH = 7  # of a column, in heights of its lines
+_MOST_PITCH = 2  # from line to line of a column, in their heights; a padded table's rows are further apart
+_BREAK = 3  # a blank as high as so many lines, right across the columns, ends them
 _LEAST_CHARACTERS = 16
-_PROBES = 5
+_PROBES = 4
 _SPACES = re.compile(r"\s(?<=\S.)\s*(?=\S)")
 _STOP = re.compile(r"[.!?。؟]")
+_SENTENCE_END = re.compile(r"[^\W\d]{2}[.!?؟](?! ?[a-z\d,])|\d\.(?: [A-Z]|$)|。")
 
 
 class _Piece(NamedTuple):
@@ -63,7 +66,7 @@ def _runs_on(start: str) -> bool:
 
 
 def _gutters_in(page: PageText, line: Line) -> list[Box]:
-    return [gap for _, gap in _gaps(page, line[_LEAST_CHARACTERS : -_LEAST_CHARACTERS // 2])]
+    return [gap for _, gap in _gaps(page, line[len(line) // 4 : 3 * len(line) // 4])]
 
 
 def _gaps(page: PageText, line: Line) -> Iterator[tuple[int, Box]]:
@@ -102,9 +105,13 @@ def _block_at(rows: list[list[_Piece]], start: int) -> tuple[int, list[list[_Pie
 
 def _follow(rows: list[list[_Piece]], start: int, left: float, right: float) -> tuple[int, float]:
     """The first row that closes the gutter, and the gutter's middle until then."""
+    floor = min((box.bottom for box, _ in rows[start]), default=0)
     for number in range(start, len(rows)):
         low, high = left, right
+        if rows[number] and all(floor - box.top > _BREAK * box.height for box, _ in rows[number]):
+            return number, (left + right) / 2
         for box, _ in rows[number]:
+            floor = min(floor, box.bottom)
             if box.left < high and box.right > low:
                 low, high = (low, box.left) if box.left - low > high - box.right else (box.right, high)
             if high - low < _GUTTER * box.height:
@@ -118,7 +125,10 @@ def _is_prose(page: PageText, side: list[_Piece]) -> bool:
     texts = [page.words_of(piece.line).strip() for piece in side]
     widths = sorted(piece.box.width for piece in side)
     usual = widths[len(widths) // 2]
-    if usual < _LEAST_WIDTH * side[0].box.height or usual < 0.7 * widths[-1] or not _STOP.search(" ".join(texts)):
+    if usual < _LEAST_WIDTH * side[0].box.height or usual < 0.7 * widths[-1]:
+        return False
+    pitches = sorted(above.box.y - below.box.y for above, below in pairwise(side))
+    if pitches[len(pitches) // 2] > _MOST_PITCH * side[0].box.height or not _SENTENCE_END.search(" ".join(texts)):
         return False
     going_on = sum(_runs_on(text[:1]) and not _STOP.match(before[-1:]) for before, text in pairwise(texts))
     return going_on >= 0.4 * (len(texts) - 1)

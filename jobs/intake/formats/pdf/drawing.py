@@ -1,22 +1,39 @@
 """What is drawn on a page beside its text, and whether that is a scan."""
 
 import ctypes
+import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
+from PIL import Image, ImageChops
 
 from jobs.intake.formats.pdf.page_text import Box, PageText
 from jobs.intake.notes import STAMP_CHARACTERS
 
 _SCAN_SHARE = 0.4  # of the page under pictures
-_NOTICE_SHARE = 0.15  # of the page under lines of text; a page of text has more
+_NOTICE_SHARE = 0.25  # of the page under lines of text; a page of text has more
 _NOTICE_POINTS = 16  # the height of its lines; a slide's are higher
 _OUTLINE_SEGMENTS = 500  # letters drawn as curves; a frame or a ruled page has fewer
-_STROKE_POINTS = 3.5
+_STROKE_POINTS = 10
 _SPECK_AREA = 400  # in square points; smaller pictures are bullets and rules
 _MOST_LEVELS = 15
+_MARGIN = 0.18  # of the page's height; it holds a letterhead or a notice
+_LOOK_PIXELS = 850  # along the longer side
+_CONTRAST = 40  # of 255
+_WORD_CORNERS, _PARAGRAPH_CORNERS = 100, 2500  # as many as a word or two of print have, and a few lines
+
+
+class _Print(NamedTuple):
+    """How much of it a page's pictures show, in corners."""
+
+    anywhere: int
+    between_margins: int
+
+
+#: By the pictures' checksums. A background is on every page, and slow to draw.
+SeenPictures = dict[tuple[int, ...], _Print]
 
 
 class Drawing:
@@ -39,7 +56,7 @@ class Drawing:
             elif kind == raw.FPDF_PAGEOBJ_PATH:
                 self._paths.append(drawn)
                 box = self._box(drawn, matrix)
-                if box.height < _STROKE_POINTS < box.width:
+                if box.height < _STROKE_POINTS and box.width > max(2, 1.5 * box.height):
                     self.strokes.append(box)
             elif kind == raw.FPDF_PAGEOBJ_IMAGE:
                 box = self._box(drawn, matrix)
@@ -55,20 +72,27 @@ class Drawing:
         sides = [side.value for side in self._sides]
         return Box(*(matrix.on_rect(*sides) if matrix else sides)).turned(self._text.quarters)
 
-    def is_scan(self) -> bool:
+    def is_scan(self, seen: SeenPictures) -> bool:
         text, area = self._text.text, self._page.get_width() * self._page.get_height()
         if not any(map(str.isalpha, text)):
             has_more = self._pictures or sum(map(raw.FPDFPath_CountSegments, self._paths)) >= _OUTLINE_SEGMENTS
             return bool(has_more) and len(text) < STAMP_CHARACTERS and not self._has_had_ocr()
         if sum(covered for covered, _ in self._pictures) < _SCAN_SHARE * area or self._has_had_ocr():
             return False
-        if len("".join(text.split())) < STAMP_CHARACTERS:
-            return True
         lines = [box for box, _ in self._text.placed_lines]
         # A notice may run up the margin.
         is_small = sorted(min(box.height, box.width) for box in lines)[len(lines) // 2] < _NOTICE_POINTS
-        is_notice = is_small and sum(box.width * box.height for box in lines) < _NOTICE_SHARE * area
-        return is_notice and self._looks_like_print(max(self._pictures, key=lambda picture: picture[0])[1])
+        sheet = Box(*self._page.get_bbox()).turned(self._text.quarters)
+        body = [
+            box for box in lines if box.width > box.height and abs(box.y - sheet.y) < (0.5 - _MARGIN) * sheet.height
+        ]
+        is_body = 2 * len(body) > len(lines)
+        if len("".join(text.split())) < STAMP_CHARACTERS:
+            return len(lines) < 2 or not is_body or self._print(seen).anywhere > _WORD_CORNERS
+        if not is_small or sum(box.width * box.height for box in lines) >= _NOTICE_SHARE * area:
+            return False
+        anywhere, between_margins = self._print(seen)
+        return between_margins > _WORD_CORNERS or anywhere > (_PARAGRAPH_CORNERS if is_body else _WORD_CORNERS)
 
     def has_unread_pictures(self) -> bool:
         return any(covered > _SPECK_AREA for covered, _ in self._pictures) and not self._has_had_ocr()
@@ -78,13 +102,29 @@ class Drawing:
         modes = map(raw.FPDFTextObj_GetTextRenderMode, self._writing)
         return bool(self._text.text.strip()) and raw.FPDF_TEXTRENDERMODE_INVISIBLE in modes
 
-    def _looks_like_print(self, picture: Any) -> bool:
-        """Mostly paper, with some ink. A photo or a background is not."""
-        try:
-            image = pdfium.PdfBitmap.from_raw(raw.FPDFImageObj_GetBitmap(picture)).to_pil().convert("L")
-        except (pdfium.PdfiumError, ValueError):
-            return True
-        shades, pixels = image.histogram(), image.width * image.height
-        if sum(shades[:128]) > 0.9 * pixels and sum(shades[1:255]) == 0:  # a stencil, in which ink is white
-            shades.reverse()
-        return bool(sum(shades[160:]) > 0.7 * pixels and sum(shades[:128]) > 0.0005 * pixels)
+    def _print(self, seen: SeenPictures) -> _Print:
+        """The pictures are drawn together, as a scan may be in strips or in layers."""
+        if (key := tuple(_checksum(picture) for _, picture in self._pictures)) not in seen:
+            for drawn in (*self._writing, *self._paths):
+                raw.FPDFPageObj_SetIsActive(drawn, False)
+            scale = _LOOK_PIXELS / max(self._page.get_size())
+            image = self._page.render(scale, grayscale=True, draw_annots=False).to_pil()
+            margin = int(_MARGIN * image.height)
+            middle = image.crop((0, margin, image.width, image.height - margin))
+            seen[key] = _Print(_corners(image), _corners(middle))
+        return seen[key]
+
+
+def _checksum(picture: Any) -> int:
+    data = ctypes.create_string_buffer(raw.FPDFImageObj_GetImageDataRaw(picture, None, 0))
+    raw.FPDFImageObj_GetImageDataRaw(picture, data, len(data))
+    return zlib.crc32(data)
+
+
+def _corners(image: Image.Image) -> int:
+    """Print is many sharp corners on bare paper. A photo has no paper, and bands and rules have few corners."""
+    edges = ImageChops.difference(image, ImageChops.offset(image, 1, 0))
+    corners = ImageChops.difference(edges, ImageChops.offset(edges, 0, 1))
+    shades, pixels = image.histogram(), image.width * image.height
+    paper = max(sum(shades[darkest : darkest + 80]) for darkest in range(96, 192, 16))
+    return sum(corners.histogram()[_CONTRAST:]) if paper > 0.6 * pixels else 0

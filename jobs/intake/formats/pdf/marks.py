@@ -13,10 +13,14 @@ _COMBINING = dict(
 )  # fmt: skip
 _ACCENT = re.compile(f"[{''.join(_COMBINING)}\u0300-\u036f]")
 _NUMBER = re.compile(r"[0-9][0-9,–−-]*(?<=[0-9])")
-_ORDINAL = re.compile(r"\r\n(?:st|nd|rd|th|er?|re|ème|[oa])\r\n")
+_LETTERS_AFTER_NUMBER = re.compile(r"[0-9](?:\r\n| )?(?:st|nd|rd|th|er|re|ème|[a-z])\b")
+_AS_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 # In heights of the line.
 _SPACE, _LEAST_RISE, _MOST_RISE, _OVERHANG = 0.12, 0.15, 0.7, 0.7
 _THROUGH = (0.12, 0.45)  # above the baseline; an underline is below it
+_NEAR = (0.06, 0.65)  # the same, by the line's first letter, as others may be of another size
+_DASH_GAP, _THICKEST = 0.45, 0.15
+_THIN_POINTS = 3.5
 
 
 def attach_accents(page: PageText) -> None:
@@ -48,8 +52,9 @@ def mark_superscripts(page: PageText) -> None:
         level = page.baseline(last)
         if before is None or page.baseline(before) != level:
             _mark_if_raised(page, last, level)
-    for ordinal in _ORDINAL.finditer(page.text):
-        _mark_if_raised(page, ordinal.end() - 3, page.baseline(ordinal.end() - 3))
+    for letters in _LETTERS_AFTER_NUMBER.finditer(page.text):
+        if (level := page.baseline(letters.end() - 1)) != page.baseline(letters.start()):
+            _mark_if_raised(page, letters.end() - 1, level)
 
 
 def _mark_if_raised(page: PageText, last: int, level: float) -> None:
@@ -62,6 +67,8 @@ def _mark_if_raised(page: PageText, last: int, level: float) -> None:
     rise, gap = level - page.baseline(base), box.left - below.right
     # The words of a scanner's invisible text each have a baseline of their own.
     reach = 0.4 if box.height < 0.85 * below.height else _SPACE
+    if rise < 0 and box.height < 0.85 * below.height and base == first - 1 and page.text[base].isdigit():
+        page.shown[first : last + 1] = [digit.translate(_AS_SUBSCRIPTS) for digit in page.shown[first : last + 1]]
     if not (_LEAST_RISE * below.height < rise < _MOST_RISE * below.height and abs(gap) < reach * below.height):
         return
     while page.text[last + 1 : last + 2].strip() and abs(page.baseline(last + 1) - level) < 0.1:
@@ -86,36 +93,34 @@ def remove_struck(page: PageText, strokes: Sequence[Box], omitted: set[Omitted])
     for line in filter(None, page.lines()) if strokes else ():
         first = page.neighbour(line[0] - 1, 1) or 0
         height, base = page.box(first).height, page.baseline(first)
-        low, high = (base + share * height for share in _THROUGH)
-        for stroke in _merged(strokes[bisect_left(levels, low) : bisect_right(levels, high)]):
-            if _strike(page, line, stroke, _OVERHANG * height):
+        low, high = (base + share * height for share in _NEAR)
+        for pieces in _runs(strokes[bisect_left(levels, low) : bisect_right(levels, high)], _DASH_GAP * height):
+            if _strike(page, line, pieces):
                 omitted.add(Omitted.STRUCK)
 
 
-def _merged(strokes: list[Box]) -> list[Box]:
-    """One stroke may be drawn in pieces."""
-    merged: list[Box] = []
+def _runs(strokes: list[Box], gap: float) -> list[list[Box]]:
+    """One stroke may be drawn in pieces, or in dashes."""
+    runs: list[list[Box]] = []
     for stroke in sorted(strokes):
-        if merged and stroke.left <= merged[-1].right + 0.5:
-            merged[-1] = merged[-1]._replace(right=max(stroke.right, merged[-1].right))
+        if runs and stroke.left <= runs[-1][-1].right + gap:
+            runs[-1].append(stroke)
         else:
-            merged.append(stroke)
-    return merged
+            runs.append([stroke])
+    return runs
 
 
-def _strike(page: PageText, line: Line, stroke: Box, slack: float) -> bool:
+def _strike(page: PageText, line: Line, pieces: list[Box]) -> bool:
     """A stroke starts and ends with its text. A chart's grid or a table's rule runs on past it."""
-    ends = (line[0], page.neighbour(line[-1] + 1, -1) or 0)
-    if around(map(page.box, ends)).gap_to(stroke) > slack:
+    stroke, span = around(pieces), around(map(page.box, (line[0], page.neighbour(line[-1] + 1, -1) or 0)))
+    if span.gap_to(stroke) > span.height:
         return False
-    crossed = [index for index in page.inked(line) if stroke.left < page.box(index).x < stroke.right]
+    crossed = [index for index in page.inked(line) if _is_crossed(page, index, pieces)]
     if not any(page.text[index].isalnum() for index in crossed):
         return False
     boxes = list(map(page.box, crossed))
-    if min(box.left for box in boxes) - stroke.left > slack or stroke.right - max(box.right for box in boxes) > slack:
-        return False
-    # The line under a raised letter, as in "ª", is as high as a stroke through the others.
-    if stroke.y - page.baseline(crossed[0]) < _THROUGH[0] * boxes[0].height:
+    under = around(boxes)
+    if max(under.left - stroke.left, stroke.right - under.right) > _OVERHANG * boxes[0].height:
         return False
     for index in crossed:
         page.shown[index] = ""
@@ -123,3 +128,13 @@ def _strike(page: PageText, line: Line, stroke: Box, slack: float) -> bool:
     if page.text[crossed[0] - 1 : crossed[0]] in (" ", "\n", ""):
         page.close_up(crossed[-1], min(crossed[-1] + 2, line[-1]))
     return True
+
+
+def _is_crossed(page: PageText, index: int, pieces: list[Box]) -> bool:
+    box = page.box(index)
+    return any(
+        _THROUGH[0] * box.height <= piece.y - page.baseline(index) <= _THROUGH[1] * box.height
+        and piece.height < max(_THIN_POINTS, _THICKEST * box.height)
+        for piece in pieces
+        if piece.left - 0.25 < box.x < piece.right + 0.25
+    )

@@ -1,9 +1,11 @@
 """The characters of a page, where each is drawn, and what is to be read in its place."""
 
 import ctypes
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import pypdfium2 as pdfium
@@ -13,6 +15,7 @@ import pypdfium2.raw as raw
 Line = Sequence[int]
 # PDFium puts this in place of a hyphen at a line's end and its line break.
 _HYPHEN = "\ufffe"
+_LONG_LINE = 150  # characters
 _LINE_END = re.compile(f"[\n{_HYPHEN}]")
 # A PDF has no paragraphs. A long line that runs on in a small letter, and not in "a)", was only wrapped.
 _WRAP = re.compile(r"\n(?<=[^\n]{29}[^\n\-\u2010\xad]\n)(?=(\w)(?![.)]))")
@@ -62,8 +65,12 @@ class PageText:
 
     def __init__(self, page: pdfium.PdfPage) -> None:
         self._text_page = page.get_textpage()
-        self.handle = self._text_page.raw
         self.quarters: int = raw.FPDFPage_GetRotation(page) % 4
+        if (upright := self._upright()) != self.quarters:
+            self._text_page.close()
+            page.set_rotation(90 * upright)
+            self._text_page, self.quarters = page.get_textpage(), upright
+        self.handle = self._text_page.raw
         self.text: str = self._text_page.get_text_range()
         if len(self.text) != (count := self._text_page.count_chars()):  # it has left some out
             self.text = "".join(map(self._character, range(count)))
@@ -72,6 +79,21 @@ class PageText:
         #: What is read for each character. An emptied line break joins two lines.
         self.shown = list(self.text)
         self._rectangle, self._x, self._y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
+        self._line_ends = self._find_line_ends()
+        if missed := [at for line in self.lines() if len(line) > _LONG_LINE for at in self._missed_breaks(line)]:
+            for at in missed:
+                self.shown[at] = "\n"
+            self.text = "".join(self.shown)
+            self._line_ends = self._find_line_ends()
+
+    def _upright(self) -> int:
+        """The quarter turns that the page needs, which differ from its own if it is shown on its side."""
+        count = self._text_page.count_chars()
+        probes = (count * sixth // 6 for sixth in range(1, 6) if count)
+        drawn = [index for index in probes if not raw.FPDFText_IsGenerated(self._text_page.raw, index)]
+        turns = {round(-2 * raw.FPDFText_GetCharAngle(self._text_page.raw, index) / math.pi) % 4 for index in drawn}
+        turn = turns.pop() if len(drawn) > 1 and len(turns) == 1 else self.quarters
+        return turn if (turn - self.quarters) % 2 else self.quarters  # half a turn may be a font of negative size
 
     def _character(self, index: int) -> str:
         code = raw.FPDFText_GetUnicode(self.handle, index)
@@ -107,12 +129,24 @@ class PageText:
     def lines(self) -> list[Line]:
         lines: list[Line] = []
         start = 0
-        for end in _LINE_END.finditer(self.text):
-            at = end.start()
-            if end[0] == _HYPHEN or self.shown[at] == "\n":
-                lines.append(range(start, at + 1 if end[0] == _HYPHEN else at - self.text.endswith("\r", start, at)))
-                start = at + 1
+        for stop, after in self._line_ends:
+            if stop == after or self.shown[after - 1] == "\n":
+                lines.append(range(start, stop))
+                start = after
         return [*lines, range(start, len(self.text))]
+
+    def _missed_breaks(self, line: Line) -> Iterator[int]:
+        """PDFium takes two columns for one line, if each row of one is half a line below that of the other."""
+        if abs(self.baseline(line[0]) - self.baseline(line[-2])) > (height := self.box(line[0]).height):
+            for before, after in pairwise(self.inked(line)):
+                has_step = after > before + 1 and abs(self.baseline(before) - self.baseline(after)) > 0.2 * height
+                if has_step and self.box(before).gap_to(self.box(after)) > 5 * height:
+                    yield after - 1
+
+    def _find_line_ends(self) -> list[tuple[int, int]]:
+        """Where each line stops, and the next one starts."""
+        ends = [end.end() for end in _LINE_END.finditer(self.text)]
+        return [(end - (self.text[end - 1] == "\n") - (self.text[end - 2 : end] == "\r\n"), end) for end in ends]
 
     @cached_property
     def placed_lines(self) -> list[tuple[Box, Line]]:

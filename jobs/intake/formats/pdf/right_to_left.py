@@ -11,10 +11,13 @@ from jobs.intake.formats.pdf.page_text import Box, Line, PageText, around
 _RIGHT_TO_LEFT = re.compile(
     "[\u05d0-\u05f2\u0620-\u064a\u066e-\u06d3\u0750-\u077f\ufb1d-\ufdcf\ufdf0-\ufdff\ufe70-\ufefc]"
 )
-# A letter for each glyph: R and L by its direction, N a digit, S what parts a number, T a sign such as %.
+_RIGHT_TO_LEFT_WORD = re.compile(f"{_RIGHT_TO_LEFT.pattern}+")
+_LATIN_WORD = re.compile(r"[A-Za-z]\S*")
+# A letter for each glyph: R and L by its direction, N a digit, S what parts a number, T a sign such as %, and | the
+# gap between a table's cells.
 _KINDS = {"R": "R", "AL": "R", "L": "L", "EN": "N", "AN": "N", "CS": "S", "ES": "S", "ET": "T"}
-_LEFT_TO_RIGHT_RUN = re.compile(r"N*L(?:[^R]*[LN])?T?|N+(?:SN+)*T?")
-_RIGHT_TO_LEFT_RUN = re.compile(r"R(?:[^L]*R)?")
+_LEFT_TO_RIGHT_RUN = re.compile(r"N*L(?:[^R|]*[LN])?T?|T?N+(?:SN+)*T?")
+_RIGHT_TO_LEFT_RUN = re.compile(r"R(?:[^L|]*R)?")
 # PDFium reverses the letters of a ligature, but for those that it has spelled out itself.
 _IN_ORDER = re.compile("ل[اأإآ]|الله")
 _BRACKETS = {bracket: pair for pair in ("()", "[]", "{}") for bracket in pair}
@@ -25,10 +28,16 @@ Glyph = list[int]
 def in_reading_order(page: PageText, lines: list[Line]) -> list[Line]:
     if page.text.isascii() or not _RIGHT_TO_LEFT.search(page.text):
         return lines
+    is_usual = len(_RIGHT_TO_LEFT_WORD.findall(page.text)) >= len(_LATIN_WORD.findall(page.text))
     ordered: list[Line] = []
+    in_table = False  # in which a row without such letters has its cells in the order of the others
     for row in _rows(page, lines):
         has_any = any(_RIGHT_TO_LEFT.search(page.words_of(line)) for line in row)
-        ordered += [_ordered(page, [index for line in row for index in line])] if has_any else row
+        glyphs = _spaced(page, _glyphs(page, [index for line in row for index in line])) if has_any or in_table else []
+        kinds = _kinds(page, glyphs)
+        from_right = _runs_from_right(kinds, is_usual) if has_any else in_table
+        in_table = from_right and "|" in kinds
+        ordered += [_ordered(page, glyphs, kinds, from_right)] if has_any or in_table else row
     return ordered
 
 
@@ -47,10 +56,15 @@ def _rows(page: PageText, lines: list[Line]) -> Iterator[list[Line]]:
     yield row
 
 
-def _ordered(page: PageText, line: Line) -> Line:
-    glyphs = _spaced(page, _glyphs(page, line))
-    kinds = "".join(_KINDS.get(unicodedata.bidirectional(page.text[glyph[0]]), " ") for glyph in glyphs)
-    if kinds.count("R") >= kinds.count("L"):
+def _runs_from_right(kinds: str, is_usual: bool) -> bool:
+    """`is_usual` tells whether most of the page does, which decides for a line with an end of each kind."""
+    letters = re.sub("[^RL]", "", kinds)
+    ends = letters[:1] + letters[-1:]
+    return ends == "RR" or (is_usual and ends != "LL") or kinds.count("R") >= kinds.count("L")
+
+
+def _ordered(page: PageText, glyphs: list[Glyph], kinds: str, from_right: bool) -> Line:
+    if from_right:
         glyphs = _turned(glyphs, kinds)
     else:
         for run in _RIGHT_TO_LEFT_RUN.finditer(kinds):
@@ -60,9 +74,26 @@ def _ordered(page: PageText, line: Line) -> Line:
     return order
 
 
+def _kinds(page: PageText, glyphs: list[Glyph]) -> str:
+    """After an Arabic letter a hyphen joins no numbers, so that "4-7" is drawn with the 4 on the right."""
+    kinds: list[str] = []
+    is_arabic = False
+    for number in reversed(range(len(glyphs))):
+        own = unicodedata.bidirectional(page.text[glyphs[number][0]])
+        is_arabic = own in ("AL", "AN") or (is_arabic and own not in ("L", "R"))
+        if glyphs[number] == [page.space]:
+            one, other = page.box(glyphs[number - 1][0]), page.box(glyphs[number + 1][0])
+            is_wide = one.gap_to(other) > 0.8 * max(one.height, other.height)
+            kinds.append("|" if is_wide else " ")
+            is_arabic = is_arabic and not is_wide
+        else:
+            kinds.append(" " if is_arabic and own in ("ES", "ET") else _KINDS.get(own, " "))
+    return "".join(reversed(kinds))
+
+
 def _glyphs(page: PageText, line: Line) -> list[Glyph]:
     """From left to right, each with its letters and then its marks."""
-    inked = page.inked(line)
+    inked = [index for index in page.inked(line) if page.shown[index]]
     marks = {index for index in inked if unicodedata.combining(page.text[index])}
     glyphs = [list(same) for _, same in groupby((index for index in inked if index not in marks), page.box)]
     for glyph in glyphs:
@@ -104,7 +135,7 @@ def _face_brackets(page: PageText, order: Line) -> None:
     """Some programs store a bracket as it looks and others as it reads. One opens towards the word that it touches."""
     text = f" {''.join(page.text[index] for index in order)} "
     for at, index in enumerate(order):
-        if (pair := _BRACKETS.get(page.shown[index])) and text[at].isspace() != text[at + 2].isspace():
+        if (pair := _BRACKETS.get(page.shown[index])) and text[at].isspace() != (text[at + 2] in " .,:;،؛"):
             page.shown[index] = pair[not text[at].isspace()]
         elif pair and text[at].isalnum() != text[at + 2].isalnum():
             page.shown[index] = pair[text[at].isalnum()]
