@@ -10,6 +10,7 @@ import subprocess
 import sys
 import unicodedata
 import zipfile
+from unittest import mock
 
 import pypdfium2
 import pytest
@@ -149,6 +150,13 @@ def test_normalized_text_is_clean_and_stays_as_it_is(text):
     assert unicodedata.is_normalized("NFC", normal)
     assert not {unicodedata.category(character) for character in set(normal) - {"\n", "\t"}} & {"Cc", "Cs"}
     assert normalize(normal) == normal
+
+
+@given(st.lists(AWKWARD | st.sampled_from([".", "\r\n", "\n\n\n", "\u200b", "cd-ef", "cd-\nef"])).map("".join))
+def test_a_long_text_is_normalized_as_a_short_one_is(text):
+    whole = normalize(text)
+    with mock.patch("jobs.intake.normalize._BLOCK_CHARACTERS", 1):
+        assert normalize(text) == whole
 
 
 @given(st.text("ab가1 -\n\t.\xad\0"))

@@ -93,7 +93,8 @@ def test_a_letter(saved_as, suffix):
 
 @pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods"])
 def test_a_workbook(saved_as, suffix):
-    lines = ["Rents 2024", "Acme Ltd, invoice 2041", AS_SHOWN, "2024-03-05 |  | 640", "Pay by 30 June"]
+    date = "2024년 3월 5일" if suffix == "ods" else "2024-03-05"  # only ODS keeps a cell's text as it is shown
+    lines = ["Rents 2024", "Acme Ltd, invoice 2041", AS_SHOWN, f"{date} |  | 640", "Pay by 30 June"]
     assert saved_as(suffix, "spreadsheet", WORKBOOK) == (
         [*lines, "VAT number 77 301"],
         "Left out: deleted or struck-out text; hidden sheets; hidden rows or columns.",
@@ -102,5 +103,6 @@ def test_a_workbook(saved_as, suffix):
 
 @pytest.mark.parametrize("suffix", ["pptx", "ppt", "odp"])
 def test_a_slide(saved_as, suffix):
-    lines, _ = saved_as(suffix, "presentation", SLIDE)
+    slide = SLIDE.replace("900", "") if suffix == "ppt" else SLIDE  # PPT has no way to strike text out
+    lines, _ = saved_as(suffix, "presentation", slide)
     assert lines == [AS_SHOWN, "Pay by 30 June"]

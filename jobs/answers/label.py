@@ -17,7 +17,7 @@ DOUBT_BELOW = 0.7
 class LabelOptions:
     labels: Annotated[list[str] | None, Flag("Give each document one of these labels.", "A,B,C")] = None
     labels_file: Annotated[
-        Path | None, Flag("Labels with descriptions: TOML, or `label: description` lines.", "FILE")
+        Path | None, Flag("Labels with descriptions: TOML, CSV, JSON, or `label: description` lines.", "FILE")
     ] = None
     multi_label: Annotated[bool, Flag("Give each document every label that fits.")] = False
     min_confidence: Annotated[

@@ -36,8 +36,11 @@ def read_annotations(document: pdfium.PdfDocument, page: pdfium.PdfPage, omitted
     found = Annotations()
     notes = [raw.FPDFPage_GetAnnot(page, number) for number in range(raw.FPDFPage_GetAnnotCount(page))]
     shown = [(note, raw.FPDFAnnot_GetSubtype(note)) for note in notes if not raw.FPDFAnnot_GetFlags(note) & _UNSEEN]
+    # PDFium turns off a tick that has a value and no state, so the states are taken first.
+    states = [_string(raw.FPDFAnnot_GetStringValue, note, b"AS") for note, _ in shown]
     with _form(document, page, any(kind == raw.FPDF_ANNOT_WIDGET for _, kind in shown)) as form:
-        done = [note for note, kind in shown if _take(note, kind, form, found, omitted)]
+        pairs = zip(shown, states, strict=True)
+        done = [note for (note, kind), state in pairs if _take(note, kind, state, form, found, omitted)]
     found.need_flattening = len(done) < len(shown)
     for note in done if found.need_flattening else ():
         raw.FPDFAnnot_SetFlags(note, raw.FPDF_ANNOT_FLAG_HIDDEN)
@@ -62,7 +65,7 @@ def _form(document: pdfium.PdfDocument, page: pdfium.PdfPage, has_fields: bool) 
         raw.FPDFDOC_ExitFormFillEnvironment(form)
 
 
-def _take(note: Any, kind: int, form: Any, found: Annotations, omitted: set[Omitted]) -> bool:
+def _take(note: Any, kind: int, state: str, form: Any, found: Annotations, omitted: set[Omitted]) -> bool:
     """Whether all that it shows is now known."""
     if kind == raw.FPDF_ANNOT_LINK:
         return True
@@ -74,7 +77,7 @@ def _take(note: Any, kind: int, form: Any, found: Annotations, omitted: set[Omit
         flags = raw.FPDFAnnot_GetFormFieldFlags(form, note) if field_kind == raw.FPDF_FORMFIELD_TEXTFIELD else 0
         if field_kind == raw.FPDF_FORMFIELD_PUSHBUTTON or flags & raw.FPDF_FORMFLAG_TEXT_PASSWORD:
             return True
-        words = _value(form, note, field_kind)
+        words = _value(form, note, field_kind, state)
         found.entries += [_Entry(box, words, field_kind in _TICKS)] if words else []
     elif kind == raw.FPDF_ANNOT_FREETEXT:
         found.entries += [_Entry(box, words)] if words else []
@@ -87,10 +90,9 @@ def _take(note: Any, kind: int, form: Any, found: Annotations, omitted: set[Omit
     return True
 
 
-def _value(form: Any, widget: Any, kind: int) -> str:
+def _value(form: Any, widget: Any, kind: int, state: str) -> str:
     if kind in _TICKS:
-        state = _string(raw.FPDFAnnot_GetStringValue, widget, b"AS") or _own_value(form, widget)
-        return "[ ]" if state in ("", "Off") else "[x]"
+        return "[ ]" if (state or _own_value(form, widget)) in ("", "Off") else "[x]"
     if kind in _CHOICES:
         options = range(raw.FPDFAnnot_GetOptionCount(form, widget))
         chosen = (option for option in options if raw.FPDFAnnot_IsOptionSelected(form, widget, option))

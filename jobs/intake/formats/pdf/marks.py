@@ -8,10 +8,11 @@ from jobs.intake.content import Omitted
 from jobs.intake.formats.pdf.page_text import Box, Line, PageText, around
 from jobs.intake.normalize import LOWER, RAISE
 
-_COMBINING = dict(
-    zip("`´^ˆ~˜¯ˉ˘˙¨˚˝ˇ¸˛", "\u0300\u0301\u0302\u0302\u0303\u0303\u0304\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328", strict=True)
-)  # fmt: skip
-_ACCENT = re.compile(f"[{''.join(_COMBINING)}\u0300-\u036f]")
+_SPACING = "`´^ˆ~˜¯ˉ˘˙¨˚˝ˇ¸˛"
+_JOINING = "\u0300\u0301\u0302\u0302\u0303\u0303\u0304\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328"
+_COMBINING = dict(zip(_SPACING, _JOINING, strict=True))
+_LINE_CHARACTERS = 120
+_ACCENT = re.compile(f"[{_SPACING}\u0300-\u036f]")
 _NUMBER = re.compile(r"[0-9][0-9,–−-]*(?<=[0-9])")
 _LETTERS_AFTER_NUMBER = re.compile(r"[0-9](?:\r\n| )?(?:st|nd|rd|th|er|re|ème|[a-z])\b")
 _AS_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -28,11 +29,15 @@ def attach_accents(page: PageText) -> None:
     for accent in _ACCENT.finditer(page.text):
         at, box = accent.start(), page.box(accent.start())
         before, after = page.neighbour(at, -1), page.neighbour(at, 1)
-        for letter in (before, after):
+        # Some programs draw a line's accents after all its letters.
+        stands_alone = before != at - 1 and after != at + 1
+        for letter in (before, after, *(range(max(0, at - _LINE_CHARACTERS), at) if stands_alone else ())):
             if letter is not None and _is_under(page, letter, box):
                 dotted = page.shown[letter].replace("ı", "i").replace("ȷ", "j")
                 page.shown[letter], page.shown[at] = dotted + _COMBINING.get(accent[0], accent[0]), ""
-                if before is not None and after is not None:
+                if before is not None and letter not in (before, after):
+                    page.close_up(before, at)
+                elif before is not None and after is not None:
                     _rejoin(page, before, after)
                 break
 
