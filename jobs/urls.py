@@ -4,13 +4,16 @@ import re
 from urllib.parse import quote, unquote
 
 _WITH_PASSWORD = re.compile(r"([\w+]+://[^:/]*:)(.*)(@[^@]*)", re.DOTALL)
+# Parameters whose values may have an `@` of their own.
+_PARAMETERS = re.compile(r"([?&](user|password|host|dbname|application_name|options|passfile|ssl\w+)=.*)?$")
 _IN_TEXT = re.compile(r"(://[^\s:/]*:)\S*@|(password=)[^\s&]+")
 
 
 def escape_password(url: str) -> str:
     """With a bare `@`, `/` or `#` in it, part of a password would be taken for the host, and shown in errors."""
-    found = _WITH_PASSWORD.fullmatch(url)
-    return f"{found[1]}{quote(unquote(found[2]), safe='')}{found[3]}" if found else url
+    head = _PARAMETERS.sub("", url, count=1)
+    found = _WITH_PASSWORD.fullmatch(head)
+    return f"{found[1]}{quote(unquote(found[2]), safe='')}{found[3]}{url[len(head) :]}" if found else url
 
 
 def hide_passwords(text: str) -> str:

@@ -2,10 +2,12 @@
 
 import random
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from sqlalchemy import insert
 
 from jobs.answers.label import Label
+from jobs.store.database import insert_rows
 from jobs.store.tables import attempts, documents, jobs, readings, shifts, steps, timeline, workers
 from tests.records import new_task
 
@@ -37,10 +39,7 @@ def store_night(database, rows, task=None, source="/srv/contracts", state="finis
     blank |= dict.fromkeys(("summary_sentences", "fields", "page_starts"))
     blank |= {"state": "succeeded", "summary_reused": False, "label_reused": False, "reused": False}
     with database.write() as connection:
-
-        def add(table, values):
-            return connection.scalars(insert(table).returning(table.c.id, sort_by_parameter_order=True), values).all()
-
+        add = partial(insert_rows, connection)
         job = {"state": state, "source": source, "model": "granite-1b", "use_cache": True} | task.columns()
         job |= dict.fromkeys(("touched_at", "submitted_at", "started_at"), began)
         (job_id,) = add(jobs, [job | {"finished_at": ended if state == "finished" else None}])

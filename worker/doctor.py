@@ -14,7 +14,8 @@ from sqlalchemy.exc import DBAPIError
 from jobs.errors import NightmillError
 from jobs.queue.celery_app import BrokerDown, check_broker
 from jobs.settings import Settings
-from jobs.store.database import Database, explain
+from jobs.store.database import Database
+from jobs.store.failures import explain
 from jobs.store.energy import ESTIMATE
 from jobs.store.schema import check_revision
 from jobs.urls import hide_passwords

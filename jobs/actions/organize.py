@@ -15,6 +15,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
+from jobs.files import draft_name
 from jobs.intake.walk import printable
 from jobs.store.tables import documents
 
@@ -146,16 +147,17 @@ def _same(source: Path, target: Path) -> bool:
 
 
 def _copy(source: Path, parent: int, name: str) -> None:
-    """With the file's time and permissions."""
+    """With the file's time and permissions. It gets its name once it is whole, so that a rerun finds no half."""
     with source.open("rb") as original:
-        status = os.fstat(original.fileno())
-        handle = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode & 0o666, dir_fd=parent)
+        status, draft = os.fstat(original.fileno()), draft_name()
+        handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode & 0o666, dir_fd=parent)
         try:
             with os.fdopen(handle, "wb") as duplicate:
                 shutil.copyfileobj(original, duplicate)
                 duplicate.flush()
                 with suppress(PermissionError):  # some shared drives keep their own times
                     os.utime(handle, ns=(status.st_atime_ns, status.st_mtime_ns))
+            os.rename(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
         except BaseException:
-            os.unlink(name, dir_fd=parent)
+            os.unlink(draft, dir_fd=parent)
             raise

@@ -18,10 +18,11 @@ from jobs.reporting.forecast import Demand, Forecast, Forecaster
 from jobs.reporting.status import Status, read_status
 from jobs.settings import Settings
 from jobs.store import removal, submission
+from jobs.store.address import network_disk_warning
 from jobs.store.database import Database
 from jobs.store.schema import open_database
 from jobs.store.states import State
-from jobs.store.submission import LeftOut, NewDocument, NewJob, Preview
+from jobs.store.submission import LeftOut, NewDocument, NewJob, Preview, TextGone
 from jobs.units import counted, gigabytes
 from worker.host.placement import place
 from worker.host.topology import read_machine
@@ -86,6 +87,8 @@ def prepare_job(
     model, machine = parse_model(settings.model), read_machine()
     job = replace(job, source=", ".join(printable(str(path.resolve())) for path in paths), model=model_name(model))
     removal.sweep(database)
+    if warning := network_disk_warning(settings):
+        progress.say(warning)
     if works_here:
         place(machine, settings.cores)  # refuses cores that are not there
     # In a fleet this machine may only submit, and need not have the model, the memory or Tesseract.
@@ -125,9 +128,16 @@ def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress
 def queue_job(
     database: Database, job: NewJob, found: Sequence[FoundFile], selection: Selection, progress: Progress
 ) -> Status:
-    account = FileAccount(progress)
-    by_file = account.watch(documents_for(database, job, found, selection), len(found))
-    status = read_status(database, submission.submit(database, job, chain.from_iterable(by_file)))
+    for is_last_try in (False, False, True):
+        account = FileAccount(progress)
+        by_file = account.watch(documents_for(database, job, found, selection), len(found))
+        try:
+            status = read_status(database, submission.submit(database, job, chain.from_iterable(by_file)))
+            break
+        except TextGone:
+            if is_last_try:
+                raise
+            progress.say("A job with some of these files was deleted meanwhile, so they are read afresh.")
     progress.say(f"Job {status.id}: {account.sum_up(status.documents, status.reused_documents)}")
     account.tell(f"`nightmill results {status.id}` lists every file.")
     if forecast := describe_forecast(status):

@@ -2,7 +2,6 @@
 
 import logging
 import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +14,7 @@ from jobs.errors import NightmillError
 from jobs.render.words import describe_hold_up, describe_progress
 from jobs.reporting.status import Status, read_status
 from jobs.settings import Settings
+from jobs.signals import on_signals
 from jobs.store.database import Database
 from worker.supervisor.loop import Supervisor
 
@@ -60,16 +60,11 @@ def supervise(supervisor: Supervisor, until_idle: bool, on_turn: Callable[[], No
     """Work until idle or told to stop. Returns the signal that stopped it, if one did."""
     received = None
 
-    def request_stop(number: int, _frame: object) -> None:
+    def request_stop(number: int) -> None:
         nonlocal received
         received, supervisor.stop_requested = number, True
 
-    # Under nohup, SIGHUP is ignored and stays so.
-    hang_up = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN else []
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():  # no other may handle signals
-            for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
-                stack.callback(signal.signal, number, signal.signal(number, request_stop))
+    with on_signals(request_stop, signal.SIGINT):
         supervisor.run(until_idle, on_turn)
     return received
 

@@ -28,7 +28,8 @@ from jobs.cli.commands import (
 from jobs.cli.typer_support import Command, flatten
 from jobs.cli.views.terminal import say
 from jobs.errors import NightmillError
-from jobs.store.database import explain
+from jobs.files import describe_fault
+from jobs.store.failures import cannot_use
 
 app = typer.Typer(
     name="nightmill",
@@ -59,13 +60,14 @@ for command in (
     control.delete,
     control.forget,
     control.migrate,
+    control.database_url,
     extract.extract,
     doctor.doctor,
     plan.plan,
     bench.bench,
     tune.tune,
 ):
-    app.command(command.__name__.rstrip("_"), cls=Command)(flatten(command))
+    app.command(command.__name__.rstrip("_").replace("_", "-"), cls=Command)(flatten(command))
 app.add_typer(models.app, name="models")
 
 
@@ -97,9 +99,9 @@ def run_command(arguments: list[str]) -> int:
         say(f"{getattr(error, 'format_message', error.__str__)()} See --help.")
         return error.exit_code
     except DBAPIError as error:
-        say(f"Cannot use the database: {explain(error)}.")
+        say(cannot_use(error))
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        say(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        say(f"{describe_fault(error)}.")
     return 1

@@ -1,7 +1,10 @@
 """The entry point of the `nightmill` command."""
 
 import gc
+import signal
 import sys
+
+from jobs.signals import Stopped, raising_stopped
 
 
 def main() -> None:
@@ -13,4 +16,9 @@ def main() -> None:
     gc.enable()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run_command(sys.argv[1:] or ["--help"]))
+    try:
+        with raising_stopped():
+            sys.exit(run_command(sys.argv[1:] or ["--help"]))
+    except Stopped as stopped:  # all is cleared up, and whoever sent the signal expects to see it as the cause
+        signal.raise_signal(stopped.number)
+        raise

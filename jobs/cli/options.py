@@ -80,7 +80,7 @@ class FileOptions:
         return Selection(new_only, since, Patterns(tuple(self.include or ()), tuple(self.exclude or ())))
 
 
-def open_job(job: str, half_deleted_too: bool = False) -> tuple[Database, int]:
+def open_job(job: str, to_delete: bool = False) -> tuple[Database, int]:
     database = open_database(load_settings())
     with database.read() as connection:
-        return database, find_job(connection, job, half_deleted_too)
+        return database, find_job(connection, job, to_delete)

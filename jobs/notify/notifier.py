@@ -16,7 +16,8 @@ from jobs.notify.sending import check_url, send, shown, split_urls
 from jobs.reporting.prices import Prices
 from jobs.settings import Settings
 from jobs.store import outbox
-from jobs.store.database import Database, SchemaChanged, clock, explain
+from jobs.store.database import Database, SchemaChanged, clock
+from jobs.store.failures import explain
 from jobs.store.queries import VISIBLE
 from jobs.store.tables import jobs, subscriptions
 
@@ -127,6 +128,12 @@ class Notifier:
             for job_id in ids:
                 with self._database.write() as connection:
                     outbox.subscribe(connection, job_id, [url])
+
+    def tell_of_breakdown(self, reason: str) -> None:
+        """Not in a worker's first minute, or a service that is started again and again would tell it each time."""
+        if time.monotonic() >= self._patient_until:
+            for url in self._urls_at_stake:
+                send(url, messages.broken_down(socket.gethostname(), reason))
 
     def _tell_of_outage(self, reason: str) -> None:
         """With no database to agree in, each worker speaks for itself."""

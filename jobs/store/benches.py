@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import select
 
-from jobs.store.database import Database, clock
+from jobs.store.database import Database, clock, insert_row
 from jobs.store.tables import benches
 
 
 def add(database: Database, host: str, model: str, result: dict[str, Any]) -> dict[str, Any]:
     with database.write() as connection:
-        new = insert(benches).values(host=host, model=model, finished_at=clock(connection), result=result)
-        return _flat(connection.execute(new.returning(benches)).one()._asdict())
+        new = insert_row(connection, benches, host=host, model=model, finished_at=clock(connection), result=result)
+        return _flat(connection.execute(select(benches).where(benches.c.id == new)).one()._asdict())
 
 
 def every(database: Database) -> list[dict[str, Any]]:

@@ -54,12 +54,9 @@ def retry(database: Database, job_id: int) -> int:
         shares_steps = bool(connection.scalar(job))
         failed = select(documents.c.id).where(documents.c.job_id == job_id, documents.c.state == State.FAILED)
         # The rest follows from these rows alone: a running job may record another failure meanwhile.
-        requeued = connection.execute(
-            update(steps)
-            .where(steps.c.job_id == job_id, steps.c.state == State.FAILED, steps.c.document_id.in_(failed))
-            .values(state=State.QUEUED, crashes=0)
-            .returning(steps.c.id, steps.c.document_id)
-        ).all()
+        theirs = (steps.c.job_id == job_id, steps.c.state == State.FAILED, steps.c.document_id.in_(failed))
+        locked = select(steps.c.id, steps.c.document_id).where(*theirs).with_for_update(key_share=True)
+        requeued = connection.execute(locked).all()
         batches = (requeued[start : start + _BATCH] for start in range(0, len(requeued), _BATCH))
         count = sum(_reopen(connection, job_id, batch, shares_steps) for batch in batches)
         if count:
@@ -68,9 +65,11 @@ def retry(database: Database, job_id: int) -> int:
 
 
 def _reopen(connection: Connection, job_id: int, requeued: Sequence[Row[int, int]], shares_steps: bool) -> int:
+    ids = [step.id for step in requeued]
+    connection.execute(update(steps).where(steps.c.id.in_(ids)).values(state=State.QUEUED, crashes=0))
     connection.execute(
         update(attempts)
-        .where(attempts.c.step_id.in_([step.id for step in requeued]), attempts.c.state == AttemptState.RECORDED)
+        .where(attempts.c.step_id.in_(ids), attempts.c.state == AttemptState.RECORDED)
         .values(state=AttemptState.RETRIED)
     )
     chosen: ColumnElement[bool] = documents.c.id.in_([step.document_id for step in requeued])

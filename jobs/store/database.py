@@ -1,24 +1,19 @@
 """Connections, transactions and the clock, on SQLite and PostgreSQL alike."""
 
-import logging
 import sqlite3
-import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy import URL, Connection, Insert, Row, Table, create_engine, event, insert
 
-from jobs.errors import NightmillError, first_line
+from jobs.errors import NightmillError
 from jobs.settings import Settings
-
-log = logging.getLogger(__name__)
-T = TypeVar("T")
-
+from jobs.store.address import postgresql_parameters, sqlite_file
+from jobs.store.failures import leave_standby, name_the_cause
 
 # The newest migration, repeated here because importing Alembic would slow every command.
 REVISION = "0006"
@@ -33,16 +28,20 @@ class SchemaChanged(NightmillError):
 
 class Database:
     def __init__(self, settings: Settings) -> None:
-        self.url = url = _database_url(settings)
-        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.file = sqlite_file(settings)
+        self.is_sqlite = self.file is not None
+        self._lease_seconds = settings.lease_seconds
         # Parameters are hidden because an error message would otherwise quote documents.
-        options: dict[str, Any] = {"hide_parameters": True}
-        if self.is_sqlite:
-            self.engine = create_engine(url, connect_args={"timeout": 30, "isolation_level": None}, **options)
+        engine = partial(create_engine, hide_parameters=True)
+        if self.file:
+            url = URL.create("sqlite", database=str(self.file))
+            self.engine = engine(url, connect_args={"timeout": 30, "isolation_level": None})
             event.listen(self.engine, "connect", _prepare_sqlite)
+            event.listen(self.engine, "handle_error", partial(name_the_cause, self.file))
         else:
-            self.engine = create_engine(url, connect_args=_POSTGRESQL_OPTIONS, **options)
-            event.listen(self.engine, "connect", partial(_prepare_postgresql, settings.lease_seconds))
+            parameters = _POSTGRESQL_DEFAULTS | postgresql_parameters(settings.database_url or "") | _POSTGRESQL_NEEDS
+            self.engine = engine("postgresql+psycopg://", connect_args=parameters)
+            event.listen(self.engine, "handle_error", leave_standby)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -69,29 +68,36 @@ class Database:
             if self.is_sqlite:
                 # A reader that later tries to write is refused at once; one that locks first can wait.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                # A process frozen in here must not keep its row locks for longer than its claims.
+                milliseconds = round(1000 * self._lease_seconds)
+                connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds}")
             yield connection
 
     def scrub(self) -> bool:
         """Deleted text lingers in SQLite's write-ahead log until it is emptied. False if a reader prevents that."""
-        if not self.is_sqlite:
+        if not self.file:
             return True
-        with closing(sqlite3.connect(self.url.database or "", timeout=5)) as connection:
-            busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        with self.engine.connect() as connection:
+            connection.detach()  # so that no later transaction gets its short patience
+            connection.exec_driver_sql("PRAGMA busy_timeout = 5000")
+            busy, *_ = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
         return not busy
 
     def close(self) -> None:
         self.engine.dispose()
 
 
-_POSTGRESQL_OPTIONS = {
+_POSTGRESQL_DEFAULTS = {
     "connect_timeout": 10,
-    "client_encoding": "utf8",
     # Notice a server that vanished in half a minute, not in the kernel's two hours.
     "keepalives_idle": 15,
     "keepalives_interval": 5,
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
+# Behind PgBouncer each transaction may get another session, so nothing is prepared or set beyond one.
+_POSTGRESQL_NEEDS = {"client_encoding": "utf8", "prepare_threshold": None}
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
@@ -99,39 +105,9 @@ def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.execute("PRAGMA secure_delete = ON")
 
 
-def _prepare_postgresql(lease_seconds: float, connection: Any, _record: object) -> None:
-    """A process frozen inside a transaction must not keep its row locks for longer than its claims."""
-    connection.execute(f"SET idle_in_transaction_session_timeout = {round(1000 * lease_seconds)}")
-    connection.commit()
-
-
 def refuse_newer(found: str) -> None:
     if found > REVISION:
         raise SchemaChanged(found)
-
-
-def is_outage(error: DBAPIError) -> bool:
-    """Could the same transaction succeed later? Deadlocks, lost connections and full disks are of this kind."""
-    return error.connection_invalidated or isinstance(error, OperationalError | InterfaceError)
-
-
-def explain(error: DBAPIError) -> str:
-    """The driver's first line: SQLAlchemy adds the statement, and later lines can quote rows."""
-    return first_line(error.orig or error).rstrip(".")
-
-
-def _database_url(settings: Settings) -> URL:
-    if settings.database_url is None:
-        return URL.create("sqlite", database=str(settings.home / "nightmill.db"))
-    try:
-        url = make_url(settings.database_url)
-    except (ArgumentError, ValueError):
-        url = URL.create("")
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return url.set(drivername="sqlite", database=str(settings.home / url.database))
-    raise NightmillError("NIGHTMILL_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/NAME.")
 
 
 def clock(connection: Connection) -> datetime:
@@ -142,23 +118,21 @@ def clock(connection: Connection) -> datetime:
     return now.astimezone(UTC)
 
 
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> Sequence[int]:
+    """Their ids, in order. SQLite has no RETURNING before 3.35, but its one writer is given consecutive ids."""
+    if connection.dialect.name != "sqlite":
+        return connection.scalars(insert(table).returning(table.c.id, sort_by_parameter_order=True), rows).all()
+    connection.execute(insert(table), rows)
+    last = connection.exec_driver_sql("SELECT last_insert_rowid()").scalar_one()
+    return range(last - len(rows) + 1, last + 1)
+
+
+def insert_row(connection: Connection, table: Table, **values: Any) -> int:
+    """Its id."""
+    return int(cast(Row[int], connection.execute(insert(table), values).inserted_primary_key)[0])
+
+
 def insert_missing(connection: Connection, table: Table) -> Insert:
     """An INSERT that leaves alone the rows that are there already."""
     dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
     return cast(Insert, dialect.insert(table).on_conflict_do_nothing())
-
-
-def retry_through_outage(transaction: Callable[[], T], on_wait: Callable[[], object] = lambda: None) -> T:
-    """It never gives up, so no finished work is lost. A child that waits here is killed when its worker stops."""
-    complained = False
-    while True:
-        try:
-            return transaction()
-        except DBAPIError as error:
-            if not is_outage(error):
-                raise
-            if not complained:
-                log.warning("Waiting for the database: %s", explain(error))
-            complained = True
-        on_wait()
-        time.sleep(0.5)

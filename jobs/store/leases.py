@@ -1,16 +1,16 @@
 """Claiming a step, and recording its one outcome. What a step means for its document is left to `workflow`.
 
-Each change is an UPDATE that names the state it may leave. Rows are locked in the order job, shift,
-step, attempt, text, document. These statements run for every document, so they are built once.
+Each change finds its row in the state that it may leave, and locks it. Rows are locked in the order job,
+shift, step, attempt, text, document. These statements run for every document, so they are built once.
 """
 
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Update, bindparam, insert, select, update
+from sqlalchemy import Connection, Update, bindparam, select, update
 
 from jobs.store import states
-from jobs.store.database import Database, clock
+from jobs.store.database import Database, clock, insert_row
 from jobs.store.states import MAX_CRASHES, OPEN, AttemptState, Directive, State, StepKind
 from jobs.store.step_types import Claim, Outcome, Shift
 from jobs.store.tables import attempts, documents, shifts, steps
@@ -27,23 +27,16 @@ MAY_CLAIM = (
     .with_for_update(key_share=True)
 )
 _NEXT_STEP = (
-    select(steps.c.id)
+    select(*steps.c["id", "document_id", "weight", "alone", "kind"], (steps.c.attempt + 1).label("attempt"))
     .where(steps.c.job_id == bindparam("job"), steps.c.state == State.QUEUED, steps.c.alone == bindparam("solo"))
     .order_by(steps.c.rank, steps.c.document_id, steps.c.id)
     .limit(1)
     .with_for_update(skip_locked=True, key_share=True)
-    .correlate(None)
 )
-_TAKE_STEP = (
-    update(steps)
-    .where(steps.c.id == _NEXT_STEP.scalar_subquery(), steps.c.state == State.QUEUED)
-    .values(state=State.RUNNING, attempt=steps.c.attempt + 1)
-    .returning(*steps.c["id", "attempt", "document_id", "weight", "alone", "kind"])
-)
+_CHANGE_STEP = update(steps).where(steps.c.id == bindparam("step"))
 _HELD = (steps.c.id == bindparam("step"), steps.c.state == State.RUNNING, steps.c.attempt == bindparam("number"))
-_RELEASE_STEP = update(steps).where(*_HELD).returning(steps.c.document_id)
+_HELD_STEP = select(steps).where(*_HELD).with_for_update(key_share=True)
 _DIGEST = select(documents.c.text_digest).where(documents.c.id == bindparam("document"))
-_NEW_ATTEMPT = insert(attempts).returning(attempts.c.id)
 _END_ATTEMPT = update(attempts).where(attempts.c.id == bindparam("id_"), attempts.c.state == AttemptState.RUNNING)
 _CHANGE_DOCUMENT = update(documents).where(documents.c.id == bindparam("document"), documents.c.state.in_(OPEN))
 
@@ -67,13 +60,14 @@ def claim(database: Database, shift: Shift, model_digest: str, holding: bool) ->
         if not connection.scalar(MAY_CLAIM, {"shift": shift.id}):
             return None
         for alone in (False,) if holding else (True, False):
-            if step := connection.execute(_TAKE_STEP, {"job": shift.job_id, "solo": alone}).first():
+            if step := connection.execute(_NEXT_STEP, {"job": shift.job_id, "solo": alone}).first():
                 break
         else:
             return None
+        connection.execute(_CHANGE_STEP, {"step": step.id, "state": State.RUNNING, "attempt": step.attempt})
         connection.execute(_CHANGE_DOCUMENT, {"document": step.document_id, "state": State.RUNNING})
         attempt = {"step_id": step.id, "shift_id": shift.id, "number": step.attempt, "state": AttemptState.RUNNING}
-        attempt_id = connection.execute(_NEW_ATTEMPT, attempt | {"started_at": clock(connection)}).scalar_one()
+        attempt_id = insert_row(connection, attempts, **attempt, started_at=clock(connection))
         kind, digest = BY_KIND[step.kind], connection.execute(_DIGEST, {"document": step.document_id}).scalar_one()
         task, carried = kind.to_ask(connection, shift, step, model_digest, digest)
         held = (attempt_id, step.attempt, step.id, step.document_id, step.weight, step.alone, StepKind(step.kind))
@@ -85,13 +79,13 @@ def finish(database: Database, shift: Shift, claim: Claim, outcome: Outcome) -> 
     kind, which = BY_KIND[claim.kind], {"step": claim.step_id, "number": claim.attempt}
     with database.write() as connection:
         now = clock(connection)
-        document_id = connection.scalar(_RELEASE_STEP, which | {"state": kind.state_after(outcome)})
-        if document_id is None:
+        if (step := connection.execute(_HELD_STEP, which).first()) is None:
             raise ClaimLost
+        connection.execute(_CHANGE_STEP, {"step": step.id, "state": kind.state_after(outcome)})
         ending = {"id_": claim.attempt_id, "state": AttemptState.RECORDED, "error": outcome.error, "ended_at": now}
         connection.execute(_END_ATTEMPT, ending | vars(outcome.cost))
-        change = kind.record(connection, shift.task, claim, outcome, document_id)
-        values = {**change.answers, "document": document_id, "state": change.state, "error": change.error}
+        change = kind.record(connection, shift.task, claim, outcome, step.document_id)
+        values = {**change.answers, "document": step.document_id, "state": change.state, "error": change.error}
         reused = dict.fromkeys(["reused", *(f"{one.name}_reused" for one in shift.task.questions)], True)
         change_document(connection, values, (reused if change.answers else {}) if shift.use_cache else None, now)
         return change.state
@@ -113,8 +107,7 @@ def release_all(connection: Connection, shift_id: int, crash: str | None, use_ca
     held = select(attempts).where(attempts.c.shift_id == shift_id, attempts.c.state == AttemptState.RUNNING)
     ending = {"state": AttemptState.CRASHED if crash else AttemptState.RETURNED, "error": crash, "ended_at": now}
     for attempt in connection.execute(held.order_by(attempts.c.step_id)).all():
-        which = {"step": attempt.step_id, "number": attempt.number}
-        step = connection.execute(select(steps).where(*_HELD).with_for_update(key_share=True), which).first()
+        step = connection.execute(_HELD_STEP, {"step": attempt.step_id, "number": attempt.number}).first()
         connection.execute(_END_ATTEMPT, ending | {"id_": attempt.id})
         if step is None:
             continue
@@ -125,7 +118,7 @@ def release_all(connection: Connection, shift_id: int, crash: str | None, use_ca
         )
         kind = BY_KIND[step.kind]
         own = {"state": kind.state_after(Outcome(error=error)) if error else state, "alone": step.alone or bool(crash)}
-        connection.execute(_RELEASE_STEP, which | own | {"crashes": crashes})
+        connection.execute(_CHANGE_STEP, own | {"step": step.id, "crashes": crashes})
         change = kind.released(connection, step.document_id, state, error)
         values = {"document": step.document_id, "state": change.state, "error": change.error}
         change_document(connection, values, {} if use_cache else None, now)

@@ -1,10 +1,12 @@
 """Read-only views of the queue, for dispatch, rescue and the command line."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, true
 
 from jobs.errors import NightmillError
 from jobs.store.database import clock
@@ -46,21 +48,38 @@ class LiveShift:
     silent_seconds: float
 
 
-def find_job(connection: Connection, typed: str, half_deleted_too: bool = False) -> int:
-    """The id that `typed`, a number or `last`, stands for."""
+def find_job(connection: Connection, typed: str, to_delete: bool = False) -> int:
+    """The id that `typed`, a number or `last`, stands for. Only `delete` sees hidden jobs."""
     typed = typed.strip().lower()
-    newest = select(func.max(jobs.c.id)).where(VISIBLE)
-    job_id: int | None = None
+    known = select(jobs.c.id, jobs.c.state).where(true() if to_delete else VISIBLE)
+    job = None
     if typed == "last":
-        job_id = connection.scalar(newest)
-        if job_id is None:
+        job = connection.execute(known.order_by(jobs.c.id.desc()).limit(1)).first()
+        if job is None:
             raise NightmillError("There are no jobs yet. Start one with `nightmill run FOLDER`.")
+        if job.state == JobState.SUBMITTING:
+            raise NightmillError(
+                f"Job {job.id} is half submitted, so `last` could mean it or the job before. Give the job's number."
+            )
     elif typed.isascii() and typed.isdigit() and len(typed) < 18:
-        known = VISIBLE | (jobs.c.state == JobState.DELETING) if half_deleted_too else VISIBLE
-        job_id = connection.scalar(select(jobs.c.id).where(known, jobs.c.id == int(typed)))
-    if job_id is None:
+        job = connection.execute(known.where(jobs.c.id == int(typed))).first()
+    if job is None:
         raise NightmillError(f"There is no job {typed!r}. `nightmill status` lists the jobs.")
-    return job_id
+    return int(job.id)
+
+
+def hidden_jobs(connection: Connection) -> Sequence[Row[Any]]:
+    return connection.execute(select(jobs).where(~VISIBLE).order_by(jobs.c.id)).all()
+
+
+def fingerprint(connection: Connection) -> str:
+    """The same for all workers of a database, however they spell its URL, and for those of no other.
+
+    The row of its first worker never changes. The name tells it from a copy that was restored beside it.
+    """
+    first = select(*workers.c["host", "pid", "started_at"]).order_by(workers.c.id).limit(1)
+    name = connection.engine.url.database or connection.scalar(select(func.current_database()))
+    return hashlib.sha256(repr((name, *connection.execute(first).one())).encode()).hexdigest()[:12]
 
 
 def job_row(connection: Connection, job_id: int) -> Row[Any]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, delete, exists, insert, select, update
+from sqlalchemy import Connection, delete, exists, select, update
 
-from jobs.store.database import Database, clock, insert_missing
+from jobs.store.database import Database, clock, insert_missing, insert_row
 from jobs.store.queries import able_to_serve, is_alive
 from jobs.store.states import ACTIVE_JOB, JobState, WorkerState
 from jobs.store.tables import jobs, refusals, shifts, workers
@@ -33,13 +33,9 @@ def register(
 ) -> int:
     with database.write() as connection:
         now = clock(connection)
-        worker_id: int = connection.execute(
-            insert(workers)
-            .values(host=host, pid=pid, only_model=only_model, only_job_id=only_job_id, night_window=window)
-            .values(state=WorkerState.RUNNING, cpus=cpus, core_sets=[], started_at=now, heartbeat_at=now)
-            .returning(workers.c.id)
-        ).scalar_one()
-        return worker_id
+        serving = {"only_model": only_model, "only_job_id": only_job_id, "night_window": window, "cpus": cpus}
+        begun = {"state": WorkerState.RUNNING, "core_sets": [], "started_at": now, "heartbeat_at": now}
+        return insert_row(connection, workers, host=host, pid=pid, **serving, **begun)
 
 
 def check_in(

@@ -1,5 +1,6 @@
 """Removing things for good: deleted jobs, forgotten files and dead submits."""
 
+import math
 import time
 from collections.abc import Collection, Sequence
 from datetime import timedelta
@@ -12,11 +13,17 @@ from jobs.store.database import Database, clock
 from jobs.store.fast import shortcuts
 from jobs.store.reuse import NO_ANSWERS
 from jobs.store.states import HIDDEN_JOB, UNDONE, JobState, State
-from jobs.store.tables import documents, jobs, steps, texts
+from jobs.store.tables import documents, fast_jobs, jobs, notices, steps, subscriptions, texts
 
-DEAD_SUBMIT_SECONDS = 900
+DEAD_SUBMIT_SECONDS = 300
 _BATCH = 500
 _TEXTS_LOCK = 0x4E4D54455854
+_BLANK: dict[str, object] = {"source": "", "labels": [], "options": {}, "error": None}
+_later = jobs.alias()
+# Of a hidden job: a `delete` began on it, and it is the newest. Without its row, `last` would mean the job before.
+_MAY_BE_ASKED_FOR = jobs.c.finished_at.is_not(None) & ~exists().where(
+    _later.c.id > jobs.c.id, _later.c.state.not_in(HIDDEN_JOB)
+)
 
 
 def lock_texts(connection: Connection, shared: bool) -> None:
@@ -26,36 +33,70 @@ def lock_texts(connection: Connection, shared: bool) -> None:
         connection.execute(select(lock(_TEXTS_LOCK)))
 
 
-def delete_job(database: Database, job_id: int) -> None:
-    """With its results, and every text that no other job has."""
+def delete_job(database: Database, job_id: int) -> bool:
+    """With its results, and every text that no other job has. Returns what `Database.scrub` does.
+
+    Its row goes last of all. Until then `last` finds it, so an interrupted `delete last` can be given again.
+    """
     cancel(database, job_id)
-    _purge(database, job_id)
+    with database.write() as connection:
+        hide = update(jobs).where(jobs.c.id == job_id)
+        connection.execute(hide.values(state=JobState.DELETING, finished_at=clock(connection), **_BLANK))
+    _empty(database, job_id)
+    sweep(database, sparing=job_id)
+    is_scrubbed = database.scrub()
+    with database.write() as connection:
+        connection.execute(delete(jobs).where(jobs.c.id == job_id))
+    return is_scrubbed
 
 
 def discard_submit(database: Database, job_id: int) -> None:
-    _purge(database, job_id, jobs.c.state == JobState.SUBMITTING)
+    _give_up_submits(database, jobs.c.id == job_id)
+    sweep(database)
 
 
-def sweep(database: Database, dead_seconds: float = DEAD_SUBMIT_SECONDS) -> None:
-    """Clear away a little of what a killed submit or delete left hidden. Quick enough for a supervisor's turn."""
+def sweep(
+    database: Database, seconds: float = math.inf, dead_seconds: float = DEAD_SUBMIT_SECONDS, sparing: int = 0
+) -> None:
+    """Clear away what killed submits and deletes have left hidden, or as much of it as there is time for."""
+    deadline = time.monotonic() + seconds
     with database.read() as connection:
-        dead = jobs.c.state.in_(HIDDEN_JOB) & (jobs.c.touched_at < clock(connection) - timedelta(seconds=dead_seconds))
-        job_id = connection.scalar(select(jobs.c.id).where(dead).limit(1))
-    if job_id is not None and not _purge_some(database, job_id, dead):
+        silent = jobs.c.touched_at < clock(connection) - timedelta(seconds=dead_seconds)
+        dead = (jobs.c.state == JobState.SUBMITTING) & silent
+        has_rows = exists().where(documents.c.job_id == jobs.c.id)
+        left = dead | ((jobs.c.state == JobState.DELETING) & (has_rows | ~_MAY_BE_ASKED_FOR))
+        ids = connection.scalars(select(jobs.c.id).where(left, jobs.c.id != sparing)).all()
+    for job_id in ids:
+        _give_up_submits(database, (jobs.c.id == job_id) & silent)
+        if not _empty(database, job_id, deadline):
+            return
+        with database.write() as connection:
+            hidden = (jobs.c.id == job_id, jobs.c.state == JobState.DELETING)
+            connection.execute(delete(jobs).where(*hidden, ~_MAY_BE_ASKED_FOR))
+    if ids:
         database.scrub()
 
 
-def _purge(database: Database, job_id: int, *conditions: ColumnElement[bool]) -> None:
-    while _purge_some(database, job_id, *conditions):
-        conditions = ()
-        time.sleep(0.02)  # SQLite has no queue of writers; without a gap, workers would never get a turn
-
-
-def _purge_some(database: Database, job_id: int, *conditions: ColumnElement[bool]) -> bool:
-    """Hide the job and remove a batch of its documents. Returns whether there is more to remove."""
+def _give_up_submits(database: Database, which: ColumnElement[bool]) -> None:
     with database.write() as connection:
-        hide = update(jobs).where(jobs.c.id == job_id, *conditions).values(state=JobState.DELETING)
-        if not connection.execute(hide).rowcount:
+        under_way = update(jobs).where(which, jobs.c.state == JobState.SUBMITTING)
+        connection.execute(under_way.values(state=JobState.DELETING, **_BLANK))
+
+
+def _empty(database: Database, job_id: int, deadline: float = math.inf) -> bool:
+    """False if the time ran out first."""
+    while _remove_batch(database, job_id):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.02)  # SQLite has no queue of writers; without a gap, workers would never get a turn
+    return True
+
+
+def _remove_batch(database: Database, job_id: int) -> bool:
+    """Returns whether there may be more documents to remove."""
+    with database.write() as connection:
+        hidden = select(jobs.c.id).where(jobs.c.id == job_id, jobs.c.state == JobState.DELETING)
+        if not connection.scalar(hidden.with_for_update(key_share=True)):
             return False
         lock_texts(connection, shared=False)
         rows = connection.execute(
@@ -64,7 +105,8 @@ def _purge_some(database: Database, job_id: int, *conditions: ColumnElement[bool
         connection.execute(delete(documents).where(documents.c.id.in_([row.id for row in rows])))
         _remove_unused_texts(connection, {row.text_digest for row in rows if row.text_digest})
         if len(rows) < _BATCH:
-            connection.execute(delete(jobs).where(jobs.c.id == job_id))
+            for table in (notices, subscriptions, fast_jobs):
+                connection.execute(delete(table).where(table.c.job_id == job_id))
         return len(rows) == _BATCH
 
 

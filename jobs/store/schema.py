@@ -3,7 +3,6 @@
 import socket
 from contextlib import suppress
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, func, inspect, select
@@ -38,9 +37,8 @@ def migrate(database: Database, revision: str = REVISION) -> None:
     from alembic.config import Config
     from filelock import FileLock
 
-    if database.is_sqlite:
+    if file := database.file:
         # Changing the journal mode does not wait for SQLite's own locks.
-        file = Path(database.url.database or "")
         with FileLock(file.with_name(f".{file.name}.lock")), database.engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
     with database.write_any_revision() as connection:

@@ -1,11 +1,13 @@
 """Beginning, renewing, ending and rescuing shifts, and closing the jobs that they finish."""
 
 from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
 
-from sqlalchemy import Connection, exists, func, insert, select, update
+from sqlalchemy import Connection, Row, exists, func, insert, select, update
 
 from jobs.store import queries
-from jobs.store.database import Database, clock
+from jobs.store.database import Database, clock, insert_row
 from jobs.store.fast import rounds
 from jobs.store.leases import release_all
 from jobs.store.queries import HAS_WORK, LiveShift
@@ -16,6 +18,8 @@ from jobs.store.tables import attempts, jobs, shifts, steps, timeline, usage, wo
 from jobs.task import Task
 
 _MOST_CRASHING_DOCUMENTS = 5
+# More than a plan of `--fast` may crash, which is then given up and the job read in full.
+_MOST_IDLE_CRASHES = 2 * MAX_CRASHES
 
 
 @dataclass(frozen=True)
@@ -51,20 +55,14 @@ def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str,
         host = connection.scalar(select(workers.c.host).where(*open_for_work))
         if host is None:
             return None
-        job = connection.execute(
-            update(jobs)
-            .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB))
-            .values(state=JobState.RUNNING, started_at=func.coalesce(jobs.c.started_at, now), last_shift_at=now)
-            .returning(*jobs.c["model", "sentences", "labels", "options", "use_cache"])
-        ).first()
-        if job is None:
+        active = select(jobs).where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB))
+        if (job := connection.execute(active.with_for_update(key_share=True)).first()) is None:
             return None
-        shift_id = connection.execute(
-            insert(shifts)
-            .values(job_id=job_id, worker_id=worker_id, host=host, pid=pid, cores=cores, directive=Directive.WORK)
-            .values(started_at=now, heartbeat_at=now, reported_until=at)
-            .returning(shifts.c.id)
-        ).scalar_one()
+        running = {"state": JobState.RUNNING, "started_at": job.started_at or now, "last_shift_at": now}
+        connection.execute(update(jobs).where(jobs.c.id == job_id).values(running))
+        who = {"job_id": job_id, "worker_id": worker_id, "host": host, "pid": pid, "cores": cores}
+        when = {"started_at": now, "heartbeat_at": now, "reported_until": at}
+        shift_id = insert_row(connection, shifts, directive=Directive.WORK, **who, **when)
         return Shift(shift_id, job_id, job.model, Task.of_job(job), job.use_cache)
 
 
@@ -78,24 +76,27 @@ def heartbeat(database: Database, shift_id: int, report: HeartbeatUpdate) -> Dir
     """Renew all the shift's claims. A shift that was rescued, or whose job was deleted, is told to stop."""
     figures = {name: value for name, value in vars(report).items() if name in shifts.c}
     with database.write() as connection:
-        directive = connection.scalar(
-            update(shifts)
-            .where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None))
-            .values(heartbeat_at=clock(connection), reported_until=report.until, **figures)
-            .returning(shifts.c.directive)
-        )
-        if directive and report.cpu_seconds:
+        if (shift := _lock_live(connection, shift_id)) is None:
+            return Directive.STOP
+        renewed = {"heartbeat_at": clock(connection), "reported_until": report.until}
+        connection.execute(update(shifts).where(shifts.c.id == shift_id).values(renewed | figures))
+        if report.cpu_seconds:
             span = {"shift_id": shift_id, "since": report.since, "until": report.until}
             rows = [span | {"attempt_id": key, "cpu_seconds": used} for key, used in report.cpu_seconds.items()]
             connection.execute(insert(usage), rows)
-        if directive and (timeline_row := report.timeline_row):
+        if timeline_row := report.timeline_row:
             row = {
                 name: value
                 for name, value in (vars(timeline_row) | vars(timeline_row.work)).items()
                 if name in timeline.c
             }
             connection.execute(insert(timeline), row | {"shift_id": shift_id})
-        return Directive(directive or Directive.STOP)
+        return Directive(shift.directive)
+
+
+def _lock_live(connection: Connection, shift_id: int) -> Row[Any] | None:
+    live = select(shifts).where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None))
+    return connection.execute(live.with_for_update(key_share=True)).first()
 
 
 def direct(database: Database, shift_id: int, directive: Directive) -> None:
@@ -107,20 +108,24 @@ def direct(database: Database, shift_id: int, directive: Directive) -> None:
         )
 
 
-def end(database: Database, shift_id: int, crash: str | None = None, refusal: Refusal | None = None) -> bool:
-    """End a shift and requeue what it holds. False if it was over already."""
+def end(
+    database: Database,
+    shift_id: int,
+    crash: str | None = None,
+    refusal: Refusal | None = None,
+    if_silent_seconds: float | None = None,
+) -> bool:
+    """End a shift and requeue what it holds. False if it was over already, or has not been silent for that long."""
     with database.write() as connection:
-        now = clock(connection)
         job_id = select(shifts.c.job_id).where(shifts.c.id == shift_id).scalar_subquery()
         job = connection.execute(select(jobs).where(jobs.c.id == job_id).with_for_update(key_share=True)).first()
-        shift = connection.execute(
-            update(shifts)
-            .where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None))
-            .values(ended_at=shifts.c.heartbeat_at if crash else now, error=crash, work_in_flight=0)
-            .returning(shifts.c.worker_id)
-        ).first()
+        shift, now = _lock_live(connection, shift_id), clock(connection)
         if job is None or shift is None:
             return False
+        if if_silent_seconds is not None and (now - shift.heartbeat_at).total_seconds() <= if_silent_seconds:
+            return False
+        ending = {"ended_at": shift.heartbeat_at if crash else now, "error": crash, "work_in_flight": 0}
+        connection.execute(update(shifts).where(shifts.c.id == shift_id).values(ending))
         release_all(connection, shift_id, crash, job.use_cache, now)
         rounds.hand_back(connection, job.id, shift_id, crashed=bool(crash))
         if crash:
@@ -133,9 +138,13 @@ def end(database: Database, shift_id: int, crash: str | None = None, refusal: Re
 def _blame_the_model(connection: Connection, job_id: int, worker_id: int, crash: str) -> Refusal | None:
     """Crashes that no one document explains."""
     own = (shifts.c.job_id == job_id, shifts.c.worker_id == worker_id)
-    last = connection.execute(select(shifts).where(*own).order_by(shifts.c.id.desc()).limit(MAX_CRASHES))
-    if sum(bool(shift.error and not shift.model_file) for shift in last) == MAX_CRASHES:
+    claimed = exists().where(attempts.c.shift_id == shifts.c.id).label("claimed")
+    last = connection.execute(select(shifts, claimed).where(*own).order_by(shifts.c.id.desc()).limit(_MOST_IDLE_CRASHES))
+    idle_crashes = list(takewhile(lambda shift: shift.error and not shift.claimed, last))
+    if sum(not shift.model_file for shift in idle_crashes[:MAX_CRASHES]) == MAX_CRASHES:
         return Refusal(f"The model failed to load {MAX_CRASHES} times: {crash}. It may not fit in memory.")
+    if len(idle_crashes) == _MOST_IDLE_CRASHES:
+        return Refusal(f"It crashed {_MOST_IDLE_CRASHES} times in a row before taking a document: {crash}.")
     tried = select(attempts.c.step_id).select_from(attempts.join(shifts)).where(*own)
     if connection.scalar(tried.where(attempts.c.prompt_tokens > 0).limit(1)):
         return None
@@ -159,12 +168,15 @@ def finish_jobs(database: Database) -> list[int]:
         ids = connection.scalars(select(jobs.c.id).where(*done).with_for_update(key_share=True, skip_locked=True)).all()
         if not ids:
             return []
-        closing = update(jobs).where(jobs.c.id.in_(ids), *done).returning(jobs.c.id)
-        return list(connection.scalars(closing.values(state=JobState.FINISHED, finished_at=clock(connection))))
+        ids = connection.scalars(select(jobs.c.id).where(jobs.c.id.in_(ids), *done)).all()
+        closing = update(jobs).where(jobs.c.id.in_(ids))
+        connection.execute(closing.values(state=JobState.FINISHED, finished_at=clock(connection)))
+        return list(ids)
 
 
 def rescue_silent(database: Database, lease_seconds: float) -> list[LiveShift]:
     """End the silent shifts of any worker, and return them. Age alone is never a reason."""
     with database.read() as connection:
         silent = [shift for shift in queries.live_shifts(connection) if shift.silent_seconds > lease_seconds]
-    return [shift for shift in silent if end(database, shift.id, "the child stopped responding")]
+    crash = "the child stopped responding"
+    return [shift for shift in silent if end(database, shift.id, crash, if_silent_seconds=lease_seconds)]

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from jobs.errors import NightmillError
 from jobs.store import outbox, removal
-from jobs.store.database import Database, clock, insert_missing
+from jobs.store.database import Database, clock, insert_missing, insert_row, insert_rows
 from jobs.store.reuse import NO_ANSWERS, known_answers
 from jobs.store.states import HELD, JobState, State, StepKind
 from jobs.store.tables import documents, fast_jobs, jobs, pages, steps, texts
@@ -25,6 +25,10 @@ TOUCH_SECONDS = 60.0
 
 
 MAX_PRIORITY = 1000
+
+
+class TextGone(NightmillError):
+    """An unchanged file was not read again, and the job that had its text has been deleted since."""
 
 
 class Order(StrEnum):
@@ -80,13 +84,9 @@ class LeftOut:
 def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOut]) -> int:
     with database.write() as connection:
         now = clock(connection)
-        job_id: int = connection.execute(
-            insert(jobs)
-            .values(state=JobState.SUBMITTING, source=job.source, model=job.model, submitted_at=now, touched_at=now)
-            .values(job.task.columns())
-            .values(priority=job.priority, not_before=job.not_before, use_cache=job.use_cache)
-            .returning(jobs.c.id)
-        ).scalar_one()
+        asked = {name: getattr(job, name) for name in ("source", "model", "priority", "not_before", "use_cache")}
+        begun = {"state": JobState.SUBMITTING, "submitted_at": now, "touched_at": now}
+        job_id = insert_row(connection, jobs, **asked, **begun, **job.task.columns())
         outbox.subscribe(connection, job_id, job.notify)
     try:
         with _kept_alive(database, job_id):
@@ -100,7 +100,7 @@ def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOu
         with suppress(DBAPIError):  # it stays hidden, and a worker clears it away later
             removal.discard_submit(database, job_id)
         if isinstance(error, IntegrityError):
-            raise NightmillError("A text was deleted while this submit relied on it. Submit again.") from error
+            raise TextGone("A text was deleted while this submit relied on it. Submit again.") from error
         raise
     return job_id
 
@@ -142,7 +142,10 @@ def batches(found: Iterable[NewDocument | LeftOut]) -> Iterator[list[NewDocument
 def _touch(connection: Connection, job_id: int, **changes: Any) -> None:
     still_ours = update(jobs).where(jobs.c.id == job_id, jobs.c.state == JobState.SUBMITTING)
     if not connection.execute(still_ours.values(touched_at=clock(connection), **changes)).rowcount:
-        raise NightmillError("This submit stood still for so long that it was taken for dead. Submit again.")
+        raise NightmillError(
+            f"Job {job_id} was deleted while it was being submitted, or stood still for so long that it was taken "
+            "for dead. Nothing is queued."
+        )
 
 
 def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocument]) -> None:
@@ -159,10 +162,8 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
     # A copy of a text that the job already has gets no step: it shares the outcome of the first.
     in_job = exists().where(documents.c.text_digest == texts.c.digest, documents.c.job_id == job_id)
     covered = set(connection.scalars(select(texts.c.digest).where(texts.c.digest.in_(digests), in_job)))
-    ids = connection.scalars(
-        insert(documents).returning(documents.c.id, sort_by_parameter_order=True),
-        [_document_row(job_id, new) | answered.get(new.text_digest or "", {}) for new in batch],
-    )
+    rows = [_document_row(job_id, new) | answered.get(new.text_digest or "", {}) for new in batch]
+    ids = insert_rows(connection, documents, rows)
     new_steps = []
     for document_id, new in zip(ids, batch, strict=True):
         if new.text_digest and not (job.use_cache and (new.text_digest in covered or new.text_digest in answered)):
@@ -184,11 +185,14 @@ def _store_texts(connection: Connection, batch: list[NewDocument]) -> None:
     if not fresh:
         return
     rows = [{"digest": digest, "content": fresh[digest].text or ""} for digest in sorted(fresh)]
-    for digest in connection.scalars(insert_missing(connection, texts).returning(texts.c.digest), rows).all():
+    stored = set(connection.scalars(select(texts.c.digest).where(texts.c.digest.in_(fresh))))
+    connection.execute(insert_missing(connection, texts), rows)
+    for digest in sorted(fresh.keys() - stored):
         for number, page in enumerate(fresh[digest].pages, 1):
-            column = "content" if isinstance(page, str) else "picture"
-            if page:
-                connection.execute(insert(pages), {"text_digest": digest, "number": number, column: page})
+            if page:  # another submit may be storing the same scan
+                column = "content" if isinstance(page, str) else "picture"
+                row = {"text_digest": digest, "number": number, column: page}
+                connection.execute(insert_missing(connection, pages), row)
 
 
 def _renew(connection: Connection, touched: list[NewDocument]) -> None:

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, Row, select, update
 
 from jobs.answers import Values
 from jobs.store import parts, scans
+from jobs.store.database import insert_rows
 from jobs.store.fast import shortcuts
 from jobs.store.reuse import ANSWER_COLUMNS, answer_keys, known_answers
 from jobs.store.states import State, StepKind
@@ -177,8 +178,7 @@ BY_KIND: dict[str, Step] = {
 }
 
 
-def _queue(connection: Connection, after: Claim, document_id: int, kind: StepKind, weights: Sequence[int]) -> list[int]:
+def _queue(connection: Connection, after: Claim, document_id: int, kind: StepKind, weights: list[int]) -> Sequence[int]:
     step = connection.execute(select(*steps.c["job_id", "rank"]).where(steps.c.id == after.step_id)).one()._asdict()
     step |= {"document_id": document_id, "kind": kind, "state": State.QUEUED, "alone": False}
-    new = insert(steps).returning(steps.c.id, sort_by_parameter_order=True)
-    return list(connection.scalars(new, [step | {"weight": weight} for weight in weights]))
+    return insert_rows(connection, steps, [step | {"weight": weight} for weight in weights])

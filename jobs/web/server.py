@@ -12,7 +12,8 @@ from starlette.exceptions import HTTPException
 
 from jobs.errors import NightmillError, UsageError
 from jobs.reporting.prices import Prices
-from jobs.store.database import Database, explain
+from jobs.store.database import Database
+from jobs.store.failures import cannot_use
 from jobs.web.api import api_routes
 from jobs.web.guard import refusal
 from jobs.web.live import page, page_routes
@@ -62,7 +63,7 @@ def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         return error.status_code, f"{error.detail}."
     if isinstance(error, DBAPIError):
-        return 503, f"Cannot use the database: {explain(error)}."
+        return 503, cannot_use(error)
     return (422, str(error).removeprefix("--")) if isinstance(error, UsageError) else (404, str(error))
 
 

@@ -15,7 +15,8 @@ from sqlalchemy.exc import DBAPIError
 
 from jobs.settings import Settings
 from jobs.store import shifts
-from jobs.store.database import Database, SchemaChanged, explain
+from jobs.store.database import Database, SchemaChanged
+from jobs.store.failures import explain
 from jobs.store.shifts import HeartbeatUpdate, TimelineRow
 from jobs.store.states import Directive
 from jobs.store.step_types import EngineWork

@@ -7,13 +7,17 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from sqlalchemy.exc import DBAPIError
+
 from jobs.errors import NightmillError, first_line
+from jobs.files import FULL, describe_fault
 from jobs.intake.ocr import check_ocr
 from jobs.intake.walk import printable
 from jobs.queue.dispatch import assign
 from jobs.settings import Settings
 from jobs.store import queries, shifts
-from jobs.store.database import Database, SchemaChanged, retry_through_outage
+from jobs.store.database import Database, SchemaChanged
+from jobs.store.failures import cannot_use, is_lasting, retry_through_outage
 from jobs.store.registry import Refusal
 from jobs.store.step_types import Shift
 from worker.child.heartbeat import Heartbeat
@@ -77,7 +81,10 @@ class Child:
             log.error("Job %d: this worker cannot take it. %s", job_id, refusal.reason)
         except Exception as error:
             log.exception("Job %d: shift %d failed.", job_id, shift.id)
-            crash = f"{type(error).__name__}: {first_line(error)}"
+            if isinstance(error, DBAPIError) and is_lasting(error):  # no document is to blame
+                refusal = Refusal(cannot_use(error))
+            else:
+                crash = f"{type(error).__name__}: {first_line(error)}"
             self._unload()
         retry_through_outage(lambda: shifts.end(self._database, shift.id, crash, refusal))
         log.info("Job %d: shift %d ended.", job_id, shift.id)
@@ -96,7 +103,8 @@ class Child:
         try:
             path, loaded = self._load(shift.model, heartbeat)
         except OSError as error:
-            raise ModelError(f"Cannot load {shift.model}: {error}") from error
+            kind = FetchError if error.errno in FULL else ModelError
+            raise kind(f"Cannot load {shift.model}. {describe_fault(error)}.") from error
         loaded.runner.keep_going = heartbeat.keep_going
         reader = Reader(loaded.model, shift.task, loaded.runner.limits)
         engine = reader.start(loaded.runner)

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from functools import partial
 
 from jobs.store import leases
-from jobs.store.database import Database, retry_through_outage
+from jobs.store.database import Database
+from jobs.store.failures import retry_through_outage
 from jobs.store.states import OPEN, Directive
 from jobs.store.step_types import Claim, Outcome, Shift
 from worker.child.heartbeat import OVERHEAD, Heartbeat

@@ -7,7 +7,8 @@ from functools import partial
 from typing import cast
 
 from jobs.answers.label import Label
-from jobs.store.database import Database, retry_through_outage
+from jobs.store.database import Database
+from jobs.store.failures import retry_through_outage
 from jobs.store.fast import rounds, shortcuts
 from jobs.store.fast.types import Chances, Entry, Move, RoundProgress
 from jobs.store.leases import ClaimLost

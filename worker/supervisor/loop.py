@@ -18,7 +18,8 @@ from jobs.notify.notifier import Notifier
 from jobs.queue.dispatch import assign, make_way
 from jobs.settings import Settings
 from jobs.store import energy, queries, registry, removal, shifts
-from jobs.store.database import Database, SchemaChanged, explain, retry_through_outage
+from jobs.store.database import Database, SchemaChanged
+from jobs.store.failures import cannot_use, explain, is_lasting, retry_through_outage
 from jobs.store.queries import LiveShift, WaitingJob
 from jobs.store.schema import check_revision
 from jobs.store.shifts import rescue_silent
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 0.5
 _UPKEEP_SECONDS = 3.0
+_SWEEP_SECONDS = 1.0
 _GRACE_SECONDS = 6.0
 _LINGER_SECONDS = 20.0  # an idle worker keeps its model and its cores for this long
 
@@ -57,6 +59,7 @@ class Supervisor:
         #: Set by a signal handler, or by anything else that wants the worker to hand back its work and end.
         self.stop_requested = False
         self._settings = settings
+        self._on_note = on_note
         self._now = now  # the time of day, for the window
         self._database = database
         self._window = parse_window(settings.window) if settings.window else None
@@ -90,8 +93,14 @@ class Supervisor:
                     has_work = self._turn()
                     on_turn()
                 except DBAPIError as error:
+                    if is_lasting(error):
+                        log.error("Worker %d stops. %s", self._id, cannot_use(error))
+                        self.notifier.tell_of_breakdown(explain(error))
+                        raise
                     self._in_touch_since = time.monotonic()
-                    self._note_trouble(f"Cannot use the database: {explain(error)}")
+                    if cannot_use(error) != self._trouble:
+                        self._on_note(f"{cannot_use(error)} Still trying.")  # as the status cannot be read
+                    self._note_trouble(cannot_use(error))
                 else:
                     if until_idle and not has_work:
                         break
@@ -101,7 +110,7 @@ class Supervisor:
                 self._stand_down(WorkerState.STOPPING)
                 self._keep_books(WorkerState.STOPPED)
             except DBAPIError as error:
-                log.warning("Cannot use the database: %s. The next worker rescues this one's steps.", explain(error))
+                log.warning("%s The next worker rescues this one's steps.", cannot_use(error))
             except SchemaChanged:
                 log.error("Worker %d stops, as a newer release has migrated its database.", self._id)
                 raise
@@ -131,7 +140,7 @@ class Supervisor:
         if dead or ending or time.monotonic() - self._upkept_at >= _UPKEEP_SECONDS:
             self._rescue()
             self._keep_books(self._state)
-            removal.sweep(self._database)
+            removal.sweep(self._database, _SWEEP_SECONDS)
             if registry.expire_refusals(self._database, self._id) and not view.shifts:
                 self._stop_pool()  # so that its children are counted afresh, for the memory that is free now
             view = self._look()

@@ -10,6 +10,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from jobs.errors import NightmillError
+from jobs.files import replacing
 from jobs.settings import Settings
 from worker.engine.scheduler import FILL_TOKENS
 from worker.kernels.choice import choose
@@ -66,9 +67,8 @@ def for_model(settings: Settings, name: str | None) -> Tuning:
 def save(settings: Settings, path: Path, tuning: Tuning) -> None:
     file = _file(settings, path)
     file.parent.mkdir(exist_ok=True)
-    draft = file.with_suffix(".new")
-    draft.write_text(json.dumps(key(settings, path) | {"settings": asdict(tuning)}, indent=2))
-    draft.replace(file)
+    with replacing(file) as out:
+        json.dump(key(settings, path) | {"settings": asdict(tuning)}, out, indent=2)
 
 
 def remove(settings: Settings, path: Path) -> bool:

@@ -9,6 +9,7 @@ from typer import Option
 from jobs.cli import options
 from jobs.cli.views.terminal import say
 from jobs.errors import UsageError
+from jobs.files import replacing
 from jobs.render.export import to_json
 from jobs.settings import load_settings
 from jobs.store import benches
@@ -84,7 +85,8 @@ def bench(
     if not charted:
         return None
     plot = plot or settings.home / f"bench-{result['id']}.svg"
-    plot.write_text(to_svg(bench_tables.charts(result)), "utf-8")
+    with replacing(plot) as out:
+        out.write(to_svg(bench_tables.charts(result)))
     return say(f"The plot is in {plot}.")
 
 

@@ -16,10 +16,13 @@ from jobs.render.words import describe_documents
 from jobs.reporting.status import read_status
 from jobs.settings import load_settings
 from jobs.store import control, removal
+from jobs.store.address import libpq_url
 from jobs.store.database import REVISION, Database
 from jobs.store.schema import open_database
 from jobs.store.states import ACTIVE_JOB, JobState
 from jobs.units import counted
+
+_NOT_SCRUBBED = "Another program is reading the database, so deleted text stays in its files until that program ends."
 
 
 def _report(database: Database, job_id: int, *wanted: JobState) -> None:
@@ -28,11 +31,6 @@ def _report(database: Database, job_id: int, *wanted: JobState) -> None:
     if status.state not in wanted:
         raise NightmillError(f"Job {job_id} is already {status.state}.")
     say(f"Job {job_id} is {status.state}: {describe_documents(status.documents)}.")
-
-
-def _scrub(database: Database) -> None:
-    if not database.scrub():
-        say("Another program is reading the database, so deleted text stays in its files until that program ends.")
 
 
 def cancel(job: options.Job) -> None:
@@ -68,9 +66,9 @@ def retry(job: options.Job) -> None:
 
 def delete(job: options.Job) -> None:
     """Remove a job, with its results and its stored text."""
-    database, job_id = open_job(job, half_deleted_too=True)
-    removal.delete_job(database, job_id)
-    _scrub(database)
+    database, job_id = open_job(job, to_delete=True)
+    if not removal.delete_job(database, job_id):
+        say(_NOT_SCRUBBED)
     say(f"Job {job_id} is deleted.")
 
 
@@ -80,7 +78,9 @@ def forget(
     """Remove a file's text and results from every job. The file itself is not touched."""
     database = open_database(load_settings())
     count, copies = removal.forget(database, stored_names(path))
-    _scrub(database)
+    removal.sweep(database)
+    if not database.scrub():
+        say(_NOT_SCRUBBED)
     if not count:
         raise NightmillError(f"No job has any text from {os.path.realpath(path)}.")
     say(f"Forgot {counted(count, 'row')}.")
@@ -92,3 +92,8 @@ def migrate() -> None:
     """Create or upgrade the database's tables. Any command that uses them also does, when it has to."""
     open_database(load_settings())
     say(f"The database is at revision {REVISION}.")
+
+
+def database_url() -> None:
+    """Print PostgreSQL's URL, password included, as `pg_dump` and `psql` take it."""
+    print(libpq_url(load_settings()))

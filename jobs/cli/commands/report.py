@@ -11,6 +11,7 @@ from jobs.cli.options import open_job
 from jobs.cli.views.results import check_output
 from jobs.cli.views.terminal import say
 from jobs.errors import UsageError
+from jobs.files import replacing
 from jobs.intake.walk import stored_names
 from jobs.reporting.filters import find_folder
 from jobs.reporting.prices import Prices
@@ -45,7 +46,7 @@ def report(
             raise UsageError(f"--output would overwrite {output}, which is one of the documents.")
         folder = find_folder(connection, job_id, str(path)) if path else ""
         page = pieces(connection, job_id, prices, folder, with_evidence=not no_evidence)
-        with output.open("w", encoding="utf-8") as out:
+        with replacing(output) as out:
             out.writelines(page)
     say(f"The report of {f'the files under {folder}' if folder else f'all of job {job_id}'} is in {output}.")
 

@@ -1,6 +1,7 @@
 """`nightmill serve`."""
 
 import errno
+import os
 import socket
 from typing import Annotated
 
@@ -35,10 +36,13 @@ def serve(
     settings = load_settings(token=token, price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
     host = host.strip("[]")
     if not (is_loopback(host) or settings.token):
+        advice = "NIGHTMILL_TOKEN is empty. Set it" if "NIGHTMILL_TOKEN" in os.environ else "Set NIGHTMILL_TOKEN"
         raise UsageError(
-            f"Summaries are private, so --host {host!r} needs a token. Set NIGHTMILL_TOKEN to the output of "
+            f"Summaries are private, so --host {host!r} needs a token. {advice} to the output of "
             "`openssl rand -hex 16`."
         )
+    if not settings.token and "NIGHTMILL_TOKEN" in os.environ:
+        say("Warning: NIGHTMILL_TOKEN is empty, so no token is asked for. Anyone on this machine can read the results.")
     app = make_app(open_database(settings), Prices.of(settings), settings.token)
     with _listen(host, port) as listener:
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"

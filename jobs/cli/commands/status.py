@@ -19,7 +19,7 @@ from jobs.render.words import describe_documents, describe_forecast, describe_ho
 from jobs.reporting.forecast import Forecast
 from jobs.reporting.status import Status, job_statuses, read_status
 from jobs.settings import load_settings
-from jobs.store.database import is_outage
+from jobs.store.failures import is_outage
 from jobs.store.queries import job_ids
 from jobs.store.schema import open_database
 

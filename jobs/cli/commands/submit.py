@@ -18,6 +18,7 @@ from jobs.reporting.forecast import Forecast
 from jobs.reporting.prices import Prices
 from jobs.reporting.stats import job_stats
 from jobs.settings import load_settings
+from jobs.signals import Stopped
 from jobs.store.schema import open_database
 from jobs.store.submission import NewJob, Order, Preview
 from jobs.task import TaskOptions
@@ -53,6 +54,9 @@ def run(
         if json:
             print(to_json(error.status, indent=2))
         raise
+    except Stopped as stopped:
+        say("Stopped. `nightmill status` shows whether the job was queued.")
+        raise Exit(128 + stopped.number) from None
     if json:
         print(to_json(status, indent=2))
     if output or not json:

@@ -1,5 +1,6 @@
 """`nightmill worker` and `workers`."""
 
+import logging
 import socket
 import sys
 from collections.abc import Sequence
@@ -14,7 +15,8 @@ from jobs.render.export import to_json
 from jobs.render.words import worker_notes
 from jobs.reporting.workers import Worker, list_workers
 from jobs.settings import load_settings
-from jobs.store.database import retry_through_outage
+from jobs.store.address import network_disk_warning
+from jobs.store.failures import retry_through_outage
 from jobs.store.schema import open_database
 
 
@@ -36,6 +38,8 @@ def worker(
     only_model = None if model is None else model_name(parse_model(model))
     settings.make_home()
     with worker_log(settings, also_to=sys.stderr):
+        if warning := network_disk_warning(settings):
+            logging.getLogger("worker").warning("%s", warning)
         # At boot the database may come up later than the worker.
         database = open_database(settings) if until_idle else retry_through_outage(lambda: open_database(settings))
         if supervise(Supervisor(settings, database, only_model), until_idle):

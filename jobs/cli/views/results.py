@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from jobs.errors import UsageError
+from jobs.files import replacing
 from jobs.render.export import harmless, write_csv, write_jsonl
 from jobs.render.words import describe_answerer
 from jobs.reporting.filters import Filter
@@ -57,7 +58,7 @@ def write_results(
         elif file is None:
             _write(rows, task, form, sys.stdout, with_parts)
         else:
-            with file.open("w", encoding="utf-8", newline="") as out:
+            with replacing(file) as out:
                 _write(rows, task, form, out, with_parts)
 
 
@@ -78,7 +79,7 @@ def _write_workbook(rows: Iterable[dict[str, Any]], task: Task, file: Path | Non
     from jobs.render.workbook import write_xlsx
 
     if file:
-        with file.open("wb") as out:
+        with replacing(file, "wb") as out:
             write_xlsx(rows, out, task)
     elif sys.stdout.isatty():
         raise UsageError("A workbook is not for the terminal. Add --output FILE.xlsx.")

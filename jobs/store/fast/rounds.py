@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
 from jobs.answers.label import Label
-from jobs.store.database import Database, clock
+from jobs.store.database import Database, clock, insert_rows
 from jobs.store.fast import shortcuts
 from jobs.store.fast.types import Entry, Guess, Move, RoundProgress
 from jobs.store.leases import MAY_CLAIM, ClaimLost, change_document
@@ -35,8 +35,9 @@ def claim(database: Database, shift: Shift) -> tuple[RoundProgress, int] | None:
         hand_back(connection, shift.job_id, shift.id)  # an outage may have cut its last move short, with steps queued
         if not (may_claim and connection.scalar(select(jobs.c.id).where(jobs.c.id == shift.job_id, NEEDS_PLAN))):
             return None
-        taken = update(fast_jobs).where(fast_jobs.c.job_id == shift.job_id).values(planner_shift_id=shift.id)
-        row = connection.execute(taken.returning(*fast_jobs.c["progress", "crashes"])).one()
+        of_job = fast_jobs.c.job_id == shift.job_id
+        connection.execute(update(fast_jobs).where(of_job).values(planner_shift_id=shift.id))
+        row = connection.execute(select(fast_jobs).where(of_job)).one()
         return RoundProgress(**row.progress), row.crashes
 
 
@@ -124,7 +125,7 @@ def _queue_skims(shift: Shift, connection: Connection, wanted: Sequence[tuple[En
         | {"weight": shift.task.skim(tokens).weight(entry.text_bytes)}
         for entry, tokens in wanted
     ]
-    ids = connection.scalars(insert(steps).returning(steps.c.id, sort_by_parameter_order=True), rows)
+    ids = insert_rows(connection, steps, rows)
     connection.execute(
         insert(skims), [{"step_id": id_, "most_tokens": tokens} for id_, (_, tokens) in zip(ids, wanted, strict=True)]
     )

@@ -1,0 +1,93 @@
+"""Writing files whole, and naming what is wrong with a disk."""
+
+import errno
+import os
+import secrets
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+FULL = (errno.ENOSPC, errno.EDQUOT)
+_PROBE_BYTES = 2**16  # more than a transaction of a worker adds
+
+
+@contextmanager
+def replacing(file: Path, mode: str = "w") -> Iterator[Any]:
+    """Opens a draft that takes the file's place once it is whole. Until then, the old file stays as it is."""
+    text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    target = Path(os.path.realpath(file))
+    draft = target.with_name(draft_name())
+    try:
+        if _is_stream(file):
+            with file.open(mode, **text) as out:
+                yield out
+            return
+        with draft.open(mode.replace("w", "x"), **text) as out:
+            _inherit(target, out.fileno())
+            yield out
+            out.flush()
+            os.fsync(out.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):
+            error.filename = str(file)
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def draft_name() -> str:
+    """Hidden, so that a submit of the folder skips one that a power failure has left."""
+    return f".nightmill-{secrets.token_hex(6)}.draft"
+
+
+def _is_stream(file: Path) -> bool:
+    """A pipe, a device, or a descriptor that the shell has opened, such as /dev/stdout."""
+    is_descriptor = str(file.absolute()).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    return is_descriptor or (file.exists() and not file.is_file())
+
+
+def _inherit(old: Path, handle: int) -> None:
+    """The old file's permissions and owner. One that is protected from writing is not replaced."""
+    if not old.exists():
+        return
+    os.close(os.open(old, os.O_WRONLY))
+    status = old.stat()
+    with suppress(OSError):  # some shared drives have no permissions
+        os.fchmod(handle, stat.S_IMODE(status.st_mode))
+        os.fchown(handle, -1, status.st_gid)
+        os.fchown(handle, status.st_uid, -1)
+
+
+def try_writing(folder: Path) -> OSError | None:
+    """Why nothing can be written there. Only a real write meets quotas, and the blocks kept for root."""
+    try:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            for _ in range(2):  # the write that fills a disk is cut short, and only the next one fails
+                probe.write(bytes(_PROBE_BYTES))
+    except OSError as error:
+        error.filename = str(folder)
+        return error
+    return None
+
+
+def describe_fault(error: OSError) -> str:
+    """Without a full stop."""
+    path = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | Path) else ""
+    if error.errno in FULL:
+        full = "is full" if error.errno == errno.ENOSPC else "is full, as far as your quota goes"
+        return f"The disk that holds {path or 'the output'} {full}"
+    if error.errno == errno.EROFS and path:
+        return f"The disk that holds {path} is read-only"
+    if isinstance(error, PermissionError) and path and _is_read_only(Path(path)):
+        return f"{path} is read-only{'' if Path(path).exists() else ', or its folder is'}: permission denied"
+    return f"{path}: {error.strerror}" if path else str(error)
+
+
+def _is_read_only(path: Path) -> bool:
+    nearest = next(one for one in (path, *path.absolute().parents) if os.path.lexists(one))
+    return os.access(nearest, os.R_OK) and not os.access(nearest, os.W_OK)
