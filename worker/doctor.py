@@ -12,8 +12,10 @@ from pathlib import Path
 from sqlalchemy.exc import DBAPIError
 
 from jobs.errors import NightmillError
+from jobs.files import describe_fault, try_writing
 from jobs.queue.celery_app import BrokerDown, check_broker
 from jobs.settings import Settings
+from jobs.store.address import network_disk_warning, sqlite_file
 from jobs.store.database import Database
 from jobs.store.failures import explain
 from jobs.store.energy import ESTIMATE
@@ -31,6 +33,7 @@ from worker.models.memory_fit import divided_for
 class Service:
     address: str
     error: str | None
+    warning: str | None = None
 
 
 @dataclass(frozen=True)
@@ -119,9 +122,12 @@ def _database(settings: Settings) -> Service:
         check_revision(Database(settings))
     except DBAPIError as error:
         return Service(address, explain(error))
-    except (NightmillError, OSError) as error:
+    except NightmillError as error:
         return Service(address, str(error))
-    return Service(address, None)
+    except OSError as error:
+        return Service(address, describe_fault(error))
+    fault = try_writing(file.parent) if (file := sqlite_file(settings)) else None
+    return Service(address, describe_fault(fault) if fault else None, network_disk_warning(settings))
 
 
 def _broker(settings: Settings) -> Service:
@@ -130,4 +136,6 @@ def _broker(settings: Settings) -> Service:
         check_broker(settings)
     except BrokerDown as error:
         return Service(address, str(error))
+    except OSError as error:
+        return Service(address, describe_fault(error))
     return Service(address, None)

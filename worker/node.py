@@ -32,7 +32,7 @@ class _Node:
         self._ready = threading.Event()
 
     def run(self) -> None:
-        app = make_app(self._settings)
+        app = make_app(self._settings, self._plan["fingerprint"])
 
         @app.task(name=SHIFT_TASK)  # type: ignore[untyped-decorator]
         def shift(job_id: int) -> None:

@@ -23,6 +23,7 @@ from jobs.store.database import Database
 from jobs.store.schema import open_database
 from jobs.store.states import State
 from jobs.store.submission import LeftOut, NewDocument, NewJob, Preview, TextGone
+from jobs.task import Task
 from jobs.units import counted, gigabytes
 from worker.host.placement import place
 from worker.host.topology import read_machine
@@ -45,7 +46,7 @@ def submit(
     found = find_files(paths, selection)
     with closing(open_database(settings)) as database:
         job = prepare_job(settings, database, paths, job, progress, works_here)
-        return queue_job(database, job, found, selection, progress)
+        return queue_job(database, job, found, selection, progress, works_here)
 
 
 def dry_run(
@@ -101,6 +102,7 @@ def prepare_job(
         )
         return job
     path = prepare_model(settings, model, progress)
+    _check_room(settings, path, job.task)
     if not in_fleet:
         check_fit(job.model, library.size_bytes(path), machine.memory_bytes)
     if settings.model is None and (better := better_than_default(machine.memory_bytes)):
@@ -125,8 +127,21 @@ def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress
     return path
 
 
+def _check_room(settings: Settings, path: Path, task: Task) -> None:
+    """Refuse now the questions that leave a worker with these settings no room for a document."""
+    from worker.engine.model import Model
+    from worker.engine.shape import read_shape
+    from worker.models.memory_fit import wanted_limits
+    from worker.reading.reader import Reader
+    from worker.tuning import stored
+
+    limits = wanted_limits(settings, read_shape(path), stored.load(settings, path))
+    with Model.without_weights(path) as model:
+        Reader(model, task, limits)
+
+
 def queue_job(
-    database: Database, job: NewJob, found: Sequence[FoundFile], selection: Selection, progress: Progress
+    database: Database, job: NewJob, found: Sequence[FoundFile], selection: Selection, progress: Progress, works_here: bool = False
 ) -> Status:
     for is_last_try in (False, False, True):
         account = FileAccount(progress)
@@ -140,7 +155,7 @@ def queue_job(
             progress.say("A job with some of these files was deleted meanwhile, so they are read afresh.")
     progress.say(f"Job {status.id}: {account.sum_up(status.documents, status.reused_documents)}")
     account.tell(f"`nightmill results {status.id}` lists every file.")
-    if forecast := describe_forecast(status):
+    if forecast := describe_forecast(replace(status, eta_needs_worker=False) if works_here else status):
         progress.say(f"It should be {forecast}.")
     return status
 

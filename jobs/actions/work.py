@@ -11,7 +11,7 @@ from typing import TextIO
 
 from jobs.actions import SILENT, Progress
 from jobs.errors import NightmillError
-from jobs.render.words import describe_hold_up, describe_progress
+from jobs.render.words import describe_hold_up, describe_done
 from jobs.reporting.status import Status, read_status
 from jobs.settings import Settings
 from jobs.signals import on_signals
@@ -87,7 +87,7 @@ def work_until_done(settings: Settings, database: Database, job_id: int, progres
     if (status := read_status(database, job_id)).ended:
         return status
     stopped = (
-        f"Stopped, with {describe_progress(status)} done and kept. To go on: "
+        f"Stopped, with {describe_done(status)} done and kept. To go on: "
         f"`nightmill worker --until-idle`, then `nightmill results {job_id}`."
     )
     raise Unfinished(stopped if stopped_by else describe_hold_up(status), status, stopped_by)

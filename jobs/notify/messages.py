@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jobs.render.words import describe_documents, describe_energy, describe_progress
+from jobs.render.words import describe_documents, describe_energy, describe_progress, describe_proviso
 from jobs.reporting.prices import Prices
 from jobs.reporting.stats import Figures
 from jobs.reporting.status import Status
@@ -54,6 +54,10 @@ def cut_off(host: str, reason: str, seconds: float) -> Message:
     return Message("failure", f"Nightmill: the worker on {host} has stalled", body)
 
 
+def broken_down(host: str, reason: str) -> Message:
+    return Message("failure", f"Nightmill: the worker on {host} has stopped", f"It cannot use the database: {reason}.")
+
+
 def digest(nights: Sequence[Night], prices: Prices) -> Message:
     lines = []
     for night in nights:
@@ -61,7 +65,7 @@ def digest(nights: Sequence[Night], prices: Prices) -> Message:
         if status.ended or status.state is JobState.PAUSED:
             outlook = f"It is {status.state}."
         elif status.expected_finish_at:
-            outlook = f"Expected to finish {local_time(status.expected_finish_at)}."
+            outlook = f"Expected to finish {local_time(status.expected_finish_at)}{describe_proviso(status)}."
         else:
             outlook = "Its finish cannot be told yet."
         counts = f"{night.succeeded:,} done, {night.failed:,} newly failed, {_left(night):,} left"

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable
 
 from jobs.errors import UsageError
-from jobs.store.outbox import Failure, Message
+from jobs.store.outbox import UNANSWERED, Failure, Message
 
 _MOST_URL_BYTES = 2000
 _ANSWER_SECONDS = 15
+_MAIL_SECONDS = 100  # a server may scan a message before it accepts it
 _BEFORE_URL = re.compile(r"[\s,;]+(?=[a-zA-Z][\w+]*://)")
 
 for _name in ("apprise", "urllib3"):  # their lines quote URLs
@@ -40,11 +41,14 @@ def check_url(url: str) -> None:
 
 def send(url: str, message: Message) -> Failure | None:
     from apprise import Apprise, AppriseAsset, NotifyFormat
+    from apprise.plugins.email import NotifyEmail
 
     # With a deadline of its own it would use a thread that holds up our exit. Its sockets have timeouts.
     apprise = Apprise([url], AppriseAsset(service_timeout=0, async_mode=False))
     for service in apprise:
         service.socket_read_timeout = max(service.socket_read_timeout, _ANSWER_SECONDS)
+        if isinstance(service, NotifyEmail):  # it has this one timeout for the whole conversation
+            service.socket_connect_timeout = max(service.socket_connect_timeout, _MAIL_SECONDS)
     result = apprise.notify(message.body, message.title, message.tone, NotifyFormat.TEXT, log_level=logging.DEBUG)
     return None if result else _why("\n".join(line.message for line in result.logs()))
 
@@ -53,8 +57,8 @@ def _why(log: str) -> Failure:
     """Apprise tells only in its log. What may have arrived is not sent again and again."""
     if re.search(r"^Sent ", log, re.MULTILINE):
         return Failure("some of its recipients were refused", most_tries=1)
-    if "Read timed out" in log:
-        return Failure("it did not answer", most_tries=3)
+    if re.search(r"Read timed out|Connection unexpectedly closed", log):
+        return UNANSWERED
     status = re.search(r"error=(\d{3})", log)
     return Failure(f"it answered {status[1]}" if status else "it cannot be reached, or refused the message")
 

@@ -10,6 +10,7 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from jobs.errors import first_line
+from jobs.files import describe_fault
 from jobs.settings import Settings
 
 SHIFT_TASK = "nightmill.shift"
@@ -17,7 +18,11 @@ _BROKER_ERRORS = (KombuError, RedisError, OSError, ValueError, TypeError)
 
 
 class BrokerDown(Exception):
-    pass
+    def __init__(self, error: Exception) -> None:
+        cause = error.__cause__ or error
+        reason = describe_fault(cause) if isinstance(cause, OSError) and cause.filename else first_line(error)
+        advice = " To trust it, add ?ssl_ca_certs=FILE to the URL." if "CERTIFICATE_VERIFY" in reason else ""
+        super().__init__(reason + advice)
 
 
 def queue_name(model: str) -> str:
@@ -25,15 +30,17 @@ def queue_name(model: str) -> str:
     return f"nightmill-{slug}-{hashlib.sha256(model.encode()).hexdigest()[:8]}"
 
 
-def make_app(settings: Settings) -> Celery:
+def make_app(settings: Settings, fingerprint: str) -> Celery:
+    """`fingerprint` is the database's. A job's id means nothing to the workers of another that shares the broker."""
     app = Celery("nightmill", set_as_current=False, fixups=[])
-    url = settings.broker_url or "filesystem://localhost"
+    url = _verifying(settings.broker_url) if settings.broker_url else "filesystem://localhost"
+    options = _redis_options(settings, fingerprint) if settings.broker_url else _folder_options(settings.home)
     app.conf.update(
         # Unlike `broker_url`, these two do not give way to another project's CELERY_BROKER_URL.
         broker_read_url=url,
         broker_write_url=url,
         broker_transport=None if settings.broker_url else "jobs.queue.folder_transport:Transport",
-        broker_transport_options=_redis_options(settings) if settings.broker_url else _folder_options(settings.home),
+        broker_transport_options=options,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         accept_content=["json"],
@@ -56,8 +63,16 @@ def make_app(settings: Settings) -> Celery:
     return app
 
 
-def _redis_options(settings: Settings) -> dict[str, Any]:
+def _verifying(url: str) -> str:
+    """Unless the URL says what to check, kombu checks nothing."""
+    if not url.startswith("rediss://") or re.search(r"[?&]ssl_cert_reqs=", url):
+        return url
+    return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+
+
+def _redis_options(settings: Settings, fingerprint: str) -> dict[str, Any]:
     return {
+        "global_keyprefix": f"nightmill-{fingerprint}:",
         "socket_timeout": 5,
         "socket_connect_timeout": 3,
         "socket_keepalive": True,
@@ -79,12 +94,12 @@ def send_shift(app: Celery, job_id: int, model: str) -> None:
         with app.connection_for_write() as connection:
             app.send_task(SHIFT_TASK, args=[job_id], queue=queue_name(model), connection=connection)
     except _BROKER_ERRORS as error:
-        raise BrokerDown(first_line(error)) from error
+        raise BrokerDown(error) from error
 
 
 def check_broker(settings: Settings) -> None:
     try:
-        with make_app(settings).connection_for_write() as connection:
+        with make_app(settings, "").connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
     except _BROKER_ERRORS as error:
-        raise BrokerDown(first_line(error)) from error
+        raise BrokerDown(error) from error

@@ -21,6 +21,9 @@ class Channel(filesystem.Channel):
         try:
             draft.write_text(json.dumps(message))
             draft.rename(draft.with_name(f"{name}.{queue}.msg"))
+        except OSError as error:
+            error.filename = self.data_folder_out
+            raise
         finally:
             draft.unlink(missing_ok=True)
 

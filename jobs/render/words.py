@@ -1,13 +1,16 @@
 """The phrases that the terminal, the pages and the messages share."""
 
 from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row
 
 from jobs.reporting.fast import FastStats
 from jobs.reporting.forecast import Forecast
 from jobs.reporting.status import Status
 from jobs.reporting.workers import Worker
 from jobs.store.energy import CPU, ESTIMATE, MACHINE
-from jobs.store.states import OPEN
+from jobs.store.states import OPEN, JobState
 from jobs.task import Task, TaskOptions
 from jobs.units import counted, duration, local_time, watt_hours
 
@@ -24,11 +27,25 @@ def describe_hold_up(status: Status) -> str:
     return " ".join(filter(None, (f"Job {status.id}:", status.error, status.waiting_reason)))
 
 
-def describe_progress(status: Status) -> str:
+def describe_done(status: Status) -> str:
     counts = status.documents
-    done = counts["total"] - sum(counts[state] for state in OPEN)
-    eta = "" if status.ended or status.eta_seconds is None else f", ETA {duration(status.eta_seconds)}"
-    return f"{done:,} of {counted(counts['total'], 'file')}{eta}"
+    return f"{counts['total'] - sum(counts[state] for state in OPEN):,} of {counted(counts['total'], 'file')}"
+
+
+def describe_progress(status: Status) -> str:
+    if status.ended or status.eta_seconds is None:
+        return describe_done(status)
+    return f"{describe_done(status)}, ETA {duration(status.eta_seconds)}{describe_proviso(status)}"
+
+
+def describe_proviso(forecast: Forecast) -> str:
+    return " if a worker starts now" if forecast.eta_needs_worker else ""
+
+
+def describe_hidden(job: Row[Any]) -> str:
+    if job.state == JobState.SUBMITTING:
+        return f"Job {job.id} is half submitted. If its submit is no longer running, `nightmill delete {job.id}` removes it."
+    return f"Job {job.id} is half deleted. `nightmill delete {job.id}` finishes that."
 
 
 def describe_origin(source: str, scope: str) -> str:
@@ -61,7 +78,7 @@ def describe_finish(at: datetime) -> str:
 def describe_forecast(status: Forecast) -> str | None:
     if status.expected_finish_at is None:
         return None
-    forecast = f"{describe_finish(status.expected_finish_at)}, in {duration(status.eta_seconds or 0)}"
+    forecast = f"{describe_finish(status.expected_finish_at)}, in {duration(status.eta_seconds or 0)}{describe_proviso(status)}"
     if status.expected_energy_joules is None:
         return forecast
     origin = (status.expected_energy_source or "", status.expected_energy_scope or "")

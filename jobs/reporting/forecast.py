@@ -1,8 +1,9 @@
 """When work will be done and what energy it will take, from what the hosts did before."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache, cached_property
 from typing import Any
@@ -14,7 +15,7 @@ from jobs.reporting.results import RECORDED
 from jobs.store.database import clock
 from jobs.store.energy import join_sources
 from jobs.store.queries import is_alive
-from jobs.store.states import ACTIVE_JOB, UNDONE
+from jobs.store.states import ACTIVE_JOB, UNDONE, JobState
 from jobs.store.tables import attempts, jobs, refusals, shifts, steps, workers
 from jobs.task import Task
 from jobs.window import Window, parse_window
@@ -46,6 +47,7 @@ class Forecast:
     expected_energy_joules: float | None = None  # for what is left
     expected_energy_source: str | None = None
     expected_energy_scope: str | None = None
+    eta_needs_worker: bool = False  # none is running that could take the job, and one is taken to start now
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,9 @@ class Forecaster:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._now = clock(connection)
-        self.weight_left = cache(self._weight_left)
+        self._rates = cache(self._find_rates)
+        self._rivals = cache(self._find_rivals)
+        self._worker = cache(self._read_worker)
         self._history = cache(self._read_history)
         self._pace = cache(self._read_pace)
         self._energy = cache(self._read_energy)
@@ -78,26 +82,35 @@ class Forecaster:
         due_at = max(now, demand.not_before or now)
         if not (history := self._history(workload)) or due_at - now > HORIZON:
             return Forecast()
-        able = [worker for worker in self._alive if self._may_take(worker, demand.job_id, demand.model)]
-        ahead = self._weight_ahead(demand, able, due_at)
-        able = able or list(self._connection.execute(select(workers).where(workers.c.id == history[0].worker_id)))
-        rates = self._rates(workload, able)
+        alive = tuple(worker.id for worker in self._alive.values() if self._may_take(worker, demand.job_id, demand.model))
+        ahead = self._weight_ahead(demand, alive, due_at)
+        able = alive or (history[0].worker_id,)
+        rates, host = self._rates(workload, able), self._worker(able[0]).host
         # What is ahead is worked on while this job waits for its time.
         ahead = max(0.0, ahead - weight_done(rates, now, due_at))
         is_at_work = any(shift.job_id == demand.job_id and shift.ended_at is None for shift in history)
-        loading = timedelta(seconds=0 if is_at_work else self._pace(workload, able[0].host).loading_seconds)
+        loading = timedelta(seconds=0 if is_at_work else self._pace(workload, host).loading_seconds)
         if (finish_at := finish(rates, due_at + loading, demand.weight + ahead)) is None:
             return Forecast()
-        when = (round((finish_at - now).total_seconds(), 1), finish_at.replace(microsecond=0))
-        if (energy := self._energy(workload, able[0].host)) is None:
-            return Forecast(*when)
+        when = Forecast(
+            round((finish_at - now).total_seconds(), 1), finish_at.replace(microsecond=0), eta_needs_worker=not alive
+        )
+        if (energy := self._energy(workload, host)) is None:
+            return when
         joules_per_weight, fixed_joules, source, scope = energy
-        return Forecast(*when, joules_per_weight * demand.weight + fixed_joules * (not is_at_work), source, scope)
+        joules = joules_per_weight * demand.weight + fixed_joules * (not is_at_work)
+        return replace(when, expected_energy_joules=joules, expected_energy_source=source, expected_energy_scope=scope)
 
-    def _weight_left(self, job_id: int) -> float:
-        queued = select(func.sum(steps.c.weight)).where(steps.c.job_id == job_id, steps.c.state.in_(UNDONE))
-        begun = select(func.sum(shifts.c.work_in_flight)).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))
-        return max(0.0, float(self._connection.scalar(queued) or 0) - (self._connection.scalar(begun) or 0))
+    @cached_property
+    def weights_left(self) -> defaultdict[int, float]:
+        """By job, of those that have not ended."""
+        unfinished = select(jobs.c.id).where(jobs.c.state.in_([*ACTIVE_JOB, JobState.PAUSED]))
+        queued = select(steps.c.job_id, func.sum(steps.c.weight)).group_by(steps.c.job_id)
+        queued = queued.where(steps.c.job_id.in_(unfinished), steps.c.state.in_(UNDONE))
+        left = defaultdict(float, {job_id: float(weight) for job_id, weight in self._connection.execute(queued)})
+        for shift in self._connection.execute(select(shifts).where(shifts.c.ended_at.is_(None))):
+            left[shift.job_id] = max(0.0, left[shift.job_id] - shift.work_in_flight)
+        return left
 
     def _read_history(self, workload: Workload) -> list[Row[Any]]:
         """Newest first. Writing and scoring differ in their mix of work, so the same workload is preferred."""
@@ -141,27 +154,34 @@ class Forecaster:
         return sum(row.energy_joules for row in rows) / weight, min(one.overhead_joules for one in used), source, scope
 
     @cached_property
-    def _alive(self) -> list[Row[Any]]:
-        alive = is_alive(self._now)
-        return list(self._connection.execute(select(workers).where(alive).order_by(workers.c.id)))
+    def _alive(self) -> dict[int, Row[Any]]:
+        alive = select(workers).where(is_alive(self._now)).order_by(workers.c.id)
+        return {worker.id: worker for worker in self._connection.execute(alive)}
+
+    def _read_worker(self, worker_id: int) -> Row[Any]:
+        return self._connection.execute(select(workers).where(workers.c.id == worker_id)).one()
 
     @cached_property
     def _refusals(self) -> set[tuple[int, int]]:
         return {(row.worker_id, row.job_id) for row in self._connection.execute(select(refusals))}
 
     @cached_property
-    def _active_jobs(self) -> list[Row[Any]]:
-        return list(self._connection.execute(select(jobs).where(jobs.c.state.in_(ACTIVE_JOB))))
+    def _demands(self) -> list[Demand]:
+        active = self._connection.execute(select(jobs).where(jobs.c.state.in_(ACTIVE_JOB))).all()
+        return list(map(self.demand_of, active))
+
+    def demand_of(self, job: Row[Any]) -> Demand:
+        return Demand(job.model, Task.of_job(job).writes, self.weights_left[job.id], job.priority, job.not_before, job.id)
 
     def _may_take(self, worker: Row[Any], job_id: int | None, model: str) -> bool:
         serves = worker.only_model in (None, model) and worker.only_job_id in (None, job_id)
         return serves and (worker.id, job_id) not in self._refusals
 
-    def _rates(self, workload: Workload, able: Sequence[Row[Any]]) -> list[WorkerRate]:
+    def _find_rates(self, workload: Workload, able: tuple[int, ...]) -> list[WorkerRate]:
         """Where two workers want the same cores at the same hours, the cores count once."""
         rates = []
         taken: set[object] = set()
-        for worker in sorted(able, key=lambda worker: not worker.core_sets):
+        for worker in sorted(map(self._worker, able), key=lambda worker: not worker.core_sets):
             pace = self._pace(workload, worker.host)
             cpus = (
                 [cpu for cpus in worker.core_sets for cpu in cpus] or worker.cpus or range(_count_cores(pace.shifts[0]))
@@ -171,19 +191,28 @@ class Forecaster:
             rates.append(WorkerRate(pace.weight_per_core_second * len(own), _window(worker)))
         return rates
 
-    def _weight_ahead(self, demand: Demand, able: Sequence[Row[Any]], due_at: datetime) -> float:
-        """All that outranks the job, and of each equal as much as its turns get, in this job's units of weight."""
-        ahead, own_pace = 0.0, self._pace((demand.model, demand.writes), None)
-        for job in self._active_jobs:
-            is_rival = (
-                job.id != demand.job_id and job.priority >= demand.priority and (job.not_before or due_at) <= due_at
-            )
-            if is_rival and (not able or any(self._may_take(worker, job.id, job.model) for worker in able)):
-                workload, weight = (job.model, Task.of_job(job).writes), self.weight_left(job.id)
-                if self._history(workload):
-                    weight *= own_pace.weight_per_core_second / self._pace(workload, None).weight_per_core_second
-                ahead += weight if job.priority > demand.priority else min(weight, demand.weight)
-        return ahead
+    def _weight_ahead(self, demand: Demand, able: tuple[int, ...], due_at: datetime) -> float:
+        """All that outranks the job, and of each equal as much as its turns get."""
+        higher, equals = self._rivals((demand.model, demand.writes), demand.priority, able, due_at)
+        ahead = higher + sum([weight if weight < demand.weight else demand.weight for weight in equals.values()])
+        return ahead - min(equals.get(demand.job_id, 0.0), demand.weight)
+
+    def _find_rivals(
+        self, own: Workload, priority: int, able: tuple[int, ...], due_at: datetime
+    ) -> tuple[float, dict[int | None, float]]:
+        """The weight of all jobs of a higher priority, and that of each equal, in the units of `own`."""
+        higher, equals = 0.0, {}
+        for job in self._demands:
+            is_due = job.priority >= priority and (job.not_before or due_at) <= due_at
+            if is_due and (not able or any(self._may_take(self._alive[one], job.job_id, job.model) for one in able)):
+                workload, weight = (job.model, job.writes), job.weight
+                if workload != own and self._history(workload):
+                    weight *= self._pace(own, None).weight_per_core_second / self._pace(workload, None).weight_per_core_second
+                if job.priority > priority:
+                    higher += weight
+                else:
+                    equals[job.job_id] = weight
+        return higher, equals
 
 
 def _count_cores(shift: Row[Any]) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
-from jobs.store.energy import join_sources
+from jobs.store.energy import MOST_READING_SECONDS, join_sources
 from jobs.store.tables import readings, shifts, timeline
 
 _PERIOD_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 240, 480, 1440)
@@ -67,9 +67,8 @@ def _period(connection: Connection, host: str, rows: Sequence[Row[Any]]) -> Peri
         select(
             *readings.c["source", "scope"], func.sum(readings.c.joules), func.sum(readings.c.until - readings.c.since)
         )
-        .where(
-            readings.c.host == host, readings.c.until > since, readings.c.until <= until + 10, readings.c.since < until
-        )
+        .where(readings.c.host == host, readings.c.until > since, readings.c.since < until)
+        .where(readings.c.until <= until + MOST_READING_SECONDS)
         .group_by(*readings.c["source", "scope"])
     ).all()
     return Period(
@@ -155,7 +154,7 @@ def _interval(connection: Connection, start: int, seconds: int, rows: Sequence[R
     watts = connection.scalars(
         select(func.sum(readings.c.joules) / func.sum(readings.c.until - readings.c.since))
         .where(readings.c.host.in_({one.host for one in rows}))
-        .where(readings.c.until.between(min(spans)[0], start + seconds + 60))
+        .where(readings.c.until.between(min(spans)[0], start + seconds + MOST_READING_SECONDS))
         .where(readings.c.since < max(until for _, until in spans))
         .group_by(readings.c.host)
     ).all()

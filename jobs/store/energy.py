@@ -16,6 +16,7 @@ from jobs.store.tables import attempts, meters, readings, shifts, usage, workers
 ESTIMATE = "estimate"
 CPU, MACHINE = "cpu", "machine"  # the scopes
 _IDLE_MEMORY_SECONDS = 60
+MOST_READING_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -118,10 +119,21 @@ def settle(database: Database, host: str, abandoned: bool = False) -> None:
             )
             if not _charge(connection, reading, uses):
                 connection.execute(delete(readings).where(readings.c.id == row.id))
+            else:
+                _join_to_last(connection, row)
             settled_until = row.until
         connection.execute(update(meters).where(meters.c.host == host).values(settled_until=settled_until))
         spent_until = math.inf if abandoned and reported_until is None else settled_until
         connection.execute(delete(usage).where(usage.c.shift_id.in_(on_host), usage.c.until <= spent_until))
+
+
+def _join_to_last(connection: Connection, reading: Row[Any]) -> None:
+    """Once it is shared out, a reading serves only the charts, which have a point a minute at most."""
+    alike = (readings.c[name] == getattr(reading, name) for name in ("host", "source", "scope", "idle_watts"))
+    follows = (readings.c.until == reading.since, readings.c.since >= reading.until - MOST_READING_SECONDS)
+    sums = {name: readings.c[name] + getattr(reading, name) for name in ("joules", "cpu_seconds")}
+    if connection.execute(update(readings).where(*alike, *follows).values(until=reading.until, **sums)).rowcount:
+        connection.execute(delete(readings).where(readings.c.id == reading.id))
 
 
 def settle_abandoned(database: Database, lease_seconds: float) -> None:

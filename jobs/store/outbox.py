@@ -29,6 +29,10 @@ class Failure:
     most_tries: float = math.inf
 
 
+#: The message may have arrived all the same.
+UNANSWERED = Failure("it did not answer", most_tries=3)
+
+
 @dataclass(frozen=True)
 class PendingNotice:
     """Changes to subscriptions of one URL, each by the row as it was read, and the message that goes with them."""
@@ -77,10 +81,14 @@ def unsent(database: Database, job_id: int | None, within_seconds: float) -> Seq
 
 
 def claim(database: Database, notice: Row[Any]) -> bool:
+    """Until `finish`, the try counts as unanswered: its sender may have to leave before a slow server replies."""
     with database.write() as connection:
-        unclaimed = update(notices).where(notices.c.id == notice.id, notices.c.tries == notice.tries)
-        claimed = unclaimed.values(tries=notice.tries + 1, due_at=clock(connection) + _SENDING)
-        return bool(connection.execute(claimed).rowcount)
+        unclaimed = (notices.c.id == notice.id, notices.c.tries == notice.tries)
+        if notice.error == UNANSWERED.reason and notice.tries >= UNANSWERED.most_tries:
+            connection.execute(delete(notices).where(*unclaimed))
+            return False
+        sending = {"tries": notice.tries + 1, "due_at": clock(connection) + _SENDING, "error": UNANSWERED.reason}
+        return bool(connection.execute(update(notices).where(*unclaimed).values(sending)).rowcount)
 
 
 def finish(database: Database, notice: Row[Any], failure: Failure | None) -> bool:

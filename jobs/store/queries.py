@@ -1,6 +1,7 @@
 """Read-only views of the queue, for dispatch, rescue and the command line."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, tru
 from jobs.errors import NightmillError
 from jobs.store.database import clock
 from jobs.store.states import ACTIVE_JOB, HIDDEN_JOB, OPEN, Directive, JobState, State, WorkerState
-from jobs.store.tables import fast_jobs, jobs, refusals, shifts, steps, workers
+from jobs.store.tables import attempts, fast_jobs, jobs, refusals, shifts, steps, workers
 from jobs.task import Task
 
 VISIBLE = jobs.c.state.not_in(HIDDEN_JOB)
@@ -144,6 +145,16 @@ def _ready_steps(connection: Connection, job: Row[Any]) -> int:
         return 1
     some = select(steps.c.id).where(steps.c.job_id == job.id, steps.c.state == State.QUEUED).limit(_MOST_CHILDREN)
     return connection.execute(select(func.count()).select_from(some.subquery())).scalar_one()
+
+
+def children_coming(connection: Connection, job_id: int) -> int:
+    """Those of any worker that are loading the job's model, or are free for it, or have been told to become so."""
+    claimed = exists().where(attempts.c.shift_id == shifts.c.id)
+    live = select(shifts.c.worker_id).where(shifts.c.ended_at.is_(None), shifts.c.directive != Directive.STOP)
+    busy = Counter(connection.scalars(live.where((shifts.c.job_id != job_id) | claimed)))
+    able = select(*workers.c["id", "core_sets"]).join_from(workers, jobs, able_to_serve()).where(jobs.c.id == job_id)
+    at_work = (is_alive(clock(connection)), workers.c.state == WorkerState.RUNNING, workers.c.trouble.is_(None))
+    return sum(max(0, len(worker.core_sets) - busy[worker.id]) for worker in connection.execute(able.where(*at_work)))
 
 
 def live_shifts(connection: Connection) -> list[LiveShift]:

@@ -10,7 +10,7 @@ from jobs.reporting.prices import Prices
 from jobs.reporting.status import job_status, job_statuses
 from jobs.reporting.workers import list_workers
 from jobs.store.database import Database
-from jobs.store.queries import find_job, newest_jobs
+from jobs.store.queries import find_job, hidden_jobs, newest_jobs
 from jobs.web.pages import render
 
 _JOBS_A_PAGE = 20
@@ -28,7 +28,9 @@ def page_routes(database: Database, prices: Prices) -> APIRouter:
         with database.read() as connection:
             ids = newest_jobs(connection)[(number - 1) * _JOBS_A_PAGE :]
             statuses, workers = job_statuses(connection, ids[:_JOBS_A_PAGE]), list_workers(connection)
-        return page("jobs.html", statuses=statuses, workers=workers, page=number, has_older=len(ids) > _JOBS_A_PAGE)
+            hidden = hidden_jobs(connection)
+        paging = {"page": number, "has_older": len(ids) > _JOBS_A_PAGE}
+        return page("jobs.html", 200, statuses=statuses, hidden=hidden, workers=workers, **paging)
 
     @router.get("/jobs/{job}")
     def one_job(job: str) -> Response:

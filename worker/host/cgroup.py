@@ -25,8 +25,12 @@ def cpuset(root: Path) -> frozenset[int] | None:
 
 
 def memory_limit_bytes(root: Path) -> int | None:
-    groups = _groups(root, "memory")
-    limits = [read(group / "memory.max") or read(group / "memory.limit_in_bytes") for group in groups]
+    return min(filter(None, map(_memory_limit, _groups(root, "memory"))), default=None)
+
+
+def _memory_limit(group: Path) -> int | None:
+    """Above `memory.high` nothing is killed, but the model's pages are dropped and read again for every token."""
+    limits = (read(group / name) for name in ("memory.max", "memory.high", "memory.limit_in_bytes"))
     return min((int(limit) for limit in limits if limit.isdigit()), default=None)
 
 
@@ -34,12 +38,12 @@ def memory_headroom_bytes(root: Path) -> int | None:
     """What is left under the tightest limit. Cached files are dropped before anything is killed, so they are left."""
     left = []
     for group in _groups(root, "memory"):
-        limit = read(group / "memory.max") or read(group / "memory.limit_in_bytes")
+        limit = _memory_limit(group)
         used = read(group / "memory.current") or read(group / "memory.usage_in_bytes")
         stat = dict(line.split()[:2] for line in read(group / "memory.stat").splitlines())
         cached = sum(int(stat.get(f"total_{name}", stat.get(name, 0))) for name in ("active_file", "inactive_file"))
-        if limit.isdigit() and used.isdigit():
-            left.append(max(0, int(limit) - int(used) + cached))
+        if limit and used.isdigit():
+            left.append(max(0, limit - int(used) + cached))
     return min(left, default=None)
 
 

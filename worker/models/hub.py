@@ -1,6 +1,11 @@
 """Downloads from Hugging Face: the only code in Nightmill that reaches outside."""
 
+import json
 import re
+import select
+import subprocess
+import sys
+import time
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,13 +14,15 @@ from typing import Any
 import httpx2
 import huggingface_hub
 from huggingface_hub import errors
-from tqdm import tqdm
 
 from jobs.errors import NightmillError, first_line
+from jobs.files import describe_fault, try_writing
 from worker.models.catalogue import CATALOGUE, HubModel
 
 OnProgress = Callable[[str, float, float | None], None]  # what is happening, bytes done, bytes in all
 
+HUB_ERRORS = (httpx2.HTTPError, OSError, ValueError, RuntimeError)
+_STALL_SECONDS = 900
 _SHARD = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
 _CHECKPOINT = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 
@@ -36,16 +43,18 @@ def download(model: HubModel, folder: Path, on_start: Callable[[int], None], on_
         names = list(_CHECKPOINT) if model.recipe else pick_files(model, list(sizes))
         on_start(sum(sizes.get(name, 0) for name in names))
         return [_download_file(model, name, folder, on_progress) for name in names]
-    except (httpx2.HTTPError, OSError, ValueError, RuntimeError) as error:
-        raise FetchError(f"Could not download {model.name}: {_explain(error, model)}") from error
+    except HUB_ERRORS as error:
+        raise FetchError(f"Could not download {model.name}: {explain(error, model.repository, folder)}") from error
 
 
-def _explain(error: Exception, model: HubModel) -> str:
+def explain(error: Exception, repository: str, folder: Path | str) -> str:
+    if fault := try_writing(Path(folder).parent):
+        return f"{describe_fault(fault)}."
     for cause in (error, error.__cause__):
         if isinstance(cause, errors.HfHubHTTPError):
             status = cause.response.status_code
             advice = "Check the name; a gated model needs HF_TOKEN." if status < 429 else "Try again later."
-            return f"the hub answered {status} for {model.repository}. {advice}"
+            return f"the hub answered {status} for {repository}. {advice}"
     return f"{first_line(error.__cause__ or error).rstrip('.')}. Try again, or give --model a GGUF file."
 
 
@@ -76,21 +85,23 @@ def _list_files(repository: str) -> dict[str, int]:
 
 
 def _download_file(model: HubModel, name: str, folder: Path, on_progress: OnProgress) -> Path:
-    class Relay(tqdm):  # type: ignore[misc]
-        def __init__(self, **options: Any) -> None:
-            super().__init__(total=options.get("total"), initial=options.get("initial", 0), disable=True)
-
-        def update(self, n: float | None = 1) -> None:
-            self.n += n or 0
-            on_progress(f"Downloading {Path(name).name}", self.n, self.total)
-
-        # Having these keeps Xet downloads from drawing a second bar, of bytes on the wire.
-        def update_transfer(self, *_: object, **__: object) -> None:
-            pass
-
-        set_transfer_postfix_str = set_postfix_str = update_transfer
-
-    revision = model.recipe.revision if model.recipe else None
-    return Path(
-        huggingface_hub.hf_hub_download(model.repository, name, revision=revision, local_dir=folder, tqdm_class=Relay)
-    )
+    revision = model.recipe.revision if model.recipe else ""
+    command = [sys.executable, "-Pm", "worker.models.download_process", model.repository, name, str(folder), revision]
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    news: dict[str, Any] = {"done": 0, "total": None, "error": "the download broke off. Try again."}
+    with subprocess.Popen(command, bufsize=0, **pipes) as process:
+        assert process.stdout is not None
+        try:
+            heard_at = time.monotonic()
+            while time.monotonic() - heard_at < _STALL_SECONDS:
+                on_progress(f"Downloading {Path(name).name}", news["done"], news["total"])
+                if select.select([process.stdout], [], [], 0.25)[0]:
+                    if line := process.stdout.readline():
+                        news, heard_at = news | json.loads(line), time.monotonic()
+                    elif process.wait():
+                        break
+                    else:
+                        return folder / name
+        finally:
+            process.kill()
+    raise FetchError(f"Could not download {model.name}: {news['error']}")

@@ -17,9 +17,9 @@ _Call = tuple[int, datetime | None]
 
 
 class Dispatcher:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, fingerprint: str) -> None:
         self.trouble: str | None = None
-        self._app = make_app(settings)
+        self._app = make_app(settings, fingerprint)
         self._restarts = 0  # in a row, for want of a shift
         self._sent: dict[_Call, tuple[float, float]] = {}  # when first, and when last
 

@@ -66,14 +66,14 @@ class Supervisor:
         machine = read_machine()
         self._wanted = place(machine, settings.cores)
         self._host = socket.gethostname()
-        self._dispatcher = Dispatcher(settings)
         self._sampler = Sampler(settings, machine)
         cpus = [cpu for core_set in self._wanted for cpu in core_set.cpus]
         register = partial(
             registry.register, database, self._host, os.getpid(), only_model, only_job_id, settings.window, cpus
         )
-        self._id = retry_through_outage(register)
-        self._pool = ChildPool(settings, self._id, machine, self._wanted, on_note)
+        self._id, fingerprint = retry_through_outage(register), retry_through_outage(self._read_fingerprint)
+        self._dispatcher = Dispatcher(settings, fingerprint)
+        self._pool = ChildPool(settings, self._id, fingerprint, machine, self._wanted, on_note)
         self.notifier = Notifier(database, settings, only_job_id)
         self._opens_at: datetime | None = None
         self._trouble: str | None = None
@@ -84,6 +84,10 @@ class Supervisor:
         log.info("Energy comes from: %s.", self._sampler.meter.name if self._sampler.meter else "an estimate")
         if not machine.can_pin:
             log.warning("This is not Linux, so threads are not pinned to cores.")
+
+    def _read_fingerprint(self) -> str:
+        with self._database.read() as connection:
+            return queries.fingerprint(connection)
 
     def run(self, until_idle: bool, on_turn: Callable[[], None] = lambda: None) -> None:
         self.notifier.start()
@@ -221,7 +225,11 @@ class Supervisor:
             return
         idle_children = len(self._pool.core_sets) - len(view.shifts)
         if idle_children <= 0 and (order := make_way(view.jobs, view.shifts, self._settings.turn_seconds)):
-            shifts.direct(self._database, *order)
+            (due,) = assign(view.jobs, 1)
+            with self._database.read() as connection:
+                is_short = queries.children_coming(connection, due.id) < due.ready_steps
+            if is_short:
+                shifts.direct(self._database, *order)
         self._dispatcher.send(node, assign(view.jobs, idle_children))
         self._note_trouble(self._dispatcher.trouble)
 

@@ -25,6 +25,7 @@ class NodeProcess:
         self,
         settings: Settings,
         worker_id: int,
+        fingerprint: str,
         core_sets: list[CoreSet],
         can_pin: bool,
         queues: set[str],
@@ -50,6 +51,7 @@ class NodeProcess:
         plan = {
             "settings": settings.as_text(),
             "worker_id": worker_id,
+            "fingerprint": fingerprint,
             "core_sets": [astuple(core_set) for core_set in core_sets],
             "can_pin": can_pin,
             "queues": sorted(queues),

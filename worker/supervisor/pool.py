@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import psutil
 
@@ -25,6 +26,7 @@ class ChildPool:
         self,
         settings: Settings,
         worker_id: int,
+        fingerprint: str,
         machine: Machine,
         wanted: list[CoreSet],
         on_note: Callable[[str], None],
@@ -32,7 +34,7 @@ class ChildPool:
         self.node: NodeProcess | None = None
         self.core_sets: list[CoreSet] = []
         self._settings = settings
-        self._worker_id = worker_id
+        self._new_node = partial(NodeProcess, settings, worker_id, fingerprint)
         self._can_pin = machine.can_pin
         self._locks = CoreLocks(machine, wanted, settings.core_locks)
         self._locked: list[CoreSet] = []  # `core_sets` divide these, or are fewer where memory is short
@@ -51,7 +53,7 @@ class ChildPool:
             self.core_sets = fit_children(self._settings, models, self._locked, self._divided)
         if not self.node and self.core_sets:
             queues = set(map(queue_name, models))
-            self.node = NodeProcess(self._settings, self._worker_id, self.core_sets, self._can_pin, queues, self._note)
+            self.node = self._new_node(self.core_sets, self._can_pin, queues, self._note)
         return self.node
 
     def _note(self, line: str) -> None:

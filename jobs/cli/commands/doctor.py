@@ -45,6 +45,7 @@ def doctor(
     )
     for name, service in (("Database", found.database), ("Broker", found.broker)):
         pairs += [(name, f"{service.address}: {service.error or 'works'}")] if service else []
+        pairs += [("", service.warning)] if service and service.warning else []
     show_pairs(pairs)
 
 

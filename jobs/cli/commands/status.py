@@ -15,12 +15,12 @@ from jobs.cli.options import open_job
 from jobs.cli.views.terminal import say, show_pairs, show_table
 from jobs.errors import NightmillError
 from jobs.render.export import harmless, to_json
-from jobs.render.words import describe_documents, describe_forecast, describe_hold_up, describe_progress, describe_task
+from jobs.render.words import describe_documents, describe_forecast, describe_hidden, describe_hold_up, describe_progress, describe_task
 from jobs.reporting.forecast import Forecast
 from jobs.reporting.status import Status, job_statuses, read_status
 from jobs.settings import load_settings
 from jobs.store.failures import is_outage
-from jobs.store.queries import job_ids
+from jobs.store.queries import find_job, hidden_jobs, job_ids
 from jobs.store.schema import open_database
 
 T = TypeVar("T")
@@ -46,7 +46,11 @@ def status(
     watch: Annotated[bool, Option("--watch", help="Show each change, until the job or every job has ended.")] = False,
 ) -> None:
     """Show where a job stands, and why if it is not moving."""
-    database, job_id = (open_database(load_settings()), None) if job is None else open_job(job)
+    database = open_database(load_settings())
+    with database.read() as connection:
+        job_id = None if job is None else find_job(connection, job)
+        if job is None or not job.strip().isdigit():
+            say(*map(describe_hidden, hidden_jobs(connection)))
 
     def look() -> list[Status]:
         with database.read() as connection:

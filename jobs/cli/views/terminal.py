@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from jobs.render.export import harmless
 
+_MOST_FOLDED_ROWS = 100  # fitting a row to the terminal takes a millisecond
+
 
 def say(*lines: str) -> None:
     """For the person, on stderr."""
@@ -20,19 +22,29 @@ def show_pairs(pairs: Sequence[tuple[str, object]]) -> None:
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A column with nothing in it is left out."""
-    from rich.console import Console
-    from rich.table import Table
+    from rich.cells import cell_len
 
     cells = [list(map(harmless, row)) for row in rows]
     kept = [column for column in range(len(headings)) if not cells or any(row[column] for row in cells)]
+    lines = [[line[column] for column in kept] for line in (headings, *cells)]
+    if sys.stdout.isatty() and len(cells) <= _MOST_FOLDED_ROWS:
+        _show_folded(*lines)
+        return
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:  # one line a row, for grep
+        print("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def _show_folded(headings: Sequence[str], *rows: Sequence[str]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False)
-    for column in kept:
-        table.add_column(headings[column], overflow="fold")
-    for row in cells:
-        table.add_row(*(row[column] for column in kept))
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
     out = Console(markup=False, emoji=False, highlight=False)
-    if not out.is_terminal:
-        out.width = 10_000  # one line a row, for grep
     with out.capture() as captured:
         out.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -20,7 +20,7 @@ def candidates(settings: Settings, root: Path | None = None) -> dict[str, Callab
     openers: dict[str, Callable[[], Meter]] = {
         "command": lambda: Polled("command", programs.command(settings.meter_command), seconds),
         "redfish": lambda: Polled("redfish", redfish.connect(settings.redfish_url, settings.redfish_ca), seconds),
-        "acpi": lambda: Polled("acpi", acpi.find(hwmon_dir), seconds),
+        "acpi": lambda: acpi.open_meter(hwmon_dir, seconds),
         "ipmi": lambda: Polled("ipmi", programs.ipmi(shutil.which("ipmitool")), seconds),
         "rapl": lambda: rapl.Rapl(powercap_dir),
     }

@@ -36,12 +36,10 @@ def plausible(watts: float) -> float:
 
 
 class Polled:
-    """A meter of the whole machine's watts. A thread asks it, as an answer can take seconds or never come."""
+    """A meter of watts. A thread asks it, as an answer can take seconds or never come."""
 
-    scope = MACHINE
-
-    def __init__(self, name: str, read_watts: Callable[[], float], interval_seconds: float) -> None:
-        self.name = name
+    def __init__(self, name: str, read_watts: Callable[[], float], interval_seconds: float, scope: str = MACHINE) -> None:
+        self.name, self.scope = name, scope
         self._read_watts = read_watts
         self._interval_seconds = interval_seconds
         self._lock = threading.Lock()

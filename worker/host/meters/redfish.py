@@ -8,6 +8,10 @@ from jobs.errors import first_line
 from worker.host.meters.meter import TIMEOUT_SECONDS, Absent, MeterError
 
 _CHASSIS = "/redfish/v1/Chassis"
+# Values of ChassisType.
+_NODES = ("Blade", "Sled", "Cartridge")
+_CASES = ("RackMount", "StandAlone")
+_NO_SERVER = ("Card", "Component", "Expansion", "Sidecar", "StorageEnclosure", "Rack", "RackGroup", "Row", "Pod", "PowerStrip")
 
 
 def connect(url: str | None, ca: str | None) -> Callable[[], float]:
@@ -50,12 +54,32 @@ def _checked(read: Callable[[], Any]) -> Any:
 
 
 def _find(get: Callable[[str], Any], given: str) -> str:
-    """The first chassis with a reading. Their readings are not added up, as one chassis may hold another."""
-    is_chassis = given.rstrip("/").startswith(f"{_CHASSIS}/")
-    for chassis in [given] if is_chassis else [member["@odata.id"] for member in get(_CHASSIS)["Members"]]:
-        links = get(chassis)
+    """The reading of the chassis that is the server. Readings are not added up, as one chassis may hold another."""
+    if given.rstrip("/").startswith(f"{_CHASSIS}/"):
+        return _reading_of(get, [get(given)])
+    every = [get(member["@odata.id"]) for member in get(_CHASSIS)["Members"]]
+    servers = [one for one in every if one.get("ChassisType") not in _NO_SERVER]
+    best = min(map(_unlike_a_server, servers), default=None)
+    try:
+        return _reading_of(get, [one for one in servers if _unlike_a_server(one) == best])
+    except LookupError:
+        if len(every) == len(servers) <= 1:
+            raise
+        advice = "Add the path of one to NIGHTMILL_REDFISH_URL"
+        raise MeterError(f"the chassis that is the whole server has no power reading. {advice}") from None
+
+
+def _unlike_a_server(chassis: Any) -> tuple[bool, ...]:
+    """The least is the server: no enclosure of several, and no board inside one."""
+    links, kind = chassis.get("Links") or {}, chassis.get("ChassisType")
+    systems = len(links.get("ComputerSystems") or ())
+    return systems > 1, kind not in _NODES, kind not in _CASES, "ContainedBy" in links, not systems
+
+
+def _reading_of(get: Callable[[str], Any], candidates: list[Any]) -> str:
+    for chassis in candidates:
         for name in ("EnvironmentMetrics", "Power"):
-            if name in links and _watts_in(get(path := str(links[name]["@odata.id"]))):
+            if name in chassis and _watts_in(get(path := str(chassis[name]["@odata.id"]))):
                 return path
     raise LookupError
 

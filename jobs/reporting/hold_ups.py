@@ -1,0 +1,78 @@
+"""Why a job is not moving."""
+
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from jobs.files import FULL, describe_fault, try_writing
+from jobs.reporting.workers import Worker, list_workers
+from jobs.store.database import clock
+from jobs.store.queries import HAS_WORK, able_to_serve, is_alive
+from jobs.store.states import ACTIVE_JOB, JobState, WorkerState
+from jobs.store.tables import jobs, refusals, shifts, workers
+from jobs.units import local_time
+
+
+class HoldUps:
+    """For one snapshot of the database. What several jobs' reasons share is looked up once."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._now = clock(connection)
+
+    def why_waiting(self, job: Row[Any]) -> str | None:
+        """None while a child is reading the job's documents."""
+        if job.state == JobState.PAUSED:
+            return f"Paused. `nightmill resume {job.id}` goes on."
+        if self._disk_fault:
+            return self._disk_fault
+        if job.not_before and job.not_before > self._now:
+            return f"Not before {local_time(job.not_before)}."
+        if any(job.id in worker.jobs for worker in self._alive):
+            live = select(shifts.c.model_file).where(shifts.c.job_id == job.id, shifts.c.ended_at.is_(None))
+            return None if any(self._connection.scalars(live)) else "Loading the model."
+        if not self._alive:
+            return "No worker is running. Start one with `nightmill worker`."
+        if able := [worker for worker in self._alive if worker.id in self._able[job.id]]:
+            return self._why_not_taken(job.id, able)
+        own = (refusals.c.job_id == job.id, refusals.c.worker_id.in_([worker.id for worker in self._alive]))
+        if refusal := self._connection.scalar(select(refusals.c.reason).where(*own).limit(1)):
+            return f"No worker can take it. {refusal}"
+        return f"No worker for the model {job.model}. Those running serve other models or jobs."
+
+    def _why_not_taken(self, job_id: int, able: list[Worker]) -> str:
+        awake = [worker for worker in able if not worker.opens_at]
+        if not awake:
+            return f"The window is closed until {local_time(min(w.opens_at for w in able if w.opens_at))}."
+        if job_id not in self._with_work:
+            return "Adding up its energy."
+        if busy := sorted({other for worker in awake for other in worker.jobs}):
+            return f"The workers are busy with job {', '.join(map(str, busy))}."
+        return next((worker.trouble for worker in awake if worker.trouble), "A worker is about to take it.")
+
+    @cached_property
+    def _disk_fault(self) -> str | None:
+        """Of SQLite's disk, where a worker could not leave word of it. If one is heard from, only we may not write."""
+        file = self._connection.engine.url.database
+        fault = try_writing(Path(file).parent) if file else None
+        return f"{describe_fault(fault)}." if fault and (fault.errno in FULL or not self._alive) else None
+
+    @cached_property
+    def _alive(self) -> list[Worker]:
+        return [one for one in list_workers(self._connection) if one.state not in ("lost", WorkerState.STOPPING)]
+
+    @cached_property
+    def _able(self) -> defaultdict[int, set[int]]:
+        """The workers that may take each job."""
+        pairs = select(jobs.c.id, workers.c.id).join_from(workers, jobs, able_to_serve())
+        able = defaultdict(set)
+        for job_id, worker_id in self._connection.execute(pairs.where(jobs.c.state.in_(ACTIVE_JOB), is_alive(self._now))):
+            able[job_id].add(worker_id)
+        return able
+
+    @cached_property
+    def _with_work(self) -> set[int]:
+        return set(self._connection.scalars(select(jobs.c.id).where(jobs.c.state.in_(ACTIVE_JOB), HAS_WORK)))
