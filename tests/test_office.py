@@ -112,7 +112,11 @@ def test_rtf(shown, body, text, note):
 @pytest.mark.parametrize(
     ("inside", "text", "note"),
     [
-        ("<hp:t>Rent <hp:deleteBegin/>500<hp:deleteEnd/><hp:insertBegin/>640<hp:insertEnd/></hp:t>", "Rent 640", STRUCK),
+        (
+            "<hp:t>Rent <hp:deleteBegin/>500<hp:deleteEnd/><hp:insertBegin/>640<hp:insertEnd/></hp:t>",
+            "Rent 640",
+            STRUCK,
+        ),
         (
             "<hp:t>Rent <hp:deleteBegin/>5</hp:t></hp:run></hp:p><hp:p><hp:run><hp:t>00<hp:deleteEnd/>640</hp:t>",
             "Rent\n640",
@@ -160,7 +164,13 @@ DAY = datetime.date(2024, 3, 5)
 
 @pytest.mark.parametrize(
     "code",
-    ['yyyy"년" m"월" d"일"', "yyyy년 m월 d일 aaaa", "yyyy年m月d日", '[$-411]ggge"年"m"月"d"日"', "[DBNum1]yyyy年m月d日"],
+    [
+        'yyyy"년" m"월" d"일"',
+        "yyyy년 m월 d일 aaaa",
+        "yyyy年m月d日",
+        '[$-411]ggge"年"m"月"d"日"',
+        "[DBNum1]yyyy年m月d日",
+    ],
 )
 @pytest.mark.parametrize("kind", ["xlsx", "xls"])
 def test_a_date_in_an_east_asian_format_is_a_date(shown, code, kind):

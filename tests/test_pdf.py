@@ -24,7 +24,8 @@ GERMAN = (
     "Die Schule im Dorf bleibt eine Woche geschlossen, weil Handwerker den Kessel und die Fenster der Aula "
     "erneuern. Die Eltern der Kinder wurden per Brief vom Leiter der Schule über den Umzug informiert."
 )
-KOREAN = "항만 위원회는 월요일에 회의를 열고 가을 청어 철이 시작되기 전에 내항을 준설하기로 합의했다. 공사는 오월에 시작된다."
+KOREAN = "항만 위원회는 월요일에 회의를 열고 가을 청어 철이 시작되기 전에 내항을 준설하기로 합의했다. "
+KOREAN += "공사는 오월에 시작된다."
 NOTICE = f"{SCHOOL} {FERRY}"
 
 

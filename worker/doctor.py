@@ -17,8 +17,8 @@ from jobs.queue.celery_app import BrokerDown, check_broker
 from jobs.settings import Settings
 from jobs.store.address import network_disk_warning, sqlite_file
 from jobs.store.database import Database
-from jobs.store.failures import explain
 from jobs.store.energy import ESTIMATE
+from jobs.store.failures import explain
 from jobs.store.schema import check_revision
 from jobs.urls import hide_passwords
 from worker.host import instructions, memory, meters, sensors

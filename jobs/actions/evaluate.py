@@ -102,7 +102,8 @@ def run_job(
     progress: Progress,
 ) -> Status:
     job = prepare_job(settings, database, [folder], job, progress, works_here=True)
-    return work_until_done(settings, database, queue_job(database, job, found, selection, progress).id, progress)
+    queued = queue_job(database, job, found, selection, progress, works_here=True)
+    return work_until_done(settings, database, queued.id, progress)
 
 
 def interval(right: int, tries: int) -> tuple[float, float]:

@@ -141,7 +141,12 @@ def _check_room(settings: Settings, path: Path, task: Task) -> None:
 
 
 def queue_job(
-    database: Database, job: NewJob, found: Sequence[FoundFile], selection: Selection, progress: Progress, works_here: bool = False
+    database: Database,
+    job: NewJob,
+    found: Sequence[FoundFile],
+    selection: Selection,
+    progress: Progress,
+    works_here: bool,
 ) -> Status:
     for is_last_try in (False, False, True):
         account = FileAccount(progress)

@@ -11,7 +11,7 @@ from typing import TextIO
 
 from jobs.actions import SILENT, Progress
 from jobs.errors import NightmillError
-from jobs.render.words import describe_hold_up, describe_done
+from jobs.render.words import describe_done, describe_hold_up
 from jobs.reporting.status import Status, read_status
 from jobs.settings import Settings
 from jobs.signals import on_signals

@@ -112,7 +112,10 @@ def digests(
 
 def _night(connection: Connection, seen: Row[Any], prices: Prices) -> messages.Night:
     since = [documents.c.finished_at > seen.digest_at] if seen.digest_at else []
-    counts, figures = count_documents(connection, seen.job_id, *since), job_figures(connection, seen.job_id, prices)
+    counts, figures = (
+        count_documents(connection, seen.job_id, *since).by_state,
+        job_figures(connection, seen.job_id, prices),
+    )
     return messages.Night(
         job_status(connection, seen.job_id),
         figures,

@@ -43,9 +43,10 @@ def describe_proviso(forecast: Forecast) -> str:
 
 
 def describe_hidden(job: Row[Any]) -> str:
+    command = f"`nightmill delete {job.id}`"
     if job.state == JobState.SUBMITTING:
-        return f"Job {job.id} is half submitted. If its submit is no longer running, `nightmill delete {job.id}` removes it."
-    return f"Job {job.id} is half deleted. `nightmill delete {job.id}` finishes that."
+        return f"Job {job.id} is half submitted. If its submit is no longer running, {command} removes it."
+    return f"Job {job.id} is half deleted. {command} finishes that."
 
 
 def describe_origin(source: str, scope: str) -> str:
@@ -78,7 +79,8 @@ def describe_finish(at: datetime) -> str:
 def describe_forecast(status: Forecast) -> str | None:
     if status.expected_finish_at is None:
         return None
-    forecast = f"{describe_finish(status.expected_finish_at)}, in {duration(status.eta_seconds or 0)}{describe_proviso(status)}"
+    forecast = f"{describe_finish(status.expected_finish_at)}, in {duration(status.eta_seconds or 0)}"
+    forecast += describe_proviso(status)
     if status.expected_energy_joules is None:
         return forecast
     origin = (status.expected_energy_source or "", status.expected_energy_scope or "")

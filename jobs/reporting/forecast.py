@@ -82,7 +82,9 @@ class Forecaster:
         due_at = max(now, demand.not_before or now)
         if not (history := self._history(workload)) or due_at - now > HORIZON:
             return Forecast()
-        alive = tuple(worker.id for worker in self._alive.values() if self._may_take(worker, demand.job_id, demand.model))
+        alive = tuple(
+            worker.id for worker in self._alive.values() if self._may_take(worker, demand.job_id, demand.model)
+        )
         ahead = self._weight_ahead(demand, alive, due_at)
         able = alive or (history[0].worker_id,)
         rates, host = self._rates(workload, able), self._worker(able[0]).host
@@ -171,7 +173,9 @@ class Forecaster:
         return list(map(self.demand_of, active))
 
     def demand_of(self, job: Row[Any]) -> Demand:
-        return Demand(job.model, Task.of_job(job).writes, self.weights_left[job.id], job.priority, job.not_before, job.id)
+        return Demand(
+            job.model, Task.of_job(job).writes, self.weights_left[job.id], job.priority, job.not_before, job.id
+        )
 
     def _may_take(self, worker: Row[Any], job_id: int | None, model: str) -> bool:
         serves = worker.only_model in (None, model) and worker.only_job_id in (None, job_id)
@@ -207,7 +211,9 @@ class Forecaster:
             if is_due and (not able or any(self._may_take(self._alive[one], job.job_id, job.model) for one in able)):
                 workload, weight = (job.model, job.writes), job.weight
                 if workload != own and self._history(workload):
-                    weight *= self._pace(own, None).weight_per_core_second / self._pace(workload, None).weight_per_core_second
+                    weight *= (
+                        self._pace(own, None).weight_per_core_second / self._pace(workload, None).weight_per_core_second
+                    )
                 if job.priority > priority:
                     higher += weight
                 else:

@@ -69,7 +69,9 @@ class HoldUps:
         """The workers that may take each job."""
         pairs = select(jobs.c.id, workers.c.id).join_from(workers, jobs, able_to_serve())
         able = defaultdict(set)
-        for job_id, worker_id in self._connection.execute(pairs.where(jobs.c.state.in_(ACTIVE_JOB), is_alive(self._now))):
+        for job_id, worker_id in self._connection.execute(
+            pairs.where(jobs.c.state.in_(ACTIVE_JOB), is_alive(self._now))
+        ):
             able[job_id].add(worker_id)
         return able
 

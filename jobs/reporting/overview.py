@@ -13,7 +13,7 @@ from jobs.reporting.filters import Filter, needs_review
 from jobs.reporting.prices import Prices
 from jobs.reporting.results import RECORDED, rows_by_id
 from jobs.reporting.stats import Figures, job_figures
-from jobs.reporting.status import count_documents, count_reused
+from jobs.reporting.status import count_documents
 from jobs.reporting.timeline import Interval, job_activity
 from jobs.store.queries import job_row
 from jobs.store.states import State
@@ -62,8 +62,8 @@ def job_overview(connection: Connection, job_id: int, prices: Prices, folder: st
     ids = [document_id for document_id, _ in shown]
     share = _joules(connection, own) / (figures.energy_joules or 1) if folder else 1.0
     return Overview(
-        documents=count_documents(connection, job_id, *in_folder),
-        reused_documents=count_reused(connection, job_id, *in_folder),
+        documents=(counts := count_documents(connection, job_id, *in_folder)).by_state,
+        reused_documents=counts.reused,
         review_documents=shown[0][1] if shown else 0,
         labels=_count_labels(connection, task.question(Label), own),
         failures=_reasons(connection, own, State.FAILED),

@@ -13,7 +13,7 @@ from jobs.reporting.filters import needs_review
 from jobs.reporting.latency import Spread, job_times
 from jobs.reporting.prices import Prices, per_million
 from jobs.reporting.results import COSTS, RECORDED
-from jobs.reporting.status import count_documents, count_reused
+from jobs.reporting.status import count_documents
 from jobs.reporting.timeline import Period, covered_seconds, job_timeline, machine_seconds, ratio, span_of
 from jobs.store.energy import CPU, ESTIMATE, join_sources
 from jobs.store.queries import job_row
@@ -107,8 +107,8 @@ def job_stats(connection: Connection, job_id: int, prices: Prices | None = None)
         state=job.state,
         model=job.model,
         submitted_at=job.submitted_at,
-        documents=count_documents(connection, job_id),
-        reused_documents=count_reused(connection, job_id),
+        documents=(counts := count_documents(connection, job_id)).by_state,
+        reused_documents=counts.reused,
         review_documents=count_to_review(connection, job),
         fast=fast_stats(connection, job),
         **job_times(connection, job),

@@ -61,7 +61,9 @@ def job_statuses(connection: Connection, ids: Sequence[int]) -> list[Status]:
     return [status for batch in batches for status in _statuses(connection, batch, forecaster, hold_ups)]
 
 
-def _statuses(connection: Connection, ids: Sequence[int], forecaster: Forecaster, hold_ups: HoldUps) -> Iterator[Status]:
+def _statuses(
+    connection: Connection, ids: Sequence[int], forecaster: Forecaster, hold_ups: HoldUps
+) -> Iterator[Status]:
     rows = {job.id: job for job in connection.execute(select(jobs).where(jobs.c.id.in_(ids), VISIBLE))}
     counts = _count(connection, list(rows))
     unfinished = [job.id for job in rows.values() if job.state not in ENDED_JOB]
@@ -109,7 +111,8 @@ def count_documents(connection: Connection, job_id: int, *among: ColumnElement[b
 
 def _count(connection: Connection, ids: Sequence[int], *among: ColumnElement[bool]) -> dict[int, Counts]:
     counts, group = {job_id: Counts() for job_id in ids}, documents.c["job_id", "state", "reused"]
-    grouped = select(*group, func.count()).where(documents.c.job_id.in_(ids), *among).group_by(*group)
+    grouped = select(documents.c.job_id, documents.c.state, documents.c.reused, func.count())
+    grouped = grouped.where(documents.c.job_id.in_(ids), *among).group_by(*group)
     for job_id, state, reused, count in connection.execute(grouped):
         counts[job_id].by_state["total"] += count
         counts[job_id].by_state[state] += count

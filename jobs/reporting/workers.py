@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
 from jobs.store.database import clock
-from jobs.store.queries import HAS_WORK, LOST_AFTER, able_to_serve
-from jobs.store.states import JobState, WorkerState
-from jobs.store.tables import jobs, refusals, shifts, workers
-from jobs.units import local_time
+from jobs.store.queries import LOST_AFTER
+from jobs.store.states import WorkerState
+from jobs.store.tables import shifts, workers
 
 _LISTED_FOR = timedelta(days=1)  # a worker that was killed, as lost
 

@@ -7,7 +7,7 @@ shift, step, attempt, text, document. These statements run for every document, s
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Update, bindparam, select, update
+from sqlalchemy import Connection, Select, Update, bindparam, select, update
 
 from jobs.store import states
 from jobs.store.database import Database, clock, insert_row
@@ -26,7 +26,7 @@ MAY_CLAIM = (
     .where(shifts.c.id == bindparam("shift"), shifts.c.ended_at.is_(None), shifts.c.directive == Directive.WORK)
     .with_for_update(key_share=True)
 )
-_NEXT_STEP = (
+_NEXT_STEP: Select[Any] = (
     select(*steps.c["id", "document_id", "weight", "alone", "kind"], (steps.c.attempt + 1).label("attempt"))
     .where(steps.c.job_id == bindparam("job"), steps.c.state == State.QUEUED, steps.c.alone == bindparam("solo"))
     .order_by(steps.c.rank, steps.c.document_id, steps.c.id)

@@ -139,7 +139,9 @@ def _blame_the_model(connection: Connection, job_id: int, worker_id: int, crash:
     """Crashes that no one document explains."""
     own = (shifts.c.job_id == job_id, shifts.c.worker_id == worker_id)
     claimed = exists().where(attempts.c.shift_id == shifts.c.id).label("claimed")
-    last = connection.execute(select(shifts, claimed).where(*own).order_by(shifts.c.id.desc()).limit(_MOST_IDLE_CRASHES))
+    last = connection.execute(
+        select(shifts, claimed).where(*own).order_by(shifts.c.id.desc()).limit(_MOST_IDLE_CRASHES)
+    )
     idle_crashes = list(takewhile(lambda shift: shift.error and not shift.claimed, last))
     if sum(not shift.model_file for shift in idle_crashes[:MAX_CRASHES]) == MAX_CRASHES:
         return Refusal(f"The model failed to load {MAX_CRASHES} times: {crash}. It may not fit in memory.")

@@ -15,9 +15,16 @@ from jobs.cli.options import open_job
 from jobs.cli.views.terminal import say, show_pairs, show_table
 from jobs.errors import NightmillError
 from jobs.render.export import harmless, to_json
-from jobs.render.words import describe_documents, describe_forecast, describe_hidden, describe_hold_up, describe_progress, describe_task
+from jobs.render.words import (
+    describe_documents,
+    describe_forecast,
+    describe_hidden,
+    describe_hold_up,
+    describe_progress,
+    describe_task,
+)
 from jobs.reporting.forecast import Forecast
-from jobs.reporting.status import Status, job_statuses, read_status
+from jobs.reporting.status import Status, job_status, job_statuses, read_status
 from jobs.settings import load_settings
 from jobs.store.failures import is_outage
 from jobs.store.queries import find_job, hidden_jobs, job_ids
@@ -54,7 +61,7 @@ def status(
 
     def look() -> list[Status]:
         with database.read() as connection:
-            return job_statuses(connection, [job_id] if job_id else job_ids(connection))
+            return [job_status(connection, job_id)] if job_id else job_statuses(connection, job_ids(connection))
 
     shown = None
     for found in _poll(look) if watch else [look()]:

@@ -32,7 +32,9 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         return
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:  # one line a row, for grep
-        print("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip()
+        )
 
 
 def _show_folded(headings: Sequence[str], *rows: Sequence[str]) -> None:

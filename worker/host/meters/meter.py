@@ -38,7 +38,9 @@ def plausible(watts: float) -> float:
 class Polled:
     """A meter of watts. A thread asks it, as an answer can take seconds or never come."""
 
-    def __init__(self, name: str, read_watts: Callable[[], float], interval_seconds: float, scope: str = MACHINE) -> None:
+    def __init__(
+        self, name: str, read_watts: Callable[[], float], interval_seconds: float, scope: str = MACHINE
+    ) -> None:
         self.name, self.scope = name, scope
         self._read_watts = read_watts
         self._interval_seconds = interval_seconds

@@ -11,7 +11,18 @@ _CHASSIS = "/redfish/v1/Chassis"
 # Values of ChassisType.
 _NODES = ("Blade", "Sled", "Cartridge")
 _CASES = ("RackMount", "StandAlone")
-_NO_SERVER = ("Card", "Component", "Expansion", "Sidecar", "StorageEnclosure", "Rack", "RackGroup", "Row", "Pod", "PowerStrip")
+_NO_SERVER = (
+    "Card",
+    "Component",
+    "Expansion",
+    "Sidecar",
+    "StorageEnclosure",
+    "Rack",
+    "RackGroup",
+    "Row",
+    "Pod",
+    "PowerStrip",
+)
 
 
 def connect(url: str | None, ca: str | None) -> Callable[[], float]:

@@ -126,7 +126,7 @@ def _box(shape: Element) -> None:
         box.extend(list(shape))
         shape.tag = f"{_DRAW}frame"
         shape.append(box)
-    *_, outermost = shape, *shape.iterancestors(f"{_DRAW}*")
+    outermost = [shape, *shape.iterancestors(f"{_DRAW}*")][-1]
     if next(outermost.iterancestors(*_PARAGRAPHS), None) is None:  # it is anchored to the page
         outermost.addprevious(paragraph := shape.makeelement(f"{_TEXT}p"))
         paragraph.append(outermost)

@@ -23,7 +23,12 @@ _PLAIN_WORD = re.compile(r"(?<!\S)[!-~]?[A-Za-z]+[!-~]?(?!\S)")
 _BEYOND_ASCII = re.compile("[\xa1-\u024f]")
 _EAST_ASIAN = re.compile("[\u3400-\u9fff\uac00-\ud7a3]")
 # Of each character set, the part that holds those in everyday use.
-_EVERYDAY = (("gb2312", 0xB0A1, 0xD7F9), ("big5", 0xA440, 0xC67E), ("euc_jp", 0xB0A1, 0xCFD3), ("euc_kr", 0xB0A1, 0xC8FE))  # fmt: skip
+_EVERYDAY = (
+    ("gb2312", 0xB0A1, 0xD7F9),
+    ("big5", 0xA440, 0xC67E),
+    ("euc_jp", 0xB0A1, 0xCFD3),
+    ("euc_kr", 0xB0A1, 0xC8FE),
+)
 # In any language written in Latin letters these are over half of the letters. In a cipher they are two in five.
 _COMMONEST = "aeinorstlu"
 _LANGUAGE_SHARE = 0.52
@@ -78,9 +83,9 @@ def _is_gibberish(page: PageText, lines: list[Line]) -> bool:
         return False
     # With no map at all, PDFium takes a shape's number for its letter. Old programs did number them so.
     probes = page.inked(line[len(line) * third // 3] for line in lines for third in range(3))
-    if 2 * sum(raw.FPDFText_HasUnicodeMapError(page.handle, index) == 1 for index in probes) > len(probes):
-        if len(letters) >= _LEAST_CHARACTERS and _share(_COMMONEST, letters) < _LANGUAGE_SHARE:
-            return True
+    has_no_map = 2 * sum(raw.FPDFText_HasUnicodeMapError(page.handle, index) == 1 for index in probes) > len(probes)
+    if has_no_map and len(letters) >= _LEAST_CHARACTERS and _share(_COMMONEST, letters) < _LANGUAGE_SHARE:
+        return True
     return _is_jumble(sample, inked) or _is_cipher(sample, letters) or _has_strange_letters(inked, letters)
 
 
