@@ -101,8 +101,7 @@ def prepare_job(
             f"{job.model} is not on this machine{', so it is left to the workers to find or fetch' * in_fleet}."
         )
         return job
-    path = prepare_model(settings, model, progress)
-    _check_room(settings, path, job.task)
+    path = prepare_model(settings, model, progress, job.task)
     if not in_fleet:
         check_fit(job.model, library.size_bytes(path), machine.memory_bytes)
     if settings.model is None and (better := better_than_default(machine.memory_bytes)):
@@ -113,31 +112,21 @@ def prepare_job(
     return replace(job, model_digest=model_digest(path, settings.home, progress.show))
 
 
-def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress) -> Path:
-    """Fetch the model if need be, and refuse now a file that a worker would refuse in the night."""
-    from worker.reading.template import check_model  # llama.cpp, which a machine that only submits need not run
+def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress, task: Task | None = None) -> Path:
+    """Fetch the model if need be, and refuse now a file or a task that a worker would refuse in the night."""
+    from worker.reading import checks  # llama.cpp, which a machine that only submits need not run
 
     path = library.fetch(model, settings.model_dir, progress.say, progress.show)
     try:
-        check_model(path)
+        opened = checks.open_usable(path)
     except NightmillError as error:
         if isinstance(model, Path):
             raise
         raise NightmillError(f"{error} To fetch it afresh, remove {path.parent}.") from error
+    with opened:
+        if task:
+            checks.check_room(settings, opened, task)
     return path
-
-
-def _check_room(settings: Settings, path: Path, task: Task) -> None:
-    """Refuse now the questions that leave a worker with these settings no room for a document."""
-    from worker.engine.model import Model
-    from worker.engine.shape import read_shape
-    from worker.models.memory_fit import wanted_limits
-    from worker.reading.reader import Reader
-    from worker.tuning import stored
-
-    limits = wanted_limits(settings, read_shape(path), stored.load(settings, path))
-    with Model.without_weights(path) as model:
-        Reader(model, task, limits)
 
 
 def queue_job(

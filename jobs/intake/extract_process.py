@@ -1,6 +1,10 @@
-"""A process of the pool. For each file it sends each member's path as it comes to it, each item, and then None."""
+"""A process of the pool. For each file it sends each member's path as it comes to it, each item, and then None.
+
+After a long text it waits for word to go on, so that it does not read the next while that one is being stored.
+"""
 
 import os
+import pickle
 import sys
 from itertools import islice
 from multiprocessing.connection import Connection
@@ -8,6 +12,7 @@ from pathlib import Path
 
 from jobs.intake.confinement import confine
 from jobs.intake.extract import Extraction
+from jobs.intake.limits import LONG_TEXT_CHARACTERS
 
 
 def main() -> None:
@@ -16,8 +21,12 @@ def main() -> None:
     while True:
         file, ocr, given_up, sent_before = pool.recv()
         for item in islice(Extraction(ocr, pool.send, given_up).of(Path(file)), sent_before, None):
-            pool.send(item)
+            data, is_long = pickle.dumps(item), len(item.text) > LONG_TEXT_CHARACTERS
             del item  # or it would be held while the next is read
+            pool.send_bytes(data)
+            del data
+            if is_long:
+                pool.recv()
         pool.send(None)
 
 

@@ -9,6 +9,7 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_MEMBERS = 50_000
 MAX_NESTING = 8
 MAX_TEXT_CHARACTERS = 50_000_000  # a text is one value in the database
+LONG_TEXT_CHARACTERS = 10_000_000  # a reader holds no other text while one so long is stored
 MAX_PAGE_BYTES = 100_000_000  # and so is a scanned page
 MAX_PIXELS = 150_000_000
 MAX_OCR_PIXELS = 40_000_000  # A2 at 300 dpi; a larger page is scaled down, not refused

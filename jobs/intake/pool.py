@@ -10,13 +10,14 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Self
 
 from jobs.intake.confinement import Confined
 from jobs.intake.extract import Extracted
-from jobs.intake.limits import MAX_MEMORY_BYTES, MAX_SECONDS
+from jobs.intake.limits import LONG_TEXT_CHARACTERS, MAX_MEMORY_BYTES, MAX_SECONDS
 from jobs.store.states import State
 
 _MAX_PROCESSES = 8
@@ -41,6 +42,7 @@ class _Order:
     items: deque[Extracted] = field(default_factory=deque)  # received, and not yet handed on
     size_bytes: int = 0  # of those
     received: int = 0
+    awaits_word: bool = False
     is_done: bool = False
 
 
@@ -110,6 +112,12 @@ class Extractors:
 
     def _collect(self, orders: list[_Order]) -> None:
         heard = {channel: order for channel, order in self._busy.items() if order in orders}
+        for channel, order in heard.items():
+            if order.awaits_word and not order.items:
+                order.awaits_word, order.deadline = False, time.monotonic() + self._limit_seconds
+                with suppress(OSError):  # it has died, as the next read will find
+                    channel.send(None)
+        heard = {channel: order for channel, order in heard.items() if not order.awaits_word}
         wait_seconds = min(order.deadline for order in heard.values()) - time.monotonic()
         ready = wait(list(heard), max(0, wait_seconds))
         now = time.monotonic()
@@ -135,6 +143,7 @@ class Extractors:
             order.member = message
         else:
             order.items.append(message)
+            order.awaits_word = len(message.text) > LONG_TEXT_CHARACTERS
             order.member, order.received, order.size_bytes = "", order.received + 1, order.size_bytes + len(data)
 
     def _give_up(self, channel: Connection, reason: str) -> None:

@@ -9,7 +9,7 @@ _KV_BYTES = 1_250_000_000
 _SLOTS = 16
 # Recurrent layers keep a fixed state per sequence, 57 MB in Granite 4 Tiny, however short the text.
 _RECURRENT_SLOTS = 8
-_SMALLEST_CONTEXT_TOKENS = 4096
+SMALLEST_CONTEXT_TOKENS = 4096
 _SMALLEST_BATCH_TOKENS = 512
 _CELLS = 256  # llama.cpp rounds a context up to a multiple
 _PROCESS_BYTES = 170_000_000  # Python, the libraries and the vocabulary
@@ -66,7 +66,7 @@ def server_kv_bytes(shape: Shape, streams: int, context_tokens: int) -> int:
 def limits_for(shape: Shape, context_tokens: int | None, batch_tokens: int, slots: int | None) -> Limits:
     """With the compute buffers, the default keeps a child within 2 GB of its model file."""
     affordable = _KV_BYTES // max(1, shape.kv_bytes_per_token) // 1024 * 1024
-    context_tokens = context_tokens or max(_SMALLEST_CONTEXT_TOKENS, min(16_384, affordable))
+    context_tokens = context_tokens or max(SMALLEST_CONTEXT_TOKENS, min(16_384, affordable))
     slots = slots or (_RECURRENT_SLOTS if shape.state_bytes_per_sequence else _SLOTS)
     return Limits(slots, context_tokens, min(batch_tokens, context_tokens))
 
@@ -75,7 +75,7 @@ def shrinking(limits: Limits) -> Iterator[Limits]:
     """The limits, then smaller and smaller ones that still hold a part of a long document."""
     while True:
         yield limits
-        context_tokens = min(limits.context_tokens, max(_SMALLEST_CONTEXT_TOKENS, limits.context_tokens // 2))
+        context_tokens = min(limits.context_tokens, max(SMALLEST_CONTEXT_TOKENS, limits.context_tokens // 2))
         batch_tokens = min(limits.batch_tokens, max(_SMALLEST_BATCH_TOKENS, limits.batch_tokens // 2))
         slots = max(1, limits.slots // 2)
         smaller = replace(limits, slots=slots, context_tokens=context_tokens, batch_tokens=batch_tokens)

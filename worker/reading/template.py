@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import NoReturn
 
 from jinja2 import TemplateError
@@ -20,12 +19,6 @@ _HOLE = "NIGHTMILL-USER-TURN"
 class Frame:
     before: list[int]  # up to the user's words
     after: list[int]  # from their end to the first word of the answer
-
-
-def check_model(path: Path) -> None:
-    """Raise ModelError unless the file is a whole GGUF with a template that can be used."""
-    with Model.without_weights(path) as model:
-        frame_for(model, "")
 
 
 def frame_for(model: Model, system: str) -> Frame:
