@@ -11,7 +11,7 @@ import pytest
 
 from jobs.queue.celery_app import make_app, send_shift
 from jobs.settings import Settings
-from jobs.store import removal
+from jobs.store import queries, removal
 from tests.servers import PASSWORD
 from tests.site import family
 from tests.stalling import assert_all_succeed, crashes, release, stalled_child, stalled_job
@@ -57,7 +57,8 @@ def test_a_slow_document_outlasts_the_lease_the_visibility_timeout_and_a_second_
     fleet.settings["hang_seconds"] = 4
     fleet.start("worker")
     stalled_child(fleet)
-    app = make_app(Settings(broker_url=fleet.settings["broker_url"]))
+    with fleet.database.read() as connection:
+        app = make_app(Settings(broker_url=fleet.settings["broker_url"]), queries.fingerprint(connection))
     for _ in range(3):
         send_shift(app, job, str(fleet.settings["model"]))
     long_enough = "attempts JOIN shifts ON shifts.id = shift_id WHERE state = 'running' AND heartbeat_at > attempts.started_at + interval '13 s'"  # noqa: E501

@@ -11,7 +11,8 @@ import pytest
 
 from jobs.settings import Settings
 from jobs.store import registry, tables
-from jobs.store.database import REVISION, Database
+from jobs.store.address import postgresql_parameters
+from jobs.store.database import REVISION
 from tests.servers import PASSWORD, free_port
 from tests.stalling import assert_all_succeed, crashes, release, stalled_child, stalled_job
 from tests.waiting import until
@@ -186,5 +187,5 @@ def test_a_password_as_typed_is_used_whole_and_never_shown(site, password):
     site.settings["database_url"] = f"postgresql://me:{password}@127.0.0.1:{free_port()}/nightmill"
     line = site.refusal("status", code=1)
     assert "127.0.0.1" in line and password[3:] not in line
-    assert Database(site.parsed_settings()).url.password == password
+    assert postgresql_parameters(site.parsed_settings().database_url)["password"] == password
     assert password not in repr(Settings(database_url=password))
