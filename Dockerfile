@@ -1,6 +1,8 @@
-# llama.cpp is compiled for the CPU that builds the image. Build on the oldest machine that will run it.
+# llama.cpp is compiled for the CPU that builds the image. Build on the oldest machine that will run it,
+# or choose the instructions with CMAKE_ARGS.
 FROM python:3.12-bookworm AS build
-ENV CMAKE_ARGS=-DLLAVA_BUILD=OFF PIP_NO_CACHE_DIR=1
+ARG CMAKE_ARGS=""
+ENV CMAKE_ARGS="-DLLAVA_BUILD=OFF ${CMAKE_ARGS}" PIP_NO_CACHE_DIR=1
 WORKDIR /source
 COPY constraints.txt .
 RUN python -m venv /opt/nightmill && /opt/nightmill/bin/pip install --constraint constraints.txt llama-cpp-python

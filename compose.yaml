@@ -2,15 +2,45 @@
 name: nightmill
 
 x-nightmill: &nightmill
-  build: .
+  build:
+    context: .
+    args:
+      CMAKE_ARGS:
   init: true
   hostname: nightmill # unchanged files are recognized by host name, which Docker would make up anew
   environment:
     NIGHTMILL_BROKER_URL: redis://:${REDIS_PASSWORD:?set REDIS_PASSWORD}@redis:6379/0
     NIGHTMILL_DATABASE_URL: postgresql://nightmill:${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}@postgres/nightmill
-    NIGHTMILL_WINDOW: ${NIGHTMILL_WINDOW:-}
-    NIGHTMILL_CORES: ${NIGHTMILL_CORES:-}
-    NIGHTMILL_NOTIFY: ${NIGHTMILL_NOTIFY:-}
+    # A name with no value is passed only if it is set. The image fixes the home and the models' folder.
+    NIGHTMILL_MODEL:
+    NIGHTMILL_CORES:
+    NIGHTMILL_CORE_LOCKS:
+    NIGHTMILL_WINDOW:
+    NIGHTMILL_CONTEXT_TOKENS:
+    NIGHTMILL_BATCH_TOKENS:
+    NIGHTMILL_SLOTS:
+    NIGHTMILL_KERNELS:
+    NIGHTMILL_MEMORY_GB:
+    NIGHTMILL_METER:
+    NIGHTMILL_METER_COMMAND:
+    NIGHTMILL_METER_SECONDS:
+    NIGHTMILL_REDFISH_URL:
+    NIGHTMILL_REDFISH_CA:
+    NIGHTMILL_POWERCAP_DIR:
+    NIGHTMILL_HWMON_DIR:
+    NIGHTMILL_IDLE_WATTS:
+    NIGHTMILL_BUSY_WATTS:
+    NIGHTMILL_PRICE_PER_KWH:
+    NIGHTMILL_PRICE_PER_HOUR:
+    NIGHTMILL_CURRENCY:
+    NIGHTMILL_NOTIFY:
+    NIGHTMILL_STALL_SECONDS:
+    NIGHTMILL_TOKEN:
+    NIGHTMILL_LEASE_SECONDS:
+    NIGHTMILL_HANG_SECONDS:
+    NIGHTMILL_TURN_SECONDS:
+    HF_TOKEN:
+    HF_ENDPOINT:
 
 services:
   redis:
