@@ -1,18 +1,26 @@
 """The model's own chat template, cut at the place where a user's text goes."""
 
+import json
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from jinja2 import TemplateError
+from jinja2 import TemplateError, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import missing
 
 from jobs.errors import first_line
 from worker.engine.model import Model, ModelError
 
 # Stands in for the user's turn, so that no document or label ever passes through Jinja.
 _HOLE = "NIGHTMILL-USER-TURN"
+_ANSWER = "NIGHTMILL-ANSWER"
+# A template is a program from a model's file, and can fail as any program can.
+FAILURES = (TemplateError, TypeError, ValueError, ArithmeticError, LookupError, RecursionError)
+_OPEN_THOUGHT = re.compile(r"<((?:\w+[:|])?think(?:ing|[_:]\w+)?)>\s*\Z")
+_OTHER_THOUGHTS = {"[THINK]": "[/THINK]", "<|START_THINKING|>": "<|END_THINKING|>"}
+_FINAL_RESPONSE = "[BEGIN FINAL RESPONSE]"
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ def frame_for(model: Model, system: str) -> Frame:
     names = {"bos_token": vocabulary.text(vocabulary.bos), "eos_token": vocabulary.text(vocabulary.eos)}
     try:
         before, after = split_template(model.chat_template, system, names)
-    except (TemplateError, TypeError, ValueError) as error:
+    except FAILURES as error:
         raise ModelError(f"Cannot use the chat template of {model.path}: {first_line(error)}") from error
     opening = vocabulary.markup(before)
     if vocabulary.wants_bos and opening[:1] != [vocabulary.bos]:
@@ -37,41 +45,123 @@ def frame_for(model: Model, system: str) -> Frame:
 
 
 def split_template(template: str, system: str, names: dict[str, str]) -> tuple[str, str]:
-    try:
-        text = _render(template, [("system", system), ("user", _HOLE)], names)
-    except TemplateError:  # Gemma 2 and early Mistral refuse a system turn.
-        text = _render(template, [("user", f"{system}\n\n{_HOLE}")], names)
-    if text.count(_HOLE) != 1:
-        raise ValueError("it does not show the user's message exactly once")
+    chat, text = _first_usable_chat(template, system, names)
     before, after = text.split(_HOLE)
-    return before, _skip_reasoning(template, after)
+    return before, _skip_reasoning(template, after) or _open_answer(chat, after)
 
 
-def _render(template: str, turns: list[tuple[str, str]], names: dict[str, str]) -> str:
-    environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-    )
-    # These tags mark text for training, and mean nothing in a prompt.
-    template = re.sub(r"(\{%-?\s*(?:end)?)generation(\s*-?%\})", r"\1with\2", template)
-    return environment.from_string(template).render(
-        messages=[{"role": role, "content": content} for role, content in turns],
-        add_generation_prompt=True,
-        enable_thinking=False,
-        reasoning_effort="low",
-        raise_exception=refuse,
-        strftime_now=datetime.now().astimezone().strftime,
-        **names,
-    )
+def reasoning_switches(template: str) -> dict[str, object]:
+    """Each publisher has its own name for the switch. A template ignores those it does not know."""
+    return {
+        "enable_thinking": False,
+        "thinking": False,
+        "reasoning": False,
+        "disable_reasoning": True,
+        "thinking_mode": "disabled",
+        "thinking_budget": 0,
+        "reasoning_effort": "no_think" if re.search(r"""["']no_think["']""", template) else "low",
+        "reasoning_strength": "low",
+    }
+
+
+@dataclass(frozen=True)
+class _Chat:
+    template: str
+    names: dict[str, str]
+    turns: list[tuple[str, str]]
+    has_parts: bool  # a message's content is a list of typed parts, not a string
+
+    def render(self, *more_turns: tuple[str, str]) -> str:
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"], undefined=_Blank
+        )
+        environment.filters["tojson"] = _to_json
+        # These tags mark text for training, and mean nothing in a prompt.
+        source = re.sub(r"(\{%-?\s*(?:end)?)generation(\s*-?%\})", r"\1with\2", self.template)
+        now = datetime.now().astimezone()
+        return environment.from_string(source).render(
+            messages=[
+                {"role": role, "content": [{"type": "text", "text": text}] if self.has_parts else text}
+                for role, text in (*self.turns, *more_turns)
+            ],
+            add_generation_prompt=True,
+            raise_exception=refuse,
+            strftime_now=now.strftime,
+            date_string=now.strftime("%d %b %Y"),
+            datetime=now.strftime("%b %d %Y"),
+            **reasoning_switches(self.template),
+            **self.names,
+        )
+
+
+class _Blank(Undefined):
+    """As in llama.cpp, a variable that nobody set adds nothing to a string."""
+
+    def __add__(self, other: object) -> Any:
+        # A missing key stays an error: TranslateGemma would be told to translate from nothing into nothing.
+        is_variable = self._undefined_obj is missing
+        return other if is_variable and isinstance(other, str) else self._fail_with_undefined_error()
+
+    __radd__ = __add__
+
+
+def _to_json(
+    value: object,
+    ensure_ascii: bool = False,
+    indent: int | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    """Jinja's own filter is for web pages: it escapes `<`, sorts keys and lacks these options."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
 
 
 def refuse(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
-def _skip_reasoning(template: str, after: str) -> str:
+def _first_usable_chat(template: str, system: str, names: dict[str, str]) -> tuple[_Chat, str]:
+    """Gemma 2 and early Mistral refuse a system turn, others drop it, and some read only typed parts."""
+    failures: list[Exception] = []
+    for has_parts in (False, True):
+        for turns in ([("system", system), ("user", _HOLE)], [("user", f"{system}\n\n{_HOLE}")]):
+            chat = _Chat(template, names, turns, has_parts)
+            try:
+                text = chat.render()
+            except FAILURES as error:
+                failures.append(error)
+                continue
+            is_printed_list = f"{_HOLE}'}}]" in text
+            if text.count(_HOLE) == 1 and system.strip() in text.replace(_HOLE, "") and not is_printed_list:
+                return chat, text
+            failures.append(ValueError("it does not show the user's message exactly once"))
+    raise failures[1]  # that of the plainest chat: one string from the user
+
+
+def _skip_reasoning(template: str, after: str) -> str | None:
     """For models that cannot be told not to think, start the answer past the thinking."""
-    if "<|channel|>" in template and after.rstrip().endswith("<|start|>assistant"):
-        return after.rstrip() + "<|channel|>final<|message|>"
-    if after.rstrip().endswith("<think>"):
-        return after.rstrip() + "\n\n</think>\n\n"
-    return after
+    stripped = after.rstrip()
+    if "<|channel|>" in template and stripped.endswith("<|start|>assistant"):
+        return stripped + "<|channel|>final<|message|>"
+    if stripped.endswith("<think>"):
+        return stripped + "\n\n</think>\n\n"
+    if thought := _OPEN_THOUGHT.search(after):
+        return f"{after}</{thought[1]}>"
+    for opening, closing in _OTHER_THOUGHTS.items():
+        if stripped.endswith(opening):
+            return after + closing
+    if _FINAL_RESPONSE in template and _FINAL_RESPONSE not in after:
+        return f"{after}{_FINAL_RESPONSE}\n"
+    return None
+
+
+def _open_answer(chat: _Chat, after: str) -> str:
+    """Where the model would choose between a thought and an answer, write what the template puts before an answer."""
+    try:
+        # An earlier answer, because Qwen3 gives the last one an empty thought even in models that never think.
+        text = chat.render(("assistant", _ANSWER), ("user", "Go on."))
+    except FAILURES:
+        return after
+    lead, found, _ = text.partition(_HOLE)[2].partition(_ANSWER)
+    # A mere space is left to the model, whose first token holds it.
+    return lead if found and lead.startswith(after) and lead[len(after) :].strip() else after
