@@ -45,9 +45,9 @@ def _cores():
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
+def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("may_skip"):
         report.outcome, report.longrepr = "failed", f"CI allows no skips. {report.longrepr[2]}"
     return report
 
@@ -84,10 +84,10 @@ def hook():
         yield server
 
 
-def _serve(kind):
+def _serve(kind, *arguments):
     if not kind.program:
         pytest.skip(f"{kind.__name__} is not installed; {servers.HOW_TO_INSTALL}")
-    server = kind()
+    server = kind(*arguments)
     yield server
     server.close()
 
@@ -100,6 +100,11 @@ def redis_server():
 @pytest.fixture(scope="session")
 def postgres():
     yield from _serve(servers.Postgres)
+
+
+@pytest.fixture
+def pgbouncer(postgres):
+    yield from _serve(servers.PgBouncer, postgres)
 
 
 @pytest.fixture

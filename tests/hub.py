@@ -14,6 +14,8 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories = {}  # {repository: {file name: bytes}}
         self.refused = set()  # file names that answer 403
+        self.awake = threading.Event()  # a download hangs until it is set
+        self.awake.set()
         self.requests = []
         self.downloads = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -35,6 +37,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._reply(403, b"{}")
         if self.command == "GET":
             self.server.downloads.append(file[2])
+            self.server.awake.wait()
         return self._reply(200, files[file[2]])
 
     do_HEAD = do_GET

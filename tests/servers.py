@@ -1,4 +1,4 @@
-"""Private Redis and PostgreSQL servers, which a test may stop and start."""
+"""Private Redis, PostgreSQL and PgBouncer servers, which a test may stop and start."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ import redis
 from tests.waiting import until
 
 PASSWORD = "s3cret-of-the-night"
-HOW_TO_INSTALL = "on Debian or Ubuntu: apt-get install redis-server postgresql"
+HOW_TO_INSTALL = "on Debian or Ubuntu: apt-get install redis-server postgresql pgbouncer"
 
 
 def free_port():
@@ -26,14 +26,15 @@ def free_port():
 class Redis:
     program = shutil.which("redis-server")
 
-    def __init__(self):
-        self.port = free_port()
+    def __init__(self, *options):
+        self.port, self.options = free_port(), options
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
         self.start()
 
     def start(self):
         options = ["--port", str(self.port), "--bind", "127.0.0.1", "--save", "", "--requirepass", PASSWORD]
-        self.process = subprocess.Popen([self.program, *options], stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir())
+        command = [self.program, *options, *map(str, self.options)]
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir())
         until(self._answers, "Redis to start")
 
     def _answers(self):
@@ -53,9 +54,9 @@ class Redis:
 class Postgres:
     program = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or shutil.which("initdb")
 
-    def __init__(self):
+    def __init__(self, within=None):
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="nightmill-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="nightmill-postgres-", dir=within))
         # PostgreSQL refuses to run as root.
         self.account = {"user": "nobody", "cwd": self.folder} if os.getuid() == 0 else {}
         (self.folder / "password").write_text(PASSWORD)
@@ -76,17 +77,16 @@ class Postgres:
         return self.url(name)
 
     def start(self):
-        options = ["-D", self.folder / "data", "-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
+        options = ["-D", self.folder / "data", "-p", str(self.port), "-h", "127.0.0.1", "-k", self.folder]
         program = Path(self.program).resolve().with_name("postgres")
         self.process = subprocess.Popen([program, *options], stderr=subprocess.DEVNULL, **self.account)
-        until(self._answers, "PostgreSQL to start")
+        until(lambda: _accepts(self.url()), "PostgreSQL to start")
 
-    def _answers(self):
-        try:
-            psycopg.connect(self.url()).close()
-        except psycopg.OperationalError:
-            return False
-        return True
+    def revive(self):
+        """After a full disk it recovers by itself, unless the disk was still full when it tried."""
+        until(lambda: self.process.poll() is not None or _accepts(self.url()), "PostgreSQL to recover or give up")
+        if self.process.poll() is not None:
+            self.start()
 
     def stop(self):
         """As in a crash: connections drop, and the next start recovers from the log."""
@@ -96,3 +96,38 @@ class Postgres:
     def close(self):
         self.stop()
         shutil.rmtree(self.folder)
+
+
+class PgBouncer:
+    """In transaction mode, with so few sessions that every client shares them."""
+
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+
+    def __init__(self, postgres):
+        self.port = free_port()
+        users, settings = postgres.folder / "users.txt", postgres.folder / "pgbouncer.ini"
+        users.write_text(f'"nightmill" "{PASSWORD}"\n')
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = plain\nauth_file = {users}\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        self.process = subprocess.Popen([self.program, settings], stderr=subprocess.DEVNULL, **postgres.account)
+        self._ports = (f":{postgres.port}/", f":{self.port}/")
+        until(lambda: _accepts(self.in_front_of(postgres.url())), "PgBouncer to start")
+
+    def in_front_of(self, url):
+        return url.replace(*self._ports)
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def _accepts(url):
+    try:
+        psycopg.connect(url).close()
+    except psycopg.OperationalError:
+        return False
+    return True

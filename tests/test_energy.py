@@ -137,3 +137,15 @@ def test_however_workers_and_jobs_share_a_host_they_are_charged_no_more_than_its
 def test_wall_time_leaves_out_the_day_and_counts_overlaps_once():
     spans = [(0, 10), (2, 4), (5, 12), (100, 103)]
     assert covered_seconds([datetime.fromtimestamp(at, UTC) for at in span] for span in spans) == 15
+
+
+def test_readings_that_are_shared_out_are_kept_by_the_minute_and_lose_no_joule(database):
+    shift = new_shift(database, new_job(database, 1))
+    for since in range(0, 180, 3):
+        shifts.heartbeat(database, shift.id, HeartbeatUpdate(since, since + 3, {None: 3.0}))
+        energy.add_reading(database, "host", MeterSample(since, since + 3, 300, 3.0, "rapl"))
+        energy.settle(database, "host")
+    with database.read() as connection:
+        kept = connection.execute(tables.readings.select().order_by("since")).all()
+    assert [(one.since, one.until, one.joules) for one in kept] == [(0, 60, 6000), (60, 120, 6000), (120, 180, 6000)]
+    assert stats(database, shift.job_id).energy_joules == pytest.approx(18_000)

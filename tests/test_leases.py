@@ -1,6 +1,7 @@
 """Claims, results and rescue, on SQLite and PostgreSQL alike."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -103,6 +104,43 @@ def test_a_rescued_shift_can_record_nothing_and_claim_nothing(database):
     assert rows(database, job_id)[0]["summary"] == "Done."
 
 
+def test_a_heartbeat_that_comes_while_a_rescue_is_under_way_saves_the_shift(database, monkeypatch):
+    shift, end = new_shift(database, new_job(database, 1)), shifts.end
+    claim = take(database, shift)
+    with database.write() as connection:
+        connection.execute(tables.shifts.update().values(heartbeat_at=datetime(2020, 1, 1, tzinfo=UTC)))
+
+    def end_after_a_heartbeat(*arguments, **options):
+        shifts.heartbeat(database, shift.id, HeartbeatUpdate(0, 1, {}))
+        return end(*arguments, **options)
+
+    monkeypatch.setattr(shifts, "end", end_after_a_heartbeat)
+    assert rescue_silent(database, lease_seconds=3600) == []
+    leases.finish(database, shift, claim, ANSWER)
+    assert status(database, shift.job_id).documents["succeeded"] == 1
+
+
+def test_one_child_that_makes_way_is_enough_for_one_urgent_document(database):
+    slow, worker_id = new_job(database, 9), registry.register(database, "host", 1)
+    registry.check_in(database, worker_id, states.WorkerState.RUNNING, [[0], [1], [2]], None, None)
+    busy = [shifts.begin(database, slow, worker_id, pid, "0", 0.0) for pid in (2, 3, 4)]
+    urgent = new_job(database, ["urgent"], priority=1)
+
+    def coming():
+        with database.read() as connection:
+            return queries.children_coming(connection, urgent)
+
+    assert coming() == 0
+    shifts.direct(database, busy[0].id, Directive.STOP)
+    assert coming() == 1
+    shifts.end(database, busy[0].id)
+    assert coming() == 1
+    loading = shifts.begin(database, urgent, worker_id, 2, "0", 0.0)
+    assert coming() == 1
+    take(database, loading)
+    assert coming() == 0
+
+
 def test_only_crashes_alone_count_against_a_document(database):
     job_id = new_job(database, 2)
     shift = new_shift(database, job_id)
@@ -136,6 +174,17 @@ def test_a_model_that_kills_the_child_while_loading_pauses_the_job(database):
     now = status(database, job_id)
     assert (now.state, now.documents["queued"]) == ("paused", 3)
     assert "failed to load 3 times" in now.error
+
+
+def test_a_crash_between_the_load_and_the_first_claim_does_not_repeat_for_ever(database):
+    job_id, worker_id = new_job(database), registry.register(database, "host", 1)
+    for _ in range(20):
+        if shift := shifts.begin(database, job_id, worker_id, 2, "0", 0.0):
+            shifts.note_loaded(database, shift.id, "model.gguf", "digest")
+            shifts.end(database, shift.id, "killed")
+    now = status(database, job_id)
+    assert (now.state, now.documents["queued"], count(database, tables.shifts)) == ("paused", 3, 6)
+    assert "before taking a document" in now.error
 
 
 def test_the_eta_is_the_work_left_over_the_speed_of_live_shifts(database):

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import closing
+from itertools import product
 
 import pytest
 
@@ -10,7 +11,8 @@ from tests.meters import IPMI_READING, Bmc, set_counters, set_hwmon, write_files
 from tests.stalling import assert_all_succeed, release, stalled_child, stalled_job
 from tests.waiting import until
 from worker.host import meters, power, sensors
-from worker.host.meters import programs
+from worker.host.meters import programs, redfish
+from worker.host.meters.meter import MeterError
 from worker.host.power import Sampler
 from worker.host.topology import read_machine
 
@@ -153,6 +155,56 @@ def test_redfish_old_and_new(settings, resource, body):
         assert str(passed_over["redfish"]) == "the BMC answered 401 Unauthorized"
         assert "hunter2" not in str(meters.choose(settings(redfish_url="https://admin:hunter2")))
         bmc.shutdown()
+
+
+SYSTEM = {"ComputerSystems": [{"@odata.id": "/redfish/v1/Systems/1"}]}
+INSIDE = {"ContainedBy": {"@odata.id": "/redfish/v1/Chassis/0"}}
+
+
+def watts_of(*chassis, path=""):
+    """Each chassis is its type, its links and its watts."""
+    root = "/redfish/v1/Chassis"
+    with Bmc("Power", {}) as bmc:
+        bmc.pages = {root: {"Members": [{"@odata.id": f"{root}/{number}"} for number in range(len(chassis))]}}
+        for number, (kind, links, watts) in enumerate(chassis):
+            power = f"{root}/{number}/Power"
+            bmc.pages[f"{root}/{number}"] = {"ChassisType": kind, "Links": links, "Power": {"@odata.id": power}}
+            bmc.pages[power] = {"PowerControl": [{"PowerConsumedWatts": watts}]}
+        try:
+            return redfish.connect(parse_settings({"redfish_url": bmc.url + path}).redfish_url, None)()
+        finally:
+            bmc.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("other", "server"),
+    [
+        (("Card", {}, 75), ("RackMount", SYSTEM, 400)),
+        (("Module", SYSTEM | INSIDE, 120), ("RackMount", SYSTEM, 400)),
+        (("Enclosure", {"ComputerSystems": SYSTEM["ComputerSystems"] * 4}, 1900), ("Sled", SYSTEM | INSIDE, 400)),
+        (("Rack", {}, 9000), ("RackMount", SYSTEM | INSIDE, 400)),
+        (("Other", {}, 30), ("Other", SYSTEM, 400)),
+    ],
+)
+def test_redfish_reads_the_chassis_that_is_the_whole_server(other, server):
+    assert watts_of(other, server) == watts_of(server, other) == 400
+
+
+def test_redfish_takes_no_part_for_a_silent_server_unless_told_to():
+    chassis = (("Card", {}, 75), ("RackMount", SYSTEM, None))
+    with pytest.raises(MeterError, match="whole server has no power reading"):
+        watts_of(*chassis)
+    assert watts_of(*chassis, path="/redfish/v1/Chassis/0") == 75
+
+
+def test_of_graces_overlapping_meters_the_widest_of_each_socket_counts(tmp_path, settings):
+    domains = {"CPU": 100, "SysIO": 5, "Grace": 130}
+    for number, (socket, domain) in enumerate(product((0, 1), domains)):
+        files = {"name": "power_meter", "device/power1_oem_info": f"{domain} Power Socket {socket}"}
+        write_files(tmp_path / f"hwmon/hwmon{number}", files | {"device/power1_average": domains[domain] * 10**6})
+    with sampler_for(settings()) as sampler:
+        reading = until(lambda: (one := sampler.sample()).until - one.since > 0.04 and one, "a stretch")
+    assert (reading.source, reading.scope, reading.watts) == ("acpi", "cpu", pytest.approx(260, rel=0.25))
 
 
 def test_the_hottest_cpu_sensor_and_the_mean_clock(tmp_path):

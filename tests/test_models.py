@@ -1,12 +1,18 @@
 """Naming and fetching models, against a stand-in for the hub."""
 
+import signal
+from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from tests.hub import Hub
 from tests.servers import free_port
+from tests.site import family as process_family
 from tests.tiny_models import write_model
+from tests.waiting import until
 from worker.models.catalogue import CATALOGUE, GB, better_than_default, model_name, parse_model
 from worker.models.hub import pick_files
 
@@ -17,6 +23,7 @@ def hub(site):
     site.settings["model_dir"] = site.root / "models"
     site.variables |= {"HF_ENDPOINT": hub.url, "HF_HOME": str(site.root / "hf"), "HF_TOKEN": "", "HF_HUB_OFFLINE": "0"}
     yield hub
+    hub.awake.set()
     hub.shutdown()
     hub.server_close()
 
@@ -127,3 +134,39 @@ def test_a_path_under_a_local_folder_is_never_taken_for_a_repository(tmp_path, m
 def test_a_draft_model_beside_the_model_is_not_picked():
     available = ["eagle3-gpt-oss-20b-MXFP4.gguf", "gpt-oss-20b-MXFP4.gguf"]
     assert pick_files(CATALOGUE["gpt-oss-20b"], available) == available[1:]
+
+
+def hanging_model(hub, tiny):
+    hub.repositories["some/model"] = {"m.gguf": tiny["qwen3moe"].read_bytes()}
+    hub.awake.clear()
+    return "hf:some/model/m.gguf"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGHUP, 129)])
+def test_a_download_that_hangs_can_be_stopped(site, hub, tiny, number, code):
+    run = site.start("run", site.folder(1), "--model", hanging_model(hub, tiny))
+    until(lambda: hub.downloads, "the download to begin")
+    downloaders = process_family(run)[1:]
+    run.send_signal(number)
+    assert run.wait() == code and "Traceback" not in run.output.read_text()
+    assert downloaders and not psutil.wait_procs(downloaders, timeout=60)[1]
+
+
+def test_the_windows_end_stops_a_workers_download(fleet, hub, tiny):
+    fleet.submit(fleet.folder(1), "--model", hanging_model(hub, tiny))
+    fleet.settings["window"] = "22:00-06:00 UTC"
+    clock = SimpleNamespace(now=datetime(2027, 1, 5, 23, tzinfo=UTC))
+    with fleet.worker_at(clock):
+        until(lambda: hub.downloads, "the download to begin")
+        clock.now = datetime(2027, 1, 6, 7, tzinfo=UTC)
+        until(lambda: not fleet.count("shifts WHERE ended_at IS NULL"), "the shift to end")
+        assert fleet.sql("SELECT error FROM shifts") == [(None,)]
+        assert not [one for one in psutil.Process().children(recursive=True) if is_downloading(one)]
+
+
+def is_downloading(process):
+    try:
+        return "worker.models.download_process" in process.cmdline()
+    except psutil.NoSuchProcess:
+        return False

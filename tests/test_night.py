@@ -101,6 +101,26 @@ def test_an_urgent_job_does_not_wait_behind_one_that_never_ends(anywhere):
 
 
 @pytest.mark.slow
+@pytest.mark.two_cores
+def test_one_urgent_document_takes_only_one_child_from_its_work(site):
+    stalled_job(site, count=0)
+    site.submit(site.folder({"a.txt": "STALL too"}, "second"), "--labels", "a,b")
+    site.start("worker", "--cores", f"{CPUS[0]}/{CPUS[-1]}")
+    until(lambda: len({child.pid for child in site.busy_children()}) == 2, "both children to be busy")
+    assert_all_succeed(site, site.submit(site.folder(1, "urgent"), "--priority", 1))
+    assert site.count("attempts WHERE state = 'returned'") == 1
+
+
+def test_an_eta_with_no_worker_says_that_it_needs_one(site):
+    site.do(site.folder(2), "--labels", "a,b")
+    said = site("submit", site.folder(3, "more"), "--labels", "a,b").stderr
+    dry_run = site("submit", site.folder(3, "dry"), "--labels", "a,b", "--dry-run").stdout
+    for shown in (said, dry_run, site("status").stdout, site("status", "last").stdout):
+        assert "if a worker starts now" in " ".join(shown.split())
+    assert site.json("status", "last")["eta_needs_worker"]
+
+
+@pytest.mark.slow
 def test_pause_resume_cancel_and_delete(anywhere):
     site = anywhere
     job = stalled_job(site)

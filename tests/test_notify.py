@@ -1,16 +1,13 @@
 """Messages, through Apprise to a local server."""
 
-import email
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from email.policy import default
-from socketserver import StreamRequestHandler, TCPServer
 from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import event, update
 
+from jobs.notify import sending
 from jobs.notify.notifier import Notifier
 from jobs.notify.sending import split_urls
 from jobs.settings import Settings
@@ -20,6 +17,7 @@ from jobs.store.states import WorkerState
 from jobs.store.step_types import Outcome
 from jobs.store.tables import attempts, notices, subscriptions, workers
 from jobs.window import parse_window
+from tests.mail_server import mail_server
 from tests.records import ANSWER, count, new_job, new_shift, take
 from tests.waiting import until
 from tests.webhook import SECRET
@@ -111,22 +109,9 @@ def test_a_url_is_checked_in_the_evening(site, hook):
 
 @pytest.mark.slow
 def test_mail_and_ntfy_get_the_message_too(site, hook):
-    class MailServer(StreamRequestHandler):
-        def handle(self):
-            self.wfile.write(b"220 ready\r\n")
-            for line in self.rfile:
-                if line.upper().startswith(b"DATA"):
-                    self.wfile.write(b"354 go on\r\n")
-                    mail.append(email.message_from_bytes(b"".join(iter(self.rfile.readline, b".\r\n")), policy=default))
-                self.wfile.write(b"221 bye\r\n" if line.upper().startswith(b"QUIT") else b"250 ok\r\n")
-
-    mail = []
-    with TCPServer(("127.0.0.1", 0), MailServer) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        by_mail = f"mailto://127.0.0.1:{server.server_address[1]}?from=mill@example.org&to=me@example.org"
+    with mail_server() as (by_mail, mail):
         by_ntfy = f"ntfy://127.0.0.1:{hook.server_port}/night?mode=private"
         site("run", site.folder(1), "--notify", by_mail, "--notify", by_ntfy)
-        server.shutdown()
     assert [one["Subject"] for one in mail] == ["Nightmill: job 1 finished"]
     assert [(one["topic"], one["title"]) for one in hook.messages] == [("night", "Nightmill: job 1 finished")]
 
@@ -297,3 +282,16 @@ def test_the_last_night_is_the_one_before_the_weekend():
     monday_noon = datetime(2026, 12, 28, 12, tzinfo=UTC)
     friday_night = (datetime(2026, 12, 25, 22, tzinfo=UTC), datetime(2026, 12, 26, 6, tzinfo=UTC))
     assert parse_window("Mon-Fri 22:00-06:00 UTC").last_span(monday_noon) == friday_night
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("patience", "copies"), [(60, 1), (0.1, 3)])
+def test_a_mail_server_that_accepts_late_is_waited_for_and_never_flooded(database, monkeypatch, patience, copies):
+    monkeypatch.setattr(sending, "_MAIL_SECONDS", patience)
+    with mail_server(accepts_after_seconds=1.5) as (url, mail):
+        control.cancel(database, new_job(database, notify=(f"{url}&cto=0.5",)))  # shorter than Apprise's own timeout
+        for _ in range(5):
+            go_round(database)
+            with database.write() as connection:
+                connection.execute(update(notices).values(due_at=datetime.now(UTC) - timedelta(hours=1)))
+    assert (len(mail), count(database, notices)) == (copies, 0)

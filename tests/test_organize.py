@@ -97,7 +97,7 @@ def test_a_copy_that_is_stopped_leaves_no_half(site):
     folder = labelled(site, {"big.txt": "Small as yet."}, "xy", {"big.txt": ["x"]})
     os.truncate(folder / "big.txt", 20 * 10**9)  # sparse
     process = site.start("organize", "last", "out", "--copy")
-    until(lambda: (site.root / "out/x/big.txt").exists() and (site.root / "out/x/big.txt").stat().st_size, "the copy")
+    until(lambda: any(draft.stat().st_size for draft in site.root.glob("out/x/.*.draft")), "the copy")
     process.terminate()
     assert (process.wait(), list((site.root / "out/x").iterdir())) == (143, [])
 

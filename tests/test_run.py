@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -124,6 +125,36 @@ def test_ctrl_c_keeps_what_is_finished_and_says_how_to_go_on(site, smol):
     assert all(after[path] == row for path, row in before.items() if row["state"] == "succeeded")
     assert {row["state"] for row in after.values()} == {"succeeded"}
     assert site.count("attempts WHERE state = 'crashed'") == 0
+
+
+@pytest.mark.slow
+def test_closing_the_terminal_stops_a_run_and_keeps_its_work(site):
+    site.inject_faults()
+    site.folder({"stall": ""}, "home")
+    terminal, device = pty.openpty()
+    command = ["setsid", "--ctty", NIGHTMILL, "run", site.folder({"a.txt": "STALL here"})]
+    with subprocess.Popen(command, env=site.environment(), stdin=device, stdout=device, stderr=device) as run:
+        os.close(device)
+        site.processes.append(run)
+        os.set_blocking(terminal, False)
+
+        def is_at_work():
+            with suppress(BlockingIOError):
+                os.read(terminal, 2**16)
+            return site.busy_children()
+
+        until(is_at_work, "a child to claim a step")
+        os.close(terminal)
+    assert run.returncode == 129
+    assert site.sql("SELECT state FROM attempts") == [("returned",)]
+    assert site.sql("SELECT state FROM workers") == [("stopped",)]
+
+
+def test_labels_that_leave_no_room_for_a_document_are_refused_at_submit(site):
+    site.settings["context_tokens"] = 1280
+    (site.root / "labels.txt").write_text("".join(f"kind {n}: {'a long description ' * 10}\n" for n in range(20)))
+    assert "context" in site.refusal("submit", site.folder(1), "--labels-file", "labels.txt", code=1)
+    assert site.json("status") == []
 
 
 @pytest.mark.slow

@@ -95,6 +95,13 @@ def test_without_a_token_only_loopback_and_its_names_will_do(site):
         assert "in use" in site.refusal("serve", "--port", web.base_url.port, code=1)
 
 
+def test_an_empty_token_is_not_passed_over_in_silence(site):
+    site.settings["token"] = ""
+    assert "NIGHTMILL_TOKEN is empty" in site.refusal("serve", "--host", "0.0.0.0", code=2)
+    with client(site):
+        assert "NIGHTMILL_TOKEN is empty, so no token is asked for" in site.server.output.read_text()
+
+
 def test_a_token_guards_every_route(site):
     site.settings["token"] = TOKEN
     with client(site) as web:

@@ -105,6 +105,8 @@ def test_a_cgroups_headroom_counts_cached_files_as_free(tmp_path):
     assert cgroup.memory_headroom_bytes(tmp_path) is None
     write_files(tmp_path / "sys/fs/cgroup/outer", group)
     assert cgroup.memory_headroom_bytes(tmp_path) == 450
+    write_files(tmp_path / "sys/fs/cgroup/outer", {"memory.high": 800})
+    assert (cgroup.memory_limit_bytes(tmp_path), cgroup.memory_headroom_bytes(tmp_path)) == (800, 250)
 
 
 def test_a_build_for_another_cpu_is_noticed_either_way(tmp_path):

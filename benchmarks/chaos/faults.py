@@ -1,0 +1,160 @@
+"""Two workers, and what can befall them."""
+
+import contextlib
+import os
+import random
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from benchmarks.chaos.ledger import open_ledger
+from benchmarks.chaos.stock import Stock
+from tests import servers
+from tests.disks import SmallDisk
+from tests.site import Site, family
+from tests.tiny_models import write_model
+from tests.waiting import until
+
+
+class Chaos:
+    def __init__(self, root: Path, fleet: bool, seed: int, planted_bug: str | None) -> None:
+        self._random = random.Random(seed)
+        model = write_model(root / "tiny.gguf", "qwen3moe")
+        self.site = site = Site(root, model=model, lease_seconds=3, slots=4, context_tokens=2048, turn_seconds=20)
+        if planted_bug:
+            paths = filter(None, [str(Path(__file__).with_name("planted")), os.environ.get("PYTHONPATH")])
+            site.variables |= {"PYTHONPATH": os.pathsep.join(paths), "PLANTED_BUG": planted_bug}
+        self.stock = Stock(site, self._random)
+        self._disk = SmallDisk(root / "postgresql" if fleet else site.home, megabytes=600)
+        self._servers = [servers.Redis(), servers.Postgres(self._disk.folder)] if fleet else []
+        self._faults: list[Callable[[], None]] = [self.kill_child, self.kill_node, self.kill_worker, self.end_worker]
+        self._faults += [self.freeze_child, self.freeze_worker, self.pause_job, self.kill_submit]
+        self._faults += [self.delete_job, self.fill_disk]
+        if fleet:
+            site.settings |= {"broker_url": self._servers[0].url, "database_url": self._servers[1].new_database()}
+        self._faults += [self.restart_redis, self.restart_postgresql] if fleet else [self.lose_messages]
+        open_ledger(site)
+        cpus = sorted(os.sched_getaffinity(0))
+        self._workers = {cpu: site.start("worker", "--cores", cpu) for cpu in (cpus[0], cpus[-1])}
+
+    def throw(self, faults: int) -> Counter[str]:
+        thrown: Counter[str] = Counter()
+        while thrown.total() < faults:
+            time.sleep(self._random.uniform(0, 0.6))
+            self._victim = self._random.choice(until(self._busy_children, "a child to claim a step"))
+            fault = self._random.choice(self._faults)
+            with contextlib.suppress(psutil.NoSuchProcess):  # it ended first, so that was no fault
+                fault()
+                thrown[fault.__name__] += 1
+                print(time.strftime("%H:%M:%S"), thrown.total(), fault.__name__, file=sys.stderr)
+        return thrown
+
+    def close(self) -> None:
+        self.site.close()
+        for server in self._servers:
+            server.close()
+        self._disk.close()
+
+    def kill_child(self) -> None:
+        self._victim.kill()
+
+    def kill_node(self) -> None:
+        # Each node leads a process group, which holds its children.
+        psutil.Process(self._node_of_victim()).kill()
+
+    def kill_worker(self) -> None:
+        self._replace_worker(subprocess.Popen.kill)
+
+    def end_worker(self) -> None:
+        self._replace_worker(subprocess.Popen.terminate)
+
+    def freeze_child(self) -> None:
+        self._freeze([self._victim])
+
+    def freeze_worker(self) -> None:
+        self._freeze(family(self._random.choice(list(self._workers.values()))))
+
+    def pause_job(self) -> None:
+        [(job_id,)] = self.site.sql("SELECT job_id FROM shifts ORDER BY id DESC LIMIT 1")
+        for order in ("pause", "resume"):
+            self.site.start(order, job_id).wait()
+
+    def kill_submit(self) -> None:
+        self._kill_soon(*self.stock.new_folder().submit_arguments())
+
+    def delete_job(self) -> None:
+        """One that is at work, and shares its texts with a job that is kept. The first try may be killed."""
+        job_id = self.stock.submit(self.stock.kept[max(self.stock.kept)], "--priority", 1)
+        with contextlib.suppress(AssertionError):
+            until(lambda: self.site.count(f"shifts WHERE job_id = {job_id}"), "the job to begin", seconds=3)
+        del self.stock.kept[job_id]
+        self.stock.deleted.add(job_id)
+        self._kill_soon("delete", job_id)
+        self.site("delete", job_id, code=None)
+
+    def fill_disk(self) -> None:
+        """The database's."""
+        self.site.database.scrub()  # or SQLite has room for a while in the log that it has written before
+        self._disk.fill()
+        self._kill_soon(*self.stock.new_folder().submit_arguments())
+        time.sleep(self._random.uniform(0, 4))
+        self._disk.empty()
+        if self._servers:
+            self._servers[1].revive()
+            self.site.database.close()
+
+    def lose_messages(self) -> None:
+        self.kill_child()  # so that there are messages to lose
+        for _ in range(20):
+            for message in self.site.home.glob("queue/*.msg"):
+                message.unlink(missing_ok=True)
+            time.sleep(0.05)
+
+    def restart_redis(self) -> None:
+        self._restart(0)
+
+    def restart_postgresql(self) -> None:
+        self._restart(1)
+        self.site.database.close()
+
+    def _kill_soon(self, *arguments: object) -> None:
+        command = self.site.start(*arguments)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            command.wait(self._random.uniform(0.3, 2))
+        command.kill()
+        command.wait()
+
+    def _node_of_victim(self) -> int:
+        try:
+            return os.getpgid(self._victim.pid)
+        except ProcessLookupError:
+            raise psutil.NoSuchProcess(self._victim.pid) from None
+
+    def _busy_children(self) -> list[psutil.Process]:
+        """Keeps the queue stocked, so that every fault meets work in flight."""
+        if self.site.count("jobs WHERE state IN ('queued', 'running')") < 3 or not self.stock.kept:
+            self.stock.submit(self.stock.new_folder())
+        return list(self.site.busy_children())
+
+    def _replace_worker(self, end: Callable[[subprocess.Popen[bytes]], None]) -> None:
+        cpu = self._random.choice(list(self._workers))
+        end(self._workers[cpu])
+        self._workers[cpu].wait()
+        self._workers[cpu] = self.site.start("worker", "--cores", cpu)
+
+    def _freeze(self, processes: list[psutil.Process]) -> None:
+        for act, seconds in ((psutil.Process.suspend, self._random.uniform(0.5, 7)), (psutil.Process.resume, 0)):
+            for process in processes:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    act(process)
+            time.sleep(seconds)
+
+    def _restart(self, which: int) -> None:
+        self._servers[which].stop()
+        time.sleep(self._random.uniform(0, 3))
+        self._servers[which].start()

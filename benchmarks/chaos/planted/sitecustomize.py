@@ -1,0 +1,35 @@
+"""Python loads this as it starts, if the folder is on PYTHONPATH. It gives Nightmill the bug named in PLANTED_BUG."""
+
+import os
+from typing import Any
+
+from sqlalchemy import Connection, delete, select, update
+
+from jobs.store import energy, leases, shifts
+from jobs.store.tables import attempts, documents, steps
+
+_share_out = energy.share_out
+
+
+def lose(connection: Connection, shift_id: int, *rest: Any) -> None:
+    """A document in flight goes with its child."""
+    held = select(steps.c.document_id).join(attempts).where(attempts.c.shift_id == shift_id, steps.c.state == "running")
+    connection.execute(delete(documents).where(documents.c.id.in_(held)))
+
+
+def double(connection: Connection, shift_id: int, *rest: Any) -> None:
+    """An attempt that was cut short counts, and so does the next."""
+    own = (attempts.c.shift_id == shift_id, attempts.c.state == "running")
+    ids = connection.scalars(select(attempts.c.id).where(*own)).all()
+    leases.release_all(connection, shift_id, *rest)
+    connection.execute(update(attempts).where(attempts.c.id.in_(ids)).values(state="recorded"))
+
+
+def stick(*_: Any) -> None:
+    """What a dead child held is never queued again."""
+
+
+if (bug := os.environ["PLANTED_BUG"]) == "overcharge":
+    energy.share_out = lambda reading, uses: [1.05 * joules for joules in _share_out(reading, uses)]
+else:
+    vars(shifts)["release_all"] = {"lose": lose, "double": double, "stick": stick}[bug]
