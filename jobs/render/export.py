@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import fields
 from datetime import datetime
 from typing import Any, TextIO
 
@@ -55,7 +55,7 @@ def added_cells(task: Task, row: dict[str, Any]) -> list[object]:
 def _plain(value: Any) -> object:
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    return asdict(value)
+    return {one.name: getattr(value, one.name) for one in fields(value)}
 
 
 def as_cell(value: object) -> object:

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
+from io import BytesIO
+from tempfile import gettempdir
 from typing import Any, BinaryIO
 
 from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 
 from jobs.render.export import added_cells, added_columns, as_cell
 from jobs.reporting.results import COLUMNS
@@ -30,7 +33,16 @@ _FIRST_DAY = date(1900, 3, 1)  # Excel has no earlier days, or has them wrong
 
 
 def write_xlsx(rows: Iterable[dict[str, Any]], out: BinaryIO, task: Task | None = None) -> None:
-    added = added_columns(task := task or Task())
+    # After a failed write, XlsxWriter leaves its ZIP open on the file, to fail again with a traceback.
+    try:
+        _fill(packed := BytesIO(), rows, task or Task())
+    except FileCreateError as error:  # its temporary files
+        raise OSError(error.args[0].errno, error.args[0].strerror, gettempdir()) from None
+    out.write(packed.getbuffer())
+
+
+def _fill(out: BinaryIO, rows: Iterable[dict[str, Any]], task: Task) -> None:
+    added = added_columns(task)
     with Workbook(out, {"constant_memory": True, "remove_timezone": True, "use_zip64": True}) as book:
         full = _Sheets(book, "Results", [*COLUMNS, *added])
         plain = _Sheets(book, "Answers", ["path", "label", "summary", *added, "review"])

@@ -69,6 +69,7 @@ class Forecaster:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._now = clock(connection)
+        self._demand_by_job: dict[int, Demand] = {}
         self._rates = cache(self._find_rates)
         self._rivals = cache(self._find_rivals)
         self._worker = cache(self._read_worker)
@@ -173,9 +174,10 @@ class Forecaster:
         return list(map(self.demand_of, active))
 
     def demand_of(self, job: Row[Any]) -> Demand:
-        return Demand(
-            job.model, Task.of_job(job).writes, self.weights_left[job.id], job.priority, job.not_before, job.id
-        )
+        if job.id not in self._demand_by_job:
+            writes, weight = Task.of_job(job).writes, self.weights_left[job.id]
+            self._demand_by_job[job.id] = Demand(job.model, writes, weight, job.priority, job.not_before, job.id)
+        return self._demand_by_job[job.id]
 
     def _may_take(self, worker: Row[Any], job_id: int | None, model: str) -> bool:
         serves = worker.only_model in (None, model) and worker.only_job_id in (None, job_id)
