@@ -16,6 +16,7 @@ from jobs.units import counted, duration, local_time, watt_hours
 
 _METERS = {"redfish": "Redfish", "command": "your command"}
 _SCOPES = {CPU: "CPU only", MACHINE: "whole machine"}
+_ANSWERERS = {"person": "a person", "learned": "the model with --learn"}
 
 
 def describe_documents(counts: dict[str, int], reused: int = 0) -> str:
@@ -61,7 +62,7 @@ def describe_origin(source: str, scope: str) -> str:
 
 
 def describe_answerer(answered_by: str) -> str:
-    return answered_by.replace("_", " ").replace("+", " and ")
+    return _ANSWERERS.get(answered_by) or answered_by.replace("_", " ").replace("+", " and ")
 
 
 def describe_energy(joules: float, source: str, scope: str) -> str:
