@@ -8,15 +8,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
+from itertools import chain
 
+from jobs.errors import UsageError
 from jobs.intake.extract import VERSION, Extracted, is_document
 from jobs.intake.pool import Extractors
+from jobs.intake.tables import NO_TABLE, Columns, is_table
+from jobs.intake.tables.earlier import only_new
 from jobs.intake.walk import FoundFile, Patterns, printable
 from jobs.store.database import Database
 from jobs.store.history import Earlier, last_seen, seen_by_same_task
 from jobs.store.states import State
 from jobs.store.submission import LeftOut, NewDocument, NewJob
 from jobs.task import BYTES_PER_PAGE
+from jobs.units import counted
 
 _BATCH = 500
 
@@ -26,35 +31,65 @@ class Selection:
     new_only: bool = False
     modified_since: datetime | None = None
     patterns: Patterns = field(default_factory=Patterns)
+    columns: Columns | None = None  # with these, each row of a table is a document
 
     def admits(self, found: FoundFile) -> bool:
         """As far as its name tells, the file is to be read."""
         return is_document(found.path) and not (found.skipped or found.error or self.patterns.why_left_out(found.path))
+
+    def reads_rows_of(self, path: str) -> bool:
+        return self.columns is not None and is_table(path)
 
 
 def documents_for(
     database: Database, job: NewJob, found: Sequence[FoundFile], selection: Selection
 ) -> Iterator[Iterator[NewDocument | LeftOut]]:
     """For each file found, its own document and those of the files inside it, which are read as they are taken."""
+    if selection.columns and not any(is_table(entry.path) for entry in filter(selection.admits, found)):
+        raise UsageError(f"There is no table to read. {NO_TABLE}")
     ocr_language = job.task.ocr_language
-    with Extractors(ocr=bool(ocr_language)) as extractors:
+    refused: list[NewDocument] = []
+    tried = 0
+    with Extractors(ocr=bool(ocr_language), columns=selection.columns) as extractors:
         for start in range(0, len(found), _BATCH):
             batch = found[start : start + _BATCH]
             blanks = [_blank(entry, selection, ocr_language) for entry in batch]
-            files = [blank.file for blank in blanks]
+            # A table is read afresh each time, as its history is as long as it is.
+            files = [blank.file for blank in blanks if not selection.reads_rows_of(blank.path)]
             with database.read() as connection:
                 stored = last_seen(connection, files) if job.use_cache else {}
                 covered = seen_by_same_task(connection, job, files) if selection.new_only else {}
             known = [[blank] if blank.error else _unchanged(blank, stored.get(blank.file, ())) for blank in blanks]
             extracted = extractors.each(entry.file for entry, rows in zip(batch, known, strict=True) if not rows)
-            for blank, rows in zip(blanks, known, strict=True):
+            for entry, blank, rows in zip(batch, blanks, known, strict=True):
                 documents = rows or map(partial(_fresh, blank, ocr_language), next(extracted))
-                yield map(partial(_sift, selection.patterns, covered), documents)
+                tried += selection.admits(entry) and not blank.error
+                if selection.reads_rows_of(blank.path):
+                    yield _rows_of_table(database, job, selection, iter(documents), refused)
+                else:
+                    yield map(partial(_sift, selection.patterns, covered), documents)
+    if refused and len(refused) == tried:
+        others = f" {counted(tried - 1, 'other table')} failed too." if tried > 1 else ""
+        raise UsageError(f"{refused[0].path}: {refused[0].error}{others}")
+
+
+def _rows_of_table(
+    database: Database, job: NewJob, selection: Selection, documents: Iterator[NewDocument], refused: list[NewDocument]
+) -> Iterator[NewDocument | LeftOut]:
+    """Adds to `refused` a table that fails as a whole. It is listed every night, as its new rows go unread."""
+    first = next(documents)
+    if first.state is State.FAILED and not first.member:
+        refused.append(first)
+        return iter([first])
+    rows = map(partial(_unless_excluded, selection.patterns), chain([first], documents))
+    return only_new(database, job, first.file, rows) if selection.new_only else rows
 
 
 def _blank(found: FoundFile, selection: Selection, ocr_language: str) -> NewDocument:
     """The file before it is read. It has an error if it is not to be."""
     signature, modified_seconds = _signature(found.file, ocr_language)
+    if signature and selection.reads_rows_of(found.path):
+        signature += ":rows"  # so that a job without --rows does not take these for the file's documents
     file = printable(found.file)
     note = None if file == found.file else "Its name is not UTF-8, so some of its bytes are spelled out."
     blank = NewDocument(found.path, file, State.SKIPPED, signature, modified_seconds, note=note)
@@ -106,6 +141,8 @@ def _unchanged(blank: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocume
 def _fresh(blank: NewDocument, ocr_language: str, item: Extracted) -> NewDocument:
     note = " ".join(filter(None, (blank.note, item.note))) or None
     row = replace(_member(blank, item.member, item.file_rows), state=item.state, error=item.error, note=note)
+    if item.cells:
+        row = replace(row, cells=item.cells)
     if item.pages:
         # A scan has no text yet to be known by, and may give another in another language.
         digest = hashlib.sha256(f"\0{VERSION} {ocr_language} {item.scan_digest}".encode()).hexdigest()
@@ -117,12 +154,17 @@ def _fresh(blank: NewDocument, ocr_language: str, item: Extracted) -> NewDocumen
     return row
 
 
+def _unless_excluded(patterns: Patterns, row: NewDocument) -> NewDocument:
+    if row.member and (reason := patterns.why_left_out(row.path)):
+        # With no signature, so that a job without the pattern does not take this row for the member.
+        return NewDocument(row.path, row.file, State.SKIPPED, error=reason, member=row.member)
+    return row
+
+
 def _sift(
     patterns: Patterns, covered: Mapping[tuple[str, str], Sequence[Earlier]], row: NewDocument
 ) -> NewDocument | LeftOut:
-    if row.member and (reason := patterns.why_left_out(row.path)):
-        # With no signature, so that a job without the pattern does not take this row for the member.
-        row = NewDocument(row.path, row.file, State.SKIPPED, error=reason, member=row.member)
+    row = _unless_excluded(patterns, row)
     covering = [one for one in covered.get((row.file, row.member), ()) if _covers(one, row)]
     if not covering:
         return row

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from jobs.intake.content import DAMAGED, Content, Member, Scan, Skipped, Unreadable
 from jobs.intake.formats import CONTAINERS, format_of, reader
@@ -23,6 +24,7 @@ from jobs.intake.limits import (
 )
 from jobs.intake.normalize import normalize, normalize_pages
 from jobs.intake.notes import check_readable_without_ocr, note_on, note_on_scans
+from jobs.intake.tables import Columns, is_table
 from jobs.paging import join_pages
 from jobs.store.states import State
 
@@ -42,6 +44,7 @@ class Extracted:
     note: str | None = None  # what was not read, though the rest was
     page_starts: list[int] | None = None  # in `text`
     file_rows: int = field(default=1, compare=False)  # how many items the file is known by now to have
+    cells: dict[str, Any] | None = None  # of a table's row, by heading
 
 
 def is_document(name: str) -> bool:
@@ -60,13 +63,18 @@ class Extraction:
     ocr: bool
     on_member: Callable[[str], None] | None = None  # told of each member before it is touched
     given_up: Mapping[str, str] = field(default_factory=dict)  # members not to touch again, with the reasons
+    columns: Columns | None = None  # with these, each row of a table is a member
     _budget: UnpackBudget = field(default_factory=UnpackBudget)
     _paths: set[str] = field(default_factory=set)
     _repeats: Counter[str] = field(default_factory=Counter)
 
     def of(self, file: Path) -> Iterator[Extracted]:
         with ExitStack() as opened:
-            yield from self._items("", Member(file.name, lambda: self._load(file, opened), _why_skip(file)), depth=0)
+            source = Member(file.name, lambda: self._load(file, opened), _why_skip(file))
+            if self.columns and is_table(file.name) and not source.skipped:
+                yield from _rows(file, self.columns, opened)
+            else:
+                yield from self._items("", source, depth=0)
 
     def _items(self, path: str, source: Member, depth: int) -> Iterator[Extracted]:
         members: list[Member] = []
@@ -144,22 +152,47 @@ class Extraction:
 
     def _load(self, file: Path, opened: ExitStack) -> bytes | Content:
         """An archive or a mailbox stays open, and its members are taken from the disk one by one."""
-        try:
-            # Without O_NONBLOCK, a pipe that has just taken the file's place would block for ever.
-            stream = opened.enter_context(os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb"))
-            status = os.fstat(stream.fileno())
-            if not stat.S_ISREG(status.st_mode):
-                raise Skipped("It is not a regular file.")
-            if not status.st_size or (module := format_of(file.name)) not in CONTAINERS:
-                check_size(status.st_size)
+        with _disk_faults():
+            stream, size_bytes = _open(file, opened)
+            if not size_bytes or (module := format_of(file.name)) not in CONTAINERS:
+                check_size(size_bytes)
                 return stream.read()
-        except OSError as error:
-            if error.errno == errno.ELOOP:
-                raise Unreadable("It is a link that leads back to itself. Mend or remove the link.") from error
-            raise Unreadable(f"Cannot read it: {error.strerror}.") from error
-        check_size(status.st_size, MAX_UNPACKED_BYTES)
+        check_size(size_bytes, MAX_UNPACKED_BYTES)
         content: Content = reader(str(module)).read_stream(stream, self._budget)
         return content
+
+
+def _rows(file: Path, columns: Columns, opened: ExitStack) -> Iterator[Extracted]:
+    from jobs.intake.tables.reading import items
+
+    try:
+        with _disk_faults():
+            stream, size_bytes = _open(file, opened)
+        check_size(size_bytes, MAX_UNPACKED_BYTES)
+        with _any_fault_is_damage():
+            yield from items(file.name, stream, columns)
+    except Unreadable as error:
+        yield Extracted("", error.state, str(error))
+
+
+def _open(file: Path, opened: ExitStack) -> tuple[BinaryIO, int]:
+    """With its size."""
+    # Without O_NONBLOCK, a pipe that has just taken the file's place would block for ever.
+    stream = opened.enter_context(os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb"))
+    status = os.fstat(stream.fileno())
+    if not stat.S_ISREG(status.st_mode):
+        raise Skipped("It is not a regular file.")
+    return stream, status.st_size
+
+
+@contextmanager
+def _disk_faults() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise Unreadable("It is a link that leads back to itself. Mend or remove the link.") from error
+        raise Unreadable(f"Cannot read it: {error.strerror}.") from error
 
 
 def _nothing_in(content: Content) -> Unreadable:
@@ -175,7 +208,7 @@ def _any_fault_is_damage() -> Iterator[None]:
     """Parsers raise anything at all on a bad file, and their messages may quote it."""
     try:
         yield
-    except (Unreadable, KeyboardInterrupt, SystemExit):
+    except (Unreadable, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
     except MemoryError:
         raise Unreadable(OUT_OF_MEMORY) from None

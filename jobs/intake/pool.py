@@ -18,6 +18,7 @@ from typing import Self
 from jobs.intake.confinement import Confined
 from jobs.intake.extract import Extracted
 from jobs.intake.limits import LONG_TEXT_CHARACTERS, MAX_MEMORY_BYTES, MAX_SECONDS
+from jobs.intake.tables import Columns
 from jobs.store.states import State
 
 _MAX_PROCESSES = 8
@@ -47,8 +48,9 @@ class _Order:
 
 
 class Extractors:
-    def __init__(self, ocr: bool, limit_seconds: float = MAX_SECONDS) -> None:
+    def __init__(self, ocr: bool, limit_seconds: float = MAX_SECONDS, columns: Columns | None = None) -> None:
         self._ocr = ocr
+        self._columns = columns
         self._limit_seconds = limit_seconds
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._size = min(cpus, _MAX_PROCESSES)
@@ -106,7 +108,7 @@ class Extractors:
         self._busy[channel] = order
         order.member, order.deadline = "", time.monotonic() + self._limit_seconds
         try:
-            channel.send((order.file, self._ocr, order.given_up, order.received))
+            channel.send((order.file, self._ocr, self._columns, order.given_up, order.received))
         except OSError:
             self._give_up(channel, _CRASHED)
 

@@ -8,7 +8,8 @@ from typer import Argument, Exit
 
 from jobs.cli import options
 from jobs.cli.views.terminal import say
-from jobs.errors import NightmillError
+from jobs.errors import NightmillError, UsageError
+from jobs.intake.tables import NO_TABLE, is_table
 from jobs.paging import join_pages
 from jobs.store.states import State
 from jobs.task import Ocr, OcrLanguage, parse_ocr_language
@@ -21,14 +22,18 @@ def extract(
     file: Annotated[Path, Argument(metavar="FILE", help="The file to read.", parser=options.path)],
     ocr: Ocr = False,
     ocr_language: OcrLanguage = None,
+    rows: options.Rows = None,
+    id_column: options.IdColumn = None,
 ) -> None:
     """Print the text that the model would read, and that of any files inside."""
     from jobs.intake.ocr import check_ocr
     from jobs.intake.pool import Extractors
 
+    if (columns := options.columns(rows, id_column)) and not is_table(file.name):
+        raise UsageError(f"{file} is no table. {NO_TABLE}")
     if language := parse_ocr_language(ocr, ocr_language):
         check_ocr(language)
-    with Extractors(ocr=bool(language)) as extractors:
+    with Extractors(ocr=bool(language), columns=columns) as extractors:
         any_text = False
         for item in next(extractors.each([str(file.absolute())])):
             any_text |= _show(item, file, language, after_text=any_text)

@@ -1,9 +1,13 @@
 """Plain text, in whichever encoding it was saved."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import BinaryIO, TextIO
 
 from resiliparse.parse.encoding import bytes_to_str, detect_encoding
 
@@ -24,6 +28,7 @@ _SUPERSETS = {
 }
 _NO_TEXT = re.compile(r"[\x01-\x07\x0e-\x19\ufffd]")
 _SAMPLE_CHARACTERS = 10_000
+_BLOCK_BYTES, _SAMPLE_BLOCKS = 2**16, 16
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:
@@ -34,10 +39,29 @@ def decode(data: bytes, declared: str | None = None) -> str:
     """A byte that fits no encoding becomes U+FFFD, which the row's note reports."""
     check_size(len(data), 4 * MAX_TEXT_CHARACTERS)
     text: str = bytes_to_str(data, _codec(declared), errors="replace", fallback_encodings=_guess(data))
-    sample = text[:_SAMPLE_CHARACTERS]
+    _check_is_text(text[:_SAMPLE_CHARACTERS])
+    return text
+
+
+def open_text(stream: BinaryIO) -> TextIO:
+    """As `decode`, for a file that is not held in memory. It goes by the first megabyte that is more than ASCII."""
+    blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
+    sample = b"".join(islice((block for block in blocks if not block.isascii()), _SAMPLE_BLOCKS))
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(sample, final=len(sample) < _BLOCK_BYTES)
+        encoding = "utf-8"
+    except UnicodeDecodeError:
+        encoding = next(_guess(sample))
+    stream.seek(0)
+    text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, errors="replace", newline="")
+    _check_is_text(text.read(_SAMPLE_CHARACTERS))
+    text.seek(0)
+    return text
+
+
+def _check_is_text(sample: str) -> None:
     if len(_NO_TEXT.findall(sample)) > 3 + len(sample) / 20:
         raise Unreadable("It is not text in any known encoding. Save it as UTF-8.")
-    return text
 
 
 def _guess(data: bytes) -> Iterator[str]:

@@ -5,7 +5,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import IO, BinaryIO, TypeAlias
 from urllib.parse import unquote
 
 from lxml import etree
@@ -43,9 +43,9 @@ def remove(element: Element, text: str = "") -> None:
 
 
 class Package:
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._zip = zipfile.ZipFile(io.BytesIO(data))
+    def __init__(self, data: bytes | BinaryIO) -> None:
+        self._stream = io.BytesIO(data) if isinstance(data, bytes) else data
+        self._zip = zipfile.ZipFile(self._stream)
         self.sizes = {entry.filename: entry.file_size for entry in self._zip.infolist()}
         self._read: dict[str, bytes] = {}
         self._trees: dict[str, Element] = {}
@@ -57,6 +57,10 @@ class Package:
             with self._zip.open(name) as stream:
                 self._read[name] = stream.read(self.sizes[name] + 1)
         return self._read.get(name, b"")
+
+    def open(self, name: str) -> IO[bytes]:
+        """To go through a part of any size once."""
+        return self._zip.open(name)
 
     def write(self, name: str, data: bytes) -> None:
         self._read[name], self._is_changed = data, True
@@ -88,7 +92,8 @@ class Package:
 
     def saved(self) -> bytes:
         if not self._is_changed:
-            return self._data
+            self._stream.seek(0)
+            return self._stream.read()
         saved = io.BytesIO()
         with zipfile.ZipFile(saved, "w") as package:
             for name in self.sizes:

@@ -1,0 +1,38 @@
+"""Tables whose rows are documents, for `--rows`. The readers load only in the process that reads a table."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+JSON_LINES = (".jsonl", ".ndjson")
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", *JSON_LINES)
+NO_TABLE = "--rows reads CSV, TSV, XLSX, XLS, ODS and JSON Lines files that are not inside an archive or a mail."
+
+
+@dataclass(frozen=True)
+class Columns:
+    """As they were typed."""
+
+    texts: tuple[str, ...]
+    id: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.texts if self.id is None else (*self.texts, self.id)
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int  # as a spreadsheet program shows it, or the line of JSON
+    cells: dict[str, Any] = field(default_factory=dict)  # by heading
+    chosen: dict[str, Any] = field(default_factory=dict)  # those of `Columns.names`, by these names
+    sheet: str = ""  # unless it is the first that has the columns
+    error: str | None = None  # why its text cannot be trusted
+    note: str | None = None
+
+    @property
+    def place(self) -> str:
+        return f"row {self.number} of the sheet {self.sheet!r}" if self.sheet else f"row {self.number}"
+
+
+def is_table(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)

@@ -1,0 +1,90 @@
+"""From a table to a document for each row. The whole table is checked before the first is handed on."""
+
+import json
+import pickle
+from collections.abc import Iterator
+from dataclasses import replace
+from sqlite3 import Connection, IntegrityError
+from typing import BinaryIO
+
+from jobs.intake.content import Content, Skipped, Unreadable
+from jobs.intake.extract import Extracted
+from jobs.intake.formats.text import open_text
+from jobs.intake.limits import check_length
+from jobs.intake.normalize import normalize
+from jobs.intake.notes import note_on
+from jobs.intake.tables import JSON_LINES, Columns, Row, delimited, json_lines
+from jobs.intake.tables.scratch import scratch_database
+from jobs.store.states import State
+from jobs.typed import tidy
+
+MAX_ID_CHARACTERS = 500
+_WORKBOOKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+
+
+def items(name: str, stream: BinaryIO, columns: Columns) -> Iterator[Extracted]:
+    """The file has an item of its own only if some of it was left out."""
+    notes: list[str] = []
+    with scratch_database("items (member TEXT UNIQUE, place, item)") as kept:
+        count = 0
+        for row in _rows(name, stream, columns, notes):
+            _keep(kept, row, _item(row, columns))
+            count += 1
+        if not count:
+            raise Skipped(" ".join(["It has no rows.", *notes]))
+        if notes:
+            yield Extracted("", State.SKIPPED, " ".join(notes))
+        for (item,) in kept.execute("SELECT item FROM items ORDER BY rowid"):
+            yield replace(pickle.loads(item), file_rows=count + bool(notes))
+
+
+def _rows(name: str, stream: BinaryIO, columns: Columns, notes: list[str]) -> Iterator[Row]:
+    """A workbook is known by its content, as web applications export CSV under the name `.xls`."""
+    is_workbook = stream.read(4) in _WORKBOOKS
+    stream.seek(0)
+    if is_workbook:
+        from jobs.intake.tables import workbooks
+
+        return workbooks.rows(stream, columns, notes)
+    text = open_text(stream)
+    return json_lines.rows(text, columns) if name.lower().endswith(JSON_LINES) else delimited.rows(text, columns)
+
+
+def _keep(kept: Connection, row: Row, item: Extracted) -> None:
+    try:
+        kept.execute("INSERT INTO items VALUES (?, ?, ?)", (item.member, row.place, pickle.dumps(item)))
+    except IntegrityError:
+        (earlier,) = kept.execute("SELECT place FROM items WHERE member = ?", (item.member,)).fetchone()
+        raise Unreadable(
+            f"The id {item.member!r} is in {earlier} and again in {row.place}. "
+            "Give each row its own, or leave out --id-column to go by row numbers."
+        ) from None
+
+
+def _item(row: Row, columns: Columns) -> Extracted:
+    own_id = "" if columns.id is None else tidy(normalize(_as_text(row.chosen.get(columns.id))))
+    if len(own_id) > MAX_ID_CHARACTERS:
+        raise Unreadable(f"The id in {row.place} is over {MAX_ID_CHARACTERS} characters long. Check --id-column.")
+    name = own_id or (str(row.number) if columns.id is None else f"(row {row.number})")
+    item = Extracted("/".join(_inside(part) for part in (row.sheet, name) if part), cells=row.cells or None)
+    if row.error:
+        return replace(item, state=State.FAILED, error=row.error)
+    written = "\n\n".join(_as_text(row.chosen.get(name)) for name in columns.texts)
+    check_length(len(written), f"Its {row.place} has")
+    if not (text := normalize(written)):
+        return replace(item, state=State.SKIPPED, error=f"It has no text in {' or '.join(map(repr, columns.texts))}.")
+    no_id = None if own_id or columns.id is None else f"It has no id in {columns.id!r}, so it goes by its number."
+    return replace(item, text=text, note=" ".join(filter(None, (row.note, no_id, note_on(Content([written]))))) or None)
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        cell = int(cell)  # pandas writes 17.0 in a column that has gaps
+    return "" if cell is None else cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+
+
+def _inside(name: str) -> str:
+    """An id such as 2027/14 stays as it is. One that a path would shorten, or that would climb out, is escaped."""
+    if not {"", ".", ".."} & set(name.split("/")):
+        return name
+    return name.replace("/", "%2F") if "/" in name else name.replace(".", "%2E")

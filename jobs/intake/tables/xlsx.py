@@ -1,0 +1,124 @@
+"""The cells of an XLSX, row by row. anydoc and calamine hold a whole sheet in memory, and openpyxl all its strings."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import time
+from functools import cache
+from sqlite3 import Connection
+
+from lxml import etree
+from xlrd.xldate import xldate_as_datetime
+
+from jobs.intake.formats.office.package import Element, Package, attribute
+from jobs.intake.formats.office.sheets import LOCAL_FORMATS
+from jobs.intake.tables.header import Line, NoValue
+from jobs.intake.tables.scratch import scratch_database
+
+_BUILT_IN_FORMATS = LOCAL_FORMATS | dict.fromkeys((*range(14, 23), 45, 47), "yyyy-mm-dd hh:mm")
+_LITERALS = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|General|Standard', re.IGNORECASE)
+# Excel writes a carriage return, and whatever else XML cannot hold, as _x000D_.
+_ESCAPE = re.compile(r"_x((?![dD][89a-fA-F])[0-9a-fA-F]{4})_")
+_TRUE = ("1", "true")
+_DATE = -1  # in place of a number of digits
+
+Sheet = tuple[str, Iterator[Line] | None]  # its name, and its rows unless it is hidden
+
+
+def sheets(package: Package, book: str) -> Iterator[Sheet]:
+    related, root = list(package.related(book)), package.tree(book)
+    by_id, by_kind = {key: name for key, _, name in related}, {kind: name for _, kind, name in related}
+    with scratch_database("strings (number INTEGER PRIMARY KEY, string)") as strings:
+        if (shared := by_kind.get("sharedStrings", "xl/sharedStrings.xml")) in package.sizes:
+            strings.executemany(
+                "INSERT INTO strings VALUES (?, ?)", enumerate(map(_string, _each(package, shared, "si")))
+            )
+        cells = _Cells(
+            strings,
+            _looks(package.tree(by_kind.get("styles", "xl/styles.xml"))),
+            is_from_1904=attribute(root.find("{*}workbookPr"), "date1904") in _TRUE,
+            is_worked_out_on_load=attribute(root.find("{*}calcPr"), "fullCalcOnLoad") in _TRUE,
+        )
+        for sheet in root.iterfind("{*}sheets/{*}sheet"):
+            lines = cells.lines(_each(package, by_id[attribute(sheet, "id")], "row"))
+            yield sheet.get("name", ""), lines if sheet.get("state", "visible") == "visible" else None
+
+
+def _each(package: Package, part: str, tag: str) -> Iterator[Element]:
+    with package.open(part) as stream:
+        for _, element in etree.iterparse(stream, tag=f"{{*}}{tag}", resolve_entities=False, remove_comments=True):
+            yield element
+            element.clear()
+            while element.getprevious() is not None:
+                del element.getparent()[0]
+
+
+def _string(element: Element) -> str:
+    """Without the reading that Japanese Excel keeps beside it."""
+    runs = (run.text or "" for run in element.iter("{*}t") if not run.getparent().tag.endswith("rPh"))
+    return _unescaped("".join(runs))
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+
+
+def _looks(styles: Element) -> dict[str, int]:
+    """By style, `_DATE` or the digits to which a number is filled with zeros, as an id may be."""
+    stated = {int(code.get("numFmtId", 0)): code.get("formatCode", "") for code in styles.iterfind("{*}numFmts/*")}
+    codes, looks = _BUILT_IN_FORMATS | stated, {}
+    for number, style in enumerate(styles.iterfind("{*}cellXfs/*")):
+        code = codes.get(int(style.get("numFmtId", 0)), "")
+        if re.fullmatch("00+", code):
+            looks[str(number)] = len(code)
+        elif re.search("[ymdhs]", _LITERALS.sub("", code), re.IGNORECASE) and "[h" not in code.lower():
+            looks[str(number)] = _DATE
+    return looks
+
+
+@cache
+def _place(letters: str) -> int:
+    return 26 * (_place(letters[:-1]) + 1) + ord(letters[-1]) - ord("A") if letters else -1
+
+
+@dataclass(frozen=True)
+class _Cells:
+    strings: Connection
+    looks: dict[str, int]
+    is_from_1904: bool
+    is_worked_out_on_load: bool
+
+    def lines(self, rows: Iterator[Element]) -> Iterator[Line]:
+        number = 0
+        for row in rows:
+            number, place = int(row.get("r", number + 1)), -1
+            values: dict[int, object] = {}
+            for cell in row.iterchildren("{*}c"):
+                place = _place(cell.get("r", "").rstrip("0123456789")[:3]) if cell.get("r") else place + 1
+                if len(cell):
+                    values[place] = self._value(cell)
+            yield number, [values.get(place) for place in range(max(values, default=-1) + 1)]
+
+    def _value(self, cell: Element) -> object:
+        parts, kind = {part.tag.rpartition("}")[2]: part for part in cell}, cell.get("t", "n")
+        if "is" in parts:
+            return _string(parts["is"])
+        value = parts["v"].text or "" if "v" in parts else ""
+        # Programs other than Excel leave a formula's value out, or write a zero.
+        if "f" in parts and ((not value and kind != "str") or (value == "0" and self.is_worked_out_on_load)):
+            return NoValue(f"={parts['f'].text or '…'}")
+        if not value:
+            return None
+        if kind == "s":
+            return self.strings.execute("SELECT string FROM strings WHERE number = ?", (int(value),)).fetchone()[0]
+        if kind == "n":
+            return self._number(float(value), self.looks.get(cell.get("s", "0")))
+        return value in _TRUE if kind == "b" else NoValue(value) if kind == "e" else _unescaped(value)
+
+    def _number(self, number: float, look: int | None) -> object:
+        if look == _DATE and number >= 0:
+            with suppress(OverflowError):
+                moment = xldate_as_datetime(number, self.is_from_1904)
+                return moment.time() if number < 1 else moment.date() if moment.time() == time() else moment
+        return f"{number:0{look}.0f}" if look and look > 0 and number.is_integer() else number
