@@ -157,6 +157,11 @@ class Settings:
     stall_seconds: float = _setting(
         900, _number(float, 1, 10**6), "How long a job may wait for no good reason before a message says so."
     )
+    keep_nights: int | None = _setting(
+        None,
+        _number(int, 1, 100_000),
+        "Each submit [deletes the older jobs](nights.md#keeping-only-the-last-nights). Default: keep all.",
+    )
     token: str | None = _setting(None, _token, "As `serve --token`: at least 16 characters. Default: none.")
     lease_seconds: float = _setting(
         30, _number(float, 2, 86_400), "How long a child may be silent before its steps are rescued."

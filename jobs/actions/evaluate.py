@@ -79,11 +79,14 @@ def evaluate_folder(
     labels, truths = _labels_for({entry.path.split("/")[0] for entry in found}, asked.given_labels(), folder)
     if loose := len(readable) - len(found):
         progress.say(f"Left out {counted(loose, 'file')} in no subfolder.")
-    job = NewJob(asked.task(Label.parse(asked, labels)), use_cache=use_cache)
+    job = NewJob(asked.task(Label.parse(asked, labels)), use_cache=use_cache, is_sample=True)
     with closing(open_database(settings)) as database:
         status = run_job(settings, database, folder, job, drawn(found, sample, seed), selection, progress)
         with database.read() as connection:
-            answers = ((truths[row["path"].split("/")[0]], row) for row in result_rows(connection, status.id))
+            rows = result_rows(connection, status.id, uncorrected=True)
+            # What it has learned from is no test of what it has learned.
+            unseen = (row for row in rows if not (asked.learn and Label.name in (row["by_person"] or ())))
+            answers = ((truths[row["path"].split("/")[0]], row) for row in unseen)
             return evaluate(job_stats(connection, status.id), list(labels), answers), status
 
 

@@ -103,10 +103,11 @@ def evaluate_fields(
     if not found:
         raise UsageError(f"{file} names no file of {folder}. Its first path is {next(iter(references))!r}.")
     with closing(open_database(settings)) as database:
-        job = NewJob(task, use_cache=use_cache)
+        job = NewJob(task, use_cache=use_cache, is_sample=True)
         status = run_job(settings, database, folder, job, drawn(found, sample, seed), selection, progress)
         with database.read() as connection:
-            rows, stats = list(result_rows(connection, status.id)), job_stats(connection, status.id)
+            rows = list(result_rows(connection, status.id, uncorrected=True))
+            stats = job_stats(connection, status.id)
     if not sample and (absent := references.keys() - {tidy(row["path"]) for row in rows}):
         progress.say(f"Left out {counted(len(absent), 'reference')} with no file, such as {min(absent)!r}.")
     return score_fields(stats, question, rows, references), status

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from jobs.intake.extract import is_document
 from jobs.intake.ocr import check_ocr
 from jobs.intake.walk import FoundFile, printable, walk
 from jobs.render.words import describe_documents, describe_forecast
+from jobs.reporting.changes import count_changes, describe_changes
 from jobs.reporting.forecast import Demand, Forecast, Forecaster
 from jobs.reporting.status import Status, read_status
+from jobs.review.learning import learn
 from jobs.settings import Settings
 from jobs.store import removal, submission
 from jobs.store.address import network_disk_warning
@@ -46,7 +49,11 @@ def submit(
     found = find_files(paths, selection)
     with closing(open_database(settings)) as database:
         job = prepare_job(settings, database, paths, job, progress, works_here)
-        return queue_job(database, job, found, selection, progress, works_here)
+        status = queue_job(database, job, found, selection, progress, works_here)
+        if settings.keep_nights and (old := removal.retire_nights(database, status.id, settings.keep_nights)):
+            kept = counted(settings.keep_nights, "night")
+            progress.say(f"Deleted {counted(len(old), 'older job')} of this folder, to keep {kept}.")
+        return status
 
 
 def dry_run(
@@ -141,13 +148,17 @@ def queue_job(
         account = FileAccount(progress)
         by_file = account.watch(documents_for(database, job, found, selection), len(found))
         try:
-            status = read_status(database, submission.submit(database, job, chain.from_iterable(by_file)))
+            job_id = submission.submit(database, job, chain.from_iterable(by_file), partial(learn, progress.say))
             break
         except TextGone:
             if is_last_try:
                 raise
             progress.say("A job with some of these files was deleted meanwhile, so they are read afresh.")
+    status = read_status(database, job_id)
     progress.say(f"Job {status.id}: {account.sum_up(status.documents, status.reused_documents)}")
+    with database.read() as connection:
+        if changes := count_changes(connection, job_id):
+            progress.say(f"Since the last job on this folder: {describe_changes(changes)}.")
     account.tell(f"`nightmill results {status.id}` lists every file.")
     if forecast := describe_forecast(replace(status, eta_needs_worker=False) if works_here else status):
         progress.say(f"It should be {forecast}.")

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from jobs.paging import join_pages
 from jobs.reporting.results import result_rows
 from jobs.reporting.stats import Stats, job_stats
 from jobs.reporting.status import Status
+from jobs.review.learning import learn
 from jobs.settings import Settings
 from jobs.store import removal, submission
 from jobs.store.schema import open_database
@@ -71,14 +73,14 @@ def try_task(
     # A trial is for now, so it goes before every job and reads only the start of a long document.
     short = replace(task, agreement=0.0, max_input_tokens=min(task.max_input_tokens or PART_TOKENS, PART_TOKENS))
     with closing(open_database(settings)) as database:
-        job = NewJob(short, priority=MAX_PRIORITY + 1, use_cache=False)
+        job = NewJob(short, priority=MAX_PRIORITY + 1, use_cache=False, is_sample=True)
         job = prepare_job(settings, database, paths, job, progress, works_here=True)
         by_file = account.watch(documents_for(database, job, found, selection), min(len(found), MOST_SURVEYED_FILES))
         seen = survey(by_file, len(found), task, count)
         account.tell("`nightmill submit` lists every file.")
         if not seen.sample:
             raise NightmillError(f"Nothing in {', '.join(map(str, paths))} could be read.")
-        job_id = submission.submit(database, job, seen.sample)
+        job_id = submission.submit(database, job, seen.sample, partial(learn, progress.say))
         try:
             status = work_until_done(settings, database, job_id, progress)
             with database.read() as connection:

@@ -17,6 +17,15 @@ def with_page(span: Values, row: Values) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
+class Correction:
+    """A person's answer, with what `Question.correctable` said of it in the job where it was given."""
+
+    name: str
+    asked: Any
+    answer: Any
+
+
+@dataclass(frozen=True)
 class Question(ABC):
     """A kind of answer as a job asks for it. Its fields are stored with the job, all empty if it is not asked."""
 
@@ -30,6 +39,10 @@ class Question(ABC):
     writes: ClassVar[bool] = False
     #: Its parts are combined by asking again, of `text_to_combine`. A step has one text, so only one kind may do so.
     rereads: ClassVar[bool] = False
+    #: Its answer may hold the document's words, which a correction must not keep.
+    quotes: ClassVar[bool] = True
+    #: `--learn` learns from its corrections.
+    teaches: ClassVar[bool] = False
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -58,6 +71,34 @@ class Question(ABC):
     def needs_whole_text(self) -> str | None:
         """The name of what rules out `--fast`, if anything does."""
 
+    @abstractmethod
+    def answer_in(self, row: Values, name: str) -> Any:
+        """One of the `correctable`, as a correction holds it."""
+
+    @abstractmethod
+    def typed_answer(self, typed: str) -> Any:
+        """The same, from a person's words."""
+
+    @abstractmethod
+    def shown_answer(self, answer: Any) -> str:
+        """Two that are shown alike are the same answer."""
+
+    @abstractmethod
+    def corrected(self, row: Values, name: str, answer: Any) -> Values:
+        """The changes to a row's columns that give it this answer, with no doubt of it."""
+
+    def correctable(self) -> dict[str, Any]:
+        """The names of what a person can correct, each with what tells its question from another of that name."""
+        return {self.name: None}
+
+    def name_for(self, correction: Correction) -> str | None:
+        """Which of the `correctable` it answers, though it may come from another job."""
+        return self.name
+
+    def learned(self, row: Values, leaning: Values) -> Values:
+        """The changes that `--learn` makes to a row's columns."""
+        return {}
+
     def as_first_released(self) -> Self:
         """Without the defaults that came later. `--new-only` does not redo a folder for their sake."""
         return self
@@ -76,6 +117,10 @@ class Question(ABC):
 
     def sheet_columns(self) -> list[str]:
         """Those that it adds to a spreadsheet, after the ones that every job has."""
+        return []
+
+    def sheet_names(self) -> list[str]:
+        """For each of those columns, which of the `correctable` it shows."""
         return []
 
     def sheet_cells(self, row: Values) -> list[object]:

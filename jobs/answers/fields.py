@@ -1,12 +1,13 @@
 """Fields: who, how much and by when, each a span of the document or one of the user's choices."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from jobs.answers import Question, Values, with_page
+from jobs.answers import Correction, Question, Values, with_page
 from jobs.answers.field_lists import DATE, MONEY, Field, checked, fields_in_file, typed_field
 from jobs.errors import UsageError
 from jobs.typed import Flag
@@ -65,6 +66,34 @@ class Fields(Question):
     def needs_whole_text(self) -> str | None:
         return "A field"
 
+    def correctable(self) -> dict[str, Any]:
+        return {f"{self.name}.{field['name']}": field["type"] for field in self.fields}
+
+    def name_for(self, correction: Correction) -> str | None:
+        for name, kind in self.correctable().items():
+            is_choice = isinstance(kind, list) and (correction.answer or {}).get("value") in kind
+            if name.casefold() == correction.name.casefold() and (kind == correction.asked or is_choice):
+                return name
+        return None
+
+    def answer_in(self, row: Values, name: str) -> Values | None:
+        found: Values | None = row["fields"][name.partition(".")[2]]
+        return found
+
+    def typed_answer(self, typed: str) -> None:
+        """Only a field that is not there. A value is looked for in the text, by `jobs/review/field_values.py`."""
+
+    def shown_answer(self, answer: Values | None) -> str:
+        return _shown(answer)
+
+    def corrected(self, row: Values, name: str, answer: Values | None) -> Values:
+        field, names = name.partition(".")[2], sorted((one["name"] for one in self.fields), key=len, reverse=True)
+        doubts = re.findall(rf"(The field ({'|'.join(map(re.escape, names))}) .*?\.)(?= |$)", row["fields_doubt"] or "")
+        return {
+            "fields": {**row["fields"], field: answer and {**answer, "confidence": 1.0}},
+            "fields_doubt": " ".join(doubt for doubt, about in doubts if about != field) or None,
+        }
+
     def fill_in(self, row: Values) -> Values:
         if not (found := row["fields"]):
             return {}
@@ -74,6 +103,9 @@ class Fields(Question):
     def sheet_columns(self) -> list[str]:
         both = ([one["name"], f"{one['name']}_currency"][: 1 + (one["type"] == MONEY)] for one in self.fields)
         return [name for names in both for name in names]
+
+    def sheet_names(self) -> list[str]:
+        return [f"{self.name}.{one['name']}" for one in self.fields for _ in range(1 + (one["type"] == MONEY))]
 
     def sheet_cells(self, row: Values) -> list[object]:
         cells: list[object] = []

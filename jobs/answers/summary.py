@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from jobs.answers import Question, Values, with_page
+from jobs.answers import Correction, Question, Values, with_page
 from jobs.errors import UsageError
 from jobs.languages import find_language
 from jobs.typed import Flag, check_text, tidy
@@ -14,6 +14,7 @@ from jobs.units import counted
 
 DEFAULT_SENTENCES, PART_SENTENCES, MAX_SENTENCES = 2, 3, 20
 MAX_INSTRUCTIONS_CHARACTERS = 2000
+MAX_TYPED_CHARACTERS = 20_000
 _SENTENCE_WEIGHT = 450
 
 
@@ -83,6 +84,28 @@ class Summary(Question):
 
     def needs_whole_text(self) -> str | None:
         return "A summary"
+
+    def answer_in(self, row: Values, name: str) -> Values:
+        return {"summary": row["summary"], "summary_sentences": row["summary_sentences"]}
+
+    def typed_answer(self, typed: str) -> Values:
+        if not (summary := tidy(typed)):
+            raise UsageError("The summary is empty.")
+        check_text(summary, "The summary", MAX_TYPED_CHARACTERS)
+        return {"summary": summary, "summary_sentences": [{"text": summary, "quoted": False, "evidence": []}]}
+
+    def shown_answer(self, answer: Values) -> str:
+        return tidy(answer["summary"] or "")
+
+    def correctable(self) -> dict[str, Any]:
+        return {self.name: [self.language, self.instructions]}
+
+    def name_for(self, correction: Correction) -> str | None:
+        """A summary in English is no answer to a job that asks for Korean."""
+        return self.name if correction.asked == [self.language, self.instructions] else None
+
+    def corrected(self, row: Values, name: str, answer: Values) -> Values:
+        return {**answer, "summary_doubt": None}
 
     def text_to_combine(self, parts: Sequence[Values]) -> str:
         top = max(part["level"] for part in parts)

@@ -9,6 +9,7 @@ from sqlalchemy.exc import DBAPIError
 from jobs.cli.commands import (
     bench,
     control,
+    correct,
     doctor,
     evaluate,
     extract,
@@ -51,6 +52,7 @@ for command in (
     worker.workers,
     report.report,
     serve.serve,
+    correct.correct,
     organize.organize,
     notify.notify,
     control.cancel,

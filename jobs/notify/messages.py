@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jobs.render.words import describe_documents, describe_energy, describe_progress, describe_proviso
+from jobs.reporting.changes import describe_changes
 from jobs.reporting.prices import Prices
 from jobs.reporting.stats import Figures
 from jobs.reporting.status import Status
@@ -27,10 +28,13 @@ class Night:
     failed: int
     joules: float
     machine_seconds: float
+    changes: dict[str, int]
 
 
-def ended(status: Status, figures: Figures, to_review: int, prices: Prices) -> Message:
+def ended(status: Status, figures: Figures, to_review: int, changes: dict[str, int], prices: Prices) -> Message:
     lines = [f"{describe_documents(status.documents, status.reused_documents) or 'No new files'}."]
+    if changes:
+        lines.append(f"Since the last job: {describe_changes(changes)}.")
     if to_review:
         lines.append(f"{counted(to_review, 'answer')} to review.")
     if figures.wall_seconds:
@@ -70,6 +74,8 @@ def digest(nights: Sequence[Night], prices: Prices) -> Message:
             outlook = "Its finish cannot be told yet."
         counts = f"{night.succeeded:,} done, {night.failed:,} newly failed, {_left(night):,} left"
         lines.append(f"Job {status.id}: {counts}. {outlook}")
+        if night.changes:
+            lines.append(f"Since the job before it: {describe_changes(night.changes)}.")
     if worked := [night.figures for night in nights if night.joules]:
         joules, seconds = sum(night.joules for night in nights), sum(night.machine_seconds for night in nights)
         lines += _spending(joules, seconds, worked, prices)

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, select
 
 from jobs.notify import messages
+from jobs.reporting.changes import count_changes
 from jobs.reporting.prices import Prices
 from jobs.reporting.stats import Figures, count_to_review, job_figures
 from jobs.reporting.status import count_documents, job_status
@@ -61,7 +62,8 @@ def ends(connection: Connection, scope: ColumnElement[bool], prices: Prices) -> 
             job_status(connection, seen.job_id),
             count_to_review(connection, job_row(connection, seen.job_id)),
         )
-        message = messages.ended(status, job_figures(connection, status.id, prices), to_review, prices)
+        figures, changes = job_figures(connection, status.id, prices), count_changes(connection, status.id)
+        message = messages.ended(status, figures, to_review, changes, prices)
         told = {"told_finished_at": status.finished_at, "stuck_since": None, "told_stall": None}
         yield PendingNotice([(seen, told)], message, status.id)
 
@@ -123,6 +125,7 @@ def _night(connection: Connection, seen: Row[Any], prices: Prices) -> messages.N
         failed=counts[State.FAILED],
         joules=max(0.0, figures.energy_joules - seen.digest_joules),
         machine_seconds=max(0.0, figures.machine_seconds - seen.digest_machine_seconds),
+        changes=count_changes(connection, seen.job_id),
     )
 
 

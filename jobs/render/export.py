@@ -3,9 +3,10 @@
 import csv
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from datetime import datetime
+from datetime import date, datetime
+from itertools import chain
 from typing import Any, TextIO
 
 from jobs.reporting.results import COLUMNS
@@ -31,10 +32,16 @@ def write_jsonl(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
 
 
 def write_csv(rows: Iterable[dict[str, Any]], out: TextIO, task: Task | None = None) -> None:
-    writer, on_screen, task = csv.writer(out), out.isatty(), task or Task()
-    writer.writerow(map(_not_formula, [*COLUMNS, *added_columns(task)]))
-    for row in rows:
-        cells = [_not_formula(as_cell(cell)) for cell in (*(row[name] for name in COLUMNS), *added_cells(task, row))]
+    task = task or Task()
+    lines = ([*(row[name] for name in COLUMNS), *added_cells(task, row)] for row in rows)
+    write_lines([*COLUMNS, *added_columns(task)], lines, out)
+
+
+def write_lines(headings: Sequence[str], lines: Iterable[Sequence[object]], out: TextIO) -> None:
+    """As CSV."""
+    writer, on_screen = csv.writer(out), out.isatty()
+    for line in chain([headings], lines):
+        cells = [_not_formula(as_cell(cell)) for cell in line]
         writer.writerow([harmless(cell) if on_screen and isinstance(cell, str) else cell for cell in cells])
 
 
@@ -42,7 +49,7 @@ def added_columns(task: Task) -> list[str]:
     """The headings that follow `COLUMNS`. A field named `state` must not stand in for the row's own."""
     names: list[str] = []
     for name in (name for question in task.questions for name in question.sheet_columns()):
-        while name.casefold() in (taken.casefold() for taken in (*COLUMNS, *names)):
+        while name.casefold() in (taken.casefold() for taken in (*COLUMNS, "confirm", *names)):
             name = f"field_{name}"
         names.append(name)
     return names
@@ -55,6 +62,8 @@ def added_cells(task: Task, row: dict[str, Any]) -> list[object]:
 def _plain(value: Any) -> object:
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if isinstance(value, date):
+        return value.isoformat()
     return {one.name: getattr(value, one.name) for one in fields(value)}
 
 

@@ -1,6 +1,7 @@
 """Results as an Excel workbook: a sheet with every column, and a plain one for a person."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date, datetime
 from io import BytesIO
 from tempfile import gettempdir
@@ -32,24 +33,36 @@ _BY_COLUMN["finished_at"] = {"num_format": 'yyyy-mm-dd hh:mm "UTC"'}
 _FIRST_DAY = date(1900, 3, 1)  # Excel has no earlier days, or has them wrong
 
 
-def write_xlsx(rows: Iterable[dict[str, Any]], out: BinaryIO, task: Task | None = None) -> None:
-    # After a failed write, XlsxWriter leaves its ZIP open on the file, to fail again with a traceback.
+def write_xlsx(
+    rows: Iterable[dict[str, Any]], out: BinaryIO, task: Task | None = None, gone: Sequence[str] = ()
+) -> None:
+    added = added_columns(task := task or Task())
+    with _workbook(out) as book:
+        full = _Sheets(book, "Results", [*COLUMNS, *added])
+        plain = _Sheets(book, "Answers", ["path", "label", "summary", *added, "review", "confirm"])
+        for row in rows:
+            cells, review = added_cells(task, row), row["review"] or _why_unanswered(row)
+            full.add([*(row[name] for name in COLUMNS), *cells])
+            plain.add([row["path"], row["labels"], row["summary"], *cells, review, None])
+        if gone:
+            _Sheets(book, "Gone", ["path"]).add_all([path] for path in gone)
+
+
+def write_table(headings: Sequence[str], lines: Iterable[Sequence[object]], out: BinaryIO) -> None:
+    with _workbook(out) as book:
+        _Sheets(book, "Results", headings).add_all(lines)
+
+
+@contextmanager
+def _workbook(out: BinaryIO) -> Iterator[Workbook]:
+    # Not straight into the file: after a failed write, XlsxWriter leaves its ZIP open, to fail again with a traceback.
+    packed = BytesIO()
     try:
-        _fill(packed := BytesIO(), rows, task or Task())
+        with Workbook(packed, {"constant_memory": True, "remove_timezone": True, "use_zip64": True}) as book:
+            yield book
     except FileCreateError as error:  # its temporary files
         raise OSError(error.args[0].errno, error.args[0].strerror, gettempdir()) from None
     out.write(packed.getbuffer())
-
-
-def _fill(out: BinaryIO, rows: Iterable[dict[str, Any]], task: Task) -> None:
-    added = added_columns(task)
-    with Workbook(out, {"constant_memory": True, "remove_timezone": True, "use_zip64": True}) as book:
-        full = _Sheets(book, "Results", [*COLUMNS, *added])
-        plain = _Sheets(book, "Answers", ["path", "label", "summary", *added, "review"])
-        for row in rows:
-            cells = added_cells(task, row)
-            full.add([*(row[name] for name in COLUMNS), *cells])
-            plain.add([row["path"], row["labels"], row["summary"], *cells, row["review"] or _why_unanswered(row)])
 
 
 def _why_unanswered(row: dict[str, Any]) -> str | None:
@@ -66,6 +79,10 @@ class _Sheets:
         self._day = book.add_format(top | {"num_format": "yyyy-mm-dd"})
         self._count = 0
         self._begin_sheet()
+
+    def add_all(self, lines: Iterable[Sequence[object]]) -> None:
+        for line in lines:
+            self.add(line)
 
     def add(self, cells: Sequence[object]) -> None:
         if self._line == ROWS_PER_SHEET:

@@ -1,4 +1,4 @@
-"""Choosing among a job's rows: by label, state, folder, doubt or words."""
+"""Choosing among a job's rows: by label, state, folder, doubt, change or words."""
 
 import json
 import os
@@ -13,12 +13,14 @@ from sqlalchemy import ColumnElement, Connection, Text, func, or_, select
 from jobs.answers.label import Label
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.walk import printable
+from jobs.reporting.changes import NEWS
 from jobs.store.states import State
 from jobs.store.tables import documents
 from jobs.task import KINDS, Task
 from jobs.typed import tidy
 
 DOUBTS = [documents.c[f"{kind.name}_doubt"] for kind in KINDS]
+ORDERS = ("path", "label", "confidence")
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,24 @@ class Filter:
     states: tuple[State, ...] = ()
     review: bool = False
     folder: str = ""  # the start of `path`, as `find_folder` gives it
+    changed: bool = False
+    order: str = ""  # one of ORDERS, perhaps after a minus; or "", as submitted
 
     @classmethod
-    def typed(cls, labels: Iterable[str] | None, states: Iterable[str] | None, review: bool) -> Self:
+    def typed(
+        cls,
+        labels: Iterable[str] | None,
+        states: Iterable[str] | None,
+        review: bool,
+        changed: bool = False,
+        order: str = "",
+    ) -> Self:
+        if order and order.removeprefix("-") not in ORDERS:
+            raise UsageError(f"--sort takes {', '.join(ORDERS)}, or one of them after a minus, not {order[:40]!r}.")
         names = [name.strip().lower() for text in states or () for name in text.split(",")]
         if unknown := [name for name in names if name not in list(State)]:
             raise UsageError(f"--state takes {', '.join(State)}, not {unknown[0]!r}.")
-        return cls(tuple(map(tidy, labels or ())), tuple(map(State, names)), review)
+        return cls(tuple(map(tidy, labels or ())), tuple(map(State, names)), review, "", changed, order)
 
     def conditions(self, task: Task) -> list[ColumnElement[bool]]:
         found: list[ColumnElement[bool]] = []
@@ -47,7 +60,16 @@ class Filter:
             found.append(needs_review(task))
         if self.folder:
             found.append(_is_under(documents.c.path, self.folder))
+        if self.changed:
+            found.append(documents.c.change.in_(NEWS) | documents.c.change.is_(None))
         return found
+
+    def ordering(self, task: Task) -> list[ColumnElement[Any]]:
+        """The least sure labels teach the most, so a job that learns has those first for review."""
+        if not (order := self.order or ("confidence" if self.review and task.question(Label).learn else "")):
+            return [documents.c.id]
+        column = documents.c[order.removeprefix("-")]
+        return [(column.desc() if order.startswith("-") else column.asc()).nulls_last(), documents.c.id]
 
 
 def needs_review(task: Task) -> ColumnElement[bool]:
@@ -99,13 +121,15 @@ def find_folder(connection: Connection, job_id: int, typed: str) -> str:
     raise NightmillError(f"Job {job_id} has nothing under {folder!r}. {hint}")
 
 
-def search(connection: Connection, among: Sequence[ColumnElement[bool]], words: str) -> list[int]:
+def search(
+    connection: Connection, among: Sequence[ColumnElement[bool]], words: str, ordering: Sequence[ColumnElement[Any]]
+) -> list[int]:
     """The ids of the rows that hold every word, in any case or form. The report's script does the same."""
     terms = set(_fold(words).split())
     readers: list[Callable[[Any], str]] = [str, str, *(kind.searched for kind in KINDS)]
     columns = documents.c[("path", "error", *(kind.columns[0] for kind in KINDS))]
     found = []
-    in_order = select(documents.c.id, *columns).where(*among).order_by(documents.c.id)
+    in_order = select(documents.c.id, *columns).where(*among).order_by(*ordering)
     for some in connection.execute(in_order.execution_options(yield_per=2000)).partitions():
         texts = (" ".join([read(cell) for read, cell in zip(readers, row[1:], strict=True) if cell]) for row in some)
         folded = [(row[0], _fold(text)) for row, text in zip(some, texts, strict=True)]

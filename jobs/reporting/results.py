@@ -7,9 +7,10 @@ from functools import reduce
 from itertools import takewhile
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, case, func, select
+from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, case, func, null, select
 
 from jobs.reporting.filters import DOUBTS, Filter, search
+from jobs.store import nights
 from jobs.store.energy import join_sources
 from jobs.store.queries import job_row
 from jobs.store.states import AttemptState, State
@@ -22,9 +23,16 @@ _ORIGINS = ("energy_source", "energy_scope")
 COSTS = (*_TOKENS, *_SECONDS, "energy_joules")
 #: An attempt whose outcome its step has. Any other attempt's energy is overhead.
 RECORDED = attempts.c.state == AttemptState.RECORDED
-FULL_READ = "full_read"
+FULL_READ, PERSON, LEARNED = "full_read", "person", "learned"
 _PAGES = "page_starts"  # for the kinds of answer, and not shown
-ANSWERED_BY = case((documents.c.state == State.SUCCEEDED, func.coalesce(documents.c.shortcut, FULL_READ)))
+ANSWERED_BY = case(
+    (documents.c.by_person.is_not(None), PERSON),
+    (documents.c.model_answers.is_not(None), LEARNED),
+    (documents.c.state == State.SUCCEEDED, func.coalesce(documents.c.shortcut, FULL_READ)),
+)
+_LAST = ("change", "by_person", "model_answers")
+_BESIDE = ("label", "confidence", "labels", "summary", "fields")  # of the model's answers, those that are shown
+_BATCH = 500
 
 
 def _joined(columns: Sequence[Column[str]]) -> ColumnElement[str]:
@@ -45,7 +53,7 @@ def _rows(own_steps: ColumnElement[bool], own_documents: ColumnElement[bool]) ->
     released = (
         select(
             *documents.c["path", "state", "label", "confidence", "summary", "error", "labels"],
-            _joined(DOUBTS).label("review"),
+            null().label("review"),
             func.nullif(_joined([documents.c.note, scan_notes.c.note]), "").label("note"),
             ANSWERED_BY.label("answered_by"),
             *documents.c["read_share", "read_tokens"],
@@ -64,18 +72,18 @@ def _rows(own_steps: ColumnElement[bool], own_documents: ColumnElement[bool]) ->
             .outerjoin(shifts, shifts.c.id == spent.c.shift_id)
         )
         .where(own_documents)
-        .order_by(documents.c.id)
     )
     of_kinds = (name for kind in KINDS for name in (*kind.columns, f"{kind.name}_reused"))
     later = (documents.c[name] for name in of_kinds if name not in released.selected_columns)
-    return released.add_columns(*later, func.coalesce(documents.c.page_starts, scan_notes.c.page_starts).label(_PAGES))
+    pages = func.coalesce(documents.c.page_starts, scan_notes.c.page_starts).label(_PAGES)
+    return released.add_columns(*later, *documents.c[_LAST], pages, *DOUBTS)
 
 
 _OF_JOB = _rows(steps.c.job_id == bindparam("job"), documents.c.job_id == bindparam("job"))
 _IDS = bindparam("ids", expanding=True, type_=documents.c.id.type)
 _BY_ID = _rows(steps.c.document_id.in_(_IDS), documents.c.id.in_(_IDS))
 #: Those that every spreadsheet has. The rest are too large for a cell, or are spread over `Question.sheet_columns`.
-COLUMNS = tuple(takewhile(lambda name: name != "part_summaries", _OF_JOB.selected_columns.keys()))
+COLUMNS = (*takewhile(lambda name: name != "part_summaries", _OF_JOB.selected_columns.keys()), *_LAST)
 
 
 @dataclass(frozen=True)
@@ -84,10 +92,31 @@ class Page:
     total: int
 
 
-def result_rows(connection: Connection, job_id: int, wanted: Filter | None = None) -> Iterator[dict[str, Any]]:
-    task = Task.of_job(job_row(connection, job_id))
-    query = _OF_JOB.where(*(wanted or Filter()).conditions(task)).execution_options(yield_per=500)
-    return (_complete(dict(row), task) for row in connection.execute(query, {"job": job_id}).mappings())
+def result_rows(
+    connection: Connection, job_id: int, wanted: Filter | None = None, uncorrected: bool = False
+) -> Iterator[dict[str, Any]]:
+    """With `uncorrected`, a person's answers give way to the model's."""
+    task, wanted = Task.of_job(job_row(connection, job_id)), wanted or Filter()
+    query = _OF_JOB.where(*wanted.conditions(task)).order_by(*wanted.ordering(task))
+    rows = connection.execute(query.execution_options(yield_per=_BATCH), {"job": job_id}).mappings()
+    return (
+        _complete({**row, **(row["model_answers"] if uncorrected and row["by_person"] else {})}, task) for row in rows
+    )
+
+
+def present_rows(connection: Connection, job_id: int, wanted: Filter) -> Iterator[dict[str, Any]]:
+    """Of every file that the newest job on the folder saw, also those that `--new-only` left out of it."""
+    newest = nights.newest(connection, job_id)
+    task, is_own = Task.of_job(job_row(connection, newest)), documents.c.job_id == newest
+    chosen = select(documents.c.id, is_own).where(is_own if wanted.changed else nights.seen_by(newest))
+    in_order = chosen.where(*wanted.conditions(task)).order_by(*wanted.ordering(task)[:-1], documents.c.path)
+    found = connection.execute(in_order).all()
+    batches = (dict(found[start : start + _BATCH]) for start in range(0, len(found), _BATCH))
+    return (
+        row if own[row["id"]] else row | {"change": nights.Change.UNCHANGED.value}
+        for own in batches
+        for row in rows_by_id(connection, list(own), task)
+    )
 
 
 def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int, limit: int, words: str = "") -> Page:
@@ -95,10 +124,10 @@ def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int
     task = Task.of_job(job_row(connection, job_id))
     own = (documents.c.job_id == job_id, *wanted.conditions(task))
     if words.strip():
-        found = search(connection, own, words)
+        found = search(connection, own, words, wanted.ordering(task))
         ids, total = found[offset : offset + limit], len(found)
     else:
-        in_order = select(documents.c.id).where(*own).order_by(documents.c.id)
+        in_order = select(documents.c.id).where(*own).order_by(*wanted.ordering(task))
         ids = list(connection.scalars(in_order.offset(offset).limit(limit)))
         is_last = 0 < len(ids) < limit
         total = offset + len(ids) if is_last else connection.execute(select(func.count()).where(*own)).scalar_one()
@@ -106,11 +135,18 @@ def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int
 
 
 def rows_by_id(connection: Connection, ids: Sequence[int], task: Task) -> list[dict[str, Any]]:
-    return [_complete(dict(row), task) for row in connection.execute(_BY_ID, {"ids": ids}).mappings()]
+    found = {row["id"]: dict(row) for row in connection.execute(_BY_ID, {"ids": ids}).mappings()}
+    return [_complete(found[id_], task) for id_ in ids if id_ in found]
 
 
 def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:
     row |= {name: join_sources(row[name]) for name in _ORIGINS}
+    row["review"] = " ".join(row.pop(doubt.name) or "" for doubt in DOUBTS)
+    if kept := row["model_answers"]:
+        own = row | kept
+        for question in task.questions:
+            own |= question.fill_in(own)
+        row["model_answers"] = {name: own[name] for name in _BESIDE if name in kept}
     for question in task.questions:
         row |= question.fill_in(row)
         for name, least in question.review_below().items():

@@ -5,8 +5,7 @@ from dataclasses import dataclass, fields
 
 from sqlalchemy import Connection, func, select
 
-from jobs.store.queries import VISIBLE
-from jobs.store.states import OPEN, State
+from jobs.store.states import HALF_JOB, OPEN, State
 from jobs.store.submission import NewJob
 from jobs.store.tables import documents, jobs
 from jobs.task import Task
@@ -23,8 +22,10 @@ class Earlier:
     text_digest: str | None
     text_bytes: int
     page_starts: list[int] | None
+    id: int
 
 
+_IS_WHOLE = jobs.c.state.not_in(HALF_JOB)
 _EARLIER = select(documents.c.file, *(documents.c[field.name] for field in fields(Earlier)))
 
 
@@ -33,7 +34,7 @@ def last_seen(connection: Connection, files: Collection[str]) -> dict[str, list[
     newest = (
         select(func.max(documents.c.id)).where(documents.c.file.in_(files)).group_by(*documents.c["file", "member"])
     )
-    rows = _EARLIER.join(jobs).where(documents.c.id.in_(newest.correlate(None)), VISIBLE).order_by(documents.c.id)
+    rows = _EARLIER.join(jobs).where(documents.c.id.in_(newest.correlate(None)), _IS_WHOLE).order_by(documents.c.id)
     found: dict[str, list[Earlier]] = {}
     for file, *rest in connection.execute(rows):
         found.setdefault(file, []).append(Earlier(*rest))
@@ -47,7 +48,7 @@ def seen_by_same_task(
 
     A row that has or may yet get a shortcut's answer counts only for a job that asks for no more agreement.
     """
-    alike = select(jobs).where(VISIBLE, jobs.c.model == job.model)
+    alike = select(jobs).where(_IS_WHOLE, jobs.c.model == job.model)
     tasks = {other.id: Task.of_job(other) for other in connection.execute(alike)}
     ids = {id_ for id_, task in tasks.items() if job.task.is_covered_by(task)}
     laxer = {id_ for id_ in ids if 0 < tasks[id_].agreement < (job.task.agreement or 1)}

@@ -7,9 +7,9 @@ shift, step, attempt, text, document. These statements run for every document, s
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Select, Update, bindparam, select, update
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, update
 
-from jobs.store import states
+from jobs.store import corrections, states
 from jobs.store.database import Database, clock, insert_row
 from jobs.store.states import MAX_CRASHES, OPEN, AttemptState, Directive, State, StepKind
 from jobs.store.step_types import Claim, Outcome, Shift
@@ -41,17 +41,18 @@ _END_ATTEMPT = update(attempts).where(attempts.c.id == bindparam("id_"), attempt
 _CHANGE_DOCUMENT = update(documents).where(documents.c.id == bindparam("document"), documents.c.state.in_(OPEN))
 
 
-def _change_copies() -> Update:
+def _is_copy() -> ColumnElement[bool]:
     """The same text in the same job. Copies have no step, and share the outcome of the document that has."""
     first = documents.alias()
     own = select(first.c.job_id, first.c.text_digest).where(first.c.id == bindparam("document"))
     digest, job_id = (own.with_only_columns(column).scalar_subquery() for column in first.c["text_digest", "job_id"])
-    # Not a plain comparison of state, which would lead the planner to scan the job's queue.
-    is_open = (documents.c.state + "") == State.QUEUED.value
-    return update(documents).where(documents.c.text_digest == digest, documents.c.job_id == job_id, is_open)
+    return (documents.c.text_digest == digest) & (documents.c.job_id == job_id)
 
 
-_CHANGE_COPIES = _change_copies()
+# Not a plain comparison of state, which would lead the planner to scan the job's queue.
+_CHANGE_COPIES = update(documents).where(_is_copy(), (documents.c.state + "") == State.QUEUED.value)
+_OVERLAID = corrections.overlaid(documents.c.id == bindparam("document"))
+_OVERLAID_COPIES = corrections.overlaid(_is_copy())
 
 
 def claim(database: Database, shift: Shift, model_digest: str, holding: bool) -> Claim | None:
@@ -100,6 +101,9 @@ def change_document(
     connection.execute(_CHANGE_DOCUMENT, values)
     if ended and for_copies is not None:
         connection.execute(_CHANGE_COPIES, values | for_copies)
+    if values["state"] == State.SUCCEEDED:
+        which = _OVERLAID if for_copies is None else _OVERLAID_COPIES
+        corrections.refresh(connection, which, {"document": values["document"]})
 
 
 def release_all(connection: Connection, shift_id: int, crash: str | None, use_cache: bool, now: datetime) -> None:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, true
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from jobs.errors import NightmillError
 from jobs.store.database import clock
-from jobs.store.states import ACTIVE_JOB, HIDDEN_JOB, OPEN, Directive, JobState, State, WorkerState
+from jobs.store.states import ACTIVE_JOB, HALF_JOB, HIDDEN_JOB, OPEN, Directive, JobState, State, WorkerState
 from jobs.store.tables import attempts, fast_jobs, jobs, refusals, shifts, steps, workers
 from jobs.task import Task
 
@@ -52,7 +52,7 @@ class LiveShift:
 def find_job(connection: Connection, typed: str, to_delete: bool = False) -> int:
     """The id that `typed`, a number or `last`, stands for. Only `delete` sees hidden jobs."""
     typed = typed.strip().lower()
-    known = select(jobs.c.id, jobs.c.state).where(true() if to_delete else VISIBLE)
+    known = select(jobs.c.id, jobs.c.state).where(jobs.c.state != JobState.RETIRED if to_delete else VISIBLE)
     job = None
     if typed == "last":
         job = connection.execute(known.order_by(jobs.c.id.desc()).limit(1)).first()
@@ -70,7 +70,7 @@ def find_job(connection: Connection, typed: str, to_delete: bool = False) -> int
 
 
 def hidden_jobs(connection: Connection) -> Sequence[Row[Any]]:
-    return connection.execute(select(jobs).where(~VISIBLE).order_by(jobs.c.id)).all()
+    return connection.execute(select(jobs).where(jobs.c.state.in_(HALF_JOB)).order_by(jobs.c.id)).all()
 
 
 def fingerprint(connection: Connection) -> str:

@@ -1,19 +1,32 @@
-"""Removing things for good: deleted jobs, forgotten files and dead submits."""
+"""Removing things for good: deleted jobs, old nights, forgotten files and dead submits."""
 
 import math
 import time
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, select, update
 
-from jobs.store import parts
+from jobs.store import corrections, nights, parts
 from jobs.store.control import cancel
 from jobs.store.database import Database, clock
 from jobs.store.fast import shortcuts
 from jobs.store.reuse import NO_ANSWERS
-from jobs.store.states import HIDDEN_JOB, UNDONE, JobState, State
-from jobs.store.tables import documents, fast_jobs, jobs, notices, steps, subscriptions, texts
+from jobs.store.states import ENDED_JOB, HIDDEN_JOB, OPEN, UNDONE, JobState, State
+from jobs.store.tables import (
+    corrected_files,
+    documents,
+    fast_jobs,
+    gone,
+    jobs,
+    left_out,
+    notices,
+    shifts,
+    steps,
+    subscriptions,
+    texts,
+)
 
 DEAD_SUBMIT_SECONDS = 300
 _BATCH = 500
@@ -24,6 +37,19 @@ _later = jobs.alias()
 _MAY_BE_ASKED_FOR = jobs.c.finished_at.is_not(None) & ~exists().where(
     _later.c.id > jobs.c.id, _later.c.state.not_in(HIDDEN_JOB)
 )
+
+_twin = documents.alias()
+# Of a retired job's document: `--new-only` left its file out of a later night, or a job has yet to reuse its answers.
+_IS_RELIED_ON = exists().where(left_out.c.document_id == documents.c.id) | exists().where(
+    _twin.c.text_digest == documents.c.text_digest, _twin.c.state.in_(OPEN)
+)
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    rows: int
+    corrections: int  # texts that had any
+    copies: set[str]  # other files whose text is the same, and so is still stored
 
 
 def lock_texts(connection: Connection, shared: bool) -> None:
@@ -44,10 +70,34 @@ def delete_job(database: Database, job_id: int) -> bool:
         connection.execute(hide.values(state=JobState.DELETING, finished_at=clock(connection), **_BLANK))
     _empty(database, job_id)
     sweep(database, sparing=job_id)
+    _thin_retired(database)
     is_scrubbed = database.scrub()
     with database.write() as connection:
         connection.execute(delete(jobs).where(jobs.c.id == job_id))
     return is_scrubbed
+
+
+def retire_nights(database: Database, job_id: int, keep: int) -> list[int]:
+    """Delete the jobs on this one's folder with its task, but for the newest and those that have not ended."""
+    with database.write() as connection:
+        older = jobs.c.id.in_([night.id for night in nights.series(connection, job_id)[:-keep]])
+        ids = connection.scalars(select(jobs.c.id).where(older, jobs.c.state.in_(ENDED_JOB)).with_for_update()).all()
+        connection.execute(update(jobs).where(jobs.c.id.in_(ids)).values(state=JobState.RETIRED))
+        connection.execute(delete(left_out).where(left_out.c.job_id.in_(ids)))
+    _thin_retired(database)
+    database.scrub()
+    return sorted(ids)
+
+
+def _thin_retired(database: Database) -> None:
+    with database.read() as connection:
+        ids = connection.scalars(select(jobs.c.id).where(jobs.c.state == JobState.RETIRED)).all()
+    for job_id in ids:
+        _empty(database, job_id)
+        with database.write() as connection:
+            for table in (steps, shifts):
+                connection.execute(delete(table).where(table.c.job_id == job_id))
+            connection.execute(delete(jobs).where(jobs.c.id == job_id, ~exists().where(documents.c.job_id == job_id)))
 
 
 def discard_submit(database: Database, job_id: int) -> None:
@@ -95,17 +145,17 @@ def _empty(database: Database, job_id: int, deadline: float = math.inf) -> bool:
 def _remove_batch(database: Database, job_id: int) -> bool:
     """Returns whether there may be more documents to remove."""
     with database.write() as connection:
-        hidden = select(jobs.c.id).where(jobs.c.id == job_id, jobs.c.state == JobState.DELETING)
-        if not connection.scalar(hidden.with_for_update(key_share=True)):
+        state = connection.scalar(select(jobs.c.state).where(jobs.c.id == job_id).with_for_update(key_share=True))
+        if state not in (JobState.DELETING, JobState.RETIRED):
             return False
         lock_texts(connection, shared=False)
-        rows = connection.execute(
-            select(documents.c.id, documents.c.text_digest).where(documents.c.job_id == job_id).limit(_BATCH)
-        ).all()
-        connection.execute(delete(documents).where(documents.c.id.in_([row.id for row in rows])))
+        own = select(documents.c.id, documents.c.text_digest).where(documents.c.job_id == job_id).limit(_BATCH)
+        rows = connection.execute(own.where(~_IS_RELIED_ON) if state == JobState.RETIRED else own).all()
+        corrections.remember_files(connection, ids := [row.id for row in rows])
+        connection.execute(delete(documents).where(documents.c.id.in_(ids)))
         _remove_unused_texts(connection, {row.text_digest for row in rows if row.text_digest})
         if len(rows) < _BATCH:
-            for table in (notices, subscriptions, fast_jobs):
+            for table in (notices, subscriptions, fast_jobs, left_out, gone):
                 connection.execute(delete(table).where(table.c.job_id == job_id))
         return len(rows) == _BATCH
 
@@ -115,27 +165,36 @@ def _remove_unused_texts(connection: Connection, digests: Collection[str]) -> No
     connection.execute(delete(texts).where(texts.c.digest.in_(digests), unused))
 
 
-def forget(database: Database, names: Collection[str]) -> tuple[int, set[str]]:
-    """Remove the text and answers of these files, or of all files under these folders, from every job.
+def forget(database: Database, names: Collection[str]) -> Forgotten:
+    """Remove the text, answers and corrections of these files, or of all files under these folders, from every job.
 
-    Their rows stay, as skipped, so that the jobs still add up. Returns how many rows there were, and the
-    other files whose text is the same and so is still stored.
+    Their rows stay, as skipped, so that the jobs still add up.
     """
-    count, digests = 0, set()
+    count, corrected, digests = 0, 0, set()
     for name in names:
-        folder = name.rstrip("/") + "/"
-        # A member's name goes on from its file's, as if the archive or mail were a folder.
-        named = func.substr(documents.c.file + "/" + documents.c.member + "/", 1, len(folder)) == folder
         with database.read() as connection:
-            ids = connection.scalars(select(documents.c.id).where(named, documents.c.text_digest.is_not(None))).all()
-        for start in range(0, len(ids), _BATCH):
+            with_text = select(*documents.c["id", "text_digest"]).where(documents.c.text_digest.is_not(None))
+            rows = connection.execute(with_text.where(_is_named(documents, name))).all()
+            of_old = select(corrected_files.c.text_digest).where(_is_named(corrected_files, name))
+            own = sorted({*connection.scalars(of_old), *(row.text_digest for row in rows)})
+        for start in range(0, len(own), _BATCH):  # first, as the rows are the only way to them
             with database.write() as connection:
-                digests |= _forget(connection, ids[start : start + _BATCH])
+                corrected += corrections.remove(connection, own[start : start + _BATCH])
+        for start in range(0, len(rows), _BATCH):
+            with database.write() as connection:
+                digests |= _forget(connection, [row.id for row in rows[start : start + _BATCH]])
             time.sleep(0.02)
-        count += len(ids)
+        count += len(rows)
     with database.read() as connection:
-        copies = (select(*documents.c["file", "member"]).where(documents.c.text_digest == one) for one in digests)
-        return count, {"/".join(filter(None, row)) for query in copies for row in connection.execute(query)}
+        queries = (select(*documents.c["file", "member"]).where(documents.c.text_digest == one) for one in digests)
+        copies = {"/".join(filter(None, row)) for query in queries for row in connection.execute(query)}
+    return Forgotten(count, corrected, copies)
+
+
+def _is_named(table: Table, name: str) -> ColumnElement[bool]:
+    """A member's name goes on from its file's, as if the archive or mail were a folder."""
+    folder = name.rstrip("/") + "/"
+    return func.substr(table.c.file + "/" + table.c.member + "/", 1, len(folder)) == folder
 
 
 def _forget(connection: Connection, ids: Sequence[int]) -> set[str]:
@@ -156,7 +215,7 @@ def _forget(connection: Connection, ids: Sequence[int]) -> set[str]:
     connection.execute(update(steps).where(unfinished).values(state=State.CANCELLED))
     parts.discard(connection, ids)
     shortcuts.discard(connection, ids)
-    gone = NO_ANSWERS | {"text_digest": None, "signature": None, "page_starts": None, "reused": False}
-    connection.execute(update(documents).where(chosen).values(state=State.SKIPPED, error="Forgotten.", **gone))
+    blank = NO_ANSWERS | dict.fromkeys(("text_digest", "signature", "page_starts", "cells")) | {"reused": False}
+    connection.execute(update(documents).where(chosen).values(state=State.SKIPPED, error="Forgotten.", **blank))
     _remove_unused_texts(connection, digests)
     return digests

@@ -17,6 +17,7 @@ _COLUMNS = {kind.name: (*kind.columns, f"{kind.name}_doubt", "read_tokens", "rea
 ANSWER_COLUMNS = frozenset(name for names in _COLUMNS.values() for name in names)
 #: What a document holds before it has any answer, and after it is forgotten.
 NO_ANSWERS: dict[str, Any] = dict.fromkeys([*ANSWER_COLUMNS, *(f"{kind}_key" for kind in _COLUMNS), "shortcut"])
+NO_ANSWERS |= dict.fromkeys(("by_person", "model_answers", "leaning"))
 NO_ANSWERS |= {f"{kind}_reused": False for kind in _COLUMNS}
 
 
@@ -33,14 +34,15 @@ def answer_keys(task: Task, model_digest: str, text_digest: str) -> dict[str, st
 def known_answers(
     connection: Connection, task: Task, model_digest: str, text_digests: Iterable[str]
 ) -> dict[str, dict[str, Any]]:
-    """By text digest, the columns of whichever answers exist already."""
+    """By text digest, the columns of whichever of the model's answers exist already."""
     keys = {digest: answer_keys(task, model_digest, digest) for digest in text_digests}
     known: dict[str, dict[str, Any]] = {digest: {} for digest in keys}
     for kind in task.reuse_keys:
-        for digest, *values in connection.execute(
-            _lookup(kind), {"keys": [own[f"{kind}_key"] for own in keys.values()]}
+        for digest, own, *values in connection.execute(
+            _lookup(kind), {"keys": [one[f"{kind}_key"] for one in keys.values()]}
         ):
             known[digest] |= dict(zip((f"{kind}_key", *_COLUMNS[kind]), values, strict=True)) | {f"{kind}_reused": True}
+            known[digest] |= {name: value for name, value in (own or {}).items() if name in _COLUMNS[kind]}
     return known
 
 
@@ -52,4 +54,5 @@ def _lookup(kind: str) -> Executable:
     place = func.row_number().over(partition_by=key, order_by=best_first).label("place")
     ranked = select(documents.c.id, place).where(key.in_(bindparam("keys"))).subquery()
     firsts = select(ranked.c.id).where(ranked.c.place == 1)
-    return select(documents.c.text_digest, key, *documents.c[_COLUMNS[kind]]).where(documents.c.id.in_(firsts))
+    columns = (*documents.c["text_digest", "model_answers"], key, *documents.c[_COLUMNS[kind]])
+    return select(*columns).where(documents.c.id.in_(firsts))

@@ -11,6 +11,7 @@ class JobState(StrEnum):
     FINISHED = "finished"
     CANCELLED = "cancelled"
     DELETING = "deleting"  # hidden too
+    RETIRED = "retired"  # deleted for its age, but for the rows that later nights rely on
 
 
 class State(StrEnum):
@@ -61,7 +62,8 @@ class Directive(StrEnum):
 MAX_CRASHES = 3
 ACTIVE_JOB = (JobState.QUEUED, JobState.RUNNING)
 ENDED_JOB = (JobState.FINISHED, JobState.CANCELLED)
-HIDDEN_JOB = (JobState.SUBMITTING, JobState.DELETING)
+HALF_JOB = (JobState.SUBMITTING, JobState.DELETING)
+HIDDEN_JOB = (*HALF_JOB, JobState.RETIRED)
 OPEN = (State.QUEUED, State.RUNNING)
 #: The state of a `read` step that waits to hear whether `--fast` needs it. Its document is `queued`.
 HELD = "held"

@@ -1,7 +1,7 @@
 """Writing a new job: in short transactions, hidden until it is whole."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,11 +12,11 @@ from sqlalchemy import Connection, exists, insert, select, update
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from jobs.errors import NightmillError
-from jobs.store import outbox, removal
+from jobs.store import corrections, nights, outbox, removal
 from jobs.store.database import Database, clock, insert_missing, insert_row, insert_rows
 from jobs.store.reuse import NO_ANSWERS, known_answers
 from jobs.store.states import HELD, JobState, State, StepKind
-from jobs.store.tables import documents, fast_jobs, jobs, pages, steps, texts
+from jobs.store.tables import documents, fast_jobs, jobs, left_out, pages, steps, texts
 from jobs.task import OCR_PAGE_WEIGHT, Task
 
 _BATCH_DOCUMENTS = 500
@@ -48,6 +48,7 @@ class NewJob:
     model: str = ""
     model_digest: str | None = None  # None where the model is not on the machine that submits
     notify: tuple[str, ...] = field(default=(), repr=False)  # Apprise URLs
+    is_sample: bool = False  # of the folder, so that it is no night to compare others with
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class NewDocument:
     member: str = ""
     file_rows: int = 1
     note: str | None = None
+    cells: dict[str, Any] | None = field(default=None, repr=False)  # of a table's row, by heading
 
     def weight(self, task: Task, share: float = 1.0) -> int:
         scanned = sum(isinstance(page, bytes) for page in self.pages)
@@ -79,12 +81,20 @@ class LeftOut:
     """A file that an earlier job has."""
 
     touched: NewDocument | None = None  # as it is now, if only its size or time tells it from that job's
+    document_id: int | None = None  # its row there
 
 
-def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOut]) -> int:
+def submit(
+    database: Database,
+    job: NewJob,
+    found: Iterable[NewDocument | LeftOut],
+    on_stored: Callable[[Database, int], None] = lambda database, job_id: None,
+) -> int:
+    """`on_stored` gets the job while it is whole but still hidden."""
     with database.write() as connection:
         now = clock(connection)
-        asked = {name: getattr(job, name) for name in ("source", "model", "priority", "not_before", "use_cache")}
+        names = ("source", "model", "priority", "not_before", "use_cache", "is_sample")
+        asked = {name: getattr(job, name) for name in names}
         begun = {"state": JobState.SUBMITTING, "submitted_at": now, "touched_at": now}
         job_id = insert_row(connection, jobs, **asked, **begun, **job.task.columns())
         outbox.subscribe(connection, job_id, job.notify)
@@ -94,7 +104,9 @@ def submit(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOu
                 with database.write() as connection:
                     _touch(connection, job_id)
                     _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)])
-                    _renew(connection, [item.touched for item in batch if isinstance(item, LeftOut) and item.touched])
+                    _leave_out(connection, job_id, [item for item in batch if isinstance(item, LeftOut)])
+            nights.compare(database, job_id)
+            on_stored(database, job_id)
         _publish(database, job_id, job)
     except BaseException as error:
         with suppress(DBAPIError):  # it stays hidden, and a worker clears it away later
@@ -172,6 +184,8 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
             new_steps.append(_step_row(job_id, job, document_id, new) | {"weight": new.weight(asked)})
     if new_steps:
         connection.execute(insert(steps), new_steps)
+    if answered:
+        corrections.refresh(connection, corrections.overlaid(documents.c.id.in_(ids)))
 
 
 def _known(connection: Connection, job: NewJob, batch: list[NewDocument]) -> dict[str, dict[str, Any]]:
@@ -195,9 +209,11 @@ def _store_texts(connection: Connection, batch: list[NewDocument]) -> None:
                 connection.execute(insert_missing(connection, pages), row)
 
 
-def _renew(connection: Connection, touched: list[NewDocument]) -> None:
-    """Let the stored text stand for a file whose time has changed, so that it is not extracted every night."""
-    for new in touched:
+def _leave_out(connection: Connection, job_id: int, batch: list[LeftOut]) -> None:
+    if rows := [{"job_id": job_id, "document_id": item.document_id} for item in batch if item.document_id]:
+        connection.execute(insert(left_out), rows)
+    # The stored text stands for a file whose time has changed, so that it is not extracted every night.
+    for new in (item.touched for item in batch if item.touched):
         same = (documents.c.file == new.file, documents.c.member == new.member)
         connection.execute(
             update(documents)
@@ -208,8 +224,8 @@ def _renew(connection: Connection, touched: list[NewDocument]) -> None:
 
 def _document_row(job_id: int, new: NewDocument) -> dict[str, Any]:
     names = ("path", "file", "member", "file_rows", "signature", "state", "error", "note", "text_digest", "text_bytes")
-    blank = NO_ANSWERS | {"job_id": job_id, "reused": False, "finished_at": None}
-    return blank | {name: getattr(new, name) for name in (*names, "page_starts")}
+    blank = NO_ANSWERS | {"job_id": job_id, "reused": False, "finished_at": None, "change": nights.Change.NEW}
+    return blank | {name: getattr(new, name) for name in (*names, "page_starts", "cells")}
 
 
 def _step_row(job_id: int, job: NewJob, document_id: int, new: NewDocument) -> dict[str, Any]:

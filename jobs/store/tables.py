@@ -75,6 +75,7 @@ jobs = _table(
     _count("priority"),
     Column("not_before", Instant),
     Column("use_cache", Boolean, nullable=False),
+    Column("is_sample", Boolean, nullable=False, server_default=false()),  # for `try` or `eval`
     Column("touched_at", Instant, nullable=False),
     Column("submitted_at", Instant, nullable=False),
     Column("started_at", Instant),
@@ -120,6 +121,11 @@ documents = _table(
     _count("text_bytes"),
     # Not the text's own, as a text file may have the words of a PDF. A scan's are in `scan_notes`.
     Column("page_starts", JSON(none_as_null=True)),
+    Column("cells", JSON(none_as_null=True)),  # of a table's row, by heading
+    Column("change", Text),  # since the night before
+    Column("by_person", JSON(none_as_null=True)),  # the names of those answers
+    Column("model_answers", JSON(none_as_null=True)),  # by column, where a person or `--learn` has replaced them
+    Column("leaning", JSON(none_as_null=True)),  # what `--learn` makes of the text
     Column("label", Text),
     Column("confidence", Double),
     Column("scores", JSON(none_as_null=True)),
@@ -148,6 +154,31 @@ documents = _table(
     # A hash, as PostgreSQL's B-tree refuses the longest paths.
     Index("ix_documents_file", "file", postgresql_using="hash"),
     Index("ix_documents_job_id_id", "job_id", "id"),
+)
+
+# The files that `--new-only` gave no row, each by the earlier row that stands for it.
+left_out = _table("left_out", _owner("job_id", "jobs"), _owner("document_id", "documents"))
+
+gone = _table("gone", _owner("job_id", "jobs"), Column("path", Text, nullable=False))
+
+# One answer of a person's. No foreign key, as it outlives the text.
+corrections = _table(
+    "corrections",
+    Column("text_digest", Text, nullable=False, index=True),
+    Column("name", Text, nullable=False),
+    Column("asked", JSON(none_as_null=True)),
+    Column("answer", JSON),
+    Column("fingerprint", LargeBinary),  # this and the model's scores are for `--learn`
+    Column("scores", JSON(none_as_null=True)),
+    Column("corrected_at", Instant, nullable=False),
+)
+
+# The names that a corrected text had in jobs that are deleted.
+corrected_files = _table(
+    "corrected_files",
+    Column("text_digest", Text, nullable=False, index=True),
+    Column("file", Text, nullable=False),
+    Column("member", Text, nullable=False),
 )
 
 steps = _table(

@@ -15,7 +15,7 @@ from jobs.notify.notifier import tell_of_end
 from jobs.render.words import describe_documents
 from jobs.reporting.status import read_status
 from jobs.settings import load_settings
-from jobs.store import control, removal
+from jobs.store import control, corrections, removal
 from jobs.store.address import libpq_url
 from jobs.store.database import REVISION, Database
 from jobs.store.schema import open_database
@@ -67,24 +67,29 @@ def retry(job: options.Job) -> None:
 def delete(job: options.Job) -> None:
     """Remove a job, with its results and its stored text."""
     database, job_id = open_job(job, to_delete=True)
+    with database.read() as connection:
+        kept = corrections.count_in_job(connection, job_id)
     if not removal.delete_job(database, job_id):
         say(_NOT_SCRUBBED)
     say(f"Job {job_id} is deleted.")
+    if kept:
+        say(f"Kept {counted(kept, 'correction')}, with no document text. To remove any: `nightmill forget PATH`.")
 
 
 def forget(
     path: Annotated[Path, Argument(metavar="PATH", help="A file or a folder. It need not exist.", parser=options.path)],
 ) -> None:
-    """Remove a file's text and results from every job. The file itself is not touched."""
+    """Remove a file's text, results and corrections from every job. The file itself is not touched."""
     database = open_database(load_settings())
-    count, copies = removal.forget(database, stored_names(path))
+    forgotten = removal.forget(database, stored_names(path))
     removal.sweep(database)
     if not database.scrub():
         say(_NOT_SCRUBBED)
-    if not count:
+    if not (forgotten.rows or forgotten.corrections):
         raise NightmillError(f"No job has any text from {os.path.realpath(path)}.")
-    say(f"Forgot {counted(count, 'row')}.")
-    if copies:
+    counts = {"row": forgotten.rows, "correction": forgotten.corrections}
+    say(f"Forgot {' and '.join(counted(count, noun) for noun, count in counts.items() if count)}.")
+    if copies := forgotten.copies:
         say(f"The same text is still stored for {counted(len(copies), 'other file')}, such as {min(copies)}.")
 
 

@@ -8,7 +8,7 @@ from typer import Option
 from jobs.cli import options
 from jobs.cli.options import open_job
 from jobs.cli.views import stats_tables
-from jobs.cli.views.results import Format, check_output, write_results
+from jobs.cli.views.results import Format, View, check_output, write_results
 from jobs.cli.views.terminal import say
 from jobs.errors import UsageError
 from jobs.render.export import to_json
@@ -31,12 +31,25 @@ def results(
     label: Annotated[list[str] | None, Option(metavar="A,B", help="Only the rows with one of these labels.")] = None,
     state: Annotated[list[str] | None, Option(metavar="A,B", help="Only those in one of these states.")] = None,
     review: Annotated[bool, Option("--review", help="Only those marked for review.")] = False,
+    changed: Annotated[bool, Option("--changed", help="Only the files that are new, changed or moved.")] = False,
+    present: Annotated[
+        bool, Option("--present", help="Every file that the folder's newest job saw, also with --new-only.")
+    ] = False,
+    gone: Annotated[bool, Option("--gone", help="Only the paths of the files that have gone.")] = False,
+    sort: Annotated[
+        str | None, Option(metavar="path|label|confidence", help="A minus in front turns the order round.")
+    ] = None,
+    with_columns: Annotated[
+        bool, Option("--with-columns", help="Beside the columns of a table read with --rows.")
+    ] = False,
     parts: Annotated[bool, Option("--parts", help="In the table, show a long document's part summaries too.")] = False,
 ) -> None:
     """Print one row per file, also while the job runs."""
-    wanted = Filter.typed(label, state, review)
+    wanted = Filter.typed(label, state, review, changed, sort or "")
+    if gone and (with_columns or wanted != Filter()):
+        raise UsageError("A file that has gone has no row, so --gone takes no filter and no --with-columns.")
     check_output(output, [])
-    write_results(*open_job(job), form, output, wanted, parts)
+    write_results(*open_job(job), form, output, View(wanted, present, gone, with_columns, parts))
 
 
 def stats(

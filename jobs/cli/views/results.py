@@ -3,17 +3,22 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, TextIO
 
 from jobs.errors import UsageError
 from jobs.files import replacing
-from jobs.render.export import harmless, write_csv, write_jsonl
+from jobs.render.beside import beside_table
+from jobs.render.export import harmless, write_csv, write_jsonl, write_lines
 from jobs.render.words import describe_answerer
+from jobs.reporting.changes import gone_paths
 from jobs.reporting.filters import Filter
-from jobs.reporting.results import FULL_READ, result_rows
+from jobs.reporting.results import FULL_READ, present_rows, result_rows
+from jobs.store import nights
 from jobs.store.database import Database
 from jobs.store.queries import job_row
 from jobs.task import KINDS, Task
@@ -26,6 +31,16 @@ class Format(StrEnum):
     XLSX = "xlsx"
 
 
+@dataclass(frozen=True)
+class View:
+    wanted: Filter = field(default_factory=Filter)
+    present: bool = False
+    gone: bool = False
+    with_columns: bool = False
+    with_parts: bool = False
+
+
+_ALL = View()
 _BY_SUFFIX = {".csv": Format.CSV, ".xlsx": Format.XLSX, ".txt": Format.TABLE}
 
 
@@ -42,49 +57,42 @@ def check_output(file: Path | None, sources: list[Path]) -> None:
         raise UsageError(f"--output would overwrite {file}, which is one of the documents.")
 
 
-def write_results(
-    database: Database,
-    job_id: int,
-    form: Format | None,
-    file: Path | None,
-    wanted: Filter | None = None,
-    with_parts: bool = False,
-) -> None:
+def write_results(database: Database, job_id: int, form: Format | None, file: Path | None, view: View = _ALL) -> None:
     form = form or (_BY_SUFFIX.get(file.suffix.lower(), Format.JSONL) if file else Format.TABLE)
+    form = Format.CSV if view.with_columns and form is Format.TABLE else form
+    if form is Format.XLSX and file is None and sys.stdout.isatty():
+        raise UsageError("A workbook is not for the terminal. Add --output FILE.xlsx.")
     with database.read() as connection:
-        rows, task = result_rows(connection, job_id, wanted), Task.of_job(job_row(connection, job_id))
-        if form is Format.XLSX:
-            _write_workbook(rows, task, file)
-        elif file is None:
-            _write(rows, task, form, sys.stdout, with_parts)
-        else:
-            with replacing(file) as out:
-                _write(rows, task, form, out, with_parts)
+        job_id = nights.newest(connection, job_id) if view.present else job_id
+        task = Task.of_job(job_row(connection, job_id))
+        rows = () if view.gone else (present_rows if view.present else result_rows)(connection, job_id, view.wanted)
+        gone = gone_paths(connection, job_id) if view.gone or view.wanted.changed else []
+        table = beside_table(connection, job_id, rows, task) if view.with_columns else None
+        table = (["path", "change"], iter([[path, "gone"] for path in gone])) if view.gone else table
+        with _opened(file, form) as out:
+            if form is Format.XLSX:
+                from jobs.render.workbook import write_table, write_xlsx
+
+                write_table(*table, out) if table else write_xlsx(rows, out, task, gone)
+            elif form is Format.CSV:
+                write_lines(*table, out) if table else write_csv(rows, out, task)
+            elif form is Format.JSONL:
+                write_jsonl((dict(zip(table[0], line, strict=True)) for line in table[1]) if table else rows, out)
+            else:
+                write_listing(rows, out, view.with_parts)
+                out.writelines(f"{harmless(path)}  gone\n" for path in gone)
 
 
-def _write(rows: Iterable[dict[str, Any]], task: Task, form: Format, out: TextIO, with_parts: bool) -> None:
-    if form is Format.TABLE:
-        write_listing(rows, out, with_parts)
-    elif form is Format.JSONL:
-        write_jsonl(rows, out)
-    else:
+@contextmanager
+def _opened(file: Path | None, form: Format) -> Iterator[Any]:
+    is_binary = form is Format.XLSX
+    standard: Any = nullcontext(sys.stdout.buffer if is_binary else sys.stdout)
+    with replacing(file, "wb" if is_binary else "w") if file else standard as out:
         status = os.fstat(out.fileno())
         # Without a byte order mark, Excel reads CSV in the system's old code page. A pipe's reader does not want one.
-        if stat.S_ISREG(status.st_mode) and not status.st_size:
+        if form is Format.CSV and stat.S_ISREG(status.st_mode) and not status.st_size:
             out.write("\ufeff")
-        write_csv(rows, out, task)
-
-
-def _write_workbook(rows: Iterable[dict[str, Any]], task: Task, file: Path | None) -> None:
-    from jobs.render.workbook import write_xlsx
-
-    if file:
-        with replacing(file, "wb") as out:
-            write_xlsx(rows, out, task)
-    elif sys.stdout.isatty():
-        raise UsageError("A workbook is not for the terminal. Add --output FILE.xlsx.")
-    else:
-        write_xlsx(rows, sys.stdout.buffer, task)
+        yield out
 
 
 def write_listing(rows: Iterable[dict[str, Any]], out: TextIO, with_parts: bool = False) -> None:
@@ -112,4 +120,6 @@ def _verdict(row: dict[str, Any]) -> str:
         words.append(f"by {describe_answerer(row['answered_by'])}")
     if 0 < (row["read_share"] or 0) < 1:
         words.append(f"first {min(0.99, max(0.01, row['read_share'])):.0%} read")
+    if row["change"] in (nights.Change.CHANGED, nights.Change.MOVED):
+        words.append(row["change"])
     return "  ".join([*words, "reused"] if row["reused"] else words)

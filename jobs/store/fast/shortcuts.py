@@ -43,7 +43,7 @@ def survey(connection: Connection, shift: Shift, chances: Callable[[dict[str, fl
     by_document: dict[int, Entry] = {}
     is_scan = exists().where(pages.c.text_digest == documents.c.text_digest).label("is_scan")
     for row in connection.execute(
-        select(*documents.c["id", "text_digest", "text_bytes", "label", "scores", "reused"], is_scan)
+        select(*documents.c["id", "text_digest", "text_bytes", "label", "scores", "reused", "model_answers"], is_scan)
         .where(own, documents.c.text_digest.is_not(None), documents.c.shortcut.is_(None))
         .order_by(documents.c.id)
         .execution_options(yield_per=500)
@@ -53,7 +53,8 @@ def survey(connection: Connection, shift: Shift, chances: Callable[[dict[str, fl
             entry.rows += 1
         else:
             read = chances(row.scores) if row.scores else None
-            entry = by_text[key] = Entry(row.id, row.text_bytes, 1, False, row.is_scan, row.reused, row.label, read)
+            label = (row.model_answers or {}).get("label", row.label)  # the promise is to agree with the model
+            entry = by_text[key] = Entry(row.id, row.text_bytes, 1, False, row.is_scan, row.reused, label, read)
         if row.id in held:
             entry.document_id, entry.is_held = row.id, True
         by_document[row.id] = entry

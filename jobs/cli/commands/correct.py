@@ -1,0 +1,81 @@
+"""`nightmill correct`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from jobs.cli import options
+from jobs.cli.options import open_job
+from jobs.cli.views.terminal import say
+from jobs.errors import UsageError
+from jobs.render.export import harmless, to_json
+from jobs.units import counted
+
+if TYPE_CHECKING:
+    from jobs.review.edits import Change
+
+_MOST_CHARACTERS_SHOWN = 60
+
+
+def correct(
+    job: options.Job,
+    path: Annotated[str | None, Argument(metavar="[PATH]", help="The file, as `results` shows it.")] = None,
+    label: Annotated[
+        str | None, Option("--label", metavar="LABEL", help="The right label; or several, as A,B.")
+    ] = None,
+    field: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="The right value; none if it is empty. May be repeated.")
+    ] = None,
+    summary: Annotated[str | None, Option(metavar="TEXT", help="A summary of your own.")] = None,
+    confirm: Annotated[bool, Option("--confirm", help="The answers that you do not give are right.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Go back to the model's answers.")] = False,
+    sheet: Annotated[
+        Path | None,
+        Option("--from", metavar="FILE", parser=options.path, help="Take the edits made in an XLSX or CSV export."),
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Correct or confirm a document's answers, in this job and wherever else its text turns up."""
+    from jobs.review import edits, sheets
+
+    edit = edits.Edit(label, _fields(field or []), summary, confirm, undo)
+    if sheet and (path is not None or edit != edits.Edit()):
+        raise UsageError("--from takes everything from the file, so it goes with no PATH and no answer.")
+    if not sheet and (not path or edit == edits.Edit()):
+        raise UsageError("Give a PATH with --label, --field, --summary, --confirm or --undo; or give --from FILE.")
+    database, job_id = open_job(job)
+    if sheet:
+        outcome = sheets.correct_from(database, job_id, sheet)
+    else:
+        with database.read() as connection:
+            document_id, shown = edits.find_document(connection, job_id, path or "")
+        outcome = sheets.Outcome({shown: edits.correct(database, document_id, edit)})
+    if json:
+        changes = [{"path": name, **vars(one)} for name, own in outcome.changes.items() for one in own]
+        print(to_json({"changes": changes, "problems": outcome.problems}, indent=2))
+    else:
+        for name, own in outcome.changes.items():
+            print(harmless(f"{name}: {'; '.join(_describe(one, undo) for one in own) or 'it has no correction'}"))
+    say(*(f"Not used: {problem}" for problem in outcome.problems))
+    if sheet:
+        unused = f" {len(outcome.problems):,} could not be used." if outcome.problems else ""
+        say(f"Corrected or confirmed {len(outcome.changes):,} of {counted(outcome.rows, 'row')}.{unused}")
+    raise Exit(1 if outcome.problems else 0)
+
+
+def _fields(typed: list[str]) -> dict[str, str]:
+    if bad := next((one for one in typed if "=" not in one), None):
+        raise UsageError(f"--field takes NAME=VALUE, such as total=120.50, not {bad[:60]!r}.")
+    return {name: value for name, _, value in (one.partition("=") for one in typed)}
+
+
+def _describe(change: "Change", is_undone: bool) -> str:
+    name = change.name.partition(".")[2] or change.name
+    before, after = (
+        text if len(text) <= _MOST_CHARACTERS_SHOWN else f"{text[:_MOST_CHARACTERS_SHOWN]}…"
+        for text in (change.before, change.after)
+    )
+    if is_undone:
+        return f"{name} is the model's again: {after}"
+    return f"{name} confirmed as {after}" if change.before == change.after else f"{name} {before} → {after}"

@@ -1,0 +1,66 @@
+"""A field's value as a person types it, and its place in the document."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeGuard
+
+from jobs.answers import Question, Values
+from jobs.answers.field_lists import DATE, MONEY, NUMBER, TEXT, YES_NO
+from jobs.answers.fields import Fields
+from jobs.errors import UsageError
+from jobs.typed import check_text, tidy
+from worker.spans import Span
+from worker.spans.amounts import find_money, find_numbers
+from worker.spans.dates import find_dates
+
+MAX_VALUE_CHARACTERS = 2000
+_MOST_SEARCHED_CHARACTERS = 200_000
+YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
+_EXAMPLES = {DATE: "a date such as 2027-05-31", MONEY: "a sum such as 1200.50 EUR", NUMBER: "a number such as 1200.5"}
+
+
+def is_field(question: Question) -> TypeGuard[Fields]:
+    return isinstance(question, Fields)
+
+
+def found_for(question: Fields, name: str, typed: str, there: Values | None, text: str) -> Values:
+    """As the model's answer would be. A sum without a currency keeps that of the one that is `there`."""
+    kind, typed, name = question.correctable()[name], tidy(typed), name.partition(".")[2]
+    check_text(typed, f"The value of {name}", MAX_VALUE_CHARACTERS)
+    found: dict[str, Any] = dict.fromkeys(("value", "text", "start", "end", "page")) | {"confidence": 1.0}
+    if isinstance(kind, list) or kind == YES_NO:
+        choices = YES_OR_NO if kind == YES_NO else {choice.casefold(): choice for choice in kind}
+        if typed.casefold() not in choices:
+            raise UsageError(f"{name} takes {'yes or no' if kind == YES_NO else ', '.join(kind)}, not {typed[:60]!r}.")
+        return found | {"value": choices[typed.casefold()]}
+    if kind == TEXT:
+        place = re.search(r"\s+".join(map(re.escape, typed.split())), text, re.IGNORECASE)
+        return found | {"value": typed} | (_place(text, *place.span()) if place else {})
+    finders: dict[str, Callable[[str], list[Span]]] = {
+        DATE: partial(find_dates, order=question.date_order),
+        MONEY: find_money,
+        NUMBER: find_numbers,
+    }
+    meant = _only(finders[kind](typed) or (find_numbers(typed) if kind == MONEY else []), name, kind, typed)
+    found["value"] = meant.value
+    if kind == MONEY:
+        found["currency"] = meant.currency or (there or {}).get("currency")
+    same = (span for span in finders[kind](text[:_MOST_SEARCHED_CHARACTERS]) if span.value == meant.value)
+    if span := next(same, None):
+        found |= _place(text, span.start, span.end)
+        if kind == MONEY and not meant.currency:
+            found["currency"] = span.currency or found["currency"]
+    return found
+
+
+def _only(spans: Sequence[Span], name: str, kind: str, typed: str) -> Span:
+    if len(spans) != 1 or spans[0].value is None or re.search(r"\w", typed[: spans[0].start] + typed[spans[0].end :]):
+        raise UsageError(f"{name} takes {_EXAMPLES[kind]}, not {typed[:60]!r}.")
+    if spans[0].doubt:
+        raise UsageError(f"{typed[:60]!r} can be read in more than one way. {name} takes {_EXAMPLES[kind]}.")
+    return spans[0]
+
+
+def _place(text: str, start: int, end: int) -> dict[str, Any]:
+    return {"text": text[start:end], "start": start, "end": end}

@@ -1,0 +1,135 @@
+"""A person's answers. They belong to a text, and outlive its jobs.
+
+A row of `documents` shows them in its ordinary columns, so that every count, filter and export has them. What
+`--learn` makes of a label goes there too. The model's own answers then move to `model_answers`.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, delete, exists, func, insert, select, update
+
+from jobs.answers import Correction, Question, Values
+from jobs.store import masking, scans
+from jobs.store.database import clock
+from jobs.store.queries import job_row
+from jobs.store.states import State
+from jobs.store.tables import corrected_files, corrections, documents
+from jobs.task import KINDS, Task
+
+_COLUMNS = {kind.name: (*kind.columns, f"{kind.name}_doubt") for kind in KINDS}
+_IS_CORRECTED = exists().where(corrections.c.text_digest == documents.c.text_digest)
+_ANSWERED = select(
+    *documents.c["id", "job_id", "text_digest", "leaning", "by_person", "model_answers"],
+    *(documents.c[name] for names in _COLUMNS.values() for name in names),
+).where((documents.c.state + "") == State.SUCCEEDED.value)  # so that the planner does not walk the job by state
+
+
+def overlaid(*chosen: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+    """For `refresh`: those of the chosen documents that show, or should show, more than the model's answers."""
+    has_more = _IS_CORRECTED | documents.c.leaning.is_not(None) | documents.c.model_answers.is_not(None)
+    return _ANSWERED.where(*chosen, has_more)
+
+
+def refresh(connection: Connection, which: Select[*tuple[Any, ...]], parameters: Values | None = None) -> None:
+    task_of = cache(lambda job_id: Task.of_job(job_row(connection, job_id)))
+    for row in connection.execute(which, parameters).mappings().all():
+        own = {**row, **(row["model_answers"] or {})}
+        shown, by_person, kept = dict(own), [], dict[str, Any]()
+        stored = _of_text(connection, row["text_digest"])
+        for question in task_of(row["job_id"]).questions:
+            changes = dict(question.learned(own, row["leaning"]) if row["leaning"] else {})
+            for name, (_, correction) in _taken(connection, question, stored).items():
+                changes |= question.corrected(own | changes, name, correction.answer)
+                by_person.append(name)
+            if changes:
+                shown |= changes
+                kept |= {name: own[name] for name in _COLUMNS[question.name]}
+        values = {name: shown[name] for names in _COLUMNS.values() for name in names}
+        values |= {"by_person": by_person or None, "model_answers": kept or None}
+        if any(row[name] != value for name, value in values.items()):
+            connection.execute(update(documents).where(documents.c.id == row["id"]).values(values))
+
+
+def _of_text(connection: Connection, digest: str) -> Sequence[Row[Any]]:
+    own = select(*corrections.c["id", "text_digest", "name", "asked", "answer"])
+    return connection.execute(own.where(corrections.c.text_digest == digest).order_by(corrections.c.id)).all()
+
+
+def _taken(
+    connection: Connection, question: Question, stored: Sequence[Row[Any]]
+) -> dict[str, tuple[list[int], Correction]]:
+    """By the question's own names: the ids of the corrections that answer it, and the newest of them."""
+    found: dict[str, tuple[list[int], Correction]] = {}
+    for row in (row for row in stored if row.name.partition(".")[0] == question.name):
+        with suppress(masking.OtherText):
+            answer = row.answer
+            if question.quotes:
+                answer = masking.unmask(answer, scans.stored_text(connection, row.text_digest))
+            if name := question.name_for(correction := Correction(row.name, row.asked, answer)):
+                found[name] = ([*found.get(name, ([], None))[0], row.id], correction)
+    return {name: found[name] for name in question.correctable() if name in found}
+
+
+def lock(connection: Connection, document_id: int) -> Row[Any] | None:
+    """The document, once all that have its text are locked: one that is being answered then sees the correction."""
+    digest = select(documents.c.text_digest).where(documents.c.id == document_id).scalar_subquery()
+    twins = select(documents.c.id).where(documents.c.text_digest == digest).order_by(documents.c.id)
+    connection.execute(twins.with_for_update(key_share=True))
+    return connection.execute(select(documents).where(documents.c.id == document_id)).first()
+
+
+def save(
+    connection: Connection, document: Row[Any], task: Task, answers: Mapping[str, Any], fingerprint: bytes | None
+) -> None:
+    """`answers` are by the names in `Question.correctable`."""
+    _withdraw(connection, document.text_digest, task, answers)
+    for question in task.questions:
+        for name, asked in question.correctable().items():
+            if name in answers:
+                row = {"text_digest": document.text_digest, "name": name, "asked": asked, "answer": answers[name]}
+                if question.quotes:
+                    row["answer"] = masking.mask(answers[name], scans.stored_text(connection, document.text_digest))
+                if question.teaches:
+                    row |= {"fingerprint": fingerprint, "scores": None if document.shortcut else document.scores}
+                connection.execute(insert(corrections).values(row | {"corrected_at": clock(connection)}))
+    refresh(connection, overlaid(documents.c.text_digest == document.text_digest))
+
+
+def undo(connection: Connection, document: Row[Any], task: Task) -> None:
+    _withdraw(connection, document.text_digest, task, document.by_person or ())
+    if not _of_text(connection, document.text_digest):
+        connection.execute(delete(corrected_files).where(corrected_files.c.text_digest == document.text_digest))
+    refresh(connection, overlaid(documents.c.text_digest == document.text_digest))
+
+
+def _withdraw(connection: Connection, digest: str, task: Task, names: Collection[str]) -> None:
+    stored = _of_text(connection, digest)
+    taken = (pair for question in task.questions for pair in _taken(connection, question, stored).items())
+    ids = [id_ for name, (own, _) in taken if name in names for id_ in own]
+    connection.execute(delete(corrections).where(corrections.c.id.in_(ids)))
+
+
+def count_in_job(connection: Connection, job_id: int) -> int:
+    """Of texts that have any."""
+    corrected = select(func.count(documents.c.text_digest.distinct())).where(_IS_CORRECTED)
+    return connection.execute(corrected.where(documents.c.job_id == job_id)).scalar_one()
+
+
+def remember_files(connection: Connection, document_ids: Sequence[int]) -> None:
+    """Of documents that are about to go, so that `forget` can still find their corrections by name."""
+    names = ("text_digest", "file", "member")
+    known = exists().where(*(corrected_files.c[name] == documents.c[name] for name in names))
+    new = select(*documents.c[names]).where(documents.c.id.in_(document_ids), _IS_CORRECTED, ~known)
+    connection.execute(insert(corrected_files).from_select(names, new.distinct()))
+
+
+def remove(connection: Connection, digests: Collection[str]) -> int:
+    """Returns how many of the texts had any."""
+    found = set(connection.scalars(select(corrections.c.text_digest).where(corrections.c.text_digest.in_(digests))))
+    for table in (corrections, corrected_files):
+        connection.execute(delete(table).where(table.c.text_digest.in_(digests)))
+    refresh(connection, overlaid(documents.c.text_digest.in_(found)))
+    return len(found)

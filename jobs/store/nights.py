@@ -1,0 +1,106 @@
+"""The jobs on one folder with one task, night after night: what each saw, and what changed in between."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
+
+from jobs.store.database import Database
+from jobs.store.queries import VISIBLE, job_row
+from jobs.store.states import JobState
+from jobs.store.tables import documents, gone, jobs, left_out
+from jobs.task import Task
+
+_BATCH = 500
+
+
+class Change(StrEnum):
+    NEW = "new"
+    CHANGED = "changed"
+    MOVED = "moved"
+    UNCHANGED = "unchanged"
+
+
+def series(connection: Connection, job_id: int) -> list[Row[Any]]:
+    """This job and the others on its folder with its task, oldest first. The sample of `try` or `eval` is no night."""
+    job = job_row(connection, job_id)
+    if job.is_sample:
+        return [job]
+    task, on_folder = Task.of_job(job), select(jobs).where(jobs.c.source == job.source, ~jobs.c.is_sample)
+    others = connection.execute(on_folder.where(VISIBLE | (jobs.c.id == job_id)).order_by(jobs.c.id))
+    return [one for one in others if task.is_covered_by(own := Task.of_job(one)) or own.is_covered_by(task)]
+
+
+def newest(connection: Connection, job_id: int) -> int:
+    nights = series(connection, job_id)
+    return int(([one for one in nights if one.state != JobState.CANCELLED] or nights)[-1].id)
+
+
+def seen_by(job_id: int) -> ColumnElement[bool]:
+    """A row for each file that the job saw: its own, or the earlier one for which `--new-only` left the file out."""
+    own = documents.alias()
+    earlier = select(left_out.c.document_id).where(left_out.c.job_id == job_id)
+    return documents.c.id.in_(select(own.c.id).where(own.c.job_id == job_id).union_all(earlier))
+
+
+def present(connection: Connection, job_id: int) -> ColumnElement[bool]:
+    """The folder as it was last seen."""
+    return seen_by(newest(connection, job_id))
+
+
+def compare(database: Database, job_id: int) -> None:
+    """Give each row of a job that is being submitted its `change`, and note the files that have gone."""
+    with database.read() as connection:
+        nights = [one.id for one in series(connection, job_id) if one.id < job_id and one.state != JobState.CANCELLED]
+        if not nights:
+            return
+        changes, vanished = _differences(connection, nights[-1], job_id)
+    for change, ids in changes.items():
+        for batch in _batches(ids):
+            with database.write() as connection:
+                connection.execute(update(documents).where(documents.c.id.in_(batch)).values(change=change))
+    for batch in _batches(vanished):
+        with database.write() as connection:
+            connection.execute(insert(gone), [{"job_id": job_id, "path": path} for path in batch])
+    for older in nights[-3:-1]:  # last night's are kept, in case this job is cancelled or deleted
+        with database.write() as connection:
+            connection.execute(delete(left_out).where(left_out.c.job_id == older))
+
+
+def _differences(connection: Connection, before_id: int, job_id: int) -> tuple[dict[Change, list[int]], list[str]]:
+    """The ids of the rows that are not new, and the paths that have gone."""
+    before = {row.path: _marks(row) for row in _rows(connection, seen_by(before_id))}
+    changes, arrivals = defaultdict[Change, list[int]](list), []
+    for row in _rows(connection, seen_by(job_id)):
+        then, now = before.pop(row.path, None), _marks(row)
+        if row.job_id != job_id:
+            continue
+        if then is None:
+            arrivals.append((row.id, now[0]))
+        else:
+            is_same = then[0] == now[0] if then[0] and now[0] else then[1] == now[1]
+            changes[Change.UNCHANGED if is_same else Change.CHANGED].append(row.id)
+    left = defaultdict[int | None, list[str]](list)
+    for path, (text, _) in before.items():
+        left[text].append(path)
+    for document_id, text in arrivals:
+        if text and left.get(text):
+            left[text].pop()
+            changes[Change.MOVED].append(document_id)
+    return changes, sorted(path for paths in left.values() for path in paths)
+
+
+def _rows(connection: Connection, which: ColumnElement[bool]) -> Iterator[Row[Any]]:
+    wanted = select(*documents.c["id", "job_id", "path", "text_digest", "signature"]).where(which)
+    yield from connection.execute(wanted.order_by(documents.c.id).execution_options(yield_per=_BATCH))
+
+
+def _marks(row: Row[Any]) -> tuple[int | None, int]:
+    """Its text, if it has one, and its size and time. Hashes, as those of a whole folder are held in memory."""
+    return row.text_digest and hash(row.text_digest), hash((row.signature or "").split(":", 2)[-1])
+
+
+def _batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
