@@ -24,7 +24,7 @@ def time_report(site: Site, documents: int) -> None:
         for _ in range(3):
             started = time.perf_counter()
             with visit(browser, file.as_uri()) as page:
-                page.fill("#words", f"no{documents - 2}.")
+                page.fill("#q", f"no{documents - 2}.")
                 page.wait_for_selector("#found:text('1 file:')")
                 print(f"From opening it to a search's answer: {time.perf_counter() - started:.2f} s")
 
@@ -36,7 +36,15 @@ def time_routes(site: Site, documents: int) -> None:
     queued = [{"path": f"later/{number}.pdf", "state": "queued"} for number in range(documents // 10)]
     store_night(site.database, [*made_up_rows(documents - len(queued)), *queued], state="running")
     address, results = serve(site), "api/jobs/last/results"
-    filters = ("", f"?offset={documents - 150}", "?label=loan", "?review=true", "?q=no777.")
+    filters = (
+        "",
+        f"?offset={documents - 150}",
+        "?label=loan",
+        "?review=true",
+        "?review=true&order=confidence",
+        "?order=-path",
+        "?q=no777.",
+    )
     print("| Route | Median | Slowest |\n|---|---|---|")
     for route in ("", "api/jobs", "jobs/20", *(results + one for one in filters), "jobs/20/overview", "metrics"):
         times = []

@@ -1,5 +1,7 @@
 """A night's record of any size, written straight into a real database, for the pages to show."""
 
+import hashlib
+import math
 import random
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -7,14 +9,37 @@ from functools import partial
 from sqlalchemy import insert
 
 from jobs.answers.label import Label
-from jobs.store.database import insert_rows
-from jobs.store.tables import attempts, documents, jobs, readings, shifts, steps, timeline, workers
+from jobs.store.database import insert_missing, insert_rows
+from jobs.store.tables import attempts, documents, jobs, readings, shifts, steps, texts, timeline, workers
 from tests.records import new_task
 
 LABELS = ("lease", "loan", "employment", "계약", "other")
 _ENGLISH = "tenant landlord rent deposit notice interest salary clause term renewal premises payment schedule".split()  # noqa: SIM905
 _KOREAN = "임대인은 임차인에게 보증금을 계약서에 따라 매월 지급한다 해지 통보를 기간".split()  # noqa: SIM905
 _HOURS = 8
+SCRIPT = "</script><script>alert(1)</script><!--<script>"
+PICTURE = "\"'><img src=//outside.invalid/x onerror=alert(2)>{{7*7}}"
+LEASE = f"😀😀 임대차 {SCRIPT}{PICTURE}\n\nThe rent is 1.234,50 € a month. A deposit of 900 € is due on 3 March 2027."
+_FIELDS = {"total": "money", "due": "date", "signed": "yes-no"}
+INBOX_TASK = new_task(
+    2,
+    LABELS,
+    summary_style="quoted",
+    doubt_below=0.7,
+    fields=[{"name": name, "type": kind, "description": ""} for name, kind in _FIELDS.items()],
+)
+
+
+def paper(path, confidence, text=None, **columns):
+    """A row for `INBOX_TASK`, whose summary and total are marked in its text."""
+    text, quote = text or f"{LEASE} It is {path}.", "The rent is 1.234,50 € a month."
+    total = {"value": 1234.5, "currency": "EUR", **span(text, "1.234,50 €"), "confidence": 0.9}
+    signed = {"value": True, "text": None, "start": None, "end": None, "confidence": 0.9}
+    scores = dict.fromkeys(LABELS, -9.0) | {"lease": math.log(0.6), "loan": math.log(0.4)}
+    row = {"path": path, "text": text, "label": "lease", "confidence": confidence, "scores": scores}
+    row |= {"summary": quote, "summary_sentences": [{"text": quote, "quoted": True, "evidence": [span(text, quote)]}]}
+    row |= {"fields": {"total": total, "due": None, "signed": signed}, "page_starts": [0, text.index(quote)]}
+    return row | columns
 
 
 def made_up_rows(count, seed=1):
@@ -31,12 +56,18 @@ def made_up_rows(count, seed=1):
         yield row | ({"label_doubt": "It may fit none of the labels."} if number % 40 == 7 else {})
 
 
+def span(text, words):
+    return {"text": words, "start": text.index(words), "end": text.index(words) + len(words)}
+
+
 def store_night(database, rows, task=None, source="/srv/contracts", state="finished"):
-    """`rows` are columns of `documents`. Each that succeeded took 500 tokens in, 60 out, and 80 J."""
+    """`rows` are columns of `documents`, and perhaps a `text`. Each that succeeded took 500 tokens in, 60 out, and 80 J."""
     task, ended = task or new_task(2, LABELS), datetime.now(UTC).replace(microsecond=0)
     began = ended - timedelta(hours=_HOURS)
     blank = dict.fromkeys(("label", "confidence", "labels", "label_doubt", "summary", "error"))
-    blank |= dict.fromkeys(("summary_sentences", "fields", "page_starts"))
+    blank |= dict.fromkeys(
+        ("summary_sentences", "fields", "fields_doubt", "page_starts", "scores", "change", "text_digest")
+    )
     blank |= {"state": "succeeded", "summary_reused": False, "label_reused": False, "reused": False}
     with database.write() as connection:
         add = partial(insert_rows, connection)
@@ -51,7 +82,11 @@ def store_night(database, rows, task=None, source="/srv/contracts", state="finis
         (shift_id,) = add(shifts, [process | shift | origin])
         rows = [blank | {"job_id": job_id, "file": f"{source}/{row['path']}"} | row for row in rows]
         for row in rows:
-            row["scores"] = dict.fromkeys(task.question(Label).labels, -1.2345678) if row["label"] else None
+            if row["label"] and not row["scores"]:
+                row["scores"] = dict.fromkeys(task.question(Label).labels, -1.2345678)
+            if text := row.pop("text", None):
+                row["text_digest"] = hashlib.sha256(text.encode()).hexdigest()
+                connection.execute(insert_missing(connection, texts), {"digest": row["text_digest"], "content": text})
         stepped = [
             {
                 "job_id": job_id,

@@ -13,11 +13,9 @@ from jobs.reporting.timeline import job_activity
 from jobs.store.tables import readings, timeline
 from tests import browsing
 from tests.browsing import serve, visit
-from tests.nights import made_up_rows, store_night
+from tests.nights import PICTURE, SCRIPT, made_up_rows, store_night
 from tests.records import new_job, new_shift, new_task
 
-SCRIPT = "</script><script>alert(1)</script><!--<script>"
-PICTURE = "\"'><img src=//outside.invalid/x onerror=alert(2)>{{7*7}}"
 LABELS = ("lease", "계약", PICTURE)
 ROWS = [
     {"path": f"{SCRIPT}.txt", "label": PICTURE, "confidence": 0.9, "summary": SCRIPT, "label_doubt": PICTURE},
@@ -48,10 +46,7 @@ TASK = new_task(2, LABELS, multi_label=True)
 
 @pytest.fixture(scope="module")
 def browser():
-    if not browsing.CHROMIUM:
-        pytest.skip("Chromium is not installed; apt-get install chromium")
-    with browsing.chromium() as browser:
-        yield browser
+    yield from browsing.launch("chromium")
 
 
 def report(site, *options):
@@ -111,7 +106,7 @@ def test_fields_and_evidence_are_shown_as_text_and_searched(site, browser, addre
         page.click("#rows summary")
         expect(page.locator("blockquote p").first).to_have_text(SCRIPT)
         assert page.locator("img, main script").count() == 0
-        page.fill("#words", "234,50")
+        page.fill("#q", "234,50")
         expect(paths(page)).to_have_text(["a.pdf"])
 
 
@@ -128,12 +123,12 @@ def test_search_and_filters(site, browser, address):
             "izmir STRASSE ΚΟΣ": 4,
         }
         for words, number in searches.items():
-            page.fill("#words", words)
+            page.fill("#q", words)
             expect(page.locator("#found")).to_have_text(f"1 file: “{words}”")
             expect(paths(page)).to_have_text([ROWS[number]["path"]])
-        page.fill("#words", "%")
+        page.fill("#q", "%")
         expect(page.locator("#found")).to_have_text("No files: “%”")
-        page.fill("#words", "")
+        page.fill("#q", "")
         page.select_option("#label", "계약")
         expect(paths(page)).to_have_text([ROWS[1]["path"], "2026/a.txt"])
         page.select_option("#label", "")
@@ -220,7 +215,7 @@ def test_the_live_pages_follow_a_job_from_nothing_to_its_end(site, browser, smol
         expect(page.locator("#jobs")).to_contain_text("No worker is running")
         with visit(browser, address + "jobs/1") as of_job:
             expect(of_job.locator("#rows .badge")).to_have_text(["queued", "failed"])
-            of_job.fill("#words", "회의")
+            of_job.fill("#q", "회의")
             site.start("worker")
             expect(page.locator("#workers")).to_contain_text("CPUs")
             expect(of_job.locator("h1")).to_contain_text("finished")
@@ -238,7 +233,7 @@ def test_the_api_page_and_a_token_work_in_a_browser(site, browser):
         expect(paths(page)).to_have_count(6)
         page.click("nav >> text=API")
         expect(page.locator("#Row")).to_contain_text("part_summaries")
-        assert page.locator("form").count() == 6
+        assert page.locator("form").count() == 9
 
 
 def test_the_course_adds_up_children_and_hosts_and_leaves_out_the_day(database):

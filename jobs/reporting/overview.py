@@ -1,5 +1,6 @@
-"""What a job's page says above its rows, for the whole job or for one folder of it."""
+"""What a job's page says above its rows, for the whole job or for some of its rows."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from jobs.answers.label import Label
+from jobs.reporting.changes import gone_paths
 from jobs.reporting.fast import FastStats, fast_stats
 from jobs.reporting.filters import Filter, needs_review
 from jobs.reporting.prices import Prices
@@ -39,11 +41,14 @@ class Overview:
     documents: dict[str, int]
     reused_documents: int
     review_documents: int
+    person_documents: int
+    changes: Counter[str]  # by `change`
+    gone: list[str]
     labels: list[tuple[str, int]]  # commonest first
     failures: list[Reason]  # the commonest, as are the skips
     skips: list[Reason]
     doubtful: list[dict[str, Any]]  # the least confident rows
-    energy_joules: float  # of a folder, its rows' alone
+    energy_joules: float  # of some rows, theirs alone
     cost: float | None
     # These are the whole job's.
     figures: Figures
@@ -51,30 +56,41 @@ class Overview:
     activity: list[Interval]
 
 
-def job_overview(connection: Connection, job_id: int, prices: Prices, folder: str = "") -> Overview:
+def job_overview(
+    connection: Connection, job_id: int, prices: Prices, folder: str = "", changed: bool = False
+) -> Overview:
     job = job_row(connection, job_id)
     task, figures = Task.of_job(job), job_figures(connection, job_id, prices)
-    in_folder = Filter(folder=folder).conditions(task)
-    own = (documents.c.job_id == job_id, *in_folder)
+    chosen = Filter(folder=folder, changed=changed).conditions(task)
+    own = (documents.c.job_id == job_id, *chosen)
     doubtful = (*own, documents.c.state == State.SUCCEEDED, needs_review(task))
     least_sure = select(documents.c.id, func.count().over()).where(*doubtful).limit(_MOST_DOUBTFUL)
     shown = connection.execute(least_sure.order_by(documents.c.confidence.nulls_last(), documents.c.id)).all()
     ids = [document_id for document_id, _ in shown]
-    share = _joules(connection, own) / (figures.energy_joules or 1) if folder else 1.0
+    share = _joules(connection, own) / (figures.energy_joules or 1) if chosen else 1.0
+    by_change = select(documents.c.change, func.count(), func.count(documents.c.by_person)).group_by(documents.c.change)
+    changes = connection.execute(by_change.where(*own)).all()
     return Overview(
-        documents=(counts := count_documents(connection, job_id, *in_folder)).by_state,
+        documents=(counts := count_documents(connection, job_id, *chosen)).by_state,
         reused_documents=counts.reused,
         review_documents=shown[0][1] if shown else 0,
+        person_documents=sum(by_person for *_, by_person in changes),
+        changes=Counter({change: count for change, count, _ in changes if change}),
+        gone=[path for path in gone_paths(connection, job_id) if not folder or _is_under(path, folder)],
         labels=_count_labels(connection, task.question(Label), own),
         failures=_reasons(connection, own, State.FAILED),
         skips=_reasons(connection, own, State.SKIPPED),
-        doubtful=sorted(rows_by_id(connection, ids, task), key=lambda row: ids.index(row["id"])),
+        doubtful=rows_by_id(connection, ids, task),
         energy_joules=share * figures.energy_joules,
         cost=None if figures.cost is None else share * figures.cost,
         figures=figures,
         fast=fast_stats(connection, job),
         activity=job_activity(connection, job_id),
     )
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return unicodedata.normalize("NFC", f"{path}/").startswith(unicodedata.normalize("NFC", f"{folder}/"))
 
 
 def _joules(connection: Connection, own: Among) -> float:

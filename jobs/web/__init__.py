@@ -1,1 +1,1 @@
-"""HTML for `report` and `serve`, and the read-only JSON routes and metrics."""
+"""HTML for `report` and `serve`, and the JSON routes and metrics."""

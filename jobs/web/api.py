@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel
 
 from jobs.render.export import to_json
-from jobs.reporting.filters import Filter
+from jobs.reporting.changes import gone_paths
+from jobs.reporting.filters import ORDERS, Filter
 from jobs.reporting.prices import Prices
 from jobs.reporting.results import result_page
 from jobs.reporting.stats import Stats, job_stats
@@ -22,6 +23,8 @@ from jobs.store.states import State
 Job = Annotated[str, Path(description="A job's id, or `last`.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in a page, up to 1,000.")]
 Offset = Annotated[int, Query(ge=0, le=10**12, description="How many items to pass over.")]
+_ORDER = f"^(-?({'|'.join(ORDERS)}))?$"
+_ORDER_HELP = "By `path`, `label` or `confidence`, lowest first. A minus before it turns that round."
 
 
 class Problem(BaseModel):
@@ -91,6 +94,9 @@ class Row(BaseModel):
     summary_sentences: list[Sentence] | None
     fields: dict[str, Found | None] | None
     fields_reused: bool
+    change: str | None
+    by_person: list[str] | None
+    model_answers: dict[str, Any] | None
 
 
 def api_routes(database: Database, prices: Prices) -> APIRouter:
@@ -107,7 +113,7 @@ def api_routes(database: Database, prices: Prices) -> APIRouter:
     def status(job: Job) -> Response:
         """As `nightmill status JOB --json`."""
         with database.read() as connection:
-            return _json(job_status(connection, find_job(connection, job)))
+            return json_response(job_status(connection, find_job(connection, job)))
 
     @router.get("/jobs/{job}/results", response_model=list[Row])
     def results(
@@ -117,20 +123,29 @@ def api_routes(database: Database, prices: Prices) -> APIRouter:
         state: Annotated[list[str] | None, Query(description="Only those in one of these states.")] = None,
         review: Annotated[bool, Query(description="With `true`, only those marked for review.")] = False,
         q: Annotated[str, Query(max_length=1000, description="Words in the path, answers or error.")] = "",
+        changed: Annotated[bool, Query(description="With `true`, only the new, changed and moved.")] = False,
+        order: Annotated[str, Query(pattern=_ORDER, description=_ORDER_HELP)] = "",
         limit: Limit = 100,
         offset: Offset = 0,
     ) -> Response:
         """As `nightmill results JOB --format jsonl`, in a list."""
-        wanted = Filter.typed(label, state, review)
+        wanted = Filter.typed(label, state, review, changed, order)
         with database.read() as connection:
             page = result_page(connection, find_job(connection, job), wanted, offset, limit, q)
         return _page(request, page.rows, offset, page.total)
+
+    @router.get("/jobs/{job}/gone", response_model=list[str])
+    def gone(request: Request, job: Job, limit: Limit = 100, offset: Offset = 0) -> Response:
+        """The paths that the last job on the folder had, and this one has not."""
+        with database.read() as connection:
+            found = gone_paths(connection, find_job(connection, job))
+        return _page(request, found[offset : offset + limit], offset, len(found))
 
     @router.get("/jobs/{job}/stats", response_model=Stats)
     def stats(job: Job) -> Response:
         """As `nightmill stats JOB --json`, at the server's prices."""
         with database.read() as connection:
-            return _json(job_stats(connection, find_job(connection, job), prices))
+            return json_response(job_stats(connection, find_job(connection, job), prices))
 
     @router.get("/workers", response_model=list[Worker])
     def workers(request: Request, limit: Limit = 100, offset: Offset = 0) -> Response:
@@ -142,12 +157,12 @@ def api_routes(database: Database, prices: Prices) -> APIRouter:
     return router
 
 
-def _json(value: object) -> Response:
+def json_response(value: object) -> Response:
     return Response(to_json(value), media_type="application/json")
 
 
 def _page(request: Request, items: Sequence[object], offset: int, total: int) -> Response:
-    response = _json(items)
+    response = json_response(items)
     response.headers["X-Total-Count"] = str(total)
     if (end := offset + len(items)) < total:
         following = request.url.include_query_params(offset=end)

@@ -7,6 +7,8 @@ from base64 import b64decode
 from collections.abc import Mapping
 
 _HOST = re.compile(r"(?:\[(.*)\]|([^:]*?)\.?)(?::\d{1,5})?")
+_MOST_BODY_BYTES = 1_000_000
+_SCHEMES = ("http", "https")
 
 
 def is_loopback(host: str) -> bool:
@@ -27,6 +29,24 @@ def refusal(headers: Mapping[str, str], token: str | None) -> tuple[int, str] | 
     if found and is_loopback(found[1] or found[2] or ""):
         return None
     return 400, "The Host header is not this machine's loopback. Use localhost, or start the server with a token."
+
+
+def size_refusal(headers: Mapping[str, str]) -> tuple[int, str] | None:
+    """A body is read whole before its route can refuse it, and any site can have a browser send one."""
+    if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _MOST_BODY_BYTES:
+        return 413, f"A request's body needs a Content-Length, of {_MOST_BODY_BYTES:,} at most."
+    return None
+
+
+def is_from_another_site(headers: Mapping[str, str]) -> bool:
+    """A browser adds a remembered token to any site's request, but also says whose it is. A program says nothing."""
+    if (site := headers.get("sec-fetch-site")) is not None:
+        return site != "same-origin"
+    # Over plain HTTP to another machine, a browser sends only this.
+    origin = headers.get("origin")
+    return origin is not None and origin.lower() not in (
+        f"{one}://{headers.get('host', '').lower()}" for one in _SCHEMES
+    )
 
 
 def _offered(authorization: str) -> bytes:

@@ -11,6 +11,7 @@ from jobs.reporting.status import job_status, job_statuses
 from jobs.reporting.workers import list_workers
 from jobs.store.database import Database
 from jobs.store.queries import find_job, hidden_jobs, newest_jobs
+from jobs.web.access import Access
 from jobs.web.pages import render
 
 _JOBS_A_PAGE = 20
@@ -20,7 +21,7 @@ def page(template: str, status_code: int = 200, **context: object) -> Response:
     return HTMLResponse("".join(render(template, live=True, **context)), status_code)
 
 
-def page_routes(database: Database, prices: Prices) -> APIRouter:
+def page_routes(database: Database, prices: Prices, access: Access) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.get("/")
@@ -33,18 +34,20 @@ def page_routes(database: Database, prices: Prices) -> APIRouter:
         return page("jobs.html", 200, statuses=statuses, hidden=hidden, workers=workers, **paging)
 
     @router.get("/jobs/{job}")
-    def one_job(job: str) -> Response:
+    def one_job(request: Request, job: str) -> Response:
         with database.read() as connection:
             if str(job_id := find_job(connection, job)) != job:  # `last` would change under the page
-                return RedirectResponse(f"/jobs/{job_id}")
-            return page("job.html", status=job_status(connection, job_id), folder="")
+                return RedirectResponse(f"/jobs/{job_id}?{request.url.query}".removesuffix("?"))
+            status = job_status(connection, job_id)
+        withheld, can_edit = access.text_refusal(request), access.edit and access.is_trusted(request)
+        return page("job.html", status=status, withheld=withheld, shows_text=not withheld, can_edit=can_edit)
 
     @router.get("/jobs/{job}/overview")
     def overview(job: str) -> Response:
         with database.read() as connection:
             status = job_status(connection, find_job(connection, job))
             found = job_overview(connection, status.id, prices)
-        return page("overview.html", status=status, overview=found, prices=prices, folder="")
+        return page("overview.html", status=status, overview=found, prices=prices)
 
     @router.get("/docs")
     def docs(request: Request) -> Response:

@@ -1,6 +1,7 @@
 """Templates, with their style and scripts inside the page. Nothing else may load or run."""
 
 import hashlib
+import math
 from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import replace
@@ -38,7 +39,9 @@ _KEYS: tuple[str, ...] = (
     "answered_by",
     "read_share",
 )
-_KEYS += ("summary_sentences", "fields")
+_KEYS += ("summary_sentences", "fields", "id", "scores", "change", "by_person", "model_answers")
+_MOST_SCORES = 10
+_NEGLIGIBLE = math.log(1000)  # a label that is so much less likely than the best
 
 
 def _hashes(suffix: str) -> str:
@@ -68,6 +71,8 @@ _TEMPLATES = Environment(
     loader=PackageLoader("jobs.web"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
 _TEMPLATES.globals.update(assets=_ASSETS, units=units, words=words, columns=columns)
+# What a page is, unless it is told otherwise.
+_TEMPLATES.globals.update(folder="", only_changed=False, is_part=False, shows_text=False, can_edit=False)
 _TEMPLATES.filters.update(harmless=harmless, local_time=local_time, script_data=_script_data, with_code=_with_code)
 _TEMPLATES.filters["grouped"] = "{:,}".format
 
@@ -78,15 +83,22 @@ def render(template: str, live: bool, **context: object) -> Iterator[str]:
 
 
 def report(
-    connection: Connection, job_id: int, prices: Prices, folder: str = "", with_evidence: bool = True
+    connection: Connection,
+    job_id: int,
+    prices: Prices,
+    folder: str = "",
+    with_evidence: bool = True,
+    changed: bool = False,
 ) -> Iterator[str]:
     def shown(row: dict[str, Any]) -> dict[str, Any]:
-        for question in () if with_evidence else Task.of_job(status).questions:
-            row |= question.without_document_text(row)
-        return row | {"summary_sentences": list(map(_brief, row["summary_sentences"] or ()))}
+        for question in () if with_evidence else task.questions:
+            row |= {**question.without_document_text(row), "model_answers": None}
+        sentences = list(map(_brief, row["summary_sentences"] or ()))
+        return row | {"summary_sentences": sentences, "scores": row["scores"] and _best(row["scores"])}
 
-    status, overview = job_status(connection, job_id), job_overview(connection, job_id, prices, folder)
-    rows = map(shown, result_rows(connection, job_id, Filter(folder=folder)))
+    status, overview = job_status(connection, job_id), job_overview(connection, job_id, prices, folder, changed)
+    task = Task.of_job(status)
+    rows = map(shown, result_rows(connection, job_id, Filter(folder=folder, changed=changed)))
     return render(
         "job.html",
         live=False,
@@ -94,9 +106,17 @@ def report(
         overview=replace(overview, doubtful=list(map(shown, overview.doubtful))),
         prices=prices,
         folder=folder,
+        only_changed=changed,
+        is_part=bool(folder or changed),
         keys=_KEYS,
         rows=([row[key] for key in _KEYS] for row in rows),
     )
+
+
+def _best(scores: dict[str, float]) -> dict[str, float]:
+    """All of 200 labels' scores would be most of the file."""
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[:_MOST_SCORES]
+    return {label: round(scores[label], 2) for label in best if scores[label] > scores[best[0]] - _NEGLIGIBLE}
 
 
 def _brief(sentence: dict[str, Any]) -> dict[str, Any]:

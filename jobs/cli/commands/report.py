@@ -28,6 +28,9 @@ def report(
         Path | None,
         Option("--path", metavar="FOLDER", parser=options.path, help="Only the files under this subfolder."),
     ] = None,
+    changed: Annotated[
+        bool, Option("--changed", help="Only the files that are new, changed, moved or gone since the last job.")
+    ] = False,
     no_evidence: Annotated[
         bool, Option("--no-evidence", help="Leave out the documents' own text: evidence, quoted sentences and fields.")
     ] = False,
@@ -45,10 +48,11 @@ def report(
         if _is_document(connection, output):
             raise UsageError(f"--output would overwrite {output}, which is one of the documents.")
         folder = find_folder(connection, job_id, str(path)) if path else ""
-        page = pieces(connection, job_id, prices, folder, with_evidence=not no_evidence)
+        page = pieces(connection, job_id, prices, folder, with_evidence=not no_evidence, changed=changed)
         with replacing(output) as out:
             out.writelines(page)
-    say(f"The report of {f'the files under {folder}' if folder else f'all of job {job_id}'} is in {output}.")
+    whole = f"the files under {folder}" if folder else f"{'' if changed else 'all of '}job {job_id}"
+    say(f"The report of {'what changed in ' * changed}{whole} is in {output}.")
 
 
 def _is_document(connection: Connection, file: Path) -> bool:

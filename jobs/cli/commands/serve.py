@@ -24,12 +24,15 @@ def serve(
         str | None,
         Option("--token", metavar="TOKEN", help="Ask every request for this. NIGHTMILL_TOKEN keeps it out of `ps`."),
     ] = None,
+    edit: Annotated[bool, Option("--edit", help="Let people confirm and correct answers on the pages.")] = False,
+    no_text: Annotated[bool, Option("--no-text", help="Show the answers, but no document's whole text.")] = False,
     price_per_kwh: options.PricePerKwh = None,
     price_per_hour: options.PricePerHour = None,
 ) -> None:
-    """Serve live pages, JSON routes and Prometheus metrics, all read-only."""
+    """Serve live pages, JSON routes and Prometheus metrics. Without --edit, all are read-only."""
     import uvicorn
 
+    from jobs.web.access import Access
     from jobs.web.guard import is_loopback
     from jobs.web.server import make_app
 
@@ -43,12 +46,20 @@ def serve(
         )
     if not settings.token and "NIGHTMILL_TOKEN" in os.environ:
         say("Warning: NIGHTMILL_TOKEN is empty, so no token is asked for. Anyone on this machine can read the results.")
-    app = make_app(open_database(settings), Prices.of(settings), settings.token)
+    app = make_app(open_database(settings), Prices.of(settings), Access(settings.token, edit, text=not no_text))
     with _listen(host, port) as listener:
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         say(f"Serving at {address}{' The token is the password, with any user name.' * bool(settings.token)}")
         # No access log, as a search holds words of the documents.
-        config = uvicorn.Config(app, log_level="error", access_log=False, ws="none", timeout_graceful_shutdown=5)
+        # Without a token no proxy's headers count, as they would let a client name another's connection as its own.
+        config = uvicorn.Config(
+            app,
+            log_level="error",
+            access_log=False,
+            ws="none",
+            timeout_graceful_shutdown=5,
+            proxy_headers=bool(settings.token),
+        )
         uvicorn.Server(config).run([listener])
 
 

@@ -1,15 +1,53 @@
 "use strict";
-// Keeps a live page current. Each part waits ten times as long as it took, so as to leave the CPU to the workers.
+// Keeps a live page current, and says so when it cannot.
 
+const FRESH_MS = 2000;
+const STALEST_MS = 30_000;
+const SILENT_MS = 10_000;
+const GIVE_UP_MS = 60_000;
+const NO_ANSWER = "The server does not answer.";
 const troubles = new Map();
+const sleepers = new Set();
+let heardAt = new Date();
 
-async function ask(address) {
-  const response = await fetch(new URL(address, location.origin), { headers: { Accept: "application/json" } }).catch(() => {
-    throw new Error("The server does not answer.");
-  });
-  if (response.ok) return response;
-  const body = await response.json().catch(() => ({}));
-  throw new Error(body.detail ?? `The server answered ${response.status}.`);
+function showTrouble() {
+  const [first] = troubles.values();
+  const since = first === NO_ANSWER ? ` It was last heard at ${heardAt.toLocaleTimeString("en-GB")}.` : "";
+  const message = first ? `${first}${since} What is shown may be out of date.` : "";
+  document.body.classList.toggle("lost", first === NO_ANSWER);
+  for (const notice of document.querySelectorAll(".trouble")) if (notice.textContent !== message) notice.textContent = message;
+}
+
+// A server that is frozen, or behind a dead tunnel, refuses nothing. Only its silence tells.
+function noteSilence() {
+  if (new Date() - heardAt < SILENT_MS / 2) return;
+  troubles.set(ask, NO_ANSWER);
+  showTrouble();
+}
+
+// With `sent`, it is a POST.
+async function ask(address, sent) {
+  const request = { headers: { Accept: "application/json" }, signal: AbortSignal.timeout(GIVE_UP_MS) };
+  if (sent) {
+    Object.assign(request, { method: "POST", body: JSON.stringify(sent) });
+    request.headers["Content-Type"] = "application/json";
+  }
+  const watch = setTimeout(noteSilence, SILENT_MS);
+  let response, text;
+  try {
+    response = await fetch(new URL(address, location.origin), request);
+    text = await response.text();
+  } catch {
+    throw new Error(NO_ANSWER);
+  } finally {
+    clearTimeout(watch);
+  }
+  heardAt = new Date();
+  if (troubles.delete(ask)) showTrouble();
+  const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
+  const body = isJson ? JSON.parse(text) : text;
+  if (response.ok) return { body, total: Number(response.headers.get("X-Total-Count")) };
+  throw Object.assign(new Error(body.detail ?? `The server answered ${response.status}.`), { status: response.status });
 }
 
 async function attempt(refresh) {
@@ -19,33 +57,45 @@ async function attempt(refresh) {
   } catch (error) {
     troubles.set(refresh, error.message);
   }
-  const notice = document.getElementById("trouble");
-  notice.hidden = !troubles.size;
-  notice.textContent = `${troubles.values().next().value} What is shown may be out of date.`;
+  showTrouble();
 }
 
+// Each part waits ten times as long as it took, so as to leave the CPU to the workers.
 async function keepFresh(refresh) {
   for (;;) {
     const started = performance.now();
     if (!document.hidden) await attempt(refresh);
-    await new Promise((wake) => setTimeout(wake, Math.max(2000, 10 * (performance.now() - started))));
+    const rest = troubles.has(refresh) ? 0 : Math.min(STALEST_MS, 10 * (performance.now() - started));
+    const [sleep, wake] = alarm(Math.max(FRESH_MS, rest));
+    sleepers.add(wake);
+    await sleep;
+    sleepers.delete(wake);
   }
 }
 
-// An unchanged part is left alone, and keeps its selection and focus.
-const shown = new Map();
-function show(part, html) {
-  if (shown.get(part) !== html) part.innerHTML = html;
-  shown.set(part, html);
-  part.removeAttribute("aria-busy");
+function alarm(milliseconds) {
+  let wake;
+  const sleep = new Promise((resolve) => setTimeout((wake = resolve), milliseconds));
+  return [sleep, wake];
+}
+
+const refreshNow = () => sleepers.forEach((wake) => wake());
+document.addEventListener("visibilitychange", refreshNow);
+addEventListener("online", refreshNow);
+
+function parsed(html) {
+  return Object.assign(document.createElement("template"), { innerHTML: html }).content;
 }
 
 keepFresh(async () => {
-  const text = await (await ask(location.pathname + location.search)).text();
+  const { body } = await ask(location.pathname + (byId("results") ? "" : location.search));
   // Only the body is parsed: the head's style would be checked against the policy again.
-  const page = new DOMParser().parseFromString(text.slice(text.indexOf("<main>")), "text/html");
-  for (const part of document.querySelectorAll("[data-live]")) show(part, page.getElementById(part.id).innerHTML);
+  const page = parsed(body.slice(body.indexOf("<main>"), body.indexOf("</main>")));
+  for (const part of document.querySelectorAll("[data-live]")) patch(part, [...page.getElementById(part.id).childNodes]);
 });
 for (const part of document.querySelectorAll("[data-from]")) {
-  keepFresh(async () => show(part, await (await ask(part.dataset.from)).text()));
+  keepFresh(async () => {
+    patch(part, [...parsed((await ask(part.dataset.from)).body).childNodes]);
+    part.removeAttribute("aria-busy");
+  });
 }

@@ -1,0 +1,40 @@
+"""Who may read a document's whole text, and who may correct. `guard` has let them in already."""
+
+from dataclasses import dataclass
+
+from fastapi import Request
+
+from jobs.web.guard import is_from_another_site
+from jobs.web.peers import is_own
+
+_NOT_THE_OWNER = (
+    "Without a token, only the user who started the server may {}. For others, start it with `NIGHTMILL_TOKEN`."
+)
+
+
+@dataclass(frozen=True)
+class Access:
+    """Its methods give the reason for a refusal, or None."""
+
+    token: str | None = None
+    edit: bool = False
+    text: bool = True
+
+    def text_refusal(self, request: Request) -> str | None:
+        if not self.text:
+            return "The documents' text is not shown, as the server was started with `--no-text`."
+        return None if self.is_trusted(request) else _NOT_THE_OWNER.format("read the documents' text")
+
+    def edit_refusal(self, request: Request) -> str | None:
+        if not self.edit:
+            return "This server is read-only. To correct answers, start it with `nightmill serve --edit`."
+        if is_from_another_site(request.headers):
+            return "Another site's page may not correct answers."
+        return None if self.is_trusted(request) else _NOT_THE_OWNER.format("correct answers")
+
+    def is_trusted(self, request: Request) -> bool:
+        """Loopback is open to every user of the machine, and the documents may not be."""
+        if self.token:
+            return True
+        client, server = request.scope.get("client"), request.scope.get("server")
+        return bool(client and server and is_own((client[0], client[1]), (server[0], server[1])))

@@ -1,0 +1,99 @@
+"use strict";
+// How a row's answers look, in the list and when it is open.
+
+const count = (number) => number.toLocaleString("en");
+const percent = (share) => `${Math.round(100 * share)}%`;
+const onPage = ({ page }) => (page ? `page ${page}` : "");
+const isPersons = (row, name) => Boolean(row.by_person?.includes(name));
+
+// Spelled out, a control character cannot hide in a name or turn it round.
+const harmless = (name) =>
+  name.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+function valueText(found) {
+  if (!found) return "";
+  const { value, currency, text } = found;
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  if (currency === undefined || typeof value !== "number") return String(value ?? text);
+  const digits = { minimumFractionDigits: Number.isInteger(value) ? 0 : 2, maximumFractionDigits: 9 };
+  return `${currency ?? ""} ${value.toLocaleString("en", digits)}`.trim();
+}
+
+const whereFound = (found) =>
+  [found.text && found.text !== valueText(found) && `“${found.text}”`, onPage(found)].filter(Boolean).join(", ");
+
+function fieldValue(found) {
+  if (!found) return [make("span", "quiet", "not found")];
+  return [make("bdi", "", valueText(found)), " ", make("bdi", "quiet", whereFound(found))];
+}
+
+function fields(row, valueOf = fieldValue) {
+  const pairs = Object.entries(row.fields ?? {});
+  const cells = pairs.flatMap(([name, found]) => [make("dt", "", name), make("dd", "", ...valueOf(found))]);
+  return pairs.length && make("dl", "fields facts", ...cells);
+}
+
+// A quoted sentence is its own evidence, so it needs only its page.
+function whereQuoted(sentences) {
+  const quoted = sentences.filter((one) => one.quoted);
+  const pages = [...new Set(quoted.flatMap((one) => one.evidence.map(onPage)))].filter(Boolean).join(" and ");
+  return quoted.length && `${quoted.length < sentences.length ? "Partly quoted" : "Quoted"}${pages && ` from ${pages}`}.`;
+}
+
+function evidence(row) {
+  const passages = (row.summary_sentences ?? []).filter((one) => !one.quoted).flatMap((one) => one.evidence);
+  const quotes = passages.map((one) => make("blockquote", "", make("p", "", one.text), make("p", "quiet", onPage(one))));
+  return quotes.length && make("details", "", make("summary", "quiet", "Evidence"), ...quotes);
+}
+
+function tags(row) {
+  const found = (row.labels ?? []).map((label) => make("bdi", "label", label));
+  if (found.length && !isPersons(row, "label")) found.splice(1, 0, make("span", "quiet", percent(row.confidence)));
+  if (row.by_person?.length) found.push(make("span", "badge person", "by a person"));
+  if (row.state !== "succeeded") found.push(make("span", `badge ${row.state}`, row.state));
+  if (row.change && row.change !== "unchanged") found.push(make("span", "badge change", row.change));
+  return found.length && make("span", "tags", ...found);
+}
+
+const answerName = (name) => name.replace(/^fields\./, "");
+
+function remarks(row) {
+  const ways = { full_read: "", person: "", learned: "Labelled with what was learned from corrections." };
+  const found = [
+    row.by_person?.length && `Given or confirmed by a person: ${row.by_person.map(answerName).join(", ")}.`,
+    row.answered_by && (ways[row.answered_by] ?? `Labelled by ${row.answered_by.replace("+", " and ")}.`),
+    row.read_share > 0 && row.read_share < 1 && `The first ${percent(Math.min(0.99, Math.max(0.01, row.read_share)))} was read.`,
+    whereQuoted(row.summary_sentences ?? []),
+    row.note,
+  ];
+  return make("p", "remarks quiet", found.filter(Boolean).join(" "));
+}
+
+const problems = (row) => [make("p", `error ${row.state === "failed" ? "bad" : "quiet"}`, row.error), make("p", "warn", row.review)];
+
+// Each label's share of the model's scores, which are logarithms.
+function shares(row) {
+  const scores = Object.entries(row.scores ?? {});
+  const best = Math.max(...scores.map(([, score]) => score));
+  const sum = scores.reduce((total, [, score]) => total + Math.exp(score - best), 0);
+  return new Map(scores.map(([label, score]) => [label, Math.exp(score - best) / sum]));
+}
+
+const shareBar = (share) =>
+  share === undefined ? [] : [having({ value: share, "aria-hidden": true }, make("progress")), make("span", "share quiet", percent(share))];
+
+// What the model said, where a person or `--learn` said otherwise.
+function overruled(row) {
+  const model = row.model_answers ?? {};
+  const labelsOf = (answers) => (answers.labels ?? [answers.label]).filter(Boolean).join(", ");
+  const sureness = typeof model.confidence === "number" ? ` (${percent(model.confidence)})` : "";
+  const pairs = [
+    labelsOf(model) && labelsOf(model) !== labelsOf(row) && ["label", labelsOf(model) + sureness],
+    model.summary && model.summary !== row.summary && ["summary", model.summary],
+    ...Object.entries(model.fields ?? {}).map(
+      ([name, found]) => valueText(found) !== valueText(row.fields?.[name]) && [name, valueText(found) || "not found"],
+    ),
+  ].filter(Boolean);
+  const cells = pairs.flatMap(([name, value]) => [make("dt", "", name), make("dd", "", make("bdi", "", value))]);
+  return pairs.length && make("div", "overruled", make("h3", "", "The model had said"), make("dl", "fields facts", ...cells));
+}

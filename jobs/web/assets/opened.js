@@ -1,0 +1,145 @@
+"use strict";
+// The open row: its answers, the way to its neighbours and to the next doubtful row, and the keys.
+
+const dialog = byId("opened");
+const hasText = Boolean(byId("text"));
+const canEdit = Boolean(byId("form"));
+const MOST_SCORES = 10;
+const MOST_PASSED = 998;
+// The doubtful rows that were looked at and left as they are, so that "next" does not come back to them at once.
+const passed = new Set();
+let opened = null;
+let placeInList = -1;
+let rowTurn = 0;
+
+function tell(message, tone = "") {
+  byId("told").className = `notice ${tone}`;
+  byId("told").textContent = message;
+}
+
+function finder(span, words) {
+  return hasText && Number.isInteger(span?.start) && having({ type: "button", "data-start": span.start }, make("button", "link", words));
+}
+
+function scores(row) {
+  const best = [...shares(row)].sort(([, a], [, b]) => b - a).slice(0, MOST_SCORES);
+  const lines = best.map(([label, share]) => make("div", "choice", make("bdi", "", label), ...shareBar(share)));
+  return best.length && make("div", "scores", make("h3", "", "The model's raw scores"), ...lines);
+}
+
+function passages(row) {
+  const spans = (row.summary_sentences ?? []).flatMap((one) => one.evidence);
+  const buttons = spans.map((span, place) => finder(span, [`passage ${place + 1}`, onPage(span)].filter(Boolean).join(", ")));
+  return buttons.some(Boolean) && make("p", "passages tags", make("span", "quiet", "Evidence:"), ...buttons);
+}
+
+function drawRow(row) {
+  opened = row;
+  const place = listed.findIndex((one) => one.id === row?.id);
+  if (place >= 0) placeInList = place;
+  patch(byId("opened-path"), [row && make("bdi", "", harmless(row.path))]);
+  patch(byId("about"), row ? [tags(row), ...problems(row)] : []);
+  const inForm = canEdit && showForm(row);
+  const summary = row?.summary && make("div", "summary", make("h3", "", "Summary"), make("p", "", row.summary));
+  const withFinder = (found) => [...fieldValue(found), " ", finder(found, "show")];
+  patch(byId("answers"), row && !inForm ? [scores(row), fields(row, withFinder), summary] : []);
+  patch(byId("beside"), row ? [passages(row), evidence(row), overruled(row), remarks(row)] : []);
+  if (hasText) showText(row);
+}
+
+async function refreshRow() {
+  const [turn, id] = [++rowTurn, view.row];
+  if (!id) return;
+  try {
+    const row = await source.row(id);
+    if (id === view.row && (turn === rowTurn || !opened)) drawRow(row);
+  } catch (error) {
+    if (error.status !== 404) throw error;
+    if (id !== view.row) return;
+    drawRow(null);
+    tell(error.message, "bad");
+  }
+}
+
+function openRow(before) {
+  if (before.row === view.row) return;
+  drawRow(null);
+  tell("");
+  if (!view.row) {
+    dialog.close();
+    if (canEdit) refreshNow();
+    byId("rows").querySelector(`[data-key="${before.row}"] a`)?.focus();
+    return;
+  }
+  if (!dialog.open) {
+    placeInList = -1;
+    dialog.showModal();
+  }
+  byId("opened-path").focus();
+  for (const pane of dialog.querySelectorAll(".panes, .panes > *")) pane.scrollTop = 0;
+  return update(refreshRow);
+}
+
+async function toNeighbour(step) {
+  const [from, place] = [view.row, listed.findIndex((one) => one.id === Number(view.row))];
+  // A row that has left the list has given its place to the next.
+  const wanted = firstOnPage() + (place >= 0 ? place + step : placeInList < 0 ? 0 : placeInList + Math.min(0, step));
+  const [row] = wanted < 0 ? [] : listed[wanted - firstOnPage()] ? [listed[wanted - firstOnPage()]] : (await source.find(view, wanted, 1)).rows;
+  if (from !== view.row) return;
+  if (!row) return tell(`This is the ${step > 0 ? "last" : "first"} row of the list.`);
+  await go({ row: row.id, page: Math.floor(wanted / PAGE_ROWS) + 1 });
+}
+
+// The least confident row that is left, within the search and the filters. `done` is said first.
+async function toDoubtful(done = "") {
+  const [from, wanted] = [view.row, { ...view, state: "review", order: "confidence" }];
+  if (passed.size >= MOST_PASSED) passed.clear();
+  if (from) passed.add(Number(from));
+  const { rows, total } = await source.find(wanted, 0, passed.size + 1);
+  if (from !== view.row) return;
+  let row = rows.find((one) => !passed.has(one.id));
+  if (!row) {
+    passed.clear();
+    row = rows.find((one) => one.id !== Number(from));
+  }
+  if (row) await go({ row: row.id });
+  const among = filterWords({ ...view, state: "" });
+  const left = row ? `${count(total)} left to review` : `Nothing ${total ? "else " : ""}is left to review`;
+  const message = `${done} ${left}${among && `: ${among}`}.`.trim();
+  if (view.row) tell(message, done && "good");
+  else byId("found").textContent = message;
+}
+
+const orTell = (action) => () => action().catch((error) => tell(error.message, "bad"));
+const actions = {
+  "row-before": orTell(() => toNeighbour(-1)),
+  "row-after": orTell(() => toNeighbour(1)),
+  "row-doubtful": orTell(toDoubtful),
+  "row-close": () => go({ row: "" }),
+};
+for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);
+dialog.addEventListener("close", () => view.row && !dialog.open && go({ row: "" }));
+
+const keys = { j: actions["row-after"], k: actions["row-before"], n: actions["row-doubtful"] };
+if (hasText) keys.m = showNextMark;
+const isTyping = (target) => target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
+
+// Under a Korean or Russian layout a key has another letter, but the same place.
+const letterOf = ({ key, code }) => (/^[ -~]$/.test(key) ? key : (/^(?:Key|Digit)(.)$/.exec(code)?.[1].toLowerCase() ?? key));
+
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const letter = letterOf(event);
+  let action = dialog.open ? keys[letter] : { n: keys.n, j: keys.j, "/": () => byId("q").focus() }[letter];
+  if (isTyping(event.target)) action = dialog.open && letter === "Escape" && (() => byId("opened-path").focus());
+  if (!action) return;
+  event.preventDefault();
+  // A key that is held down must not confirm one unseen row after another.
+  if (!event.repeat || "jk".includes(letter)) action();
+});
+
+followers.push(openRow);
+addEventListener("DOMContentLoaded", () => {
+  openRow({ row: "" });
+  if (route) keepFresh(refreshRow);
+});

@@ -1,0 +1,123 @@
+"""The routes of one row: itself, its document's text, and a person's corrections."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import Connection, func, select
+
+from jobs.errors import NightmillError
+from jobs.reporting.results import rows_by_id
+from jobs.store.database import Database
+from jobs.store.queries import find_job, job_row
+from jobs.store.tables import documents, scan_notes, texts
+from jobs.task import Task
+from jobs.web.access import Access
+from jobs.web.api import Job, Problem, Row, json_response
+
+RowId = Annotated[int, Path(alias="id", ge=1, le=10**17, description="A row's `id`.")]
+
+
+class Stretch(BaseModel):
+    """Of a document's text. Places count Unicode characters, as those of evidence and fields do."""
+
+    text: str
+    start: int
+    total: int
+    page_starts: list[int] | None
+
+
+class Correction(BaseModel):
+    """Values are as a person types them. An empty field is not in the document, and `;` separates labels."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    label: str | None = None
+    fields: dict[str, str] = Field(default_factory=dict)
+    summary: str | None = None
+    confirm: bool = False
+    undo: bool = False
+
+
+class Change(BaseModel):
+    name: str
+    before: str
+    after: str
+
+
+class Corrected(BaseModel):
+    changes: list[Change]
+    row: Row
+
+
+def document_routes(database: Database, access: Access) -> APIRouter:
+    router = APIRouter(prefix="/api/jobs/{job}/results/{id}", responses={"4XX": {"model": Problem}})
+
+    @router.get("", response_model=Row)
+    def row(job: Job, row_id: RowId) -> Response:
+        """One row of the results."""
+        with database.read() as connection:
+            return json_response(_row(connection, job, row_id))
+
+    @router.get("/text", response_model=Stretch)
+    def text(
+        request: Request,
+        job: Job,
+        row_id: RowId,
+        offset: Annotated[int, Query(ge=0, le=10**9, description="How many characters to pass over.")] = 0,
+        limit: Annotated[int, Query(ge=1, le=10**6, description="The most characters, up to a million.")] = 20_000,
+    ) -> Response:
+        """The text that was read from the row's file. It needs the token, or else the user who started the server."""
+        if reason := access.text_refusal(request):
+            raise HTTPException(403, reason)
+        with database.read() as connection:
+            _check_row(connection, job, row_id)
+            return json_response(_stretch(connection, row_id, offset, limit).model_dump())
+
+    def may_edit(request: Request) -> None:
+        if reason := access.edit_refusal(request):
+            raise HTTPException(403 if access.edit else 405, reason, {"Allow": ""})
+        # No form can send this type, and another site's script must ask first, which is never granted.
+        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise HTTPException(415, "Send the correction with `Content-Type: application/json`.")
+
+    @router.post(
+        "/correction", response_model=Corrected, dependencies=[Depends(may_edit)], include_in_schema=access.edit
+    )
+    def correct(job: Job, row_id: RowId, correction: Correction) -> Response:
+        """As `nightmill correct`. It needs the token, or else the user who started the server."""
+        from jobs.review import edits  # a read-only server never loads what writes
+
+        with database.read() as connection:
+            _check_row(connection, job, row_id)
+        try:
+            changes = edits.correct(database, row_id, edits.Edit(**correction.model_dump()))
+        except NightmillError as error:
+            raise HTTPException(422, str(error)) from None
+        told = [{"name": one.name, "before": one.before, "after": one.after} for one in changes]
+        with database.read() as connection:
+            return json_response({"changes": told, "row": _row(connection, job, row_id)})
+
+    return router
+
+
+def _check_row(connection: Connection, job: str, row_id: int) -> int:
+    """The job's id."""
+    job_id = find_job(connection, job)
+    if connection.scalar(select(documents.c.job_id).where(documents.c.id == row_id)) != job_id:
+        raise NightmillError(f"Job {job_id} has no row {row_id}.")
+    return job_id
+
+
+def _row(connection: Connection, job: str, row_id: int) -> dict[str, Any]:
+    task = Task.of_job(job_row(connection, _check_row(connection, job, row_id)))
+    return rows_by_id(connection, [row_id], task)[0]
+
+
+def _stretch(connection: Connection, row_id: int, offset: int, limit: int) -> Stretch:
+    """Cut by the database, as a text may be many MB."""
+    content, starts = texts.c.content, func.coalesce(documents.c.page_starts, scan_notes.c.page_starts)
+    with_text = documents.outerjoin(texts).outerjoin(scan_notes, scan_notes.c.text_digest == documents.c.text_digest)
+    query = select(func.substr(content, offset + 1, limit), func.length(content), starts).select_from(with_text)
+    text, total, page_starts = connection.execute(query.where(documents.c.id == row_id)).one()
+    return Stretch(text=text or "", start=min(offset, total or 0), total=total or 0, page_starts=page_starts)
