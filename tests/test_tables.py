@@ -252,7 +252,7 @@ def test_new_only_does_not_renew_rows_one_by_one(database, tmp_path):
     submit(database, file)
     file.write_bytes(delimited(GRID, ";") + b"\n")
     by_file = documents_for(database, NewJob(new_task(2)), walk([file]), Selection(True, columns=BY_ID))
-    assert [item for items in by_file for item in items] == [LeftOut(), LeftOut()]
+    assert [item for items in by_file for item in items] == [LeftOut(None, 1), LeftOut(None, 2)]
 
 
 def test_the_columns_of_all_tables_stand_beside_the_answers_under_names_of_their_own(database, tmp_path):
@@ -297,6 +297,19 @@ def test_results_are_written_beside_the_original_columns(site):
     sheet = openpyxl.load_workbook(written("out.xlsx")).worksheets[0]
     assert [cell.value for cell in sheet[1]] == list(rows[0]) == list(lines[0])
     assert (sheet["B4"].value, sheet["B4"].data_type, sheet["D2"].value) == ("=1+1", "s", labels[0])
+
+
+@pytest.mark.slow
+def test_the_present_table_is_written_whole_after_a_night_with_nothing_new(site):
+    file = site.folder({"t.csv": "id,body\n1,One\n2,\n3,Three\n"}) / "t.csv"
+    submit(site.database, file)
+    file.write_text("id,body\n4,Four\n1,One\n2,\n")
+    submit(site.database, file)
+    changes = {path: row["change"] for path, row in site.rows().items()}
+    assert changes == {"t.csv/4": "new", "t.csv/1": "unchanged", "t.csv/2": "unchanged"}
+    assert submit(site.database, file, new_only=True)[1] == []
+    lines = csv.DictReader(site("results", "last", "--present", "--with-columns").stdout.splitlines())
+    assert [line["body"] for line in lines] == ["One", "", "Four"]
 
 
 @pytest.mark.parametrize("text", ["A text", ""])

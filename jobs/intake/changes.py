@@ -81,8 +81,13 @@ def _rows_of_table(
     if first.state is State.FAILED and not first.member:
         refused.append(first)
         return iter([first])
-    rows = map(partial(_unless_excluded, selection.patterns), chain([first], documents))
+    rows = (_unless_excluded(selection.patterns, _on_its_own(row)) for row in chain([first], documents))
     return only_new(database, job, first.file, rows) if selection.new_only else rows
+
+
+def _on_its_own(row: NewDocument) -> NewDocument:
+    """Without a text, a document is compared by its signature. A row has not changed just because its file has."""
+    return row if row.text_digest or not row.member else replace(row, signature=f"{VERSION}:row:{row.state}")
 
 
 def _blank(found: FoundFile, selection: Selection, ocr_language: str) -> NewDocument:
@@ -168,7 +173,8 @@ def _sift(
     covering = [one for one in covered.get((row.file, row.member), ()) if _covers(one, row)]
     if not covering:
         return row
-    return LeftOut(row if all(one.signature != row.signature for one in covering) else None)
+    touched = row if all(one.signature != row.signature for one in covering) else None
+    return LeftOut(touched, max(one.id for one in covering))
 
 
 def _covers(earlier: Earlier, document: NewDocument) -> bool:

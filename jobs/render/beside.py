@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 
 from jobs.errors import UsageError
 from jobs.render.export import added_cells, added_columns, to_json
+from jobs.store.nights import seen_by
 from jobs.store.tables import documents
 from jobs.task import Task
 
@@ -41,12 +42,12 @@ def beside_table(
                     *(row[name] for name in _ABOUT),
                 ]
 
-    return [*_apart(original, [*_ANSWERS, *added, *_ABOUT]), *answers, *added, *_ABOUT], lines()
+    return [*_apart(original, [*_ANSWERS, *added, *_ABOUT, "confirm"]), *answers, *added, *_ABOUT], lines()
 
 
 def _original_headings(connection: Connection, job_id: int) -> list[str]:
-    """Of all the job's tables. A line of JSON may have keys that no other has."""
-    stored = select(documents.c.cells).where(documents.c.job_id == job_id, documents.c.cells.is_not(None))
+    """Of all the tables that the job saw. A line of JSON may have keys that no other has."""
+    stored = select(documents.c.cells).where(seen_by(job_id), documents.c.cells.is_not(None))
     every = connection.scalars(stored.order_by(documents.c.id).execution_options(yield_per=_BATCH))
     return list(dict.fromkeys(heading for cells in every for heading in cells or ()))
 
