@@ -41,7 +41,7 @@ def test_the_main_job_on_a_real_model(anywhere, smol):
     # Each confidence is its row's own scores, less one leaning for the whole job.
     assert len({row["confidence"] for row in rows.values()}) == 3
     assert corrections == pytest.approx(corrections[:1] * 3, abs=1e-6) and corrections[0] != pytest.approx(0, abs=1e-3)
-    assert re.search(r"tokens/s.*documents an hour.*Wh \((estimated|measured)", shown, re.DOTALL)
+    assert re.search(r"documents an hour.*Wh \((estimated|measured).*tokens/s", shown, re.DOTALL)
     stats = site.json("stats", "last")
     assert 0 < stats["busy_seconds"] <= stats["wall_seconds"] * len(site.json("doctor")["core_sets"])
     assert site.home.stat().st_mode & 0o077 == 0
@@ -165,7 +165,7 @@ def test_a_terminal_shows_a_bar_with_an_eta(site, smol):
     with subprocess.Popen(command, env=environment, stdout=device, stderr=device) as run:
         os.close(device)
         screen = b""
-        while not re.search(r"━.*\d+%.* of 300 files, ETA \d", screen.decode(errors="ignore")):
+        while not re.search(r"━.*\d+%.* of 300 documents, \d[^,]* left", screen.decode(errors="ignore")):
             screen += os.read(terminal, 4096)
         run.terminate()
     os.close(terminal)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jobs.cli import options
-from jobs.cli.views.terminal import show_pairs
+from jobs.cli.views import outlook
+from jobs.cli.views.stats_tables import show_groups
 from jobs.errors import NightmillError, UsageError
 from jobs.render.export import to_json
 from jobs.settings import Settings, load_settings
@@ -75,7 +76,7 @@ def plan(
     if json:
         print(to_json(found, indent=2))
     else:
-        _show(found)
+        _show(found, [] if params is not None else outlook.of_model(settings, name))
 
 
 def _find_shape(settings: Settings) -> tuple[str, str, "Shape"]:
@@ -96,7 +97,7 @@ def _find_shape(settings: Settings) -> tuple[str, str, "Shape"]:
     return model.name, "catalogue", model.shape
 
 
-def _show(plan: "Plan") -> None:
+def _show(plan: "Plan", night: outlook.Pairs) -> None:
     def billions(count: int) -> str:
         return f"{count / 1e9:.3g}B" if count < 10**12 else f"{count / 1e12:.3g}T"
 
@@ -112,8 +113,14 @@ def _show(plan: "Plan") -> None:
     assumed = ", with the layers typical of that size" if plan.shape_source == "typical" else ""
     assumed += f" in each of {plan.children} children" if plan.children > 1 else ""
     speed = f"at most {plan.decode_tokens_per_second:,.1f} tokens/s for one stream"
-    pairs = [
+    best = f"--model {plan.recommended_model}" if plan.recommended_model else "no model of the catalogue fits"
+    plain: outlook.Pairs = [
         ("Model", plan.model),
+        ("Memory", f"needs {gigabytes(plan.total_bytes)}, which {verdict}"),
+        *night,
+        ("Best here", best),
+    ]
+    figures: outlook.Pairs = [
         ("Parameters", f"{billions(plan.parameters)}, of which {billions(plan.active_parameters)} active for a token"),
         ("Weights", gigabytes(plan.weights_bytes)),
         (
@@ -122,12 +129,7 @@ def _show(plan: "Plan") -> None:
         ),
         ("Overhead", gigabytes(plan.overhead_bytes)),
         ("Total", gigabytes(plan.total_bytes)),
-        ("This machine", verdict),
         ("Decode", f"{speed}, as memory gave {gigabytes(plan.bandwidth_bytes_per_second)}/s"),
         ("GPUs", plan.gpus and f"{plan.gpus.count} × {plan.gpus.name} ({plan.gpus.memory_bytes / 1e9:.0f} GB each)"),
-        (
-            "Best here",
-            f"--model {plan.recommended_model}" if plan.recommended_model else "no model of the catalogue fits",
-        ),
     ]
-    show_pairs([pair for pair in pairs if pair[1]])
+    show_groups(plain, figures)

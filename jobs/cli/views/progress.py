@@ -5,10 +5,13 @@ from typing import Self
 
 from rich import progress
 from rich.console import Console
+from rich.table import Column
 
 from jobs.actions import Progress
+from jobs.cli.views.outlook import JobLine
 from jobs.cli.views.terminal import say
 from jobs.render.export import harmless
+from jobs.reporting.status import Status
 from jobs.units import duration
 
 _LINE_SECONDS = 10
@@ -18,15 +21,15 @@ class Bar(Progress):
     def __init__(self) -> None:
         self._progress = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(bar_width=24),
+            progress.BarColumn(bar_width=16),
             progress.TaskProgressColumn(),
-            progress.TextColumn("{task.fields[detail]}", markup=False),
+            progress.TextColumn("{task.fields[detail]}", markup=False, table_column=Column(no_wrap=False)),
             console=Console(stderr=True, emoji=False),
             transient=True,
             refresh_per_second=1,  # every core that could draw it is busy
             redirect_stdout=False,
         )
-        self._what = ""
+        self._what, self._line = "", JobLine()
         self._since = self._said_at = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -44,13 +47,17 @@ class Bar(Progress):
             self._progress.stop()
             self._what = ""
 
+    def show_job(self, status: Status) -> None:
+        detail = ". ".join(filter(None, (self._line.describe(status), status.waiting_reason)))
+        self.show(f"Job {status.id}", status.progress, 1, detail)
+
     def show(self, what: str, done: float, total: float | None, detail: str | None = None) -> None:
         now = time.monotonic()
         if is_new := what != self._what:
             self._what, self._since = what, now
         if detail is None:
             known = total and 0 < done < total and now - self._since > 2
-            detail = f"ETA {duration((now - self._since) * (total - done) / done)}" if known and total else ""
+            detail = f"{duration((now - self._since) * (total - done) / done)} left" if known and total else ""
         detail = harmless(detail)
         if self._progress.console.is_interactive:
             if is_new:

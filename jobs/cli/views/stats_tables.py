@@ -2,45 +2,59 @@
 
 from collections.abc import Sequence
 
+from jobs.cli.views import outlook
+from jobs.cli.views.outlook import Pairs
 from jobs.cli.views.terminal import show_pairs, show_table
+from jobs.render.plain import describe_cost, describe_time
 from jobs.render.words import describe_documents, describe_energy, describe_origin, describe_shortcuts
 from jobs.reporting.latency import Spread
+from jobs.reporting.prices import Prices
 from jobs.reporting.stats import Figures, ModelStats, Stats
 from jobs.units import brief_seconds, counted, duration, figure, gigabytes, local_time, money, watt_hours
 
-_HEADINGS = ("Read", "Docs/h", "Read tok/s", "Write tok/s", "Wh/doc", "Energy")
+_HEADINGS = ("Read", "Time", "Cost", "Energy", "Docs/h", "Wh/doc", "Read tok/s", "Write tok/s", "Per million")
 
 
 def show_headlines(stats: Stats) -> None:
-    show_pairs(_headlines(stats))
+    show_groups(_plain(stats), _of_model(stats))
 
 
-def _headlines(stats: Stats) -> list[tuple[str, object]]:
+def show_groups(*groups: Pairs) -> None:
+    """With an empty line between them, and without the pairs that have no value."""
+    width = max(len(name) for group in groups for name, value in group if value)
+    for number, group in enumerate(groups):
+        print(end="\n" if number else "")
+        show_pairs([(name.ljust(width), value) for name, value in group if value])
+
+
+def _plain(stats: Stats, prices: Prices | None = None) -> Pairs:
+    review = f"{counted(stats.review_documents, 'row')}: `nightmill results {stats.id} --review`"
+    return [
+        (f"Job {stats.id}", f"{stats.state}: {describe_documents(stats.documents, stats.reused_documents)}"),
+        ("Time", describe_time(stats)),
+        ("Cost", describe_cost([stats])),
+        *outlook.of_job(stats, prices),
+        ("Review", stats.review_documents and review),
+        *(describe_shortcuts(stats.fast) if stats.fast else ()),
+    ]
+
+
+def _of_model(stats: Stats) -> Pairs:
     speeds = (
         f"{stats.prefill_tokens_per_second:,.1f} tokens/s reading",
         stats.output_tokens and f"{stats.decode_tokens_per_second:,.1f} tokens/s writing",
         stats.ocr_seconds and f"{duration(stats.ocr_seconds)} of OCR",
     )
     per_million = money(stats.cost_per_million_output_tokens, stats.currency)
-    pairs = [
-        (f"Job {stats.id}", f"{stats.state}: {describe_documents(stats.documents, stats.reused_documents)}"),
-        (
-            "Review",
-            stats.review_documents
-            and f"{counted(stats.review_documents, 'row')}: `nightmill results {stats.id} --review`",
-        ),
-        *(describe_shortcuts(stats.fast) if stats.fast else ()),
+    return [
         ("Model", f"{stats.model}, peak memory {gigabytes(stats.peak_memory_bytes)}"),
         ("Tokens", f"{stats.prompt_tokens:,} read, {stats.cached_tokens:,} reused, {stats.output_tokens:,} written"),
         ("Speed", ", ".join(speed for speed in speeds if speed)),
-        ("Throughput", f"{stats.documents_per_hour:,.0f} documents an hour, for {duration(stats.wall_seconds)}"),
-        ("Energy", describe_energy(stats.energy_joules, stats.energy_source, stats.energy_scope)),
-        ("Cost", money(stats.cost, stats.currency) + (per_million and f"; {per_million} a million output tokens")),
+        ("Token cost", per_million and f"{per_million} a million output tokens"),
     ]
-    return [pair for pair in pairs if pair[1]]
 
 
-def show_stats(stats: Stats) -> None:
+def show_stats(stats: Stats, prices: Prices | None = None) -> None:
     def spread(times: Spread | None) -> str | None:
         return f"median {brief_seconds(times.median)}, p95 {brief_seconds(times.p95)}" if times else None
 
@@ -58,7 +72,7 @@ def show_stats(stats: Stats) -> None:
         (stats.joules_per_token, "J a token"),
         (stats.joules_per_output_token, "J an output token"),
     )
-    pairs = [
+    pairs: Pairs = [
         ("Above idle", above_idle),
         ("Overhead", overhead),
         ("Efficiency", ", ".join(f"{figure(value)} {unit}" for value, unit in efficiency if value)),
@@ -72,7 +86,7 @@ def show_stats(stats: Stats) -> None:
         ("ITL", spread(stats.itl_seconds)),
         ("TPOT", spread(stats.tpot_seconds)),
     ]
-    show_pairs([*_headlines(stats), *(pair for pair in pairs if pair[1])])
+    show_groups(_plain(stats, prices), [*_of_model(stats), *pairs])
     if stats.workers:
         print()
         _side_by_side(("Worker", "Host", "CPUs"), [((w.id, w.host, "/".join(w.cores)), w) for w in stats.workers])
@@ -93,7 +107,18 @@ def show_stats(stats: Stats) -> None:
         )
 
 
-def show_jobs(of_jobs: Sequence[Stats]) -> None:
+def show_jobs(of_jobs: Sequence[Stats], prices: Prices | None = None) -> None:
+    done = counted(sum(stats.documents["succeeded"] for stats in of_jobs), "document")
+    reused = sum(stats.reused_documents for stats in of_jobs)
+    show_groups(
+        [
+            ("Done", f"{done}{f' ({reused:,} reused)' if reused else ''} in {counted(len(of_jobs), 'job')}"),
+            ("Time", f"{duration(sum(stats.wall_seconds for stats in of_jobs))} at work"),
+            ("Cost", describe_cost(of_jobs)),
+            *outlook.of_queue(prices),
+        ]
+    )
+    print()
     _side_by_side(("Job", "Model"), [((stats.id, stats.model), stats) for stats in of_jobs])
 
 
@@ -103,17 +128,18 @@ def show_models(of_models: Sequence[ModelStats]) -> None:
 
 def _side_by_side(headings: Sequence[str], rows: Sequence[tuple[Sequence[object], Figures]]) -> None:
     show_table(
-        (*headings, *_HEADINGS, "Cost", "Per million"),
+        (*headings, *_HEADINGS),
         (
             (
                 *names,
                 f"{one.read_documents:,}",
+                duration(one.wall_seconds),
+                money(one.cost, one.currency),
+                describe_energy(one.energy_joules, one.energy_source, one.energy_scope),
                 f"{one.documents_per_hour:,.0f}",
+                figure(one.watt_hours_per_document),
                 figure(one.prefill_tokens_per_second or None),
                 figure(one.decode_tokens_per_second or None),
-                figure(one.watt_hours_per_document),
-                describe_energy(one.energy_joules, one.energy_source, one.energy_scope),
-                money(one.cost, one.currency),
                 money(one.cost_per_million_output_tokens, one.currency),
             )
             for names, one in rows

@@ -1,0 +1,114 @@
+"""What a person asks first: how many, how long, what it cost, and whether it fits tonight."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from jobs.render.words import describe_energy, describe_finish, describe_forecast, describe_proviso
+from jobs.reporting.prices import Prices
+from jobs.reporting.stats import Figures, Stats
+from jobs.reporting.status import Status
+from jobs.reporting.tonight import USUAL_NIGHT_SECONDS, Night
+from jobs.store.energy import ESTIMATE, join_sources
+from jobs.store.states import OPEN, JobState
+from jobs.units import brief_money, counted, duration, watt_hours
+
+
+def describe_cost(spent: Sequence[Figures]) -> str:
+    """Of them all together."""
+    metered = [one for one in spent if one.energy_joules] or spent
+    energy = describe_energy(
+        sum(one.energy_joules for one in spent),
+        join_sources(*(one.energy_source for one in metered)) or "",
+        join_sources(*(one.energy_scope for one in metered)) or "",
+    )
+    if spent[0].cost is None:
+        return energy
+    return f"{brief_money(sum(one.cost or 0 for one in spent), spent[0].currency)}, for {energy}"
+
+
+def describe_time(spent: Figures) -> str:
+    if not spent.wall_seconds:
+        return "none at work"
+    pace = f", at {spent.documents_per_hour:,.0f} documents an hour" if spent.read_documents else ""
+    return f"{duration(spent.wall_seconds)}{pace}"
+
+
+def describe_line(status: Status, spent: Figures | None, night: Night | None) -> str:
+    """The progress of a job, in as few words as will do."""
+    total = status.documents["total"]
+    words = [f"{total - _open_documents(status):,} of {counted(total, 'document')}"]
+    if not status.ended and status.eta_seconds is not None:
+        words.append(f"{duration(status.eta_seconds)} left{describe_proviso(status)}")
+    if spent and spent.energy_joules:
+        amount = watt_hours(spent.energy_joules) if spent.cost is None else brief_money(spent.cost, spent.currency)
+        words.append(f"{amount} so far{' (estimated)' * (ESTIMATE in spent.energy_source)}")
+    if not status.ended and status.expected_finish_at:
+        words.append(_verdict([status], night) if night else describe_finish(status.expected_finish_at))
+    return ", ".join(words)
+
+
+def describe_waiting(waiting: Sequence[Status], prices: Prices) -> str:
+    """What is left of these jobs, and what it should take."""
+    words = counted(sum(map(_open_documents, waiting)), "document")
+    words += f" in {len(waiting):,} jobs" if len(waiting) > 1 else f" of job {waiting[0].id}"
+    if any(one.expected_energy_joules is None for one in waiting):
+        return words
+    joules = sum(one.expected_energy_joules or 0 for one in waiting)
+    source = join_sources(*(one.expected_energy_source for one in waiting)) or ""
+    energy = describe_energy(joules, source, join_sources(*(one.expected_energy_scope for one in waiting)) or "")
+    # A forecast does not know the hours at work, for which a rented machine is paid.
+    cost = None if prices.per_hour else prices.cost(joules, 0)
+    return f"{words}, for about {'' if cost is None else f'{brief_money(cost, prices.currency)} and '}{energy}"
+
+
+def describe_tonight(waiting: Sequence[Status], night: Night | None) -> str | None:
+    if unknown := [one for one in waiting if one.expected_finish_at is None]:
+        if unknown[0].state is JobState.PAUSED:
+            return f"job {unknown[0].id} is paused"
+        return f"not known until some work has been done with {unknown[0].model}"
+    last = max(waiting, key=lambda one: one.eta_seconds or 0)
+    if night is None:
+        return describe_forecast(replace(last, expected_energy_joules=None))
+    finish, closes = _finish(waiting, night), _clock(night.closes_at, night)
+    if finish <= night.closes_at:
+        proviso = ", if a worker is started" * last.eta_needs_worker
+        spare = _roughly((night.closes_at - finish).total_seconds())
+        return f"{_verdict(waiting, night)}: {describe_finish(finish)}, {spare} before the window closes{proviso}"
+    rest = "" if night.is_awaited else f"; {describe_finish(finish)}{describe_proviso(last)}"
+    return f"{_verdict(waiting, night)}: the window closes at {closes}{rest}"
+
+
+def describe_night(pace: Stats, night: Night | None) -> str | None:
+    """How many documents such as this job's a night holds."""
+    if not pace.read_documents or not pace.wall_seconds:
+        return None
+    seconds = night.seconds if night else USUAL_NIGHT_SECONDS
+    scale = seconds / pace.wall_seconds
+    count = counted(int(float(f"{scale * pace.read_documents:.2g}")), "document")
+    hours = f" ({night.opens_at.astimezone():%H:%M} to {night.closes_at.astimezone():%H:%M})" if night else ""
+    cost = "" if pace.cost is None else f", for about {brief_money(scale * pace.cost, pace.currency)}"
+    return f"about {count} like job {pace.id}'s in {_roughly(seconds)}{hours}{cost}"
+
+
+def _open_documents(status: Status) -> int:
+    return sum(status.documents[state] for state in OPEN)
+
+
+def _finish(waiting: Sequence[Status], night: Night) -> datetime:
+    return max(filter(None, map(night.finish_of, waiting)))
+
+
+def _verdict(waiting: Sequence[Status], night: Night) -> str:
+    is_tonight = night.opens_at - night.now < timedelta(days=1)
+    name = "tonight" if is_tonight else f"the night of {night.opens_at.astimezone():%A}"
+    return f"{'fits' if _finish(waiting, night) <= night.closes_at else 'does not fit'} {name}"
+
+
+def _clock(at: datetime, night: Night) -> str:
+    return f"{at.astimezone():%H:%M}" + f" on {at.astimezone():%A}" * (at - night.now >= timedelta(days=1))
+
+
+def _roughly(seconds: float) -> str:
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours and minutes else f"{hours} h" if hours else f"{minutes} min"
