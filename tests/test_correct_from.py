@@ -1,0 +1,120 @@
+"""Edits made in an export, as spreadsheet programs save it."""
+
+import csv
+import shutil
+import subprocess
+from datetime import date
+
+import openpyxl
+import pytest
+
+from tests.answered import answered_job
+
+
+@pytest.fixture
+def site(site):
+    answered_job(site.database)
+    return site
+
+
+def changes(site, file, code=0):
+    done = site.json("correct", 1, "--from", file, code=code)
+    return {(one["path"], one["name"]): one["after"] for one in done["changes"]}, done["problems"]
+
+
+def exported_lines(site):
+    site("results", 1, "--output", "night.csv")
+    with (site.root / "night.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def save_csv(site, lines, encoding="utf-8", **dialect):
+    with (site.root / "night.csv").open("w", encoding=encoding, errors="replace", newline="") as file:
+        writer = csv.DictWriter(file, list(lines[0]), **dialect)
+        writer.writeheader()
+        writer.writerows(lines)
+    return "night.csv"
+
+
+@pytest.mark.parametrize("name", ["night.csv", "night.xlsx"])
+def test_an_export_that_nobody_touched_changes_and_confirms_nothing(site, name):
+    site("results", 1, "--output", name)
+    site("correct", 1, "0.txt", "--label", "bill", "--field", "total=5")  # so that the export is out of date
+    assert changes(site, name) == ({}, [])
+
+
+def test_edits_in_either_sheet_of_a_workbook_are_taken_once(site):
+    site("results", 1, "--output", "night.xlsx")
+    book = openpyxl.load_workbook(site.root / "night.xlsx")
+
+    def put(sheet, row, heading, value):
+        column = [cell.value for cell in book[sheet][1]].index(heading) + 1
+        book[sheet].cell(row + 2, column).value = value
+
+    put("Answers", 0, "label", " Bill ")
+    put("Answers", 0, "total due", date(2027, 6, 3))
+    put("Results", 0, "total", 1250.5)
+    put("Results", 0, "sender", None)
+    put("Answers", 1, "label", "bill")
+    put("Results", 1, "label", "other")
+    put("Answers", 2, "confirm", "x")
+    book.save(site.root / "night.xlsx")
+    found, problems = changes(site, "night.xlsx", code=1)
+    assert {name: after for (path, name), after in found.items() if path == "0.txt"} == {
+        "label": "bill",
+        "fields.total": "EUR 1,250.50",
+        "fields.total due": "2027-06-03",
+        "fields.sender": "not found",
+    }
+    assert problems == ["1.txt (Results row 3): Its label is both 'bill' and 'other'."]
+    assert [row["review"] is None for row in site.rows().values()] == [True, False, True]
+    assert ("0.txt", "label") not in changes(site, "night.xlsx", code=1)[0]
+
+
+def test_csv_as_a_german_excel_saves_it_sorted_and_filtered(site):
+    lines = exported_lines(site)[::-1]
+    for line in lines:
+        line["total due"] = ".".join(line["total due"].split("-")[::-1])
+        line["total"] = line["total"].replace(".", ",")
+        line["paid"] = {"True": "WAHR", "False": "FALSCH"}[line["paid"]]
+        line |= {name: line[name].lstrip("0") for name in ("label", "labels", "sender")}
+    lines[2] |= {"total due": "03.06.2027", "total": "1250,5", "total_currency": "USD"}
+    assert changes(site, save_csv(site, lines, "cp1252", delimiter=";")) == (
+        {("0.txt", "fields.total"): "USD 1,250.50", ("0.txt", "fields.total due"): "2027-06-03"},
+        [],
+    )
+
+
+def test_each_row_that_cannot_be_used_is_named_and_the_rest_are_taken(site):
+    first, second, third = exported_lines(site)
+    lines = [first | {"label": "memo"}, second | {"id": "99"}, third | {"label": "bill"}, third | {"path": "x.txt"}]
+    found, problems = changes(site, save_csv(site, lines), code=1)
+    assert found == {("2.txt", "label"): "bill"}
+    assert sorted(one.partition(":")[0] for one in problems) == ["0.txt (row 2)", "1.txt (row 3)", "x.txt (row 5)"]
+
+
+def test_paths_and_labels_alone_will_do(site):
+    assert changes(site, save_csv(site, [{"Path": "1.txt", "Label": "bill"}], "utf-16", delimiter="\t")) == (
+        {("1.txt", "label"): "bill"},
+        [],
+    )
+
+
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", b"PK\3\4 cut short", b"\0\1\2\xff" * 50])
+def test_another_kind_of_file_is_refused(site, content):
+    (site.root / "other.xlsx").write_bytes(content)
+    assert "--from takes" in site.refusal("correct", 1, "--from", "other.xlsx", code=2)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+def test_what_libreoffice_saves_holds_only_the_persons_edit(site):
+    site("results", 1, "--output", "night.xlsx")
+    book = openpyxl.load_workbook(site.root / "night.xlsx")
+    book["Results"]["C2"] = "bill"
+    book.save(site.root / "night.xlsx")
+    office = ["soffice", f"-env:UserInstallation=file://{site.root}/profile", "--headless", "--outdir", "saved"]
+    for form in ("xlsx", "ods", "csv"):
+        subprocess.run([*office, "--convert-to", form, "night.xlsx"], cwd=site.root, check=True, capture_output=True)
+        assert changes(site, f"saved/night.{form}") == ({("0.txt", "label"): "bill"}, [])
+        site("correct", 1, "0.txt", "--undo")
