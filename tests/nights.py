@@ -61,7 +61,7 @@ def span(text, words):
 
 
 def store_night(database, rows, task=None, source="/srv/contracts", state="finished"):
-    """`rows` are columns of `documents`, and perhaps a `text`. Each that succeeded took 500 tokens in, 60 out, and 80 J."""
+    """`rows` are columns of `documents`, and perhaps a `text`. Each success took 500 tokens in, 60 out, and 80 J."""
     task, ended = task or new_task(2, LABELS), datetime.now(UTC).replace(microsecond=0)
     began = ended - timedelta(hours=_HOURS)
     blank = dict.fromkeys(("label", "confidence", "labels", "label_doubt", "summary", "error"))

@@ -214,7 +214,7 @@ def test_the_live_pages_follow_a_job_from_nothing_to_its_end(site, browser, smol
         expect(page.locator("#jobs")).to_contain_text("1 of 2 files")
         expect(page.locator("#jobs")).to_contain_text("No worker is running")
         with visit(browser, address + "jobs/1") as of_job:
-            expect(of_job.locator("#rows .badge")).to_have_text(["queued", "failed"])
+            expect(of_job.locator("#rows .badge")).to_have_text(["queued", "new", "failed", "new"])
             of_job.fill("#q", "회의")
             site.start("worker")
             expect(page.locator("#workers")).to_contain_text("CPUs")
@@ -222,6 +222,8 @@ def test_the_live_pages_follow_a_job_from_nothing_to_its_end(site, browser, smol
             expect(of_job.locator("#rows .label")).to_have_text([site.rows()[name]["label"]])
             expect(of_job.locator("#rows")).to_contain_text(site.rows()[name]["summary"])
             expect(of_job.locator(".tiles")).to_contain_text("Wh")
+            paths(of_job).click()
+            expect(of_job.locator("#text mark")).to_have_text("The striker scored twice in the cup final.")
         site.server.terminate()
         expect(page.locator("#trouble")).to_contain_text("The server does not answer")
 
