@@ -16,7 +16,8 @@ from jobs.units import brief_money, counted, duration, watt_hours
 
 def describe_cost(spent: Sequence[Figures]) -> str:
     """Of them all together."""
-    metered = [one for one in spent if one.energy_joules] or spent
+    if not (metered := [one for one in spent if one.energy_joules or one.wall_seconds]):
+        return "nothing"
     energy = describe_energy(
         sum(one.energy_joules for one in spent),
         join_sources(*(one.energy_source for one in metered)) or "",
@@ -29,7 +30,7 @@ def describe_cost(spent: Sequence[Figures]) -> str:
 
 def describe_time(spent: Figures) -> str:
     if not spent.wall_seconds:
-        return "none at work"
+        return "none"
     pace = f", at {spent.documents_per_hour:,.0f} documents an hour" if spent.read_documents else ""
     return f"{duration(spent.wall_seconds)}{pace}"
 

@@ -66,8 +66,8 @@ class JobLine:
 
     def describe(self, status: Status) -> str:
         if (started := time.monotonic()) >= self._due_at:
-            settings = load_settings()
-            with suppress(DBAPIError, NightmillError), _reading(settings) as connection:
+            # Neither a settings file that is being edited nor a slip of the database may end the night's work.
+            with suppress(DBAPIError, NightmillError), _reading(settings := load_settings()) as connection:
                 spent = job_figures(connection, status.id, Prices.of(settings))
                 self._known = (spent, next_night(connection, status.model, settings.window))
             self._due_at = started + max(_REFRESH_SECONDS, _REST_RATIO * (time.monotonic() - started))

@@ -68,4 +68,4 @@ class Bar(Progress):
             self._progress.update(self._progress.task_ids[0], completed=done, detail=detail)
         elif now - self._said_at >= max(_LINE_SECONDS, min(300, (now - self._since) / 20)):
             self._said_at = now
-            say(f"{what}: {min(1, done / total):.0%} {detail}".rstrip() if total else what)
+            say(f"{what}: {min(1, done / total):.0%}{detail and ', '}{detail}" if total else what)
