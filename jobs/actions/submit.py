@@ -192,7 +192,7 @@ class FileAccount:
         return item
 
     def sum_up(self, counts: dict[str, int], reused: int) -> str:
-        left_out = f" Left out {counted(self.left_out, 'file')} that earlier jobs have." if self.left_out else ""
+        left_out = f" Left out {counted(self.left_out, 'document')} that earlier jobs have." if self.left_out else ""
         return f"{describe_documents(counts, reused) or 'nothing new'}.{left_out}"
 
     def tell(self, where_the_rest_are: str) -> None:

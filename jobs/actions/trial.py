@@ -76,7 +76,7 @@ def try_task(
         job = NewJob(short, priority=MAX_PRIORITY + 1, use_cache=False, is_sample=True)
         job = prepare_job(settings, database, paths, job, progress, works_here=True)
         by_file = account.watch(documents_for(database, job, found, selection), min(len(found), MOST_SURVEYED_FILES))
-        seen = survey(by_file, len(found), task, count)
+        seen = survey(by_file, len(found), task, count, random.Random(seed))
         account.tell("`nightmill submit` lists every file.")
         if not seen.sample:
             raise NightmillError(f"Nothing in {', '.join(map(str, paths))} could be read.")
@@ -95,7 +95,9 @@ def try_task(
     return rows, project(seen, task, rows, stats, len(children)), status
 
 
-def survey(by_file: Iterable[Iterable[NewDocument | LeftOut]], files: int, task: Task, count: int) -> Survey:
+def survey(
+    by_file: Iterable[Iterable[NewDocument | LeftOut]], files: int, task: Task, count: int, chance: random.Random
+) -> Survey:
     """The files must come in random order. A text that is there twice is weighed once, as a job would read it."""
     deadline = time.monotonic() + _MOST_SURVEY_SECONDS
     weights: dict[str | None, int] = {}
@@ -103,13 +105,15 @@ def survey(by_file: Iterable[Iterable[NewDocument | LeftOut]], files: int, task:
     spares: list[NewDocument] = []  # so that one archive does not make up the whole sample
     surveyed = documents = 0
     for items in by_file:
-        new: list[NewDocument] = []  # the first few: an archive's texts do not all fit in memory
+        new: list[NewDocument] = []  # a few at random: the texts of an archive or a table do not all fit in memory
+        before = len(weights)
         for item in items:
             if isinstance(item, NewDocument) and item.text_digest:
                 documents += 1
                 if item.text_digest not in weights:
                     weights[item.text_digest] = item.weight(task)
-                    new = [*new, item][:count]
+                    new.insert(chance.randrange(len(weights) - before), item)
+                    del new[count:]
         firsts, spares = [*firsts, *new[:1]][:count], [*spares, *new[1:]][:count]
         surveyed += 1
         if len(firsts) == count and (surveyed >= MOST_SURVEYED_FILES or time.monotonic() > deadline):

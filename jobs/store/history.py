@@ -1,9 +1,9 @@
 """What earlier jobs made of the same files."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from jobs.store.states import HALF_JOB, OPEN, State
 from jobs.store.submission import NewJob
@@ -26,13 +26,16 @@ class Earlier:
 
 
 _IS_WHOLE = jobs.c.state.not_in(HALF_JOB)
+_IS_NO_ROW = documents.c.cells.is_(None)  # of a table
 _EARLIER = select(documents.c.file, *(documents.c[field.name] for field in fields(Earlier)))
 
 
 def last_seen(connection: Connection, files: Collection[str]) -> dict[str, list[Earlier]]:
     """Each file's newest row, and the newest for each of its members."""
     newest = (
-        select(func.max(documents.c.id)).where(documents.c.file.in_(files)).group_by(*documents.c["file", "member"])
+        select(func.max(documents.c.id))
+        .where(documents.c.file.in_(files), _IS_NO_ROW)
+        .group_by(*documents.c["file", "member"])
     )
     rows = _EARLIER.join(jobs).where(documents.c.id.in_(newest.correlate(None)), _IS_WHOLE).order_by(documents.c.id)
     found: dict[str, list[Earlier]] = {}
@@ -44,7 +47,17 @@ def last_seen(connection: Connection, files: Collection[str]) -> dict[str, list[
 def seen_by_same_task(
     connection: Connection, job: NewJob, files: Collection[str]
 ) -> dict[tuple[str, str], list[Earlier]]:
-    """By file and member, the rows that are not cancelled in jobs that asked the same of the same model.
+    """By file and member. The rows of tables are left aside."""
+    found: dict[tuple[str, str], list[Earlier]] = {}
+    for file, earlier in rows_of_same_task(connection, job, documents.c.file.in_(files), _IS_NO_ROW):
+        found.setdefault((file, earlier.member), []).append(earlier)
+    return found
+
+
+def rows_of_same_task(
+    connection: Connection, job: NewJob, *among: ColumnElement[bool]
+) -> Iterator[tuple[str, Earlier]]:
+    """Each with its file: the rows that are not cancelled in jobs that asked the same of the same model.
 
     A row that has or may yet get a shortcut's answer counts only for a job that asks for no more agreement.
     """
@@ -52,13 +65,10 @@ def seen_by_same_task(
     tasks = {other.id: Task.of_job(other) for other in connection.execute(alike)}
     ids = {id_ for id_, task in tasks.items() if job.task.is_covered_by(task)}
     laxer = {id_ for id_ in ids if 0 < tasks[id_].agreement < (job.task.agreement or 1)}
-    found: dict[tuple[str, str], list[Earlier]] = {}
     # The jobs are picked out here: in SQL, the planner would walk their documents and not these files'.
-    for file, *rest, job_id, shortcut in connection.execute(
-        _EARLIER.add_columns(*documents.c["job_id", "shortcut"]).where(documents.c.file.in_(files))
-    ):
+    rows = _EARLIER.add_columns(*documents.c["job_id", "shortcut"]).where(*among)
+    for file, *rest, job_id, shortcut in connection.execute(rows.execution_options(yield_per=500)):
         earlier = Earlier(*rest)
         is_guess = job_id in laxer and (shortcut or earlier.state in OPEN)
         if job_id in ids and earlier.state != State.CANCELLED and not is_guess:
-            found.setdefault((file, earlier.member), []).append(earlier)
-    return found
+            yield file, earlier

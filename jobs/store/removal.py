@@ -173,10 +173,11 @@ def forget(database: Database, names: Collection[str]) -> Forgotten:
     count, corrected, digests = 0, 0, set()
     for name in names:
         with database.read() as connection:
-            with_text = select(*documents.c["id", "text_digest"]).where(documents.c.text_digest.is_not(None))
+            has_text = documents.c.text_digest.is_not(None) | documents.c.cells.is_not(None)
+            with_text = select(*documents.c["id", "text_digest"]).where(has_text)
             rows = connection.execute(with_text.where(_is_named(documents, name))).all()
             of_old = select(corrected_files.c.text_digest).where(_is_named(corrected_files, name))
-            own = sorted({*connection.scalars(of_old), *(row.text_digest for row in rows)})
+            own = sorted({*connection.scalars(of_old), *(row.text_digest for row in rows if row.text_digest)})
         for start in range(0, len(own), _BATCH):  # first, as the rows are the only way to them
             with database.write() as connection:
                 corrected += corrections.remove(connection, own[start : start + _BATCH])
@@ -200,7 +201,7 @@ def _is_named(table: Table, name: str) -> ColumnElement[bool]:
 def _forget(connection: Connection, ids: Sequence[int]) -> set[str]:
     lock_texts(connection, shared=False)
     chosen = documents.c.id.in_(ids)
-    digests = set(connection.scalars(select(documents.c.text_digest).where(chosen)))
+    digests: set[str] = set(filter(None, connection.scalars(select(documents.c.text_digest).where(chosen))))
     unfinished = steps.c.document_id.in_(ids) & steps.c.state.in_([*UNDONE, State.FAILED])
     connection.execute(select(steps.c.id).where(unfinished).with_for_update())
     orphaned = connection.execute(

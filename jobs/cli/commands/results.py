@@ -74,11 +74,11 @@ def stats(
     if json:
         print(to_json(models if by_model else found if job is None else found[0], indent=2))
     elif job is not None:
-        stats_tables.show_stats(found[0])
+        stats_tables.show_stats(found[0], prices)
     elif not found:
         say("There are no jobs since then." if since else "There are no jobs yet.")
     else:
         if not by_model:
-            stats_tables.show_jobs(found)
+            stats_tables.show_jobs(found, prices)
             print()
         stats_tables.show_models(models)
