@@ -2,26 +2,20 @@
 
 import filecmp
 import os
-import re
-import shutil
 import stat
-import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row
 
-from jobs.files import draft_name
+from jobs.actions.organize_names import folder_names
+from jobs.actions.organize_originals import Original, find_originals, labels_of, rows_to_sort, with_contents
+from jobs.actions.organize_tree import TAKEN, Obstacle, Tree, reason
 from jobs.intake.walk import printable
 from jobs.store.tables import documents
-
-# Also what Windows forbids, as copies go onto shared drives.
-_NOT_IN_NAMES = re.compile(r'[/\\:*?"<>|\x00-\x1f\u202a-\u202e\u2066-\u2069]|^\.|[. ]$')
-_MOST_NAME_BYTES = 240
 
 
 class Fate(StrEnum):
@@ -29,6 +23,12 @@ class Fate(StrEnum):
     PRESENT = "present"  # the same link or content is there already
     PACKED = "packed"  # inside an archive or a mail
     FAILED = "failed"
+    # Only a sync has the rest.
+    MOVED = "moved"
+    REFRESHED = "refreshed"
+    REMOVED = "removed"
+    EDITED = "edited"  # by a person, so it is left as it is
+    KEPT = "kept"  # in its place, as it has no label now
 
 
 @dataclass(frozen=True)
@@ -43,121 +43,61 @@ class Placement:
     changed: bool = False  # since the job read it
 
 
-class _Obstacle(Exception):
-    pass
+@dataclass(frozen=True)
+class Manner:
+    copy: bool = False
+    unpack: bool = False
+    dry_run: bool = False
 
 
-def folder_names(labels: Sequence[str]) -> dict[str, str]:
-    """One harmless name for each label. A label that is one already keeps it."""
-    plain = {label: label.encode()[:_MOST_NAME_BYTES].decode(errors="ignore") for label in labels}
-    plain = {label: _NOT_IN_NAMES.sub("_", name) for label, name in plain.items()}
-    names: dict[str, str] = {}
-    taken: set[str] = set()
-    for label in sorted(labels, key=lambda label: (plain[label] != label, label)):
-        name, number = plain[label], 1
-        while (key := unicodedata.normalize("NFC", name).casefold()) in taken:
-            number += 1
-            name = f"{plain[label]} ({number})"
-        names[label] = name
-        taken.add(key)
-    return names
+def job_rows(connection: Connection, job_id: int) -> Sequence[Row[Any]]:
+    return rows_to_sort(connection, documents.c.job_id == job_id)
 
 
-def labelled_rows(connection: Connection, job_id: int) -> Sequence[Row[Any]]:
-    wanted = select(*documents.c["path", "file", "member", "signature", "label", "labels"])
-    own = wanted.where(documents.c.job_id == job_id, documents.c.label.is_not(None))
-    return connection.execute(own.order_by(documents.c.id)).all()
-
-
-def organize(
-    rows: Sequence[Row[Any]], labels: Sequence[str], destination: Path, copy: bool, dry_run: bool
-) -> Iterator[Placement]:
-    names = folder_names(labels)
-    if not dry_run:
-        destination.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for row in rows:
-        for label in row.labels or [row.label]:
-            where = (row.path, label, f"{names[label]}/{row.path}")
-            if row.member:
-                yield Placement(*where, Fate.PACKED)
+def organize(rows: Sequence[Row[Any]], labels: Sequence[str], destination: Path, manner: Manner) -> Iterator[Placement]:
+    names, tree = folders_for(labels, rows), Tree(destination, manner.dry_run)
+    for original in with_contents(find_originals(rows), lambda _: manner.unpack):
+        path = original.row.path
+        for label in original.labels:
+            if original.is_packed and not (manner.unpack and original.error):
+                yield Placement(path, label, f"{names[label]}/{path}", Fate.PACKED)
                 continue
-            changed = False
+            target, error = f"{names[label]}/{original.place}", None
             try:
-                source, changed = _source(row)
-                parts = [names[label], *source.parts[-len(row.path.split("/")) :]]
-                yield Placement(*where, _place(source, destination, parts, copy, dry_run), changed=changed)
-            except _Obstacle as obstacle:
-                yield Placement(*where, Fate.FAILED, str(obstacle), changed)
-            except OSError as error:
-                yield Placement(*where, Fate.FAILED, f"{error.strerror}.")
+                fate = _place(tree, target, original, manner.copy or bool(original.row.member))
+            except (Obstacle, OSError) as obstacle:
+                fate, error = Fate.FAILED, reason(obstacle)
+            yield Placement(path, label, printable(target), fate, error, original.changed)
 
 
-def _source(row: Row[Any]) -> tuple[Path, bool]:
-    source = Path(row.file)
-    if not os.path.lexists(source):  # a name that is not UTF-8 is stored with its bytes spelled out
-        raw = re.sub(rb"\\x([89a-f][0-9a-f])", lambda found: bytes([int(found[1], 16)]), row.file.encode())
-        source = Path(os.fsdecode(raw)) if printable(os.fsdecode(raw)) == row.file else source
-    if not source.is_file():
-        raise _Obstacle("The file is no longer where it was submitted from.")
-    status = source.stat()
-    return source, f":{status.st_size}:{status.st_mtime_ns}" not in (row.signature or "")
+def folders_for(labels: Sequence[str], rows: Sequence[Row[Any]]) -> dict[str, str]:
+    """Rows from another night may have labels that this job lacks."""
+    return folder_names(sorted({*labels, *(label for row in rows for label in labels_of(row))}))
 
 
-def _place(source: Path, destination: Path, parts: Sequence[str], copy: bool, dry_run: bool) -> Fate:
-    """Each folder is opened from the one above and never through a link, so none can lead elsewhere."""
-    if any(part == ".." or "/" in part for part in parts):
-        raise _Obstacle("Its path leads out of the folder.")
-    *folders, name = parts
-    with ExitStack() as stack:
-        try:
-            parent = os.open(destination, os.O_RDONLY | os.O_DIRECTORY)
-            stack.callback(os.close, parent)
-            for folder in folders:
-                parent = _enter(parent, folder, create=not dry_run)
-                stack.callback(os.close, parent)
-            there = os.stat(name, dir_fd=parent, follow_symlinks=False)
-        except FileNotFoundError:
-            if dry_run:
-                return Fate.NEW
-        else:
-            is_link = stat.S_ISLNK(there.st_mode)
-            if is_link and copy:
-                raise _Obstacle("A link is in its place. Copy to another folder.")
-            if destination.joinpath(*parts).is_file() and _same(source, destination.joinpath(*parts)):
-                return Fate.PRESENT
-            raise _Obstacle("Another file is in its place.")
-        if copy:
-            _copy(source, parent, name)
-        else:
-            os.symlink(source, name, dir_fd=parent)
+def check_stands_for(tree: Tree, target: str, there: os.stat_result, original: Original, copy: bool) -> None:
+    """Whoever put it there, it must do as the link or the copy that is wanted."""
+    if stat.S_ISLNK(there.st_mode) and copy:
+        raise Obstacle("A link is in its place. Copy to another folder.")
+    found = tree.root / target
+    if not found.is_file():
+        raise Obstacle(TAKEN)
+    if original.data is not None:
+        same = found.stat().st_size == len(original.data) and found.read_bytes() == original.data
+    else:
+        same = original.source.samefile(found) or filecmp.cmp(original.source, found, shallow=False)
+    if not same:
+        raise Obstacle(TAKEN)
+
+
+def _place(tree: Tree, target: str, original: Original, copy: bool) -> Fate:
+    status = original.require()
+    if there := tree.look(target):
+        check_stands_for(tree, target, there, original, copy)
+        return Fate.PRESENT
+    if copy:
+        with original.open() as content:
+            tree.copy(target, content, status)
+    else:
+        tree.link(target, original.source)
     return Fate.NEW
-
-
-def _enter(parent: int, name: str, create: bool) -> int:
-    if create:
-        with suppress(FileExistsError):
-            os.mkdir(name, dir_fd=parent)
-    if not stat.S_ISDIR(os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode):
-        raise _Obstacle(f"A link or a file is in the place of the folder {printable(name)!r}.")
-    return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-
-
-def _same(source: Path, target: Path) -> bool:
-    return source.samefile(target) or filecmp.cmp(source, target, shallow=False)
-
-
-def _copy(source: Path, parent: int, name: str) -> None:
-    """With the file's time and permissions. It gets its name once it is whole, so that a rerun finds no half."""
-    with source.open("rb") as original:
-        status, draft = os.fstat(original.fileno()), draft_name()
-        handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode & 0o666, dir_fd=parent)
-        try:
-            with os.fdopen(handle, "wb") as duplicate:
-                shutil.copyfileobj(original, duplicate)
-                duplicate.flush()
-                with suppress(PermissionError):  # some shared drives keep their own times
-                    os.utime(handle, ns=(status.st_atime_ns, status.st_mtime_ns))
-            os.rename(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
-        except BaseException:
-            os.unlink(draft, dir_fd=parent)
-            raise
