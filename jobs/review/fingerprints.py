@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-#: Far fewer than a language has words and names, so that a bucket does not tell which was there.
+#: Words and names share buckets, so none can be read back, though a guessed word can be checked for.
 BUCKETS = 2**18
 MOST_TERMS = 1000
 _FORMAT = b"\x01"
@@ -38,9 +38,14 @@ def fingerprint(text: str) -> bytes:
     return _FORMAT + b"".join(entry.to_bytes(3, "little") for entry in entries)
 
 
+def has_terms(stored: bytes) -> bool:
+    """Not if it is an empty text's, is damaged, or is of another format."""
+    return stored[:1] == _FORMAT and len(stored) > 1 and len(stored) % 3 == 1
+
+
 def term_counts(fingerprints: Sequence[bytes]) -> csr_array:
-    """A row for each, and a column for each bucket. What is damaged, or of another format, has no terms."""
-    bodies = [one[1:] if one[:1] == _FORMAT and len(one) % 3 == 1 else b"" for one in fingerprints]
+    """A row for each, and a column for each bucket."""
+    bodies = [one[1:] if has_terms(one) else b"" for one in fingerprints]
     triples = np.frombuffer(b"".join(bodies), np.uint8).reshape(-1, 3).astype(np.int32)
     entries = triples[:, 0] | triples[:, 1] << 8 | triples[:, 2] << 16
     counts = np.maximum(entries % 2**_COUNT_BITS, 1).astype(np.float32)
