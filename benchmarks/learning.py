@@ -67,8 +67,8 @@ def only_errors(folder: Folder, shuffled: list[int]) -> Iterator[int]:
 
 
 def least_confident(folder: Folder, shuffled: list[int]) -> Iterator[int]:
-    """In rounds. Half of the folder is on offer, or every seed would give the same order."""
-    offered, reviewed = set(shuffled[: max(len(shuffled) // 2, 100)]), list[int]()
+    """In rounds. Four fifths of the folder are on offer, or every seed would give the same order."""
+    offered, reviewed = set(shuffled[: len(shuffled) * 4 // 5]), list[int]()
     while offered:
         answers = folder.taught(reviewed)
         for number in sorted(offered, key=lambda number: answers[number].confidence)[:ROUND]:

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 
 # Means and standard deviations of the weights: of the scores, of the words and of the topics.
 _WEIGHT_PRIORS = ((1.0, 0.25), (8.0, 4.0), (2.0, 2.0))
-_BIAS_DEVIATION = 0.5
+_BIAS_DEVIATION = 1.0
 _PICKING_DEVIATION = 5.0
 _PICKING_LOG_ODDS = 2.0  # how much better it must explain the examples, to be believed
 _LEAST_SCORE = -30.0  # below the best; a label that the model gave up on has -690

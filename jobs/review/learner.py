@@ -47,7 +47,7 @@ class Learner:
         alone = fit_blend(scores[scored], np.zeros((scored.sum(), len(labels), 0)), truths[scored])
         agreed = (np.nanargmax(scores[scored], axis=1) == truths[scored]).sum()
         is_enough = np.median(np.bincount(truths[scored], minlength=len(labels))) >= _ENOUGH_PER_LABEL
-        self._is_wary = not is_enough or (alone.errors_were_picked and 2 * agreed < scored.sum())
+        self._is_wary = not is_enough or agreed < scored.sum() / (2 if alone.errors_were_picked else len(labels))
         self._for_scans = self._leaning(alone, np.zeros(len(labels)))
         self._by_text: tuple[Resemblance, Blend] | None = None
         if worded.any():
@@ -70,7 +70,8 @@ class Learner:
     def _leaning(self, blend: Blend, by_text: Floats) -> Leaning | None:
         if self._is_wary and by_text.max() - np.median(by_text) < _TELLING_NATS:
             return None
-        return Leaning(blend.model_weight, dict(zip(self._labels, (blend.biases + by_text).tolist(), strict=True)))
+        logits = by_text if self._is_wary else by_text + blend.biases
+        return Leaning(blend.model_weight, dict(zip(self._labels, logits.tolist(), strict=True)))
 
     def _scores_of(self, example: Example) -> Floats:
         scores = np.array([(example.scores or {}).get(label, np.nan) for label in self._labels], dtype=float)
