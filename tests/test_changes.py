@@ -73,7 +73,22 @@ def test_a_night_that_has_not_ended_is_never_deleted(site):
 
 
 def test_the_message_counts_what_changed_and_names_no_file(site, hook):
+    site.settings["keep_nights"] = 1
     site.do(folder := site.folder(FILES), *TASK)
     (folder / "gone.txt").unlink()
     site.submit(folder, *TASK, "--notify", hook.url)
     assert "Since the last job: 1 gone." in hook.messages[0]["message"]
+
+
+def test_new_only_hides_no_file_that_returns_to_an_earlier_state(site):
+    site.settings["keep_nights"] = 3
+    for text in ("First.", "Second.", "First."):
+        said = site("submit", site.folder({"a.txt": text}), *TASK, "--new-only").stderr
+    assert "1 changed" in said and (changes(site), changes(site, "--changed")) == ({}, {"a.txt": "changed"})
+
+
+def test_a_file_that_a_job_on_a_subfolder_has_done_keeps_its_path_in_this_one(site):
+    folder = site.folder({"x.txt": "Above.", "sub/x.txt": "Below."})
+    site.submit(folder / "sub", *TASK)
+    site.submit(folder, *TASK, "--new-only")
+    assert list(changes(site, "--present")) == ["sub/x.txt", "x.txt"]

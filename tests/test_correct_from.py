@@ -8,6 +8,7 @@ from datetime import date
 import openpyxl
 import pytest
 
+from jobs.review.cells import is_unedited
 from tests.answered import answered_job
 
 
@@ -66,7 +67,7 @@ def test_edits_in_either_sheet_of_a_workbook_are_taken_once(site):
         "fields.total due": "2027-06-03",
         "fields.sender": "not found",
     }
-    assert problems == ["1.txt (Results row 3): Its label is both 'bill' and 'other'."]
+    assert problems == ["1.txt (Answers row 3): Its label is both 'other' and 'bill'."]
     assert [row["review"] is None for row in site.rows().values()] == [True, False, True]
     assert ("0.txt", "label") not in changes(site, "night.xlsx", code=1)[0]
 
@@ -87,10 +88,65 @@ def test_csv_as_a_german_excel_saves_it_sorted_and_filtered(site):
 
 def test_each_row_that_cannot_be_used_is_named_and_the_rest_are_taken(site):
     first, second, third = exported_lines(site)
-    lines = [first | {"label": "memo"}, second | {"id": "99"}, third | {"label": "bill"}, third | {"path": "x.txt"}]
+    lines = [
+        first | {"label": "memo"},
+        second | {"stamp": "n99-0"},
+        third | {"label": "bill"},
+        third | {"path": "x.txt"},
+    ]
     found, problems = changes(site, save_csv(site, lines), code=1)
     assert found == {("2.txt", "label"): "bill"}
     assert sorted(one.partition(":")[0] for one in problems) == ["0.txt (row 2)", "1.txt (row 3)", "x.txt (row 5)"]
+
+
+def test_an_older_export_brings_back_no_older_correction(site):
+    site("correct", 1, "0.txt", "--label", "bill")
+    first, *_ = exported_lines(site)
+    site("correct", 1, "0.txt", "--label", "other")
+    assert changes(site, "night.csv") == ({}, [])
+    assert changes(site, save_csv(site, [first | {"label": "letter"}])) == ({("0.txt", "label"): "letter"}, [])
+
+
+def test_a_text_with_a_date_in_it_stays_a_text(site):
+    lines = [line | {"total due": "/".join(line["total due"].split("-")[::-1])} for line in exported_lines(site)]
+    lines[0]["sender"] = "Order of 5 May 2027"
+    assert changes(site, save_csv(site, lines)) == ({("0.txt", "fields.sender"): "Order of 5 May 2027"}, [])
+
+
+def test_copies_are_corrected_once_and_must_agree(site):
+    site.do(site.folder(dict.fromkeys(("a.txt", "b.txt"), "The same.")), "--labels", "x,y,z")
+    lines = [{"path": "a.txt", "label": "x"}, {"path": "b.txt", "label": "y"}, {"path": "b.txt", "label": "z"}]
+    assert "is both" in site("correct", "last", "--from", save_csv(site, lines), code=1).stderr
+    site("correct", "last", "--from", save_csv(site, [line | {"label": "", "confirm": "x"} for line in lines]))
+    assert site.count("corrections") == 1
+
+
+def test_a_cell_that_a_code_page_may_have_garbled_is_not_taken(site):
+    site("correct", 1, "0.txt", "--field", "sender=Müller")
+    found, problems = changes(site, save_csv(site, exported_lines(site), "mac_roman"), code=None)
+    assert found == {} and all("UTF-8" in problem for problem in problems)
+
+
+@pytest.mark.parametrize(
+    ("exported", "saved", "is_edit"),
+    [
+        ("4006381333932", "4.00638E+12", False),
+        ("4006381333931", "4006381333937", True),
+        ("1234567890123456", 1234567890123450, False),
+        (1234.56789012345, "1234.567890", False),
+        (1250.5, "1250", True),
+        ("2027-03-01", "3/1/2027", False),
+        ("01/03/2027", "03/01/2027", True),
+        ("3-4", "4-Mar", False),
+        ("3-4", "3-5", True),
+        ("Łódź", "?ód?", False),
+        ("Lodz", "Lodz?", True),
+        (None, "", False),
+        ("word", "", True),
+    ],
+)
+def test_what_a_spreadsheet_does_by_itself_is_no_edit(exported, saved, is_edit):
+    assert is_unedited(saved, exported, "") != is_edit
 
 
 def test_paths_and_labels_alone_will_do(site):

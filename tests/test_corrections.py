@@ -99,12 +99,14 @@ def test_a_label_holds_where_much_the_same_is_asked(site, labels, label):
 
 def test_a_deleted_job_keeps_its_corrections_and_none_of_its_words(database):
     job_id = answered_job(database)
-    correct(database, 1, Edit("bill", summary=f"{QUOTE} Mine.", confirm=True))
+    correct(database, 1, Edit("bill", summary=f"{QUOTE} Mine, on BRIGHTWATER.", confirm=True))
     before = rows(database, job_id)[0]
     removal.delete_job(database, job_id)
     with database.read() as connection:
         kept = repr(connection.execute(tables.corrections.select()).all())
-    assert count(database, tables.texts) == 0 and not any(word in kept for word in ("Brightwater", "Please", "1,250"))
+    assert count(database, tables.texts) == 0 and not any(
+        word in kept.lower() for word in ("brightwater", "please", "1,250")
+    )
     again = rows(database, answered_job(database))[0]
     assert all(again[name] == before[name] for name in ("label", "summary", "fields", "by_person"))
 

@@ -19,7 +19,7 @@ from jobs.intake.walk import walk
 from jobs.render.beside import beside_table
 from jobs.reporting.results import result_rows
 from jobs.store import submission
-from jobs.store.submission import LeftOut, NewJob
+from jobs.store.submission import NewJob
 from tests.records import new_task
 
 GRID = [["ID", "Customer", "Body"], ["T-1", "Zoë", 'Grüße, the "pump"; it leaks.\nAgain.'], ["T-2", "Jo", "Café | bar"]]
@@ -252,7 +252,7 @@ def test_new_only_does_not_renew_rows_one_by_one(database, tmp_path):
     submit(database, file)
     file.write_bytes(delimited(GRID, ";") + b"\n")
     by_file = documents_for(database, NewJob(new_task(2)), walk([file]), Selection(True, columns=BY_ID))
-    assert [item for items in by_file for item in items] == [LeftOut(None, 1), LeftOut(None, 2)]
+    assert [(item.touched, item.document_id) for items in by_file for item in items] == [(None, 1), (None, 2)]
 
 
 def test_the_columns_of_all_tables_stand_beside_the_answers_under_names_of_their_own(database, tmp_path):

@@ -174,7 +174,7 @@ def _sift(
     if not covering:
         return row
     touched = row if all(one.signature != row.signature for one in covering) else None
-    return LeftOut(touched, max(one.id for one in covering))
+    return LeftOut(touched, max(one.id for one in covering), row.path)
 
 
 def _covers(earlier: Earlier, document: NewDocument) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from jobs.errors import UsageError
-from jobs.render.export import added_cells, added_columns, to_json
+from jobs.render.export import CONFIRM, STAMP, added_cells, added_columns, stamp, to_json
 from jobs.store.nights import seen_by
 from jobs.store.tables import documents
 from jobs.task import Task
@@ -40,9 +40,10 @@ def beside_table(
                     *(row[name] for name in answers),
                     *added_cells(task, row),
                     *(row[name] for name in _ABOUT),
+                    stamp(task, row),
                 ]
 
-    return [*_apart(original, [*_ANSWERS, *added, *_ABOUT, "confirm"]), *answers, *added, *_ABOUT], lines()
+    return [*_apart(original, [*_ANSWERS, *added, *_ABOUT, STAMP, CONFIRM]), *answers, *added, *_ABOUT, STAMP], lines()
 
 
 def _original_headings(connection: Connection, job_id: int) -> list[str]:

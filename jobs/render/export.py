@@ -6,11 +6,17 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from datetime import date, datetime
+from decimal import Decimal
 from itertools import chain
 from typing import Any, TextIO
+from zlib import crc32
 
 from jobs.reporting.results import COLUMNS
 from jobs.task import Task
+from jobs.typed import tidy
+
+STAMP, CONFIRM = "stamp", "confirm"
+EDITABLE = ("label", "labels", "summary")  # and the added columns
 
 # JSON allows these bare, but a terminal obeys them or a reader of lines breaks at them.
 _UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -33,8 +39,7 @@ def write_jsonl(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
 
 def write_csv(rows: Iterable[dict[str, Any]], out: TextIO, task: Task | None = None) -> None:
     task = task or Task()
-    lines = ([*(row[name] for name in COLUMNS), *added_cells(task, row)] for row in rows)
-    write_lines([*COLUMNS, *added_columns(task)], lines, out)
+    write_lines(sheet_columns(task), (sheet_cells(task, row) for row in rows), out)
 
 
 def write_lines(headings: Sequence[str], lines: Iterable[Sequence[object]], out: TextIO) -> None:
@@ -45,11 +50,41 @@ def write_lines(headings: Sequence[str], lines: Iterable[Sequence[object]], out:
         writer.writerow([harmless(cell) if on_screen and isinstance(cell, str) else cell for cell in cells])
 
 
+def sheet_columns(task: Task) -> list[str]:
+    return [*COLUMNS, STAMP, *added_columns(task)]
+
+
+def sheet_cells(task: Task, row: dict[str, Any]) -> list[object]:
+    return [*(row[name] for name in COLUMNS), stamp(task, row), *added_cells(task, row)]
+
+
+def editable_cells(task: Task, row: dict[str, Any]) -> list[object]:
+    return [*(as_cell(row[name]) for name in EDITABLE), *added_cells(task, row)]
+
+
+def stamp(task: Task, row: dict[str, Any]) -> str:
+    """The row's id and a hash of each answer, by which `correct --from` tells an edit from an older answer."""
+    return "-".join([f"n{row['id']}", *map(cell_hash, editable_cells(task, row))])
+
+
+def cell_hash(cell: object) -> str:
+    return f"{crc32(cell_text(cell).encode()) >> 8:06x}"
+
+
+def cell_text(cell: object) -> str:
+    """The same however a spreadsheet has stored it."""
+    if isinstance(cell, date):
+        return (cell.date() if isinstance(cell, datetime) else cell).isoformat()
+    if isinstance(cell, int | float) and not isinstance(cell, bool):
+        return f"{Decimal(str(cell)).normalize():f}"
+    return "" if cell is None else tidy(str(cell))
+
+
 def added_columns(task: Task) -> list[str]:
-    """The headings that follow `COLUMNS`. A field named `state` must not stand in for the row's own."""
+    """The last headings. A field named `state` must not stand in for the row's own."""
     names: list[str] = []
     for name in (name for question in task.questions for name in question.sheet_columns()):
-        while name.casefold() in (taken.casefold() for taken in (*COLUMNS, "confirm", *names)):
+        while name.casefold() in (taken.casefold() for taken in (*COLUMNS, STAMP, CONFIRM, *names)):
             name = f"field_{name}"
         names.append(name)
     return names

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
-from jobs.render.export import added_cells, added_columns, as_cell
+from jobs.render.export import CONFIRM, STAMP, added_cells, added_columns, as_cell, sheet_cells, sheet_columns, stamp
 from jobs.reporting.results import COLUMNS
 from jobs.task import Task
 
@@ -38,12 +38,12 @@ def write_xlsx(
 ) -> None:
     added = added_columns(task := task or Task())
     with _workbook(out) as book:
-        full = _Sheets(book, "Results", [*COLUMNS, *added])
-        plain = _Sheets(book, "Answers", ["path", "label", "summary", *added, "review", "confirm"])
+        full = _Sheets(book, "Results", sheet_columns(task))
+        plain = _Sheets(book, "Answers", ["path", "label", "summary", *added, "review", CONFIRM, STAMP])
         for row in rows:
             cells, review = added_cells(task, row), row["review"] or _why_unanswered(row)
-            full.add([*(row[name] for name in COLUMNS), *cells])
-            plain.add([row["path"], row["labels"], row["summary"], *cells, review, None])
+            full.add(sheet_cells(task, row))
+            plain.add([row["path"], row["labels"], row["summary"], *cells, review, None, stamp(task, row)])
         if gone:
             _Sheets(book, "Gone", ["path"]).add_all([path] for path in gone)
 

@@ -21,4 +21,4 @@ def only_new(
         for row in rows:
             key = (row.member, row.text_digest or row.error)
             (earlier,) = done.execute("SELECT max(id) FROM done WHERE member = ? AND outcome = ?", key).fetchone()
-            yield LeftOut(document_id=earlier) if earlier else row
+            yield LeftOut(document_id=earlier, path=row.path) if earlier else row
