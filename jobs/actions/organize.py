@@ -51,7 +51,7 @@ class Manner:
 
 
 def job_rows(connection: Connection, job_id: int) -> Sequence[Row[Any]]:
-    return rows_to_sort(connection, documents.c.job_id == job_id)
+    return rows_to_sort(connection, job_id, documents.c.job_id == job_id)
 
 
 def organize(rows: Sequence[Row[Any]], labels: Sequence[str], destination: Path, manner: Manner) -> Iterator[Placement]:

@@ -17,6 +17,7 @@ from jobs.actions.organize_names import member_paths, members_folder
 from jobs.actions.organize_tree import Obstacle, reason
 from jobs.actions.organize_unpack import CannotUnpack, Unpacked, Unpacker
 from jobs.intake.walk import printable
+from jobs.store.nights import as_seen_by
 from jobs.store.states import State
 from jobs.store.tables import documents
 
@@ -63,9 +64,9 @@ class Original:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def rows_to_sort(connection: Connection, which: ColumnElement[bool]) -> Sequence[Row[Any]]:
-    columns = documents.c["path", "file", "member", "signature", "state", "error", "text_digest", "label", "labels"]
-    return connection.execute(select(*columns).where(which).order_by(documents.c.id)).all()
+def rows_to_sort(connection: Connection, job_id: int, which: ColumnElement[bool]) -> Sequence[Row[Any]]:
+    columns = documents.c["file", "member", "signature", "state", "error", "text_digest", "label", "labels"]
+    return connection.execute(select(as_seen_by(job_id, "path"), *columns).where(which).order_by(documents.c.id)).all()
 
 
 def labels_of(row: Row[Any]) -> list[str]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from jobs.actions.organize_manifest import Entry
 from jobs.actions.organize_originals import Original
 from jobs.actions.organize_tree import stamp
+from jobs.intake.pool import REST
+from jobs.store.removal import FORGOTTEN
 from jobs.store.states import State
 
 Key = tuple[str, str]  # a file and a member
-_FORGOTTEN = "Forgotten."
-_REST = "(the rest)"  # the row for those members that a reader never got to
 
 
 @dataclass
@@ -56,7 +56,7 @@ def _key(entry: Entry) -> Key:
 
 
 def _awaits_label(original: Original) -> bool:
-    return not original.labels and original.row.error != _FORGOTTEN
+    return not original.labels and original.row.error != FORGOTTEN
 
 
 def _may_be_unseen(entry: Entry, seen: Mapping[Key, Original], holder: Original | None) -> bool:
@@ -65,7 +65,7 @@ def _may_be_unseen(entry: Entry, seen: Mapping[Key, Original], holder: Original 
         return _awaits_label(holder)
     above = [(folder, "") for folder in _above(entry.file)]
     if entry.member:
-        above += [(entry.file, member) for member in ("", _REST, *_above(entry.member))]
+        above += [(entry.file, member) for member in ("", REST, *_above(entry.member))]
     return any(key in seen and seen[key].row.state == State.FAILED and not seen[key].row.text_digest for key in above)
 
 

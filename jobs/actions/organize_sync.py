@@ -17,7 +17,7 @@ from jobs.actions.organize_plan import key_of, plan_sync
 from jobs.actions.organize_tree import LINK, TAKEN, Obstacle, Tree, reason, stamp
 from jobs.errors import NightmillError
 from jobs.intake.walk import printable
-from jobs.store.nights import present
+from jobs.store.nights import newest, seen_by
 from jobs.store.queries import job_row
 
 
@@ -29,7 +29,8 @@ class Synced(Placement):
 def present_rows(connection: Connection, job_id: int) -> Sequence[Row[Any]]:
     if job_row(connection, job_id).is_sample:
         raise NightmillError(f"Job {job_id} read only a sample of its folder. Sync with a job from `submit` or `run`.")
-    return rows_to_sort(connection, present(connection, job_id))
+    job_id = newest(connection, job_id)
+    return rows_to_sort(connection, job_id, seen_by(job_id))
 
 
 def sync(

@@ -25,7 +25,7 @@ _MAX_PROCESSES = 8
 _AHEAD_FILES = 64
 _AHEAD_BYTES = 20_000_000
 _MAX_MEMBERS_GIVEN_UP = 5  # each costs another reading of the whole file
-_REST = "(the rest)"
+REST = "(the rest)"  # the row for those members that a reader never got to
 _CRASHED = (
     f"Its reader crashed: it is damaged, or needs more than {MAX_MEMORY_BYTES / 1e9:.0f} GB of memory. "
     "Open it and save it again, or split it."
@@ -158,7 +158,7 @@ class Extractors:
             return
         if order.received:
             reason = f"From {order.member or 'here'} on, the files in it were not read. {reason}"
-        order.items.append(Extracted(_REST if order.received else "", State.FAILED, reason))
+        order.items.append(Extracted(REST if order.received else "", State.FAILED, reason))
         order.is_done = True
 
     def _dismiss(self, channel: Connection) -> None:

@@ -1,9 +1,12 @@
 """What is different in a job's folder since the night before."""
 
+from collections import Counter
+
 from sqlalchemy import Connection, func, select
 
-from jobs.store.nights import Change, series
-from jobs.store.tables import documents, gone
+from jobs.store.nights import Change
+from jobs.store.queries import job_row
+from jobs.store.tables import documents, gone, left_out
 
 NEWS = (Change.NEW, Change.CHANGED, Change.MOVED)
 
@@ -14,10 +17,12 @@ def gone_paths(connection: Connection, job_id: int) -> list[str]:
 
 def count_changes(connection: Connection, job_id: int) -> dict[str, int]:
     """Of the new, changed, moved and gone, in that order. Empty on a folder's first night."""
-    if series(connection, job_id)[0].id == job_id:
+    if not job_row(connection, job_id).compared_with:
         return {}
-    by_change = select(documents.c.change, func.count()).where(documents.c.job_id == job_id)
-    counts = dict(connection.execute(by_change.group_by(documents.c.change)).all())
+    counts = Counter[str]()
+    for table in (documents, left_out):
+        by_change = select(table.c.change, func.count()).where(table.c.job_id == job_id).group_by(table.c.change)
+        counts.update(dict(connection.execute(by_change).all()))
     vanished = connection.execute(select(func.count()).where(gone.c.job_id == job_id)).scalar_one()
     return {change.value: counts.get(change, 0) for change in NEWS} | {"gone": vanished}
 

@@ -61,7 +61,7 @@ class Filter:
         if self.folder:
             found.append(_is_under(documents.c.path, self.folder))
         if self.changed:
-            found.append(documents.c.change.in_(NEWS) | documents.c.change.is_(None))
+            found.append(is_news(documents.c.change))
         return found
 
     def ordering(self, task: Task) -> list[ColumnElement[Any]]:
@@ -70,6 +70,11 @@ class Filter:
             return [documents.c.id]
         column = documents.c[order.removeprefix("-")]
         return [(column.desc() if order.startswith("-") else column.asc()).nulls_last(), documents.c.id]
+
+
+def is_news(change: ColumnElement[str]) -> ColumnElement[bool]:
+    """A row from before changes were tracked may be."""
+    return change.in_(NEWS) | change.is_(None)
 
 
 def needs_review(task: Task) -> ColumnElement[bool]:

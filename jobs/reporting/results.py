@@ -2,14 +2,14 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, case, func, null, select
 
-from jobs.reporting.filters import DOUBTS, Filter, search
+from jobs.reporting.filters import DOUBTS, Filter, is_news, search
 from jobs.store import nights
 from jobs.store.energy import join_sources
 from jobs.store.queries import job_row
@@ -104,19 +104,15 @@ def result_rows(
     )
 
 
-def present_rows(connection: Connection, job_id: int, wanted: Filter) -> Iterator[dict[str, Any]]:
-    """Of every file that the newest job on the folder saw, also those that `--new-only` left out of it."""
-    newest = nights.newest(connection, job_id)
-    task, is_own = Task.of_job(job_row(connection, newest)), documents.c.job_id == newest
-    chosen = select(documents.c.id, is_own).where(is_own if wanted.changed else nights.seen_by(newest))
-    in_order = chosen.where(*wanted.conditions(task)).order_by(*wanted.ordering(task)[:-1], documents.c.path)
-    found = connection.execute(in_order).all()
-    batches = (dict(found[start : start + _BATCH]) for start in range(0, len(found), _BATCH))
-    return (
-        row if own[row["id"]] else row | {"change": nights.Change.UNCHANGED.value}
-        for own in batches
-        for row in rows_by_id(connection, list(own), task)
-    )
+def seen_rows(connection: Connection, job_id: int, wanted: Filter) -> Iterator[dict[str, Any]]:
+    """Of every file that the job saw, also those that `--new-only` left out of it."""
+    task = Task.of_job(job_row(connection, job_id))
+    path, change = (nights.as_seen_by(job_id, name) for name in ("path", "change"))
+    chosen = select(documents.c.id, path, change).where(nights.seen_by(job_id))
+    chosen = chosen.where(*replace(wanted, changed=False).conditions(task), *[is_news(change)] * wanted.changed)
+    found = connection.execute(chosen.order_by(*wanted.ordering(task)[:-1], path)).all()
+    batches = ({one.id: one._asdict() for one in found[at : at + _BATCH]} for at in range(0, len(found), _BATCH))
+    return (row | own[row["id"]] for own in batches for row in rows_by_id(connection, list(own), task))
 
 
 def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int, limit: int, words: str = "") -> Page:

@@ -1,16 +1,17 @@
 """Telling a person's edit from what a spreadsheet program does to a cell by itself."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
-from datetime import date, datetime
-from decimal import Decimal
+from collections.abc import Iterable, Iterator
+from datetime import date
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
+from itertools import zip_longest
 
-from jobs.typed import tidy
+from jobs.render.export import cell_text
 from worker.spans.dates import find_dates
 
+_MOST_DIGITS = 15  # that a spreadsheet keeps
+_NUMBER = re.compile(r"[-+]?\d{1,40}([.,]\d{1,40})?([eE][-+]?\d{1,2})?", re.ASCII)
 _ORDERS = ("dmy", "mdy", "ymd")
 # TRUE and FALSE, as spreadsheet programs in some other languages write them to CSV.
 _TRUTHS = dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro", "prawda", "истина"), True)
@@ -19,27 +20,58 @@ _TRUTHS |= dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar", "fałsz"
 
 def as_typed(cell: object, date_order: str = "") -> str:
     """In a form that cannot be mistaken. With `date_order`, a text that is a date is read as one."""
-    if isinstance(cell, date):
-        return (cell.date() if isinstance(cell, datetime) else cell).isoformat()
-    if isinstance(cell, int | float) and not isinstance(cell, bool):
-        digits = f"{Decimal(str(cell)).normalize():f}"
-        return digits + "0" * bool(re.search(r"\.\d{3}$", digits))  # 1.234 might be a thousand and more
-    text = re.sub(r"\A'(?=\s*[=+\-@＝＋－＠])", "", "" if cell is None else tidy(str(cell)))
+    text = without_guard(cell)
+    if not isinstance(cell, str):
+        return text + "0" * bool(re.search(r"\.\d{3}$", text))  # 1.234 might be a thousand and more
     return (date_order and _day(text, date_order)) or text
 
 
+def without_guard(cell: object) -> str:
+    """Our CSV has an apostrophe before what looks like a formula."""
+    return re.sub(r"\A'(?=\s*[=+\-@＝＋－＠])", "", cell_text(cell))
+
+
 def is_unedited(cell: object, exported: object, date_order: str) -> bool:
-    text, ours = as_typed(cell, date_order if isinstance(exported, date) else ""), as_typed(exported)
-    if isinstance(exported, bool):
-        return _TRUTHS.get(text.casefold()) is exported
-    with suppress(ValueError):  # 007 comes back as 7, and 1200.5 as 1200,5
-        if math.isclose(float(text.replace(",", ".")), float(ours), rel_tol=1e-9):
-            return True
-    if isinstance(exported, str) and (isinstance(cell, bool) or text.casefold() in _TRUTHS):
-        return text.casefold() == ours.casefold()
+    text, ours = without_guard(cell), cell_text(exported)
+    if isinstance(exported, date):
+        return as_typed(cell, date_order) == ours
+    if isinstance(exported, bool) or ours.casefold() in ("true", "false"):
+        return _TRUTHS.get(text.casefold()) is _TRUTHS[ours.casefold()]
+    if _is_same_number(text, ours) or _became_date(text, ours):
+        return True
     # CSV in an old code page has a question mark for each character that it lacks.
-    return len(text) == len(ours) and all(
-        a == b or (a == "?" and not b.isascii()) for a, b in zip(text, ours, strict=True)
+    return all(typed == "?" and not own.isascii() for typed, own in _differences(text, ours))
+
+
+def may_be_garbled(cell: object, exported: object) -> bool:
+    """As by a code page that was guessed wrongly."""
+    text = without_guard(cell)
+    return "\ufffd" in text or all(not own.isascii() for _, own in _differences(text, cell_text(exported)))
+
+
+def _differences(text: str, ours: str) -> Iterator[tuple[str, str]]:
+    return ((typed, own) for typed, own in zip_longest(text, ours, fillvalue="") if typed != own)
+
+
+def _is_same_number(text: str, ours: str) -> bool:
+    """007 comes back as 7 and 1200.5 as 1200,5. A long number is rounded, or becomes 4.00638E+12."""
+    if not (_NUMBER.fullmatch(text) and _NUMBER.fullmatch(ours)):
+        return False
+    typed, own = (Decimal(one.replace(",", ".")) for one in (text, ours))
+    digits = len(typed.as_tuple().digits)
+    kept = min(digits, _MOST_DIGITS) if digits >= 10 or "E" in text.upper() else _MOST_DIGITS
+    return any(Context(kept, rounding).plus(own) == typed for rounding in (ROUND_HALF_UP, ROUND_DOWN))
+
+
+def _became_date(text: str, ours: str) -> bool:
+    """A text such as 2027-03-01 comes back as 3/1/2027, and 3-4 as 4-Mar."""
+    if re.fullmatch(r"\d{1,4}[-/.]\d{1,4}", ours):
+        return bool(re.fullmatch(r"\d+[-. ]+[^\W\d]{3,4}\.?|[^\W\d]{3,4}[-. ]+\d+", text))
+    if text == ours or not re.fullmatch(r"[\d./-]{6,10}", text) or len(ours) > 20:
+        return False
+    is_respelled = re.sub(r"\d", "0", text) != re.sub(r"\d", "0", ours)
+    return is_respelled and bool(
+        ({_day(text, order) for order in _ORDERS} & {_day(ours, order) for order in _ORDERS}) - {None}
     )
 
 

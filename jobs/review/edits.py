@@ -129,8 +129,9 @@ def find_document(connection: Connection, job_id: int, typed: str) -> tuple[int,
     on_disk = (documents.c.file + "/" + documents.c.member).in_(
         [name + end for name in stored_names(Path(typed)) for end in ("", "/")]
     )
-    for among in (nights.seen_by(job_id), nights.present(connection, job_id)):
-        for named in (documents.c.path == printable(typed), documents.c.path.in_(shown), on_disk):
-            if found := connection.execute(select(*documents.c["id", "path"]).where(among, named).limit(1)).first():
+    for night in (job_id, nights.newest(connection, job_id)):
+        path = nights.as_seen_by(night, "path")
+        for named in (path == printable(typed), path.in_(shown), on_disk):
+            if found := connection.execute(select(documents.c.id, path).where(nights.seen_by(night), named)).first():
                 return found.id, found.path
     raise NightmillError(f"Job {job_id} has no row {typed!r}. Give the path as `nightmill results {job_id}` shows it.")

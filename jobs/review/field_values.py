@@ -24,6 +24,10 @@ def is_field(question: Question) -> TypeGuard[Fields]:
     return isinstance(question, Fields)
 
 
+def is_date(question: Question, name: str) -> bool:
+    return is_field(question) and question.correctable()[name] == DATE
+
+
 def found_for(question: Fields, name: str, typed: str, there: Values | None, text: str) -> Values:
     """As the model's answer would be. A sum without a currency keeps that of the one that is `there`."""
     kind, typed, name = question.correctable()[name], tidy(typed), name.partition(".")[2]

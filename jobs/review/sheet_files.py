@@ -2,6 +2,7 @@
 
 import csv
 import io
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ _HEAD_CHARACTERS = 20_000
 class Line:
     place: str
     cells: dict[str, Any]  # by heading, in lower case
+    is_unicode: bool
 
 
 def read_lines(file: Path) -> list[Line]:
@@ -32,12 +34,16 @@ def read_lines(file: Path) -> list[Line]:
     data = file.read_bytes()
     try:
         sheets = _sheets(data) if data.startswith(_WORKBOOKS) else [("", _delimited(decode(data)))]
-        lines = [line for name, rows in sheets for line in _below_heading(name, rows)]
+        lines = [line for name, rows in sheets for line in _below_heading(name, rows, _is_unicode(data))]
     except (CalamineError, Unreadable, csv.Error) as error:
         raise UsageError(f"Cannot read {file}: {str(error).rstrip('.')}. --from takes XLSX or CSV.") from error
     if not lines:
         raise UsageError(f"{file} has no rows under a heading `path`. --from takes what `results --output` wrote.")
     return lines
+
+
+def _is_unicode(data: bytes) -> bool:
+    return data.startswith((*_WORKBOOKS, BOM_UTF16_LE, BOM_UTF16_BE)) or data.decode(errors="replace").encode() == data
 
 
 def _sheets(data: bytes) -> Iterator[tuple[str, Iterable[Sequence[Any]]]]:
@@ -56,13 +62,13 @@ def _delimited(text: str) -> Iterable[Sequence[str]]:
     return csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=headed_width))
 
 
-def _below_heading(sheet: str, rows: Iterable[Sequence[Any]]) -> Iterator[Line]:
+def _below_heading(sheet: str, rows: Iterable[Sequence[Any]], is_unicode: bool) -> Iterator[Line]:
     headings: list[str] = []
     for number, row in enumerate(rows, 1):
         if not headings:
             headings = names if "path" in (names := list(map(_heading, row))) else []
         elif any(str(cell).strip() for cell in row):
-            yield Line(f"{sheet} row {number}".strip(), dict(zip(headings, row, strict=False)))
+            yield Line(f"{sheet} row {number}".strip(), dict(zip(headings, row, strict=False)), is_unicode)
 
 
 def _heading(cell: object) -> str:

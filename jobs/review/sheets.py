@@ -1,5 +1,6 @@
 """`correct --from`: taking the edits that a person has made in an export."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,20 +10,20 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from jobs.errors import NightmillError
-from jobs.render.export import added_cells, added_columns, as_cell
+from jobs.render.export import CONFIRM, EDITABLE, STAMP, added_columns, cell_hash, editable_cells
 from jobs.reporting.results import rows_by_id
-from jobs.review.cells import as_typed, date_order_of, is_unedited
+from jobs.review.cells import as_typed, date_order_of, is_unedited, may_be_garbled, without_guard
 from jobs.review.edits import Change, give
-from jobs.review.field_values import YES_OR_NO
+from jobs.review.field_values import YES_OR_NO, is_date
 from jobs.review.sheet_files import Line, read_lines
 from jobs.store import nights
 from jobs.store.database import Database
 from jobs.store.queries import job_row
-from jobs.store.states import State
 from jobs.store.tables import documents
 from jobs.task import Task
 
 _BATCH = 500
+_STAMP = re.compile(r"n(\d{1,17})-([\da-f-]+)")
 _Row = dict[str, Any]
 
 
@@ -36,94 +37,123 @@ class Outcome:
 def correct_from(database: Database, job_id: int, file: Path) -> Outcome:
     """A row that nobody has touched confirms nothing, as nobody may have read it."""
     lines, outcome = read_lines(file), Outcome()
+    by_text = defaultdict[object, list[tuple[_Row, Line]]](list)
     with database.read() as connection:
-        task = Task.of_job(job_row(connection, job_id))
-        matched = list(_match(connection, job_id, task, lines, outcome.problems))
-    order = date_order_of(
-        (line.cells.get(heading), exported)
-        for row, own in matched
-        for heading, exported in _exported(task, row).items()
-        for line in own
-    )
-    for row, own in matched:
+        sheet = _Sheet(task := Task.of_job(job_row(connection, job_id)))
+        for row, own in _match(connection, job_id, task, lines, outcome.problems):
+            by_text[row["text_digest"] or row["id"]] += [(row, line) for line in own]
+            outcome.rows += 1
+    sheet.find_date_order([pair for pairs in by_text.values() for pair in pairs])
+    for pairs in by_text.values():
+        (row, line), typed, confirm = pairs[0], dict[str, str](), False
         try:
-            typed, confirm = _edits(task, row, own, order), any(map(_is_confirmed, own))
-            if (typed or confirm) and (changes := give(database, row["id"], typed, confirm, only_edits=True)):
-                outcome.changes[row["path"]] = changes
+            touched = []
+            for row, line in pairs:
+                edits, is_confirmed = list(sheet.edits(row, line)), _is_confirmed(line)
+                _gather(typed, edits)
+                confirm |= is_confirmed
+                touched += [(row, line)] if edits or is_confirmed else []
+            if touched:
+                row, line = touched[0]
+                if changes := give(database, row["id"], typed, confirm, only_edits=True):
+                    outcome.changes |= {one["path"]: changes for one, _ in touched}
         except NightmillError as error:
-            outcome.problems.append(f"{row['path']} ({own[0].place}): {error}")
-    outcome.rows = len(matched)
+            outcome.problems.append(f"{row['path']} ({line.place}): {error}")
     return outcome
+
+
+def _gather(typed: dict[str, str], edits: list[tuple[str, str]]) -> None:
+    """A workbook has a line in each sheet, and copies of a text have lines of their own."""
+    for name, words in edits:
+        if (other := typed.setdefault(name, words)).casefold() != words.casefold():
+            raise NightmillError(f"Its {name.partition('.')[2] or name} is both {other[:60]!r} and {words[:60]!r}.")
+
+
+def _is_confirmed(line: Line) -> bool:
+    return YES_OR_NO.get((mark := as_typed(line.cells.get(CONFIRM))).casefold(), bool(mark))
 
 
 def _match(
     connection: Connection, job_id: int, task: Task, lines: Sequence[Line], problems: list[str]
 ) -> Iterator[tuple[_Row, list[Line]]]:
-    """Each row of results with its lines, of which a workbook has one in each sheet."""
-    seen = select(*documents.c["id", "path"]).where(nights.seen_by(job_id) | nights.present(connection, job_id))
-    paths: dict[int, str] = dict(connection.execute(seen.order_by(documents.c.job_id == job_id, documents.c.id)).all())
-    by_path = {as_typed(path): id_ for id_, path in paths.items()}
-    ids = {as_typed(line.cells.get("path")): as_typed(line.cells["id"]) for line in lines if line.cells.get("id")}
+    """Each row of results, with its text's digest, and its lines."""
+    seen: dict[int, _Row] = {}
+    for night in dict.fromkeys((nights.newest(connection, job_id), job_id)):
+        wanted = select(*documents.c["id", "text_digest"], nights.as_seen_by(night, "path"))
+        seen |= {one.id: one._asdict() for one in connection.execute(wanted.where(nights.seen_by(night)))}
+    by_path = {spell(one["path"]): one for spell in (as_typed, str) for one in seen.values()}
     found = defaultdict[int, list[Line]](list)
     for line in lines:
-        path = as_typed(line.cells.get("path"))
-        stated = as_typed(line.cells.get("id")) or ids.get(path, "")
-        id_ = int(stated) if stated.isdecimal() and len(stated) < 18 else by_path.get(path, 0)
-        if id_ in paths and is_unedited(path, paths[id_], ""):
-            found[id_].append(line)
-        elif path in by_path:
-            reason = f"Its id is not the one that this file has in job {job_id}. Give the job that was exported."
+        path, stamped = as_typed(line.cells.get("path")), _STAMP.fullmatch(as_typed(line.cells.get(STAMP)))
+        own = seen.get(int(stamped[1])) if stamped else None
+        if not (own and is_unedited(path, own["path"], "")):
+            own = by_path.get(str(line.cells.get("path"))) or by_path.get(path)
+        if own is None:
+            problems.append(f"{path or 'No path'} ({line.place}): Job {job_id} has no such row.")
+        elif stamped and int(stamped[1]) != own["id"] and _digest(connection, int(stamped[1])) != own["text_digest"]:
+            reason = f"It was not exported from the text that job {job_id} has. Give the job that it is from."
             problems.append(f"{path} ({line.place}): {reason}")
         else:
-            problems.append(f"{path or 'No path'} ({line.place}): Job {job_id} has no such row.")
+            found[own["id"]].append(line)
     in_order = sorted(found)
     for start in range(0, len(in_order), _BATCH):
-        yield from ((row, found[row["id"]]) for row in rows_by_id(connection, in_order[start : start + _BATCH], task))
+        for row in rows_by_id(connection, in_order[start : start + _BATCH], task):
+            yield row | seen[row["id"]], found[row["id"]]
 
 
-def _columns(task: Task) -> dict[str, list[str]]:
-    """For each answer that can be corrected, the headings that show it."""
-    headings = defaultdict[str, list[str]](list)
-    names = (name for question in task.questions for name in question.sheet_names())
-    for name, heading in zip(names, added_columns(task), strict=True):
-        headings[name].append(heading.casefold())
-    return {name: headings.get(name, [name]) for question in task.questions for name in question.correctable()}
+def _digest(connection: Connection, document_id: int) -> str | None:
+    digest: str | None = connection.scalar(select(documents.c.text_digest).where(documents.c.id == document_id))
+    return digest
 
 
-def _exported(task: Task, row: _Row) -> _Row:
-    added = zip(map(str.casefold, added_columns(task)), added_cells(task, row), strict=True)
-    return {name: as_cell(row[name]) for name in ("label", "labels", "summary")} | dict(added)
+class _Sheet:
+    """The columns that a job's export has, and what in them is an edit."""
 
+    def __init__(self, task: Task) -> None:
+        self._task, self._date_order = task, ""
+        added = [heading.casefold() for heading in added_columns(task)]
+        self._headings = [*EDITABLE, *added]
+        shown = list(zip((name for one in task.questions for name in one.sheet_names()), added, strict=True))
+        # A sum has two cells, which make one answer. A label may be in either of two, and each is a whole answer.
+        self._answers = [
+            (name, headings, is_date(question, name))
+            for question in task.questions
+            for name in question.correctable()
+            for headings in (
+                [[column] for column in question.columns if column in EDITABLE]
+                or [[heading for own, heading in shown if own == name]]
+            )
+        ]
 
-def _edits(task: Task, row: _Row, lines: Sequence[Line], date_order: str) -> dict[str, str]:
-    """By the names of the answers. What was exported before the row had its present answer is no edit."""
-    states = {as_typed(line.cells["state"]) for line in lines if "state" in line.cells}
-    named = {name for line in lines for name in as_typed(line.cells.get("by_person")).split("; ")}
-    now, models = _exported(task, row), _exported(task, row | (row["model_answers"] or {}))
-    then = [now, dict.fromkeys(now)] if states - {State.SUCCEEDED} else [now]
-    edits: dict[str, str] = {}
-    for name, headings in _columns(task).items():
-        known = then if name in named else [*then, models]
-        typed = {words for line in lines for words in _typed(line, headings, known, date_order)}
-        if len({words.casefold() for words in typed}) > 1:
-            first, second, *_ = sorted(typed)
-            raise NightmillError(f"Its {name.partition('.')[2] or name} is both {first[:60]!r} and {second[:60]!r}.")
-        if typed:
-            edits[name] = min(typed)
-    return edits
+    def find_date_order(self, pairs: Sequence[tuple[_Row, Line]]) -> None:
+        self._date_order = date_order_of(
+            (line.cells.get(heading), cell) for row, line in pairs for heading, cell in self._cells(row).items()
+        )
 
+    def edits(self, row: _Row, line: Line) -> Iterator[tuple[str, str]]:
+        """The name of each answer that was changed, and the words that it was changed to."""
+        if not any(as_typed(line.cells.get(heading)) for heading in self._headings):
+            return  # it was exported before it had answers
+        now, models = self._cells(row), self._cells(row | (row["model_answers"] or {}))
+        stamped = _STAMP.fullmatch(as_typed(line.cells.get(STAMP)))
+        hashes = dict(zip(self._headings, stamped[2].split("-"), strict=False)) if stamped else {}
 
-def _typed(line: Line, headings: list[str], known: list[_Row], date_order: str) -> Iterator[str]:
-    """A sum has two cells, which make one answer. A label may be in either of two, and each is a whole answer."""
-    is_label = headings == ["label"]
-    for group in (["label"], ["labels"]) if is_label else (headings,):
-        cells = {heading: line.cells[heading] for heading in group if heading in line.cells}
-        ours = [*known, *({"label": one["labels"]} for one in known if group == ["label"])]
-        if not any(all(is_unedited(cells[name], one[name], date_order) for name in cells) for one in ours):
-            is_date = any(not isinstance(one[group[0]], str | int | float) for one in known) and len(group) == 1
-            first, *rest = (as_typed(cells.get(name, known[0][name]), date_order * is_date) for name in group)
-            yield " ".join([first, *rest]).strip() if first else ""
+        def is_as_exported(heading: str) -> bool:
+            cell = line.cells[heading]
+            for column in ("label", "labels") if heading == "label" else (heading,):
+                known = [one[column] for one in (now, models) if cell_hash(one[column]) == hashes.get(column)]
+                is_same = cell_hash(without_guard(cell)) == hashes.get(column)
+                if is_same or any(is_unedited(cell, one, self._date_order) for one in known or [now[column]]):
+                    return True
+            return False
 
+        for name, headings, is_day in self._answers:
+            if edited := [heading for heading in headings if heading in line.cells and not is_as_exported(heading)]:
+                if not line.is_unicode and may_be_garbled(line.cells[edited[0]], now[edited[0]]):
+                    raise NightmillError(f"Its {edited[0]} may be garbled. Save the file as XLSX, or as CSV in UTF-8.")
+                cells = (line.cells[heading] if heading in edited else now[heading] for heading in headings)
+                first, *rest = (as_typed(cell, self._date_order * is_day) for cell in cells)
+                yield name, " ".join([first, *rest]).strip() if first else ""
 
-def _is_confirmed(line: Line) -> bool:
-    return YES_OR_NO.get((mark := as_typed(line.cells.get("confirm"))).casefold(), bool(mark))
+    def _cells(self, row: _Row) -> _Row:
+        return dict(zip(self._headings, editable_cells(self._task, row), strict=True))

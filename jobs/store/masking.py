@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 _PIECES = "$pieces"
+_CASES: dict[str, Callable[[str], str]] = {"same": str, "upper": str.upper, "lower": str.lower, "title": str.capitalize}
 
 
 class OtherText(Exception):
@@ -13,9 +14,15 @@ class OtherText(Exception):
 
 
 def mask(answer: Any, text: str) -> dict[str, Any]:
+    def piece(part: str) -> Any:
+        if (at := text.find(part)) >= 0:
+            return [at, at + len(part), "same"]
+        found = re.search(re.escape(part), text, re.IGNORECASE)
+        cases = (name for name, change in _CASES.items() if found and change(found[0]) == part)
+        return [*found.span(), case] if found and (case := next(cases, None)) else part
+
     def pieces(string: str) -> dict[str, Any]:
-        parts = [string] if string in text else re.findall(r"\w+|\W+", string)
-        return {_PIECES: [part if (at := text.find(part)) < 0 else [at, at + len(part)] for part in parts]}
+        return {_PIECES: list(map(piece, [string] if string in text else re.findall(r"\w+|\W+", string)))}
 
     return {"text": _checksum(text), "masked": _each_string(answer, pieces)}
 
@@ -23,10 +30,11 @@ def mask(answer: Any, text: str) -> dict[str, Any]:
 def unmask(stored: dict[str, Any], text: str) -> Any:
     if stored["text"] != _checksum(text):
         raise OtherText
-    return _each_string(
-        stored["masked"],
-        lambda string: "".join(part if isinstance(part, str) else text[slice(*part)] for part in string[_PIECES]),
-    )
+
+    def spelled(piece: Any) -> str:
+        return piece if isinstance(piece, str) else _CASES[piece[2]](text[piece[0] : piece[1]])
+
+    return _each_string(stored["masked"], lambda string: "".join(map(spelled, string[_PIECES])))
 
 
 def _each_string(value: Any, change: Callable[[Any], Any]) -> Any:

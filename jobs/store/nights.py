@@ -1,11 +1,11 @@
 """The jobs on one folder with one task, night after night: what each saw, and what changed in between."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
 from jobs.store.database import Database
 from jobs.store.queries import VISIBLE, job_row
@@ -45,6 +45,13 @@ def seen_by(job_id: int) -> ColumnElement[bool]:
     return documents.c.id.in_(select(own.c.id).where(own.c.job_id == job_id).union_all(earlier))
 
 
+def as_seen_by(job_id: int, name: str) -> ColumnElement[str]:
+    """The `path` or the `change` of one of those rows."""
+    # Not a plain comparison of the job, which would lead the planner to go through all its files for each.
+    own = (left_out.c.document_id == documents.c.id, left_out.c.job_id + 0 == job_id)
+    return func.coalesce(select(left_out.c[name]).where(*own).limit(1).scalar_subquery(), documents.c[name]).label(name)
+
+
 def present(connection: Connection, job_id: int) -> ColumnElement[bool]:
     """The folder as it was last seen."""
     return seen_by(newest(connection, job_id))
@@ -57,10 +64,15 @@ def compare(database: Database, job_id: int) -> None:
         if not nights:
             return
         changes, vanished = _differences(connection, nights[-1], job_id)
+    with database.write() as connection:
+        connection.execute(update(jobs).where(jobs.c.id == job_id).values(compared_with=nights[-1]))
     for change, ids in changes.items():
         for batch in _batches(ids):
             with database.write() as connection:
-                connection.execute(update(documents).where(documents.c.id.in_(batch)).values(change=change))
+                own = (documents.c.id.in_(batch), documents.c.job_id + 0 == job_id)
+                connection.execute(update(documents).where(*own).values(change=change))
+                earlier = (left_out.c.document_id.in_(batch), left_out.c.job_id + 0 == job_id)
+                connection.execute(update(left_out).where(*earlier).values(change=change))
     for batch in _batches(vanished):
         with database.write() as connection:
             connection.execute(insert(gone), [{"job_id": job_id, "path": path} for path in batch])
@@ -70,13 +82,11 @@ def compare(database: Database, job_id: int) -> None:
 
 
 def _differences(connection: Connection, before_id: int, job_id: int) -> tuple[dict[Change, list[int]], list[str]]:
-    """The ids of the rows that are not new, and the paths that have gone."""
-    before = {row.path: _marks(row) for row in _rows(connection, seen_by(before_id))}
+    """The ids of the rows by their change, and the paths that have gone."""
+    before = {row.path: _marks(row) for row in _rows(connection, before_id)}
     changes, arrivals = defaultdict[Change, list[int]](list), []
-    for row in _rows(connection, seen_by(job_id)):
+    for row in _rows(connection, job_id):
         then, now = before.pop(row.path, None), _marks(row)
-        if row.job_id != job_id:
-            continue
         if then is None:
             arrivals.append((row.id, now[0]))
         else:
@@ -86,18 +96,17 @@ def _differences(connection: Connection, before_id: int, job_id: int) -> tuple[d
     for path, (text, _) in before.items():
         left[text].append(path)
     for document_id, text in arrivals:
-        if text and left.get(text):
-            left[text].pop()
-            changes[Change.MOVED].append(document_id)
+        has_moved = text and left.get(text) and left[text].pop()
+        changes[Change.MOVED if has_moved else Change.NEW].append(document_id)
     return changes, sorted(path for paths in left.values() for path in paths)
 
 
-def _rows(connection: Connection, which: ColumnElement[bool]) -> Iterator[Row[Any]]:
-    wanted = select(*documents.c["id", "job_id", "path", "text_digest", "signature"]).where(which)
-    yield from connection.execute(wanted.order_by(documents.c.id).execution_options(yield_per=_BATCH))
+def _rows(connection: Connection, job_id: int) -> Iterable[Row[*tuple[Any, ...]]]:
+    wanted = select(*documents.c["id", "text_digest", "signature"], as_seen_by(job_id, "path")).where(seen_by(job_id))
+    return connection.execute(wanted.order_by(documents.c.id).execution_options(yield_per=_BATCH))
 
 
-def _marks(row: Row[Any]) -> tuple[int | None, int]:
+def _marks(row: Row[*tuple[Any, ...]]) -> tuple[int | None, int]:
     """Its text, if it has one, and its size and time. Hashes, as those of a whole folder are held in memory."""
     return row.text_digest and hash(row.text_digest), hash((row.signature or "").split(":", 2)[-1])
 

@@ -29,6 +29,7 @@ from jobs.store.tables import (
 )
 
 DEAD_SUBMIT_SECONDS = 300
+FORGOTTEN = "Forgotten."
 _BATCH = 500
 _TEXTS_LOCK = 0x4E4D54455854
 _BLANK: dict[str, object] = {"source": "", "labels": [], "options": {}, "error": None}
@@ -38,11 +39,14 @@ _MAY_BE_ASKED_FOR = jobs.c.finished_at.is_not(None) & ~exists().where(
     _later.c.id > jobs.c.id, _later.c.state.not_in(HIDDEN_JOB)
 )
 
-_twin = documents.alias()
-# Of a retired job's document: `--new-only` left its file out of a later night, or a job has yet to reuse its answers.
-_IS_RELIED_ON = exists().where(left_out.c.document_id == documents.c.id) | exists().where(
-    _twin.c.text_digest == documents.c.text_digest, _twin.c.state.in_(OPEN)
+_other = documents.alias()
+_AWAITED_TEXTS = select(_other.c.text_digest).where(
+    _other.c.job_id.in_(select(_later.c.id).where(_later.c.finished_at.is_(None))), _other.c.state.in_(OPEN)
 )
+# Of a retired job's document: `--new-only` left its file out of a later night, or a job has yet to reuse its answers.
+_IS_RELIED_ON = exists().where(left_out.c.document_id == documents.c.id) | func.coalesce(
+    documents.c.text_digest, ""
+).in_(_AWAITED_TEXTS)
 
 
 @dataclass(frozen=True)
@@ -135,21 +139,23 @@ def _give_up_submits(database: Database, which: ColumnElement[bool]) -> None:
 
 def _empty(database: Database, job_id: int, deadline: float = math.inf) -> bool:
     """False if the time ran out first."""
-    while _remove_batch(database, job_id):
+    last_id = 0
+    while last_id := _remove_batch(database, job_id, last_id):
         if time.monotonic() >= deadline:
             return False
         time.sleep(0.02)  # SQLite has no queue of writers; without a gap, workers would never get a turn
     return True
 
 
-def _remove_batch(database: Database, job_id: int) -> bool:
-    """Returns whether there may be more documents to remove."""
+def _remove_batch(database: Database, job_id: int, after_id: int) -> int:
+    """The id of the last document removed, or 0 if there are no more."""
     with database.write() as connection:
         state = connection.scalar(select(jobs.c.state).where(jobs.c.id == job_id).with_for_update(key_share=True))
         if state not in (JobState.DELETING, JobState.RETIRED):
-            return False
+            return 0
         lock_texts(connection, shared=False)
-        own = select(documents.c.id, documents.c.text_digest).where(documents.c.job_id == job_id).limit(_BATCH)
+        own = select(documents.c.id, documents.c.text_digest).where(documents.c.job_id == job_id)
+        own = own.where(documents.c.id > after_id).order_by(documents.c.id).limit(_BATCH)
         rows = connection.execute(own.where(~_IS_RELIED_ON) if state == JobState.RETIRED else own).all()
         corrections.remember_files(connection, ids := [row.id for row in rows])
         connection.execute(delete(documents).where(documents.c.id.in_(ids)))
@@ -157,7 +163,7 @@ def _remove_batch(database: Database, job_id: int) -> bool:
         if len(rows) < _BATCH:
             for table in (notices, subscriptions, fast_jobs, left_out, gone):
                 connection.execute(delete(table).where(table.c.job_id == job_id))
-        return len(rows) == _BATCH
+        return ids[-1] if len(rows) == _BATCH else 0
 
 
 def _remove_unused_texts(connection: Connection, digests: Collection[str]) -> None:
@@ -217,6 +223,6 @@ def _forget(connection: Connection, ids: Sequence[int]) -> set[str]:
     parts.discard(connection, ids)
     shortcuts.discard(connection, ids)
     blank = NO_ANSWERS | dict.fromkeys(("text_digest", "signature", "page_starts", "cells")) | {"reused": False}
-    connection.execute(update(documents).where(chosen).values(state=State.SKIPPED, error="Forgotten.", **blank))
+    connection.execute(update(documents).where(chosen).values(state=State.SKIPPED, error=FORGOTTEN, **blank))
     _remove_unused_texts(connection, digests)
     return digests

@@ -82,6 +82,7 @@ class LeftOut:
 
     touched: NewDocument | None = None  # as it is now, if only its size or time tells it from that job's
     document_id: int | None = None  # its row there
+    path: str = ""  # in this job. The other may have been on a folder above or below.
 
 
 def submit(
@@ -210,7 +211,8 @@ def _store_texts(connection: Connection, batch: list[NewDocument]) -> None:
 
 
 def _leave_out(connection: Connection, job_id: int, batch: list[LeftOut]) -> None:
-    if rows := [{"job_id": job_id, "document_id": item.document_id} for item in batch if item.document_id]:
+    own = {"job_id": job_id, "change": nights.Change.UNCHANGED}
+    if rows := [own | {"document_id": item.document_id, "path": item.path} for item in batch if item.document_id]:
         connection.execute(insert(left_out), rows)
     # The stored text stands for a file whose time has changed, so that it is not extracted every night.
     for new in (item.touched for item in batch if item.touched):

@@ -76,6 +76,7 @@ jobs = _table(
     Column("not_before", Instant),
     Column("use_cache", Boolean, nullable=False),
     Column("is_sample", Boolean, nullable=False, server_default=false()),  # for `try` or `eval`
+    Column("compared_with", _Id),  # the job of the night before, which may since be deleted
     Column("touched_at", Instant, nullable=False),
     Column("submitted_at", Instant, nullable=False),
     Column("started_at", Instant),
@@ -157,7 +158,13 @@ documents = _table(
 )
 
 # The files that `--new-only` gave no row, each by the earlier row that stands for it.
-left_out = _table("left_out", _owner("job_id", "jobs"), _owner("document_id", "documents"))
+left_out = _table(
+    "left_out",
+    _owner("job_id", "jobs"),
+    _owner("document_id", "documents"),
+    Column("path", Text, nullable=False),
+    Column("change", Text, nullable=False),
+)
 
 gone = _table("gone", _owner("job_id", "jobs"), Column("path", Text, nullable=False))
 

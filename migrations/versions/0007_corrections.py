@@ -11,6 +11,7 @@ _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.add_column("jobs", sa.Column("is_sample", sa.Boolean(), server_default=sa.false(), nullable=False))
+    op.add_column("jobs", sa.Column("compared_with", _ID))
     op.add_column("documents", sa.Column("change", sa.Text()))
     for name in ("cells", "by_person", "model_answers", "leaning"):
         op.add_column("documents", sa.Column(name, sa.JSON()))
@@ -30,7 +31,13 @@ def upgrade() -> None:
         sa.Column("file", sa.Text(), nullable=False),
         sa.Column("member", sa.Text(), nullable=False),
     )
-    _create("left_out", _owner("left_out", "job_id", "jobs"), _owner("left_out", "document_id", "documents"))
+    _create(
+        "left_out",
+        _owner("left_out", "job_id", "jobs"),
+        _owner("left_out", "document_id", "documents"),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("change", sa.Text(), nullable=False),
+    )
     _create("gone", _owner("gone", "job_id", "jobs"), sa.Column("path", sa.Text(), nullable=False))
 
 

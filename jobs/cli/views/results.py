@@ -17,7 +17,7 @@ from jobs.render.export import harmless, write_csv, write_jsonl, write_lines
 from jobs.render.words import describe_answerer
 from jobs.reporting.changes import gone_paths
 from jobs.reporting.filters import Filter
-from jobs.reporting.results import FULL_READ, present_rows, result_rows
+from jobs.reporting.results import FULL_READ, result_rows, seen_rows
 from jobs.store import nights
 from jobs.store.database import Database
 from jobs.store.queries import job_row
@@ -65,7 +65,8 @@ def write_results(database: Database, job_id: int, form: Format | None, file: Pa
     with database.read() as connection:
         job_id = nights.newest(connection, job_id) if view.present else job_id
         task = Task.of_job(job_row(connection, job_id))
-        rows = () if view.gone else (present_rows if view.present else result_rows)(connection, job_id, view.wanted)
+        read = seen_rows if view.present or view.wanted.changed else result_rows
+        rows = () if view.gone else read(connection, job_id, view.wanted)
         gone = gone_paths(connection, job_id) if view.gone or view.wanted.changed else []
         table = beside_table(connection, job_id, rows, task) if view.with_columns else None
         table = (["path", "change"], iter([[path, "gone"] for path in gone])) if view.gone else table
