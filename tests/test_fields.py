@@ -224,8 +224,8 @@ ADDED = ["total", "total_currency", "due", "field_state", "=paid"]
 
 def test_csv_has_a_column_for_each_field_after_the_released_ones(answered):
     header, first, second = csv.reader(answered("results", "last", "--format", "csv").stdout.splitlines())
-    assert header == [*COLUMNS, *ADDED[:-1], "'=paid"] and COLUMNS[-1] == "id"
-    assert (first[len(COLUMNS) :], second[len(COLUMNS) :]) == (
+    assert header == [*COLUMNS, "stamp", *ADDED[:-1], "'=paid"]
+    assert (first[-len(ADDED) :], second[-len(ADDED) :]) == (
         ["-1234.5", "EUR", "2027-01-08", "'=1+1 Ohio", ""],
         [""] * 5,
     )
@@ -236,8 +236,8 @@ def test_a_workbook_has_real_dates_and_numbers_and_a_plain_sheet(answered):
     answered("results", "last", "--output", "out.xlsx")
     full, plain = openpyxl.load_workbook(answered.root / "out.xlsx")
     cells = (-1234.5, "EUR", datetime(2027, 1, 8), "=1+1 Ohio", None)  # noqa: DTZ001
-    assert [line[len(COLUMNS) :] for line in full.values][:2] == [tuple(ADDED), cells]
-    assert list(plain.values) == [
+    assert [line[-len(ADDED) :] for line in full.values][:2] == [tuple(ADDED), cells]
+    assert [line[:-2] for line in plain.values] == [  # the last two are for `correct --from`
         ("path", "label", "summary", *ADDED, "review"),
         ("0.txt", None, "Own words. Secret quote.", *cells, "Look."),
         ("1.txt", *[None] * 7, "Failed. Bad."),

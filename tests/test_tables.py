@@ -265,8 +265,8 @@ def test_the_columns_of_all_tables_stand_beside_the_answers_under_names_of_their
     with database.read() as connection:
         headings, lines = beside_table(connection, job_id, result_rows(connection, job_id), task)
         assert headings[:5] == ["original_ID", "Body", "original_original_Label", "original_Label", "tags"]
-        assert headings[5:] == ["label", "confidence", "review", "state", "error", "note", "path", "id"]
-        assert [[*line[:5], line[-2]] for line in lines] == [
+        assert headings[5:] == ["label", "confidence", "review", "state", "error", "note", "path", "id", "stamp"]
+        assert [[*line[:5], line[-3]] for line in lines] == [
             ["1", "One", "old", "older", None, "a.csv/1"],
             [2, "Two", None, None, '[1, {"a": null}]', "b.jsonl/2"],
             [None, None, None, None, None, "c.txt"],
