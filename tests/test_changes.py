@@ -43,6 +43,7 @@ def test_each_row_says_what_changed_and_one_export_has_the_whole_folder(anywhere
     assert "confirmed" in site("correct", "last", "same.txt", "--confirm").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [(), ("--new-only",)])
 def test_only_the_last_nights_are_kept_and_nothing_is_read_twice(anywhere, options):
     site, folder = anywhere, anywhere.folder(FILES)

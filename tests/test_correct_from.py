@@ -169,8 +169,10 @@ def test_what_libreoffice_saves_holds_only_the_persons_edit(site):
     book = openpyxl.load_workbook(site.root / "night.xlsx")
     book["Results"]["C2"] = "bill"
     book.save(site.root / "night.xlsx")
-    office = ["soffice", f"-env:UserInstallation=file://{site.root}/profile", "--headless", "--outdir", "saved"]
+    office = ["soffice", f"-env:UserInstallation=file://{site.root}/profile", "--headless", "--convert-to"]
     for form in ("xlsx", "ods", "csv"):
-        subprocess.run([*office, "--convert-to", form, "night.xlsx"], cwd=site.root, check=True, capture_output=True)
+        subprocess.run(
+            [*office, form, "--outdir", "saved", "night.xlsx"], cwd=site.root, check=True, capture_output=True
+        )
         assert changes(site, f"saved/night.{form}") == ({("0.txt", "label"): "bill"}, [])
         site("correct", 1, "0.txt", "--undo")

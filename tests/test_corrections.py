@@ -161,6 +161,7 @@ def test_eval_scores_the_model_and_not_the_person(site):
     assert {row["answered_by"] for row in site.rows().values()} == {"person"}
 
 
+@pytest.mark.slow
 def test_learning_from_a_deleted_job_labels_other_documents_and_leaves_the_models_answers_reusable(site):
     words = {"x": "harbour boat sail anchor tide", "y": "oven flour bread yeast crust"}
 

@@ -295,6 +295,7 @@ def test_references_are_the_same_however_they_were_saved(tmp_path, saved):
     assert read_references(tmp_path / "right") == {"in/a.txt": {"path": "in/a.txt", "total": "1,50", "due": ""}}
 
 
+@pytest.mark.slow
 def test_eval_refuses_references_that_it_cannot_use_before_any_work(site):
     folder = site.folder({"a.txt": BILL})
     for content, phrase in {

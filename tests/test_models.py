@@ -36,7 +36,7 @@ def shards(folder, stem, family):
 @pytest.mark.parametrize(
     ("name", "family", "file"),
     [
-        ("qwen3-30b-a3b", "qwen3moe", "Qwen3-30B-A3B-Instruct-2507-Q4_K_M.gguf"),
+        pytest.param("qwen3-30b-a3b", "qwen3moe", "Qwen3-30B-A3B-Instruct-2507-Q4_K_M.gguf", marks=pytest.mark.slow),
         pytest.param("gpt-oss-20b", "gpt-oss", "gpt-oss-20b-mxfp4.gguf", marks=pytest.mark.slow),
         pytest.param("granite-4-tiny", "granitehybrid", "granite-4.0-h-tiny-Q4_K_M.gguf", marks=pytest.mark.slow),
     ],
@@ -71,6 +71,7 @@ def test_shards_appear_together_or_not_at_all(site, hub):
     assert hub.downloads == list(files)
 
 
+@pytest.mark.slow
 def test_processes_that_want_one_model_at_once_download_it_once(site, hub, tiny):
     hub.repositories["some/repo"] = {"q4/tiny.gguf": tiny["qwen3moe"].read_bytes()}
     pulls = [site.start("models", "pull", "some/repo:q4/tiny.gguf") for _ in range(3)]

@@ -90,6 +90,7 @@ def test_the_keys_of_stored_answers_stay_as_they_were_made(monkeypatch):
     }
 
 
+@pytest.mark.slow
 def test_a_job_submitted_before_its_twin_was_done_still_reuses_it(site):
     jobs = [site.submit(site.folder(3)) for _ in range(2)]
     site.work()

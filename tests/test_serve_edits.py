@@ -152,6 +152,7 @@ def test_a_connection_is_ones_own_only_while_it_is_held(check):
         assert not check(*ends)
 
 
+@pytest.mark.slow
 def test_the_routes_and_the_report_can_show_only_what_changed(site):
     def report(*options):
         site("report", 1, "--output", "night.html", *options)
