@@ -12,6 +12,7 @@ from jobs.errors import UsageError
 from jobs.typed import check_text, tidy
 
 TYPES = TEXT, DATE, MONEY, NUMBER, YES_NO = ("text", "date", "money", "number", "yes-no")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 MAX_FIELDS = 50
 MAX_NAME_CHARACTERS = 60
 _TYPES = f"The types are {', '.join(TYPES)}, or a list of choices"

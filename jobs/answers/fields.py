@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from jobs.answers import Correction, Question, Values, with_page
-from jobs.answers.field_lists import DATE, MONEY, Field, checked, fields_in_file, typed_field
+from jobs.answers.field_lists import DATE, DATE_ORDERS, MONEY, Field, checked, fields_in_file, typed_field
 from jobs.errors import UsageError
 from jobs.typed import Flag
 
-DATE_ORDERS = ("dmy", "mdy", "ymd")
 _FIELD_WEIGHT = 130
 
 

@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import partial
 from itertools import chain
 
+from jobs.batching import batched
 from jobs.errors import UsageError
 from jobs.intake.extract import VERSION, Extracted, is_document
 from jobs.intake.pool import Extractors
@@ -51,8 +52,7 @@ def documents_for(
     refused: list[NewDocument] = []
     tried = 0
     with Extractors(ocr=bool(ocr_language), columns=selection.columns) as extractors:
-        for start in range(0, len(found), _BATCH):
-            batch = found[start : start + _BATCH]
+        for batch in batched(found, _BATCH):
             blanks = [_blank(entry, selection, ocr_language) for entry in batch]
             # A table is read afresh each time, as its history is as long as it is.
             files = [blank.file for blank in blanks if not selection.reads_rows_of(blank.path)]

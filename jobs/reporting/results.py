@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, case, func, null, select
 
+from jobs.batching import batched
 from jobs.reporting.filters import DOUBTS, Filter, is_news, search
 from jobs.store import nights
 from jobs.store.energy import join_sources
@@ -111,7 +112,7 @@ def seen_rows(connection: Connection, job_id: int, wanted: Filter) -> Iterator[d
     chosen = select(documents.c.id, path, change).where(nights.seen_by(job_id))
     chosen = chosen.where(*replace(wanted, changed=False).conditions(task), *[is_news(change)] * wanted.changed)
     found = connection.execute(chosen.order_by(*wanted.ordering(task)[:-1], path)).all()
-    batches = ({one.id: one._asdict() for one in found[at : at + _BATCH]} for at in range(0, len(found), _BATCH))
+    batches = ({one.id: one._asdict() for one in batch} for batch in batched(found, _BATCH))
     return (row | own[row["id"]] for own in batches for row in rows_by_id(connection, list(own), task))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from jobs.batching import batched
 from jobs.errors import NightmillError
 from jobs.reporting.forecast import Forecast, Forecaster
 from jobs.reporting.hold_ups import HoldUps
@@ -57,7 +58,7 @@ def job_status(connection: Connection, job_id: int) -> Status:
 def job_statuses(connection: Connection, ids: Sequence[int]) -> list[Status]:
     """With a few queries for hundreds of jobs, and none for each."""
     forecaster, hold_ups = Forecaster(connection), HoldUps(connection)
-    batches = (ids[start : start + _BATCH] for start in range(0, len(ids), _BATCH))
+    batches = batched(ids, _BATCH)
     return [status for batch in batches for status in _statuses(connection, batch, forecaster, hold_ups)]
 
 

@@ -7,12 +7,12 @@ from datetime import date
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from itertools import zip_longest
 
+from jobs.answers.field_lists import DATE_ORDERS
 from jobs.render.export import cell_text
 from worker.spans.dates import find_dates
 
 _MOST_DIGITS = 15  # that a spreadsheet keeps
 _NUMBER = re.compile(r"[-+]?\d{1,40}([.,]\d{1,40})?([eE][-+]?\d{1,2})?", re.ASCII)
-_ORDERS = ("dmy", "mdy", "ymd")
 # TRUE and FALSE, as spreadsheet programs in some other languages write them to CSV.
 _TRUTHS = dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro", "prawda", "истина"), True)
 _TRUTHS |= dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar", "fałsz", "ложь"), False)
@@ -71,16 +71,16 @@ def _became_date(text: str, ours: str) -> bool:
         return False
     is_respelled = re.sub(r"\d", "0", text) != re.sub(r"\d", "0", ours)
     return is_respelled and bool(
-        ({_day(text, order) for order in _ORDERS} & {_day(ours, order) for order in _ORDERS}) - {None}
+        ({_day(text, order) for order in DATE_ORDERS} & {_day(ours, order) for order in DATE_ORDERS}) - {None}
     )
 
 
 def date_order_of(pairs: Iterable[tuple[object, object]]) -> str:
     """From cells and what we had exported in them: the order in which most are unedited, or "" if there is a tie."""
-    agreeing = Counter(dict.fromkeys(_ORDERS, 0))
+    agreeing = Counter(dict.fromkeys(DATE_ORDERS, 0))
     for cell, exported in pairs:
         if isinstance(cell, str) and isinstance(exported, date):
-            agreeing.update(order for order in _ORDERS if _day(cell, order) == exported.isoformat())
+            agreeing.update(order for order in DATE_ORDERS if _day(cell, order) == exported.isoformat())
     (best, most), (_, next_most), _ = agreeing.most_common()
     return best if most > next_most else ""
 

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from jobs.answers import Correction
 from jobs.answers.label import Label
+from jobs.batching import batched
 from jobs.store import corrections as overlay
 from jobs.store.database import Database
 from jobs.store.queries import job_row
@@ -36,8 +37,7 @@ def learn(say: Callable[[str], None], database: Database, job_id: int) -> None:
     sample = _fingerprints(database, random.Random(0).sample(unseen, min(len(unseen), _MOST_UNLABELLED)))
     learner = Learner(question.labels, [Example(*one) for one in reviewed.values()], list(sample.values()))
     own = update(documents).where(documents.c.job_id == job_id, documents.c.text_digest == bindparam("digest"))
-    for start in range(0, len(unseen), _BATCH):
-        batch = unseen[start : start + _BATCH]
+    for batch in batched(unseen, _BATCH):
         found = {digest: sample[digest] for digest in batch if digest in sample}
         found |= _fingerprints(database, [digest for digest in batch if digest not in sample])
         leanings = zip(found, learner.leanings(list(found.values())), strict=True)
@@ -64,9 +64,9 @@ def _fingerprints(database: Database, digests: Sequence[str]) -> dict[str, bytes
     from jobs.review.fingerprints import fingerprint
 
     found: dict[str, bytes] = {}
-    for start in range(0, len(digests), _BATCH):
+    for batch in batched(digests, _BATCH):
         with database.read() as connection:
-            some = select(texts).where(texts.c.digest.in_(digests[start : start + _BATCH])).order_by(texts.c.digest)
+            some = select(texts).where(texts.c.digest.in_(batch)).order_by(texts.c.digest)
             found |= {
                 row.digest: fingerprint(row.content) for row in connection.execute(some.execution_options(yield_per=4))
             }

@@ -13,10 +13,10 @@ from python_calamine import CalamineError, CalamineWorkbook
 from jobs.errors import UsageError
 from jobs.intake.content import Unreadable
 from jobs.intake.formats.text import decode
+from jobs.intake.tables import WORKBOOK_STARTS
 from jobs.typed import tidy
 
 MAX_FILE_BYTES = 500_000_000
-_WORKBOOKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _HEAD_CHARACTERS = 20_000
 
 
@@ -33,7 +33,7 @@ def read_lines(file: Path) -> list[Line]:
         raise UsageError(f"{file} is over {MAX_FILE_BYTES // 10**6} MB. Export only the rows to review.")
     data = file.read_bytes()
     try:
-        sheets = _sheets(data) if data.startswith(_WORKBOOKS) else [("", _delimited(decode(data)))]
+        sheets = _sheets(data) if data.startswith(WORKBOOK_STARTS) else [("", _delimited(decode(data)))]
         lines = [line for name, rows in sheets for line in _below_heading(name, rows, _is_unicode(data))]
     except (CalamineError, Unreadable, csv.Error) as error:
         raise UsageError(f"Cannot read {file}: {str(error).rstrip('.')}. --from takes XLSX or CSV.") from error
@@ -43,7 +43,10 @@ def read_lines(file: Path) -> list[Line]:
 
 
 def _is_unicode(data: bytes) -> bool:
-    return data.startswith((*_WORKBOOKS, BOM_UTF16_LE, BOM_UTF16_BE)) or data.decode(errors="replace").encode() == data
+    return (
+        data.startswith((*WORKBOOK_STARTS, BOM_UTF16_LE, BOM_UTF16_BE))
+        or data.decode(errors="replace").encode() == data
+    )
 
 
 def _sheets(data: bytes) -> Iterator[tuple[str, Iterable[Sequence[Any]]]]:

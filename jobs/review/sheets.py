@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from jobs.batching import batched
 from jobs.errors import NightmillError
 from jobs.render.export import CONFIRM, EDITABLE, STAMP, added_columns, cell_hash, editable_cells
 from jobs.reporting.results import rows_by_id
@@ -95,9 +96,8 @@ def _match(
             problems.append(f"{path} ({line.place}): {reason}")
         else:
             found[own["id"]].append(line)
-    in_order = sorted(found)
-    for start in range(0, len(in_order), _BATCH):
-        for row in rows_by_id(connection, in_order[start : start + _BATCH], task):
+    for batch in batched(sorted(found), _BATCH):
+        for row in rows_by_id(connection, batch, task):
             yield row | seen[row["id"]], found[row["id"]]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 
+from jobs.batching import batched
 from jobs.store import outbox
 from jobs.store.database import Database, clock
 from jobs.store.fast import shortcuts
@@ -57,8 +58,7 @@ def retry(database: Database, job_id: int) -> int:
         theirs = (steps.c.job_id == job_id, steps.c.state == State.FAILED, steps.c.document_id.in_(failed))
         locked = select(steps.c.id, steps.c.document_id).where(*theirs).with_for_update(key_share=True)
         requeued = connection.execute(locked).all()
-        batches = (requeued[start : start + _BATCH] for start in range(0, len(requeued), _BATCH))
-        count = sum(_reopen(connection, job_id, batch, shares_steps) for batch in batches)
+        count = sum(_reopen(connection, job_id, batch, shares_steps) for batch in batched(requeued, _BATCH))
         if count:
             _move(connection, job_id, ENDED_JOB, JobState.QUEUED, finished_at=None)
         return count

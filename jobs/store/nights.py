@@ -1,12 +1,13 @@
 """The jobs on one folder with one task, night after night: what each saw, and what changed in between."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
+from jobs.batching import batched
 from jobs.store.database import Database
 from jobs.store.queries import VISIBLE, job_row
 from jobs.store.states import JobState
@@ -52,11 +53,6 @@ def as_seen_by(job_id: int, name: str) -> ColumnElement[str]:
     return func.coalesce(select(left_out.c[name]).where(*own).limit(1).scalar_subquery(), documents.c[name]).label(name)
 
 
-def present(connection: Connection, job_id: int) -> ColumnElement[bool]:
-    """The folder as it was last seen."""
-    return seen_by(newest(connection, job_id))
-
-
 def compare(database: Database, job_id: int) -> None:
     """Give each row of a job that is being submitted its `change`, and note the files that have gone."""
     with database.read() as connection:
@@ -67,15 +63,15 @@ def compare(database: Database, job_id: int) -> None:
     with database.write() as connection:
         connection.execute(update(jobs).where(jobs.c.id == job_id).values(compared_with=nights[-1]))
     for change, ids in changes.items():
-        for batch in _batches(ids):
+        for batch in batched(ids, _BATCH):
             with database.write() as connection:
                 own = (documents.c.id.in_(batch), documents.c.job_id + 0 == job_id)
                 connection.execute(update(documents).where(*own).values(change=change))
                 earlier = (left_out.c.document_id.in_(batch), left_out.c.job_id + 0 == job_id)
                 connection.execute(update(left_out).where(*earlier).values(change=change))
-    for batch in _batches(vanished):
+    for paths in batched(vanished, _BATCH):
         with database.write() as connection:
-            connection.execute(insert(gone), [{"job_id": job_id, "path": path} for path in batch])
+            connection.execute(insert(gone), [{"job_id": job_id, "path": path} for path in paths])
     for older in nights[-3:-1]:  # last night's are kept, in case this job is cancelled or deleted
         with database.write() as connection:
             connection.execute(delete(left_out).where(left_out.c.job_id == older))
@@ -109,7 +105,3 @@ def _rows(connection: Connection, job_id: int) -> Iterable[Row[*tuple[Any, ...]]
 def _marks(row: Row[*tuple[Any, ...]]) -> tuple[int | None, int]:
     """Its text, if it has one, and its size and time. Hashes, as those of a whole folder are held in memory."""
     return row.text_digest and hash(row.text_digest), hash((row.signature or "").split(":", 2)[-1])
-
-
-def _batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, select, update
 
+from jobs.batching import batched
 from jobs.store import corrections, nights, parts
 from jobs.store.control import cancel
 from jobs.store.database import Database, clock
@@ -184,12 +185,12 @@ def forget(database: Database, names: Collection[str]) -> Forgotten:
             rows = connection.execute(with_text.where(_is_named(documents, name))).all()
             of_old = select(corrected_files.c.text_digest).where(_is_named(corrected_files, name))
             own = sorted({*connection.scalars(of_old), *(row.text_digest for row in rows if row.text_digest)})
-        for start in range(0, len(own), _BATCH):  # first, as the rows are the only way to them
+        for texts_batch in batched(own, _BATCH):  # first, as the rows are the only way to them
             with database.write() as connection:
-                corrected += corrections.remove(connection, own[start : start + _BATCH])
-        for start in range(0, len(rows), _BATCH):
+                corrected += corrections.remove(connection, texts_batch)
+        for batch in batched(rows, _BATCH):
             with database.write() as connection:
-                digests |= _forget(connection, [row.id for row in rows[start : start + _BATCH]])
+                digests |= _forget(connection, [row.id for row in batch])
             time.sleep(0.02)
         count += len(rows)
     with database.read() as connection:

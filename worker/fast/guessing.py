@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jobs.answers.label import Label
+from jobs.batching import batched
 from jobs.store.fast.types import Chances, Entry, Guess, Shortcut
 from jobs.task import Task
 from worker.fast.classifier import Classifier, NothingToLearn, Opinion
@@ -73,7 +74,7 @@ def _train(entries: Sequence[Entry], limits: Sequence[int], starts: Starts) -> C
     examples = [entry for entry in texts[:_MOST_TEXTS_TO_LEARN] if answer(entry) is not None]
     if not examples:
         return None
-    read = [text for batch in _batches(texts[:_MOST_TEXTS_TO_LEARN]) for text in starts(batch)]
+    read = [text for batch in batched(texts[:_MOST_TEXTS_TO_LEARN], _BATCH) for text in starts(batch)]
     try:
         return Classifier(read[: len(examples)], np.array(list(map(answer, examples))), read[len(examples) :])
     except NothingToLearn:
@@ -81,9 +82,5 @@ def _train(entries: Sequence[Entry], limits: Sequence[int], starts: Starts) -> C
 
 
 def _opinions(classifier: Classifier | None, held: Sequence[Entry], starts: Starts) -> Iterator[Opinion | None]:
-    for batch in _batches(held):
+    for batch in batched(held, _BATCH):
         yield from classifier.judge(starts(batch)) if classifier else [None] * len(batch)
-
-
-def _batches(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
-    return (entries[start : start + _BATCH] for start in range(0, len(entries), _BATCH))

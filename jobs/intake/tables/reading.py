@@ -13,13 +13,12 @@ from jobs.intake.formats.text import open_text
 from jobs.intake.limits import check_length
 from jobs.intake.normalize import normalize
 from jobs.intake.notes import note_on
-from jobs.intake.tables import JSON_LINES, Columns, Row, delimited, json_lines
+from jobs.intake.tables import JSON_LINES, WORKBOOK_STARTS, Columns, Row, delimited, json_lines
 from jobs.intake.tables.scratch import scratch_database
 from jobs.store.states import State
 from jobs.typed import tidy
 
 MAX_ID_CHARACTERS = 500
-_WORKBOOKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 
 
 def items(name: str, stream: BinaryIO, columns: Columns) -> Iterator[Extracted]:
@@ -40,7 +39,7 @@ def items(name: str, stream: BinaryIO, columns: Columns) -> Iterator[Extracted]:
 
 def _rows(name: str, stream: BinaryIO, columns: Columns, notes: list[str]) -> Iterator[Row]:
     """A workbook is known by its content, as web applications export CSV under the name `.xls`."""
-    is_workbook = stream.read(4) in _WORKBOOKS
+    is_workbook = stream.read(4) in WORKBOOK_STARTS
     stream.seek(0)
     if is_workbook:
         from jobs.intake.tables import workbooks

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
 from jobs.answers.label import Label
+from jobs.batching import batched
 from jobs.store.database import Database, clock, insert_rows
 from jobs.store.fast import shortcuts
 from jobs.store.fast.types import Entry, Guess, Move, RoundProgress
@@ -50,9 +51,9 @@ def carry_out(database: Database, shift: Shift, move: Move, on_progress: Callabl
     """Raises ClaimLost if the shift was rescued or the job cancelled."""
 
     def in_batches(write: Callable[[Connection, Sequence[T]], None], items: Sequence[T]) -> None:
-        for start in range(0, len(items), _BATCH):
+        for batch in batched(items, _BATCH):
             with _planning(database, shift) as connection:
-                write(connection, items[start : start + _BATCH])
+                write(connection, batch)
             on_progress()
             time.sleep(0.02)  # SQLite has no queue of writers
 
