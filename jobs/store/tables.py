@@ -77,6 +77,7 @@ jobs = _table(
     Column("use_cache", Boolean, nullable=False),
     Column("is_sample", Boolean, nullable=False, server_default=false()),  # for `try` or `eval`
     Column("compared_with", _Id),  # the job of the night before, which may since be deleted
+    _count("open_chats"),  # of a model's row for chat, as of `touched_at`
     Column("touched_at", Instant, nullable=False),
     Column("submitted_at", Instant, nullable=False),
     Column("started_at", Instant),
@@ -318,6 +319,24 @@ attempts = _table(
     Column("energy_scope", Text),
     Column("above_idle_joules", Double),  # null where the idle power was not known
     Index("ix_attempts_shift_id_state", "shift_id", "state"),
+)
+
+# What chat has used of a shift. It has the shift's id but no foreign key, as it outlives the job whose shift it was.
+chats = Table(
+    "chats",
+    metadata,
+    Column("id", _Id, primary_key=True, autoincrement=False),
+    Column("model", Text, nullable=False),
+    Column("started_at", Instant, nullable=False),
+    _count("answers"),
+    _count("prompt_tokens"),
+    _count("cached_tokens"),
+    _count("output_tokens"),
+    _amount("engine_seconds"),
+    _amount("energy_joules"),
+    Column("energy_source", Text),
+    Column("energy_scope", Text),
+    Column("above_idle_joules", Double),
 )
 
 # Times in the next four tables, and shifts.reported_until, are Unix seconds on the host's own clock.

@@ -6,8 +6,12 @@ import secrets
 from base64 import b64decode
 from collections.abc import Mapping
 
+from fastapi import Request
+
 _HOST = re.compile(r"(?:\[(.*)\]|([^:]*?)\.?)(?::\d{1,5})?")
 _MOST_BODY_BYTES = 1_000_000
+MOST_UPLOAD_BYTES = 210_000_000  # OpenAI's 200 MB for a file, and the form around it
+_UPLOAD_PATHS = ("/v1/files", "/api/jobs")
 _SCHEMES = ("http", "https")
 
 
@@ -31,10 +35,11 @@ def refusal(headers: Mapping[str, str], token: str | None) -> tuple[int, str] | 
     return 400, "The Host header is not this machine's loopback. Use localhost, or start the server with a token."
 
 
-def size_refusal(headers: Mapping[str, str]) -> tuple[int, str] | None:
+def size_refusal(request: Request, takes_uploads: bool) -> tuple[int, str] | None:
     """A body is read whole before its route can refuse it, and any site can have a browser send one."""
-    if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _MOST_BODY_BYTES:
-        return 413, f"A request's body needs a Content-Length, of {_MOST_BODY_BYTES:,} at most."
+    most = MOST_UPLOAD_BYTES if takes_uploads and request.url.path in _UPLOAD_PATHS else _MOST_BODY_BYTES
+    if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > most:
+        return 413, f"A request's body needs a Content-Length, of {most:,} at most."
     return None
 
 

@@ -1,6 +1,5 @@
 """The application: its routes, its guard and how errors are told."""
 
-from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -10,55 +9,63 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from sqlalchemy.exc import DBAPIError
 from starlette.exceptions import HTTPException
 
+from jobs.completions.errors import ApiError
 from jobs.errors import NightmillError, UsageError
 from jobs.reporting.prices import Prices
+from jobs.settings import Settings
 from jobs.store.database import Database
 from jobs.store.failures import cannot_use
 from jobs.web.access import Access
 from jobs.web.api import api_routes
 from jobs.web.documents import document_routes
 from jobs.web.guard import refusal, size_refusal
+from jobs.web.guarded import Guarded
 from jobs.web.live import page, page_routes
 from jobs.web.metrics import QueueCollector
+from jobs.web.openai.problems import problem
 
 _DESCRIPTION = (
     "A list is one page: `X-Total-Count` has the count of all, and `Link` the next page. "
     "With a token, send `Authorization: Bearer TOKEN`."
 )
-_HEADERS = {
-    "Cache-Control": "no-store",
-    "Content-Security-Policy": "frame-ancestors 'none'",  # the rest is in each page
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
-def make_app(database: Database, prices: Prices, access: Access) -> FastAPI:
+def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
+    prices = Prices.of(settings)
     # FastAPI's own pages load their scripts from a CDN.
-    description = _DESCRIPTION if access.edit else f"Read-only. {_DESCRIPTION}"
+    description = _DESCRIPTION if access.edit or access.api else f"Read-only. {_DESCRIPTION}"
     app = FastAPI(
         title="Nightmill", version=version("nightmill"), description=description, docs_url=None, redoc_url=None
     )
     app.include_router(api_routes(database, prices))
     app.include_router(document_routes(database, access))
     app.include_router(page_routes(database, prices, access))
+    if access.api:
+        _add_api(app, settings, database)
     for kind in (NightmillError, DBAPIError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, lambda request, error: _problem(request, *_explain(error), _allowed(error)))
+        app.add_exception_handler(kind, _tell)
 
     @app.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
         """For Prometheus."""
         return Response(generate_latest(QueueCollector(database)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    @app.middleware("http")
-    async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-        refused = refusal(request.headers, access.token) or size_refusal(request.headers)
-        response = _problem(request, *refused) if refused else await answer(request)
-        response.headers.update(_HEADERS)
-        return response
+    def refuse(request: Request) -> Response | None:
+        refused = (
+            refusal(request.headers, access.token) or access.api_refusal(request) or size_refusal(request, access.api)
+        )
+        return refused and _problem(request, *refused)
 
+    app.add_middleware(Guarded, refuse)
     return app
+
+
+def _add_api(app: FastAPI, settings: Settings, database: Database) -> None:
+    """The routes that make work."""
+
+
+def _tell(request: Request, error: Exception) -> Response:
+    return problem(error) if isinstance(error, ApiError) else _problem(request, *_explain(error), _allowed(error))
 
 
 def _explain(error: Exception) -> tuple[int, str]:
@@ -76,7 +83,11 @@ def _allowed(error: Exception) -> str:
 
 
 def _problem(request: Request, code: int, message: str, allowed: str = "GET") -> Response:
-    if "text/html" in request.headers.get("accept", ""):
+    response: Response
+    if request.url.path.startswith("/v1/"):
+        reason, wait_seconds = ("invalid_api_key" if code == 401 else None), (10 if code == 503 else None)
+        response = problem(ApiError(message, None, reason, 400 if code == 422 else code, wait_seconds))
+    elif "text/html" in request.headers.get("accept", ""):
         response = page("error.html", code, code=code, message=message)
     else:
         response = JSONResponse({"detail": message}, code)

@@ -10,7 +10,6 @@ from typer import Option
 from jobs.cli import options
 from jobs.cli.views.terminal import say
 from jobs.errors import NightmillError, UsageError
-from jobs.reporting.prices import Prices
 from jobs.settings import load_settings
 from jobs.store.schema import open_database
 
@@ -25,11 +24,12 @@ def serve(
         Option("--token", metavar="TOKEN", help="Ask every request for this. NIGHTMILL_TOKEN keeps it out of `ps`."),
     ] = None,
     edit: Annotated[bool, Option("--edit", help="Let people confirm and correct answers on the pages.")] = False,
+    api: Annotated[bool, Option("--api", help="Serve the OpenAI API too, and let programs submit jobs.")] = False,
     no_text: Annotated[bool, Option("--no-text", help="Show the answers, but no document's whole text.")] = False,
     price_per_kwh: options.PricePerKwh = None,
     price_per_hour: options.PricePerHour = None,
 ) -> None:
-    """Serve live pages, JSON routes and Prometheus metrics. Without --edit, all are read-only."""
+    """Serve live pages, JSON routes and Prometheus metrics. Without --edit or --api, all are read-only."""
     import uvicorn
 
     from jobs.web.access import Access
@@ -46,7 +46,7 @@ def serve(
         )
     if not settings.token and "NIGHTMILL_TOKEN" in os.environ:
         say("Warning: NIGHTMILL_TOKEN is empty, so no token is asked for. Anyone on this machine can read the results.")
-    app = make_app(open_database(settings), Prices.of(settings), Access(settings.token, edit, text=not no_text))
+    app = make_app(settings, open_database(settings), Access(settings.token, edit, text=not no_text, api=api))
     with _listen(host, port) as listener:
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         say(f"Serving at {address}{' The token is the password, with any user name.' * bool(settings.token)}")

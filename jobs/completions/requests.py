@@ -1,0 +1,252 @@
+"""Checking a request's body. An option that Nightmill lacks is refused, unless its value asks for nothing."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NoReturn
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from jobs.completions import CHAT
+from jobs.completions.errors import ApiError
+from jobs.completions.schemas import grammar_for
+
+MOST_BODY_BYTES = 1_000_000
+MOST_DEPTH = 64
+_DEFAULT_TEXT_TOKENS = 16  # as at OpenAI
+_NEUTRAL: dict[str, tuple[object, ...]] = {
+    "n": (1,),
+    "best_of": (1,),
+    "store": (False,),
+    "echo": (False,),
+    "suffix": ("",),
+    "tools": ([],),
+    "tool_choice": ("none",),
+    "functions": ([],),
+    "function_call": ("none",),
+    "tool_calls": ([],),
+    "annotations": ([],),
+    "metadata": ({},),
+    "modalities": (["text"],),
+    "service_tier": ("auto", "default"),
+    "reasoning_effort": ("none",),
+    "include_obfuscation": (False,),
+}
+
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Penalty = Annotated[float, Field(ge=-2, le=2)]
+_Tokens = Annotated[int, Field(ge=1, le=2**31)]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0
+    min_p: float = 0.0
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+    logit_bias: dict[str, float] = field(default_factory=dict)
+    seed: int | None = None
+    ignore_eos: bool = False
+
+
+@dataclass(frozen=True, repr=False)
+class Ask:
+    """A request that has passed every check that needs no model."""
+
+    model: str
+    turns: Sequence[tuple[str, str]] | None  # a chat's roles and texts
+    prompt: str | None  # or else the text to go on with
+    sampling: Sampling = field(default_factory=Sampling)
+    max_tokens: int | None = None
+    stop: list[str] = field(default_factory=list)
+    top_logprobs: int | None = None  # None gives no logprobs, and 0 only the chosen token's
+    grammar: str | None = None
+    stream: bool = False
+    usage_at_end: bool = False  # of a stream
+    usage_throughout: bool = False
+
+    @property
+    def is_chat(self) -> bool:
+        return self.turns is not None
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class _Part(_Strict):
+    type: Literal["text"]
+    text: str
+
+
+class _Message(_Strict):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: list[_Part]
+
+
+class _Schema(_Strict):
+    name: str = ""
+    description: str = ""
+    schema_: dict[str, Any] = Field(alias="schema")
+    strict: bool = True  # it is kept either way
+
+
+class _Format(_Strict):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: _Schema | None = None
+
+
+class _Streaming(_Strict):
+    include_usage: bool = False
+    continuous_usage_stats: bool = False
+
+
+class _Body(_Strict):
+    model: str = Field(min_length=1, max_length=200)
+    max_tokens: _Tokens | None = None
+    temperature: float = Field(1.0, ge=0, le=2)
+    top_p: _Share = 1.0
+    top_k: int = Field(0, ge=-1, le=2**31)
+    min_p: _Share = 0.0
+    frequency_penalty: _Penalty = 0.0
+    presence_penalty: _Penalty = 0.0
+    logit_bias: dict[Annotated[str, Field(pattern=r"^[0-9]{1,9}$")], Annotated[float, Field(ge=-100, le=100)]] = Field(
+        {}, max_length=1024
+    )
+    seed: int | None = Field(None, ge=-(2**63), lt=2**64)
+    ignore_eos: bool = False
+    stop: list[Annotated[str, Field(min_length=1, max_length=1000)]] = Field([], max_length=16)
+    response_format: _Format = _Format(type="text")
+    stream: bool = False
+    stream_options: _Streaming = _Streaming()
+    # These only name the caller, and change no answer at OpenAI either.
+    user: str = ""
+    safety_identifier: str = ""
+    prompt_cache_key: str = ""
+
+
+class _ChatBody(_Body):
+    messages: list[_Message] = Field(min_length=1, max_length=2048)
+    max_completion_tokens: _Tokens | None = None
+    logprobs: bool = False
+    top_logprobs: int = Field(0, ge=0, le=20)
+
+
+class _TextBody(_Body):
+    prompt: str
+    logprobs: int | None = Field(None, ge=0, le=20)
+
+
+def parse_json(data: bytes | str) -> Any:
+    """JSON whose every string can be stored and tokenized, within the limits of size and nesting."""
+    if len(data) > MOST_BODY_BYTES:
+        raise ApiError(f"A request may have {MOST_BODY_BYTES:,} bytes at most.", status=413, code="request_too_large")
+    too_deep = ApiError(f"The JSON is nested more than {MOST_DEPTH} deep.", code="invalid_json")
+    try:
+        value = json.loads(data, parse_constant=_refuse_constant)
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except RecursionError:
+        raise too_deep from None
+    except UnicodeError:
+        raise ApiError("The JSON is not UTF-8, or has half of a surrogate pair.", code="invalid_json") from None
+    except ValueError as error:
+        raise ApiError(f"This is not valid JSON: {error}.", code="invalid_json") from None
+    level = [value]
+    for _ in range(MOST_DEPTH + 1):
+        boxes = (one for one in level if isinstance(one, dict | list))
+        if not (level := [item for box in boxes for item in (box.values() if isinstance(box, dict) else box)]):
+            return value
+    raise too_deep
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is no number")
+
+
+def parse_ask(endpoint: str, body: object) -> Ask:
+    """`endpoint` is CHAT or TEXT. Whether the model exists is left to the caller."""
+    if not isinstance(body, dict):
+        raise ApiError("The request must be a JSON object.")
+    try:
+        found = (_ChatBody if endpoint == CHAT else _TextBody).model_validate(_plain(body))
+    except ValidationError as error:
+        raise _refusal(error) from None
+    if "stream_options" in found.model_fields_set and not found.stream:
+        raise ApiError("`stream_options` needs `stream`.", "stream_options")
+    common = {
+        "sampling": Sampling(**found.model_dump(include=set(Sampling.__annotations__))),
+        "stop": found.stop,
+        "grammar": _grammar(found),
+        "stream": found.stream,
+        "usage_at_end": found.stream_options.include_usage,
+        "usage_throughout": found.stream_options.continuous_usage_stats,
+    }
+    return _chat(found, common) if isinstance(found, _ChatBody) else _text(found, common)
+
+
+def _chat(body: _ChatBody, common: dict[str, Any]) -> Ask:
+    if body.top_logprobs and not body.logprobs:
+        raise ApiError("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
+    turns = [
+        ("system" if message.role == "developer" else message.role, "\n".join(part.text for part in message.content))
+        for message in body.messages
+    ]
+    most = min(filter(None, (body.max_tokens, body.max_completion_tokens)), default=None)
+    top = body.top_logprobs if body.logprobs else None
+    return Ask(body.model, turns, None, max_tokens=most, top_logprobs=top, **common)
+
+
+def _text(body: _TextBody, common: dict[str, Any]) -> Ask:
+    most = body.max_tokens or _DEFAULT_TEXT_TOKENS
+    return Ask(body.model, None, body.prompt, max_tokens=most, top_logprobs=body.logprobs, **common)
+
+
+def _grammar(body: _Body) -> str | None:
+    form = body.response_format
+    if (form.type == "json_schema") != (form.json_schema is not None):
+        raise ApiError("The type `json_schema` and the key `json_schema` go together.", "response_format")
+    if form.type == "text":
+        return None
+    for name in ("stop", "ignore_eos"):
+        if getattr(body, name):
+            raise ApiError(f"`{name}` could break the JSON, so it cannot go with `response_format`.", name)
+    return grammar_for(form.json_schema.schema_ if form.json_schema else {"type": "object"})
+
+
+def _plain(body: dict[str, Any]) -> dict[str, Any]:
+    """With one spelling for each thing that OpenAI lets a caller say in two."""
+    body = _given(body)
+    if isinstance(body.get("stop"), str):
+        body["stop"] = [body["stop"]]
+    if isinstance(prompts := body.get("prompt"), list) and len(prompts) == 1:
+        body["prompt"] = prompts[0]
+    if isinstance(messages := body.get("messages"), list):
+        body["messages"] = [_plain_message(one) if isinstance(one, dict) else one for one in messages]
+    if isinstance(options := body.get("stream_options"), dict):
+        body["stream_options"] = _given(options)
+    return body
+
+
+def _plain_message(message: dict[str, Any]) -> dict[str, Any]:
+    content = message.get("content")
+    return _given(message) | ({"content": [{"type": "text", "text": content}]} if isinstance(content, str) else {})
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, *_NEUTRAL.get(name, ()))}
+
+
+def _refusal(error: ValidationError) -> ApiError:
+    problems = error.errors(include_input=False)
+    first = next((one for one in problems if one["type"] == "extra_forbidden"), problems[0])
+    param = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:60]}" for part in first["loc"])[1:]
+    if first["type"] == "extra_forbidden":
+        neutral = _NEUTRAL.get(str(first["loc"][-1]))
+        but = f", other than {json.dumps(neutral[0])}" if neutral else ""
+        return ApiError(f"Nightmill does not support `{param}`{but}.", param, "unsupported_parameter")
+    if first["type"] == "missing":
+        return ApiError(f"`{param}` is missing.", param, "missing_required_parameter")
+    reason = "Input should be an object" if first["type"] == "model_type" else first["msg"]
+    return ApiError(f"`{param}`: {reason}.", param, "invalid_value")

@@ -1,0 +1,1 @@
+"""Nightmill for programs."""

@@ -1,0 +1,1 @@
+"""Answering a chat or completing a text: its prompt, its sampling and its schema."""
