@@ -7,11 +7,12 @@ from typing import Annotated, Any, Self, TypeVar
 from jobs.answers import Question, Values
 from jobs.answers.fields import FieldOptions, Fields
 from jobs.answers.label import Label, LabelOptions
+from jobs.answers.reply import Reply
 from jobs.answers.summary import Summary, SummaryOptions
 from jobs.errors import UsageError
 from jobs.typed import Flag, parse_share
 
-KINDS: tuple[type[Question], ...] = (Label, Summary, Fields)
+KINDS: tuple[type[Question], ...] = (Label, Summary, Fields, Reply)
 #: A longer text is read in parts: attention slows with length, and small models lose the middle.
 PART_TOKENS = 2048
 FEWEST_INPUT_TOKENS = 16

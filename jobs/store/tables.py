@@ -139,15 +139,20 @@ documents = _table(
     Column("summary_doubt", Text),
     Column("fields", JSON(none_as_null=True)),
     Column("fields_doubt", Text),
+    Column("reply", Text),
+    Column("response", JSON(none_as_null=True)),  # the whole of it, in OpenAI's form
+    Column("reply_doubt", Text),
     Column("read_tokens", BigInteger),
     Column("read_share", Double),
     Column("shortcut", Text),  # null for a full read
     Column("summary_key", Text, index=True),
     Column("label_key", Text, index=True),
     Column("fields_key", Text, index=True),
+    Column("reply_key", Text),  # no index, as a reply is never reused
     Column("summary_reused", Boolean, nullable=False),
     Column("label_reused", Boolean, nullable=False),
     Column("fields_reused", Boolean, nullable=False, server_default=false()),
+    Column("reply_reused", Boolean, nullable=False, server_default=false()),
     Column("reused", Boolean, nullable=False),
     Column("error", Text),
     Column("finished_at", Instant),

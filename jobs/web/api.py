@@ -94,6 +94,9 @@ class Row(BaseModel):
     summary_sentences: list[Sentence] | None
     fields: dict[str, Found | None] | None
     fields_reused: bool
+    reply: str | None
+    response: dict[str, Any] | None
+    reply_reused: bool
     change: str | None
     by_person: list[str] | None
     model_answers: dict[str, Any] | None

@@ -11,6 +11,10 @@ _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.add_column("jobs", _count("open_chats"))
+    for name in ("reply", "reply_doubt", "reply_key"):
+        op.add_column("documents", sa.Column(name, sa.Text()))
+    op.add_column("documents", sa.Column("response", sa.JSON()))
+    op.add_column("documents", sa.Column("reply_reused", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.create_table(
         "chats",
         sa.Column("id", _ID, nullable=False, autoincrement=False),
