@@ -108,6 +108,24 @@ CATALOGUE = {
             shape=_gpt_oss(116_800_000_000, 5_100_000_000, 63_400_000_000, 36),
         ),
         HubModel(
+            "gemma-3-1b",
+            "ggml-org/gemma-3-1b-it-GGUF",
+            # Its rows of 1,152 are no whole K-quant blocks, so its Q4_K_M is mostly Q5_0, which our kernels lack.
+            "*Q8_0*.gguf",
+            file_bytes=1_070_000_000,
+            memory_bytes=4 * GB,
+            note="Dense; to compare with published figures",
+            shape=Shape(
+                999_885_952,
+                999_885_952,
+                1_062_773_248,
+                _kv(26, 1, 256),
+                activation_bytes(1152, 6912),
+                windowed_bytes_per_token=_kv(22, 1, 256),
+                window_tokens=512,
+            ),
+        ),
+        HubModel(
             "smollm2-135m",
             "HuggingFaceTB/SmolLM2-135M-Instruct",
             recipe=Recipe("12fd25f77366fa6b3b4b768ec3050bf629380bac", "smollm", "Q8_0", 272_000_000),
