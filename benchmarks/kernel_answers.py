@@ -80,7 +80,7 @@ def _surprises(files: list[Path], path: Path, kernels: str) -> np.ndarray:
             some = texts[first : first + _PASSAGES_AT_ONCE]
             for at in range(max(map(len, some)) - 1):
                 chunks = [Chunk(request, n, at, [text[at]], True) for n, text in enumerate(some) if at + 1 < len(text)]
-                for number, logits in runner.run(Batch([], [], chunks, decoding=True))[0].items():
+                for number, logits in runner.run(Batch([], [], chunks))[0].items():
                     shifted = logits.astype(float) - logits.max()
                     surprises.append(math.log(np.exp(shifted).sum()) - shifted[some[number][at + 1]])
         runner.close()

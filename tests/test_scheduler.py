@@ -80,13 +80,13 @@ def test_a_slot_is_refilled_while_its_neighbour_still_writes():
     long, *short = (make_request(number, 5, 0, output, []) for number, output in enumerate([50, 2, 2, 2]))
     finished, batches = drive(Limits(2, 1000, 64), [long, *short])
     assert finished == [*short, long]
-    assert max(len(batch.chunks) for batch in batches if batch.decoding) == 2
+    assert max(len(batch.chunks) for batch in batches if batch.decoded_tokens) == 2
 
 
 def test_a_document_is_one_batch_with_its_own_questions_and_nothing_of_its_neighbours():
     requests = [make_request(number, 500, 0, 3, []) for number in range(4)]
     _, batches = drive(Limits(4, 4000, 2048), requests)
-    reading = [(batch.tokens, list(batch.shares)) for batch in batches if not batch.decoding]
+    reading = [(batch.tokens, list(batch.shares)) for batch in batches if not batch.decoded_tokens]
     assert reading == [(502, [request]) for request in requests]
 
 

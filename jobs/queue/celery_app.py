@@ -14,7 +14,7 @@ from jobs.files import describe_fault
 from jobs.settings import Settings
 
 SHIFT_TASK = "nightmill.shift"
-_BROKER_ERRORS = (KombuError, RedisError, OSError, ValueError, TypeError)
+BROKER_ERRORS = (KombuError, RedisError, OSError, ValueError, TypeError)
 
 
 class BrokerDown(Exception):
@@ -93,7 +93,7 @@ def send_shift(app: Celery, job_id: int, model: str) -> None:
     try:
         with app.connection_for_write() as connection:
             app.send_task(SHIFT_TASK, args=[job_id], queue=queue_name(model), connection=connection)
-    except _BROKER_ERRORS as error:
+    except BROKER_ERRORS as error:
         raise BrokerDown(error) from error
 
 
@@ -101,5 +101,5 @@ def check_broker(settings: Settings) -> None:
     try:
         with make_app(settings, "").connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
-    except _BROKER_ERRORS as error:
+    except BROKER_ERRORS as error:
         raise BrokerDown(error) from error

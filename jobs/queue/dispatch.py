@@ -8,6 +8,28 @@ from jobs.store.states import Directive
 
 # A change of job that keeps the model costs only the emptying of the slots, so it can come sooner.
 _SAME_MODEL_TURN = 0.2
+_ABOVE_ANY_JOB = 10**6
+
+
+def rank_chats(jobs: Sequence[WaitingJob]) -> list[WaitingJob]:
+    """With priorities that give each chat one child ahead of all jobs, and more only if they are idle.
+
+    Any shift with its model answers a chat, so a job with that model need not stop for it.
+    """
+    ranked = {job.id: job for job in jobs}
+    real = [job for job in jobs if not job.is_chat]
+    due = next(iter(assign(real, 1)), None)
+    for chat in (job for job in jobs if job.is_chat):
+        hosts = sum(job.live_shifts for job in real if job.model == chat.model)
+        priority, wanted = -_ABOVE_ANY_JOB, max(0, chat.ready_steps - hosts - chat.live_shifts)
+        if chat.has_work and not hosts and chat.live_shifts <= 1:
+            if not due or due.model != chat.model:
+                priority = _ABOVE_ANY_JOB + bool(chat.ready_steps)
+                wanted = min(wanted, 1 - chat.live_shifts) if due else wanted
+            elif wanted and not chat.live_shifts:
+                ranked[due.id] = replace(due, priority=_ABOVE_ANY_JOB + 1, ready_steps=1)
+        ranked[chat.id] = replace(chat, priority=priority, ready_steps=wanted)
+    return list(ranked.values())
 
 
 def assign(jobs: Sequence[WaitingJob], idle_children: int) -> list[WaitingJob]:

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, select
 
 from jobs.store.database import clock
-from jobs.store.queries import LOST_AFTER
+from jobs.store.queries import LOST_AFTER, VISIBLE
 from jobs.store.states import WorkerState
-from jobs.store.tables import shifts, workers
+from jobs.store.tables import jobs, shifts, workers
 
 _LISTED_FOR = timedelta(days=1)  # a worker that was killed, as lost
 
@@ -31,7 +31,7 @@ class Worker:
 
 def list_workers(connection: Connection) -> list[Worker]:
     now = clock(connection)
-    live = connection.execute(select(shifts).where(shifts.c.ended_at.is_(None))).all()
+    live = connection.execute(select(shifts).join(jobs).where(shifts.c.ended_at.is_(None), VISIBLE)).all()
     recent = select(workers).where(workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > now - _LISTED_FOR)
     found = []
     for row in connection.execute(recent.order_by(workers.c.id)):

@@ -9,9 +9,10 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Row, bindparam, delete, func, insert, select, update
 
+from jobs.store.chats import CHAT_USE
 from jobs.store.database import Database, clock, insert_missing
 from jobs.store.states import WorkerState
-from jobs.store.tables import attempts, meters, readings, shifts, usage, workers
+from jobs.store.tables import attempts, chats, meters, readings, shifts, usage, workers
 
 ESTIMATE = "estimate"
 CPU, MACHINE = "cpu", "machine"  # the scopes
@@ -155,14 +156,18 @@ def _lock_meter(connection: Connection, host: str) -> Row[Any]:
 def _charge(connection: Connection, reading: MeterSample, uses: Sequence[CpuUse]) -> bool:
     overheads: defaultdict[int, float] = defaultdict(float)
     shares: defaultdict[int, float] = defaultdict(float)
+    of_chat: defaultdict[int, float] = defaultdict(float)
     for use, joules in zip(uses, share_out(reading, uses), strict=True):
         if joules and use.attempt_id is None:
             overheads[use.shift_id] += joules
+        elif joules and use.attempt_id == CHAT_USE:
+            of_chat[use.shift_id] += joules
         elif joules and use.attempt_id is not None:
             shares[use.attempt_id] += joules
     _add_joules(connection, shifts.c.overhead_joules, overheads, reading)
     _add_joules(connection, attempts.c.energy_joules, shares, reading)
-    return bool(overheads or shares)
+    _add_joules(connection, chats.c.energy_joules, of_chat, reading)
+    return bool(overheads or shares or of_chat)
 
 
 def _add_joules(connection: Connection, column: Column[float], joules: dict[int, float], reading: MeterSample) -> None:

@@ -18,6 +18,8 @@ from jobs.task import Task
 VISIBLE = jobs.c.state.not_in(HIDDEN_JOB)
 #: A supervisor checks in every 3 s. One silent for this long is not counted on to take a job.
 LOST_AFTER = timedelta(seconds=20)
+#: A pause in a chat that is shorter than this does not cost it its model.
+CHAT_PAUSE = timedelta(seconds=30)
 _MOST_CHILDREN = 64
 _HAS_OPEN_STEPS = exists().where(steps.c.job_id == jobs.c.id, steps.c.state.in_(OPEN))
 _UNSETTLED = exists().where(fast_jobs.c.job_id == jobs.c.id, ~fast_jobs.c.is_settled)
@@ -36,6 +38,7 @@ class WaitingJob:
     live_shifts: int
     last_shift_at: datetime | None
     unknown_options: tuple[str, ...] = ()
+    is_chat: bool = False  # then it has work while people chat, and a ready step for each chat that is open
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class LiveShift:
 def find_job(connection: Connection, typed: str, to_delete: bool = False) -> int:
     """The id that `typed`, a number or `last`, stands for. Only `delete` sees hidden jobs."""
     typed = typed.strip().lower()
-    known = select(jobs.c.id, jobs.c.state).where(jobs.c.state != JobState.RETIRED if to_delete else VISIBLE)
+    known = select(jobs.c.id, jobs.c.state).where(VISIBLE | jobs.c.state.in_(HALF_JOB) if to_delete else VISIBLE)
     job = None
     if typed == "last":
         job = connection.execute(known.order_by(jobs.c.id.desc()).limit(1)).first()
@@ -116,7 +119,7 @@ def able_to_serve() -> ColumnElement[bool]:
 _ACTIVE_JOBS = (
     select(jobs, HAS_WORK.label("has_work"), NEEDS_PLAN.label("needs_plan"))
     .join_from(jobs, workers, able_to_serve())
-    .where(jobs.c.state.in_(ACTIVE_JOB))
+    .where(jobs.c.state.in_((*ACTIVE_JOB, JobState.CHAT)))
     .order_by(jobs.c.id)
 )
 
@@ -125,19 +128,23 @@ def active_jobs(connection: Connection, worker_id: int) -> list[WaitingJob]:
     """The unfinished jobs that this worker may work on."""
     now = clock(connection)
     live = list(connection.scalars(select(shifts.c.job_id).where(shifts.c.ended_at.is_(None))))
-    return [
-        WaitingJob(
-            job.id,
-            job.model,
-            job.priority,
-            job.has_work,
-            ready_steps=0 if job.not_before and job.not_before > now else _ready_steps(connection, job),
-            live_shifts=live.count(job.id),
-            last_shift_at=job.last_shift_at,
-            unknown_options=tuple(Task.of_job(job).unknown),
-        )
+    found = [
+        _waiting(connection, job, live.count(job.id), now)
         for job in connection.execute(_ACTIVE_JOBS.where(workers.c.id == worker_id)).all()
     ]
+    return [job for job in found if not job.is_chat or job.has_work or job.live_shifts]
+
+
+def _waiting(connection: Connection, job: Row[Any], live_shifts: int, now: datetime) -> WaitingJob:
+    if job.state == JobState.CHAT:
+        has_work = job.touched_at > now - CHAT_PAUSE
+        open_chats = job.open_chats if has_work else 0
+        return WaitingJob(job.id, job.model, 0, has_work, open_chats, live_shifts, job.last_shift_at, is_chat=True)
+    ready_steps = 0 if job.not_before and job.not_before > now else _ready_steps(connection, job)
+    unknown = tuple(Task.of_job(job).unknown)
+    return WaitingJob(
+        job.id, job.model, job.priority, job.has_work, ready_steps, live_shifts, job.last_shift_at, unknown
+    )
 
 
 def _ready_steps(connection: Connection, job: Row[Any]) -> int:

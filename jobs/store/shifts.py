@@ -1,12 +1,13 @@
 """Beginning, renewing, ending and rescuing shifts, and closing the jobs that they finish."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Connection, Row, exists, func, insert, select, update
 
-from jobs.store import queries
+from jobs.store import chats, queries
+from jobs.store.chats import CHAT_USE, ChatUse
 from jobs.store.database import Database, clock, insert_row
 from jobs.store.fast import rounds
 from jobs.store.leases import release_all
@@ -45,6 +46,7 @@ class HeartbeatUpdate:
     work_seconds: float = 0.0
     peak_memory_bytes: int = 0
     timeline_row: TimelineRow | None = None
+    chat: ChatUse = field(default_factory=ChatUse)
 
 
 def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str, at: float) -> Shift | None:
@@ -55,15 +57,20 @@ def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str,
         host = connection.scalar(select(workers.c.host).where(*open_for_work))
         if host is None:
             return None
-        active = select(jobs).where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE_JOB))
+        active = select(jobs).where(jobs.c.id == job_id, jobs.c.state.in_((*ACTIVE_JOB, JobState.CHAT)))
         if (job := connection.execute(active.with_for_update(key_share=True)).first()) is None:
             return None
-        running = {"state": JobState.RUNNING, "started_at": job.started_at or now, "last_shift_at": now}
+        is_chat = job.state == JobState.CHAT
+        running = {
+            "state": job.state if is_chat else JobState.RUNNING,
+            "started_at": job.started_at or now,
+            "last_shift_at": now,
+        }
         connection.execute(update(jobs).where(jobs.c.id == job_id).values(running))
         who = {"job_id": job_id, "worker_id": worker_id, "host": host, "pid": pid, "cores": cores}
         when = {"started_at": now, "heartbeat_at": now, "reported_until": at}
         shift_id = insert_row(connection, shifts, directive=Directive.WORK, **who, **when)
-        return Shift(shift_id, job_id, job.model, Task.of_job(job), job.use_cache)
+        return Shift(shift_id, job_id, job.model, Task.of_job(job), job.use_cache, is_chat)
 
 
 def note_loaded(database: Database, shift_id: int, model_file: str, model_digest: str) -> None:
@@ -84,6 +91,8 @@ def heartbeat(database: Database, shift_id: int, report: HeartbeatUpdate) -> Dir
             span = {"shift_id": shift_id, "since": report.since, "until": report.until}
             rows = [span | {"attempt_id": key, "cpu_seconds": used} for key, used in report.cpu_seconds.items()]
             connection.execute(insert(usage), rows)
+        if CHAT_USE in report.cpu_seconds:
+            chats.record_use(connection, shift_id, shift.job_id, report.chat)
         if timeline_row := report.timeline_row:
             row = {
                 name: value
@@ -130,6 +139,8 @@ def end(
         rounds.hand_back(connection, job.id, shift_id, crashed=bool(crash))
         if crash:
             refusal = _blame_the_model(connection, job.id, shift.worker_id, crash)
+        if refusal and job.state == JobState.CHAT:  # nobody could resume it
+            refusal = replace(refusal, passing=True)
         if refusal:
             refuse(connection, job.id, shift.worker_id, refusal)
         return True

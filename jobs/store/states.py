@@ -12,6 +12,7 @@ class JobState(StrEnum):
     CANCELLED = "cancelled"
     DELETING = "deleting"  # hidden too
     RETIRED = "retired"  # deleted for its age, but for the rows that later nights rely on
+    CHAT = "chat"  # hidden: it stands for the chats with a model
 
 
 class State(StrEnum):
@@ -63,7 +64,7 @@ MAX_CRASHES = 3
 ACTIVE_JOB = (JobState.QUEUED, JobState.RUNNING)
 ENDED_JOB = (JobState.FINISHED, JobState.CANCELLED)
 HALF_JOB = (JobState.SUBMITTING, JobState.DELETING)
-HIDDEN_JOB = (*HALF_JOB, JobState.RETIRED)
+HIDDEN_JOB = (*HALF_JOB, JobState.RETIRED, JobState.CHAT)
 OPEN = (State.QUEUED, State.RUNNING)
 #: The state of a `read` step that waits to hear whether `--fast` needs it. Its document is `queued`.
 HELD = "held"

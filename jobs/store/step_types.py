@@ -16,6 +16,7 @@ class Shift:
     model: str
     task: Task
     use_cache: bool
+    is_chat: bool = False  # its job is the hidden one of a model, and has no steps
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,6 +7,7 @@ from datetime import timedelta
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from sqlalchemy import Connection, func, select
 
+from jobs.reporting.chat import chat_stats
 from jobs.reporting.prices import Prices
 from jobs.reporting.stats import job_figures
 from jobs.reporting.status import job_statuses
@@ -26,7 +27,7 @@ class QueueCollector:
 
     def collect(self) -> list[Metric]:
         with self._database.read() as connection:
-            return [*_totals(connection), *_of_jobs(connection)]
+            return [*_totals(connection), *_of_jobs(connection), *_of_chat(connection)]
 
 
 def _totals(connection: Connection) -> Iterator[Metric]:
@@ -64,3 +65,13 @@ def _of_jobs(connection: Connection) -> Iterator[Metric]:
             tokens.add_metric([job_id, kind], getattr(figures, f"{kind}_tokens"))
         energy.add_metric([job_id, figures.energy_source, figures.energy_scope], figures.energy_joules)
     yield from (documents, progress, eta, waiting, tokens, energy)
+
+
+def _of_chat(connection: Connection) -> Iterator[Metric]:
+    tokens = CounterMetricFamily("nightmill_chat_tokens", "Tokens of chat.", labels=["model", "kind"])
+    energy = CounterMetricFamily("nightmill_chat_energy_joules", "Its energy.", labels=["model", "source", "scope"])
+    for stats in chat_stats(connection):
+        for kind in ("prompt", "cached", "output"):
+            tokens.add_metric([stats.model, kind], getattr(stats, f"{kind}_tokens"))
+        energy.add_metric([stats.model, stats.energy_source, stats.energy_scope], stats.energy_joules)
+    yield from (tokens, energy)

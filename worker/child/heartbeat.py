@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 
 from jobs.settings import Settings
 from jobs.store import shifts
+from jobs.store.chats import CHAT_USE, ChatUse
 from jobs.store.database import Database, SchemaChanged
 from jobs.store.failures import explain
 from jobs.store.shifts import HeartbeatUpdate, TimelineRow
@@ -25,6 +26,7 @@ from worker.host import sensors
 _ROW_SECONDS = 60
 log = logging.getLogger(__name__)
 OVERHEAD: Mapping[int | None, float] = {None: 1.0}
+FOR_CHAT: Mapping[int | None, float] = {CHAT_USE: 1.0}
 
 
 class Timeline:
@@ -53,17 +55,20 @@ class Timeline:
 class CpuAccount:
     """Divides this process's CPU time among the attempts that it is spent on."""
 
-    def __init__(self) -> None:
+    def __init__(self, otherwise: Mapping[int | None, float] = OVERHEAD) -> None:
         self._lock = threading.Lock()
         self._since = time.time()
         self._mark = time.process_time()
-        self._shares = OVERHEAD
+        self._shares = self._otherwise = otherwise
         self._used: defaultdict[int | None, float] = defaultdict(float)
 
     def switch(self, shares: Mapping[int | None, float]) -> None:
         with self._lock:
             self._collect()
             self._shares = shares
+
+    def rest(self) -> None:
+        self.switch(self._otherwise)
 
     def add(self, attempt_id: int, cpu_seconds: float) -> None:
         """Time that another process spent on the attempt."""
@@ -92,9 +97,12 @@ class CpuAccount:
 class Heartbeat:
     """A thread that beats while the work moves. When it falls silent, the shift is rescued."""
 
-    def __init__(self, database: Database, settings: Settings, shift_id: int, cpus: Collection[int] = ()) -> None:
+    def __init__(
+        self, database: Database, settings: Settings, shift_id: int, cpus: Collection[int] = (), is_chat: bool = False
+    ) -> None:
         self.directive = Directive.WORK
-        self.cpu_account = CpuAccount()
+        self.cpu_account = CpuAccount(FOR_CHAT if is_chat else OVERHEAD)
+        self.chat = ChatUse()
         self.loading = True
         self.work = (0.0, 0.0, 0.0)  # HeartbeatUpdate's work_done, work_in_flight and work_seconds
         self.timeline = Timeline(settings, cpus)
@@ -143,7 +151,9 @@ class Heartbeat:
         timeline_row = self.timeline.due(until, is_last)
         try:
             self.directive = shifts.heartbeat(
-                self._database, self._shift_id, HeartbeatUpdate(since, until, used, *self.work, peak, timeline_row)
+                self._database,
+                self._shift_id,
+                HeartbeatUpdate(since, until, used, *self.work, peak, timeline_row, self.chat),
             )
         except SchemaChanged:
             self.directive = Directive.STOP

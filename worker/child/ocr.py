@@ -1,7 +1,7 @@
 """OCR in a shift: a page for each of the child's cores, while the engine rests."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 
 from jobs.intake.ocr import OcrFailed, PageDamaged, Recognition
@@ -13,7 +13,9 @@ _POLL_SECONDS = 0.05
 _MOST_CPU_SECONDS = 1800  # a page takes a few
 
 
-def read_pages(claims: Sequence[Claim], heartbeat: Heartbeat) -> Iterator[tuple[Claim, Outcome]]:
+def read_pages(
+    claims: Sequence[Claim], heartbeat: Heartbeat, wait: Callable[[float], None] = time.sleep
+) -> Iterator[tuple[Claim, Outcome]]:
     """Each page's outcome as it ends. Gives up on the rest when the shift is told to stop."""
     with ExitStack() as stack:
         running = [
@@ -23,7 +25,7 @@ def read_pages(claims: Sequence[Claim], heartbeat: Heartbeat) -> Iterator[tuple[
         charged = dict.fromkeys((claim.attempt_id for claim in claims), 0.0)
         seconds, marked = dict(charged), time.monotonic()
         while running and heartbeat.directive is not Directive.STOP:
-            time.sleep(_POLL_SECONDS)
+            wait(_POLL_SECONDS)
             share, marked = (time.monotonic() - marked) / len(running), time.monotonic()
             for claim, recognition in list(running):
                 done, used = recognition.done(), recognition.cpu_seconds()

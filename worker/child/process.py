@@ -9,22 +9,25 @@ from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
 
+from jobs.answers.reply import Reply
 from jobs.errors import NightmillError, first_line
 from jobs.files import FULL, describe_fault
 from jobs.intake.ocr import check_ocr
 from jobs.intake.walk import printable
-from jobs.queue.dispatch import assign
+from jobs.queue.dispatch import assign, rank_chats
 from jobs.settings import Settings
-from jobs.store import queries, shifts
+from jobs.store import chats, queries, shifts
 from jobs.store.database import Database, SchemaChanged
 from jobs.store.failures import cannot_use, is_lasting, retry_through_outage
 from jobs.store.registry import Refusal
 from jobs.store.step_types import Shift
+from worker.child.chat_desk import ChatDesk
 from worker.child.heartbeat import Heartbeat
 from worker.child.shift import ShiftWork
+from worker.completing.completer import Completer
 from worker.engine.loading import load_model
 from worker.engine.model import Interrupted, Model, ModelError
-from worker.engine.runner import Runner
+from worker.engine.runner import Engine, Runner
 from worker.engine.shape import read_shape
 from worker.host.placement import CoreSet, spans_nodes
 from worker.host.topology import read_machine
@@ -69,30 +72,31 @@ class Child:
         shift = retry_through_outage(lambda: self._begin(job_id))
         if shift is None:
             return
-        log.info("Job %d: shift %d began on CPUs %s with %s.", job_id, shift.id, self._core_set, shift.model)
+        about = "Chat" if shift.is_chat else f"Job {job_id}"
+        log.info("%s: shift %d began on CPUs %s with %s.", about, shift.id, self._core_set, shift.model)
         crash = refusal = None
         try:
-            with Heartbeat(self._database, self._settings, shift.id, self._core_set.cpus) as heartbeat:
+            with Heartbeat(self._database, self._settings, shift.id, self._core_set.cpus, shift.is_chat) as heartbeat:
                 self._work(shift, heartbeat)
         except (Interrupted, SchemaChanged):
             pass
         except NightmillError as error:
             refusal = Refusal(printable(str(error)), passing=isinstance(error, FetchError | MemoryBusy))
-            log.error("Job %d: this worker cannot take it. %s", job_id, refusal.reason)
+            log.error("%s: this worker cannot take it. %s", about, refusal.reason)
         except Exception as error:
-            log.exception("Job %d: shift %d failed.", job_id, shift.id)
+            log.exception("%s: shift %d failed.", about, shift.id)
             if isinstance(error, DBAPIError) and is_lasting(error):  # no document is to blame
                 refusal = Refusal(cannot_use(error))
             else:
                 crash = f"{type(error).__name__}: {first_line(error)}"
             self._unload()
         retry_through_outage(lambda: shifts.end(self._database, shift.id, crash, refusal))
-        log.info("Job %d: shift %d ended.", job_id, shift.id)
+        log.info("%s: shift %d ended.", about, shift.id)
 
     def _begin(self, job_id: int) -> Shift | None:
         """A message may be old or a second copy. If it is dropped wrongly, dispatch sends another."""
         with self._database.read() as connection:
-            due = assign(queries.active_jobs(connection, self._worker_id), 1)
+            due = assign(rank_chats(queries.active_jobs(connection, self._worker_id)), 1)
         if not due or due[0].id != job_id:
             return None
         return shifts.begin(self._database, job_id, self._worker_id, os.getpid(), str(self._core_set), time.time())
@@ -106,13 +110,22 @@ class Child:
             kind = FetchError if error.errno in FULL else ModelError
             raise kind(f"Cannot load {shift.model}. {describe_fault(error)}.") from error
         loaded.runner.keep_going = heartbeat.keep_going
-        reader = Reader(loaded.model, shift.task, loaded.runner.limits)
-        engine = reader.start(loaded.runner)
+        reads_documents = not (shift.is_chat or shift.task.question(Reply))
+        reader = Reader(loaded.model, shift.task, loaded.runner.limits) if reads_documents else None
+        engine = reader.start(loaded.runner) if reader else Engine(loaded.runner, [])
+        completer = Completer(loaded.model, engine.scheduler.room_tokens)
         heartbeat.loading = False
-        retry_through_outage(
-            lambda: shifts.note_loaded(self._database, shift.id, path.name, loaded.digest), heartbeat.keep_going
-        )
-        ShiftWork(self._database, shift, loaded.digest, reader, engine, heartbeat, len(self._core_set.cpus)).run()
+        name = retry_through_outage(lambda: self._desk_name(shift), heartbeat.keep_going)
+        with contextlib.closing(ChatDesk(self._settings, name, completer, engine, heartbeat)) as desk:
+            retry_through_outage(
+                lambda: shifts.note_loaded(self._database, shift.id, path.name, loaded.digest), heartbeat.keep_going
+            )
+            cores = len(self._core_set.cpus)
+            ShiftWork(self._database, shift, loaded.digest, reader, completer, engine, desk, heartbeat, cores).run()
+
+    def _desk_name(self, shift: Shift) -> str:
+        with self._database.read() as connection:
+            return chats.desk_name(connection, shift.id)
 
     def _load(self, name: str, heartbeat: Heartbeat) -> tuple[Path, _Loaded]:
         def on_progress(_what: str, _done: float, _total: float | None) -> None:

@@ -1,17 +1,20 @@
-"""A shift's work: claim steps while the engine has room, and record each as it finishes."""
+"""A shift's work: claim steps while the engine has room, and record each as it finishes. Chat goes first."""
 
 import logging
 import time
 from collections.abc import Mapping
 from functools import partial
 
+from jobs.answers.reply import Reply
 from jobs.store import leases
 from jobs.store.database import Database
 from jobs.store.failures import retry_through_outage
 from jobs.store.states import OPEN, Directive
 from jobs.store.step_types import Claim, Outcome, Shift
-from worker.child.heartbeat import OVERHEAD, Heartbeat
+from worker.child.chat_desk import WARM_SECONDS, ChatDesk
+from worker.child.heartbeat import FOR_CHAT, Heartbeat
 from worker.child.ocr import read_pages
+from worker.completing.completer import Completer
 from worker.engine.request import Request
 from worker.engine.runner import Engine
 from worker.fast.planner import chances_from, plan_round
@@ -21,6 +24,7 @@ from worker.reading.reader import Reader
 log = logging.getLogger(__name__)
 # Once the queue has run dry, only a rescue or another child's long document can put steps into it.
 _DRY_SECONDS = 5
+_POLL_SECONDS = 0.2
 
 
 class ShiftWork:
@@ -29,15 +33,19 @@ class ShiftWork:
         database: Database,
         shift: Shift,
         model_digest: str,
-        reader: Reader,
+        reader: Reader | None,
+        completer: Completer,
         engine: Engine,
+        desk: ChatDesk,
         heartbeat: Heartbeat,
         cores: int,
     ) -> None:
         self._database = database
         self._shift = shift
         self._model_digest = model_digest
-        self._reader = reader
+        self._reader = reader  # of a job on documents
+        self._completer = completer
+        self._desk = desk
         self._engine = engine
         self._heartbeat = heartbeat
         self._cores = cores
@@ -49,28 +57,49 @@ class ShiftWork:
 
     def run(self) -> None:
         while self._heartbeat.keep_going():
-            self._refill()
+            self._desk.attend()
+            if not self._desk.is_busy and not self._shift.is_chat:
+                self._refill()
             if self._pages:
                 self._scan()
-            elif self._held:
+            elif self._held or self._desk.is_busy:
                 self._turn()
-            elif not self._plan():
+            elif not (self._wait_for_chat() if self._shift.is_chat else self._plan()):
                 return
             in_flight = sum(claim.weight * begun.reading.progress for claim, begun in self._held.values())
             self._heartbeat.work = (self._finished_weight + in_flight, in_flight, time.monotonic() - self._started)
 
     def _turn(self) -> None:
+        scheduler = self._engine.scheduler
         finished = self._engine.turn(self._charge)
-        self._heartbeat.cpu_account.switch(OVERHEAD)
+        evicted, scheduler.evicted = scheduler.evicted, []
+        self._desk.report(finished, evicted)
+        self._heartbeat.cpu_account.rest()
         self._heartbeat.timeline.work = self._engine.work
-        for request in finished:
-            claim, begun = self._held.pop(request)
+        for claim, begun in [self._held.pop(request) for request in finished if not request.urgent]:
             self._finished_weight += claim.weight
             self._record(claim, begun.outcome())
+        for claim, begun in [self._held.pop(request) for request in evicted if not request.urgent]:
+            if begun.renew:
+                begun.renew()
+                self._hold(claim, begun)
+            else:
+                self._begin(claim)
+
+    def _wait_for_chat(self) -> bool:
+        """Returns whether to go on. A job that wants the cores has the shift stopped sooner."""
+        self._desk.attend(_POLL_SECONDS)
+        wanted = self._heartbeat.directive is Directive.WORK and self._desk.idle_seconds < WARM_SECONDS
+        return wanted or self._desk.is_busy
+
+    def _chat_meanwhile(self, seconds: float) -> None:
+        self._desk.attend(0 if self._desk.is_busy else seconds)
+        if self._desk.is_busy:
+            self._turn()
 
     def _scan(self) -> None:
         pages, self._pages = self._pages, []
-        for claim, outcome in read_pages(pages, self._heartbeat):
+        for claim, outcome in read_pages(pages, self._heartbeat, self._chat_meanwhile):
             self._finished_weight += claim.weight
             self._record(claim, outcome)
         if self._held and self._heartbeat.keep_going():  # or they would wait for the last page of a long scan
@@ -78,7 +107,7 @@ class ShiftWork:
 
     def _plan(self) -> bool:
         """With `--fast`, the shift that ends a round plans the next. Returns whether this one did."""
-        if not self._shift.task.agreement:
+        if not (self._reader and self._shift.task.agreement):
             return False
         self._dry_until = 0.0
         return plan_round(self._database, self._shift, chances_from(self._reader), self._heartbeat.keep_going)
@@ -98,13 +127,17 @@ class ShiftWork:
             self._pages.append(claim)
         elif not claim.task.questions or claim.input.text is None:
             self._record(claim, Outcome())  # another job has done it, or the store has only to queue its pages
+        elif self._reader:
+            self._hold(claim, steps.begin(self._reader, claim.task, claim.input, self._heartbeat.keep_going))
         else:
-            begun = steps.begin(self._reader, claim.task, claim.input, self._heartbeat.keep_going)
-            if isinstance(begun, Outcome):
-                self._record(claim, begun)
-            else:
-                self._held[begun.reading.request] = (claim, begun)
-                self._engine.scheduler.add(begun.reading.request)
+            self._hold(claim, self._completer.begin_step(claim.task.question(Reply).endpoint, claim.input.text))
+
+    def _hold(self, claim: Claim, begun: Outcome | steps.Begun) -> None:
+        if isinstance(begun, Outcome):
+            self._record(claim, begun)
+        else:
+            self._held[begun.reading.request] = (claim, begun)
+            self._engine.scheduler.add(begun.reading.request)
 
     def _may_claim(self) -> bool:
         if not self._heartbeat.keep_going() or self._heartbeat.directive is not Directive.WORK:
@@ -118,9 +151,11 @@ class ShiftWork:
         )
 
     def _charge(self, shares: Mapping[Request, float]) -> None:
-        self._heartbeat.cpu_account.switch(
-            {self._held[request][0].attempt_id: share for request, share in shares.items()}
-        )
+        account = self._heartbeat.cpu_account
+        if any(request.urgent for request in shares):
+            account.switch(FOR_CHAT)
+        else:
+            account.switch({self._held[request][0].attempt_id: share for request, share in shares.items()})
 
     def _record(self, claim: Claim, outcome: Outcome) -> None:
         about = f"Job {self._shift.job_id}: document {claim.document_id}"

@@ -36,11 +36,16 @@ class Feed:
 
 @dataclass(eq=False)
 class Request:
-    """One reading. It follows the shared prefix and holds a slot until every branch has ended."""
+    """One reading or completion. It holds a slot until every branch has ended."""
 
     first: Feed
-    #: The most tokens that all its branches together can add to the context.
+    #: The most tokens that all its branches together can add to the context. It may be raised on the way.
     reserved_tokens: int
+    #: `first` is a whole prompt, with no branches, and does not follow the engine's prefix.
+    standalone: bool = False
+    #: Someone is waiting for it, so all others rest until it has ended.
+    urgent: bool = False
+    cached_tokens: int = 0  # of a standalone prompt: those that an earlier request computed
     prompt_tokens: int = 0
     decoded_tokens: int = 0
     prefill_seconds: float = 0.0

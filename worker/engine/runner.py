@@ -10,10 +10,12 @@ import numpy as np
 from jobs.store.step_types import EngineWork
 from worker.engine import log
 from worker.engine.model import Interrupted, Model, ModelError
+from worker.engine.pool import PREFIX_SEQUENCE
 from worker.engine.request import Logits, Request
-from worker.engine.scheduler import MOST_SHARING, PREFIX_SEQUENCE, Batch, Limits, Scheduler
+from worker.engine.scheduler import MOST_SHARING, Batch, Limits, Scheduler
 
 _ABORTED = 2
+_FEWEST_PACED_TOKENS = 64
 
 
 def context_options(limits: Limits, threads: int) -> llama_cpp.llama_context_params:
@@ -78,6 +80,8 @@ class Runner:
         started = time.perf_counter()
         self._decode()
         seconds, shape = time.perf_counter() - started, (self._vocabulary_size,)
+        for source, target in batch.kept:
+            llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
         return {
             sequence: np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(self._context, row), shape)
             for sequence, row in rows.items()
@@ -121,16 +125,29 @@ class Engine:
 
     def __init__(self, runner: Runner, prefix: Sequence[int]) -> None:
         self.scheduler = Scheduler(runner.limits, len(prefix), runner.most_sharing)
-        self.work = EngineWork()
+        self.work = EngineWork()  # without the next
+        self.urgent_work = EngineWork()
+        #: Keeps batches about this short, for the sake of an urgent request that may come.
+        self.longest_batch_seconds: float | None = None
+        self._tokens_per_second = 0.0
         self._runner = runner
         runner.restart(prefix)
 
     def turn(self, on_start: Callable[[Mapping[Request, float]], None] = lambda shares: None) -> list[Request]:
         """Run one batch and return the requests that it finished."""
+        limits = self._runner.limits
+        if self.longest_batch_seconds:
+            paced = round(self.longest_batch_seconds * self._tokens_per_second)
+            self.scheduler.batch_tokens = min(limits.batch_tokens, max(paced, _FEWEST_PACED_TOKENS + limits.sequences))
         batch = self.scheduler.choose()
         on_start(batch.shares)
         logits, seconds = self._runner.run(batch)
-        self.work += (
-            EngineWork(0, batch.tokens, 0, seconds) if batch.decoding else EngineWork(batch.tokens, 0, seconds, 0)
-        )
+        decoded, decode_seconds = batch.decoded_tokens, seconds * batch.decoded_tokens / batch.tokens
+        work = EngineWork(batch.tokens - decoded, decoded, seconds - decode_seconds, decode_seconds)
+        if work.prompt_tokens >= _FEWEST_PACED_TOKENS:
+            self._tokens_per_second = batch.tokens / seconds
+        if batch.chunks[0].request.urgent:
+            self.urgent_work += work
+        else:
+            self.work += work
         return self.scheduler.record(batch, logits, seconds)

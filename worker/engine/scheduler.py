@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from worker.engine.pool import PREFIX_SEQUENCE, Pool, Stem
 from worker.engine.request import MAX_FORKS, Feed, Logits, Request
 
-PREFIX_SEQUENCE = 0
 FILL_TOKENS = 384
 # Attention scans a mask as long as all of a batch's sequences together, so a text is fed to few of them at once.
 MOST_SHARING = 2
@@ -35,6 +35,7 @@ class Chunk:
     tokens: Sequence[int]
     wants_logits: bool
     also_for: tuple[int, ...] = ()  # copies of the sequence that get these tokens too
+    generated: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,15 @@ class Batch:
     cleared: list[int]  # sequences to empty first
     copies: list[tuple[int, int]]  # then (source, target) sequences to copy
     chunks: list[Chunk]
-    decoding: bool
+    kept: list[tuple[int, int]] = field(default_factory=list)  # (source, target) sequences to copy afterwards
 
     @property
     def tokens(self) -> int:
         return _size(self.chunks)
+
+    @property
+    def decoded_tokens(self) -> int:
+        return _size([chunk for chunk in self.chunks if chunk.generated])
 
     @property
     def shares(self) -> dict[Request, float]:
@@ -66,18 +71,23 @@ class _Lane:
     position: int
     feeds: list[Feed] = field(default_factory=list)
     fed: int = 0  # tokens of feeds[0] that are in the sequence
+    stem: Stem | None = None  # to leave behind when the sequence is that long
 
 
 class Scheduler:
     def __init__(self, limits: Limits, prefix_tokens: int, most_sharing: int = MOST_SHARING) -> None:
+        #: May be lowered, so that an urgent request never has long to wait for the batch that is running.
+        self.batch_tokens = limits.batch_tokens
+        #: Requests that were dropped to make room. Their owners take them from here, and add them afresh.
+        self.evicted: list[Request] = []
         self._most_sharing = most_sharing
         self._limits = limits
         self._prefix_tokens = prefix_tokens
+        self._pool = Pool(limits.sequences, self.room_tokens)
         self._lanes: dict[int, _Lane] = {}
-        self._free = list(range(limits.sequences - 1, PREFIX_SEQUENCE, -1))
-        self._waiting: Request | None = None
-        self._cleared: list[int] = []
+        self._waiting: list[Request] = []  # the urgent ones first
         self._copies: list[tuple[int, int]] = []
+        self._kept: list[tuple[int, int]] = []
 
     @property
     def room_tokens(self) -> int:
@@ -86,70 +96,104 @@ class Scheduler:
 
     @property
     def idle(self) -> bool:
-        return not self._lanes and self._waiting is None
+        return not self._lanes and not self._waiting
 
     @property
     def wants_request(self) -> bool:
         """Is there a slot, and room in the next batch? Taking work sooner would keep it from other children."""
-        pending = sum(map(_pending_tokens, self._lanes.values()))
-        has_slot = self._waiting is None and len(self._active()) < self._limits.slots
+        if not all(request.standalone for request in self._waiting):
+            return False
+        if len(self._waiting) == 1:
+            return True  # only the prompt after it can show how much of it is worth keeping
+        pending = sum(map(_pending_tokens, self._lanes.values())) + sum(map(self._pool.unread_tokens, self._waiting))
+        has_slot = len(self._pool.admitted) + len(self._waiting) < self._limits.slots
         return has_slot and pending < self._limits.fill_tokens
 
     def add(self, request: Request) -> None:
-        if self._waiting is not None or request.reserved_tokens > self.room_tokens:
+        if request.reserved_tokens > self.room_tokens:
             raise ValueError("the scheduler has no room for this request")
-        self._waiting = request
-        self._admit()
+        self._waiting.append(request)
+        self._waiting.sort(key=lambda one: not one.urgent)
+        if not request.standalone:
+            self._admit()
+
+    def drop(self, request: Request) -> None:
+        """Between batches, give up a request and free what it holds."""
+        self._waiting = [one for one in self._waiting if one is not request]
+        own = [sequence for sequence, lane in self._lanes.items() if lane.request is request]
+        self._copies = [(source, target) for source, target in self._copies if target not in own]
+        for sequence in own:
+            self._go_on(sequence, [])
+        if own:
+            self._pool.release(request)
+
+    def forget(self) -> None:
+        """Keep nothing of the requests that have ended."""
+        self._pool.forget()
 
     def choose(self) -> Batch:
-        """Prompt tokens go first, so that slots are full when decoding, which pays off by the sequence."""
+        """Prompt tokens go first, so that slots are full when decoding, which pays off by the sequence.
+
+        Standalone requests decode beside them, so that a stream never stands still for another's prompt.
+        """
+        while not self._pool.make_room():
+            self._evict()
         for sequence in list(self._lanes):
             self._fork(sequence)
         self._admit()
-        ready = [sequence for sequence, lane in self._lanes.items() if len(lane.feeds) == 1]
-        reading = [sequence for sequence in ready if not self._lanes[sequence].feeds[0].generated]
+        ready = {sequence: lane for sequence, lane in self._lanes.items() if len(lane.feeds) == 1}
+        ready = {sequence: lane for sequence, lane in ready.items() if lane.request.urgent} or ready
+        reading = [sequence for sequence, lane in ready.items() if not lane.feeds[0].generated]
+        reading.sort(key=lambda sequence: ready[sequence].request.urgent and _pending_tokens(ready[sequence]))
+        riding = [sequence for sequence, lane in ready.items() if lane.request.standalone and sequence not in reading]
         chunks: list[Chunk] = []
-        for sequence in reading or ready:
+        for sequence in (*riding, *reading) if reading else ready:
             if (size := _size(chunks)) < self._limits.fill_tokens:
-                chunks += self._take(sequence, self._limits.batch_tokens - size)
-        batch = Batch(self._cleared, self._copies, chunks, decoding=not reading)
-        self._cleared, self._copies = [], []
+                chunks += self._take(sequence, self.batch_tokens - size)
+        batch = Batch(self._pool.cleared, self._copies, chunks, self._kept)
+        self._pool.cleared, self._copies, self._kept = [], [], []
         return batch
 
     def record(self, batch: Batch, logits: Mapping[int, Logits], seconds: float) -> list[Request]:
         """Take in a batch's logits, by sequence. Returns the requests that it finished."""
-        shares = batch.shares
-        for request, share in shares.items():
-            if batch.decoding:
-                request.decode_seconds += seconds * share
-            else:
-                request.prefill_seconds += seconds * share
+        token_seconds = seconds / batch.tokens
         for chunk in batch.chunks:
-            if batch.decoding:
-                chunk.request.decoded_tokens += len(chunk.tokens)
+            request, tokens = chunk.request, len(chunk.tokens)
+            if chunk.generated:
+                request.decoded_tokens += tokens
+                request.decode_seconds += tokens * token_seconds
             else:
-                chunk.request.prompt_tokens += len(chunk.tokens)
+                request.prompt_tokens += tokens
+                request.prefill_seconds += tokens * token_seconds
             if chunk.wants_logits:
                 then = self._lanes[chunk.sequence].feeds[0].then
                 assert callable(then)
                 self._go_on(chunk.sequence, then(logits[chunk.sequence]))
-        active = self._active()
-        return [request for request in shares if request not in active]
+        active = {lane.request for lane in self._lanes.values()}
+        finished = [request for request in batch.shares if request not in active]
+        for request in finished:
+            self._pool.release(request)
+        return finished
 
     def _take(self, sequence: int, room_tokens: int) -> list[Chunk]:
         """As much of a lane's feed as fits. Questions that are known already go into the same batch as their text."""
         lane = self._lanes[sequence]
         feed, position = lane.feeds[0], lane.position
+        if lane.stem:
+            room_tokens = min(room_tokens, len(lane.stem.tokens) - position)
         if not (tokens := feed.tokens[lane.fed : lane.fed + room_tokens]):
             return []
         lane.position += len(tokens)
         lane.fed += len(tokens)
+        if lane.stem and lane.position == len(lane.stem.tokens):
+            self._kept.append((sequence, lane.stem.sequence))
+            lane.stem.maker, lane.stem = None, None
         is_over = lane.fed == len(feed.tokens)
         if not is_over or callable(feed.then):
-            return [Chunk(lane.request, sequence, position, tokens, is_over)]
+            return [Chunk(lane.request, sequence, position, tokens, is_over, (), feed.generated)]
         self._go_on(sequence, feed.then)
         copies = self._fork(sequence) if len(lane.feeds) <= self._most_sharing else ()
-        chunks = [Chunk(lane.request, sequence, position, tokens, False, copies)]
+        chunks = [Chunk(lane.request, sequence, position, tokens, False, copies, feed.generated)]
         for branch in (*copies, sequence) if len(lane.feeds) == 1 else copies:
             chunks += self._take(branch, room_tokens - _size(chunks))
         return chunks
@@ -159,31 +203,45 @@ class Scheduler:
         lane.feeds, lane.fed = list(feeds), 0
         if not feeds:
             del self._lanes[sequence]
-            self._cleared.append(sequence)
-            self._free.append(sequence)
-
-    def _active(self) -> set[Request]:
-        return {lane.request for lane in self._lanes.values()}
+            self._pool.give_back(sequence)
 
     def _admit(self) -> None:
-        request = self._waiting
-        reserved = sum(active.reserved_tokens for active in self._active())
-        if request and reserved + request.reserved_tokens <= self.room_tokens and len(self._free) > MAX_FORKS:
-            self._waiting = None
-            self._open(PREFIX_SEQUENCE, _Lane(request, self._prefix_tokens, [request.first]))
+        admitted = self._pool.admitted
+        while self._waiting:
+            request = self._waiting[0]
+            stem = self._pool.stem_for(request)
+            must_rest = len(admitted) >= self._limits.slots or any(one.urgent for one in admitted)
+            if (must_rest and not request.urgent) or (stem and stem.maker):
+                return
+            if self._pool.make_room(request, stem):
+                self._start(self._waiting.pop(0), stem)
+            elif request.urgent and not all(one.urgent for one in admitted):
+                self._evict()
+            else:
+                return
+
+    def _start(self, request: Request, stem: Stem | None) -> None:
+        sequence, new_stem = self._pool.admit(request, stem, self._waiting)
+        request.cached_tokens = len(stem.tokens) if stem else 0
+        position = request.cached_tokens if request.standalone else self._prefix_tokens
+        self._lanes[sequence] = _Lane(request, position, [request.first], request.cached_tokens, new_stem)
+        if stem or not request.standalone:
+            self._copies.append((stem.sequence if stem else PREFIX_SEQUENCE, sequence))
+
+    def _evict(self) -> None:
+        """The newest has the least to lose."""
+        request = min(reversed(self._pool.admitted), key=lambda one: one.urgent)
+        self.drop(request)
+        self.evicted.append(request)
 
     def _fork(self, sequence: int) -> tuple[int, ...]:
-        lane, copies = self._lanes[sequence], []
+        lane, free, copies = self._lanes[sequence], self._pool.free, []
         # A branch starts only if its own branches could too, so some branch can always run to its end.
-        while len(lane.feeds) > 1 and len(self._free) > lane.feeds[0].forks:
-            copies.append(self._open(sequence, _Lane(lane.request, lane.position, [lane.feeds.pop(0)])))
+        while len(lane.feeds) > 1 and len(free) > lane.feeds[0].forks:
+            copies.append(copy := free.pop())
+            self._lanes[copy] = _Lane(lane.request, lane.position, [lane.feeds.pop(0)])
+            self._copies.append((sequence, copy))
         return tuple(copies)
-
-    def _open(self, source: int, lane: _Lane) -> int:
-        sequence = self._free.pop()
-        self._lanes[sequence] = lane
-        self._copies.append((source, sequence))
-        return sequence
 
 
 def _size(chunks: Sequence[Chunk]) -> int:

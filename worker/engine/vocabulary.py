@@ -4,10 +4,14 @@ import ctypes
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from llguidance import LLTokenizer
 
 # Some tokenizers overflow the stack, and so abort the process, on a run of some 26,000 like characters.
 _PIECE_CHARACTERS = 4_000
@@ -36,6 +40,9 @@ class Vocabulary:
             for token, attribute in enumerate(attributes)
             if attribute & not_text or token in user_defined or llama_cpp.llama_vocab_is_eog(handle, token)
         )
+        self._ends = sorted(token for token in self.markers if llama_cpp.llama_vocab_is_eog(handle, token))
+        #: The markers that end a chat's answer. The others may be text that a user asked for, such as Gemma's `<td>`.
+        self.controls = self.markers.difference(user_defined).union(self._ends)
         self._marker_starts = re.compile(
             f"(?={'|'.join(map(re.escape, user_defined.values()))})" if user_defined else "(?!)"
         )
@@ -48,6 +55,10 @@ class Vocabulary:
     def markup(self, text: str) -> list[int]:
         """Tokenize part of a chat template: markers become their tokens."""
         return self._tokenize(text, parse_special=True)
+
+    def opened(self, tokens: list[int]) -> list[int]:
+        """With the token that a prompt must begin with, if the model has one."""
+        return [self.bos, *tokens] if self.wants_bos and tokens[:1] != [self.bos] else tokens
 
     def plain(self, text: str, limit: int | None = None) -> list[int]:
         """Tokenize a user's text: markers stay text. Gives up soon after `limit` tokens."""
@@ -83,6 +94,12 @@ class Vocabulary:
             first = piece.lstrip(b" ").decode(errors="replace")[:1]
             found[tokens] = first.isalnum() or first == "\ufffd" or piece == b" "
         return found
+
+    @cached_property
+    def for_grammars(self) -> "LLTokenizer":
+        from llguidance.llamacpp import lltokenizer_from_vocab
+
+        return lltokenizer_from_vocab(self._handle, eos_token=self._ends)
 
     def text(self, token: int) -> str:
         return self.piece(token).decode(errors="replace") if token >= 0 else ""

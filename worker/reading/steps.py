@@ -2,25 +2,36 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from jobs.store.step_types import Cost, Outcome, StepInput
 from jobs.task import Task
 from worker.askers import NoAnswer
 from worker.engine.model import Interrupted
+from worker.engine.request import Request
 from worker.reading import splitting
-from worker.reading.reader import Reader, Reading
+from worker.reading.reader import Reader
 
 # Each level is at most about half as long as the one before, so this is only a backstop.
 _MOST_LEVELS = 30
+
+
+class Underway(Protocol):
+    @property
+    def request(self) -> Request: ...
+
+    @property
+    def progress(self) -> float: ...
 
 
 @dataclass(frozen=True)
 class Begun:
     """A step that needs the engine."""
 
-    reading: Reading
+    reading: Underway
     outcome: Callable[[], Outcome]  # once the request has finished
+    #: Gives it a request that goes on where an evicted one stopped. Without it, the step begins again.
+    renew: Callable[[], None] | None = None
 
 
 def begin(

@@ -1,21 +1,25 @@
-"""The model's own chat template, cut at the place where a user's text goes."""
+"""The model's own chat template, cut at the places where a user's text goes."""
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache, cached_property
 from typing import Any, NoReturn
 
-from jinja2 import TemplateError, Undefined
+from jinja2 import Template, TemplateError, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
 
 from jobs.errors import first_line
 from worker.engine.model import Model, ModelError
+from worker.engine.vocabulary import Vocabulary
 
 # Stands in for the user's turn, so that no document or label ever passes through Jinja.
 _HOLE = "NIGHTMILL-USER-TURN"
 _ANSWER = "NIGHTMILL-ANSWER"
+_SPACE = "\x1f"  # white space that no template writes, and one that trims its messages takes off
 # A template is a program from a model's file, and can fail as any program can.
 FAILURES = (TemplateError, TypeError, ValueError, ArithmeticError, LookupError, RecursionError)
 _OPEN_THOUGHT = re.compile(r"<((?:\w+[:|])?think(?:ing|[_:]\w+)?)>\s*\Z")
@@ -33,15 +37,41 @@ def frame_for(model: Model, system: str) -> Frame:
     if not model.chat_template:
         raise ModelError(f"{model.path} has no chat template. Use an instruction-tuned model.")
     vocabulary = model.vocabulary
-    names = {"bos_token": vocabulary.text(vocabulary.bos), "eos_token": vocabulary.text(vocabulary.eos)}
     try:
-        before, after = split_template(model.chat_template, system, names)
+        before, after = split_template(model.chat_template, system, token_names(vocabulary))
     except FAILURES as error:
         raise ModelError(f"Cannot use the chat template of {model.path}: {first_line(error)}") from error
-    opening = vocabulary.markup(before)
-    if vocabulary.wants_bos and opening[:1] != [vocabulary.bos]:
-        opening.insert(0, vocabulary.bos)
-    return Frame(opening, vocabulary.markup(after))
+    return Frame(vocabulary.opened(vocabulary.markup(before)), vocabulary.markup(after))
+
+
+def token_names(vocabulary: Vocabulary) -> dict[str, str]:
+    return {"bos_token": vocabulary.text(vocabulary.bos), "eos_token": vocabulary.text(vocabulary.eos)}
+
+
+class Conversations:
+    """The template's own words around the turns of any chat."""
+
+    def __init__(self, template: str, names: dict[str, str]) -> None:
+        self._chat, _ = _first_usable_chat(template, _ANSWER, names)
+
+    def cut(self, turns: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:
+        """The template's words and the turns' texts, which go between them. Raises one of FAILURES."""
+        if self._chat.turns[0][0] != "system" and [role for role, _ in turns[:2]] == ["system", "user"]:
+            turns = [("user", f"{turns[0][1]}\n\n{turns[1][1]}"), *turns[2:]]
+        holes = [(role, f"{_SPACE}{_HOLE}-{number}-{_SPACE}") for number, (role, _) in enumerate(turns)]
+        rendered = replace(self._chat, turns=holes).render()
+        found = re.split(rf"{_HOLE}-(\d+)-", rendered.replace(_SPACE, ""))
+        words, numbers = found[::2], list(map(int, found[1::2]))
+        if lost := set(range(len(turns))) - set(numbers):
+            raise ValueError(f"it has no place for a {turns[min(lost)][0]} message there")
+        texts = [turns[number][1] if _SPACE in rendered else turns[number][1].strip() for number in numbers]
+        words[-1] = _skip_reasoning(self._chat.template, words[-1]) or words[-1] + self._answer_lead
+        return words, texts
+
+    @cached_property
+    def _answer_lead(self) -> str:
+        after = self._chat.render().partition(_HOLE)[2]
+        return _open_answer(self._chat, after).removeprefix(after)
 
 
 def split_template(template: str, system: str, names: dict[str, str]) -> tuple[str, str]:
@@ -72,14 +102,8 @@ class _Chat:
     has_parts: bool  # a message's content is a list of typed parts, not a string
 
     def render(self, *more_turns: tuple[str, str]) -> str:
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"], undefined=_Blank
-        )
-        environment.filters["tojson"] = _to_json
-        # These tags mark text for training, and mean nothing in a prompt.
-        source = re.sub(r"(\{%-?\s*(?:end)?)generation(\s*-?%\})", r"\1with\2", self.template)
         now = datetime.now().astimezone()
-        return environment.from_string(source).render(
+        return _compiled(self.template).render(
             messages=[
                 {"role": role, "content": [{"type": "text", "text": text}] if self.has_parts else text}
                 for role, text in (*self.turns, *more_turns)
@@ -92,6 +116,16 @@ class _Chat:
             **reasoning_switches(self.template),
             **self.names,
         )
+
+
+@cache
+def _compiled(template: str) -> Template:
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"], undefined=_Blank
+    )
+    environment.filters["tojson"] = _to_json
+    # These tags mark text for training, and mean nothing in a prompt.
+    return environment.from_string(re.sub(r"(\{%-?\s*(?:end)?)generation(\s*-?%\})", r"\1with\2", template))
 
 
 class _Blank(Undefined):

@@ -15,7 +15,7 @@ from functools import partial
 from sqlalchemy.exc import DBAPIError
 
 from jobs.notify.notifier import Notifier
-from jobs.queue.dispatch import assign, make_way
+from jobs.queue.dispatch import assign, make_way, rank_chats
 from jobs.settings import Settings
 from jobs.store import energy, queries, registry, removal, shifts
 from jobs.store.database import Database, SchemaChanged
@@ -150,13 +150,14 @@ class Supervisor:
             view = self._look()
         if not (self._opens_at or self.stop_requested):
             self._dispatch(view)
-        return bool(view.jobs or view.shifts)
+        quiet = {job.id for job in view.jobs if job.is_chat and not job.has_work}
+        return any(job.id not in quiet for job in view.jobs) or any(one.job_id not in quiet for one in view.shifts)
 
     def _look(self) -> _View:
         with self._database.read() as connection:
             own = [shift for shift in queries.live_shifts(connection) if shift.worker_id == self._id]
             self._last_shift_ids = {shift.id for shift in own}
-            return _View(queries.active_jobs(connection, self._id), own)
+            return _View(rank_chats(queries.active_jobs(connection, self._id)), own)
 
     def _leave_newer_jobs(self, jobs: list[WaitingJob]) -> None:
         for job in jobs:

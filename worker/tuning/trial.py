@@ -12,9 +12,10 @@ from pathlib import Path
 
 from jobs.settings import parse_settings
 from worker.engine.loading import load_model
+from worker.engine.pool import PREFIX_SEQUENCE
 from worker.engine.request import Feed, Request
 from worker.engine.runner import Runner
-from worker.engine.scheduler import PREFIX_SEQUENCE, Batch, Chunk, Limits, Scheduler
+from worker.engine.scheduler import Batch, Chunk, Limits, Scheduler
 from worker.host.placement import pin
 
 #: A news article with its questions, a summary of two sentences, and the room that a worker reserves for both.
@@ -63,7 +64,7 @@ class _Trial:
         for position in range(self._length, self._length + _WRITING_STEPS):
             chunks = [Chunk(read.request, one, position, self._tokens(1), True) for one in (read.sequence, *copies)]
             since = time.monotonic()
-            self._runner.run(Batch([], [], chunks, decoding=True))
+            self._runner.run(Batch([], [], chunks))
             _report("writing", len(chunks), since)
 
     def _tokens(self, count: int) -> list[int]:

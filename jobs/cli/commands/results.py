@@ -8,14 +8,16 @@ from typer import Option
 from jobs.cli import options
 from jobs.cli.options import open_job
 from jobs.cli.views import stats_tables
-from jobs.cli.views.results import Format, View, check_output, write_results
+from jobs.cli.views.results import write_listing
 from jobs.cli.views.terminal import say
 from jobs.errors import UsageError
 from jobs.render.export import to_json
+from jobs.render.result_files import Format, View, check_output, write_results
+from jobs.reporting.chat import chat_stats
 from jobs.reporting.filters import Filter
 from jobs.reporting.prices import Prices
 from jobs.reporting.stats import job_stats, model_stats
-from jobs.settings import load_settings
+from jobs.settings import Settings, load_settings
 from jobs.store.queries import find_job, job_ids
 from jobs.store.schema import open_database
 from jobs.window import parse_since
@@ -49,7 +51,7 @@ def results(
     if gone and (with_columns or wanted != Filter()):
         raise UsageError("A file that has gone has no row, so --gone takes no filter and no --with-columns.")
     check_output(output, [])
-    write_results(*open_job(job), form, output, View(wanted, present, gone, with_columns, parts))
+    write_results(*open_job(job), form, output, View(wanted, present, gone, with_columns, parts), write_listing)
 
 
 def stats(
@@ -58,6 +60,7 @@ def stats(
         str | None, Option(metavar="WHEN", help="Only the jobs submitted since: 2027-01-31, 12h, 7d or 2w.")
     ] = None,
     by_model: Annotated[bool, Option("--by-model", help="Only the sums for each model.")] = False,
+    chat: Annotated[bool, Option("--chat", help="The tokens and energy of chat, which no job is charged.")] = False,
     price_per_kwh: options.PricePerKwh = None,
     price_per_hour: options.PricePerHour = None,
     json: options.Json = False,
@@ -65,8 +68,13 @@ def stats(
     """Show a job's tokens, times, energy and cost; or compare all jobs and their models."""
     if job is not None and (since is not None or by_model):
         raise UsageError("--since and --by-model compare jobs, so they take no JOB.")
+    if chat and job is not None:
+        raise UsageError("Chat belongs to no job, so --chat takes no JOB.")
     settings = load_settings(price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
     prices, earliest = Prices.of(settings), None if since is None else parse_since(since, datetime.now(UTC), "--since")
+    if chat:
+        _show_chat(settings, earliest, json)
+        return
     with open_database(settings).read() as connection:
         ids = job_ids(connection, earliest) if job is None else [find_job(connection, job)]
         found = [job_stats(connection, job_id, prices) for job_id in ids]
@@ -82,3 +90,14 @@ def stats(
             stats_tables.show_jobs(found, prices)
             print()
         stats_tables.show_models(models)
+
+
+def _show_chat(settings: Settings, since: datetime | None, json: bool) -> None:
+    with open_database(settings).read() as connection:
+        found = chat_stats(connection, since)
+    if json:
+        print(to_json(found, indent=2))
+    elif found:
+        stats_tables.show_chat(found)
+    else:
+        say("There has been no chat since then." if since else "There has been no chat yet.")

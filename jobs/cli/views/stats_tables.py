@@ -7,6 +7,7 @@ from jobs.cli.views.outlook import Pairs
 from jobs.cli.views.terminal import show_pairs, show_table
 from jobs.render.plain import describe_cost, describe_time
 from jobs.render.words import describe_documents, describe_energy, describe_origin, describe_shortcuts
+from jobs.reporting.chat import ChatStats
 from jobs.reporting.latency import Spread
 from jobs.reporting.prices import Prices
 from jobs.reporting.stats import Figures, ModelStats, Stats
@@ -124,6 +125,21 @@ def show_jobs(of_jobs: Sequence[Stats], prices: Prices | None = None) -> None:
 
 def show_models(of_models: Sequence[ModelStats]) -> None:
     _side_by_side(("Model", "Jobs"), [((stats.model, len(stats.jobs)), stats) for stats in of_models])
+
+
+def show_chat(of_models: Sequence[ChatStats]) -> None:
+    show_table(
+        ("Model", "Answers", "Tokens read", "Cached", "Written", "Time", "Energy"),
+        (
+            (
+                one.model,
+                *(f"{count:,}" for count in (one.answers, one.prompt_tokens, one.cached_tokens, one.output_tokens)),
+                duration(one.engine_seconds),
+                describe_energy(one.energy_joules, one.energy_source, one.energy_scope),
+            )
+            for one in of_models
+        ),
+    )
 
 
 def _side_by_side(headings: Sequence[str], rows: Sequence[tuple[Sequence[object], Figures]]) -> None:

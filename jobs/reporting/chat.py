@@ -1,0 +1,42 @@
+"""What chat has used. The field names are the keys of `stats --chat --json`."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, func, select
+
+from jobs.store.chats import ChatUse
+from jobs.store.energy import CPU, ESTIMATE, join_sources
+from jobs.store.tables import chats
+
+_SUMMED = (*ChatUse.__annotations__, "energy_joules")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatStats:
+    model: str
+    answers: int
+    prompt_tokens: int  # computed, so without the cached ones
+    cached_tokens: int
+    output_tokens: int
+    engine_seconds: float
+    energy_joules: float
+    energy_source: str
+    energy_scope: str
+
+
+def chat_stats(connection: Connection, since: datetime | None = None) -> list[ChatStats]:
+    """By model. Use is recorded by the shift, so `since` goes by the first chat of each."""
+    group = chats.c["model", "energy_source", "energy_scope"]
+    sums = select(*group, *(func.sum(chats.c[name]).cast(chats.c[name].type).label(name) for name in _SUMMED))
+    rows = connection.execute((sums.where(chats.c.started_at >= since) if since else sums).group_by(*group)).all()
+    by_model = {model: [row for row in rows if row.model == model] for model in sorted({row.model for row in rows})}
+    return [
+        ChatStats(
+            model=model,
+            **{name: sum(getattr(row, name) for row in own) for name in _SUMMED},
+            energy_source=join_sources(*(row.energy_source for row in own)) or ESTIMATE,
+            energy_scope=join_sources(*(row.energy_scope for row in own)) or CPU,
+        )
+        for model, own in by_model.items()
+    ]

@@ -1,0 +1,92 @@
+"""Chat in the record. Its text is never here: only that a model is wanted, and what the answers used.
+
+Each model that is chatted with has a hidden job with no documents. It brings a child to the model if no real job has.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, select, update
+
+from jobs.store.database import Database, clock, insert_missing, insert_row
+from jobs.store.queries import fingerprint, is_alive
+from jobs.store.states import Directive, JobState, WorkerState
+from jobs.store.tables import chats, jobs, refusals, shifts, workers
+from jobs.task import Task
+
+#: In place of an attempt's id, for the CPU time that chat used.
+CHAT_USE = 0
+
+
+@dataclass(frozen=True)
+class ChatUse:
+    """Since the shift began."""
+
+    answers: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    engine_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class ChatWorker:
+    only_model: str | None
+    opens_at: datetime | None  # if its window is closed
+    trouble: str | None
+    refusals: Mapping[str, str]  # by model
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Who could answer a chat."""
+
+    now: datetime
+    desks: Mapping[str, str]  # the model of each shift that has loaded one, by its mailbox's name
+    loading: frozenset[str]  # models
+    workers: list[ChatWorker]
+
+
+def desk_name(connection: Connection, shift_id: int) -> str:
+    return f"{fingerprint(connection)}-{shift_id}"
+
+
+def look(database: Database) -> Outlook:
+    with database.read() as connection:
+        now = clock(connection)
+        live = select(*shifts.c["id", "model_file"], jobs.c.model).select_from(shifts.join(jobs).join(workers))
+        live = live.where(shifts.c.ended_at.is_(None), shifts.c.directive != Directive.STOP, is_alive(now))
+        serving = connection.execute(live).all()
+        refused = select(*refusals.c["worker_id", "reason"], jobs.c.model).join_from(refusals, jobs)
+        reasons = connection.execute(refused.where(jobs.c.state == JobState.CHAT)).all()
+        standing = select(workers).where(is_alive(now), workers.c.only_job_id.is_(None))
+        found = [
+            ChatWorker(
+                worker.only_model,
+                worker.opens_at if worker.state == WorkerState.CLOSED else None,
+                worker.trouble,
+                {one.model: one.reason for one in reasons if one.worker_id == worker.id},
+            )
+            for worker in connection.execute(standing)
+        ]
+        desks = {desk_name(connection, shift.id): shift.model for shift in serving if shift.model_file}
+        return Outlook(now, desks, frozenset(shift.model for shift in serving if not shift.model_file), found)
+
+
+def want(database: Database, open_chats: Mapping[str, int]) -> None:
+    """By model, how many chats a server has in hand. Said again every few seconds, for as long as it holds."""
+    with database.write() as connection:
+        now = clock(connection)
+        for model, count in sorted(open_chats.items()):
+            wanted = {"open_chats": count, "touched_at": now}
+            own = update(jobs).where(jobs.c.state == JobState.CHAT, jobs.c.model == model)
+            if not connection.execute(own.values(wanted)).rowcount:
+                empty = {"source": "", "use_cache": False, "submitted_at": now} | Task().columns()
+                insert_row(connection, jobs, state=JobState.CHAT, model=model, **wanted, **empty)
+
+
+def record_use(connection: Connection, shift_id: int, job_id: int, use: ChatUse) -> None:
+    model = connection.scalar(select(jobs.c.model).where(jobs.c.id == job_id))
+    connection.execute(insert_missing(connection, chats).values(id=shift_id, model=model, started_at=clock(connection)))
+    connection.execute(update(chats).where(chats.c.id == shift_id).values(vars(use)))
