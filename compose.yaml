@@ -1,4 +1,5 @@
 # Redis, PostgreSQL and one worker. Set both passwords in the environment or in .env.
+# `--profile chat` adds the OpenAI API and Open WebUI, and needs NIGHTMILL_TOKEN too.
 name: nightmill
 
 x-nightmill: &nightmill
@@ -89,7 +90,52 @@ services:
     stop_grace_period: 30s
     restart: unless-stopped
 
+  api:
+    <<: *nightmill
+    profiles: [api, chat]
+    command: ["serve", "--api", "--host", "0.0.0.0"] # which it refuses without NIGHTMILL_TOKEN
+    depends_on:
+      worker: {condition: service_started}
+    ports: ["127.0.0.1:8470:8470"]
+    volumes: ["state:/state", "models:/models"]
+    restart: unless-stopped
+
+  open-webui:
+    image: ghcr.io/open-webui/open-webui:v0.12.4
+    profiles: [chat]
+    depends_on: [api]
+    environment:
+      OPENAI_API_BASE_URL: http://api:8470/v1
+      # Not `:?`, which would ask for the token even while the profile is off.
+      OPENAI_API_KEY: ${NIGHTMILL_TOKEN:-}
+      DEFAULT_MODELS: ${NIGHTMILL_MODEL:-granite-1b}
+      # Or it would keep the first token that it saw, and all of these settings, in its own database.
+      ENABLE_PERSISTENT_CONFIG: "false"
+      # Or it would send `tools` with every message, and be refused.
+      DEFAULT_MODEL_METADATA: '{"capabilities": {"builtin_tools": false, "vision": false}}'
+      # It would pick any model of the catalogue, and so start a download of up to 63 GB.
+      ENABLE_EVALUATION_ARENA_MODELS: "false"
+      # Each is one more answer to compute after a message.
+      ENABLE_FOLLOW_UP_GENERATION: "false"
+      ENABLE_TAGS_GENERATION: "false"
+      # An attached file goes into the prompt whole, so no embedding model is needed.
+      BYPASS_EMBEDDING_AND_RETRIEVAL: "true"
+      RAG_EMBEDDING_MODEL: ""
+      ENABLE_MEMORIES: "false"
+      CORS_ALLOW_ORIGIN: http://localhost:3000;http://127.0.0.1:3000
+      # It calls nothing but Nightmill.
+      OFFLINE_MODE: "true"
+      ENABLE_OLLAMA_API: "false"
+      ENABLE_COMMUNITY_SHARING: "false"
+      ANONYMIZED_TELEMETRY: "false"
+      DO_NOT_TRACK: "true"
+      SCARF_NO_ANALYTICS: "true"
+    ports: ["127.0.0.1:3000:8080"]
+    volumes: ["open-webui:/app/backend/data"]
+    restart: unless-stopped
+
 volumes:
+  open-webui:
   postgres:
   state:
   models:

@@ -1,3 +1,4 @@
+import json
 import re
 from dataclasses import fields
 from pathlib import Path
@@ -5,9 +6,12 @@ from pathlib import Path
 import yaml
 
 from jobs.settings import Settings
+from worker.models.catalogue import DEFAULT
 
 ROOT = Path(__file__).parent.parent
-WORKER = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]["worker"]
+COMPOSE = (ROOT / "compose.yaml").read_text()
+SERVICES = yaml.safe_load(COMPOSE)["services"]
+WORKER, API, WEB_UI = (SERVICES[name] for name in ("worker", "api", "open-webui"))
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 SET_BY_THE_IMAGE = {"NIGHTMILL_HOME", "NIGHTMILL_MODEL_DIR"}
 SET_BY_COMPOSE = {"NIGHTMILL_BROKER_URL", "NIGHTMILL_DATABASE_URL"}
@@ -33,3 +37,36 @@ def test_cmake_arguments_are_added_to_the_images_own():
     assert WORKER["build"]["args"] == {"CMAKE_ARGS": None}
     before_compiling = DOCKERFILE.partition("\nFROM ")[2].partition("\nRUN ")[0]
     assert '\nARG CMAKE_ARGS=""\nENV CMAKE_ARGS="-DLLAVA_BUILD=OFF ${CMAKE_ARGS}"' in before_compiling
+
+
+def test_nothing_is_served_and_no_token_is_needed_without_a_profile():
+    always_on = {name for name, service in SERVICES.items() if "profiles" not in service}
+    assert always_on == {"redis", "postgres", "migrate", "worker"}
+    assert not re.search(r"NIGHTMILL_TOKEN:?\?", COMPOSE)  # Compose checks these in every profile
+    assert set(WEB_UI["profiles"]) < set(API["profiles"])
+
+
+def test_every_port_is_on_loopback():
+    assert all(port.startswith("127.0.0.1:") for service in SERVICES.values() for port in service.get("ports", ()))
+
+
+def test_the_api_has_the_workers_settings_and_folders():
+    assert API["command"][:2] == ["serve", "--api"]
+    assert (API["environment"], API["volumes"]) == (WORKER["environment"], WORKER["volumes"])
+
+
+def test_open_webui_is_pinned_and_asks_the_api_with_the_token():
+    environment, [port] = WEB_UI["environment"], API["ports"]
+    assert re.fullmatch(r"\S+:v\d+\.\d+\.\d+", WEB_UI["image"])
+    assert environment["OPENAI_API_BASE_URL"] == f"http://api:{port.rpartition(':')[2]}/v1"
+    assert environment["OPENAI_API_KEY"] == "${NIGHTMILL_TOKEN:-}"
+    assert environment["DEFAULT_MODELS"] == f"${{NIGHTMILL_MODEL:-{DEFAULT}}}"
+    assert environment["ENABLE_PERSISTENT_CONFIG"] == "false"
+
+
+def test_open_webui_sends_no_tools_and_calls_nobody_else():
+    environment = WEB_UI["environment"]
+    assert json.loads(environment["DEFAULT_MODEL_METADATA"])["capabilities"]["builtin_tools"] is False
+    assert (environment["OFFLINE_MODE"], environment["ENABLE_OLLAMA_API"]) == ("true", "false")
+    # Its engine `openai` would send texts to OpenAI itself, whatever OPENAI_API_BASE_URL says.
+    assert environment["RAG_EMBEDDING_MODEL"] == "" and "RAG_EMBEDDING_ENGINE" not in environment
