@@ -133,7 +133,7 @@ def context_tokens(texts: Sequence[str]) -> int:
     return max(len(text.encode()) for text in texts) // 3 + 512
 
 
-def _pinned(cpus: Sequence[int]) -> list[str]:
+def pinned(cpus: Sequence[int]) -> list[str]:
     return ["taskset", "-c", ",".join(map(str, cpus))]
 
 
@@ -142,7 +142,7 @@ def server(program: Path, model: str, cpus: Sequence[int], tuned_context_tokens:
     """The stock server's only flags say which file, port and cores to use."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    command = [*_pinned(cpus), str(program), "--model", model, "--port", str(port), "--threads", str(len(cpus))]
+    command = [*pinned(cpus), str(program), "--model", model, "--port", str(port), "--threads", str(len(cpus))]
     command += [*_TUNED_FLAGS, "-c", str(_TUNED_SLOTS * tuned_context_tokens)] if tuned_context_tokens else []
     with (
         subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, process_group=0) as process,
@@ -176,7 +176,7 @@ def _is_ready(client: httpx2.Client) -> bool:
 
 @contextmanager
 def binding_loop(model: str, cpus: Sequence[int], context_tokens: int) -> Iterator[Peer]:
-    command = [*_pinned(cpus), sys.executable, "-m", "benchmarks.binding_loop", model, str(context_tokens)]
+    command = [*pinned(cpus), sys.executable, "-m", "benchmarks.binding_loop", model, str(context_tokens)]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
     ) as process:
@@ -195,14 +195,19 @@ def binding_loop(model: str, cpus: Sequence[int], context_tokens: int) -> Iterat
             process.kill()
 
 
-@contextmanager
-def vllm(python: Path, checkpoint: Path, cpus: Sequence[int], texts: Sequence[str]) -> Iterator[BatchPeer]:
-    """Started, warmed up and frozen. `python` is that of an environment with vLLM's CPU build."""
-    command = [*_pinned(cpus), str(python), "-m", "benchmarks.vllm_engine", str(checkpoint)]
+def vllm_environment(python: Path, cpus: Sequence[int]) -> dict[str, str]:
     # Left to itself, it keeps a core back from the model.
     environment = os.environ | _VLLM_ENVIRONMENT | {"VLLM_CPU_OMP_THREADS_BIND": ",".join(map(str, cpus))}
     if (openmp := python.absolute().parent.with_name("lib") / "libiomp5.so").exists():
         environment["LD_PRELOAD"] = str(openmp)  # as its guide advises
+    return environment
+
+
+@contextmanager
+def vllm(python: Path, checkpoint: Path, cpus: Sequence[int], texts: Sequence[str]) -> Iterator[BatchPeer]:
+    """Started, warmed up and frozen. `python` is that of an environment with vLLM's CPU build."""
+    command = [*pinned(cpus), str(python), "-m", "benchmarks.vllm_engine", str(checkpoint)]
+    environment = vllm_environment(python, cpus)
     with subprocess.Popen(
         command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
     ) as process:
