@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from jobs.cli.app import app
-from jobs.cli.options import FileOptions
+from jobs.intake.file_options import FileOptions
 from jobs.settings import Settings
 from jobs.task import TaskOptions
 

@@ -1,1 +1,76 @@
-"""Nightmill for programs."""
+"""Summarize and classify private documents on CPUs.
+
+    job = nightmill.run("inbox", labels=["lease", "loan"], summarize=True)
+    rows = job.results()
+
+Only the names in `__all__` are public. docs/python.md is the manual.
+"""
+
+import importlib
+import importlib.util
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jobs.errors import NightmillError, UsageError
+    from jobs.reporting.stats import Stats
+    from jobs.reporting.status import Status
+    from jobs.review.edits import Change
+    from nightmill._errors import Stalled, WaitTimeout
+    from nightmill._job import Job, get_job
+    from nightmill._options import Options
+    from nightmill._submitting import DryRun, dry_run, run, submit
+
+__all__ = [
+    "Change",
+    "DryRun",
+    "Job",
+    "NightmillError",
+    "Options",
+    "Stalled",
+    "Stats",
+    "Status",
+    "UsageError",
+    "WaitTimeout",
+    "dry_run",
+    "get_job",
+    "run",
+    "submit",
+]
+_MODULES = {
+    "jobs.errors": ("NightmillError", "UsageError"),
+    "jobs.reporting.stats": ("Stats",),
+    "jobs.reporting.status": ("Status",),
+    "jobs.review.edits": ("Change",),
+    "nightmill._errors": ("Stalled", "WaitTimeout"),
+    "nightmill._job": ("Job", "get_job"),
+    "nightmill._options": ("Options",),
+    "nightmill._submitting": ("DryRun", "dry_run", "run", "submit"),
+}
+
+
+def _load(name: str) -> object:
+    """On first use, so that `import nightmill` waits for no library."""
+    for module, names in _MODULES.items():
+        if name in names:
+            _refuse_namesakes()
+            globals()[name] = getattr(importlib.import_module(module), name)
+            return globals()[name]
+    raise AttributeError(f"module 'nightmill' has no attribute {name!r}")
+
+
+def _refuse_namesakes() -> None:
+    """A script's folder comes first on the import path, and `jobs` and `worker` are common names."""
+    for name in ("jobs", "worker"):
+        spec = importlib.util.find_spec(name)
+        found = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+        if found and Path(found).resolve() != Path(__file__).resolve().parents[1] / name / "__init__.py":
+            raise ImportError(f"{found} hides Nightmill's own package `{name}`. Rename it.")
+
+
+if not TYPE_CHECKING:  # or a type checker would let any misspelt name pass
+    __getattr__ = _load
+
+
+def __dir__() -> list[str]:
+    return __all__

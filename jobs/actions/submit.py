@@ -12,6 +12,7 @@ from jobs.actions import SILENT, Progress
 from jobs.errors import NightmillError
 from jobs.intake.changes import Selection, documents_for
 from jobs.intake.extract import is_document
+from jobs.intake.handed import Handed
 from jobs.intake.ocr import check_ocr
 from jobs.intake.walk import FoundFile, printable, walk
 from jobs.render.words import describe_documents, describe_forecast
@@ -39,16 +40,17 @@ _MOST_REASONS_SHOWN = 10
 
 def submit(
     settings: Settings,
-    paths: list[Path],
+    source: list[Path] | Handed,
     job: NewJob,
     selection: Selection,
     progress: Progress = SILENT,
     works_here: bool = False,
+    fetch: bool = True,
 ) -> Status:
-    """Store the texts under the paths, and queue a job for them."""
-    found = find_files(paths, selection)
+    """Store the texts of the source, and queue a job for them. Without `fetch`, a download is left to the workers."""
+    paths, found = _paths_of(source), find_files(source, selection)
     with closing(open_database(settings)) as database:
-        job = prepare_job(settings, database, paths, job, progress, works_here)
+        job = prepare_job(settings, database, paths, job, progress, works_here, fetch)
         status = queue_job(database, job, found, selection, progress, works_here)
         if settings.keep_nights and (old := removal.retire_nights(database, status.id, settings.keep_nights)):
             kept = counted(settings.keep_nights, "night")
@@ -57,10 +59,10 @@ def submit(
 
 
 def dry_run(
-    settings: Settings, paths: list[Path], job: NewJob, selection: Selection, progress: Progress = SILENT
+    settings: Settings, source: list[Path] | Handed, job: NewJob, selection: Selection, progress: Progress = SILENT
 ) -> tuple[Preview, Forecast, str]:
     """What `submit` would queue, when it would be done, and a sentence on its files. Nothing is stored or fetched."""
-    found, account = find_files(paths, selection), FileAccount(progress)
+    paths, found, account = _paths_of(source), find_files(source, selection), FileAccount(progress)
     with closing(open_database(settings)) as database:
         job = prepare_job(settings, database, paths, job, progress, works_here=False, fetch=False)
         by_file = account.watch(documents_for(database, job, found, selection), len(found))
@@ -72,13 +74,18 @@ def dry_run(
     return seen, forecast, account.sum_up(seen.documents, seen.reused_documents)
 
 
-def find_files(paths: list[Path], selection: Selection) -> list[FoundFile]:
-    found = walk(paths)
+def _paths_of(source: list[Path] | Handed) -> list[Path]:
+    return [source.folder] if isinstance(source, Handed) else source
+
+
+def find_files(source: list[Path] | Handed, selection: Selection) -> list[FoundFile]:
+    found = source.files if isinstance(source, Handed) else walk(source)
     if not any(map(selection.admits, found)):
         reason = next((entry.error for entry in found if entry.error), "No file there is of a kind that is read.")
-        if any(is_document(entry.path) and not entry.skipped for entry in found):
+        if any(is_document(entry.name) and not entry.skipped for entry in found):
             reason = "--include and --exclude leave no document."
-        raise NightmillError(f"Nothing to read in {', '.join(map(str, paths))}. {reason}")
+        where = f"the {source.noun}" if isinstance(source, Handed) else ", ".join(map(str, source))
+        raise NightmillError(f"Nothing to read in {where}. {reason}")
     return found
 
 

@@ -2,15 +2,18 @@
 
 import logging
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from logging.handlers import WatchedFileHandler
 from typing import TextIO
 
 from jobs.actions import SILENT, Progress
 from jobs.errors import NightmillError
+from jobs.logs import diverted
 from jobs.render.words import describe_done, describe_hold_up
 from jobs.reporting.status import Status, read_status
 from jobs.settings import Settings
@@ -31,6 +34,12 @@ class Unfinished(NightmillError):
 
 
 class _LogFile(WatchedFileHandler):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings.home / "worker.log", encoding="utf-8")
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A line that cannot be written is lost, and nothing is printed."""
+
     def close(self) -> None:
         with suppress(OSError):  # the disk is still full
             super().close()
@@ -40,18 +49,21 @@ class _LogFile(WatchedFileHandler):
             super().emit(record)
 
 
-@contextmanager
-def worker_log(settings: Settings, also_to: TextIO | None = None) -> Iterator[None]:
+def _dated(handler: logging.Handler) -> logging.Handler:
     formatter = logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
     formatter.converter = time.gmtime
+    handler.setFormatter(formatter)
+    return handler
+
+
+@contextmanager
+def worker_log(settings: Settings, also_to: TextIO | None = None) -> Iterator[None]:
     logging.raiseExceptions = False  # a full disk must not turn every line into a traceback
     logging.getLogger("worker").setLevel(logging.INFO)
     with ExitStack() as stack:
-        file = _LogFile(settings.home / "worker.log", encoding="utf-8")
-        stack.callback(file.close)
+        file = stack.enter_context(closing(_LogFile(settings)))
         for handler in (file, logging.StreamHandler(also_to)) if also_to else (file,):
-            handler.setFormatter(formatter)
-            logging.getLogger().addHandler(handler)
+            logging.getLogger().addHandler(_dated(handler))
             stack.callback(logging.getLogger().removeHandler, handler)
         yield
 
@@ -80,7 +92,7 @@ def work_until_done(settings: Settings, database: Database, job_id: int, progres
             shown_at = time.monotonic()
 
     with worker_log(settings):
-        supervisor = Supervisor(replace(settings, window=None), database, only_job_id=job_id, on_note=progress.say)
+        supervisor = _supervisor_of(settings, database, job_id, progress)
         stopped_by = supervise(supervisor, True, show)
     for sentence in list(supervisor.notifier.failures.values()):
         progress.say(sentence)
@@ -91,3 +103,40 @@ def work_until_done(settings: Settings, database: Database, job_id: int, progres
         f"`nightmill worker --until-idle`, then `nightmill results {job_id}`."
     )
     raise Unfinished(stopped if stopped_by else describe_hold_up(status), status, stopped_by)
+
+
+def work_as_guest(settings: Settings, database: Database, job_id: int, progress: Progress = SILENT) -> Status:
+    """The same inside another's program, whose logging and signal handlers stay its own. The job may not have ended."""
+    with closing(_dated(_LogFile(settings))) as file, diverted("worker", file, logging.INFO), diverted("jobs", file):
+        supervisor = _supervisor_of(settings, database, job_id, progress)
+        _supervise_aside(supervisor)
+    for sentence in list(supervisor.notifier.failures.values()):
+        progress.say(sentence)
+    return read_status(database, job_id)
+
+
+def _supervisor_of(settings: Settings, database: Database, job_id: int, progress: Progress) -> Supervisor:
+    return Supervisor(replace(settings, window=None), database, only_job_id=job_id, on_note=progress.say)
+
+
+def _supervise_aside(supervisor: Supervisor) -> None:
+    """In a thread, so that whatever a signal's handler raises lands in our wait and not in the middle of a turn."""
+    over: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            supervisor.run(until_idle=True)
+            over.set_result(None)
+        except BaseException as error:
+            over.set_exception(error)
+
+    thread = threading.Thread(target=run, name="nightmill-worker", daemon=True)
+    try:
+        thread.start()
+        while not wait([over], 0.2).done:  # a signal that another thread receives ends no wait of ours
+            pass
+    finally:
+        supervisor.stop_requested = True
+        if thread.is_alive():
+            thread.join()
+    over.result()

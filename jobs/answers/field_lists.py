@@ -42,11 +42,7 @@ def fields_in_file(file: Path) -> list[Field]:
         if entries.keys() in ({"field"}, {"fields"}):
             [inner] = entries.values()
             entries = entries if isinstance(inner, dict) and isinstance(inner.get("type"), str | list) else inner
-        if isinstance(entries, dict):
-            entries = [
-                {"name": name} | (own if isinstance(own, dict) else {"type": own}) for name, own in entries.items()
-            ]
-        fields = list(map(_from_toml, entries))
+        fields = list(map(_from_entry, _listed(entries)))
     except (ValueError, TypeError, RecursionError) as error:
         raise UsageError(f"{file} is not a list of fields: {str(error).rstrip('.')}. {_TOML_FORM}") from error
     if not fields:
@@ -54,7 +50,21 @@ def fields_in_file(file: Path) -> list[Field]:
     return fields
 
 
-def _from_toml(entry: Any) -> Field:
+def fields_from_values(given: Iterable[Any]) -> list[Field]:
+    """From a program: what a file may hold, or a list of fields as they are typed."""
+    try:
+        return [typed_field(one) if isinstance(one, str) else _from_entry(one) for one in _listed(given)]
+    except ValueError as error:
+        raise UsageError(f"--field is not a list of fields: {error}.") from None
+
+
+def _listed(entries: Any) -> Any:
+    if not isinstance(entries, dict):
+        return entries
+    return [{"name": name} | (own if isinstance(own, dict) else {"type": own}) for name, own in entries.items()]
+
+
+def _from_entry(entry: Any) -> Field:
     if not isinstance(entry, dict) or not isinstance(name := entry.get("name"), str):
         raise ValueError(f"{str(entry)[:60]} has no name")
     if unknown := entry.keys() - {"name", "type", "description"}:

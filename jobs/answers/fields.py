@@ -26,6 +26,10 @@ class FieldOptions:
         str | None, Flag("How to read 03/04/27 in a document whose other dates do not tell.", "|".join(DATE_ORDERS))
     ] = None
 
+    def given_fields(self) -> list[Field]:
+        in_file = fields_in_file(self.fields_file) if self.fields_file else []
+        return [*in_file, *map(typed_field, self.field or ())]
+
 
 @dataclass(frozen=True)
 class Fields(Question):
@@ -38,8 +42,7 @@ class Fields(Question):
 
     @classmethod
     def parse(cls, typed: FieldOptions) -> Self:
-        in_file = fields_in_file(typed.fields_file) if typed.fields_file else []
-        fields = checked([*in_file, *map(typed_field, typed.field or ())])
+        fields = checked(typed.given_fields())
         if typed.date_order is None:
             return cls(fields)
         if (order := typed.date_order.strip().lower()) not in DATE_ORDERS:

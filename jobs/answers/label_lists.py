@@ -6,7 +6,7 @@ import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,14 @@ def typed_labels(typed: str) -> dict[str, str]:
     return checked((name, "") for name in names)
 
 
+def labels_from_values(given: Iterable[str] | Mapping[str, str | None]) -> dict[str, str]:
+    """From a program: names, which may hold commas, or descriptions by name."""
+    pairs = [(name, (given[name] or "") if isinstance(given, Mapping) else "") for name in given]
+    if len(pairs) < 2:
+        raise UsageError(f"--labels needs at least two labels, and has {len(pairs)}.")
+    return checked(pairs)
+
+
 def labels_in_file(file: Path) -> dict[str, str]:
     """Descriptions by label."""
     text = text_in(file, "--labels-file")
@@ -46,7 +54,7 @@ def labels_in_file(file: Path) -> dict[str, str]:
             pairs = _from_csv(text)
         elif suffix == ".json" or (suffix != ".toml" and _LOOKS_LIKE_JSON.match(text) and text.endswith(("]", "}"))):
             form = _JSON_FORM
-            pairs = _from_entries(json.loads(text, object_pairs_hook=_without_repeats))
+            pairs = _from_entries(json.loads(text, object_pairs_hook=without_repeats))
         elif suffix == ".toml" or _LOOKS_LIKE_TOML.search(text):
             pairs = _from_entries(tomllib.loads(text))
         else:
@@ -86,7 +94,7 @@ def _from_csv(text: str) -> list[tuple[str, str]]:
     return [("".join(row[names : names + 1]), "".join(row[column : column + 1])) for row in rows]
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """JSON would keep the last, and say nothing."""
     if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
         raise ValueError(f"{repeated[0][:80]!r} is there twice")
@@ -121,7 +129,9 @@ def checked(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     seen: set[str] = set()
     for label, description in tidied:
         if not label:
-            raise UsageError(f"The description {description[:30]!r} has no label.")
+            raise UsageError(
+                f"The description {description[:30]!r} has no label." if description else "A label is empty."
+            )
         check_text(label, "The label", MAX_LABEL_CHARACTERS)
         check_text(description, "The description", MAX_DESCRIPTION_CHARACTERS)
         if label.casefold() in seen:

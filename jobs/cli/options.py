@@ -1,27 +1,16 @@
 """Arguments and options that several commands share."""
 
 import re
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from jobs.errors import UsageError
-from jobs.intake.tables import Columns
 from jobs.settings import load_settings
 from jobs.store.database import Database
 from jobs.store.queries import find_job
 from jobs.store.schema import open_database
 from jobs.store.submission import MAX_PRIORITY, Order
-from jobs.typed import check_text, tidy
-from jobs.window import parse_since
-
-if TYPE_CHECKING:
-    from jobs.intake.changes import Selection
-
-_MAX_HEADING_CHARACTERS = 2000  # a survey's heading is its whole question
 
 
 def path(typed: str) -> Path:
@@ -63,52 +52,6 @@ NoCache = Annotated[bool, Option("--no-cache", help="Read and answer every file 
 NewOnly = Annotated[
     bool, Option("--new-only", help="Leave out files that a job with the same task has done, failed or queued.")
 ]
-Rows = Annotated[
-    list[str] | None,
-    Option(
-        metavar="COLUMN",
-        help="Make each row of a CSV, XLSX or JSON Lines file a document, with this column's text. May be repeated.",
-    ),
-]
-IdColumn = Annotated[
-    str | None, Option(metavar="COLUMN", help="With --rows, the column that names each row. Default: its number.")
-]
-
-
-def columns(rows: list[str] | None, id_column: str | None) -> Columns | None:
-    if not rows:
-        if id_column is not None:
-            raise UsageError("--id-column needs --rows, with the column that has the text.")
-        return None
-    chosen = Columns(tuple(dict.fromkeys(map(tidy, rows))), None if id_column is None else tidy(id_column))
-    for name in chosen.names:
-        if not name:
-            raise UsageError("--rows and --id-column each need the name of a column, as it is in the header.")
-        check_text(name, "The column", _MAX_HEADING_CHARACTERS)
-    return chosen
-
-
-@dataclass(frozen=True)
-class FileOptions:
-    include: Annotated[
-        list[str] | None, Option(metavar="PATTERN", help="Read only what matches, such as '*.pdf'. May be repeated.")
-    ] = None
-    exclude: Annotated[
-        list[str] | None, Option(metavar="PATTERN", help="Skip what matches, such as 'drafts/'. May be repeated.")
-    ] = None
-    modified_since: Annotated[
-        str | None, Option(metavar="WHEN", help="Skip older files: 2027-01-31, '2027-01-31 18:00', 12h, 7d or 2w.")
-    ] = None
-    rows: Rows = None
-    id_column: IdColumn = None
-
-    def selection(self, new_only: bool = False) -> "Selection":
-        from jobs.intake.changes import Selection
-        from jobs.intake.walk import Patterns
-
-        since = None if self.modified_since is None else parse_since(self.modified_since, datetime.now(UTC))
-        patterns = Patterns(tuple(self.include or ()), tuple(self.exclude or ()))
-        return Selection(new_only, since, patterns, columns(self.rows, self.id_column))
 
 
 def open_job(job: str, to_delete: bool = False) -> tuple[Database, int]:

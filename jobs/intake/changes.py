@@ -36,7 +36,7 @@ class Selection:
 
     def admits(self, found: FoundFile) -> bool:
         """As far as its name tells, the file is to be read."""
-        return is_document(found.path) and not (found.skipped or found.error or self.patterns.why_left_out(found.path))
+        return is_document(found.name) and not (found.skipped or found.error or self.patterns.why_left_out(found.path))
 
     def reads_rows_of(self, path: str) -> bool:
         return self.columns is not None and is_table(path)
@@ -60,7 +60,7 @@ def documents_for(
                 stored = last_seen(connection, files) if job.use_cache else {}
                 covered = seen_by_same_task(connection, job, files) if selection.new_only else {}
             known = [[blank] if blank.error else _unchanged(blank, stored.get(blank.file, ())) for blank in blanks]
-            extracted = extractors.each(entry.file for entry, rows in zip(batch, known, strict=True) if not rows)
+            extracted = extractors.each(entry.source() for entry, rows in zip(batch, known, strict=True) if not rows)
             for entry, blank, rows in zip(batch, blanks, known, strict=True):
                 documents = rows or map(partial(_fresh, blank, ocr_language), next(extracted))
                 tried += selection.admits(entry) and not blank.error
@@ -92,7 +92,7 @@ def _on_its_own(row: NewDocument) -> NewDocument:
 
 def _blank(found: FoundFile, selection: Selection, ocr_language: str) -> NewDocument:
     """The file before it is read. It has an error if it is not to be."""
-    signature, modified_seconds = _signature(found.file, ocr_language)
+    signature, modified_seconds = ("", 0) if found.load else _signature(found.file, ocr_language)
     if signature and selection.reads_rows_of(found.path):
         signature += ":rows"  # so that a job without --rows does not take these for the file's documents
     file = printable(found.file)

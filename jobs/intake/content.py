@@ -1,7 +1,7 @@
 """What the reader of a format hands back, or raises."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from jobs.errors import NightmillError
@@ -38,6 +38,14 @@ class Omitted(StrEnum):
     OBJECTS = "embedded objects"
     CLUTTER = "menus and the like around the page's text"
     MEMBERS = "files in it of kinds that are not read"
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """A file that is on no disk."""
+
+    name: str  # which tells its format
+    data: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)

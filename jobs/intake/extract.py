@@ -2,16 +2,16 @@
 
 import errno
 import hashlib
+import io
 import os
 import stat
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from jobs.intake.content import DAMAGED, Content, Member, Scan, Skipped, Unreadable
+from jobs.intake.content import DAMAGED, Content, InMemory, Member, Scan, Skipped, Unreadable
 from jobs.intake.formats import CONTAINERS, format_of, reader
 from jobs.intake.limits import (
     MAX_NESTING,
@@ -22,6 +22,7 @@ from jobs.intake.limits import (
     check_length,
     check_size,
 )
+from jobs.intake.names import Names
 from jobs.intake.normalize import normalize, normalize_pages
 from jobs.intake.notes import check_readable_without_ocr, note_on, note_on_scans
 from jobs.intake.tables import Columns, is_table
@@ -30,7 +31,6 @@ from jobs.store.states import State
 
 #: Raise it when a file could give another text, so that unchanged files are read afresh.
 VERSION = 4
-_MAX_NAME_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,9 @@ class Extraction:
     given_up: Mapping[str, str] = field(default_factory=dict)  # members not to touch again, with the reasons
     columns: Columns | None = None  # with these, each row of a table is a member
     _budget: UnpackBudget = field(default_factory=UnpackBudget)
-    _paths: set[str] = field(default_factory=set)
-    _repeats: Counter[str] = field(default_factory=Counter)
+    _names: Names = field(default_factory=Names)
 
-    def of(self, file: Path) -> Iterator[Extracted]:
+    def of(self, file: Path | InMemory) -> Iterator[Extracted]:
         with ExitStack() as opened:
             source = Member(file.name, lambda: self._load(file, opened), _why_skip(file))
             if self.columns and is_table(file.name) and not source.skipped:
@@ -80,7 +79,7 @@ class Extraction:
         members: list[Member] = []
         yield replace(self._read(path, source, depth, members), file_rows=1 + self._budget.members)
         for member in members:
-            inner = self._path_for(path, member.name)
+            inner = self._names.path_for(member.name, path)
             if self.on_member:
                 self.on_member(inner)
             yield from self._items(inner, member, depth + 1)
@@ -138,19 +137,7 @@ class Extraction:
         self._budget.unpack(len(data))
         return data
 
-    def _path_for(self, parent: str, name: str) -> str:
-        """Names come from the file: they may repeat, climb out with "..", or hold anything."""
-        parts = (" ".join(normalize(part).split()) for part in name[-_MAX_NAME_CHARACTERS:].split("/"))
-        name = "/".join(part for part in parts if part not in ("", ".", "..")) or "unnamed"
-        path = wanted = f"{parent}/{name}" if parent else name
-        while path in self._paths:
-            self._repeats[wanted] += 1
-            suffix = Path(wanted).suffix
-            path = f"{wanted.removesuffix(suffix)} ({self._repeats[wanted] + 1}){suffix}"
-        self._paths.add(path)
-        return path
-
-    def _load(self, file: Path, opened: ExitStack) -> bytes | Content:
+    def _load(self, file: Path | InMemory, opened: ExitStack) -> bytes | Content:
         """An archive or a mailbox stays open, and its members are taken from the disk one by one."""
         with _disk_faults():
             stream, size_bytes = _open(file, opened)
@@ -162,7 +149,7 @@ class Extraction:
         return content
 
 
-def _rows(file: Path, columns: Columns, opened: ExitStack) -> Iterator[Extracted]:
+def _rows(file: Path | InMemory, columns: Columns, opened: ExitStack) -> Iterator[Extracted]:
     from jobs.intake.tables.reading import items
 
     try:
@@ -175,8 +162,10 @@ def _rows(file: Path, columns: Columns, opened: ExitStack) -> Iterator[Extracted
         yield Extracted("", error.state, str(error))
 
 
-def _open(file: Path, opened: ExitStack) -> tuple[BinaryIO, int]:
+def _open(file: Path | InMemory, opened: ExitStack) -> tuple[BinaryIO, int]:
     """With its size."""
+    if isinstance(file, InMemory):
+        return io.BytesIO(file.data), len(file.data)
     # Without O_NONBLOCK, a pipe that has just taken the file's place would block for ever.
     stream = opened.enter_context(os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb"))
     status = os.fstat(stream.fileno())
@@ -216,7 +205,9 @@ def _any_fault_is_damage() -> Iterator[None]:
         raise Unreadable(DAMAGED) from error
 
 
-def _why_skip(file: Path) -> str | None:
+def _why_skip(file: Path | InMemory) -> str | None:
+    if isinstance(file, InMemory):
+        return None
     try:
         mode = file.stat().st_mode
     except OSError:

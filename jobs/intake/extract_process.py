@@ -20,7 +20,8 @@ def main() -> None:
     pool = Connection(os.dup(sys.stdin.fileno()))
     while True:
         file, ocr, columns, given_up, sent_before = pool.recv()
-        for item in islice(Extraction(ocr, pool.send, given_up, columns).of(Path(file)), sent_before, None):
+        source = Path(file) if isinstance(file, str) else file
+        for item in islice(Extraction(ocr, pool.send, given_up, columns).of(source), sent_before, None):
             data, is_long = pickle.dumps(item), len(item.text) > LONG_TEXT_CHARACTERS
             del item  # or it would be held while the next is read
             pool.send_bytes(data)

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Self
 
 from jobs.intake.confinement import Confined
+from jobs.intake.content import InMemory
 from jobs.intake.extract import Extracted
 from jobs.intake.limits import LONG_TEXT_CHARACTERS, MAX_MEMORY_BYTES, MAX_SECONDS
 from jobs.intake.tables import Columns
@@ -36,7 +37,7 @@ _CRASHED = (
 class _Order:
     """A file on its way through the pool."""
 
-    file: str
+    file: str | InMemory
     member: str = ""  # the one being read
     given_up: dict[str, str] = field(default_factory=dict)
     deadline: float = 0.0
@@ -64,7 +65,7 @@ class Extractors:
         for channel in list(self._children):
             self._dismiss(channel)
 
-    def each(self, files: Iterable[str]) -> Iterator[Iterator[Extracted]]:
+    def each(self, files: Iterable[str | InMemory]) -> Iterator[Iterator[Extracted]]:
         """What `extract` gives for each file, in order. Take a file's items before asking for the next file."""
         waiting = iter(files)
         ahead: deque[_Order] = deque()
@@ -76,14 +77,14 @@ class Extractors:
             deque(items, maxlen=0)
             ahead.popleft()
 
-    def _fill(self, ahead: deque[_Order], waiting: Iterator[str]) -> bool:
+    def _fill(self, ahead: deque[_Order], waiting: Iterator[str | InMemory]) -> bool:
         """Whether any file is left."""
         while len(self._busy) < self._size and _has_room(ahead) and (file := next(waiting, None)) is not None:
             ahead.append(_Order(file))
             self._start(ahead[-1])
         return bool(ahead)
 
-    def _items_of_first(self, ahead: deque[_Order], waiting: Iterator[str]) -> Iterator[Extracted]:
+    def _items_of_first(self, ahead: deque[_Order], waiting: Iterator[str | InMemory]) -> Iterator[Extracted]:
         first = ahead[0]
         while first.items or not first.is_done:
             if first.items:

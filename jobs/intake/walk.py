@@ -2,12 +2,13 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jobs.errors import NightmillError, UsageError
+from jobs.intake.content import InMemory
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,15 @@ class FoundFile:
     path: str  # as results show it
     skipped: str | None = None  # why it is not to be read
     error: str | None = None  # why a folder could not be listed
+    load: Callable[[], bytes] | None = None  # if it was handed over, and is on no disk
+    suffix: str = ""  # tells its format, where its path does not
+
+    @property
+    def name(self) -> str:
+        return self.path + self.suffix
+
+    def source(self) -> str | InMemory:
+        return InMemory(self.name, self.load()) if self.load else self.file
 
 
 def printable(name: str) -> str:

@@ -2,9 +2,11 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from jobs.errors import UsageError
+from jobs.logs import diverted
 from jobs.store.outbox import UNANSWERED, Failure, Message
 
 _MOST_URL_BYTES = 2000
@@ -12,10 +14,12 @@ _ANSWER_SECONDS = 15
 _MAIL_SECONDS = 100  # a server may scan a message before it accepts it
 _BEFORE_URL = re.compile(r"[\s,;]+(?=[a-zA-Z][\w+]*://)")
 
-for _name in ("apprise", "urllib3"):  # their lines quote URLs
-    logging.getLogger(_name).propagate = False
-    logging.getLogger(_name).addHandler(logging.NullHandler())
-logging.getLogger("apprise").setLevel(logging.DEBUG)  # for `_why`
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """The lines of these two quote URLs. `_why` needs all of Apprise's."""
+    with diverted("apprise", logging.NullHandler(), logging.DEBUG), diverted("urllib3", logging.NullHandler()):
+        yield
 
 
 def split_urls(typed: Iterable[str | None]) -> tuple[str, ...]:
@@ -27,6 +31,7 @@ def shown(url: str) -> str:
     return f"{found[0]}…" if (found := re.match(r"[\w+]{1,20}://", url)) else "…"
 
 
+@_unlogged()
 def check_url(url: str) -> None:
     from apprise import Apprise
 
@@ -39,6 +44,7 @@ def check_url(url: str) -> None:
         )
 
 
+@_unlogged()
 def send(url: str, message: Message) -> Failure | None:
     from apprise import Apprise, AppriseAsset, NotifyFormat
     from apprise.plugins.email import NotifyEmail

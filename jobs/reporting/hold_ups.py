@@ -43,6 +43,10 @@ class HoldUps:
             return f"No worker can take it. {refusal}"
         return f"No worker for the model {job.model}. Those running serve other models or jobs."
 
+    def has_worker(self, job_id: int) -> bool:
+        """Whether one that is running may take it, now or when its turn comes."""
+        return any(worker.id in self._able[job_id] for worker in self._alive)
+
     def _why_not_taken(self, job_id: int, able: list[Worker]) -> str:
         awake = [worker for worker in able if not worker.opens_at]
         if not awake:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from jobs.actions.steering import Command, give
 from jobs.cli import options
 from jobs.cli.options import open_job
 from jobs.cli.views.terminal import say
@@ -17,43 +18,34 @@ from jobs.reporting.status import read_status
 from jobs.settings import load_settings
 from jobs.store import control, corrections, removal
 from jobs.store.address import libpq_url
-from jobs.store.database import REVISION, Database
+from jobs.store.database import REVISION
 from jobs.store.schema import open_database
-from jobs.store.states import ACTIVE_JOB, JobState
 from jobs.units import counted
 
 _NOT_SCRUBBED = "Another program is reading the database, so deleted text stays in its files until that program ends."
 
 
-def _report(database: Database, job_id: int, *wanted: JobState) -> None:
-    """An order that finds the job as it wants it has succeeded, so a script may give it twice."""
-    status = read_status(database, job_id)
-    if status.state not in wanted:
-        raise NightmillError(f"Job {job_id} is already {status.state}.")
+def _give(command: Command, job: str) -> None:
+    database, job_id = open_job(job)
+    status, has_ended_it = give(database, job_id, command)
     say(f"Job {job_id} is {status.state}: {describe_documents(status.documents)}.")
+    if has_ended_it:
+        say(*tell_of_end(database, load_settings(), job_id))
 
 
 def cancel(job: options.Job) -> None:
     """Stop a job and cancel its remaining documents. What is finished is kept."""
-    database, job_id = open_job(job)
-    was_open = control.cancel(database, job_id)
-    _report(database, job_id, JobState.CANCELLED)
-    if was_open:
-        say(*tell_of_end(database, load_settings(), job_id))
+    _give("cancel", job)
 
 
 def pause(job: options.Job) -> None:
     """Stop work on a job until it is resumed."""
-    database, job_id = open_job(job)
-    control.pause(database, job_id)
-    _report(database, job_id, JobState.PAUSED)
+    _give("pause", job)
 
 
 def resume(job: options.Job) -> None:
     """Let a paused job go on."""
-    database, job_id = open_job(job)
-    control.resume(database, job_id)
-    _report(database, job_id, *ACTIVE_JOB)
+    _give("resume", job)
 
 
 def retry(job: options.Job) -> None:

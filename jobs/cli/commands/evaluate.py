@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from jobs.cli import options
-from jobs.cli.options import FileOptions
 from jobs.cli.views.terminal import show_pairs, show_table
 from jobs.errors import UsageError
+from jobs.intake.file_options import FileOptions
 from jobs.render.export import to_json
 from jobs.settings import load_settings
 from jobs.task import TaskOptions

@@ -9,6 +9,7 @@ from typer import Argument, Exit
 from jobs.cli import options
 from jobs.cli.views.terminal import say
 from jobs.errors import NightmillError, UsageError
+from jobs.intake import file_options
 from jobs.intake.tables import NO_TABLE, is_table
 from jobs.paging import join_pages
 from jobs.store.states import State
@@ -22,14 +23,14 @@ def extract(
     file: Annotated[Path, Argument(metavar="FILE", help="The file to read.", parser=options.path)],
     ocr: Ocr = False,
     ocr_language: OcrLanguage = None,
-    rows: options.Rows = None,
-    id_column: options.IdColumn = None,
+    rows: file_options.Rows = None,
+    id_column: file_options.IdColumn = None,
 ) -> None:
     """Print the text that the model would read, and that of any files inside."""
     from jobs.intake.ocr import check_ocr
     from jobs.intake.pool import Extractors
 
-    if (columns := options.columns(rows, id_column)) and not is_table(file.name):
+    if (columns := file_options.columns(rows, id_column)) and not is_table(file.name):
         raise UsageError(f"{file} is no table. {NO_TABLE}")
     if language := parse_ocr_language(ocr, ocr_language):
         check_ocr(language)

@@ -8,11 +8,11 @@ from typer import Option
 
 from jobs.cli import options
 from jobs.cli.options import open_job
-from jobs.cli.views.results import check_output
 from jobs.cli.views.terminal import say
 from jobs.errors import UsageError
 from jobs.files import replacing
 from jobs.intake.walk import stored_names
+from jobs.render.result_files import check_output
 from jobs.reporting.filters import find_folder
 from jobs.reporting.prices import Prices
 from jobs.settings import load_settings

@@ -6,13 +6,14 @@ from typing import Annotated
 from typer import Exit, Option
 
 from jobs.cli import options
-from jobs.cli.options import FileOptions
 from jobs.cli.views import stats_tables
-from jobs.cli.views.results import check_output, write_results
+from jobs.cli.views.results import write_listing
 from jobs.cli.views.terminal import say, show_pairs
+from jobs.intake.file_options import FileOptions
 from jobs.notify.notifier import tell_of_end
 from jobs.notify.sending import urls_to_notify
 from jobs.render.export import to_json
+from jobs.render.result_files import check_output, write_results
 from jobs.render.words import describe_forecast
 from jobs.reporting.forecast import Forecast
 from jobs.reporting.prices import Prices
@@ -60,7 +61,7 @@ def run(
     if json:
         print(to_json(status, indent=2))
     if output or not json:
-        write_results(database, job_id, None, output)
+        write_results(database, job_id, None, output, write_listing=write_listing)
     if not json:
         print(f"The results are in {output}.\n" if output else "")
         with database.read() as connection:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from jobs.cli import options
-from jobs.cli.options import FileOptions
 from jobs.cli.views.results import write_listing
 from jobs.cli.views.terminal import show_pairs
+from jobs.intake.file_options import FileOptions
 from jobs.render.export import to_json
 from jobs.render.words import describe_energy
 from jobs.settings import load_settings

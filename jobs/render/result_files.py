@@ -1,0 +1,108 @@
+"""Sending a job's results to a file or standard output, in any format."""
+
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, TextIO
+
+from sqlalchemy import Connection
+
+from jobs.errors import UsageError
+from jobs.files import replacing
+from jobs.render.beside import beside_table
+from jobs.render.export import harmless, write_csv, write_jsonl, write_lines
+from jobs.render.listing import write_plain_listing
+from jobs.reporting.changes import gone_paths
+from jobs.reporting.filters import Filter
+from jobs.reporting.results import result_rows, seen_rows
+from jobs.store import nights
+from jobs.store.database import Database
+from jobs.store.queries import job_row
+from jobs.task import Task
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSONL = "jsonl"
+    CSV = "csv"
+    XLSX = "xlsx"
+
+
+@dataclass(frozen=True)
+class View:
+    wanted: Filter = field(default_factory=Filter)
+    present: bool = False
+    gone: bool = False
+    with_columns: bool = False
+    with_parts: bool = False
+
+    def rows(self, connection: Connection, job_id: int) -> Iterator[dict[str, Any]]:
+        return (seen_rows if self.present or self.wanted.changed else result_rows)(connection, job_id, self.wanted)
+
+
+WriteListing = Callable[[Iterable[dict[str, Any]], TextIO, bool], None]
+_ALL = View()
+_BY_SUFFIX = {".csv": Format.CSV, ".xlsx": Format.XLSX, ".txt": Format.TABLE}
+
+
+def check_output(file: Path | None, sources: list[Path], option: str = "--output") -> None:
+    """Before the night's work and not after it."""
+    from jobs.intake.extract import is_document
+
+    if file is None:
+        return
+    if file.is_dir() or not file.absolute().parent.is_dir():
+        raise UsageError(f"{option} needs a file in a folder that exists, not {file}.")
+    is_source = any(file.resolve().is_relative_to(source.resolve()) for source in sources)
+    if is_source and file.exists() and is_document(file.name):
+        raise UsageError(f"{option} would overwrite {file}, which is one of the documents.")
+
+
+def write_results(
+    database: Database,
+    job_id: int,
+    form: Format | None,
+    file: Path | None,
+    view: View = _ALL,
+    write_listing: WriteListing = write_plain_listing,
+) -> None:
+    form = form or (_BY_SUFFIX.get(file.suffix.lower(), Format.JSONL) if file else Format.TABLE)
+    form = Format.CSV if view.with_columns and form is Format.TABLE else form
+    if form is Format.XLSX and file is None and sys.stdout.isatty():
+        raise UsageError("A workbook is not for the terminal. Add --output FILE.xlsx.")
+    with database.read() as connection:
+        job_id = nights.newest(connection, job_id) if view.present else job_id
+        task = Task.of_job(job_row(connection, job_id))
+        rows = () if view.gone else view.rows(connection, job_id)
+        gone = gone_paths(connection, job_id) if view.gone or view.wanted.changed else []
+        table = beside_table(connection, job_id, rows, task) if view.with_columns else None
+        table = (["path", "change"], iter([[path, "gone"] for path in gone])) if view.gone else table
+        with _opened(file, form) as out:
+            if form is Format.XLSX:
+                from jobs.render.workbook import write_table, write_xlsx
+
+                write_table(*table, out) if table else write_xlsx(rows, out, task, gone)
+            elif form is Format.CSV:
+                write_lines(*table, out) if table else write_csv(rows, out, task)
+            elif form is Format.JSONL:
+                write_jsonl((dict(zip(table[0], line, strict=True)) for line in table[1]) if table else rows, out)
+            else:
+                write_listing(rows, out, view.with_parts)
+                out.writelines(f"{harmless(path)}  gone\n" for path in gone)
+
+
+@contextmanager
+def _opened(file: Path | None, form: Format) -> Iterator[Any]:
+    is_binary = form is Format.XLSX
+    standard: Any = nullcontext(sys.stdout.buffer if is_binary else sys.stdout)
+    with replacing(file, "wb" if is_binary else "w") if file else standard as out:
+        status = os.fstat(out.fileno())
+        # Without a byte order mark, Excel reads CSV in the system's old code page. A pipe's reader does not want one.
+        if form is Format.CSV and stat.S_ISREG(status.st_mode) and not status.st_size:
+            out.write("\ufeff")
+        yield out

@@ -1,0 +1,224 @@
+"""A handle on a job. All that it tells is read from the database when it is asked."""
+
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+from jobs.actions import Progress
+from jobs.actions.job_options import checked_value
+from jobs.actions.steering import Command, give
+from jobs.errors import UsageError
+from jobs.notify.notifier import tell_of_end
+from jobs.render.beside import beside_table
+from jobs.render.result_files import View, check_output, write_results
+from jobs.render.words import describe_done, describe_hold_up
+from jobs.reporting.filters import Filter
+from jobs.reporting.hold_ups import HoldUps
+from jobs.reporting.prices import Prices
+from jobs.reporting.stats import Stats, job_stats
+from jobs.reporting.status import Status, job_status, read_status
+from jobs.review import edits
+from jobs.settings import Settings, load_settings
+from jobs.store.database import Database
+from jobs.store.queries import find_job, job_row
+from jobs.store.schema import open_database
+from jobs.task import Task
+from nightmill._errors import Stalled, WaitTimeout, for_python
+from nightmill._rows import FieldValue, flat_rows, typed_value
+from nightmill._sources import path_of
+
+Cores = str | Sequence[int]
+_POLL_SECONDS = 0.5
+_PATIENCE_SECONDS = 20.0  # a worker that was started just now, or is being restarted, has checked in by then
+
+
+class Notes(Progress):
+    """Keeps what a command would print."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def say(self, line: str) -> None:
+        self.lines.append(line.strip())
+
+
+class Job:
+    """From `run`, `submit` or `get_job`. It holds no connection, so any thread or process may use it."""
+
+    def __init__(self, job_id: int, settings: Settings, notes: Notes) -> None:
+        self._id, self._settings, self._notes = job_id, settings, notes
+
+    def __repr__(self) -> str:
+        return f"<nightmill.Job {self.id}>"
+
+    @property
+    def id(self) -> int:
+        """The number that the command line knows it by."""
+        return self._id
+
+    @property
+    def notes(self) -> list[str]:
+        """What the commands would have said so far, such as files that could not be read or a message that failed."""
+        return list(self._notes.lines)
+
+    def status(self) -> Status:
+        """As `nightmill status JOB --json`."""
+        with self._opened() as database:
+            return read_status(database, self.id)
+
+    def stats(self) -> Stats:
+        """Tokens, times, energy and cost, as `nightmill stats JOB --json`."""
+        with self._opened() as database, database.read() as connection:
+            return job_stats(connection, self.id, Prices.of(self._settings))
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Wait until the workers have finished the job, or it is cancelled.
+
+        Raises WaitTimeout after `timeout` seconds. With no timeout, raises Stalled once the job has been paused or
+        without a worker for 20 s; `math.inf` waits through that. Raises Stalled at once if the workers give the job up.
+        """
+        seconds = checked_value("timeout", math.inf if timeout is None else timeout, float)
+        if not seconds >= 0:
+            raise UsageError(f"`timeout` must be 0 or more, not {seconds}.")
+        began = served_at = time.monotonic()
+        with self._opened() as database:
+            while True:
+                with database.read() as connection:
+                    status, is_served = job_status(connection, self.id), HoldUps(connection).has_worker(self.id)
+                now = time.monotonic()
+                served_at = now if is_served else served_at
+                if status.ended:
+                    return self
+                if status.error or (timeout is None and now - served_at > _PATIENCE_SECONDS):
+                    raise Stalled(describe_hold_up(status), self)
+                if now - began >= seconds:
+                    late = (
+                        f"Job {self.id} is still {status.state} after {seconds:g} s, with {describe_done(status)} done."
+                    )
+                    raise WaitTimeout(f"{late} {status.waiting_reason or ''}".strip(), self)
+                time.sleep(min(_POLL_SECONDS, began + seconds - now))
+
+    def work(self, cores: Cores | None = None) -> Self:
+        """Work on the job here and now until it ends, as `run` does. Raises Stalled if it cannot be done here.
+
+        KeyboardInterrupt is raised once the work in flight is handed back. What is done is kept.
+        """
+        from jobs.actions.work import work_as_guest
+
+        settings = self._settings if cores is None else replace(self._settings, cores=typed_cores(cores))
+        with self._opened() as database:
+            try:
+                status = work_as_guest(settings, database, self.id, self._notes)
+            except KeyboardInterrupt as interrupt:
+                interrupt.add_note(f"What is done is kept. To go on: nightmill.get_job({self.id}).work()")
+                raise
+            if not status.ended:
+                raise Stalled(describe_hold_up(status), self)
+        return self
+
+    def results(
+        self,
+        *,
+        label: str | Sequence[str] | None = None,
+        state: str | Sequence[str] | None = None,
+        review: bool = False,
+        changed: bool = False,
+        sort: str | None = None,
+        with_columns: bool = False,
+    ) -> list[dict[str, Any]]:
+        """A row for each document, also while the job runs. `pandas.DataFrame` takes the list as it is.
+
+        The arguments are the options of `nightmill results`. A row has the keys of its JSON, and one for each field.
+        """
+        with self._opened() as database, database.read() as connection:
+            order = checked_value("sort", sort or "", str)
+            wanted = Filter.typed(_listed("label", label), _listed("state", state), review, changed, order)
+            task, rows = Task.of_job(job_row(connection, self.id)), View(wanted).rows(connection, self.id)
+            if not with_columns:
+                return flat_rows(rows, task)
+            headings, lines = beside_table(connection, self.id, rows, task)
+            return [dict(zip(headings, line, strict=True)) for line in lines]
+
+    def save(self, output: str | os.PathLike[str]) -> None:
+        """Write the results to a file. The ending .csv, .xlsx, .txt or .jsonl sets the format."""
+        with self._opened() as database:
+            check_output(file := path_of(output, "output"), [])
+            write_results(database, self.id, None, file)
+
+    def correct(
+        self,
+        path: str | int | os.PathLike[str],
+        *,
+        label: str | Sequence[str] | None = None,
+        fields: Mapping[str, FieldValue] | None = None,
+        summary: str | None = None,
+        confirm: bool = False,
+        undo: bool = False,
+    ) -> list[edits.Change]:
+        """Correct or confirm a document's answers, here and wherever else its text turns up, as `nightmill correct`.
+
+        `path` is the row's, or a text's place in its list. A field that is None is not in the document.
+        """
+        values = checked_value("fields", fields or {}, dict[str, FieldValue])
+        edit = edits.Edit(
+            None if label is None else "; ".join(_listed("label", label)),
+            {name: typed_value(value) for name, value in values.items()},
+            checked_value("summary", summary, str | None),
+            bool(confirm),
+            bool(undo),
+        )
+        with self._opened() as database:
+            with database.read() as connection:
+                document_id, _ = edits.find_document(connection, self.id, str(path).replace("\0", r"\0"))
+            return edits.correct(database, document_id, edit)
+
+    def pause(self) -> Status:
+        """Stop work on the job until it is resumed."""
+        return self._give("pause")
+
+    def resume(self) -> Status:
+        """Let a paused job go on."""
+        return self._give("resume")
+
+    def cancel(self) -> Status:
+        """Stop the job and cancel its remaining documents. What is finished is kept."""
+        return self._give("cancel")
+
+    def _give(self, command: Command) -> Status:
+        with self._opened() as database:
+            status, has_ended_it = give(database, self.id, command)
+        if has_ended_it:
+            self._tell_of_end()
+        return status
+
+    def _tell_of_end(self) -> None:
+        with self._opened() as database:
+            self._notes.lines += tell_of_end(database, self._settings, self.id)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Database]:
+        with for_python(), closing(open_database(self._settings)) as database:
+            with database.read() as connection:
+                find_job(connection, str(self.id))  # it may have been deleted since
+            yield database
+
+
+def get_job(job_id: int | str = "last") -> Job:
+    """The job with this id, however it was submitted. "last" is the newest."""
+    with for_python(), closing(open_database(settings := load_settings())) as database, database.read() as connection:
+        return Job(find_job(connection, str(job_id)), settings, Notes())
+
+
+def typed_cores(cores: Cores | None) -> str | None:
+    """A lone number is refused, as it could as well mean how many."""
+    given = checked_value("cores", cores, Cores | None)
+    return given if given is None or isinstance(given, str) else ",".join(map(str, given)) or "none"
+
+
+def _listed(name: str, given: object) -> list[str]:
+    found = checked_value(name, given, str | Sequence[str] | None)
+    return [found] if isinstance(found, str) else list(found or ())
