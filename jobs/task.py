@@ -70,6 +70,11 @@ class Task:
         return next((one for one in self.questions if isinstance(one, kind)), None) or kind()
 
     @property
+    def is_batch(self) -> bool:
+        """Its documents are requests, not the files of a folder."""
+        return bool(self.question(Reply))
+
+    @property
     def writes(self) -> bool:
         return any(question.writes for question in self.questions)
 

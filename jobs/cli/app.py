@@ -7,6 +7,7 @@ import typer
 from sqlalchemy.exc import DBAPIError
 
 from jobs.cli.commands import (
+    batch,
     bench,
     control,
     correct,
@@ -42,6 +43,7 @@ app = typer.Typer(
 for command in (
     submit.run,
     submit.submit,
+    batch.batch,
     worker.worker,
     trial.try_,
     evaluate.eval_,

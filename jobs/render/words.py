@@ -28,9 +28,13 @@ def describe_hold_up(status: Status) -> str:
     return " ".join(filter(None, (f"Job {status.id}:", status.error, status.waiting_reason)))
 
 
+def row_noun(status: Status) -> str:
+    return "request" if Task.of_job(status).is_batch else "file"
+
+
 def describe_done(status: Status) -> str:
     counts = status.documents
-    return f"{counts['total'] - sum(counts[state] for state in OPEN):,} of {counted(counts['total'], 'file')}"
+    return f"{counts['total'] - sum(counts[state] for state in OPEN):,} of {counted(counts['total'], row_noun(status))}"
 
 
 def describe_progress(status: Status) -> str:

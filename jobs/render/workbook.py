@@ -19,6 +19,7 @@ _WIDTHS = {
     "path": 40,
     "label": 20,
     "summary": 90,
+    "reply": 90,
     "error": 40,
     "labels": 24,
     "review": 30,
@@ -27,7 +28,7 @@ _WIDTHS = {
 }
 _ADDED_WIDTH = 16
 _WRAPPED: dict[str, object] = {"text_wrap": True}
-_BY_COLUMN: dict[str, dict[str, object]] = dict.fromkeys(("summary", "error", "review", "note"), _WRAPPED)
+_BY_COLUMN: dict[str, dict[str, object]] = dict.fromkeys(("summary", "reply", "error", "review", "note"), _WRAPPED)
 _BY_COLUMN |= {"confidence": {"num_format": "0%"}, "read_share": {"num_format": "0%"}}
 _BY_COLUMN["finished_at"] = {"num_format": 'yyyy-mm-dd hh:mm "UTC"'}
 _FIRST_DAY = date(1900, 3, 1)  # Excel has no earlier days, or has them wrong

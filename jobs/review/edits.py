@@ -111,7 +111,13 @@ def _answered(connection: Connection, document: Row[Any] | None) -> tuple[Row[An
         raise NightmillError("That row has been deleted.")
     if document.state != State.SUCCEEDED:
         raise NightmillError(f"{document.path} has no answers to correct, as its state is {document.state}.")
-    return document, Task.of_job(job_row(connection, document.job_id))
+    return document, correctable_task(connection, document.job_id)
+
+
+def correctable_task(connection: Connection, job_id: int) -> Task:
+    if (task := Task.of_job(job_row(connection, job_id))).is_batch:
+        raise NightmillError(f"Job {job_id} is a batch, and its replies cannot be corrected.")
+    return task
 
 
 def _spelled(typed: str, names: Mapping[str, object]) -> str:

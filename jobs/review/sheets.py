@@ -14,12 +14,11 @@ from jobs.errors import NightmillError
 from jobs.render.export import CONFIRM, EDITABLE, STAMP, added_columns, cell_hash, editable_cells
 from jobs.reporting.results import rows_by_id
 from jobs.review.cells import as_typed, date_order_of, is_unedited, may_be_garbled, without_guard
-from jobs.review.edits import Change, give
+from jobs.review.edits import Change, correctable_task, give
 from jobs.review.field_values import YES_OR_NO, is_date
 from jobs.review.sheet_files import Line, read_lines
 from jobs.store import nights
 from jobs.store.database import Database
-from jobs.store.queries import job_row
 from jobs.store.tables import documents
 from jobs.task import Task
 
@@ -40,7 +39,7 @@ def correct_from(database: Database, job_id: int, file: Path) -> Outcome:
     lines, outcome = read_lines(file), Outcome()
     by_text = defaultdict[object, list[tuple[_Row, Line]]](list)
     with database.read() as connection:
-        sheet = _Sheet(task := Task.of_job(job_row(connection, job_id)))
+        sheet = _Sheet(task := correctable_task(connection, job_id))
         for row, own in _match(connection, job_id, task, lines, outcome.problems):
             by_text[row["text_digest"] or row["id"]] += [(row, line) for line in own]
             outcome.rows += 1

@@ -25,11 +25,11 @@ class Change(StrEnum):
 
 
 def series(connection: Connection, job_id: int) -> list[Row[Any]]:
-    """This job and the others on its folder with its task, oldest first. The sample of `try` or `eval` is no night."""
+    """This job and the others on its folder with its task, oldest first. A sample or a batch is no night."""
     job = job_row(connection, job_id)
-    if job.is_sample:
+    if (task := Task.of_job(job)).is_batch or job.is_sample:
         return [job]
-    task, on_folder = Task.of_job(job), select(jobs).where(jobs.c.source == job.source, ~jobs.c.is_sample)
+    on_folder = select(jobs).where(jobs.c.source == job.source, ~jobs.c.is_sample)
     others = connection.execute(on_folder.where(VISIBLE | (jobs.c.id == job_id)).order_by(jobs.c.id))
     return [one for one in others if task.is_covered_by(own := Task.of_job(one)) or own.is_covered_by(task)]
 

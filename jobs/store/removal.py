@@ -16,9 +16,11 @@ from jobs.store.fast import shortcuts
 from jobs.store.reuse import NO_ANSWERS
 from jobs.store.states import ENDED_JOB, HIDDEN_JOB, OPEN, UNDONE, JobState, State
 from jobs.store.tables import (
+    batches,
     corrected_files,
     documents,
     fast_jobs,
+    files,
     gone,
     jobs,
     left_out,
@@ -162,7 +164,7 @@ def _remove_batch(database: Database, job_id: int, after_id: int) -> int:
         connection.execute(delete(documents).where(documents.c.id.in_(ids)))
         _remove_unused_texts(connection, {row.text_digest for row in rows if row.text_digest})
         if len(rows) < _BATCH:
-            for table in (notices, subscriptions, fast_jobs, left_out, gone):
+            for table in (notices, subscriptions, fast_jobs, left_out, gone, batches, files):
                 connection.execute(delete(table).where(table.c.job_id == job_id))
         return ids[-1] if len(rows) == _BATCH else 0
 
@@ -197,6 +199,17 @@ def forget(database: Database, names: Collection[str]) -> Forgotten:
         queries = (select(*documents.c["file", "member"]).where(documents.c.text_digest == one) for one in digests)
         copies = {"/".join(filter(None, row)) for query in queries for row in connection.execute(query)}
     return Forgotten(count, corrected, copies)
+
+
+def forget_documents(database: Database, *which: ColumnElement[bool]) -> None:
+    """As `forget`, for rows that can have no corrections, and with only a few of them in memory at a time."""
+    some, ids = select(documents.c.id).where(*which).order_by(documents.c.id).limit(_BATCH), [0]
+    while True:
+        with database.write() as connection:
+            if not (ids := list(connection.scalars(some.where(documents.c.id > ids[-1])))):
+                return
+            _forget(connection, ids)
+        time.sleep(0.02)
 
 
 def _is_named(table: Table, name: str) -> ColumnElement[bool]:

@@ -90,8 +90,9 @@ def submit(
     job: NewJob,
     found: Iterable[NewDocument | LeftOut],
     on_stored: Callable[[Database, int], None] = lambda database, job_id: None,
+    on_publish: Callable[[Connection, int], None] = lambda connection, job_id: None,
 ) -> int:
-    """`on_stored` gets the job while it is whole but still hidden."""
+    """`on_stored` gets the job while it is whole but still hidden, and `on_publish` the transaction that shows it."""
     with database.write() as connection:
         now = clock(connection)
         names = ("source", "model", "priority", "not_before", "use_cache", "is_sample")
@@ -108,7 +109,7 @@ def submit(
                     _leave_out(connection, job_id, [item for item in batch if isinstance(item, LeftOut)])
             nights.compare(database, job_id)
             on_stored(database, job_id)
-        _publish(database, job_id, job)
+        _publish(database, job_id, job, on_publish)
     except BaseException as error:
         with suppress(DBAPIError):  # it stays hidden, and a worker clears it away later
             removal.discard_submit(database, job_id)
@@ -175,7 +176,8 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
     # A copy of a text that the job already has gets no step: it shares the outcome of the first.
     in_job = exists().where(documents.c.text_digest == texts.c.digest, documents.c.job_id == job_id)
     covered = set(connection.scalars(select(texts.c.digest).where(texts.c.digest.in_(digests), in_job)))
-    rows = [_document_row(job_id, new) | answered.get(new.text_digest or "", {}) for new in batch]
+    change = None if job.task.is_batch else nights.Change.NEW
+    rows = [_document_row(job_id, new, change) | answered.get(new.text_digest or "", {}) for new in batch]
     ids = insert_rows(connection, documents, rows)
     new_steps = []
     for document_id, new in zip(ids, batch, strict=True):
@@ -224,9 +226,9 @@ def _leave_out(connection: Connection, job_id: int, batch: list[LeftOut]) -> Non
         )
 
 
-def _document_row(job_id: int, new: NewDocument) -> dict[str, Any]:
+def _document_row(job_id: int, new: NewDocument, change: nights.Change | None) -> dict[str, Any]:
     names = ("path", "file", "member", "file_rows", "signature", "state", "error", "note", "text_digest", "text_bytes")
-    blank = NO_ANSWERS | {"job_id": job_id, "reused": False, "finished_at": None, "change": nights.Change.NEW}
+    blank = NO_ANSWERS | {"job_id": job_id, "reused": False, "finished_at": None, "change": change}
     return blank | {name: getattr(new, name) for name in (*names, "page_starts", "cells")}
 
 
@@ -237,8 +239,9 @@ def _step_row(job_id: int, job: NewJob, document_id: int, new: NewDocument) -> d
     return step | {"rank": rank}
 
 
-def _publish(database: Database, job_id: int, job: NewJob) -> None:
+def _publish(database: Database, job_id: int, job: NewJob, on_publish: Callable[[Connection, int], None]) -> None:
     with database.write() as connection:
+        on_publish(connection, job_id)
         if connection.scalar(exists().where(steps.c.job_id == job_id).select()):
             _touch(connection, job_id, state=JobState.QUEUED)
             if job.task.agreement:

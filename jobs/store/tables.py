@@ -344,6 +344,45 @@ chats = Table(
     Column("above_idle_joules", Double),
 )
 
+# A file of the OpenAI API. An upload has chunks; a batch's output is written from its job's rows when it is asked for.
+files = _table(
+    "files",
+    Column("filename", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("bytes", BigInteger),  # null while it is being stored or deleted, which hides it
+    Column("job_id", _Id, ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
+    Column("job_finished_at", Instant),  # a retry changes the job's, and so ends this file
+    Column("created_at", Instant, nullable=False),
+    Column("touched_at", Instant, nullable=False),
+)
+
+file_chunks = Table(
+    "file_chunks",
+    metadata,
+    Column("file_id", _Id, ForeignKey("files.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+batches = _table(
+    "batches",
+    Column("state", Text, nullable=False, index=True),
+    Column("input_file", Text, nullable=False),  # as callers name it. It may since be deleted.
+    Column("endpoint", Text, nullable=False),
+    Column("metadata", JSON(none_as_null=True)),
+    _count("priority"),
+    _count("attempt"),  # at validating it
+    Column("errors", JSON(none_as_null=True)),
+    Column("model", Text),
+    Column("job_id", _Id, ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
+    Column("outcome", JSON(none_as_null=True)),  # its counts, usage and files, as of `job_finished_at`
+    Column("job_finished_at", Instant),
+    Column("created_at", Instant, nullable=False),
+    Column("touched_at", Instant),
+    Column("queued_at", Instant),
+    Column("ended_at", Instant),
+)
+
 # Times in the next four tables, and shifts.reported_until, are Unix seconds on the host's own clock.
 meters = Table(
     "meters",

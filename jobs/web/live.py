@@ -11,6 +11,7 @@ from jobs.reporting.status import job_status, job_statuses
 from jobs.reporting.workers import list_workers
 from jobs.store.database import Database
 from jobs.store.queries import find_job, hidden_jobs, newest_jobs
+from jobs.task import Task
 from jobs.web.access import Access
 from jobs.web.pages import render
 
@@ -39,7 +40,8 @@ def page_routes(database: Database, prices: Prices, access: Access) -> APIRouter
             if str(job_id := find_job(connection, job)) != job:  # `last` would change under the page
                 return RedirectResponse(f"/jobs/{job_id}?{request.url.query}".removesuffix("?"))
             status = job_status(connection, job_id)
-        withheld, can_edit = access.text_refusal(request), access.edit and access.is_trusted(request)
+        withheld = access.text_refusal(request)
+        can_edit = access.edit and access.is_trusted(request) and not Task.of_job(status).is_batch
         return page("job.html", status=status, withheld=withheld, shows_text=not withheld, can_edit=can_edit)
 
     @router.get("/jobs/{job}/overview")

@@ -39,7 +39,7 @@ _KEYS: tuple[str, ...] = (
     "answered_by",
     "read_share",
 )
-_KEYS += ("summary_sentences", "fields", "id", "scores", "change", "by_person", "model_answers")
+_KEYS += ("summary_sentences", "fields", "id", "scores", "change", "by_person", "model_answers", "reply")
 _MOST_SCORES = 10
 _NEGLIGIBLE = math.log(1000)  # a label that is so much less likely than the best
 

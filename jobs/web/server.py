@@ -22,7 +22,11 @@ from jobs.web.guard import refusal, size_refusal
 from jobs.web.guarded import Guarded
 from jobs.web.live import page, page_routes
 from jobs.web.metrics import QueueCollector
+from jobs.web.openai.batches import batch_routes
+from jobs.web.openai.chat import chat_routes
+from jobs.web.openai.files import file_routes
 from jobs.web.openai.problems import problem
+from jobs.web.submitting import submitting_routes
 
 _DESCRIPTION = (
     "A list is one page: `X-Total-Count` has the count of all, and `Link` the next page. "
@@ -62,6 +66,10 @@ def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
 
 def _add_api(app: FastAPI, settings: Settings, database: Database) -> None:
     """The routes that make work."""
+    app.include_router(submitting_routes(settings, database))
+    app.include_router(chat_routes(settings, database))
+    app.include_router(file_routes(database))
+    app.include_router(batch_routes(settings, database))
 
 
 def _tell(request: Request, error: Exception) -> Response:

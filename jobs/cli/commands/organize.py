@@ -21,6 +21,7 @@ from jobs.cli.views.terminal import say
 from jobs.errors import NightmillError, UsageError
 from jobs.render.export import harmless, to_json
 from jobs.reporting.status import job_status
+from jobs.task import Task
 from jobs.units import counted
 
 _MOST_SHOWN = 10
@@ -53,6 +54,8 @@ def organize(
     database, job_id = open_job(job)
     with database.read() as connection:
         status, rows = job_status(connection, job_id), (present_rows if sync else job_rows)(connection, job_id)
+    if Task.of_job(status).is_batch:
+        raise NightmillError(f"Job {job_id} is a batch of requests, so it has no files to sort.")
     if not status.labels:
         raise NightmillError(f"Job {job_id} has no labels to sort by. Submit the folder with --labels.")
     manner, labels = Manner(copy, unpack, dry_run), status.labels

@@ -41,8 +41,9 @@ function drawRow(row) {
   patch(byId("about"), row ? [tags(row), ...problems(row)] : []);
   const inForm = canEdit && showForm(row);
   const summary = row?.summary && make("div", "summary", make("h3", "", "Summary"), make("p", "", row.summary));
+  const reply = row?.reply && make("div", "", make("h3", "", "Reply"), make("p", "reply", row.reply));
   const withFinder = (found) => [...fieldValue(found), " ", finder(found, "show")];
-  patch(byId("answers"), row && !inForm ? [scores(row), fields(row, withFinder), summary] : []);
+  patch(byId("answers"), row && !inForm ? [scores(row), fields(row, withFinder), summary, reply] : []);
   patch(byId("beside"), row ? [passages(row), evidence(row), overruled(row), remarks(row)] : []);
   if (hasText) showText(row);
 }

@@ -11,7 +11,7 @@ let listTurn = 0;
 
 function item(row) {
   const link = having({ href: linkTo({ row: row.id }) }, make("a", "", make("bdi", "path", harmless(row.path))));
-  const texts = make("div", "", make("p", "", row.summary), fields(row), evidence(row), ...problems(row), remarks(row));
+  const texts = make("div", "", make("p", "", row.summary), make("p", "reply", row.reply), fields(row), evidence(row), ...problems(row), remarks(row));
   const what = make("div", "what", link, tags(row), drafts.has(row.id) && make("span", "warn", "Your changes are not saved."));
   return having({ "data-key": row.id }, make("li", "", what, texts));
 }
@@ -23,7 +23,7 @@ function filterWords({ q, label, state, changed }) {
 function drawList({ rows, total }, start) {
   const chosen = filterWords(view);
   const span = rows.length < total ? `${count(start + 1)}–${count(start + rows.length)} of ` : "";
-  patch(byId("found"), [new Text(`${span}${total ? count(total) : "No"} file${total === 1 ? "" : "s"}${chosen && `: ${chosen}`}`)]);
+  patch(byId("found"), [new Text(`${span}${total ? count(total) : "No"} ${byId("results").dataset.noun}${total === 1 ? "" : "s"}${chosen && `: ${chosen}`}`)]);
   // Only a live update spares the row that is being read. Another search starts afresh.
   if (listedKey !== listKey(view)) byId("rows").replaceChildren();
   const isLinkedTo = !listedKey && listKey(view) !== "?" && !scrollY && !location.hash;

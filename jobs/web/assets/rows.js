@@ -25,7 +25,7 @@ function fromFile() {
     return row;
   });
   const spansOf = (row) => Object.values(row.fields ?? {}).map((found) => found?.text);
-  const textOf = (row) => (row.text ??= fold([row.path, row.labels?.[0], row.summary, row.error, ...spansOf(row)].join("\n")));
+  const textOf = (row) => (row.text ??= fold([row.path, row.labels?.[0], row.summary, row.reply, row.error, ...spansOf(row)].join("\n")));
   const inOrder = {};
   return {
     find({ q, label, state, changed, order }, start, limit) {
