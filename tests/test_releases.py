@@ -22,7 +22,8 @@ def test_the_contract_of_every_release_holds(site, tiny, part):
     use_model(site, tiny["qwen3moe"])
     lines = (line for release in RELEASES for line in (FOLDER / release / "contract.txt").read_text().splitlines())
     promised = {line.partition(" ")[2] for line in lines if line.startswith(f"{part} ")}
-    assert promised and not promised - set(contract.PARTS[part](site))
+    assert promised or part == "python"  # which is younger than the first release
+    assert (found := set(contract.PARTS[part](site))) and not promised - found
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

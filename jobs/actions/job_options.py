@@ -84,7 +84,8 @@ def checked_values(given: Mapping[str, Any], known: type) -> dict[str, Any]:
 def checked_value(name: str, value: Any, hint: Any) -> Any:
     try:
         return _adapter(hint).validate_python(_plain(value))
-    except (ValidationError, RecursionError):  # without the value, which may be a URL with its secret
+    except (ValidationError, TypeError, RecursionError):  # pandas' NaT passes for a date, and gives the second
+        # Without the value, which may be a URL with its secret.
         shown = re.sub(r"(?:\w+\.)+|<class '|'>|(?: \||,) None(?:Type)?(?=\]?$)", "", str(hint))
         shown = re.sub(r"^(?:Optional|Union)\[(.*)\]$", r"\1", shown)
         raise UsageError(f"`{name}` must be {shown}.") from None

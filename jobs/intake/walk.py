@@ -9,6 +9,7 @@ from pathlib import Path
 
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.content import InMemory
+from jobs.intake.formats import format_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,9 @@ class FoundFile:
         return self.path + self.suffix
 
     def source(self) -> str | InMemory:
-        return InMemory(self.name, self.load()) if self.load else self.file
+        if not self.load:
+            return self.file
+        return InMemory(self.name, self.load() if format_of(self.name) else b"")  # a video is skipped by its name
 
 
 def printable(name: str) -> str:

@@ -4,6 +4,9 @@ import csv
 import json
 import re
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import httpx2
 import openpyxl
@@ -95,7 +98,13 @@ def machine(site):
         yield from _keys(command, site.json(*command.split()))
 
 
-PARTS = {part.__name__: part for part in (options, settings, jobs, machine)}
+def python(site):
+    """The names that `import nightmill` gives, with their arguments and attributes, and the keys of a row."""
+    command = [sys.executable, "-P", Path(__file__).with_name("python_names.py")]
+    return subprocess.check_output(command, env=site.environment(), cwd=site.root, text=True).splitlines()
+
+
+PARTS = {part.__name__: part for part in (options, settings, jobs, machine, python)}
 # Their own keys are labels, or depend on the machine's sensors.
 _OPEN_ENDED = {"scores", "confusion", "meters_passed_over", "drift"}
 

@@ -41,6 +41,8 @@ def main(commit):
 
         lines = set()
         for name, part in contract.PARTS.items():
+            if part is contract.python and not (checkout / "nightmill").exists():
+                continue
             with new_site(name) as site:
                 lines |= {f"{name} {line}\n" for line in part(site)}
         (folder / "contract.txt").write_text("".join(sorted(lines)))
