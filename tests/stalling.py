@@ -26,3 +26,9 @@ def assert_all_succeed(site, job="last"):
 
 def crashes(site):
     return site.count("attempts WHERE state = 'crashed'")
+
+
+def crawl(site, seconds):
+    """From now on the engine sleeps at each node of a graph, so that no machine is too fast for the test."""
+    site.inject_faults()
+    site.folder({"crawl": str(seconds)}, "home")

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
 from jobs.queue.celery_app import queue_name
-from jobs.queue.dispatch import assign, make_way
+from jobs.queue.dispatch import assign, make_way, rank_chats
 from jobs.store.queries import LiveShift, WaitingJob
 from jobs.store.states import Directive
 
@@ -54,3 +54,38 @@ def test_a_higher_priority_gets_every_child_at_once_and_never_makes_way():
     assert assigned([job(1), job(2, priority=1)], 2) == [2, 2]
     assert make_way([job(1, live=1), job(2, priority=1)], [shift(7, 1, 0)], 600) == (7, Directive.STOP)
     assert make_way([job(1, live=2, priority=1), job(2)], [shift(7, 1, 9999), shift(8, 1, 9999)], 600) is None
+
+
+def chat(open_chats, live=0, is_recent=True, model="chatty", number=9):
+    return WaitingJob(number, model, 0, is_recent, open_chats, live, None, is_chat=True)
+
+
+def test_chat_stops_a_job_of_any_priority_on_another_model_but_takes_only_one_child():
+    jobs = rank_chats([job(1, live=2, priority=1000), chat(5)])
+    assert make_way(jobs, [shift(7, 1, 1), shift(8, 1, 0)], 600) == (7, Directive.STOP)
+    jobs = rank_chats([job(1, live=1, priority=1000), chat(5, live=1)])
+    assert make_way(jobs, [shift(7, 1, 0), shift(8, 9, 9999)], 600) is None
+
+
+def test_chat_spreads_over_idle_children():
+    assert assigned(rank_chats([chat(3)]), 4) == [9, 9, 9]
+    assert assigned(rank_chats([job(1, queued=0, live=1, model="chatty"), chat(2)]), 4) == [9]
+
+
+def test_a_job_with_the_chats_model_is_never_stopped_or_kept_waiting_for_it():
+    assert make_way(rank_chats([job(1, live=1, model="chatty"), chat(5)]), [shift(7, 1, 9999)], 600) is None
+    waiting = [job(1, model="chatty"), chat(5, live=1)]
+    assert make_way(rank_chats(waiting), [shift(7, 9, 0)], 600) == (7, Directive.STOP)
+    assert assigned(rank_chats([job(1, model="chatty"), chat(5)]), 1) == [1]
+
+
+def test_chat_does_not_wait_for_the_turn_of_a_job_with_its_model():
+    jobs = rank_chats([job(1, live=1, last_shift=1), job(2, model="chatty"), chat(1)])
+    assert (make_way(jobs, [shift(7, 1, 0)], 600), assigned(jobs, 1)) == ((7, Directive.STOP), [2])
+
+
+def test_a_pause_in_a_chat_holds_its_model_against_jobs_for_a_while_but_not_against_another_chat():
+    shifts = [shift(7, 9, 0)]
+    assert make_way(rank_chats([job(1), chat(0, live=1)]), shifts, 600) is None
+    assert make_way(rank_chats([job(1), chat(0, live=1, is_recent=False)]), shifts, 600) == (7, Directive.STOP)
+    assert make_way(rank_chats([chat(0, live=1), chat(1, model="other", number=8)]), shifts, 600) == (7, Directive.STOP)

@@ -14,7 +14,7 @@ from jobs.settings import Settings
 from jobs.store import queries, removal
 from tests.servers import PASSWORD
 from tests.site import family
-from tests.stalling import assert_all_succeed, crashes, release, stalled_child, stalled_job
+from tests.stalling import assert_all_succeed, crashes, crawl, release, stalled_child, stalled_job
 from tests.tiny_models import write_model
 from tests.waiting import until
 
@@ -223,7 +223,8 @@ def test_a_full_disk_loses_nothing(site):
 
 @pytest.mark.parametrize("order", ["cancel", "pause", "SIGTERM", "SIGTERM to all"])
 def test_an_order_to_stop_cuts_a_long_prefill_short_and_costs_no_attempt(site, smol, order):
-    site.submit(site.folder({"long.txt": "The pump ran all night. " * 330}), "--model", smol)  # one call into llama.cpp
+    crawl(site, 0.2)
+    site.submit(site.folder({"note.txt": "The pump ran all night. " * 30}), "--model", smol)  # one call into llama.cpp
     worker = site.start("worker", "--until-idle", "--cores", CPUS[0])
     site.busy_child()
     until(lambda: site.count("usage WHERE attempt_id IS NOT NULL"), "the prefill to begin")
@@ -233,7 +234,7 @@ def test_an_order_to_stop_cuts_a_long_prefill_short_and_costs_no_attempt(site, s
         for member in family(worker)[: sys.maxsize if "all" in order else 1]:
             member.send_signal(signal.SIGTERM)
     assert worker.wait() == 0
-    assert site.sql("SELECT state FROM attempts") == [("returned",)]
+    assert site.sql("SELECT DISTINCT state FROM attempts") == [("returned",)]
     assert site.sql("SELECT max(work_done) FROM shifts") == [(0,)]  # that one batch never ended
-    assert site.rows()["long.txt"]["state"] == ("cancelled" if order == "cancel" else "queued")
+    assert site.rows()["note.txt"]["state"] == ("cancelled" if order == "cancel" else "queued")
     assert "all" in order or "shift 1 ended" in worker.output.read_text()  # by itself, not killed

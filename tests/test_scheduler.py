@@ -1,5 +1,7 @@
 """The scheduler against a scripted model, which keeps each sequence's tokens and checks every batch."""
 
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,28 +36,48 @@ def make_request(number, body_tokens, paths, output_tokens, seen):
     return Request(Feed(body, [label, summary], 1 + label.forks), body_tokens + 2 + paths + output_tokens)
 
 
+class Context:
+    """Sequences as lists of cells, which copies share."""
+
+    def __init__(self, limits):
+        self.limits, self.sequences, self.owners = limits, {0: [[token] for token in PREFIX]}, {}
+
+    def run(self, batch):
+        sequences, limits = self.sequences, self.limits
+        assert 0 < batch.tokens <= limits.batch_tokens
+        for sequence in batch.cleared:
+            sequences.pop(sequence, None)
+            self.owners.pop(sequence, None)
+        self._copy(batch.copies)
+        for chunk in batch.chunks:
+            cells = [[token] for token in chunk.tokens]
+            for sequence in (chunk.sequence, *chunk.also_for):
+                assert chunk.position == len(sequences.setdefault(sequence, [])) and sequence < limits.sequences
+                sequences[sequence] += cells
+                self.owners[sequence] = chunk.request
+        self._copy(batch.kept)
+        assert len({id(cell) for cells in sequences.values() for cell in cells}) <= limits.context_tokens
+        wanted = [chunk.sequence for chunk in batch.chunks if chunk.wants_logits]
+        return {sequence: [token for (token,) in sequences[sequence]] for sequence in wanted}
+
+    def _copy(self, pairs):
+        for source, target in pairs:
+            assert target not in self.sequences and target < self.limits.sequences
+            self.sequences[target] = list(self.sequences[source])
+
+
 def drive(limits, requests):
     scheduler, todo = Scheduler(limits, len(PREFIX)), list(requests)
-    sequences, owners, finished, batches = {0: PREFIX}, {}, [], []
+    context, finished, batches = Context(limits), [], []
     while todo or not scheduler.idle:
         while todo and scheduler.wants_request:
             scheduler.add(todo.pop(0))
         batch = scheduler.choose()
-        assert 0 < sum(len(chunk.tokens) for chunk in batch.chunks) <= limits.batch_tokens
-        for sequence in batch.cleared:
-            del sequences[sequence], owners[sequence]
-        for source, target in batch.copies:
-            assert target not in sequences and target < limits.sequences
-            sequences[target] = list(sequences[source])
-        for chunk in batch.chunks:
-            for sequence in (chunk.sequence, *chunk.also_for):
-                assert chunk.position == len(sequences[sequence])
-                sequences[sequence] += chunk.tokens
-                owners[sequence] = chunk.request
-        running = set(owners.values())
+        logits = context.run(batch)
+        running = set(context.owners.values())
         assert len(running) <= limits.slots
-        assert len(PREFIX) + sum(request.reserved_tokens for request in running) <= limits.context_tokens
-        logits = {chunk.sequence: sequences[chunk.sequence] for chunk in batch.chunks if chunk.wants_logits}
+        if not any(request.standalone for request in running):
+            assert len(PREFIX) + sum(request.reserved_tokens for request in running) <= limits.context_tokens
         finished += scheduler.record(batch, logits, seconds=1.0)
         batches.append(batch)
     return finished, batches
@@ -99,3 +121,97 @@ def test_no_token_goes_to_two_sequences_of_a_model_that_refuses_it():
 def test_a_request_larger_than_the_pool_is_refused():
     with pytest.raises(ValueError, match="no room"):
         Scheduler(Limits(2, 100, 64), 3).add(make_request(0, 99, 0, 0, []))
+
+
+def make_completion(prompt, output_tokens, urgent=False):
+    """It reserves its cells as it goes, and checks at each token that its sequence holds all before it."""
+
+    def then(logits):
+        assert logits == history
+        if len(history) - len(prompt) == output_tokens:
+            return []
+        history.append(-len(history))
+        request.reserved_tokens = max(request.reserved_tokens, len(history))
+        return [Feed(history[-1:], then, generated=True)]
+
+    history = list(prompt)
+    request = Request(Feed(list(prompt), then), len(prompt), standalone=True, urgent=urgent)
+    return request
+
+
+@pytest.mark.parametrize("slots", [1, 16])
+def test_a_beginning_that_requests_share_is_computed_once(slots):
+    requests = [make_completion([1] * 900 + [10 + number] * 20, 3) for number in range(40)]
+    finished, batches = drive(Limits(slots, 2000, 512), requests)
+    assert len(finished) == 40
+    assert sum(request.prompt_tokens for request in requests) == 900 + 40 * 20
+    assert [request.cached_tokens for request in requests] == [0] + [900] * 39
+    # Its cells are counted once too, or only two would fit.
+    assert max(batch.decoded_tokens for batch in batches) >= slots - 1
+
+
+def test_a_chats_next_turn_goes_on_from_its_last_prompt_until_that_is_forgotten():
+    scheduler, context, prompt = Scheduler(limits := Limits(8, 2000, 512), 3), Context(limits), []
+
+    def turn():
+        prompt.extend([len(prompt)] * 50)
+        scheduler.add(request := make_completion(prompt, 2, urgent=True))
+        while not scheduler.idle:
+            scheduler.record(batch := scheduler.choose(), context.run(batch), 1)
+        return request.prompt_tokens
+
+    assert [turn() for _ in range(12)] == [50] * 12
+    scheduler.forget()
+    assert turn() == 13 * 50
+
+
+def test_an_urgent_request_is_in_the_very_next_batch_and_evicts_only_what_it_must():
+    scheduler, context = Scheduler(limits := Limits(4, 1000, 512), 3), Context(limits)
+    documents = [make_request(number, 290, 0, 30, []) for number in range(3)]
+    for document in documents:
+        scheduler.add(document)
+        scheduler.record(batch := scheduler.choose(), context.run(batch), 1)
+    scheduler.add(chat := make_completion([5] * 100, 4, urgent=True))
+    for _ in range(5):
+        finished = scheduler.record(batch := scheduler.choose(), context.run(batch), 1)
+        assert list(batch.shares) == [chat]
+    assert (finished, scheduler.evicted) == ([chat], documents[2:])
+    assert set(scheduler.choose().shares) == set(documents[:2])
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_chats_that_come_grow_and_hang_up_among_other_work_never_overfill_or_stall_the_context(seed):
+    draw = random.Random(seed)
+    limits = Limits(draw.randint(1, 8), draw.randint(420, 1200), draw.randint(16, 300), draw.randint(16, 400))
+    scheduler, context, makers = Scheduler(limits, len(PREFIX)), Context(limits), {}
+
+    def add(make):
+        makers[request := make()] = make
+        scheduler.add(request)
+
+    def completion(urgent):
+        prompt = [token for _ in range(draw.randint(1, 6)) for token in [draw.randint(1, 2)] * draw.choice([1, 20, 50])]
+        output_tokens = draw.choice([0, 3, 100])
+        return lambda: make_completion(prompt, output_tokens, urgent)
+
+    def document():
+        shape = (draw.randint(1, 300), draw.randint(0, 5), draw.randint(0, 12))
+        return lambda: make_request(9, *shape, [])
+
+    for turn in range(50_000):
+        while turn < 100 and scheduler.wants_request:
+            add(document() if seed % 2 else completion(urgent=False))
+        for _ in range(draw.choice([0] * 30 + [1, 1, 9]) if turn < 100 else 0):
+            add(completion(urgent=True))
+        if makers and turn < 100 and draw.random() < 0.05:
+            scheduler.drop(gone := draw.choice(list(makers)))
+            del makers[gone]
+        if scheduler.idle and turn >= 100:
+            break
+        if not scheduler.idle:
+            for request in scheduler.record(batch := scheduler.choose(), context.run(batch), 1):
+                del makers[request]
+            assert len({request.urgent for request in batch.shares}) == 1
+            while scheduler.evicted:
+                add(makers.pop(scheduler.evicted.pop()))
+    assert not makers

@@ -3,8 +3,10 @@
 A document that says CRASH aborts the child. One that says HANG blocks it, the first time only. One that says
 STALL keeps it busy, making progress but never finishing, for as long as the home has a file named `stall`.
 While the home has a file named `deaf`, the next Celery node removes it and consumes nothing.
+A batch that begins while it has a file named `crawl` sleeps for that many seconds at each node of its graph.
 """
 
+import contextlib
 import os
 import sys
 import time
@@ -12,9 +14,10 @@ from pathlib import Path
 
 
 def _install(home):
+    from worker.engine.runner import Runner
     from worker.reading.reader import Reader
 
-    start, read = Reader.start, Reader.read
+    start, read, run = Reader.start, Reader.read, Runner.run
 
     def noting_start(self, runner):
         self.runner = runner
@@ -30,7 +33,17 @@ def _install(home):
             time.sleep(0.05)
         return read(self, text, asked)
 
-    Reader.start, Reader.read = noting_start, faulty_read
+    def crawling_run(self, batch):
+        keep_going = self.keep_going
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            if seconds := float((home / "crawl").read_text()):
+                self.keep_going = lambda: time.sleep(seconds) or keep_going()
+        try:
+            return run(self, batch)
+        finally:
+            self.keep_going = keep_going
+
+    Reader.start, Reader.read, Runner.run = noting_start, faulty_read, crawling_run
 
 
 if sys.orig_argv[-1] == "worker.node":

@@ -98,7 +98,7 @@ class Pool:
         others = [*self._prompts, *(one.first.tokens for one in waiting if one.standalone)]
         shared = min(len(prompt) - 1, max((_common_length(prompt, other) for other in others), default=0))
         self._prompts.append(prompt)
-        whole = len(prompt) if request.urgent and len(self.free) > self._plenty else 0
+        whole = len(prompt) if request.urgent and len(self.free) + len(self._stems) > self._plenty else 0
         return next((length for length in (shared, whole) if length - known_tokens >= _FEWEST_SAVED_TOKENS), 0)
 
     def _spare(self, request: Request) -> int:

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -99,7 +100,8 @@ class Vocabulary:
     def for_grammars(self) -> "LLTokenizer":
         from llguidance.llamacpp import lltokenizer_from_vocab
 
-        return lltokenizer_from_vocab(self._handle, eos_token=self._ends)
+        with warnings.catch_warnings(action="ignore"):  # it calls a function by its old name, for every token
+            return lltokenizer_from_vocab(self._handle, eos_token=self._ends)
 
     def text(self, token: int) -> str:
         return self.piece(token).decode(errors="replace") if token >= 0 else ""
