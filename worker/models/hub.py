@@ -1,6 +1,7 @@
 """Downloads from Hugging Face: the only code in Nightmill that reaches outside."""
 
 import json
+import logging
 import re
 import select
 import subprocess
@@ -36,7 +37,6 @@ def download(model: HubModel, folder: Path, on_start: Callable[[int], None], on_
 
     `on_start` is told their size, or 0 if the hub gives none.
     """
-    huggingface_hub.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     try:
         # Asked first in any case, because it fails at once where a download would retry.
         sizes = _list_files(model.repository)
@@ -80,7 +80,13 @@ def shard_names(name: str) -> list[str]:
 
 
 def _list_files(repository: str) -> dict[str, int]:
-    listing = huggingface_hub.model_info(repository, timeout=60, files_metadata=True)
+    # Quiet, as the hub advises a token that is not needed; but only meanwhile, as a Python caller may use it too.
+    level = (hub_log := logging.getLogger("huggingface_hub")).level
+    hub_log.setLevel(logging.ERROR)
+    try:
+        listing = huggingface_hub.model_info(repository, timeout=60, files_metadata=True)
+    finally:
+        hub_log.setLevel(level)
     return {file.rfilename: file.size or 0 for file in listing.siblings or []}
 
 
