@@ -4,6 +4,7 @@ import argparse
 import itertools
 import json
 import random
+import signal
 import statistics
 import tempfile
 import time
@@ -27,6 +28,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--model", default="granite-1b")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no server is left behind
     print("| Night job | Chats | Median wait for the first token | Worst |\n|---|---|---|---|", flush=True)
     for data in options.data:
         waits = _night(data, options)

@@ -4,6 +4,7 @@ import argparse
 import itertools
 import re
 import shlex
+import signal
 import sys
 import tempfile
 from collections import defaultdict
@@ -44,6 +45,7 @@ Runs = dict[tuple[str, int], dict[str, list[list[Request]]]]  # by shape and str
 
 def main() -> None:
     options = _options()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no server is left behind
     runs: Runs = defaultdict(lambda: defaultdict(list))
     cells = itertools.product(range(options.rounds), options.shapes, options.streams)
     with ExitStack() as stack:
