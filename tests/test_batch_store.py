@@ -14,8 +14,9 @@ from jobs.store import batches, control, files, removal, shifts
 from jobs.store.batches import NewBatch
 from jobs.store.states import MAX_CRASHES
 from jobs.store.tables import documents, file_chunks, jobs, texts
+from jobs.store.tables import shifts as shifts_table
 from tests.batch_files import answer, echo, jsonl, records, request
-from tests.records import count, new_shift, rows, take
+from tests.records import count, new_job, new_shift, rows, status, take
 
 LONG, LAPSED = 3600, -1  # leases
 
@@ -140,6 +141,31 @@ def test_deleting_a_file_of_a_batch_removes_its_rows_text_and_no_others(desk):
     assert (count(desk.database, texts), list(desk.records(final["error_file_id"]))) == (1, ["b"])
     files.remove(desk.database, desk.file(final["error_file_id"]))
     assert (count(desk.database, texts), control.retry(desk.database, job_id), desk.final(batch)) == (0, 0, final)
+
+
+def test_a_batch_says_why_no_worker_can_do_it(desk):
+    batch, job_id = desk.queue(request("a"))
+    with desk.database.write() as connection:
+        connection.execute(jobs.update().values(state="paused", error="The model is damaged."))
+    assert desk.body(batch)["status"] == "in_progress"
+    assert desk.body(batch)["errors"]["data"][0]["message"] == "The model is damaged."
+    control.resume(desk.database, job_id)
+    assert desk.body(batch)["errors"] is None
+
+
+def test_the_pace_of_a_batch_leaves_the_forecast_of_a_folder_alone(desk):
+    def eta_after(job_id, seconds):
+        done = {"work_done": 1000, "work_seconds": seconds}
+        shift = new_shift(desk.database, job_id)
+        shifts.end(desk.database, shift.id)
+        with desk.database.write() as connection:
+            connection.execute(shifts_table.update().where(shifts_table.c.id == shift.id).values(done))
+        control.cancel(desk.database, job_id)
+        return status(desk.database, waiting).eta_seconds
+
+    earlier, waiting = (new_job(desk.database, model=desk.settings.model) for _ in range(2))
+    before = eta_after(earlier, 100)
+    assert before and eta_after(desk.queue(request("a"))[1], 1) == pytest.approx(before)
 
 
 def test_deleting_the_job_leaves_only_the_input(desk):

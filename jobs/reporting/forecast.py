@@ -24,7 +24,7 @@ _RECENT_SHIFTS = 200
 _ENOUGH_SECONDS = 600
 _ENOUGH_ATTEMPTS = 500
 
-Workload = tuple[str, bool]  # a model, and whether it writes its answers
+Workload = tuple[str, bool, bool]  # a model, whether it writes its answers, and whether they are a batch's
 HORIZON = timedelta(days=3650)
 
 
@@ -38,6 +38,11 @@ class Demand:
     priority: int = 0
     not_before: datetime | None = None
     job_id: int | None = None
+    is_batch: bool = False  # its replies may be of any length, so its pace says little of a folder's
+
+    @property
+    def workload(self) -> Workload:
+        return self.model, self.writes, self.is_batch
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ class Forecaster:
 
     def forecast(self, demand: Demand) -> Forecast:
         """Empty until some host has worked with the model. With no worker running, the last is taken to start now."""
-        workload, now = (demand.model, demand.writes), self._now
+        workload, now = demand.workload, self._now
         due_at = max(now, demand.not_before or now)
         if not (history := self._history(workload)) or due_at - now > HORIZON:
             return Forecast()
@@ -124,7 +129,8 @@ class Forecaster:
         )
         newest = worked.where(shifts.c.work_done > 0).order_by(shifts.c.id.desc()).limit(_RECENT_SHIFTS)
         recent = list(self._connection.execute(newest))
-        return [shift for shift in recent if Task.of_job(shift).writes == workload[1]] or recent
+        tasks = ((shift, Task.of_job(shift)) for shift in recent)
+        return [shift for shift, task in tasks if (task.writes, task.is_batch) == workload[1:]] or recent
 
     def _read_pace(self, workload: Workload, host: str | None) -> _Pace:
         used, seconds = [], 0.0
@@ -175,8 +181,9 @@ class Forecaster:
 
     def demand_of(self, job: Row[Any]) -> Demand:
         if job.id not in self._demand_by_job:
-            writes, weight = Task.of_job(job).writes, self.weights_left[job.id]
-            self._demand_by_job[job.id] = Demand(job.model, writes, weight, job.priority, job.not_before, job.id)
+            task, weight = Task.of_job(job), self.weights_left[job.id]
+            own = (job.priority, job.not_before, job.id, task.is_batch)
+            self._demand_by_job[job.id] = Demand(job.model, task.writes, weight, *own)
         return self._demand_by_job[job.id]
 
     def _may_take(self, worker: Row[Any], job_id: int | None, model: str) -> bool:
@@ -199,7 +206,7 @@ class Forecaster:
 
     def _weight_ahead(self, demand: Demand, able: tuple[int, ...], due_at: datetime) -> float:
         """All that outranks the job, and of each equal as much as its turns get."""
-        higher, equals = self._rivals((demand.model, demand.writes), demand.priority, able, due_at)
+        higher, equals = self._rivals(demand.workload, demand.priority, able, due_at)
         ahead = higher + sum([weight if weight < demand.weight else demand.weight for weight in equals.values()])
         return ahead - min(equals.get(demand.job_id, 0.0), demand.weight)
 
@@ -211,7 +218,7 @@ class Forecaster:
         for job in self._demands:
             is_due = job.priority >= priority and (job.not_before or due_at) <= due_at
             if is_due and (not able or any(self._may_take(self._alive[one], job.job_id, job.model) for one in able)):
-                workload, weight = (job.model, job.writes), job.weight
+                workload, weight = job.workload, job.weight
                 if workload != own and self._history(workload):
                     weight *= (
                         self._pace(own, None).weight_per_core_second / self._pace(workload, None).weight_per_core_second
