@@ -21,7 +21,7 @@ def replacing(file: Path, mode: str = "w") -> Iterator[Any]:
     target = Path(os.path.realpath(file))
     draft = target.with_name(draft_name())
     try:
-        if _is_stream(file):
+        if is_stream(file):
             with file.open(mode, **text) as out:
                 yield out
             return
@@ -45,7 +45,7 @@ def draft_name() -> str:
     return f".nightmill-{secrets.token_hex(6)}.draft"
 
 
-def _is_stream(file: Path) -> bool:
+def is_stream(file: Path) -> bool:
     """A pipe, a device, or a descriptor that the shell has opened, such as /dev/stdout."""
     is_descriptor = str(file.absolute()).startswith(("/dev/std", "/dev/fd/", "/proc/"))
     return is_descriptor or (file.exists() and not file.is_file())

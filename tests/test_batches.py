@@ -158,6 +158,7 @@ def test_the_command_reports_every_bad_line_before_any_work_and_spares_its_input
     done = site("batch", file, "--output", "out.jsonl", code=1)
     assert [line.partition(":")[0] for line in done.stderr.splitlines()[:-1]] == ["Line 1", "Line 3", "Line 4"]
     assert "--model" in done.stderr and not (site.root / "out.jsonl").exists() and not site.count("jobs")
+    assert "needs a file" in site.refusal("batch", file, "--output", ".", code=2)
     (site.root / "link.jsonl").hardlink_to(file)
     for option in ("--output", "--errors"):
         assert "has the requests" in site.refusal("batch", file, option, "link.jsonl", code=2)

@@ -36,7 +36,7 @@ def test_systemd_accepts_the_units(tmp_path):
 def test_the_documented_columns_exist_and_the_queries_run(database):
     page = (DOCS / "database.md").read_text()
     documented = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", page, re.MULTILINE)
-    assert len(documented) == 10
+    assert len(documented) == 14
     for table, columns in documented:
         assert set(re.findall(r"`(\w+)`", columns)) <= set(metadata.tables[table].c.keys())
     shift = new_shift(database, new_job(database, 1))

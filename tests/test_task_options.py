@@ -7,6 +7,7 @@ import pytest
 
 from jobs.answers.label import DOUBT_BELOW
 from jobs.answers.label_lists import labels_in_file
+from jobs.answers.reply import Reply
 from jobs.errors import UsageError
 from jobs.store.reuse import NO_ANSWERS
 from jobs.store.tables import documents
@@ -163,5 +164,5 @@ def test_the_kinds_of_answer_share_no_name_and_each_has_its_columns_and_its_aske
     for names in (lambda kind: vars(kind()), lambda kind: kind.columns, lambda kind: kind.part_keys):
         every = [name for kind in KINDS for name in names(kind)]
         assert len(set(every)) == len(every)
-    assert set(NO_ANSWERS) <= set(documents.c.keys()) and set(ASKERS) == set(KINDS)
+    assert set(NO_ANSWERS) <= set(documents.c.keys()) and {*ASKERS, Reply} == set(KINDS)
     assert sum(kind.rereads for kind in KINDS) == 1

@@ -24,7 +24,7 @@ from jobs.notify.sending import urls_to_notify
 from jobs.render.batch_output import as_lines, record_pages
 from jobs.reporting.batches import request_counts, usage_body
 from jobs.settings import Settings
-from jobs.store import batches, files
+from jobs.store import batches, files, removal
 from jobs.store.database import Database, SchemaChanged
 from jobs.store.submission import NewJob
 from jobs.task import Task
@@ -32,7 +32,7 @@ from jobs.task import Task
 MOST_FAULTS = 100
 MOST_ATTEMPTS = 3
 _MOST_AT_ONCE = 4  # more than one, so that a download does not hold up the batches for other models
-_LOOK_SECONDS = 1.0
+_LOOK_SECONDS, _SWEEP_SECONDS = 1.0, 60.0
 _log = logging.getLogger(__name__)
 
 
@@ -57,7 +57,8 @@ class Clerk:
 
     def _sweep(self) -> None:
         files.sweep(self._database)
-        self._stopped.wait(60)
+        removal.sweep(self._database)
+        self._stopped.wait(_SWEEP_SECONDS)
 
     def _tend_validations(self) -> None:
         self._validating = {thread: batch for thread, batch in self._validating.items() if thread.is_alive()}

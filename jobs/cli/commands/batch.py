@@ -17,7 +17,7 @@ from jobs.cli import options
 from jobs.cli.views.results import check_output
 from jobs.cli.views.terminal import say
 from jobs.errors import NightmillError, UsageError
-from jobs.files import replacing
+from jobs.files import is_stream, replacing
 from jobs.notify.sending import urls_to_notify
 from jobs.render.batch_output import file_content
 from jobs.render.export import to_json
@@ -44,7 +44,7 @@ def batch(
     ] = None,
     errors: Annotated[
         Path | None,
-        Option(metavar="FILE", parser=options.path, help="Write the failed ones here. Default: OUTPUT.errors.jsonl."),
+        Option(metavar="FILE", parser=options.path, help="Write the failed ones here. Default: beside the output."),
     ] = None,
     model: Annotated[
         str | None, Option("--model", metavar="MODEL", help="Use this model, whichever the lines name.")
@@ -69,8 +69,8 @@ def batch(
     if json and not (output or queue):
         raise UsageError("--json needs --output, as the responses would go to stdout too.")
     settings = load_settings(model=model, cores=cores)
-    is_plain_file = output and not output.absolute().is_relative_to("/dev")
-    errors = errors or (output.with_name(f"{output.stem}.errors.jsonl") if output and is_plain_file else None)
+    if output and not errors and not is_stream(output):
+        errors = output.with_name(f"{output.stem}.errors.jsonl")
     if file:
         _check_outputs(file, output, errors)
         new = NewJob(Task(), priority, notify=urls_to_notify(notify, settings.notify))
