@@ -1,6 +1,7 @@
 """The scheduler against a scripted model, which keeps each sequence's tokens and checks every batch."""
 
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -183,6 +184,7 @@ def test_an_urgent_request_is_in_the_very_next_batch_and_evicts_only_what_it_mus
 def test_chats_that_come_grow_and_hang_up_among_other_work_never_overfill_or_stall_the_context(seed):
     draw = random.Random(seed)
     limits = Limits(draw.randint(1, 8), draw.randint(420, 1200), draw.randint(16, 300), draw.randint(16, 400))
+    limits = replace(limits, chat_sequences=draw.choice([0, 1, 16]))
     scheduler, context, makers = Scheduler(limits, len(PREFIX)), Context(limits), {}
 
     def add(make):

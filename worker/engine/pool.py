@@ -31,14 +31,20 @@ def _common_length(one: Sequence[int], other: Sequence[int]) -> int:
 
 
 class Pool:
-    def __init__(self, sequences: int, room_tokens: int) -> None:
+    def __init__(self, sequences: int, chat_sequences: int, room_tokens: int) -> None:
         self.free = list(range(sequences - 1, PREFIX_SEQUENCE, -1))
         self.cleared: list[int] = []  # given back since the last batch
         self.admitted: dict[Request, Stem | None] = {}  # oldest first
         self._plenty = sequences // 2
+        self._chat_sequences = chat_sequences
         self._room_tokens = room_tokens
         self._stems: list[Stem] = []  # the last one used comes last
         self._prompts: deque[Sequence[int]] = deque(maxlen=_REMEMBERED_PROMPTS)
+
+    def free_for(self, request: Request) -> int:
+        """A document's reservation counts on no more branches at once than the documents' own sequences allow."""
+        taken = len(self._stems) + sum(one.standalone for one in self.admitted)
+        return len(self.free) - (0 if request.standalone else max(0, self._chat_sequences - taken))
 
     def give_back(self, sequence: int) -> None:
         self.cleared.append(sequence)
@@ -61,8 +67,9 @@ class Pool:
     def make_room(self, request: Request | None = None, stem: Stem | None = None) -> bool:
         """For this request beside the admitted ones, or for those alone, which may have grown. Stems give way."""
         tokens = request.reserved_tokens - _length(stem) if request else 0
-        sequences = 1 + self._spare(request) if request else 0
-        while self._used_tokens() + tokens > self._room_tokens or len(self.free) < sequences:
+        while self._used_tokens() + tokens > self._room_tokens or (
+            request and self.free_for(request) <= self._spare(request)
+        ):
             if not self._drop_a_stem(sparing=stem):
                 return False
         return True

@@ -18,11 +18,16 @@ class Limits:
     batch_tokens: int
     #: A batch takes no further text once it has this many tokens. By then the expert kernels are efficient.
     fill_tokens: int = FILL_TOKENS
+    chat_sequences: int = 0  # kept from documents. Chats are not held to the slots, and take any that are free.
+
+    @property
+    def document_sequences(self) -> int:
+        """The prefix, one for each slot, and a few for branches."""
+        return 1 + self.slots + max(MAX_FORKS, self.slots // 2)
 
     @property
     def sequences(self) -> int:
-        """The prefix, one for each slot, and a few for branches."""
-        return 1 + self.slots + max(MAX_FORKS, self.slots // 2)
+        return self.document_sequences + self.chat_sequences
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ class Scheduler:
         self._most_sharing = most_sharing
         self._limits = limits
         self._prefix_tokens = prefix_tokens
-        self._pool = Pool(limits.sequences, self.room_tokens)
+        self._pool = Pool(limits.sequences, limits.chat_sequences, self.room_tokens)
         self._lanes: dict[int, _Lane] = {}
         self._waiting: list[Request] = []  # the urgent ones first
         self._copies: list[tuple[int, int]] = []
@@ -235,10 +240,10 @@ class Scheduler:
         self.evicted.append(request)
 
     def _fork(self, sequence: int) -> tuple[int, ...]:
-        lane, free, copies = self._lanes[sequence], self._pool.free, []
+        lane, copies = self._lanes[sequence], []
         # A branch starts only if its own branches could too, so some branch can always run to its end.
-        while len(lane.feeds) > 1 and len(free) > lane.feeds[0].forks:
-            copies.append(copy := free.pop())
+        while len(lane.feeds) > 1 and self._pool.free_for(lane.request) > lane.feeds[0].forks:
+            copies.append(copy := self._pool.free.pop())
             self._lanes[copy] = _Lane(lane.request, lane.position, [lane.feeds.pop(0)])
             self._copies.append((sequence, copy))
         return tuple(copies)

@@ -9,6 +9,8 @@ _KV_BYTES = 1_250_000_000
 _SLOTS = 16
 # Recurrent layers keep a fixed state per sequence, 57 MB in Granite 4 Tiny, however short the text.
 _RECURRENT_SLOTS = 8
+# Without such layers a sequence costs no memory. With the slots' own, these hold 32 chats and what they share.
+_CHAT_SEQUENCES = 16
 SMALLEST_CONTEXT_TOKENS = 4096
 _SMALLEST_BATCH_TOKENS = 512
 _CELLS = 256  # llama.cpp rounds a context up to a multiple
@@ -68,7 +70,8 @@ def limits_for(shape: Shape, context_tokens: int | None, batch_tokens: int, slot
     affordable = _KV_BYTES // max(1, shape.kv_bytes_per_token) // 1024 * 1024
     context_tokens = context_tokens or max(SMALLEST_CONTEXT_TOKENS, min(16_384, affordable))
     slots = slots or (_RECURRENT_SLOTS if shape.state_bytes_per_sequence else _SLOTS)
-    return Limits(slots, context_tokens, min(batch_tokens, context_tokens))
+    sequences = 0 if shape.state_bytes_per_sequence else _CHAT_SEQUENCES
+    return Limits(slots, context_tokens, min(batch_tokens, context_tokens), chat_sequences=sequences)
 
 
 def shrinking(limits: Limits) -> Iterator[Limits]:

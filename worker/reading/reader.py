@@ -64,7 +64,7 @@ class Reading:
 class Reader:
     def __init__(self, model: Model, task: Task, limits: Limits) -> None:
         self.vocabulary = vocabulary = model.vocabulary
-        self._sequences = limits.sequences
+        self._sequences = limits.document_sequences
         frame = frame_for(model, prompts.SYSTEM)
         self.prefix = frame.before + vocabulary.plain(prompts.BEFORE_DOCUMENT)
         self._after_question = frame.after

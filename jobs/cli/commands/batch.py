@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from jobs.cli import options
-from jobs.cli.views.results import check_output
 from jobs.cli.views.terminal import say
 from jobs.errors import NightmillError, UsageError
 from jobs.files import is_stream, replacing
 from jobs.notify.sending import urls_to_notify
 from jobs.render.batch_output import file_content
 from jobs.render.export import to_json
+from jobs.render.result_files import check_output
 from jobs.render.words import describe_documents, describe_done, describe_forecast
 from jobs.reporting.status import Status, read_status
 from jobs.settings import Settings, load_settings

@@ -5,9 +5,6 @@ from typing import Any, TextIO
 
 from jobs.render.export import harmless
 from jobs.render.listing import paragraphs, verdict, write_plain_listing
-from jobs.render.result_files import check_output
-
-__all__ = ["check_output", "write_listing"]
 
 
 def write_listing(rows: Iterable[dict[str, Any]], out: TextIO, with_parts: bool = False) -> None:
