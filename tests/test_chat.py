@@ -178,8 +178,10 @@ def test_chat_takes_the_cores_from_a_job_on_another_model_which_loses_nothing(si
     client = connect(site)
     start_worker(site)
     site.busy_child()
-    assert chat(client, max_tokens=2).usage.completion_tokens
-    assert site.json("status", "last")["state"] == "running"
+    with chat(client, stream=True, **ENDLESS) as stream:
+        next(stream)
+        assert "answering chat" in site.reason()
+    until(lambda: site.count("jobs WHERE state = 'chat' AND open_chats = 0"), "the chat to end")
     crawl(site, 0)
     with site.database.write() as connection:  # the chat has paused for long
         connection.exec_driver_sql("UPDATE jobs SET touched_at = '2020-01-01 00:00:00' WHERE state = 'chat'")
@@ -249,6 +251,33 @@ def test_a_stream_outlives_a_restart_of_redis_and_ends_in_an_error_when_the_work
         next(stream)
         worker.terminate()
         list(stream)
+
+
+@pytest.mark.slow
+def test_a_chat_that_its_shift_never_looked_at_goes_to_the_next_and_a_stopping_server_says_so(site):
+    crawl(site, 0.002)
+    site.submit(site.folder(4), "--summarize")
+    client = connect(site)
+    start_worker(site)
+    with chat(client, stream=True, **ENDLESS) as stream, ThreadPoolExecutor(1) as thread:
+        next(stream)
+        crawl(site, 1)
+        until(lambda: (site.home / "crawling").read_text() == "1.0", "a batch to begin that outlasts its shift")
+        late = thread.submit(chat, client, max_tokens=2)
+        until(lambda: site.count("jobs WHERE open_chats = 2"), "the server to pass it on")
+        crawl(site, 0.002)
+        site("pause", "last")
+        assert late.result().usage.completion_tokens
+
+        with socket.create_connection((client.base_url.host, client.base_url.port)) as caller:
+            head = f"POST /v1/completions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: 99"
+            caller.sendall(f"{head}\r\n\r\n{{".encode())  # and hangs up in the middle of its body
+        client.models.list()
+        site.server.terminate()
+        with pytest.raises(openai.APIError, match="The server is stopping"):
+            list(stream)
+    site.server.wait()
+    assert "Traceback" not in site.server.output.read_text() and not site.count("jobs WHERE open_chats > 0")
 
 
 def test_a_mailbox_delivers_large_messages_in_order_and_knows_when_nobody_listens(anywhere):

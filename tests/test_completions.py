@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from llguidance import LLMatcher
 
 from jobs.completions import CHAT, TEXT
 from jobs.completions.errors import ApiError
@@ -42,6 +43,11 @@ def ask(said="Hello", **options):
 
 def keeping(schema):
     return {"type": "json_schema", "json_schema": {"name": "it", "schema": schema}}
+
+
+def chain(length):
+    links = {str(number): {"type": "array", "items": {"$ref": f"#/$defs/{number + 1}"}} for number in range(length)}
+    return {"$defs": links | {str(length): {"type": "null"}}, "$ref": "#/$defs/0"}
 
 
 class Desk:
@@ -118,6 +124,9 @@ def logprobs(completion):
             "invalid_json_schema",
         ),
         ({"response_format": keeping({"$ref": "#/nowhere"})}, "response_format", "invalid_json_schema"),
+        ({"response_format": keeping({"enum": [2**53 + 1]})}, "response_format", "invalid_json_schema"),
+        ({"response_format": keeping({"minProperties": 2})}, "response_format", "invalid_json_schema"),
+        ({"response_format": keeping(chain(1200))}, "response_format", "invalid_json_schema"),
         ({"response_format": keeping({"enum": ["x" * 100_000]})}, "response_format", "invalid_value"),
     ],
 )
@@ -131,6 +140,8 @@ def test_an_option_that_asks_for_nothing_is_no_reason_to_refuse():
     echoed = {"role": "assistant", "content": [{"type": "text", "text": "Hi"}], "refusal": None, "annotations": []}
     found = ask(messages=[{"role": "developer", "content": "Be brief."}, echoed], n=1, tools=[], stop=None, audio=None)
     assert found.turns == [("system", "Be brief."), ("assistant", "Hi")]
+    form = {"type": "json_schema", "json_schema": {"name": "it", "strict": None, "schema": chain(200)}}
+    assert ask(messages=[echoed | {"parsed": {"a": 1}}], response_format=form, parallel_tool_calls=False).grammar
     assert parse_ask(TEXT, {"model": "m", "prompt": ["Once"], "echo": False}).max_tokens == 16
 
 
@@ -190,6 +201,30 @@ def test_a_model_with_random_weights_still_keeps_the_schema(desk):
     for answer in answers:
         jsonschema.validate(answer, SCHEMA)
     assert len(set(map(str, answers))) == 8
+
+
+@pytest.mark.parametrize(
+    ("schema", "allowed", "barred"),
+    [
+        ({"type": "string", "format": "date"}, ['"2028-02-29"', '"2000-02-29"', '"2027-02-28"'], ['"2100-02-29"']),
+        (
+            {"format": "date-time"},
+            ['"2027-12-31T08:00:00Z"', "7"],
+            ['"2027-02-29T08:00:00Z"', '"2027-04-31T08:00:00Z"'],
+        ),
+        ({"properties": {"a": {"type": "integer"}}}, ['{"a": 1, "정": "\\n"}'], ['{"a": 1, "\\u0061": "x"}']),
+        ({"properties": {"format": {"const": {"format": "date"}}}}, ['{"format": {"format": "date"}}'], []),
+        ({"type": "array", "x-guidance": {"whitespace_pattern": "x*"}}, ["[1, 2]"], ["[x]"]),
+    ],
+)
+def test_a_schema_admits_only_what_a_parser_would(real, schema, allowed, barred):
+    vocabulary, grammar = real.model.vocabulary, ask(response_format=keeping(schema)).grammar
+
+    def admits(written):
+        matcher = LLMatcher(vocabulary.for_grammars, grammar, log_level=0)
+        return matcher.consume_tokens(vocabulary.plain(written)) and matcher.is_accepting()
+
+    assert [written for written in allowed + barred if admits(written)] == allowed
 
 
 def test_messages_stay_text_whatever_they_spell(desk):

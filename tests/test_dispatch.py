@@ -89,3 +89,9 @@ def test_a_pause_in_a_chat_holds_its_model_against_jobs_for_a_while_but_not_agai
     assert make_way(rank_chats([job(1), chat(0, live=1)]), shifts, 600) is None
     assert make_way(rank_chats([job(1), chat(0, live=1, is_recent=False)]), shifts, 600) == (7, Directive.STOP)
     assert make_way(rank_chats([chat(0, live=1), chat(1, model="other", number=8)]), shifts, 600) == (7, Directive.STOP)
+
+
+def test_a_chat_does_not_stop_the_job_whose_shift_is_answering_another():
+    jobs = [job(1, live=1, model="chatty"), chat(1), chat(1, model="other", number=8)]
+    assert make_way(rank_chats(jobs), [shift(7, 1, 0)], 600) is None
+    assert make_way(rank_chats([jobs[0], chat(0), jobs[2]]), [shift(7, 1, 0)], 600) == (7, Directive.STOP)

@@ -21,9 +21,10 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "echo": (False,),
     "suffix": ("",),
     "tools": ([],),
-    "tool_choice": ("none",),
+    "tool_choice": ("none", "auto"),
+    "parallel_tool_calls": (False, True),
     "functions": ([],),
-    "function_call": ("none",),
+    "function_call": ("none", "auto"),
     "tool_calls": ([],),
     "annotations": ([],),
     "metadata": ({},),
@@ -226,11 +227,15 @@ def _plain(body: dict[str, Any]) -> dict[str, Any]:
         body["messages"] = [_plain_message(one) if isinstance(one, dict) else one for one in messages]
     if isinstance(options := body.get("stream_options"), dict):
         body["stream_options"] = _given(options)
+    if isinstance(form := body.get("response_format"), dict):
+        named = form.get("json_schema")
+        body["response_format"] = _given(form | {"json_schema": _given(named) if isinstance(named, dict) else named})
     return body
 
 
 def _plain_message(message: dict[str, Any]) -> dict[str, Any]:
     content = message.get("content")
+    message = message | {"parsed": None}  # the `openai` package's own copy of the content
     return _given(message) | ({"content": [{"type": "text", "text": content}]} if isinstance(content, str) else {})
 
 

@@ -19,8 +19,12 @@ def rank_chats(jobs: Sequence[WaitingJob]) -> list[WaitingJob]:
     ranked = {job.id: job for job in jobs}
     real = [job for job in jobs if not job.is_chat]
     due = next(iter(assign(real, 1)), None)
-    for chat in (job for job in jobs if job.is_chat):
-        hosts = sum(job.live_shifts for job in real if job.model == chat.model)
+    chats = [job for job in jobs if job.is_chat]
+    for chat in chats:
+        hosting = [job for job in real if job.model == chat.model and job.live_shifts]
+        hosts = sum(job.live_shifts for job in hosting)
+        if chat.ready_steps and hosts == 1 and any(other.ready_steps for other in chats if other is not chat):
+            ranked[hosting[0].id] = replace(hosting[0], priority=_ABOVE_ANY_JOB + 1, ready_steps=0)
         priority, wanted = -_ABOVE_ANY_JOB, max(0, chat.ready_steps - hosts - chat.live_shifts)
         if chat.has_work and not hosts and chat.live_shifts <= 1:
             if not due or due.model != chat.model:

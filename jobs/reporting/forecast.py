@@ -16,7 +16,7 @@ from jobs.store.database import clock
 from jobs.store.energy import join_sources
 from jobs.store.queries import is_alive
 from jobs.store.states import ACTIVE_JOB, UNDONE, JobState
-from jobs.store.tables import attempts, jobs, refusals, shifts, steps, workers
+from jobs.store.tables import attempts, chats, jobs, refusals, shifts, steps, workers
 from jobs.task import Task
 from jobs.window import Window, parse_window
 
@@ -122,9 +122,11 @@ class Forecaster:
 
     def _read_history(self, workload: Workload) -> list[Row[Any]]:
         """Newest first. Writing and scoring differ in their mix of work, so the same workload is preferred."""
+        chat_seconds = func.coalesce(chats.c.engine_seconds, 0)
         worked = (
-            select(shifts, *jobs.c["sentences", "labels", "options"])
+            select(shifts, *jobs.c["sentences", "labels", "options"], chat_seconds.label("chat_seconds"))
             .join_from(shifts, jobs)
+            .outerjoin(chats, chats.c.id == shifts.c.id)
             .where(jobs.c.model == workload[0])
         )
         newest = worked.where(shifts.c.work_done > 0).order_by(shifts.c.id.desc()).limit(_RECENT_SHIFTS)
@@ -140,7 +142,9 @@ class Forecaster:
                 break
         core_seconds = sum(shift.work_seconds * _count_cores(shift) for shift in used)
         # The quickest, as the first shift may have downloaded the model.
-        loading = min((shift.heartbeat_at - shift.started_at).total_seconds() - shift.work_seconds for shift in used)
+        loading = min(
+            (one.heartbeat_at - one.started_at).total_seconds() - one.work_seconds - one.chat_seconds for one in used
+        )
         return _Pace(sum(shift.work_done for shift in used) / max(core_seconds, 1e-3), max(0.0, loading), used)
 
     def _read_energy(self, workload: Workload, host: str) -> tuple[float, float, str | None, str | None] | None:

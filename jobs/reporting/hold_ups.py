@@ -55,6 +55,8 @@ class HoldUps:
             return "Adding up its energy."
         if busy := sorted({other for worker in awake for other in worker.jobs}):
             return f"The workers are busy with job {', '.join(map(str, busy))}."
+        if all(worker.state == "working" for worker in awake):
+            return "The workers are answering chat, which goes first."
         return next((worker.trouble for worker in awake if worker.trouble), "A worker is about to take it.")
 
     @cached_property

@@ -20,7 +20,7 @@ class Worker:
     pid: int
     state: str  # working, idle, closed (its window is), stopping or lost
     core_sets: list[list[int]]
-    jobs: list[int]
+    jobs: list[int]  # none, if it is working on chat alone
     model: str | None
     window: str | None
     opens_at: datetime | None
@@ -31,12 +31,14 @@ class Worker:
 
 def list_workers(connection: Connection) -> list[Worker]:
     now = clock(connection)
-    live = connection.execute(select(shifts).join(jobs).where(shifts.c.ended_at.is_(None), VISIBLE)).all()
+    live = connection.execute(
+        select(shifts, VISIBLE.label("is_job")).join(jobs).where(shifts.c.ended_at.is_(None))
+    ).all()
     recent = select(workers).where(workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > now - _LISTED_FOR)
     found = []
     for row in connection.execute(recent.order_by(workers.c.id)):
-        job_ids = sorted({shift.job_id for shift in live if shift.worker_id == row.id})
-        state = row.state if row.state != WorkerState.RUNNING else "working" if job_ids else "idle"
+        own = [shift for shift in live if shift.worker_id == row.id]
+        state = row.state if row.state != WorkerState.RUNNING else "working" if own else "idle"
         found.append(
             Worker(
                 id=row.id,
@@ -44,7 +46,7 @@ def list_workers(connection: Connection) -> list[Worker]:
                 pid=row.pid,
                 state="lost" if now - row.heartbeat_at > LOST_AFTER else state,
                 core_sets=row.core_sets,
-                jobs=job_ids,
+                jobs=sorted({shift.job_id for shift in own if shift.is_job}),
                 model=row.only_model,
                 window=row.night_window,
                 opens_at=row.opens_at,

@@ -1,13 +1,17 @@
 """The application: its routes, its guard and how errors are told."""
 
+import socket
 from importlib.metadata import version
+from typing import cast
 
+import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from sqlalchemy.exc import DBAPIError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from jobs.completions.errors import ApiError
 from jobs.errors import NightmillError, UsageError
@@ -26,6 +30,7 @@ from jobs.web.openai.batches import batch_routes
 from jobs.web.openai.chat import chat_routes
 from jobs.web.openai.files import file_routes
 from jobs.web.openai.problems import problem
+from jobs.web.openai.switchboard import Switchboard
 from jobs.web.submitting import submitting_routes
 
 _DESCRIPTION = (
@@ -44,10 +49,14 @@ def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
     app.include_router(api_routes(database, prices))
     app.include_router(document_routes(database, access))
     app.include_router(page_routes(database, prices, access))
+    app.state.before_stop = lambda: None
     if access.api:
         _add_api(app, settings, database)
     for kind in (NightmillError, DBAPIError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _tell)
+    app.add_exception_handler(
+        ClientDisconnect, lambda request, error: Response(status_code=400)
+    )  # nobody is left to tell
 
     @app.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
@@ -67,9 +76,17 @@ def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
 def _add_api(app: FastAPI, settings: Settings, database: Database) -> None:
     """The routes that make work."""
     app.include_router(submitting_routes(settings, database))
-    app.include_router(chat_routes(settings, database))
+    app.include_router(chat_routes(settings, switchboard := Switchboard(settings, database)))
+    app.state.before_stop = switchboard.close_all
     app.include_router(file_routes(database))
     app.include_router(batch_routes(settings, database))
+
+
+class Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """The application's own shutdown comes only after its open answers have been cut off."""
+        cast(FastAPI, self.config.app).state.before_stop()
+        await super().shutdown(sockets)
 
 
 def _tell(request: Request, error: Exception) -> Response:

@@ -3,7 +3,8 @@
 A document that says CRASH aborts the child. One that says HANG blocks it, the first time only. One that says
 STALL keeps it busy, making progress but never finishing, for as long as the home has a file named `stall`.
 While the home has a file named `deaf`, the next Celery node removes it and consumes nothing.
-A batch that begins while it has a file named `crawl` sleeps for that many seconds at each node of its graph.
+A batch that begins while it has a file named `crawl` sleeps for that many seconds at each node of its graph,
+and notes them in `crawling`.
 """
 
 import contextlib
@@ -37,6 +38,7 @@ def _install(home):
         keep_going = self.keep_going
         with contextlib.suppress(FileNotFoundError, ValueError):
             if seconds := float((home / "crawl").read_text()):
+                (home / "crawling").write_text(str(seconds))
                 self.keep_going = lambda: time.sleep(seconds) or keep_going()
         try:
             return run(self, batch)

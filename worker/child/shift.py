@@ -67,7 +67,8 @@ class ShiftWork:
             elif not (self._wait_for_chat() if self._shift.is_chat else self._plan()):
                 return
             in_flight = sum(claim.weight * begun.reading.progress for claim, begun in self._held.values())
-            self._heartbeat.work = (self._finished_weight + in_flight, in_flight, time.monotonic() - self._started)
+            seconds = time.monotonic() - self._started - self._heartbeat.chat.engine_seconds  # forecasts go by it
+            self._heartbeat.work = (self._finished_weight + in_flight, in_flight, seconds)
 
     def _turn(self) -> None:
         scheduler = self._engine.scheduler
@@ -97,6 +98,12 @@ class ShiftWork:
         if self._desk.is_busy:
             self._turn()
 
+    def _answer_chats(self) -> None:
+        self._desk.attend()
+        while self._desk.is_busy:
+            self._turn()
+            self._desk.attend()
+
     def _scan(self) -> None:
         pages, self._pages = self._pages, []
         for claim, outcome in read_pages(pages, self._heartbeat, self._chat_meanwhile):
@@ -110,7 +117,8 @@ class ShiftWork:
         if not (self._reader and self._shift.task.agreement):
             return False
         self._dry_until = 0.0
-        return plan_round(self._database, self._shift, chances_from(self._reader), self._heartbeat.keep_going)
+        chances = chances_from(self._reader)
+        return plan_round(self._database, self._shift, chances, self._heartbeat.keep_going, self._answer_chats)
 
     def _refill(self) -> None:
         while self._may_claim():

@@ -3,7 +3,6 @@
 import logging
 from array import array
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import cast
 
 from jobs.answers.label import Label
@@ -28,9 +27,16 @@ def chances_from(reader: Reader) -> Callable[[Scores], Scores]:
 
 
 def plan_round(
-    database: Database, shift: Shift, chances: Callable[[Scores], Scores], keep_going: Callable[[], bool]
+    database: Database,
+    shift: Shift,
+    chances: Callable[[Scores], Scores],
+    keep_going: Callable[[], bool],
+    give_way: Callable[[], None] = lambda: None,
 ) -> bool:
-    """Returns whether a plan was due. After an outage it starts again from what was written."""
+    """Returns whether a plan was due. After an outage it starts again from what was written.
+
+    `give_way` is called between its stages, with no transaction open.
+    """
 
     def check() -> None:
         if not keep_going():
@@ -43,7 +49,8 @@ def plan_round(
         if crashes >= MAX_CRASHES:
             move = Move(progress.noting(_CRASHED), is_last=True)
         else:
-            move = _decide(database, shift, progress, chances, check)
+            move = _decide(database, shift, progress, chances, check, give_way)
+        give_way()
         rounds.carry_out(database, shift, move, check)
         counts = (len(move.skims), "the rest" if move.is_last else len(move.reads), len(move.accepted))
         log.info("Job %d: skimming %d, reading %s in full, and answering %d by shortcut.", shift.job_id, *counts)
@@ -61,6 +68,7 @@ def _decide(
     progress: RoundProgress,
     chances: Callable[[Scores], Scores],
     check: Callable[[], None],
+    give_way: Callable[[], None],
 ) -> Move:
     from worker.fast.policy import Policy  # scikit-learn takes a second and 100 MB, which other jobs are spared
 
@@ -69,13 +77,18 @@ def _decide(
         by_label = chances(scores)
         return array("d", (by_label[label] for label in shift.task.question(Label).labels))
 
+    def starts(entries: Sequence[Entry]) -> list[str]:
+        check()
+        give_way()
+        return _starts(database, entries)
+
+    give_way()
     with database.read() as connection:
         entries = shortcuts.survey(connection, shift, in_order)
-    return Policy(shift.task, entries, partial(_starts, database, check), shift.job_id).next_move(progress)
+    return Policy(shift.task, entries, starts, shift.job_id).next_move(progress)
 
 
-def _starts(database: Database, check: Callable[[], None], entries: Sequence[Entry]) -> list[str]:
-    check()
+def _starts(database: Database, entries: Sequence[Entry]) -> list[str]:
     with database.read() as connection:
         found = shortcuts.starts(connection, [entry.document_id for entry in entries], _CLASSIFIER_CHARACTERS)
     return [found.get(entry.document_id, "") for entry in entries]

@@ -34,7 +34,7 @@ def serve(
 
     from jobs.web.access import Access
     from jobs.web.guard import is_loopback
-    from jobs.web.server import make_app
+    from jobs.web.server import Server, make_app
 
     settings = load_settings(token=token, price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
     host = host.strip("[]")
@@ -60,7 +60,7 @@ def serve(
             timeout_graceful_shutdown=5,
             proxy_headers=bool(settings.token),
         )
-        uvicorn.Server(config).run([listener])
+        Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -14,15 +14,14 @@ from jobs.completions import CHAT, TEXT, responses
 from jobs.completions.errors import ApiError
 from jobs.completions.requests import Ask, parse_ask, parse_json
 from jobs.settings import Settings
-from jobs.store.database import Database
 from jobs.web.openai.problems import problem
 from jobs.web.openai.switchboard import Call, Switchboard
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
 
 
-def chat_routes(settings: Settings, database: Database) -> APIRouter:
-    switchboard, started_at = Switchboard(settings, database), int(time.time())
+def chat_routes(settings: Settings, switchboard: Switchboard) -> APIRouter:
+    started_at = int(time.time())
     router = APIRouter(lifespan=switchboard.running)
     names = list(served_models(settings))
 

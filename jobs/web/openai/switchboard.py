@@ -59,7 +59,8 @@ def why_not(outlook: Outlook, model: str, waited_seconds: float) -> ApiError | N
     """Why a chat that no child has taken should wait no longer."""
     is_late = waited_seconds > _WAIT_SECONDS
     if model in outlook.loading:
-        return _unavailable("The model is still being downloaded or loaded.", "model_loading") if is_late else None
+        message = "The model is still being downloaded or loaded. `nightmill models pull` downloads it beforehand."
+        return _unavailable(message, "model_loading") if is_late else None
     if model in outlook.desks.values():
         return _unavailable("The workers cannot be reached through the broker.", "no_worker") if is_late else None
     if not (able := [worker for worker in outlook.workers if worker.only_model in (None, model)]):
@@ -99,6 +100,9 @@ class Switchboard:
                 task.cancel()
             if self._mailbox:
                 self._mailbox.close()
+            if self._told:  # or the workers would hold the cores for chats that are gone
+                with suppress(DBAPIError, NightmillError):
+                    chats.want(self._database, dict.fromkeys(self._told, 0))
 
     def open(self, model: str, endpoint: str, body: Any) -> Call:
         if len(self._calls) >= MOST_OPEN_CHATS:
@@ -109,10 +113,14 @@ class Switchboard:
         self._place(call)
         return call
 
-    def close(self, call: Call) -> None:
+    def close(self, call: Call, error: ApiError | None = None) -> None:
         if call.desk:
             self._outbox.put_nowait((call.desk, {"kind": "cancel", "id": call.id}))
-        self._end(call)
+        self._end(call, error)
+
+    def close_all(self) -> None:
+        for call in list(self._calls):
+            self.close(call, _unavailable("The server is stopping.", "server_stopping"))
 
     def _end(self, call: Call, error: ApiError | None = None) -> None:
         self._take_back(call)
@@ -141,10 +149,10 @@ class Switchboard:
         asked = {"id": call.id, "endpoint": call.endpoint, "body": call.body, "written": list(call.written)}
         self._outbox.put_nowait((call.desk, {"kind": "ask"} | asked))
 
-    def _lose(self, desk: str) -> None:
+    def _lose(self, desk: str, is_orderly: bool = False) -> None:
         self._desks.pop(desk, None)
         for call in [call for call in self._calls if call.desk == desk]:
-            call.losses += 1
+            call.losses += not is_orderly
             self._take_back(call)
             if call.losses > _MOST_LOSSES:
                 self._end(call, ApiError("The workers keep stopping while they answer this request.", status=500))
@@ -163,9 +171,7 @@ class Switchboard:
             elif "error" in event:
                 self._end(call, ApiError(*event["error"]))
             elif event.get("returned"):
-                self._desks.pop(message["from"], None)
-                self._take_back(call)
-                self._needed.set()
+                self._lose(message["from"], is_orderly=True)
             elif event["at"] != len(call.written):  # a message was lost
                 self._take_back(call)
                 self._place(call)
