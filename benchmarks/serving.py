@@ -38,6 +38,7 @@ class Shape:
 
 SIDES = {"ours": "Nightmill", "llama": "llama-server", "vllm": "vLLM"}
 SHAPES = {"short": Shape(16, 84, 4), "long": Shape(512, 128, 2)}
+STREAMS = (1, 8, 32)
 
 Turn = Callable[[Shape, int], AbstractContextManager[Server]]  # a server for so many streams, running only meanwhile
 Runs = dict[tuple[str, int], dict[str, list[list[Request]]]]  # by shape and streams, then by side; one for each round
@@ -74,7 +75,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--vllm", type=Path, metavar="PYTHON", help="that of an environment with vLLM's CPU build")
     parser.add_argument("--sides", nargs="+", choices=SIDES, help="default: all that can run")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES), help="16 in, 84 out; 512 and 128")
-    parser.add_argument("--streams", nargs="+", type=int, default=[1, 8, 32])
+    parser.add_argument("--streams", nargs="+", type=int, default=STREAMS)
     parser.add_argument("--rounds", type=int, default=1, help="each has new prompts")
     parser.add_argument(
         "--server-flags", type=shlex.split, default=[], help="after its own, as --server-flags='-fa off'"
@@ -106,8 +107,9 @@ def _turns(options: argparse.Namespace, stack: ExitStack) -> dict[str, Turn]:
 
     turns: dict[str, Turn] = {"ours": ours, "llama": llama}
     if "vllm" in options.sides:
-        longest = max(SHAPES[name].stream_tokens for name in options.shapes)
-        flags = api_servers.vllm_flags(options.checkpoint, max(options.streams), longest) + options.vllm_flags
+        # The same for any choice of loads, or it would compile again.
+        streams, longest = max(*STREAMS, *options.streams), max(shape.stream_tokens for shape in SHAPES.values())
+        flags = api_servers.vllm_flags(options.checkpoint, streams, longest) + options.vllm_flags
         starting = api_servers.vllm(options.vllm, options.checkpoint, options.model, cpus, flags)
         turns["vllm"] = _frozen_between_turns(stack.enter_context(starting))
     return turns
