@@ -8,6 +8,7 @@ COPY constraints.txt .
 RUN python -m venv /opt/nightmill && /opt/nightmill/bin/pip install --constraint constraints.txt llama-cpp-python
 COPY pyproject.toml setup.py README.md LICENSE ./
 COPY jobs jobs
+COPY nightmill nightmill
 COPY worker worker
 COPY migrations migrations
 RUN /opt/nightmill/bin/pip install --constraint constraints.txt .

@@ -58,11 +58,12 @@ def vllm(python: Path, checkpoint: Path, model: str, cpus: Sequence[int], flags:
         yield server
 
 
-def llama_server_flags(streams: int, stream_tokens: int, is_greedy: bool) -> list[str]:
+def llama_server_flags(streams: int, stream_tokens: int, is_greedy: bool, mostly_writes: bool) -> list[str]:
     """A slot for each stream, and only the sampler that is asked for."""
     flags = ["-np", str(streams), "-c", str(streams * stream_tokens), "--no-kv-unified", "--cache-ram", "0"]
-    # Repacked experts read at half the speed. Flash attention reads faster, but writes slower for a few streams.
-    flags += ["-ub", "2048", "--no-repack", "-fa", "on" if streams > 8 else "off"]
+    # Repacked experts write faster for few streams, but read at half the speed. Flash attention gains nothing at 8.
+    flags += ["--repack" if mostly_writes and streams <= 8 else "--no-repack"]
+    flags += ["-ub", "2048", "-fa", "off" if 1 < streams <= 8 else "on"]
     return flags + (["--samplers", "top_k", "--top-k", "1"] if is_greedy else ["--samplers", "temperature"])
 
 

@@ -102,7 +102,8 @@ def _turns(options: argparse.Namespace, stack: ExitStack) -> dict[str, Turn]:
             yield server
 
     def llama(shape: Shape, streams: int) -> AbstractContextManager[Server]:
-        flags = api_servers.llama_server_flags(streams, shape.stream_tokens, is_greedy=not options.temperature)
+        mostly_writes = shape.output_tokens > shape.prompt_tokens
+        flags = api_servers.llama_server_flags(streams, shape.stream_tokens, not options.temperature, mostly_writes)
         return api_servers.llama_server(options.server, file, options.model, cpus, flags + options.server_flags)
 
     turns: dict[str, Turn] = {"ours": ours, "llama": llama}

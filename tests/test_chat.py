@@ -10,7 +10,7 @@ import httpx2
 import openai
 import psutil
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from jobs.queue.mailbox import open_mailbox
 from jobs.web.openai.switchboard import MOST_OPEN_CHATS
@@ -66,7 +66,7 @@ def real(tmp_path_factory, smol):
 @pytest.mark.slow
 def test_a_real_model_answers_several_turns_whole_streamed_and_in_a_schema(real):
     class Capital(BaseModel):
-        city: str
+        city: str = Field(max_length=12)
         is_in_europe: bool
 
     client, secret = real.client, "73915528"

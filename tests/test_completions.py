@@ -145,6 +145,13 @@ def test_an_option_that_asks_for_nothing_is_no_reason_to_refuse():
     assert parse_ask(TEXT, {"model": "m", "prompt": ["Once"], "echo": False}).max_tokens == 16
 
 
+def test_the_model_is_shown_the_schema_that_it_is_held_to():
+    schema, messages = {"description": "정치"}, [{"role": "system", "content": "Be brief."}]
+    [(role, said)] = ask(messages=messages, response_format=keeping(schema)).turns
+    assert role == "system" and said.startswith("Be brief.") and said.endswith('{"description": "정치"}')
+    assert [role for role, _ in ask(response_format=keeping(schema)).turns] == ["system", "user"]
+
+
 @pytest.mark.parametrize(
     "data", [b"{", b"\xff\xfe\xfd", b'"\\ud800"', b"NaN", b"1e999", b"[" * 70 + b"]" * 70, b"[" * 99_999, b"9" * 5000]
 )

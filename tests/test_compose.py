@@ -1,5 +1,6 @@
 import json
 import re
+import tomllib
 from dataclasses import fields
 from pathlib import Path
 
@@ -31,6 +32,12 @@ def test_the_folders_that_the_image_fixes_are_volumes():
     folders = dict(re.findall(r"(NIGHTMILL_\w+)=(\S+)", DOCKERFILE))
     assert set(folders) == SET_BY_THE_IMAGE
     assert set(folders.values()) == {volume.split(":")[1] for volume in WORKER["volumes"]}
+
+
+def test_the_image_is_given_every_package():
+    folders = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"].values()
+    admitted = (ROOT / ".dockerignore").read_text().split()
+    assert all(f"COPY {folder} {folder}\n" in DOCKERFILE and f"!{folder}" in admitted for folder in folders)
 
 
 def test_cmake_arguments_are_added_to_the_images_own():

@@ -190,10 +190,15 @@ def parse_ask(endpoint: str, body: object) -> Ask:
 def _chat(body: _ChatBody, common: dict[str, Any]) -> Ask:
     if body.top_logprobs and not body.logprobs:
         raise ApiError("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
-    turns = [
+    turns: list[tuple[str, str]] = [
         ("system" if message.role == "developer" else message.role, "\n".join(part.text for part in message.content))
         for message in body.messages
     ]
+    if wanted := body.response_format.json_schema:
+        # Held to a schema that it has not seen, a model begins "3 January" and must go on as the year 3101.
+        shown = f"Answer in JSON that follows this schema:\n{json.dumps(wanted.schema_, ensure_ascii=False)}"
+        system = turns.pop(0)[1] if turns[0][0] == "system" else ""
+        turns.insert(0, ("system", "\n\n".join(filter(None, (system, wanted.description, shown)))))
     most = min(filter(None, (body.max_tokens, body.max_completion_tokens)), default=None)
     top = body.top_logprobs if body.logprobs else None
     return Ask(body.model, turns, None, max_tokens=most, top_logprobs=top, **common)
