@@ -158,6 +158,7 @@ def test_chat_goes_ahead_of_a_job_in_its_own_child_and_is_not_charged_to_it(anyw
         assert len([next(stream) for _ in range(10)]) == 10
         assert site.count(done) == before < 4
         assert child(site) == busy
+    until(lambda: site.count("jobs WHERE state = 'chat' AND open_chats = 0"), "the chat to end")
     crawl(site, 0)
     assert_all_succeed(site)
     assert site.count("attempts") == 4 and site.count("shifts") == 1
@@ -193,9 +194,11 @@ def test_chat_takes_the_cores_from_a_job_on_another_model_which_loses_nothing(si
 def test_a_stream_goes_on_unchanged_when_its_shift_ends_or_its_child_is_killed(anywhere):
     site = anywhere
     crawl(site, 0)
-    client, asked = connect(site), ENDLESS | {"max_tokens": 600, "seed": 3, "logprobs": True}
+    client = connect(site)
+    # Between two tokens, so that no draw is close enough for rounding to tip it.
+    asked = {"max_tokens": 600, "seed": 3, "temperature": 2, "logit_bias": {65: 100, 66: 100}, "logprobs": True}
     start_worker(site)
-    expected = [entry.bytes for entry in chat(client, **asked).choices[0].logprobs.content]
+    expected = chat(client, **asked).choices[0].logprobs.content
     crawl(site, 0.002)
     with chat(client, stream=True, **asked) as stream:
         chunks = [next(stream)]
@@ -205,8 +208,9 @@ def test_a_stream_goes_on_unchanged_when_its_shift_ends_or_its_child_is_killed(a
         until(lambda: site.count("shifts WHERE model_file IS NOT NULL") == 3, "the job to begin")
         crawl(site, 0)
         chunks += stream
-    found = [entry.bytes for chunk in chunks for entry in chunk.choices[0].logprobs.content]
-    assert len(found) == 600 and found == expected
+    found = [entry for chunk in chunks for entry in chunk.choices[0].logprobs.content]
+    assert [one.token for one in found] == [one.token for one in expected] and len({one.token for one in found}) == 2
+    assert [one.logprob for one in found] == pytest.approx([one.logprob for one in expected], abs=0.03)
     assert_all_succeed(site)
 
 

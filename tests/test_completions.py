@@ -271,12 +271,17 @@ def test_a_prompt_too_long_is_refused_and_never_cut(desk):
         assert refused.value.code == "context_length_exceeded"
 
 
-def test_a_seeded_answer_that_is_resumed_goes_on_as_it_would_have(real):
-    one = ask("Describe a person.", seed=7, response_format=keeping(SCHEMA))
-    [whole] = real.answer(one)
-    [resumed] = real.answer(one, written=[piece.token for piece in whole.pieces[:9]])
-    assert text(resumed) == text(whole)
-    jsonschema.validate(json.loads(text(whole)), SCHEMA)
+def test_an_answer_that_is_resumed_goes_on_with_its_seeds_draws_and_within_its_schema(desk):
+    # Between two tokens, so that no draw is close enough for rounding to tip it.
+    tossed = ask(seed=7, temperature=2, max_tokens=40, logit_bias={"65": 100, "66": 100})
+    kept = ask(response_format=keeping(SCHEMA), seed=7)
+    wholes = desk.answer(tossed, kept)
+    resumed = [
+        text(desk.answer(one, written=[piece.token for piece in whole.pieces[:9]])[0])
+        for one, whole in zip((tossed, kept), wholes, strict=True)
+    ]
+    assert resumed[0] == text(wholes[0]) and len(set(resumed[0])) == 2
+    jsonschema.validate(json.loads(resumed[1]), SCHEMA)
 
 
 def test_logprobs_are_the_models_own_and_spell_the_answer(real):

@@ -99,7 +99,7 @@ def test_every_thread_of_every_child_is_pinned_to_its_core_set(site, smol, cores
         child = site.busy_child(f"pid NOT IN ({', '.join(map(str, [0, *children]))})")
         masks = [os.sched_getaffinity(thread.id) for thread in child.threads()]
         assert all(mask == masks[0] for mask in masks)
-        assert len(masks) == len(masks[0]) + 1  # one for each core, and the heartbeat
+        assert len(masks) == len(masks[0]) + 2  # one for each core, the heartbeat, and the mailbox for chat
         children[child.pid] = sorted(masks[0])
     assert sorted(children.values()) == sorted(core_sets)
 
