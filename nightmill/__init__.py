@@ -3,7 +3,7 @@
     job = nightmill.run("inbox", labels=["lease", "loan"], summarize=True)
     rows = job.results()
 
-Only the names in `__all__` are public. docs/python.md is the manual.
+Only the names in `__all__` are public. docs/guide/python.md is the manual.
 """
 
 import importlib

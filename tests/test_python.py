@@ -297,6 +297,6 @@ def test_the_examples_of_the_manual_run(here):
     (here.root / "examples").symlink_to(EXAMPLES)
     here.start("worker")
     names = {}
-    for code in re.findall(r"```python\n(.*?)```", (here.checkout / "docs/python.md").read_text(), re.DOTALL):
+    for code in re.findall(r"```python\n(.*?)```", (here.checkout / "docs/guide/python.md").read_text(), re.DOTALL):
         exec("\n".join(line for line in code.splitlines() if "pandas" not in line), names)
     assert [job["state"] for job in here.json("status")] == ["finished"] * 3
