@@ -35,6 +35,7 @@ def kernels() -> list[Extension]:
     """Plain libraries for ctypes, so one wheel serves every Python. `doctor` tells of one that failed to build."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         return []
+    only = os.environ.get("ONLY_KERNELS")  # `make demo` saves time by naming the one that its CPU will use
     return [
         Extension(
             f"worker.kernels._{name}",
@@ -45,6 +46,7 @@ def kernels() -> list[Extension]:
             py_limited_api=True,
         )
         for name, options in INSTRUCTION_SETS.items()
+        if name == only or not only
     ]
 
 

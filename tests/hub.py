@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -18,6 +19,8 @@ class Hub(ThreadingHTTPServer):
         self.awake.set()
         self.requests = []
         self.downloads = []
+        self.starts = []  # the byte at which each download began
+        self.hangs_at = 0  # the byte at which it hangs
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
 
@@ -35,10 +38,23 @@ class _Handler(BaseHTTPRequestHandler):
             return self._reply(200, json.dumps(body).encode())
         if file[2] in self.server.refused:
             return self._reply(403, b"{}")
-        if self.command == "GET":
-            self.server.downloads.append(file[2])
+        if self.command == "HEAD":
+            return self._reply(200, files[file[2]])
+        return self._send_file(file[2], files[file[2]])
+
+    def _send_file(self, name, body):
+        start = int(re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", "bytes=0-"))[1])
+        self.server.downloads.append(name)
+        self.server.starts.append(start)
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(body) - start))
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(body) - 1}/{len(body)}")
+        self.end_headers()
+        with suppress(ConnectionError):  # the client was stopped
+            self.wfile.write(body[start : self.server.hangs_at])
             self.server.awake.wait()
-        return self._reply(200, files[file[2]])
+            self.wfile.write(body[max(start, self.server.hangs_at) :])
 
     do_HEAD = do_GET
 

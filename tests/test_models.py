@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from huggingface_hub.constants import DOWNLOAD_CHUNK_SIZE
 
 from tests.hub import Hub
 from tests.servers import free_port
@@ -152,6 +153,28 @@ def test_a_download_that_hangs_can_be_stopped(site, hub, tiny, number, code):
     run.send_signal(number)
     assert run.wait() == code and "Traceback" not in run.output.read_text()
     assert downloaders and not psutil.wait_procs(downloaders, timeout=60)[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("meanwhile", ["nothing", "damaged", "replaced"])
+def test_a_stopped_download_goes_on_where_it_was(site, hub, tiny, meanwhile):
+    model, hub.hangs_at = hanging_model(hub, tiny), DOWNLOAD_CHUNK_SIZE + 1
+    files = hub.repositories["some/model"]
+    files["m.gguf"] += bytes(2 * DOWNLOAD_CHUNK_SIZE)
+    pull = site.start("models", "pull", model)
+    until(lambda: any(part.stat().st_size for part in site.root.glob("models/**/*.part")), "some of it to arrive")
+    pull.send_signal(signal.SIGINT)
+    pull.wait()
+    hub.awake.set()
+    (part,) = site.root.glob("models/**/*.part")
+    kept = part.stat().st_size
+    if meanwhile == "damaged":
+        part.write_bytes(bytes(kept))
+        assert "m.gguf arrived damaged" in site("models", "pull", model, code=1).stderr
+    if meanwhile == "replaced":
+        files["m.gguf"] += bytes(32)
+    assert Path(site("models", "pull", model).stdout.strip()).read_bytes() == files["m.gguf"]
+    assert hub.starts == {"nothing": [0, kept], "damaged": [0, kept, 0], "replaced": [0, 0]}[meanwhile]
 
 
 def test_the_windows_end_stops_a_workers_download(fleet, hub, tiny):

@@ -1,19 +1,27 @@
 """`python -m worker.models.download_process REPOSITORY FILE FOLDER REVISION`: one download from Hugging Face.
 
-A process of its own, as nothing but a kill stops a download through `hf_xet`. Each line of output is JSON: the
+A process of its own, as nothing but a kill stops a download that hangs. Each line of output is JSON: the
 bytes done and the bytes in all, or the reason for a failure. It ends when its standard input closes.
 """
 
+import hashlib
 import json
 import os
+import re
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+from huggingface_hub.constants import MAX_HTTP_DOWNLOAD_SIZE
+from huggingface_hub.file_download import http_get
+from huggingface_hub.utils import build_hf_headers
 from tqdm import tqdm
 
 from worker.models.hub import HUB_ERRORS, explain
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 class _Relay(tqdm):  # type: ignore[misc]
@@ -40,12 +48,38 @@ def _follow_parent() -> None:
     os._exit(1)
 
 
+def _is_damaged(file: Path, etag: str) -> bool:
+    """The hub's tag of a large file is its SHA-256. That of a small one says nothing that is checked here."""
+    with file.open("rb") as opened:
+        return bool(_SHA256.fullmatch(etag)) and hashlib.file_digest(opened, "sha256").hexdigest() != etag
+
+
+def _download(repository: str, name: str, folder: Path, revision: str | None) -> None:
+    """`hf_hub_download` would start an unfinished file again, so it gets only what plain HTTP cannot carry."""
+    url = huggingface_hub.hf_hub_url(repository, name, revision=revision)
+    listed = huggingface_hub.get_hf_file_metadata(url)
+    if (listed.size or 0) > MAX_HTTP_DOWNLOAD_SIZE:
+        huggingface_hub.hf_hub_download(repository, name, revision=revision, local_dir=folder, tqdm_class=_Relay)
+        return
+    file, etag = folder / name, listed.etag or ""
+    if file.is_file() and _SHA256.fullmatch(etag) and not _is_damaged(file, etag):
+        return
+    file.parent.mkdir(parents=True, exist_ok=True)
+    # Named for its tag, so that a file which its publisher has replaced is not joined to the old one's start.
+    part = folder / f"{hashlib.sha256(f'{name} {etag}'.encode()).hexdigest()[:16]}.part"
+    with part.open("ab") as out:
+        headers = build_hf_headers()
+        http_get(url, out, resume_size=out.tell(), headers=headers, expected_size=listed.size, tqdm_class=_Relay)
+    if _is_damaged(part, etag):
+        part.unlink()
+        raise ValueError(f"{name} arrived damaged")
+    part.replace(file)
+
+
 def main(repository: str, name: str, folder: str, revision: str) -> None:
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:
-        huggingface_hub.hf_hub_download(
-            repository, name, revision=revision or None, local_dir=folder, tqdm_class=_Relay
-        )
+        _download(repository, name, Path(folder), revision or None)
     except HUB_ERRORS as error:
         _tell({"error": explain(error, repository, folder)})
         sys.exit(1)

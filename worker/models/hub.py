@@ -33,7 +33,7 @@ class FetchError(NightmillError):
 
 
 def download(model: HubModel, folder: Path, on_start: Callable[[int], None], on_progress: OnProgress) -> list[Path]:
-    """Fetch the model's files into `folder`. Files that are whole from an earlier try are kept.
+    """Fetch the model's files into `folder`. What an earlier try fetched is kept.
 
     `on_start` is told their size, or 0 if the hub gives none.
     """

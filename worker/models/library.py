@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -42,10 +42,21 @@ def fetch(
         return path
     if isinstance(model, Path):
         raise NightmillError(f"The model file {model} does not exist.")
+    with _alone(model, model_dir, on_progress):
+        return find(model, model_dir) or _prepare(model, model_dir, say, on_progress)
+
+
+def fetch_ahead(model: HubModel, model_dir: Path, say: Callable[[str], None], on_progress: OnProgress) -> None:
+    """Do the part of `fetch` that needs no llama.cpp, so that it can go on while that compiles."""
+    with _alone(model, model_dir, on_progress):
+        if not find(model, model_dir):
+            _stage(model, _staging(model, model_dir), say, on_progress)
+
+
+def _alone(model: HubModel, model_dir: Path, on_progress: OnProgress) -> AbstractContextManager[None]:
     model_dir.mkdir(parents=True, exist_ok=True)
     waiting = f"Waiting for another process that is preparing {model.name}"
-    with locked(model_dir / f".{model.folder_name}.lock", waiting, on_progress):
-        return find(model, model_dir) or _prepare(model, model_dir, say, on_progress)
+    return locked(model_dir / f".{model.folder_name}.lock", waiting, on_progress)
 
 
 @contextmanager
@@ -63,37 +74,65 @@ def locked(file: Path, waiting: str, on_progress: OnProgress) -> Iterator[None]:
         lock.release()
 
 
-def _prepare(model: HubModel, model_dir: Path, say: Callable[[str], None], on_progress: OnProgress) -> Path:
-    staging = model_dir / f".{model.folder_name}.partial"
-    ready = staging / "ready"
-    shutil.rmtree(ready, ignore_errors=True)
-    ready.mkdir(parents=True)
-    for unfinished in staging.rglob("*.incomplete"):  # the hub's client never resumes a file
+def _staging(model: HubModel, model_dir: Path) -> Path:
+    return model_dir / f".{model.folder_name}.partial"
+
+
+def _stage(model: HubModel, staging: Path, say: Callable[[str], None], on_progress: OnProgress) -> list[Path]:
+    """The GGUF files as they are before quantizing. It goes on where an earlier try stopped."""
+    full = staging / "bf16-whole.gguf"
+    if full.is_file():
+        return [full]
+    staging.mkdir(exist_ok=True)
+    for unfinished in staging.rglob("*.incomplete"):  # of the hub's client, which never resumes them
         unfinished.unlink()
 
     def on_start(listed_bytes: int) -> None:
-        _check_room(model, staging, listed_bytes)
+        check_room(model, staging.parent, listed_bytes)
         say(_forecast(model, listed_bytes))
 
     files = download(model, staging / "download", on_start, on_progress)
+    if not model.recipe:
+        return files
+    from worker.models.convert import convert
+
+    on_progress("Converting to GGUF", 0, None)
+    convert(staging / "download", unfinished := staging / "bf16.gguf", model.name, model.recipe.pre_tokenizer)
+    _flush(unfinished)
+    unfinished.rename(full)
+    shutil.rmtree(staging / "download")
+    return [full]
+
+
+def _flush(file: Path) -> None:
+    with file.open("rb") as opened:
+        os.fsync(opened.fileno())
+
+
+def _prepare(model: HubModel, model_dir: Path, say: Callable[[str], None], on_progress: OnProgress) -> Path:
+    staging = _staging(model, model_dir)
+    files = _stage(model, staging, say, on_progress)
     if model.recipe:
-        files = [_build(model, model.recipe, staging, on_progress)]
+        files = [_quantize(model, model.recipe, files[0], on_progress)]
+    ready = staging / "ready"
+    shutil.rmtree(ready, ignore_errors=True)
+    ready.mkdir()
     for file in files:
-        with file.open("rb") as opened:
-            os.fsync(opened.fileno())
+        _flush(file)
         file.rename(ready / file.with_suffix(".gguf").name)
     folder = ready.rename(model_dir / model.folder_name)
     shutil.rmtree(staging)
     return folder / files[0].with_suffix(".gguf").name
 
 
-def _check_room(model: HubModel, staging: Path, listed_bytes: int) -> None:
-    needed = 2 * model.recipe.download_bytes + model.file_bytes if model.recipe else listed_bytes
-    kept = sum(file.stat().st_size for file in staging.rglob("*") if file.is_file())
-    free = shutil.disk_usage(staging).free
+def check_room(model: HubModel, model_dir: Path, listed_bytes: int = 0) -> None:
+    """`listed_bytes` is the hub's figure, where it has been asked."""
+    needed = 2 * model.recipe.download_bytes if model.recipe else listed_bytes or model.file_bytes
+    kept = sum(file.stat().st_size for file in _staging(model, model_dir).rglob("*") if file.is_file())
+    free = shutil.disk_usage(next(one for one in (model_dir, *model_dir.parents) if one.exists())).free
     if needed - kept > free:
         raise FetchError(
-            f"Preparing {model.name} needs {needed / GB:.1f} GB of disk but {staging.parent} has "
+            f"Preparing {model.name} needs {needed / GB:.1f} GB of disk but {model_dir} has "
             f"{free / GB:.1f} GB free. Set NIGHTMILL_MODEL_DIR to a larger disk."
         )
 
@@ -109,13 +148,8 @@ def _forecast(model: HubModel, listed_bytes: int) -> str:
     )
 
 
-def _build(model: HubModel, recipe: Recipe, staging: Path, on_progress: OnProgress) -> Path:
-    from worker.models.convert import convert
-
-    full = staging / "bf16.gguf"
-    quantized = staging / f"{model.name}-{recipe.quantization}.gguf"
-    on_progress("Converting to GGUF", 0, None)
-    convert(staging / "download", full, model.name, recipe.pre_tokenizer)
+def _quantize(model: HubModel, recipe: Recipe, full: Path, on_progress: OnProgress) -> Path:
+    quantized = full.with_name(f"{model.name}-{recipe.quantization}.gguf")
     quantized.write_bytes(b"")
     # In a process of its own, because Ctrl-C cannot interrupt the call into llama.cpp.
     command = [

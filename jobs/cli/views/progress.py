@@ -18,13 +18,14 @@ _LINE_SECONDS = 10
 
 
 class Bar(Progress):
-    def __init__(self) -> None:
+    def __init__(self, shares_terminal: bool = False) -> None:
+        """Where other processes print too, it keeps to lines."""
         self._progress = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=16),
             progress.TaskProgressColumn(),
             progress.TextColumn("{task.fields[detail]}", markup=False, table_column=Column(no_wrap=False)),
-            console=Console(stderr=True, emoji=False),
+            console=Console(stderr=True, emoji=False, force_interactive=False if shares_terminal else None),
             transient=True,
             refresh_per_second=1,  # every core that could draw it is busy
             redirect_stdout=False,

@@ -1,0 +1,1 @@
+"""What `make` runs to set Nightmill up. It is not part of the installed package."""

@@ -1,0 +1,61 @@
+"""`python -m install.prerequisites`: name all that the set-up lacks at once, before anything slow begins."""
+
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+GB = 10**9
+_DISK_BYTES = 2 * GB  # .venv, and the source and objects of llama.cpp; the model is weighed by `install.model`
+_PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
+_COMMANDS = {
+    "apt-get": {"compiler": "install build-essential", "venv": f"install {_PYTHON}-venv"},
+    "dnf": {"compiler": "install gcc gcc-c++", "venv": f"install {_PYTHON}-pip"},
+    "zypper": {"compiler": "install gcc gcc-c++", "venv": f"install {_PYTHON.replace('.', '')}-pip"},
+    "pacman": {"compiler": "-S base-devel", "venv": "-S python"},
+}
+_PROGRAM = "#include <vector>\nint main() { return std::vector<int>().size(); }"
+
+
+def remedy(need: str) -> str:
+    for manager, commands in _COMMANDS.items():
+        if shutil.which(manager):
+            return f"Install it with: {'sudo ' * bool(os.geteuid())}{manager} {commands[need]}"
+    return "Install it with this system's package manager."
+
+
+def compiles(standard: str) -> bool:
+    command = [*shlex.split(os.environ.get("CXX", "c++")), f"-std={standard}", "-fsyntax-only", "-xc++", "-"]
+    try:
+        return not subprocess.run(command, input=_PROGRAM, text=True, capture_output=True).returncode
+    except OSError:
+        return False
+
+
+def lacks(folder: Path) -> list[str]:
+    found = []
+    # Debian's Python has `venv` without the part of it that brings pip.
+    if not importlib.util.find_spec("ensurepip"):
+        found.append(f"Python's venv is missing. {remedy('venv')}")
+    if not compiles("c++17"):
+        found.append(f"There is no working C++ compiler. {remedy('compiler')}")
+    if (free := shutil.disk_usage(folder).free) < _DISK_BYTES:
+        found.append(
+            f"The set-up needs {_DISK_BYTES / GB:.0f} GB of disk but {folder} has {free / GB:.1f} GB free. "
+            "Make room, or move the checkout."
+        )
+    return found
+
+
+def main() -> None:
+    if found := lacks(Path.cwd()):
+        sys.exit("\n".join([*found, "Then run the same command again."]))
+    if not compiles("c++20"):
+        print("This compiler is too old for Nightmill's kernels, which double the speed. They need GCC 11 or Clang 14.")
+
+
+if __name__ == "__main__":
+    main()
