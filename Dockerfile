@@ -2,9 +2,9 @@
 # or choose the instructions with CMAKE_ARGS.
 FROM python:3.12-bookworm AS build
 ARG CMAKE_ARGS=""
-ENV CMAKE_ARGS="-DLLAVA_BUILD=OFF ${CMAKE_ARGS}" PIP_NO_CACHE_DIR=1
+ENV CMAKE_ARGS="-DCMAKE_PROJECT_llama_cpp_INCLUDE=/source/llama.cmake ${CMAKE_ARGS}" PIP_NO_CACHE_DIR=1
 WORKDIR /source
-COPY constraints.txt .
+COPY constraints.txt install/llama.cmake ./
 RUN python -m venv /opt/nightmill && /opt/nightmill/bin/pip install --constraint constraints.txt llama-cpp-python
 COPY pyproject.toml setup.py README.md LICENSE ./
 COPY jobs jobs

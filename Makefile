@@ -1,4 +1,5 @@
 PYTHON ?= python3
+BUNDLE ?= dist/nightmill-bundle.tar
 VENV := .venv
 BIN := $(VENV)/bin
 KERNELS := $(wildcard worker/kernels/*.cpp worker/kernels/*.h)
@@ -39,7 +40,7 @@ install:
 bundle:
 	@$(AT_ONCE) $(VENV)/.llama $(VENV)/.nightmill
 	@$(BIN)/python -m install.llama build/portable --portable
-	@$(BIN)/python -m install.bundle build/portable dist/nightmill-bundle.tar $(MODEL)
+	@$(BIN)/python -m install.bundle build/portable "$(BUNDLE)" $(MODEL)
 
 docs: install
 	$(BIN)/python docs/make_reference.py

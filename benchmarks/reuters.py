@@ -1,4 +1,4 @@
-"""Writes a folder of LABEL/*.txt from NLTK's copy of Reuters-21578: the test stories that have just one of four topics."""
+"""Writes LABEL/*.txt from NLTK's Reuters-21578: the test stories that have just one of four topics."""
 
 import argparse
 from pathlib import Path

@@ -43,7 +43,8 @@ def test_the_image_is_given_every_package():
 def test_cmake_arguments_are_added_to_the_images_own():
     assert WORKER["build"]["args"] == {"CMAKE_ARGS": None}
     before_compiling = DOCKERFILE.partition("\nFROM ")[2].partition("\nRUN ")[0]
-    assert '\nARG CMAKE_ARGS=""\nENV CMAKE_ARGS="-DLLAVA_BUILD=OFF ${CMAKE_ARGS}"' in before_compiling
+    assert '\nARG CMAKE_ARGS=""\nENV CMAKE_ARGS="-DCMAKE_PROJECT_llama_cpp_INCLUDE=' in before_compiling
+    assert 'llama.cmake ${CMAKE_ARGS}"' in before_compiling
 
 
 def test_nothing_is_served_and_no_token_is_needed_without_a_profile():
