@@ -113,11 +113,13 @@ class Settings:
     context_tokens: int | None = _setting(
         None,
         _number(int, 512, 2**20),
-        "A child's KV pool, shared by the texts in flight. Default: 16,384, or what fits in 1.25 GB if that is less.",
+        "The tokens of text that a worker process holds at once. Default: 16,384, or what fits in 1.25 GB if less.",
     )
     batch_tokens: int = _setting(2_048, _number(int, 256, 16_384), "The micro-batch.")
     slots: int | None = _setting(
-        None, _number(int, 1, 128), "Documents at once per child. Default: as tuned; or 16, and 8 for hybrid models."
+        None,
+        _number(int, 1, 128),
+        "Documents that a worker process takes at once. Default: as tuned; or 16, and 8 for hybrid models.",
     )
     kernels: str = _setting(
         "auto",
@@ -160,14 +162,14 @@ class Settings:
     keep_nights: int | None = _setting(
         None,
         _number(int, 1, 100_000),
-        "Each submit [deletes the older jobs](nights.md#keeping-only-the-last-nights). Default: keep all.",
+        "Each submit [deletes the older jobs](guide/every-night.md#keeping-only-the-last-nights). Default: keep all.",
     )
     token: str | None = _setting(None, _token, "As `serve --token`: at least 16 characters. Default: none.")
     lease_seconds: float = _setting(
-        30, _number(float, 2, 86_400), "How long a child may be silent before its steps are rescued."
+        30, _number(float, 2, 86_400), "How long a worker process may be silent before its documents are queued again."
     )
     hang_seconds: float = _setting(
-        300, _number(float, 1, 86_400), "How long a child may make no progress before it falls silent."
+        300, _number(float, 1, 86_400), "How long a worker process may make no progress before it counts as silent."
     )
     turn_seconds: float = _setting(
         600,

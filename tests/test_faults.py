@@ -49,7 +49,7 @@ def test_a_child_that_hangs_is_replaced(site):
     site.settings |= {"lease_seconds": 3, "hang_seconds": 3}
     site("run", site.folder({"a.txt": "Fine", "b.txt": "HANG once", "c.txt": "Fine too"}))
     assert_all_succeed(site)
-    assert site.count("shifts WHERE error = 'the child stopped responding'") == 1
+    assert site.count("shifts WHERE error = 'the worker process stopped responding'") == 1
 
 
 def test_a_slow_document_outlasts_the_lease_the_visibility_timeout_and_a_second_message(fleet):
@@ -85,7 +85,7 @@ def test_the_late_results_of_a_frozen_worker_are_refused(anywhere):
     until(lambda: site.json("workers")[0]["state"] == "idle", "the worker to wake")
     for member in members[1:]:
         member.resume()
-    until(lambda: "shift 1 ended" in frozen.output.read_text(), "the late shift to end")
+    until(lambda: "Job 1: work ended" in frozen.output.read_text(), "the late shift to end")
     assert site.check_books() == before
     assert_all_succeed(site)
     assert crashes(site) >= 1
@@ -112,7 +112,7 @@ def test_a_node_that_has_stopped_consuming_is_restarted(fleet):
     fleet.inject_faults()
     fleet.folder({"deaf": ""}, "home")
     fleet("run", fleet.folder(2))
-    assert "no shift has begun" in (fleet.home / "worker.log").read_text()
+    assert "they take no work" in (fleet.home / "worker.log").read_text()
 
 
 def test_postgresql_restarted_under_a_worker_costs_no_attempt(fleet, postgres):
@@ -237,4 +237,4 @@ def test_an_order_to_stop_cuts_a_long_prefill_short_and_costs_no_attempt(site, s
     assert site.sql("SELECT DISTINCT state FROM attempts") == [("returned",)]
     assert site.sql("SELECT max(work_done) FROM shifts") == [(0,)]  # that one batch never ended
     assert site.rows()["note.txt"]["state"] == ("cancelled" if order == "cancel" else "queued")
-    assert "all" in order or "shift 1 ended" in worker.output.read_text()  # by itself, not killed
+    assert "all" in order or "Job 1: work ended" in worker.output.read_text()  # by itself, not killed

@@ -27,7 +27,7 @@ AnyJob = Annotated[str | None, Argument(metavar="[JOB]", help="A job's id, or `l
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Cores = Annotated[
     str | None,
-    Option(metavar="CPUS", help="The CPU numbers to use, such as 0-7. With 0-3/4-7, exactly two children."),
+    Option(metavar="CPUS", help="The CPU numbers to use, such as 0-7. With 0-3/4-7, one process on each half."),
 ]
 Output = Annotated[
     Path | None,

@@ -191,5 +191,5 @@ def rescue_silent(database: Database, lease_seconds: float) -> list[LiveShift]:
     """End the silent shifts of any worker, and return them. Age alone is never a reason."""
     with database.read() as connection:
         silent = [shift for shift in queries.live_shifts(connection) if shift.silent_seconds > lease_seconds]
-    crash = "the child stopped responding"
+    crash = "the worker process stopped responding"
     return [shift for shift in silent if end(database, shift.id, crash, if_silent_seconds=lease_seconds)]

@@ -109,7 +109,7 @@ class ChatDesk:
             self._mailbox = open_mailbox(self._settings, self._name, self._inbox.put)
         except BrokerDown as error:  # no reason to hold up a job
             if is_first_try:
-                log.info("Chat cannot reach this child for now: %s", error)
+                log.info("Chat cannot reach this worker process for now: %s", error)
 
     def _take(self, message: Message) -> None:
         self._engine.longest_batch_seconds = _LONGEST_BATCH_SECONDS  # any message shows that a server is up

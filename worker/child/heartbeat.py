@@ -159,7 +159,7 @@ class Heartbeat:
             self.directive = Directive.STOP
         except DBAPIError as error:
             if self._in_touch:
-                log.warning("Shift %d cannot renew its claims: %s", self._shift_id, explain(error))
+                log.warning("A worker process cannot report to the database: %s", explain(error))
             self._in_touch = False
         else:
             self._in_touch = True

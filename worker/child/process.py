@@ -73,7 +73,7 @@ class Child:
         if shift is None:
             return
         about = "Chat" if shift.is_chat else f"Job {job_id}"
-        log.info("%s: shift %d began on CPUs %s with %s.", about, shift.id, self._core_set, shift.model)
+        log.info("%s: work began on CPUs %s with %s.", about, self._core_set, shift.model)
         crash = refusal = None
         try:
             with Heartbeat(self._database, self._settings, shift.id, self._core_set.cpus, shift.is_chat) as heartbeat:
@@ -84,14 +84,14 @@ class Child:
             refusal = Refusal(printable(str(error)), passing=isinstance(error, FetchError | MemoryBusy))
             log.error("%s: this worker cannot take it. %s", about, refusal.reason)
         except Exception as error:
-            log.exception("%s: shift %d failed.", about, shift.id)
+            log.exception("%s: work failed on CPUs %s.", about, self._core_set)
             if isinstance(error, DBAPIError) and is_lasting(error):  # no document is to blame
                 refusal = Refusal(cannot_use(error))
             else:
                 crash = f"{type(error).__name__}: {first_line(error)}"
             self._unload()
         retry_through_outage(lambda: shifts.end(self._database, shift.id, crash, refusal))
-        log.info("%s: shift %d ended.", about, shift.id)
+        log.info("%s: work ended on CPUs %s.", about, self._core_set)
 
     def _begin(self, job_id: int) -> Shift | None:
         """A message may be old or a second copy. If it is dropped wrongly, dispatch sends another."""

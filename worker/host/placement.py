@@ -60,7 +60,7 @@ def _as_typed(machine: Machine, typed: str) -> list[CoreSet]:
     except ValueError:
         groups = []
     if not groups or not all(groups):
-        raise UsageError(f"--cores takes CPU numbers such as 0-7, or 0-3/4-7 for two children, not {typed!r}.")
+        raise UsageError(f"--cores takes CPU numbers such as 0-7, or 0-3/4-7 for two processes, not {typed!r}.")
     if outside := frozenset().union(*groups) - machine.allowed_cpus:
         raise UsageError(
             f"--cores names CPU {format_cpu_list(outside)}, "
@@ -71,7 +71,7 @@ def _as_typed(machine: Machine, typed: str) -> list[CoreSet]:
     for group in groups:
         chosen = [core for core in machine.cores if group.intersection(core.cpus)]
         if not free.issuperset(chosen):
-            raise UsageError(f"--cores {typed} gives one physical core to two children.")
+            raise UsageError(f"--cores {typed} gives one physical core to two processes.")
         free.difference_update(chosen)
         cpus = sorted(min(group.intersection(core.cpus)) for core in chosen)
         core_sets.append(CoreSet(tuple(cpus), chosen[0].node, chosen[0].kind))

@@ -70,7 +70,7 @@ CATALOGUE = {
             "*Q4_K_M*.gguf",
             file_bytes=4_200_000_000,
             memory_bytes=8 * GB,
-            note="Hybrid MoE, 1B active",
+            note="Hybrid MoE, 1.5B active",
             shape=Shape(
                 6_940_000_000,
                 1_460_000_000,

@@ -74,7 +74,7 @@ def fit_children(
         return divided
     counts = (sizing.fitting_children(shape, limits, len(core_sets), free_bytes) for shape, limits, _ in needs)
     if (count := min(filter(None, counts), default=len(core_sets))) < len(divided):
-        log.warning("%.1f GB of free memory holds %d of %d children.", free_bytes / GB, count, len(divided))
+        log.warning("%.1f GB of free memory holds %d of %d worker processes.", free_bytes / GB, count, len(divided))
     return core_sets[:count]
 
 
@@ -110,7 +110,7 @@ def fit_child(
         )
     if limits != wanted:
         log.warning(
-            "With %.1f GB free, a child has %d slots and %d tokens of context, not %d and %d.",
+            "With %.1f GB free, a worker process holds %d documents and %d tokens at once, not %d and %d.",
             *(free_bytes / GB, limits.slots, limits.context_tokens, wanted.slots, wanted.context_tokens),
         )
     return limits, sizing.fits(sizing.need(shape, limits).total_bytes(children, copied=True), free_bytes)

@@ -38,7 +38,7 @@ class Dispatcher:
                     self.trouble = f"The broker is unreachable: {error}"
                     self._sent = dict.fromkeys(calls, (time.monotonic(), time.monotonic()))
                     return
-                self.trouble = "The children take no shifts; see worker.log" if self._restarts > 1 else None
+                self.trouble = "The worker's processes take no work; see worker.log" if self._restarts > 1 else None
                 self._sent[call] = (first, now)
 
     @property

@@ -137,9 +137,9 @@ class Supervisor:
         dead = self._pool.dead_shifts(view.shifts)
         for shift in dead:
             # A signal to stop may reach the children too; and we may have killed them with the database down.
-            crash = None if self.stop_requested or shift.id in self._dismissed else "the child process died"
+            crash = None if self.stop_requested or shift.id in self._dismissed else "the worker process died"
             if shifts.end(self._database, shift.id, crash) and crash:
-                log.warning("Job %d: the child of shift %d died. Its steps are queued again.", shift.job_id, shift.id)
+                log.warning("Job %d: a worker process died. Its documents are queued again.", shift.job_id)
         ending = any(not job.has_work and not job.live_shifts for job in view.jobs)
         if dead or ending or time.monotonic() - self._upkept_at >= _UPKEEP_SECONDS:
             self._rescue()
@@ -188,7 +188,7 @@ class Supervisor:
         if now - self._in_touch_since < lease_seconds:
             return
         for shift in rescue_silent(self._database, lease_seconds):
-            log.warning("Job %d: shift %d fell silent. Its steps are queued again.", shift.job_id, shift.id)
+            log.warning("Job %d: a worker process fell silent. Its documents are queued again.", shift.job_id)
             if self._pool.node and shift.worker_id == self._id:
                 self._pool.node.kill_child(shift.pid)
 
@@ -215,8 +215,8 @@ class Supervisor:
             self._stop_pool()
             self._note_trouble(None)
             return
-        if reason := "no shift has begun" if self._dispatcher.unanswered else self._pool.why_restart(view.jobs):
-            log.info("Restarting the Celery node, as %s.", reason)
+        if reason := "they take no work" if self._dispatcher.unanswered else self._pool.why_restart(view.jobs):
+            log.info("Restarting the worker's processes, as %s.", reason)
             self._stand_down(WorkerState.STOPPING, keep_cores=True)
             self._check_in(WorkerState.RUNNING)
             return

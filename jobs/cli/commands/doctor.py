@@ -62,7 +62,7 @@ def _cores(found: "Checkup") -> list[tuple[str, str]]:
     pairs = [("Processor", ", ".join(layout)), ("Allowed", f"CPUs {format_cpu_list(found.allowed_cpus)}, {quota}")]
     for number, (cpus, node, kind) in enumerate(zip(found.core_sets, found.nodes, found.kinds, strict=True), 1):
         where = f"CPUs {format_cpu_list(cpus)} on node {node}" if found.pinned else "not pinned, as this is not Linux"
-        pairs.append((f"Child {number}", f"{counted(len(cpus), f'{kind} core'.strip())}: {where}"))
+        pairs.append((f"Process {number}", f"{counted(len(cpus), f'{kind} core'.strip())}: {where}"))
     return pairs
 
 

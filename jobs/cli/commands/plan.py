@@ -111,7 +111,7 @@ def _show(plan: "Plan", night: outlook.Pairs) -> None:
     else:
         verdict = f"does not fit: {free}"
     assumed = ", with the layers typical of that size" if plan.shape_source == "typical" else ""
-    assumed += f" in each of {plan.children} children" if plan.children > 1 else ""
+    assumed += f" in each of {plan.children} processes" if plan.children > 1 else ""
     speed = f"at most {plan.decode_tokens_per_second:,.1f} tokens/s for one stream"
     best = f"--model {plan.recommended_model}" if plan.recommended_model else "no model of the catalogue fits"
     plain: outlook.Pairs = [

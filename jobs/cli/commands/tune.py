@@ -57,7 +57,7 @@ def tune(
 
 def _describe(setting: str, value: int) -> str:
     return {
-        "cores_per_child": f"{counted(value, 'core')} a child",
+        "cores_per_child": f"{counted(value, 'core')} a process",
         "repack": "weights repacked by llama.cpp" if value else "shared weights",
         "fill_tokens": f"batches filled to {value:,} tokens",
         "slots": counted(value, "slot"),

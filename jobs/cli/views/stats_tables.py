@@ -41,6 +41,8 @@ def _plain(stats: Stats, prices: Prices | None = None) -> Pairs:
 
 
 def _of_model(stats: Stats) -> Pairs:
+    if not stats.wall_seconds:  # every answer was reused, or no worker has begun
+        return [("Model", stats.model)]
     speeds = (
         f"{stats.prefill_tokens_per_second:,.1f} tokens/s reading",
         stats.output_tokens and f"{stats.decode_tokens_per_second:,.1f} tokens/s writing",
@@ -66,7 +68,7 @@ def show_stats(stats: Stats, prices: Prices | None = None) -> None:
     )
     overhead = (
         f"{watt_hours(stats.overhead_joules - stats.unrecorded_joules)} loading the model and between batches, "
-        f"{watt_hours(stats.unrecorded_joules)} in attempts cut short"
+        f"{watt_hours(stats.unrecorded_joules)} in work that was cut short"
     )
     efficiency = (
         (stats.watt_hours_per_document, "Wh a document"),
@@ -83,9 +85,9 @@ def show_stats(stats: Stats, prices: Prices | None = None) -> None:
         ),
         ("Document wait", spread(stats.document_wait_seconds)),
         ("Latency", spread(stats.latency_seconds)),
-        ("TTFT", spread(stats.ttft_seconds)),
-        ("ITL", spread(stats.itl_seconds)),
-        ("TPOT", spread(stats.tpot_seconds)),
+        ("First token (TTFT)", spread(stats.ttft_seconds)),
+        ("Token gap (ITL)", spread(stats.itl_seconds)),
+        ("Per token (TPOT)", spread(stats.tpot_seconds)),
     ]
     show_groups(_plain(stats, prices), [*_of_model(stats), *pairs])
     if stats.workers:
