@@ -97,15 +97,16 @@ def test_no_network_is_one_line(site, hub):
         assert f"Could not download {model}" in site.refusal("models", "pull", model, code=1)
 
 
-def test_the_default_model_comes_with_one_line_about_a_better_one(site, tiny):
+def test_the_first_job_on_the_default_model_comes_with_one_line_about_a_better_one(site, tiny):
     folder = site.root / "models/granite-1b"
     folder.mkdir(parents=True)
     (folder / "granite-1b.gguf").symlink_to(tiny["qwen3moe"])
     del site.settings["model"]
     site.settings["model_dir"] = folder.parent
     better = better_than_default(site.json("doctor")["memory_bytes"])
+    assert "better model" not in site("submit", site.folder(1), "--model", "granite-1b", "--dry-run").stderr
     assert site("submit", site.folder(1)).stderr.count("room for a better model") == (1 if better else 0)
-    assert "better model" not in site("submit", site.folder(1), "--model", "granite-1b").stderr
+    assert "better model" not in site("submit", site.folder(1)).stderr
 
 
 @pytest.mark.parametrize(("gigabytes", "name"), [(4, None), (16, "granite-4-tiny"), (24, "qwen3-30b-a3b")])

@@ -24,6 +24,7 @@ from jobs.settings import Settings
 from jobs.store import removal, submission
 from jobs.store.address import network_disk_warning
 from jobs.store.database import Database
+from jobs.store.queries import job_ids
 from jobs.store.schema import open_database
 from jobs.store.states import State
 from jobs.store.submission import LeftOut, NewDocument, NewJob, Preview, TextGone
@@ -118,12 +119,18 @@ def prepare_job(
     path = prepare_model(settings, model, progress, job.task)
     if not in_fleet:
         check_fit(job.model, library.size_bytes(path), machine.memory_bytes)
-    if settings.model is None and (better := better_than_default(machine.memory_bytes)):
+    if settings.model is None and (better := better_than_default(machine.memory_bytes)) and _is_first_job(database):
         progress.say(
             f"This machine has room for a better model than the default: --model {better.name} "
             f"(slower; a download of {gigabytes(better.file_bytes)})."
         )
     return replace(job, model_digest=model_digest(path, settings.home, progress.show))
+
+
+def _is_first_job(database: Database) -> bool:
+    """Advice is given once, or cron would mail it every night."""
+    with database.read() as connection:
+        return not job_ids(connection)
 
 
 def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress, task: Task | None = None) -> Path:
