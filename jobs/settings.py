@@ -162,7 +162,7 @@ class Settings:
     keep_nights: int | None = _setting(
         None,
         _number(int, 1, 100_000),
-        "Each submit [deletes the older jobs](guide/every-night.md#keeping-only-the-last-nights). Default: keep all.",
+        "Each submit [deletes the older jobs](guide/every-night.md#keep-only-the-last-nights). Default: keep all.",
     )
     token: str | None = _setting(None, _token, "As `serve --token`: at least 16 characters. Default: none.")
     lease_seconds: float = _setting(

@@ -49,7 +49,9 @@ def serve(
     app = make_app(settings, open_database(settings), Access(settings.token, edit, text=not no_text, api=api))
     with _listen(host, port) as listener:
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-        say(f"Serving at {address}{' The token is the password, with any user name.' * bool(settings.token)}")
+        say(f"Serving at {address}")
+        if settings.token:
+            say("The token is the password, with any user name.")
         # No access log, as a search holds words of the documents.
         # Without a token no proxy's headers count, as they would let a client name another's connection as its own.
         config = uvicorn.Config(
