@@ -6,6 +6,8 @@ KERNELS := $(wildcard worker/kernels/*.cpp worker/kernels/*.h)
 # uv is many times as fast as pip, but does not read pip's settings.
 INDEX = $(shell $(BIN)/pip config get global.index-url 2>/dev/null || echo "$$PIP_INDEX_URL")
 INSTALL = $(BIN)/uv pip install --quiet --python $(VENV) --constraints constraints.txt $(addprefix --default-index=,$(INDEX))
+# uv leaves modules to be compiled at their first use. If that is not saved, each start of Nightmill takes a second longer.
+unexport PYTHONDONTWRITEBYTECODE
 # The steps that take long go side by side.
 AT_ONCE := $(MAKE) --silent --no-print-directory --jobs
 
