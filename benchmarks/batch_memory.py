@@ -9,14 +9,14 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import httpx2 as httpx
-import psutil
 from sqlalchemy import update
 
+from benchmarks import memory
 from jobs.completions import CHAT
 from jobs.store import shifts
 from jobs.store.states import State
@@ -24,7 +24,7 @@ from jobs.store.tables import documents, steps
 from tests import tiny_models
 from tests.batch_files import MODEL, echo, jsonl, request
 from tests.browsing import serve
-from tests.site import Site, family
+from tests.site import Site
 from tests.waiting import until
 
 _WORDS = "The pump by the quay ran all night, and the rent for the store is due in March. "
@@ -41,20 +41,7 @@ def stage(figures: Figures, name: str, pid: int) -> Iterator[None]:
     Path(f"/proc/{pid}/clear_refs").write_text("5")  # the peak starts again from what it holds now
     started = time.perf_counter()
     yield
-    figures[name] = f"{peak_bytes(pid) / 1e6:.0f} MB, {time.perf_counter() - started:.1f} s"
-
-
-def command(site: Site, *arguments: object) -> str:
-    """The memory is the sum of the peaks of its processes."""
-    started, peaks = time.perf_counter(), dict[int, int]()
-    process = site.start(*arguments)
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess, OSError):
-            peaks |= {one.pid: max(peaks.get(one.pid, 0), peak_bytes(one.pid)) for one in family(process)}
-        time.sleep(0.1)
-    if process.returncode:
-        raise SystemExit(process.output.read_text())
-    return f"{sum(peaks.values()) / 1e6:.0f} MB, {time.perf_counter() - started:.1f} s"
+    figures[name] = str(memory.Use(time.perf_counter() - started, peak_bytes(pid)))
 
 
 def answer_in_store(site: Site, job_id: int) -> None:
@@ -88,7 +75,7 @@ def measure(site: Site, file: Path, requests: int, with_worker: bool) -> Figures
         batch = web.post("batches", json=asked).raise_for_status().json()
         job_id = reached("in_progress")["job_id"]
     if with_worker:
-        figures["A worker's processes"] = command(site, "worker", "--until-idle")
+        figures["A worker's processes"] = str(memory.measure(site, "worker", "--until-idle"))
     else:
         answer_in_store(site, job_id)
     with stage(figures, "Server: finalize and download", pid):
@@ -97,11 +84,11 @@ def measure(site: Site, file: Path, requests: int, with_worker: bool) -> Figures
             lines = sum(piece.count(b"\n") for piece in response.iter_bytes())
     if lines != requests:
         raise SystemExit(f"The output has {lines:,} lines, not {requests:,}.")
-    figures["`batch --job`"] = command(site, "batch", "--job", job_id, "--output", "out.jsonl")
+    figures["`batch --job`"] = str(memory.measure(site, "batch", "--job", job_id, "--output", "out.jsonl"))
     with stage(figures, "Server: delete both files", pid):
         for name in (file_id, output_id):
             web.delete(f"files/{name}").raise_for_status()
-    return figures | {"`batch --queue`": command(site, "batch", file, "--queue")}
+    return figures | {"`batch --queue`": str(memory.measure(site, "batch", file, "--queue"))}
 
 
 def main() -> None:

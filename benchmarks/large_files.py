@@ -2,16 +2,14 @@
 
 import random
 import tempfile
-import time
 import zipfile
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import psutil
 import xlsxwriter
 
+from benchmarks.memory import measure
 from tests.site import Site
 
 _WORDS = ["harbour", "lease", "rent", "of", "the", "quay", "pump", "is", "due", "in", "March", "창고", "640"]
@@ -32,34 +30,22 @@ def sheet(file: Path) -> None:
             cells.write_row(row, 0, [row, *_WORDS[row % 9 : row % 9 + 4], *(row / part for part in (1, 2, 4, 5, 8))])
 
 
-def measure(site: Site, file: Path) -> str:
-    """The memory is that of the command and its readers together."""
-    started, peak_bytes = time.perf_counter(), 0
-    process = site.start("submit", file)
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            own = psutil.Process(process.pid)
-            peak_bytes = max(peak_bytes, sum(one.memory_info().rss for one in (own, *own.children(recursive=True))))
-        time.sleep(0.01)
-    seconds, counts = time.perf_counter() - started, site.json("status", "last")["documents"]
-    if process.returncode or counts["failed"]:
-        raise SystemExit(process.output.read_text())
-    return f"{seconds:.0f} s | {peak_bytes / 1e6:.0f} MB"
-
-
 def main() -> None:
     files: dict[str, tuple[str, Callable[[Path], None]]] = {
         "A ZIP of 1,000 texts, 950 MB in all": ("a.zip", partial(archive, 1000)),
         "A ZIP of 20 texts, 950 MB in all": ("a.zip", partial(archive, 20)),
         "An XLSX of 300,000 rows by 10 columns": ("a.xlsx", sheet),
     }
-    print("| File | Time | Peak memory |\n|---|---|---|")
+    print("| File | `submit` |\n|---|---|")
     for title, (name, make) in files.items():
         with tempfile.TemporaryDirectory() as scratch:
             site = Site(scratch)
             site("models", "pull")
             make(Path(scratch, name))
-            print(f"| {title} | {measure(site, Path(scratch, name))} |", flush=True)
+            use = measure(site, "submit", Path(scratch, name))
+            if site.json("status", "last")["documents"]["failed"]:
+                raise SystemExit(f"{title} could not be read.")
+            print(f"| {title} | {use} |", flush=True)
 
 
 if __name__ == "__main__":

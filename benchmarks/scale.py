@@ -1,22 +1,11 @@
 """Time and peak memory of submit, status and results, on folders of many small files."""
 
 import argparse
-import os
 import tempfile
-import time
 from pathlib import Path
 
+from benchmarks.memory import measure
 from tests.site import Site
-
-
-def measure(site: Site, *arguments: object) -> str:
-    started = time.perf_counter()
-    process = site.start(*arguments)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    if status:
-        raise SystemExit(process.output.read_text())
-    return f"{time.perf_counter() - started:.2f} s, {usage.ru_maxrss * 1024 / 1e6:.0f} MB"
 
 
 def main() -> None:
@@ -33,7 +22,7 @@ def main() -> None:
                 site.folder(min(1000, count - start), f"documents/{start}")
             folder = Path(scratch, "documents")
             commands = (["submit", folder], ["status", "last"], ["results", "last", "--format", "jsonl"])
-            cells = [measure(site, *command) for command in (*commands, ["submit", folder, "--new-only"])]
+            cells = [str(measure(site, *command)) for command in (*commands, ["submit", folder, "--new-only"])]
             print(f"| {count:,} | {' | '.join(cells)} |", flush=True)
 
 

@@ -1,17 +1,15 @@
-"""Peak memory of `submit --rows`, for 10,000 and 100,000 tickets in each format, and on the night after."""
+"""Time and peak memory of `submit --rows`, for 10,000 and 100,000 tickets in each format, and on the night after."""
 
 import csv
 import json
 import random
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import xlsxwriter
 
+from benchmarks.memory import Use, measure
 from tests.site import Site
 
 _COUNTS = (10_000, 100_000)
@@ -40,17 +38,11 @@ def write(file: Path, count: int) -> None:
             out.writelines(json.dumps(dict(zip(_HEADINGS, cells, strict=True))) + "\n" for cells in tickets(count))
 
 
-def peak(site: Site, file: Path, expected: int, *options: str) -> str:
-    """Of the command and its reader together."""
-    process, peak_bytes = site.start("submit", file, "--rows", "body", "--id-column", "id", *options), 0
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            own = psutil.Process(process.pid)
-            peak_bytes = max(peak_bytes, sum(one.memory_info().rss for one in (own, *own.children(recursive=True))))
-        time.sleep(0.1)
-    if process.returncode or site.json("status", "last")["documents"]["queued"] != expected:
-        raise SystemExit(process.output.read_text())
-    return f"{peak_bytes / 1e6:.0f} MB"
+def submit(site: Site, file: Path, expected: int, *options: str) -> Use:
+    use = measure(site, "submit", file, "--rows", "body", "--id-column", "id", *options)
+    if (queued := site.json("status", "last")["documents"]["queued"]) != expected:
+        raise SystemExit(f"{queued} rows were queued, and not {expected}.")
+    return use
 
 
 def main() -> None:
@@ -61,9 +53,10 @@ def main() -> None:
                 site, file = Site(scratch), Path(scratch, f"tickets.{suffix}")
                 site("models", "pull")
                 write(file, count)
-                first = peak(site, file, count)
+                first = submit(site, file, count)
                 write(file, count + 100)
-                print(f"| {suffix.upper()} | {count:,} | {first} | {peak(site, file, 100, '--new-only')} |", flush=True)
+                second = submit(site, file, 100, "--new-only")
+                print(f"| {suffix.upper()} | {count:,} | {first} | {second} |", flush=True)
 
 
 if __name__ == "__main__":
