@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from tests.site import Site
+from tests.site import Site, family
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,7 @@ def measure(site: Site, *arguments: object) -> Use:
     process = site.start(*arguments)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            own = psutil.Process(process.pid)
-            peak_bytes = max(peak_bytes, sum(one.memory_info().rss for one in (own, *own.children(recursive=True))))
+            peak_bytes = max(peak_bytes, sum(one.memory_info().rss for one in family(process)))
         time.sleep(0.02)
     if process.returncode:
         raise SystemExit(process.output.read_text())
