@@ -29,8 +29,8 @@ def client(site, *options):
     store_night(site.database, INBOX, INBOX_TASK)
     with httpx.Client(base_url=serve(site, *options), trust_env=False, timeout=60) as web:
         yield web
-    greeting = ("Serving at ", "The token is the password")
-    assert [line for line in site.server.output.read_text().splitlines() if not line.startswith(greeting)] == []
+    about_token = ["The token is the password, with any user name."] if "--token" in options else []
+    assert site.server.output.read_text().splitlines() == [f"Serving at {web.base_url}", *about_token]
 
 
 def test_a_row_is_read_corrected_and_put_back(anywhere):
