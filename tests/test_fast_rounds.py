@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from jobs.settings import Settings
-from jobs.store import control, history, leases, queries, registry, removal, shifts, states, tables
+from jobs.store import control, forget, history, leases, queries, registry, shifts, states, tables
 from jobs.store.fast import rounds
 from jobs.store.fast.types import Move, RoundProgress
 from jobs.store.schema import open_database
@@ -254,7 +254,7 @@ def test_no_guess_stands_if_the_sample(sqlite, loss):
         if loss == "fails":
             leases.finish(sqlite, shift, claim, Outcome(error="Bad."))
         else:
-            removal.forget(sqlite, [f"/folder/{claim.document_id - 1}.txt"])
+            forget.forget(sqlite, [f"/folder/{claim.document_id - 1}.txt"])
     work(sqlite, shift)
     assert stats(sqlite, shift.job_id).fast.shortcut_documents < 15
     assert status(sqlite, shift.job_id).documents["queued"] == 0
@@ -264,7 +264,7 @@ def test_forgetting_and_cancelling_leave_no_skim_or_guess_behind(database):
     shift = begin(database, topics.folder(300))
     until_the_sample_is_drawn(database, shift)
     before = count(database, tables.guesses)
-    removal.forget(database, [f"/folder/{number}.txt" for number in range(20)])
+    forget.forget(database, [f"/folder/{number}.txt" for number in range(20)])
     assert before - 20 <= count(database, tables.guesses) < before
     control.cancel(database, shift.job_id)
     assert (count(database, tables.skims), count(database, tables.guesses), plan(database, shift)) == (0, 0, False)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jobs.store import control, leases, removal, shifts, states, tables
+from jobs.store import control, forget, leases, removal, shifts, states, tables
 from jobs.store.step_types import Cost, Outcome
 from tests.records import ANSWER, count, new_job, new_shift, new_task, outcome_of, rows, stats, take
 
@@ -72,7 +72,7 @@ def test_forgetting_a_half_read_document_removes_its_parts_or_leaves_them_to_a_c
     shift = new_shift(database, job_id)
     split(database, shift)
     answer(database, shift, take(database, shift))
-    removal.forget(database, ["/folder/0.txt"])
+    forget.forget(database, ["/folder/0.txt"])
     drain(database, shift)
     assert [(row["summary"] or "").count("part") for row in rows(database, job_id)] == [0, 3][:copies]
     assert count(database, tables.parts) == 0

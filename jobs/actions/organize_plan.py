@@ -8,7 +8,7 @@ from jobs.actions.organize_manifest import Entry
 from jobs.actions.organize_originals import Original
 from jobs.actions.organize_tree import stamp
 from jobs.intake.pool import REST
-from jobs.store.removal import FORGOTTEN
+from jobs.store.forget import FORGOTTEN
 from jobs.store.states import State
 
 Key = tuple[str, str]  # a file and a member

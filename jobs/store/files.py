@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from sqlalchemy import Connection, Row, delete, exists, insert, select, update
 
 from jobs.completions.errors import ApiError
-from jobs.store import removal
+from jobs.store import forget, removal
 from jobs.store.api_names import FILE
 from jobs.store.database import Database, clock, insert_row
 from jobs.store.states import ENDED_JOB, State
@@ -104,7 +104,7 @@ def remove(database: Database, file: Row[Any]) -> None:
     if file.job_id:
         # Not a plain comparison of state, which would lead the planner to sort all the rows for each few.
         its_rows = (documents.c.job_id == file.job_id, (documents.c.state + "").in_(STATES[Kind(file.kind)]))
-        removal.forget_documents(database, *its_rows, exists().where(own, _JOB_IS_AS_IT_WAS))
+        forget.forget_documents(database, *its_rows, exists().where(own, _JOB_IS_AS_IT_WAS))
     while _remove_chunks(database, file.id):
         time.sleep(_GAP_SECONDS)
     with database.write() as connection:

@@ -19,6 +19,7 @@ from jobs.settings import load_settings
 from jobs.store import control, corrections, removal
 from jobs.store.address import libpq_url
 from jobs.store.database import REVISION
+from jobs.store.forget import forget as forget_files
 from jobs.store.schema import open_database
 from jobs.units import counted
 
@@ -73,7 +74,7 @@ def forget(
 ) -> None:
     """Remove a file's text, results and corrections from every job. The file itself is not touched."""
     database = open_database(load_settings())
-    forgotten = removal.forget(database, stored_names(path))
+    forgotten = forget_files(database, stored_names(path))
     removal.sweep(database)
     if not database.scrub():
         say(_NOT_SCRUBBED)
