@@ -1,8 +1,10 @@
 """Opening the database, and migrating it first if it is behind."""
 
+import os
 import socket
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, func, inspect, select
@@ -23,11 +25,24 @@ _LAST_UNGUARDED = "0005"
 def open_database(settings: Settings) -> Database:
     settings.make_home()
     database = Database(settings)
+    if database.file:
+        _make_private(database.file)
     with database.read() as connection:
         current = _revision(connection)
     if current != REVISION:
         migrate(database)
     return database
+
+
+def _make_private(file: Path) -> None:
+    """Keep SQLite's files to their owner, as they may lie outside the home, or in a home that others share."""
+    with suppress(OSError):  # it exists, or SQLite will say what is wrong
+        os.close(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    for ending in ("", "-wal", "-shm"):
+        with suppress(OSError):
+            part = Path(os.path.realpath(file) + ending)
+            if part.is_file() and (mode := part.stat().st_mode) & 0o004:  # sharing with only a group is deliberate
+                part.chmod(mode & 0o700)
 
 
 def migrate(database: Database, revision: str = REVISION) -> None:

@@ -41,7 +41,7 @@ def page_routes(database: Database, prices: Prices, access: Access) -> APIRouter
                 return RedirectResponse(f"/jobs/{job_id}?{request.url.query}".removesuffix("?"))
             status = job_status(connection, job_id)
         withheld = access.text_refusal(request)
-        can_edit = access.edit and access.is_trusted(request) and not Task.of_job(status).is_batch
+        can_edit = access.edit and not Task.of_job(status).is_batch
         return page("job.html", status=status, withheld=withheld, shows_text=not withheld, can_edit=can_edit)
 
     @router.get("/jobs/{job}/overview")

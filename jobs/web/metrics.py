@@ -1,8 +1,9 @@
-"""The queue as Prometheus metrics. They hold no file name, label or text."""
+"""The queue as Prometheus metrics. Any user of the machine may read them, so they hold no path, label or text."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
+from pathlib import Path
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from sqlalchemy import Connection, func, select
@@ -70,8 +71,14 @@ def _of_jobs(connection: Connection) -> Iterator[Metric]:
 def _of_chat(connection: Connection) -> Iterator[Metric]:
     tokens = CounterMetricFamily("nightmill_chat_tokens", "Tokens of chat.", labels=["model", "kind"])
     energy = CounterMetricFamily("nightmill_chat_energy_joules", "Its energy.", labels=["model", "source", "scope"])
+    token_sums: dict[tuple[str, ...], float] = defaultdict(float)
+    energy_sums: dict[tuple[str, ...], float] = defaultdict(float)
     for stats in chat_stats(connection):
+        model = Path(stats.model).name if stats.model.startswith("/") else stats.model  # its folders are private
         for kind in ("prompt", "cached", "output"):
-            tokens.add_metric([stats.model, kind], getattr(stats, f"{kind}_tokens"))
-        energy.add_metric([stats.model, stats.energy_source, stats.energy_scope], stats.energy_joules)
-    yield from (tokens, energy)
+            token_sums[model, kind] += getattr(stats, f"{kind}_tokens")
+        energy_sums[model, stats.energy_source, stats.energy_scope] += stats.energy_joules
+    for family, sums in ((tokens, token_sums), (energy, energy_sums)):
+        for labels, value in sums.items():
+            family.add_metric(labels, value)
+        yield family

@@ -16,7 +16,9 @@ _ESTABLISHED = "01"
 def is_own(client: Address, server: Address) -> bool:
     """Whether it is this user's or root's, who can both read the database anyway."""
     if (_TABLES / "tcp").exists():
-        return _listed_owner(client, server) in (os.geteuid(), 0)
+        # The kernel can skip a line of the table while other connections open and close.
+        owners = (_listed_owner(client, server) for _ in range(3))
+        return next((owner for owner in owners if owner is not None), None) in (os.geteuid(), 0)
     return held_by_own_process(client, server)
 
 

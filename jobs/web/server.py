@@ -61,11 +61,17 @@ def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
     @app.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
         """For Prometheus."""
-        return Response(generate_latest(QueueCollector(database)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        try:
+            return Response(generate_latest(QueueCollector(database)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        except DBAPIError:  # its text may name a path or a host, and anyone may ask for this route
+            raise HTTPException(503, "Cannot use the database. `nightmill status` says why.") from None
 
     def refuse(request: Request) -> Response | None:
         refused = (
-            refusal(request.headers, access.token) or access.api_refusal(request) or size_refusal(request, access.api)
+            refusal(request.headers, access.token)
+            or access.user_refusal(request)
+            or access.api_refusal(request)
+            or size_refusal(request, access.api)
         )
         return refused and _problem(request, *refused)
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import sys
 from typing import Annotated
 
 from typer import Option
@@ -21,7 +22,9 @@ def serve(
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port. Default: 8470.")] = 8470,
     token: Annotated[
         str | None,
-        Option("--token", metavar="TOKEN", help="Ask every request for this. NIGHTMILL_TOKEN keeps it out of `ps`."),
+        Option(
+            "--token", metavar="TOKEN", help="Let in whoever has this. Prefer NIGHTMILL_TOKEN, which `ps` never shows."
+        ),
     ] = None,
     edit: Annotated[bool, Option("--edit", help="Let people confirm and correct answers on the pages.")] = False,
     api: Annotated[bool, Option("--api", help="Serve the OpenAI API too, and let programs submit jobs.")] = False,
@@ -30,13 +33,16 @@ def serve(
     price_per_hour: options.PricePerHour = None,
 ) -> None:
     """Serve live pages, JSON routes and Prometheus metrics. Without --edit or --api, all are read-only."""
+    settings = load_settings(token=token, price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
+    if token:
+        _hide_from_ps(token)
+
     import uvicorn
 
     from jobs.web.access import Access
     from jobs.web.guard import is_loopback
     from jobs.web.server import Server, make_app
 
-    settings = load_settings(token=token, price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
     host = host.strip("[]")
     if not (is_loopback(host) or settings.token):
         advice = "NIGHTMILL_TOKEN is empty. Set it" if "NIGHTMILL_TOKEN" in os.environ else "Set NIGHTMILL_TOKEN"
@@ -45,7 +51,7 @@ def serve(
             "`openssl rand -hex 16`."
         )
     if not settings.token and "NIGHTMILL_TOKEN" in os.environ:
-        say("Warning: NIGHTMILL_TOKEN is empty, so no token is asked for. Anyone on this machine can read the results.")
+        say("Warning: NIGHTMILL_TOKEN is empty, so no token is asked for, and only your own user is let in.")
     app = make_app(settings, open_database(settings), Access(settings.token, edit, text=not no_text, api=api))
     with _listen(host, port) as listener:
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
@@ -63,6 +69,13 @@ def serve(
             proxy_headers=bool(settings.token),
         )
         Server(config).run([listener])
+
+
+def _hide_from_ps(token: str) -> None:
+    """Start this process again with the token in its environment, as every user can read its arguments."""
+    arguments = [word for word in sys.orig_argv if word not in ("--token", token) and not word.startswith("--token=")]
+    if arguments != sys.orig_argv:
+        os.execve(sys.executable, [sys.executable, *arguments[1:]], os.environ | {"NIGHTMILL_TOKEN": token})
 
 
 def _listen(host: str, port: int) -> socket.socket:
