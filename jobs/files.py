@@ -11,21 +11,22 @@ from pathlib import Path
 from typing import Any
 
 FULL = (errno.ENOSPC, errno.EDQUOT)
+_ACL = "system.posix_acl_access"
 _PROBE_BYTES = 2**16  # more than a transaction of a worker adds
 
 
 @contextmanager
 def replacing(file: Path, mode: str = "w") -> Iterator[Any]:
-    """Opens a draft that takes the file's place once it is whole. Until then, the old file stays as it is."""
+    """Open a draft that takes the file's place once it is whole. A new file is private to its owner."""
     text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     target = Path(os.path.realpath(file))
     draft = target.with_name(draft_name())
     try:
         if is_stream(file):
-            with file.open(mode, **text) as out:
+            with open(file, mode, opener=_open_private, **text) as out:
                 yield out
             return
-        with draft.open(mode.replace("w", "x"), **text) as out:
+        with open(draft, mode.replace("w", "x"), opener=_open_private, **text) as out:
             _inherit(target, out.fileno())
             yield out
             out.flush()
@@ -40,6 +41,10 @@ def replacing(file: Path, mode: str = "w") -> Iterator[Any]:
             draft.unlink()
 
 
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
 def draft_name() -> str:
     """Hidden, so that a submit of the folder skips one that a power failure has left."""
     return f".nightmill-{secrets.token_hex(6)}.draft"
@@ -52,15 +57,20 @@ def is_stream(file: Path) -> bool:
 
 
 def _inherit(old: Path, handle: int) -> None:
-    """The old file's permissions and owner. One that is protected from writing is not replaced."""
+    """Give the draft the old file's owner, group and permissions. A write-protected file is not replaced."""
     if not old.exists():
         return
     os.close(os.open(old, os.O_WRONLY))
     status = old.stat()
-    with suppress(OSError):  # some shared drives have no permissions
-        os.fchmod(handle, stat.S_IMODE(status.st_mode))
+    with suppress(OSError):  # only root may give a file away, and some shared drives have no permissions
         os.fchown(handle, -1, status.st_gid)
         os.fchown(handle, status.st_uid, -1)
+    # With an access list, the group's bits are only its mask. Alone, they would let the whole group in.
+    with suppress(OSError, AttributeError):
+        os.setxattr(handle, _ACL, os.getxattr(old, _ACL))
+    lost_bits = 0 if os.fstat(handle).st_gid == status.st_gid else stat.S_IRWXG & ~(status.st_mode << 3)
+    with suppress(OSError):
+        os.fchmod(handle, stat.S_IMODE(status.st_mode) & ~lost_bits)
 
 
 def try_writing(folder: Path) -> OSError | None:

@@ -14,7 +14,7 @@ from jobs.actions.steering import Command, give
 from jobs.errors import UsageError
 from jobs.notify.notifier import tell_of_end
 from jobs.render.beside import beside_table
-from jobs.render.result_files import View, check_output, write_results
+from jobs.render.result_files import View, write_results
 from jobs.render.words import describe_done, describe_hold_up
 from jobs.reporting.filters import Filter
 from jobs.reporting.hold_ups import HoldUps
@@ -146,8 +146,7 @@ class Job:
     def save(self, output: str | os.PathLike[str]) -> None:
         """Write the results to a file. The ending .csv, .xlsx, .txt or .jsonl sets the format."""
         with self._opened() as database:
-            check_output(file := path_of(output, "output"), [])
-            write_results(database, self.id, None, file)
+            write_results(database, self.id, None, path_of(output, "output"))
 
     def correct(
         self,

@@ -13,10 +13,10 @@ from typing import Any, TextIO
 from sqlalchemy import Connection
 
 from jobs.errors import UsageError
-from jobs.files import replacing
 from jobs.render.beside import beside_table
 from jobs.render.export import harmless, write_csv, write_jsonl, write_lines
 from jobs.render.listing import write_plain_listing
+from jobs.render.outputs import open_output
 from jobs.reporting.changes import gone_paths
 from jobs.reporting.filters import Filter
 from jobs.reporting.results import result_rows, seen_rows
@@ -82,7 +82,7 @@ def write_results(
         gone = gone_paths(connection, job_id) if view.gone or view.wanted.changed else []
         table = beside_table(connection, job_id, rows, task) if view.with_columns else None
         table = (["path", "change"], iter([[path, "gone"] for path in gone])) if view.gone else table
-        with _opened(file, form) as out:
+        with _opened(database, file, form) as out:
             if form is Format.XLSX:
                 from jobs.render.workbook import write_table, write_xlsx
 
@@ -97,10 +97,10 @@ def write_results(
 
 
 @contextmanager
-def _opened(file: Path | None, form: Format) -> Iterator[Any]:
+def _opened(database: Database, file: Path | None, form: Format) -> Iterator[Any]:
     is_binary = form is Format.XLSX
     standard: Any = nullcontext(sys.stdout.buffer if is_binary else sys.stdout)
-    with replacing(file, "wb" if is_binary else "w") if file else standard as out:
+    with open_output(database, file, "wb" if is_binary else "w") if file else standard as out:
         status = os.fstat(out.fileno())
         # Without a byte order mark, Excel reads CSV in the system's old code page. A pipe's reader does not want one.
         if form is Format.CSV and stat.S_ISREG(status.st_mode) and not status.st_size:

@@ -9,8 +9,8 @@ from typer import Option
 from jobs.cli import options
 from jobs.cli.views.terminal import say
 from jobs.errors import UsageError
-from jobs.files import replacing
 from jobs.render.export import to_json
+from jobs.render.outputs import check_output, open_output
 from jobs.settings import load_settings
 from jobs.store import benches
 from jobs.store.schema import open_database
@@ -69,6 +69,7 @@ def bench(
         raise UsageError("The counters have no chart. Leave out --plot, or measure --threads or --streams too.")
     if plot and (plot.suffix.lower() != ".svg" or plot.is_dir() or not plot.absolute().parent.is_dir()):
         raise UsageError(f"--plot needs a name that ends in .svg, in a folder that exists, not {plot}.")
+    check_output(settings, plot, option="--plot")
     chosen, database = parse_model(settings.model), open_database(settings)
     with Bar() as bar:
         path = prepare_model(settings, chosen, bar)
@@ -85,7 +86,7 @@ def bench(
     if not charted:
         return None
     plot = plot or settings.home / f"bench-{result['id']}.svg"
-    with replacing(plot) as out:
+    with open_output(database, plot, option="--plot") as out:
         out.write(to_svg(bench_tables.charts(result)))
     return say(f"The plot is in {plot}.")
 

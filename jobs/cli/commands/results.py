@@ -12,7 +12,7 @@ from jobs.cli.views.results import write_listing
 from jobs.cli.views.terminal import say
 from jobs.errors import UsageError
 from jobs.render.export import to_json
-from jobs.render.result_files import Format, View, check_output, write_results
+from jobs.render.result_files import Format, View, write_results
 from jobs.reporting.chat import chat_stats
 from jobs.reporting.filters import Filter
 from jobs.reporting.prices import Prices
@@ -50,7 +50,6 @@ def results(
     wanted = Filter.typed(label, state, review, changed, sort or "")
     if gone and (with_columns or wanted != Filter()):
         raise UsageError("A file that has gone has no row, so --gone takes no filter and no --with-columns.")
-    check_output(output, [])
     write_results(*open_job(job), form, output, View(wanted, present, gone, with_columns, parts), write_listing)
 
 

@@ -13,7 +13,8 @@ from jobs.intake.file_options import FileOptions
 from jobs.notify.notifier import tell_of_end
 from jobs.notify.sending import urls_to_notify
 from jobs.render.export import to_json
-from jobs.render.result_files import check_output, write_results
+from jobs.render.outputs import check_output
+from jobs.render.result_files import write_results
 from jobs.render.words import describe_forecast
 from jobs.reporting.forecast import Forecast
 from jobs.reporting.prices import Prices
@@ -46,7 +47,7 @@ def run(
 
     task, settings = asked.task(), load_settings(model=asked.model, cores=cores)
     job = NewJob(task, priority, None, order, not no_cache, notify=urls_to_notify(notify, settings.notify))
-    check_output(output, paths)
+    check_output(settings, output, [*paths, asked.labels_file])
     try:
         with Bar() as bar:
             job_id = queue(settings, paths, job, files.selection(new_only), bar, works_here=True).id
