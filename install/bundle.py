@@ -33,7 +33,7 @@ def main(llama_wheels: str, target: str, name: str | None = None) -> None:
     if not isinstance(model, HubModel):
         raise NightmillError(f"MODEL is a name from `nightmill models list`. Carry {model} beside the bundle.")
     with Bar() as bar:
-        weights = library.shard_files(library.fetch(model, settings.model_dir, bar.say, bar.show))
+        weights = library.shard_files(library.fetch(model, settings, bar.say, bar.show, runs_here=False))
     made_for = {"python": sys.version_info[:2], "machine": platform.machine(), "glibc": platform.libc_ver()[1]}
     (file := Path(target)).parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:

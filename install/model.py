@@ -18,7 +18,7 @@ def check(model: HubModel) -> None:
             f"{model.name} needs a machine with {model.memory_bytes / GB:.0f} GB of memory, "
             f"and this one has {memory_bytes / GB:.1f} GB."
         )
-    library.check_room(model, load_settings().model_dir)
+    library.check_room(model, load_settings())
 
 
 def main(step: str) -> None:
@@ -30,7 +30,7 @@ def main(step: str) -> None:
         check(model)
         return
     with Bar(shares_terminal=True) as bar:
-        library.fetch_ahead(model, settings.model_dir, bar.say, bar.show)
+        library.fetch_ahead(model, settings, bar.say, bar.show)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import pytest
 from install import model as model_step
 from install import prerequisites
 from jobs.errors import NightmillError
+from jobs.settings import Settings
 from tests.site import Site
 from worker.models import library
 from worker.models.catalogue import CATALOGUE, GB
@@ -46,7 +47,7 @@ def test_too_little_memory_or_disk_for_the_model_is_found_without_the_network(tm
         model_step.check(replace(MODEL, memory_bytes=10**6 * GB))
     huge = replace(MODEL, recipe=replace(MODEL.recipe, download_bytes=10**6 * GB))
     with pytest.raises(NightmillError, match="Set NIGHTMILL_MODEL_DIR to a larger disk"):
-        library.check_room(huge, tmp_path / "not/made/yet")
+        library.check_room(huge, Settings(model_dir=tmp_path / "not/made/yet"))
 
 
 @pytest.mark.parametrize(

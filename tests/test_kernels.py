@@ -21,14 +21,14 @@ from tests.graphs import Graph, quantize
 from tests.meters import write_files
 from tests.records import new_task
 from tests.test_engine import LABELS, TEXTS, logits_from_scratch, read_all
-from worker.engine import loading, log, packing
+from worker.engine import checksums, loading, log, packing
 from worker.engine.kernels import load_kernels
 from worker.engine.model import Interrupted
 from worker.engine.runner import Runner
 from worker.engine.scheduler import Limits
 from worker.engine.shape import read_shape
 from worker.kernels.choice import Choice, choose
-from worker.models import sizing
+from worker.models import library, sizing
 
 pytestmark = pytest.mark.skipif(not choose("auto").in_use, reason=choose("auto").reason)
 TOKENS = np.random.default_rng(0).integers(0, 256, 150).tolist()
@@ -157,6 +157,50 @@ def test_a_packed_file_that_is_not_this_models_is_made_again(settings, quantized
     assert packed_files(settings) == [file] and file.read_bytes() != stale
 
 
+def zero_some(file, offset, count=400):
+    with file.open("r+b") as opened:
+        opened.seek(offset)
+        opened.write(bytes(count))
+
+
+def test_damaged_packed_weights_are_packed_again_though_size_and_time_are_the_same(settings, quantized):
+    load(settings, quantized["qwen3moe"]).close()
+    [file], said = packed_files(settings), []
+    sound, before = file.read_bytes(), file.stat()
+    zero_some(file, len(sound) // 2)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with load(settings, quantized["qwen3moe"], said.append) as model:
+        assert model.packed and file.read_bytes() == sound
+    assert said == [f"{file} is damaged, so the weights are packed again."]
+
+
+def test_a_damaged_list_of_packed_tensors_is_not_believed(settings, quantized):
+    load(settings, quantized["qwen3moe"]).close()
+    [file] = packed_files(settings)
+    sound = file.read_bytes()
+    file.write_bytes(sound.replace(b'"blk.1.attn_q.weight"', b'"blk.9.attn_q.weight"'))
+    assert file.read_bytes() != sound
+    load(settings, quantized["qwen3moe"]).close()
+    assert file.read_bytes() == sound
+
+
+def test_an_unchanged_file_is_checked_a_share_at_a_time_and_decay_is_found_within_a_round(tmp_path, monkeypatch):
+    monkeypatch.setattr(checksums, "BLOCK_BYTES", 100)
+    file, content, sums, blocks = tmp_path / "file", os.urandom(100 * checksums.STARTS_PER_ROUND - 7), [], []
+    file.write_bytes(content)
+    for offset in range(0, len(content), 130):
+        checksums.extend(sums, offset, content[offset : offset + 130])
+
+    def start():
+        return checksums.verify(file, len(content), sums, tmp_path, lambda *progress: blocks.append(progress))
+
+    assert start() and len(blocks) == len(sums)
+    blocks.clear()
+    sums[-1] ^= 1  # as if the last block had changed with no trace in the inode
+    outcomes = [start() for _ in range(checksums.STARTS_PER_ROUND + 1)]
+    assert outcomes == [True] * (checksums.STARTS_PER_ROUND - 1) + [False, False] and len(blocks) == len(outcomes)
+
+
 def test_a_model_in_shards_is_packed_shard_by_shard(settings, quantized, tmp_path):
     sizes, types = tiny_models.QUANTIZED_SIZES["qwen3moe"], tiny_models.K_QUANTS
     tiny_models.write_model(tmp_path / "split.gguf", "qwen3moe", sizes=sizes, types=types, split_max_tensors=10)
@@ -168,7 +212,7 @@ def test_no_shard_is_packed_without_room_for_all(settings, tmp_path, monkeypatch
     sizes, types = tiny_models.QUANTIZED_SIZES["qwen3moe"], tiny_models.K_QUANTS
     tiny_models.write_model(tmp_path / "split.gguf", "qwen3moe", sizes=sizes, types=types, split_max_tensors=10)
     shards, said = sorted(tmp_path.glob("split*")), []
-    free = packing._SPARE_BYTES + sum(shard.stat().st_size for shard in shards) - 1
+    free = library.SPARE_BYTES + sum(shard.stat().st_size for shard in shards) - 1
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
     with load(settings, shards[0], said.append) as model:
         assert not model.packed and not packed_files(settings) and len(said) == 1

@@ -133,7 +133,7 @@ class Child:
                 raise Interrupted
 
         settings = self._settings
-        path = library.fetch(parse_model(name), settings.model_dir, log.info, on_progress)
+        path = library.fetch(parse_model(name), settings, log.info, on_progress)
         check_fit(name, library.size_bytes(path), self._machine.memory_bytes)
         digest = model_digest(path, settings.home, on_progress)
         if self._loaded and self._loaded.digest == digest:
@@ -143,7 +143,7 @@ class Child:
             Path("/proc/self/clear_refs").write_text("5")
         wants_copy = spans_nodes(self._core_sets)
         tuning = stored.load(settings, path)
-        limits, may_copy = fit_child(settings, self._machine, name, read_shape(path), tuning, len(self._core_sets))
+        limits, may_copy = fit_child(settings, name, read_shape(path), tuning, len(self._core_sets))
         model = load_model(
             settings, path, _note, heartbeat.keep_going, may_copy=may_copy, wants_copy=wants_copy, repack=tuning.repack
         )

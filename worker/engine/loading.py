@@ -37,9 +37,10 @@ def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> P
         return None
     # AMX is faster than our kernels. llama.cpp has it only for dense products, and on a copy of their weights.
     only_experts = "AMX" in _instructions()
-    files = PackedFiles(path, model_digest(path, settings.home, on_progress), settings.model_dir, only_experts)
-    if found := files.find():
-        return found
+    digest = model_digest(path, settings.home, on_progress)
+    files = PackedFiles(path, digest, settings.model_dir, settings.home, only_experts)
+    if packed := files.find(on_progress, lambda file: say(f"{file} is damaged, so the weights are packed again.")):
+        return packed
     uses = packable_weights(kernels, path)
     if not (weights := [one for one, used in uses.items() if Use.EXPERTS in used or not only_experts]):
         return None

@@ -1,7 +1,8 @@
 """A model's packed file: its GGUF, with the bytes of some matrices in the order in which the kernels read them.
 
 It is as large as the GGUF, and llama.cpp loads it in the GGUF's place. So children share one mapping, and the original
-is never in memory beside it. A note at its end says what it was made from and which tensors are packed.
+is never in memory beside it. A note at its end says what it was made from and which tensors are packed,
+and has a checksum for each block.
 """
 
 import ctypes
@@ -10,14 +11,17 @@ import hashlib
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import llama_cpp
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
+from worker.engine import checksums
 from worker.engine.kernels import Kernels, Use, Weights, ggml_library
 from worker.engine.model import Model, ModelError, Packed
 from worker.engine.shape import dry_run
@@ -31,7 +35,6 @@ _SYNC_BYTES = 2**26  # a pause would have to wait for one sync of many gigabytes
 _DRAFT = ".packing.partial"
 _PANEL_ROWS = 16
 _LENGTH_BYTES = 8
-_SPARE_BYTES = GB // 2  # the database may be on the same disk
 
 
 def packable_weights(kernels: Kernels, path: Path) -> dict[Weights, set[Use]]:
@@ -56,6 +59,7 @@ class PackedFiles:
     source: Path
     digest: str
     model_dir: Path
+    home: Path
     only_experts: bool = False
 
     @property
@@ -70,40 +74,58 @@ class PackedFiles:
         suffix = ".packed-experts" if self.only_experts else ".packed"
         return {shard: self.folder / shard.with_suffix(suffix).name for shard in library.shard_files(self.source)}
 
-    def find(self) -> Packed | None:
-        """If they are whole, and of this very model."""
-        names = [self._packed_names(shard, target) for shard, target in self._targets.items()]
-        if any(some is None for some in names):
-            return None
-        return Packed(tuple(self._targets.values()), frozenset(name for some in names for name in some or ()))
+    def find(self, on_progress: OnProgress, on_damage: Callable[[Path], None]) -> Packed | None:
+        """Return the packed files if they are whole, undamaged and of this very model."""
+        names: set[str] = set()
+        for shard, target in self._targets.items():
+            if not (note := self._note(shard, target)):
+                return None
+            if not checksums.verify(target, shard.stat().st_size, note["checksums"], self.home, on_progress):
+                on_damage(target)
+                return None
+            names.update(note["tensors"])
+        return Packed(tuple(self._targets.values()), frozenset(names))
 
     def make(self, kernels: Kernels, weights: Collection[Weights], on_progress: OnProgress) -> Packed:
-        """Each appears whole or not at all. Raises OSError if the folder cannot take them."""
+        """Write those that are missing or damaged, each whole or not at all. Raises OSError if there is no room."""
+
+        def is_sound(shard: Path, target: Path) -> bool:
+            note, size = self._note(shard, target), shard.stat().st_size
+            return bool(note) and checksums.verify(target, size, note["checksums"], self.home, on_progress, whole=True)
+
+        def refuse(target: Path) -> None:
+            raise OSError(errno.EIO, f"{target.name} was damaged as soon as it was written")
+
         self.folder.mkdir(parents=True, exist_ok=True)
         what = f"Packing {self.source.name}"
         with library.locked(self.folder / ".packing.lock", f"Waiting for another process: {what}", on_progress):
-            missing = {one: target for one, target in self._targets.items() if self._packed_names(one, target) is None}
+            missing = {shard: target for shard, target in self._targets.items() if not is_sound(shard, target)}
             self._make_room(missing)
             for shard, target in missing.items():
-                self._write(kernels, weights, shard, target, lambda done, total: on_progress(what, done, total))
-        if not (packed := self.find()):
+                self._write(kernels, weights, shard, target, partial(on_progress, what))
+            packed = self.find(on_progress, refuse)
+        if not packed:
             raise ModelError(f"{self.source} changed while it was being read.")
         return packed
 
-    def _packed_names(self, shard: Path, target: Path) -> list[str] | None:
+    def _note(self, shard: Path, target: Path) -> dict[str, Any]:
+        """Return the note at the end of a packed file. It is empty unless it is undamaged and of this model."""
         try:
             with target.open("rb") as file:
                 file.seek(shard.stat().st_size)
-                note = json.loads(file.read(int.from_bytes(file.read(_LENGTH_BYTES), "little") % _PIECE_BYTES))
-            return list(note["tensors"]) if (note["format"], note["digest"]) == (FORMAT, self.digest) else None
+                text = file.read(int.from_bytes(file.read(_LENGTH_BYTES), "little") % _PIECE_BYTES)
+                if file.read(_LENGTH_BYTES) != zlib.crc32(text).to_bytes(_LENGTH_BYTES, "little"):
+                    return {}
+            note: dict[str, Any] = json.loads(text)
+            return note if (note["format"], note["digest"]) == (FORMAT, self.digest) else {}
         except (OSError, ValueError, KeyError, TypeError):
-            return None
+            return {}
 
     def _make_room(self, targets: Mapping[Path, Path]) -> None:
         """For all at once, as some shards without the others would only fill the disk."""
         for stale in (self.folder / _DRAFT, *targets.values()):  # a child that has one mapped keeps it until it is done
             stale.unlink(missing_ok=True)
-        needed = sum(shard.stat().st_size for shard in targets) + _SPARE_BYTES
+        needed = sum(shard.stat().st_size for shard in targets) + library.SPARE_BYTES
         if targets and (free := shutil.disk_usage(self.folder).free) < needed:
             raise OSError(errno.ENOSPC, f"{needed / GB:.1f} GB is needed but {free / GB:.1f} GB is free")
 
@@ -117,15 +139,19 @@ class PackedFiles:
     ) -> None:
         draft, size = self.folder / _DRAFT, shard.stat().st_size
         places = _offsets(shard, weights)
-        note = json.dumps({"format": FORMAT, "digest": self.digest, "tensors": [one.name for one in places.values()]})
+        note = {"format": FORMAT, "digest": self.digest, "tensors": [tensor.name for tensor in places.values()]}
+        block_checksums: list[int] = []
         try:
             with shard.open("rb") as source, draft.open("wb") as file:
                 for piece in _packed_pieces(kernels, source, size, places):
+                    checksums.extend(block_checksums, file.tell(), piece)
                     file.write(piece)
                     if file.tell() % _SYNC_BYTES < len(piece):
                         os.fdatasync(file.fileno())
                     on_progress(file.tell(), size)
-                file.write(len(note).to_bytes(_LENGTH_BYTES, "little") + note.encode())
+                text = json.dumps(note | {"checksums": block_checksums}).encode()
+                file.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
+                file.write(zlib.crc32(text).to_bytes(_LENGTH_BYTES, "little"))
                 file.flush()
                 os.fsync(file.fileno())
                 # Or it would compete with the packed file for the page cache.

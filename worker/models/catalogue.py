@@ -185,3 +185,11 @@ def check_fit(name: str, needed_bytes: int, memory_bytes: int) -> None:
             f"{name} does not fit in memory: it needs at least {needed_bytes / GB:.1f} GB and this machine has "
             f"{memory_bytes / GB:.1f} GB. Try --model {smaller.name}, or see `nightmill plan`."
         )
+
+
+def describe_missing(model: str) -> str:
+    """Return the refusal for a caller whose model would have to be downloaded."""
+    return (
+        f"{model} is not downloaded, and no request over HTTP starts a download. "
+        f"Run `nightmill models pull {model}` on the worker's machine."
+    )

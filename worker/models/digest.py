@@ -15,7 +15,7 @@ _HEX_DIGITS = 64
 def model_digest(path: Path, home: Path, on_progress: OnProgress) -> str:
     """Of all the shards, in order."""
     files = {file.resolve(): file.stat() for file in shard_files(path)}
-    version = repr([(os.fsencode(file), s.st_ino, s.st_size, s.st_mtime_ns) for file, s in files.items()])
+    version = repr([(os.fsencode(file), s.st_ino, s.st_size, s.st_ctime_ns) for file, s in files.items()])
     note = home / "model-digests" / hashlib.sha256(version.encode()).hexdigest()
     with contextlib.suppress(FileNotFoundError):
         if len(known := note.read_text()) == _HEX_DIGITS:

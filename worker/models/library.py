@@ -7,13 +7,21 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from jobs.errors import NightmillError
-from worker.models.catalogue import GB, HubModel, Recipe
+from jobs.settings import Settings
+from worker.host.topology import read_machine
+from worker.kernels.choice import choose
+from worker.models import sizing
+from worker.models.catalogue import GB, HubModel, Recipe, check_fit
 from worker.models.hub import FetchError, OnProgress, download, shard_names
+
+SPARE_BYTES = GB // 2  # of the disk, as the database may be on the same one
 
 
 def find(model: HubModel | Path, model_dir: Path) -> Path | None:
@@ -21,6 +29,11 @@ def find(model: HubModel | Path, model_dir: Path) -> Path | None:
     if isinstance(model, Path):
         return model if model.is_file() else None
     return min((model_dir / model.folder_name).glob("*.gguf"), default=None)
+
+
+def downloaded(model_dir: Path) -> list[str]:
+    """Return the folder name of each model that has been downloaded to this machine."""
+    return sorted({file.parent.name for file in model_dir.glob("[!.]*/*.gguf")})
 
 
 def shard_files(path: Path) -> list[Path]:
@@ -33,24 +46,30 @@ def size_bytes(path: Path) -> int:
 
 def fetch(
     model: HubModel | Path,
-    model_dir: Path,
+    settings: Settings,
     say: Callable[[str], None] = lambda line: None,
     on_progress: OnProgress = lambda what, done, total: None,
+    runs_here: bool = True,
 ) -> Path:
-    """The GGUF, downloaded and converted if need be. Its folder appears whole or not at all."""
+    """Return the GGUF, downloaded and converted if need be. Its folder appears whole or not at all."""
+    if isinstance(settings, Path):  # SHIM
+        settings = Settings(model_dir=settings)  # SHIM
+    model_dir = settings.model_dir
     if path := find(model, model_dir):
         return path
     if isinstance(model, Path):
         raise NightmillError(f"The model file {model} does not exist.")
     with _alone(model, model_dir, on_progress):
-        return find(model, model_dir) or _prepare(model, model_dir, say, on_progress)
+        check = partial(check_room, model, settings, runs_here=runs_here)
+        return find(model, model_dir) or _prepare(model, model_dir, check, say, on_progress)
 
 
-def fetch_ahead(model: HubModel, model_dir: Path, say: Callable[[str], None], on_progress: OnProgress) -> None:
+def fetch_ahead(model: HubModel, settings: Settings, say: Callable[[str], None], on_progress: OnProgress) -> None:
     """Do the part of `fetch` that needs no llama.cpp, so that it can go on while that compiles."""
+    model_dir = settings.model_dir
     with _alone(model, model_dir, on_progress):
         if not find(model, model_dir):
-            _stage(model, _staging(model, model_dir), say, on_progress)
+            _stage(model, _staging(model, model_dir), partial(check_room, model, settings), say, on_progress)
 
 
 def _alone(model: HubModel, model_dir: Path, on_progress: OnProgress) -> AbstractContextManager[None]:
@@ -78,7 +97,9 @@ def _staging(model: HubModel, model_dir: Path) -> Path:
     return model_dir / f".{model.folder_name}.partial"
 
 
-def _stage(model: HubModel, staging: Path, say: Callable[[str], None], on_progress: OnProgress) -> list[Path]:
+def _stage(
+    model: HubModel, staging: Path, check: Callable[[int], None], say: Callable[[str], None], on_progress: OnProgress
+) -> list[Path]:
     """The GGUF files as they are before quantizing. It goes on where an earlier try stopped."""
     full = staging / "bf16-whole.gguf"
     if full.is_file():
@@ -88,7 +109,7 @@ def _stage(model: HubModel, staging: Path, say: Callable[[str], None], on_progre
         unfinished.unlink()
 
     def on_start(listed_bytes: int) -> None:
-        check_room(model, staging.parent, listed_bytes)
+        check(listed_bytes)
         say(_forecast(model, listed_bytes))
 
     files = download(model, staging / "download", on_start, on_progress)
@@ -109,9 +130,11 @@ def _flush(file: Path) -> None:
         os.fsync(opened.fileno())
 
 
-def _prepare(model: HubModel, model_dir: Path, say: Callable[[str], None], on_progress: OnProgress) -> Path:
+def _prepare(
+    model: HubModel, model_dir: Path, check: Callable[[int], None], say: Callable[[str], None], on_progress: OnProgress
+) -> Path:
     staging = _staging(model, model_dir)
-    files = _stage(model, staging, say, on_progress)
+    files = _stage(model, staging, check, say, on_progress)
     if model.recipe:
         files = [_quantize(model, model.recipe, files[0], on_progress)]
     ready = staging / "ready"
@@ -125,16 +148,35 @@ def _prepare(model: HubModel, model_dir: Path, say: Callable[[str], None], on_pr
     return folder / files[0].with_suffix(".gguf").name
 
 
-def check_room(model: HubModel, model_dir: Path, listed_bytes: int = 0) -> None:
-    """`listed_bytes` is the hub's figure, where it has been asked."""
-    needed = 2 * model.recipe.download_bytes if model.recipe else listed_bytes or model.file_bytes
+def check_room(model: HubModel, settings: Settings, listed_bytes: int = 0, runs_here: bool = True) -> None:
+    """Refuse the download of a model that cannot be stored or, if it is to run here, be loaded and packed.
+
+    `listed_bytes` is the size of the download, where the hub has been asked.
+    """
+    file_bytes = model.file_bytes if model.recipe else listed_bytes or model.file_bytes
+    needed, purpose = file_bytes, ""
+    if runs_here:
+        shape = replace(model.shape or sizing.Shape(1, 1, 0, 0, 0), weights_bytes=file_bytes)
+        limits = sizing.limits_for(shape, settings.context_tokens, settings.batch_tokens, settings.slots)
+        check_fit(model.name, sizing.least_bytes(shape, limits), usable_memory_bytes(settings))
+        kernels = choose(settings.kernels)
+        if kernels.in_use or kernels.is_fault:  # the install downloads while it builds them
+            needed, purpose = 2 * file_bytes + SPARE_BYTES, " and packing"
+    if model.recipe:
+        needed = max(needed, 2 * model.recipe.download_bytes)
+    model_dir = settings.model_dir
     kept = sum(file.stat().st_size for file in _staging(model, model_dir).rglob("*") if file.is_file())
-    free = shutil.disk_usage(next(one for one in (model_dir, *model_dir.parents) if one.exists())).free
+    free = shutil.disk_usage(next(folder for folder in (model_dir, *model_dir.parents) if folder.exists())).free
     if needed - kept > free:
         raise FetchError(
-            f"Preparing {model.name} needs {needed / GB:.1f} GB of disk but {model_dir} has "
+            f"Storing{purpose} {model.name} needs {needed / GB:.1f} GB of disk but {model_dir} has "
             f"{free / GB:.1f} GB free. Set NIGHTMILL_MODEL_DIR to a larger disk."
         )
+
+
+def usable_memory_bytes(settings: Settings) -> int:
+    """Return the most memory that a worker could have here, with no other program running."""
+    return round((settings.memory_gb or 0) * GB) or read_machine().memory_bytes
 
 
 def _forecast(model: HubModel, listed_bytes: int) -> str:

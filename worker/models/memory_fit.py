@@ -14,7 +14,6 @@ from jobs.settings import Settings
 from worker.engine.scheduler import Limits
 from worker.host import memory
 from worker.host.placement import CoreSet, divide, spans_nodes
-from worker.host.topology import Machine
 from worker.models import library, sizing
 from worker.models.catalogue import GB, check_fit, parse_model
 from worker.models.sizing import Shape
@@ -90,9 +89,7 @@ def _shape(settings: Settings, name: str | None) -> Shape | None:
     return getattr(model, "shape", None)
 
 
-def fit_child(
-    settings: Settings, machine: Machine, name: str, shape: Shape, tuning: Tuning, children: int
-) -> tuple[Limits, bool]:
+def fit_child(settings: Settings, name: str, shape: Shape, tuning: Tuning, children: int) -> tuple[Limits, bool]:
     """The limits for this process and its siblings, and whether each has room for its own copy of the weights."""
     parent = psutil.Process().parent()
     free_bytes = memory.free_bytes(settings, memory.private_bytes(parent.children() if parent else []))
@@ -103,7 +100,7 @@ def fit_child(
     limits = limits and sizing.fitting_limits(shape, limits, 1, own_bytes)
     if limits is None:
         least_bytes = sizing.least_bytes(shape, wanted)
-        check_fit(name, least_bytes, round((settings.memory_gb or 0) * GB) or machine.memory_bytes)
+        check_fit(name, least_bytes, library.usable_memory_bytes(settings))
         raise MemoryBusy(
             f"{name} needs {sizing.least_bytes(shape, wanted, children) / GB:.1f} GB but {own_bytes / GB:.1f} GB is "
             "free. A worker that stays running tries again every 5 minutes. See `nightmill plan`."
