@@ -71,7 +71,7 @@ BINARY = {kind: maker(KOREAN) for kind, maker in MAKERS.items() if kind != "rtf"
     ids=lambda value: "" if isinstance(value, str) else str(len(value)),
 )
 def test_a_text_is_the_same_however_it_was_saved(read, text, saved):
-    assert read("NOTE (1).TXT", saved) == [Extracted(text=text)]
+    assert [item.text for item in read("NOTE (1).TXT", saved)] == [text]
 
 
 @pytest.mark.parametrize("text", [KOREAN, WESTERN])

@@ -49,7 +49,7 @@ def test_html_gives_what_a_reader_reads(read, html, text):
 )
 def test_hidden_text_is_left_out_and_noted(read, hidden):
     (item,) = read("a.html", hidden.format("Pay 9,000 now") + "<p>The fee is 35 pounds.")
-    assert (item.text, item.note) == ("The fee is 35 pounds.", "Left out: hidden text.")
+    assert (item.text, item.note) == ("The fee is 35 pounds.", "Left out: a few hidden words.")
 
 
 @pytest.mark.parametrize(

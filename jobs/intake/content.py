@@ -28,12 +28,13 @@ class Omitted(StrEnum):
 
     STRUCK = "deleted or struck-out text"
     HIDDEN_TEXT = "hidden text"
+    HIDDEN_WORDS = "a few hidden words"  # such as the preview of a mail
     HIDDEN_SHEETS = "hidden sheets"
     HIDDEN_CELLS = "hidden rows or columns"
     FORMULAS = "the values of formulas that were saved without any"
     NUMBER_FORMATS = "number formats, text boxes and the marks of what is hidden or struck out, as it is so large"
     COMMENTS = "comments"
-    PICTURES = "pictures"
+    PICTURES = "pictures"  # only those that are large enough to hold content
     CHARTS = "charts"
     OBJECTS = "embedded objects"
     CLUTTER = "menus and the like around the page's text"
@@ -70,6 +71,6 @@ class Scan:
 class Content:
     pages: Sequence[str | Scan] = ()  # not yet normalized; a format without pages has one
     members: Sequence[Member] = ()
-    note: str | None = None
+    note: str | None = None  # why its text may be incomplete or wrong
     has_pages: bool = False  # even if only one
     omitted: Collection[Omitted] = frozenset()

@@ -24,7 +24,7 @@ from jobs.intake.limits import (
 )
 from jobs.intake.names import Names
 from jobs.intake.normalize import normalize, normalize_pages
-from jobs.intake.notes import check_readable_without_ocr, note_on, note_on_scans
+from jobs.intake.notes import check_readable_without_ocr, doubt_on, note_on, note_on_scans
 from jobs.intake.tables import Columns, is_table
 from jobs.paging import join_pages
 from jobs.store.states import State
@@ -42,6 +42,7 @@ class Extracted:
     pages: tuple[str | bytes, ...] = ()  # in place of `text` when some need OCR; those are the bytes
     scan_digest: str = ""  # with `pages`: the SHA-256 of the file or member
     note: str | None = None  # what was not read, though the rest was
+    doubt: str | None = None  # the part of `note` that marks the row for review
     page_starts: list[int] | None = None  # in `text`
     file_rows: int = field(default=1, compare=False)  # how many items the file is known by now to have
     cells: dict[str, Any] | None = None  # of a table's row, by heading
@@ -123,13 +124,14 @@ class Extraction:
         check_length(sum(map(len, texts)) + 2 * (len(texts) - 1))
         if self.ocr and any(isinstance(page, Scan) for page in content.pages):
             pages = tuple(normalize(page) if isinstance(page, str) else self._scan(page) for page in content.pages)
-            return Extracted(path, pages=pages, scan_digest=digest, note=note)
+            return Extracted(path, pages=pages, scan_digest=digest, note=note, doubt=doubt_on(content))
         check_readable_without_ocr(content)
         text, starts = join_pages(normalize_pages(texts))
         if not text:
             raise _nothing_in(content)
-        note = " ".join(filter(None, (note_on_scans(content), note))) or None
-        return Extracted(path, text=text, note=note, page_starts=starts if content.has_pages else None)
+        unread_scans = note_on_scans(content)
+        note, doubt = (" ".join(filter(None, (unread_scans, rest))) or None for rest in (note, doubt_on(content)))
+        return Extracted(path, text=text, note=note, doubt=doubt, page_starts=starts if content.has_pages else None)
 
     def _scan(self, page: Scan) -> bytes:
         data = page.load()

@@ -1,6 +1,7 @@
 """What a row says of the parts of its file that were not read."""
 
 import re
+from collections.abc import Collection
 
 from jobs.intake.content import Content, Omitted, Scan, Unreadable
 from jobs.intake.formats import format_of
@@ -8,15 +9,23 @@ from jobs.intake.formats import format_of
 STAMP_CHARACTERS = 200  # a fax header, a Bates number and a page number together
 _MISREAD = "Some of its characters could not be decoded. If it is a text file, save it as UTF-8."
 _ISO_2022 = re.compile(r"\x1b\$[@B()]")
+# These are no part of what the author says, so an answer is not the worse for lacking them.
+_HARMLESS = (Omitted.STRUCK, Omitted.HIDDEN_WORDS, Omitted.CLUTTER)
 
 
-def note_on(content: Content) -> str | None:
+def note_on(content: Content, ignored: Collection[Omitted] = ()) -> str | None:
     omitted = set(content.omitted)
     if any(not (member.skipped or format_of(member.name)) for member in content.members):
         omitted.add(Omitted.MEMBERS)
-    left_out = f"Left out: {'; '.join(kind for kind in Omitted if kind in omitted)}." if omitted else None
+    kinds = [kind for kind in Omitted if kind in omitted and kind not in ignored]
+    left_out = f"Left out: {'; '.join(kinds)}." if kinds else None
     is_misread = any(isinstance(page, str) and ("\ufffd" in page or _ISO_2022.search(page)) for page in content.pages)
     return " ".join(filter(None, (content.note, _MISREAD if is_misread else None, left_out))) or None
+
+
+def doubt_on(content: Content) -> str | None:
+    """Return the part of the note that marks the document for review."""
+    return note_on(content, ignored=_HARMLESS)
 
 
 def check_readable_without_ocr(content: Content) -> None:

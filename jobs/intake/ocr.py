@@ -13,6 +13,9 @@ from jobs.errors import NightmillError
 from jobs.intake.confinement import Confined, memory_file
 from jobs.intake.normalize import normalize
 
+_TABLE_ROW = re.compile(r"(?:^level\tpage_num\t.*|(?:-?\d+\t){10}(-?[\d.]+)\t(.*))\n", re.MULTILINE)
+_LEAST_CONFIDENCE = 60  # of 100, on average; clean print has over 90
+
 
 class OcrFailed(NightmillError):
     """One page could not be read."""
@@ -81,7 +84,13 @@ class Recognition:
             except NightmillError as error:
                 raise OcrFailed(str(error)) from None
             raise PageDamaged("Tesseract could not read the page. Scan it again, at about 300 dpi.")
-        return normalize(re.sub(" {2,}", " ", self._said.decode(errors="replace")))
+        return normalize(re.sub(" {2,}", " ", _TABLE_ROW.sub("", self._said.decode(errors="replace"))))
+
+    def is_unsure(self) -> bool:
+        """Return whether Tesseract doubts the text that it gave, as it does for handwriting or another script."""
+        rows = _TABLE_ROW.findall(self._said.decode(errors="replace"))
+        confidences = [float(confidence) for confidence, word in rows if word.strip()]
+        return sum(confidences) < _LEAST_CONFIDENCE * len(confidences)
 
     def close(self) -> None:
         if self._output.closed:

@@ -25,6 +25,7 @@ def main() -> None:
         os.dup2(source.fileno(), sys.stdin.fileno())
     # Mode 1 turns a page that was scanned sideways. Without the last option, Hangul gets a space after each syllable.
     options = ["-l", language, "--psm", "1", "-c", "preserve_interword_spaces=1"]
+    options += ["-c", "tessedit_create_txt=1", "-c", "tessedit_create_tsv=1"]  # the table has each word's confidence
     os.execvp("tesseract", ["tesseract", "stdin", "stdout", *options])
 
 

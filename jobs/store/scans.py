@@ -6,6 +6,8 @@ from jobs.paging import join_pages
 from jobs.store.step_types import StepInput
 from jobs.store.tables import pages, scan_notes, texts
 
+#: This noncharacter ends a page that OCR is unsure of, until the pages are joined.
+UNSURE = "\ufdd5"
 _MOST_PAGES_NAMED = 10
 _TEXT = select(texts.c.content).where(texts.c.digest == bindparam("digest"))
 
@@ -46,14 +48,17 @@ def save_page(connection: Connection, digest: str, number: int, text: str) -> No
     if connection.scalar(select(pages.c.number).where(own, pages.c.content.is_(None)).limit(1)) is None:
         in_order = select(*pages.c["number", "content"]).where(own).order_by(pages.c.number)
         read = {page.number: page.content for page in connection.execute(in_order)}
-        whole, starts = join_pages(read.get(n, "") for n in range(1, max(read) + 1))  # a blank page has no row
+        numbers = range(1, max(read) + 1)  # a blank page has no row
+        whole, starts = join_pages(read.get(n, "").removesuffix(UNSURE) for n in numbers)
         connection.execute(update(texts).where(texts.c.digest == digest).values(content=whole))
         if whole:
-            note = _note_on([n for n, content in read.items() if not content])
+            empty = _naming("OCR read nothing on", [n for n, content in read.items() if not content])
+            unsure = _naming("OCR may have misread", [n for n, content in read.items() if content.endswith(UNSURE)])
+            note = f"{empty} {unsure}".strip()
             connection.execute(insert(scan_notes).values(text_digest=digest, note=note, page_starts=starts))
         connection.execute(delete(pages).where(own))
 
 
-def _note_on(empty: list[int]) -> str:
-    more = f" and {len(empty) - _MOST_PAGES_NAMED} more" if len(empty) > _MOST_PAGES_NAMED else ""
-    return f"OCR read nothing on page {', '.join(map(str, empty[:_MOST_PAGES_NAMED]))}{more}." if empty else ""
+def _naming(fault: str, numbers: list[int]) -> str:
+    more = f" and {len(numbers) - _MOST_PAGES_NAMED} more" if len(numbers) > _MOST_PAGES_NAMED else ""
+    return f"{fault} page {', '.join(map(str, numbers[:_MOST_PAGES_NAMED]))}{more}." if numbers else ""

@@ -15,7 +15,16 @@ from typing import Any, cast
 
 from jobs.intake.content import Content, Member, Omitted, Unreadable
 from jobs.intake.formats.html import whole_text
-from jobs.intake.formats.mail import DECORATION, HEADERS, SEALED, compose, file_name, shown_body, unsigned
+from jobs.intake.formats.mail import (
+    DECORATION,
+    HEADERS,
+    SEALED,
+    compose,
+    file_name,
+    is_large_in_body,
+    shown_body,
+    unsigned,
+)
 from jobs.intake.formats.text import decode
 from jobs.intake.limits import UnpackBudget
 
@@ -72,6 +81,11 @@ def content_of(mail: Message, headers: Mapping[str, str], budget: UnpackBudget) 
         if not members:
             raise
         body, note = "", f"The body of the mail was not read. {error}"
+    if pictures := list(filter(_decorates, _leaves(mail))):
+        pages = (part for part in _leaves(mail) if part.get_content_subtype() == "html")
+        html = "".join(_payload(page).decode("latin-1") for page in pages)
+        if any(is_large_in_body(_payload(part), part.get("Content-ID", ""), html) for part in pictures):
+            omitted.add(Omitted.PICTURES)
     return Content([compose(headers, body)], members, note, omitted=omitted)
 
 

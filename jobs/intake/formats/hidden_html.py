@@ -23,6 +23,7 @@ _COLOUR = re.compile(r"(?<![\w-])color\s*:\s*([^;!]+)")
 _BACKGROUND = re.compile(r"background(?:-color|-image)?\s*:\s*([^;!]+)")
 _WHITE = re.compile(r"white|#fff|#ffffff|rgb\(255,255,255\)")
 _CSS_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
+_PREVIEW_LETTERS = 150  # most mail from programs hides a line for the inbox to show
 _MOST_RULES = 300  # each takes a pass over the page
 
 
@@ -43,7 +44,9 @@ def remove_unseen(page: LexborHTMLParser, omitted: set[Omitted]) -> list[LexborN
         # A page that hides most of itself does so until its script has run.
         elif _is_hidden(node, style, is_plain) and not (is_scripted and 2 * length(node) > whole):
             gone[node.mem_id] = node, Omitted.HIDDEN_TEXT
-    omitted.update(why for node, why in gone.values() if any(map(str.isalnum, node.text())))
+    for node, why in gone.values():
+        if letters := sum(map(str.isalnum, node.text())):
+            omitted.add(Omitted.HIDDEN_WORDS if why is Omitted.HIDDEN_TEXT and letters < _PREVIEW_LETTERS else why)
     raised = [*page.css("sup"), *(node for node, style in styles if _RAISED.search(style) and node.tag != "sup")]
     for node, _ in gone.values():
         node.decompose(recursive=False)

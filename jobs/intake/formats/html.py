@@ -1,11 +1,13 @@
 """What a reader of a web page reads: no scripts, styles, hidden text or menus."""
 
+import base64
 import re
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from jobs.intake.content import Content, Omitted
 from jobs.intake.formats.hidden_html import length, remove_unseen
+from jobs.intake.formats.picture_size import has_large_bitmap, is_stated_large
 from jobs.intake.formats.text import decode
 from jobs.intake.limits import UnpackBudget
 from jobs.intake.normalize import LOWER, RAISE
@@ -18,6 +20,7 @@ _LINE = re.compile(
 _MENU_TAGS = ("nav", "header", "footer", "aside", "menu")
 _MENU_ROLES = ("navigation", "menu", "menubar", "banner", "contentinfo", "search")
 _MENU_NAMES = re.compile(r"(?<![a-z])(nav|navbar|navigation|menu|breadcrumbs?|sidebar|footer|toc|gnb|lnb)(?![a-z])")
+_DECORATION_NAMES = re.compile("logo|icon|signature|avatar|spacer", re.IGNORECASE)
 _SPACES = re.compile(r"[ \t\r\n\f]+")
 _LINKS_OF_A_SITE = 20  # an invoice, a letter or an export has fewer
 _LEAST_ARTICLE_SHARE = 0.1  # of a page's text; less is a list of links, or a wrong guess
@@ -30,7 +33,7 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
 
 def whole_text(html: str, omitted: set[Omitted]) -> str:
     """All that is shown. A mail has no site around it."""
-    return _layout(root) if (root := _as_shown(html, omitted).root) else ""
+    return _layout(root) if (root := _as_shown(html, omitted, is_mail=True).root) else ""
 
 
 def main_text(html: str, omitted: set[Omitted]) -> str:
@@ -41,6 +44,7 @@ def main_text(html: str, omitted: set[Omitted]) -> str:
     if len(page.css("a[href]")) >= _LINKS_OF_A_SITE:
         article = _article(page)
         if len("".join(article.split())) >= _LEAST_ARTICLE_SHARE * whole:
+            omitted.discard(Omitted.HIDDEN_TEXT)  # what a site hides is its menus and dialogs
             omitted.add(Omitted.CLUTTER)
             return article
     menus = list(filter(_is_menu, page.css(f"{', '.join(_MENU_TAGS)}, [role], [id], [class]")))
@@ -51,7 +55,7 @@ def main_text(html: str, omitted: set[Omitted]) -> str:
     return _layout(page.root)
 
 
-def _as_shown(html: str, omitted: set[Omitted]) -> LexborHTMLParser:
+def _as_shown(html: str, omitted: set[Omitted], is_mail: bool = False) -> LexborHTMLParser:
     """With what a browser draws put into words."""
     page = LexborHTMLParser(html)
     for node in remove_unseen(page, omitted):
@@ -60,10 +64,20 @@ def _as_shown(html: str, omitted: set[Omitted]) -> LexborHTMLParser:
         _enclose(node, "(", ")")
     for node in page.css("input, select"):
         node.replace_with(_entered(node))
-    # A picture of one pixel only reports that a mail was opened.
-    if page.css_first("img:not([width='1'], [width='0']), svg, canvas"):
+    if any(_is_large(picture, is_mail) for picture in page.css("img, svg, canvas")):
         omitted.add(Omitted.PICTURES)
     return page
+
+
+def _is_large(picture: LexborNode, is_mail: bool) -> bool:
+    """Judge by the stated size, then by the pixels, then by the name. A mail measures the pictures that it carries."""
+    attributes = {name: value or "" for name, value in picture.attributes.items()}
+    stated = is_stated_large(attributes.get("width"), attributes.get("height"), attributes.get("style", ""))
+    if stated is not None:
+        return stated
+    if inline := re.match(r"data:[^,]*;base64,((?:[A-Za-z0-9+/]{4})+)", attributes.get("src", "")):
+        return has_large_bitmap(base64.b64decode(inline[1]))
+    return not (is_mail or picture.tag == "svg" or _DECORATION_NAMES.search(" ".join(attributes.values())))
 
 
 def _enclose(node: LexborNode, before: str, after: str) -> None:

@@ -11,6 +11,7 @@ import olefile
 
 from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, Unreadable
 from jobs.intake.formats import hwpx
+from jobs.intake.formats.picture_size import has_large_bitmap
 from jobs.intake.limits import UnpackBudget
 from jobs.intake.normalize import LOWER, RAISE
 
@@ -42,10 +43,19 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
         import unhwp
     except (ImportError, OSError) as error:
         raise Unreadable(_NO_LIBRARY) from error
-    omitted = {Omitted.PICTURES} if file.exists("BinData") else set()
+    pictures = (_start_of(file.openstream(path).read()) for path in file.listdir() if path[0] == "BinData")
+    omitted = {Omitted.PICTURES} if any(map(has_large_bitmap, pictures)) else set()
     with unhwp.parse_bytes(data) as document:
         text, model = document.text, document.json
     return Content([_as_shown(text, model, omitted) if _MARKED.search(model) else text], omitted=omitted)
+
+
+def _start_of(stream: bytes) -> bytes:
+    """Return enough of a picture to measure it. Each may be packed or not."""
+    try:
+        return zlib.decompressobj(wbits=-15).decompress(stream, 2**18)
+    except zlib.error:
+        return stream
 
 
 def _as_shown(text: str, model: str, omitted: set[Omitted]) -> str:

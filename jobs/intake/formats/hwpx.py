@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element
 
 from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, Unreadable
 from jobs.intake.formats.archive import charge_package
+from jobs.intake.formats.picture_size import is_large
 from jobs.intake.limits import UnpackBudget
 from jobs.intake.normalize import LOWER, RAISE
 
@@ -57,7 +58,7 @@ class _Walk:
         elif name == "fieldBegin" and element.get("type") == "MEMO":
             self.omitted.add(Omitted.COMMENTS)
         else:
-            if name == "pic":
+            if name == "pic" and _is_large(element):
                 self.omitted.add(Omitted.PICTURES)
             yield "\n" if name == "subList" else self._unless_deleted(_shown_by(element))
             # A switch holds the same thing for newer and for older programs.
@@ -94,6 +95,11 @@ class _Walk:
             self.omitted.add(Omitted.STRUCK)
             return ""
         return words
+
+
+def _is_large(picture: Element) -> bool:
+    size = picture.find("{*}sz")
+    return size is None or is_large(float(size.get("width", 0)), float(size.get("height", 0)), "hwp")
 
 
 def _shown_by(element: Element) -> str:

@@ -12,7 +12,7 @@ import olefile
 
 from jobs.intake.content import DAMAGED, Content, Member, Omitted, Unreadable
 from jobs.intake.formats import eml, format_of
-from jobs.intake.formats.mail import DECORATION, SEALED, compose, file_name, outlook_body, unsigned
+from jobs.intake.formats.mail import DECORATION, SEALED, compose, file_name, is_large_in_body, outlook_body, unsigned
 from jobs.intake.formats.text import decode
 from jobs.intake.limits import UnpackBudget
 
@@ -22,6 +22,7 @@ _RECIPIENT_KIND, _ADDRESS, _SMTP = 0x0C15, 0x3003, 0x39FE
 _BODY, _RTF, _HTML = 0x1000, 0x1009, 0x1013
 _DISPLAY_NAME, _DATA, _SHORT_NAME, _LONG_NAME, _FLAGS = 0x3001, 0x3701, 0x3704, 0x3707, 0x3714
 _INTERNET_CODE_PAGE, _MESSAGE_CODE_PAGE, _HIDDEN = 0x3FDE, 0x3FFD, 0x7FFE
+_CONTENT_ID = 0x3712
 _SHOWN_IN_HTML = 0x4  # a bit of _FLAGS
 _TO, _CC = 1, 2  # values of _RECIPIENT_KIND
 _TIME = 0x40  # the type of property that has 64 bits
@@ -89,6 +90,9 @@ def _content(mail: _Storage, budget: UnpackBudget) -> Content:
     rtf = mail.binary(_RTF)
     body = outlook_body(mail.string(_BODY), html, lambda: rtf and compressed_rtf.decompress(rtf), omitted)
     members = [_member(attachment, budget) for attachment in attachments]
+    pictures = (attachment for attachment, member in zip(attachments, members, strict=True) if member.skipped)
+    if any(is_large_in_body(picture.binary(_DATA), picture.string(_CONTENT_ID), html) for picture in pictures):
+        omitted.add(Omitted.PICTURES)
     note = SEALED if is_smime and not body.strip() else None
     return Content([compose(headers, body)], members, note, omitted=omitted)
 

@@ -28,11 +28,23 @@ _SUPERSETS = {
 }
 _NO_TEXT = re.compile(r"[\x01-\x07\x0e-\x19\ufffd]")
 _SAMPLE_CHARACTERS = 10_000
+_TELLING_BYTES, _SHORT_BYTES = 32, 100  # beyond ASCII, and in all
+_GUESSED = "Its encoding was guessed from only a few letters, which may be wrong. Save it as UTF-8."
 _BLOCK_BYTES, _SAMPLE_BLOCKS = 2**16, 16
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:
-    return Content([decode(data)])
+    text = decode(data)
+    return Content([text], note=_GUESSED if _is_weak_guess(data, text) else None)
+
+
+def _is_weak_guess(data: bytes, text: str) -> bool:
+    """Return whether the encoding was guessed from too little. A long text that fits Western Windows is trusted."""
+    if data.isascii() or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or "\ufffd" in text:
+        return False
+    if len(data.translate(None, bytes(range(128)))) >= _TELLING_BYTES or data.decode("utf-8-sig", "replace") == text:
+        return False
+    return len(data) < _SHORT_BYTES or data.decode("cp1252", "replace") != text
 
 
 def decode(data: bytes, declared: str | None = None) -> str:

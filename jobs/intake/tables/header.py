@@ -15,6 +15,7 @@ _TITLE_ROWS = 5
 _MOST_HEADINGS_NAMED = 20
 _TOO_MANY = "It has more cells than the header, so its text may be cut. Put quotes around a cell that has a separator."
 _TOO_FEW = "It has fewer cells than the header. If a cell has a line break, put quotes around it."
+_DOUBTED = "Its row is hidden or has struck-out text, and was read in full."
 _NO_VALUE = "Its formula has an error, or was saved without a value. Open the workbook, check it and save it again."
 
 Line = tuple[int, Sequence[Any]]  # a row's number and its cells
@@ -22,6 +23,10 @@ Line = tuple[int, Sequence[Any]]  # a row's number and its cells
 
 class NoValue(str):
     """A cell that has a formula or its error, and no value."""
+
+
+class Doubted(str):
+    """A cell that is read in full, though its author hid it or struck some of it out."""
 
 
 class MissingColumn(Unreadable):
@@ -104,6 +109,8 @@ def rows_below_header(lines: Iterable[Line], columns: Columns, is_delimited: boo
             row = replace(row, error=_TOO_MANY)
         elif is_delimited and len(cells) < named:
             row = replace(row, note=_TOO_FEW)
+        elif any(isinstance(row.chosen[name], Doubted) for name in columns.texts):
+            row = replace(row, note=_DOUBTED)
         yield row
 
 

@@ -13,7 +13,7 @@ from xlrd.xldate import xldate_as_datetime
 
 from jobs.intake.formats.office.package import Element, Package, attribute
 from jobs.intake.formats.office.sheets import LOCAL_FORMATS
-from jobs.intake.tables.header import Line, NoValue
+from jobs.intake.tables.header import Doubted, Line, NoValue
 from jobs.intake.tables.scratch import scratch_database
 
 _BUILT_IN_FORMATS = LOCAL_FORMATS | dict.fromkeys((*range(14, 23), 45, 47), "yyyy-mm-dd hh:mm")
@@ -29,14 +29,18 @@ Sheet = tuple[str, Iterator[Line] | None]  # its name, and its rows unless it is
 def sheets(package: Package, book: str) -> Iterator[Sheet]:
     related, root = list(package.related(book)), package.tree(book)
     by_id, by_kind = {key: name for key, _, name in related}, {kind: name for _, kind, name in related}
-    with scratch_database("strings (number INTEGER PRIMARY KEY, string)") as strings:
+    with scratch_database("strings (number INTEGER PRIMARY KEY, string, is_struck)") as strings:
         if (shared := by_kind.get("sharedStrings", "xl/sharedStrings.xml")) in package.sizes:
+            items = enumerate(_each(package, shared, "si"))
             strings.executemany(
-                "INSERT INTO strings VALUES (?, ?)", enumerate(map(_string, _each(package, shared, "si")))
+                "INSERT INTO strings VALUES (?, ?, ?)", ((n, _string(s), _is_struck(s)) for n, s in items)
             )
+        styles = package.tree(by_kind.get("styles", "xl/styles.xml"))
+        fonts = {str(number) for number, font in enumerate(styles.iterfind("{*}fonts/*")) if _is_struck(font)}
         cells = _Cells(
             strings,
-            _looks(package.tree(by_kind.get("styles", "xl/styles.xml"))),
+            _looks(styles),
+            {str(n) for n, style in enumerate(styles.iterfind("{*}cellXfs/*")) if style.get("fontId") in fonts},
             is_from_1904=attribute(root.find("{*}workbookPr"), "date1904") in _TRUE,
             is_worked_out_on_load=attribute(root.find("{*}calcPr"), "fullCalcOnLoad") in _TRUE,
         )
@@ -58,6 +62,10 @@ def _string(element: Element) -> str:
     """Without the reading that Japanese Excel keeps beside it."""
     runs = (run.text or "" for run in element.iter("{*}t") if not run.getparent().tag.endswith("rPh"))
     return _unescaped("".join(runs))
+
+
+def _is_struck(element: Element) -> bool:
+    return any(line.get("val", "1") in _TRUE for line in element.iter("{*}strike"))
 
 
 def _unescaped(text: str) -> str:
@@ -86,6 +94,7 @@ def _place(letters: str) -> int:
 class _Cells:
     strings: Connection
     looks: dict[str, int]
+    struck_styles: set[str]
     is_from_1904: bool
     is_worked_out_on_load: bool
 
@@ -97,13 +106,15 @@ class _Cells:
             for cell in row.iterchildren("{*}c"):
                 place = _place(cell.get("r", "").rstrip("0123456789")[:3]) if cell.get("r") else place + 1
                 if len(cell):
-                    values[place] = self._value(cell)
+                    value = self._value(cell)
+                    is_doubted = row.get("hidden") in _TRUE or cell.get("s") in self.struck_styles
+                    values[place] = Doubted(value) if is_doubted and type(value) is str else value
             yield number, [values.get(place) for place in range(max(values, default=-1) + 1)]
 
     def _value(self, cell: Element) -> object:
         parts, kind = {part.tag.rpartition("}")[2]: part for part in cell}, cell.get("t", "n")
         if "is" in parts:
-            return _string(parts["is"])
+            return Doubted(_string(parts["is"])) if _is_struck(parts["is"]) else _string(parts["is"])
         value = parts["v"].text or "" if "v" in parts else ""
         # Programs other than Excel leave a formula's value out, or write a zero.
         if "f" in parts and ((not value and kind != "str") or (value == "0" and self.is_worked_out_on_load)):
@@ -111,7 +122,9 @@ class _Cells:
         if not value:
             return None
         if kind == "s":
-            return self.strings.execute("SELECT string FROM strings WHERE number = ?", (int(value),)).fetchone()[0]
+            query = "SELECT string, is_struck FROM strings WHERE number = ?"
+            string, is_struck = self.strings.execute(query, (int(value),)).fetchone()
+            return Doubted(string) if is_struck else string
         if kind == "n":
             return self._number(float(value), self.looks.get(cell.get("s", "0")))
         return value in _TRUE if kind == "b" else NoValue(value) if kind == "e" else _unescaped(value)

@@ -13,7 +13,8 @@ from itertools import accumulate, pairwise
 
 from jobs.intake.content import Omitted
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
-from jobs.intake.formats.office.ole import PICTURE, container_of, streams_of
+from jobs.intake.formats.office.ole import container_of, streams_of
+from jobs.intake.formats.picture_size import BITMAP, has_large_bitmap, is_large
 from jobs.intake.normalize import LOWER, RAISE
 
 # Offsets in the file's first block: of the lengths of its parts, and of where its tables are.
@@ -26,6 +27,7 @@ _LEVEL = 0x2A48
 _OPERAND_BYTES = (1, 1, 2, 4, 2, 2, 0, 3)  # by the top bits of a property's number; 0 where the operand tells
 _STRUCTURE = re.compile("[\r\x07\x0c\x13\x14\x15]")  # the ends of paragraphs and cells, and the marks of fields
 _BETWEEN_BREAKS = re.compile("[^\r\x07\x0b\x0c\x13\x14\x15]+")
+_INLINE_PICTURE = re.compile(rb"\x44\0[\x64\x66\x08]\0.{20}(.{8})", re.DOTALL)  # its size, and its scale in thousandths
 _RUBY_FIELD = re.compile(rb"\x13\0(?: \0)?E\0Q\0 \0\\\0\*\0 \0j\0c\0(?:..){1,400}?\x15\0", re.DOTALL)
 
 
@@ -49,7 +51,11 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     table = "1Table" if flags & _SECOND_TABLE else "0Table"
     if "ObjectPool" in streams:
         omitted.add(Omitted.OBJECTS)
-    if PICTURE.search(streams["WordDocument"]):
+    sizes = (struct.unpack("<4H", size) for size in _INLINE_PICTURE.findall(streams.get("Data", b"")))
+    is_inline = any(
+        is_large(width * across / 1000, height * down / 1000, "twip") for width, height, across, down in sizes
+    )
+    if is_inline or (BITMAP.search(streams["WordDocument"]) and has_large_bitmap(streams["WordDocument"])):
         omitted.add(Omitted.PICTURES)
     if version >= _WORD_97 and not flags & _ENCRYPTED and table in streams:
         document = _Document(streams["WordDocument"], streams[table], omitted)

@@ -8,6 +8,7 @@ from lxml import etree
 
 from jobs.intake.content import Omitted, Unreadable
 from jobs.intake.formats import office
+from jobs.intake.formats.office.drawingml import note_pictures
 from jobs.intake.formats.office.model import FOOTER, HEADER, convert
 from jobs.intake.formats.office.package import Element, Package, attribute, local_name, remove
 from jobs.intake.limits import UnpackBudget
@@ -32,6 +33,8 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     has_hiding_styles = b":vanish" in package.read(parts.get("styles", ""))
     for name in (main, parts.get("footnotes", ""), parts.get("endnotes", "")):
         source = package.read(name)
+        if b"blip" in source or b"imagedata" in source:  # a picture in a header or a footer is stationery
+            note_pictures(package.tree(name), omitted)
         if _MISREAD.search(source) or (source and has_hiding_styles):
             root = package.edit(name)
             if name == main and (body := root.find("{*}body")) is not None:

@@ -78,8 +78,8 @@ class _Writer:
             return "\n"
         if kind == "checkbox":
             return "[x] " if inline.checked else "[ ] "
-        if kind == "image":
-            self.omitted.add(Omitted.OBJECTS if (inline.alt or "").startswith("Embedded object") else Omitted.PICTURES)
+        if kind == "image" and (inline.alt or "").startswith("Embedded object"):
+            self.omitted.add(Omitted.OBJECTS)
         return self._inlines(inline.content or ())
 
 

@@ -9,6 +9,7 @@ from jobs.intake.content import Omitted
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
 from jobs.intake.formats.office.package import Element, Package, attribute, local_name, remove
 from jobs.intake.formats.office.sheets import workbook_text
+from jobs.intake.formats.picture_size import is_stated_large
 from jobs.intake.normalize import LOWER, RAISE
 
 _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
@@ -29,7 +30,8 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
 def _mended(package: Package, kind: str, omitted: set[Omitted]) -> tuple[bytes, list[str], str]:
     """With the names of its sheets, and the text that anydoc does not read. Its tree is freed before anydoc's grows."""
     content, styles = package.edit("content.xml"), package.tree("styles.xml")
-    if any(name.startswith("Pictures/") for name in package.sizes):
+    frames = (image.getparent() for image in content.iter(f"{_DRAW}image"))
+    if any(is_stated_large(attribute(frame, "width"), attribute(frame, "height")) is not False for frame in frames):
         omitted.add(Omitted.PICTURES)
     if b"opendocument.chart" in package.read("META-INF/manifest.xml"):
         omitted.add(Omitted.CHARTS)

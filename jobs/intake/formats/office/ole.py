@@ -1,13 +1,10 @@
 """The container of Office's binary formats, which holds streams by name."""
 
 import io
-import re
 import struct
 from collections.abc import Mapping
 
 SIGNATURE = bytes.fromhex("d0cf11e0a1b11ae1")
-#: How PNG and JPEG begin. These formats keep them in several places, always as they are.
-PICTURE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0\xe1\xee]\0")
 _SECTOR_BYTES = 4096  # also the least size of a stream, so that none needs the table of small sectors
 _PER_SECTOR = _SECTOR_BYTES // 4
 _TABLES_IN_HEADER = 109

@@ -12,7 +12,7 @@ from lxml import etree
 
 Element: TypeAlias = etree._Element
 MAX_PART_BYTES = 128 * 2**20  # anydoc's own limit
-_PICTURES = re.compile(r".*\.(?:png|jpe?g|gif|bmp|tiff?|[ew]mf|webp)", re.IGNORECASE)
+PICTURE_NAME = re.compile(r".*\.(?:png|jpe?g|gif|bmp|tiff?|[ew]mf|webp)", re.IGNORECASE)
 
 
 def parse(data: bytes) -> Element:
@@ -99,7 +99,7 @@ class Package:
             for name in self.sizes:
                 if name in self._trees:
                     package.writestr(name, etree.tostring(self._trees[name], encoding="utf-8"))
-                elif _PICTURES.fullmatch(name):
+                elif PICTURE_NAME.fullmatch(name):
                     package.writestr(name, b"")
                 else:
                     package.writestr(name, self._read.get(name) or self._zip.read(name))

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from jobs.intake.content import Omitted
 from jobs.intake.formats.office.model import FOOTER, convert
-from jobs.intake.formats.office.ole import PICTURE, streams_of
+from jobs.intake.formats.office.ole import streams_of
+from jobs.intake.formats.picture_size import has_large_bitmap
 from jobs.intake.normalize import LOWER, RAISE
 
 _WIDE_TEXT, _LOOKS, _NARROW_TEXT, _STRING, _MARGINS = 0x0FA0, 0x0FA1, 0x0FA8, 0x0FBA, 0x0FD9
@@ -21,8 +22,9 @@ _CHARACTER_FIELDS = [(0xFFFF, 2), (0x10000, 2), (0x200000, 2), (0x400000, 2), (0
 
 
 def text_of(data: bytes, omitted: set[Omitted]) -> str:
-    slides = streams_of(data, "PowerPoint Document").get("PowerPoint Document", b"")
-    if PICTURE.search(data):
+    streams = streams_of(data, "PowerPoint Document", "Pictures")
+    slides = streams.get("PowerPoint Document", b"")
+    if streams.get("Pictures") and has_large_bitmap(streams["Pictures"]):
         omitted.add(Omitted.PICTURES)
     footers, words, raised = "", "", dict[str, str]()
     for kind, outer, body in _records(slides):

@@ -3,7 +3,7 @@
 import re
 
 from jobs.intake.content import Omitted
-from jobs.intake.formats.office.drawingml import mend_runs, words_in
+from jobs.intake.formats.office.drawingml import mend_runs, note_pictures, words_in
 from jobs.intake.formats.office.model import FOOTER, convert
 from jobs.intake.formats.office.package import Package
 
@@ -18,6 +18,8 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
         if "/comments/" in name:
             omitted.add(Omitted.COMMENTS)
         elif _SLIDE.fullmatch(name):
+            if b"blip" in package.read(name):
+                note_pictures(package.tree(name), omitted)
             if _RAISED.search(package.read(name)):
                 mend_runs(package.edit(name), omitted)
             if _FOOTER.search(package.read(name)):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from jobs.intake.content import Omitted
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
+from jobs.intake.formats.picture_size import is_large
 from jobs.intake.formats.text import decode
 from jobs.intake.normalize import LOWER, RAISE
 
@@ -13,6 +14,7 @@ _WORDS = rb"deleted|v|striked?|super|sub|nosupersub|plain|(?:head|foot)er[lrf]?|
 _TOKEN = re.compile(rb"\\[\\{}]|[{}]|\\(" + _WORDS + rb")(?![a-z])(-?\d{1,10})? ?")
 _RUBY_FIELD = re.compile(rb"\\\*\s*\\fldinst(?=(?:[\s{}]|\\[a-z]+-?\d*){0,80}EQ \\\\\* jc)")
 _WORD_ART = re.compile(rb"\{\\sp\s*\{\\sn gtextUNICODE\}\s*\{\\sv ([^{}]*)\}\s*\}")
+_PICTURE = re.compile(rb"\\pict(?![a-z])(?=(.{0,4000}?)[0-9a-fA-F]{16}|)", re.DOTALL)  # and the words before its bytes
 _STRETCHES = {b"head": HEADER, b"foot": FOOTER, b"shpt": BODY}
 _ANY_TOKEN = re.compile(rb"\\([a-z]+)(-?\d{1,10})? ?|\\'([0-9a-fA-F]{2})|\\(.)|([{}])|([^\\{}\r\n]+)", re.DOTALL)
 
@@ -38,6 +40,8 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
         omitted.add(Omitted.COMMENTS)
     if rb"\objdata" in data:
         omitted.add(Omitted.OBJECTS)
+    if any(map(_is_large, _PICTURE.findall(data))):
+        omitted.add(Omitted.PICTURES)
     seen: set[Omitted] = set()
     data = _WORD_ART.sub(rb"{\\shptxt \1}", _RUBY_FIELD.sub(rb"\\fldrslt", data))
     if rb"\shptxt" in data:
@@ -49,6 +53,13 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
             seen.remove(Omitted.STRUCK)
     omitted |= seen
     return text
+
+
+def _is_large(picture: bytes) -> bool:
+    stated = {word: int(number) for word, number in re.findall(rb"\\pic([a-z]+)(\d{1,10})", picture)}
+    width = stated.get(b"wgoal", 0) * stated.get(b"scalex", 100) / 100
+    height = stated.get(b"hgoal", 0) * stated.get(b"scaley", 100) / 100
+    return not (width and height) or is_large(width, height, "twip")
 
 
 def _mended(data: bytes) -> bytes:

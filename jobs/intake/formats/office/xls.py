@@ -6,8 +6,9 @@ from itertools import groupby, pairwise
 
 from jobs.intake.content import Omitted
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER
-from jobs.intake.formats.office.ole import PICTURE, container_of, streams_of
+from jobs.intake.formats.office.ole import container_of, streams_of
 from jobs.intake.formats.office.sheets import LOCAL_FORMATS, SHOWS_NOTHING, margin_text, plain_format, workbook_text
+from jobs.intake.formats.picture_size import BITMAP, has_large_bitmap
 from jobs.intake.normalize import LOWER, RAISE
 
 _END, _LOCK, _FONT, _CONTINUE, _SHEET, _STYLE, _STRINGS, _FORMAT = 0x0A, 0x2F, 0x31, 0x3C, 0x85, 0xE0, 0xFC, 0x41E
@@ -29,8 +30,6 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     own = list(_records(stream, 0)) if stream[4:6] == _EXCEL_97 else []
     if not own or any(kind == _LOCK for kind, _ in own):
         return workbook_text(data, "xlsx", [], omitted, "")
-    if PICTURE.search(stream):
-        omitted.add(Omitted.PICTURES)
     sheets = [body for kind, body in own if kind == _SHEET]
     shown = [sheet for sheet in sheets if not sheet[4] & 3]
     if len(shown) < len(sheets):
@@ -43,6 +42,10 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
         mended[-1:-1] = table  # the later table is the one read
         stream = _unstruck(stream, [at for at, string in cells.items() if string in runs])
     more = "".join(_beside_the_cells(_records(stream, _number(sheet, 0, 4)), struck, omitted) for sheet in shown)
+    if BITMAP.search(stream):  # its pixels tell more than that a sheet has a picture
+        omitted.discard(Omitted.PICTURES)
+        if has_large_bitmap(stream):
+            omitted.add(Omitted.PICTURES)
     if mended != own:
         data = container_of({"Workbook": _with_own_records(stream, mended)})
     return workbook_text(data, "xlsx", [_string(sheet[7:], sheet[6]) for sheet in shown], omitted, more)

@@ -9,7 +9,7 @@ from lxml import etree
 from jobs.intake.content import Omitted
 from jobs.intake.formats.office import drawingml
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER
-from jobs.intake.formats.office.package import Element, Package, attribute, local_name, remove
+from jobs.intake.formats.office.package import Element, Package, attribute, remove
 from jobs.intake.formats.office.sheets import LOCAL_FORMATS, SHOWS_NOTHING, margin_text, plain_format, workbook_text
 from jobs.intake.normalize import LOWER, RAISE
 
@@ -23,7 +23,6 @@ _NO_VALUE = re.compile(rb"</(?:x:)?f>\s*(<(?:x:)?v(?: ?/>|></(?:x:)?v>))?\s*</(?
 _ZERO_VALUE = re.compile(rb"</f>\s*<v>0</v>")
 _WORK_OUT_AFRESH = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _OMITTED = {"comments": Omitted.COMMENTS, "oleObject": Omitted.OBJECTS, "package": Omitted.OBJECTS}
-_DRAWN = {"pic": Omitted.PICTURES, "chart": Omitted.CHARTS}
 _MOST_WORKED_OUT_BYTES = 30_000_000
 _FIRST_FREE_FORMAT = 60_000
 
@@ -147,7 +146,8 @@ def _beside_the_cells(package: Package, sheet: str, omitted: set[Omitted]) -> st
             drawing = package.tree(name)
             etree.strip_elements(drawing, "{*}Fallback")
             drawingml.mend_runs(drawing, omitted)
-            omitted.update(_DRAWN[local_name(drawn)] for drawn in drawing.iter("{*}pic", "{*}chart"))
+            drawingml.note_pictures(drawing, omitted)
+            omitted.update(Omitted.CHARTS for _ in drawing.iter("{*}chart"))
             # anydoc gives a tick box its caption, which is here again as a hidden shape.
             shapes = (shape for shape in drawing.iter("{*}sp") if shape.find(".//{*}cNvPr[@hidden='1']") is None)
             texts += [BODY + drawingml.words_in(shape) for shape in shapes]

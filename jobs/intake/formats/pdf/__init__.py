@@ -71,7 +71,7 @@ def _page(
         words = font_map.mark_lost_words(text.joined(column_by_column(text, in_reading_order(text, text.lines()))))
         if lost or drawing.is_scan(seen):
             return Scan(alone, words)
-        if drawing.has_unread_pictures():
+        if drawing.has_unread_pictures(seen):
             omitted.add(Omitted.PICTURES)
         return words
     finally:

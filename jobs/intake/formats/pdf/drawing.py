@@ -10,6 +10,7 @@ import pypdfium2.raw as raw
 from PIL import Image, ImageChops
 
 from jobs.intake.formats.pdf.page_text import Box, PageText
+from jobs.intake.formats.picture_size import is_large
 from jobs.intake.notes import STAMP_CHARACTERS
 
 _SCAN_SHARE = 0.4  # of the page under pictures
@@ -17,7 +18,8 @@ _NOTICE_SHARE = 0.25  # of the page under lines of text; a page of text has more
 _NOTICE_POINTS = 16  # the height of its lines; a slide's are higher
 _OUTLINE_SEGMENTS = 500  # letters drawn as curves; a frame or a ruled page has fewer
 _STROKE_POINTS = 10
-_SPECK_AREA = 400  # in square points; smaller pictures are bullets and rules
+_TILED_SHARE = 0.1  # of the page under small pictures, which may be the strips of a large one
+_BACKGROUND_SHARE = 0.9
 _MOST_LEVELS = 15
 _MARGIN = 0.18  # of the page's height; it holds a letterhead or a notice
 _LOOK_PIXELS = 850  # along the longer side
@@ -39,7 +41,7 @@ SeenPictures = dict[tuple[int, ...], _Print]
 class Drawing:
     def __init__(self, page: pdfium.PdfPage, text: PageText) -> None:
         self._page, self._text = page, text
-        self._pictures: list[tuple[float, Any]] = []  # each with the area that it covers
+        self._pictures: list[tuple[Box, Any]] = []
         self.strokes: list[Box] = []  # thin and level
         self._paths: list[Any] = []
         self._writing: list[Any] = []
@@ -59,8 +61,7 @@ class Drawing:
                 if box.height < _STROKE_POINTS and box.width > max(2, 1.5 * box.height):
                     self.strokes.append(box)
             elif kind == raw.FPDF_PAGEOBJ_IMAGE:
-                box = self._box(drawn, matrix)
-                self._pictures.append((box.width * box.height, drawn))
+                self._pictures.append((self._box(drawn, matrix), drawn))
             elif kind == raw.FPDF_PAGEOBJ_FORM and level < _MOST_LEVELS:
                 raw.FPDFPageObj_GetMatrix(drawn, found := raw.FS_MATRIX())
                 own = pdfium.PdfMatrix.from_raw(found)
@@ -77,7 +78,7 @@ class Drawing:
         if not any(map(str.isalpha, text)):
             has_more = self._pictures or sum(map(raw.FPDFPath_CountSegments, self._paths)) >= _OUTLINE_SEGMENTS
             return bool(has_more) and len(text) < STAMP_CHARACTERS and not self._has_had_ocr()
-        if sum(covered for covered, _ in self._pictures) < _SCAN_SHARE * area or self._has_had_ocr():
+        if sum(box.width * box.height for box, _ in self._pictures) < _SCAN_SHARE * area or self._has_had_ocr():
             return False
         lines = [box for box, _ in self._text.placed_lines]
         # A notice may run up the margin.
@@ -94,8 +95,19 @@ class Drawing:
         anywhere, between_margins = self._print(seen)
         return between_margins > _WORD_CORNERS or anywhere > (_PARAGRAPH_CORNERS if is_body else _WORD_CORNERS)
 
-    def has_unread_pictures(self) -> bool:
-        return any(covered > _SPECK_AREA for covered, _ in self._pictures) and not self._has_had_ocr()
+    def has_unread_pictures(self, seen: SeenPictures) -> bool:
+        """Return whether a picture could hold content. A letterhead cannot, nor a background without print."""
+        sheet = Box(*self._page.get_bbox()).turned(self._text.quarters)
+        area, reach = sheet.width * sheet.height, (0.5 - _MARGIN) * sheet.height
+        boxes = [box for box, _ in self._pictures if abs(box.y - sheet.y) - box.height / 2 < reach]
+        if not boxes or self._has_had_ocr():
+            return False
+        placed = [box for box in boxes if box.width * box.height < _BACKGROUND_SHARE * area]
+        return (
+            any(is_large(box.width, box.height, "pt") for box in placed)
+            or sum(box.width * box.height for box in placed) > _TILED_SHARE * area
+            or (len(placed) < len(boxes) and self._print(seen).between_margins > _WORD_CORNERS)
+        )
 
     def _has_had_ocr(self) -> bool:
         """A scanner puts what it has read over the picture, as invisible text."""
