@@ -16,7 +16,7 @@ from jobs.store.address import postgresql_parameters, sqlite_file
 from jobs.store.failures import leave_standby, name_the_cause
 
 # The newest migration, repeated here because importing Alembic would slow every command.
-REVISION = "0008"
+REVISION = "0009"
 
 
 class SchemaChanged(NightmillError):

@@ -20,6 +20,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     false,
+    true,
 )
 
 metadata = MetaData(
@@ -75,6 +76,7 @@ jobs = _table(
     _count("priority"),
     Column("not_before", Instant),
     Column("use_cache", Boolean, nullable=False),
+    Column("may_download", Boolean, nullable=False, server_default=true()),  # its model; false for a caller over HTTP
     Column("is_sample", Boolean, nullable=False, server_default=false()),  # for `try` or `eval`
     Column("compared_with", _Id),  # the job of the night before, which may since be deleted
     _count("open_chats"),  # of a model's row for chat, as of `touched_at`
@@ -118,6 +120,7 @@ documents = _table(
     Column("file_rows", BigInteger, nullable=False, server_default="1"),  # of its file, as known when it was read
     Column("signature", Text),
     Column("note", Text),
+    Column("reading_doubt", Text),  # the part of `note` that marks the row for review
     Column("state", Text, nullable=False),
     Column("text_digest", Text, ForeignKey("texts.digest")),
     _count("text_bytes"),
@@ -170,6 +173,7 @@ left_out = _table(
     _owner("document_id", "documents"),
     Column("path", Text, nullable=False),
     Column("change", Text, nullable=False),
+    Column("missing_since", Instant),  # set while the file's folder or table is empty
 )
 
 gone = _table("gone", _owner("job_id", "jobs"), Column("path", Text, nullable=False))
@@ -184,6 +188,7 @@ corrections = _table(
     Column("fingerprint", LargeBinary),  # this and the model's scores are for `--learn`
     Column("scores", JSON(none_as_null=True)),
     Column("corrected_at", Instant, nullable=False),
+    Column("undone_at", Instant),  # An undone correction counts for nothing, and is kept so that it can be redone.
 )
 
 # The names that a corrected text had in jobs that are deleted.
@@ -260,6 +265,7 @@ workers = _table(
     Column("cpus", JSON),  # those that it wants; `core_sets` are those that it holds
     Column("core_sets", JSON, nullable=False),
     Column("only_model", Text),
+    Column("models", JSON),  # the folders of the downloaded models on its machine
     Column("only_job_id", _Id),
     Column("night_window", Text),
     Column("opens_at", Instant),
