@@ -88,7 +88,9 @@ class Task:
         return {one.name: [*one.reuse_key(), self.max_input_tokens, *self.unknown.items()] for one in self.questions}
 
     def is_covered_by(self, earlier: Self) -> bool:
-        """For `--new-only`: whether the same options made both, before or after an upgrade."""
+        """For `--new-only`: whether the same options made both, and no upgrade has outdated its sums."""
+        if earlier.question(Fields).sums_version < self.question(Fields).sums_version:
+            return False
         released = replace(self, questions=tuple(one.as_first_released() for one in self.questions))
         return earlier.reuse_keys in (self.reuse_keys, released.reuse_keys)
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from jobs.actions.field_scores import Verdict, judge, read_references
 from jobs.answers.field_lists import fields_in_file, typed_field
-from jobs.answers.fields import Fields
+from jobs.answers.fields import SUMS_VERSION, Fields
 from jobs.errors import UsageError
 from jobs.reporting.results import COLUMNS
 from jobs.store import leases
@@ -68,7 +68,7 @@ def test_a_bad_fields_file_is_refused_with_the_cause(tmp_path, content, phrase):
 
 def test_typed_fields_need_no_summary_and_are_stored_as_given():
     task = TaskOptions(field=[" total : MONEY :The total to pay", "긴급:low|high"]).task()
-    assert task.questions == (Fields(tuple(FIELDS)),)
+    assert task.questions == (Fields(tuple(FIELDS), "", SUMS_VERSION),)
     stored = json.loads(json.dumps(task.columns()))
     assert Task.of(sentences=stored["sentences"], labels=stored["labels"], **stored["options"]) == task
     assert [typed_field(one)["type"] for one in ("who", "paid:yes/no")] == ["text", "yes-no"]
@@ -97,7 +97,7 @@ def asker_for(typed):
 
 def answer(typed, answers, text=BILL, offset=0):
     asker = asker_for(typed)
-    asked = asker.ask(asker.question, StepInput(text, offset=offset), 2048)
+    asked = asker.ask(asker.question, StepInput(text, number=1, offset=offset), 2048)
     for branch in asked.branches:
         play(branch.feed, answers)
     return asked.answer()

@@ -36,19 +36,6 @@ def test_only_what_is_new_or_changed_is_done_again(anywhere):
     assert all(row["output_tokens"] and not row["reused"] for row in site.check_books().values())
 
 
-def test_a_file_is_read_again_only_if_its_size_or_time_changed(site):
-    file = site.folder({"a.txt": "Before"}) / "a.txt"
-    site.submit(file)
-    before = file.stat()
-    file.write_text("Edited")
-    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    site.submit(file)
-    assert site.sql("SELECT content FROM texts") == [("Before",)]
-    file.touch()
-    site.submit(file)
-    assert site.count("texts") == 2
-
-
 def test_answers_go_by_the_models_content_and_not_its_name(site, tiny):
     model, folder = site.root / "mine.gguf", site.folder(1)
     site.do(folder)

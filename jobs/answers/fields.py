@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from jobs.answers import Correction, Question, Values, with_page
-from jobs.answers.field_lists import DATE, DATE_ORDERS, MONEY, Field, checked, fields_in_file, typed_field
+from jobs.answers.field_lists import DATE, DATE_ORDERS, MONEY, NUMBER, Field, checked, fields_in_file, typed_field
 from jobs.errors import UsageError
 from jobs.typed import Flag
 
 _FIELD_WEIGHT = 130
+#: Raise it when sums or numbers that are stored may be wrong. They are then found again, even with `--new-only`.
+SUMS_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -35,24 +37,29 @@ class FieldOptions:
 class Fields(Question):
     name = "fields"
     columns = ("fields",)
-    part_keys = ("findings",)
+    part_keys = ("findings", "currency_hints")
 
     fields: tuple[Field, ...] = ()
     date_order: str = ""
+    sums_version: int = 0  # SUMS_VERSION when the job was submitted, if it asks for a sum or a number
 
     @classmethod
     def parse(cls, typed: FieldOptions) -> Self:
         fields = checked(typed.given_fields())
+        version = _sums_version(fields)
         if typed.date_order is None:
-            return cls(fields)
+            return cls(fields, "", version)
         if (order := typed.date_order.strip().lower()) not in DATE_ORDERS:
             raise UsageError(f"--date-order takes {', '.join(DATE_ORDERS)}, not {typed.date_order[:40]!r}.")
         if not any(field["type"] == DATE for field in fields):
             raise UsageError("--date-order needs a date to find, such as --field due:date.")
-        return cls(fields, order)
+        return cls(fields, order, version)
 
     def reuse_key(self) -> list[Any]:
-        return [sorted((one["name"], one["type"], one["description"]) for one in self.fields), self.date_order]
+        asked = sorted((field["name"], field["type"], field["description"]) for field in self.fields)
+        # The present version, not the job's: an old job that is still queued must not take old answers either.
+        version = _sums_version(self.fields)
+        return [asked, self.date_order, version] if version else [asked, self.date_order]
 
     def weight(self, parts: int) -> int:
         return parts * sum(
@@ -60,7 +67,7 @@ class Fields(Question):
         )
 
     def can_combine(self, parts: Sequence[Values]) -> bool:
-        return all(part["findings"] for part in parts if part["level"] == 0)
+        return all(part["findings"] and part["currency_hints"] for part in parts if part["level"] == 0)
 
     def describe(self) -> str:
         return f"find {', '.join(field['name'] for field in self.fields)}"
@@ -131,6 +138,10 @@ class Fields(Question):
     @staticmethod
     def paragraphs(row: Values, with_parts: bool) -> list[str]:
         return [f"{name}: {_shown(found)}" for name, found in (row["fields"] or {}).items()]
+
+
+def _sums_version(fields: Sequence[Field]) -> int:
+    return SUMS_VERSION if any(field["type"] in (MONEY, NUMBER) for field in fields) else 0
 
 
 def _shown(found: Values | None) -> str:

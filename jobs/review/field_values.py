@@ -12,7 +12,9 @@ from jobs.errors import UsageError
 from jobs.typed import check_text, tidy
 from worker.spans import Span
 from worker.spans.amounts import find_money, find_numbers
+from worker.spans.currencies import codes_of, currency_hints, inferred_currency
 from worker.spans.dates import find_dates
+from worker.spans.negatives import DASHES
 
 MAX_VALUE_CHARACTERS = 2000
 _MOST_SEARCHED_CHARACTERS = 200_000
@@ -47,19 +49,35 @@ def found_for(question: Fields, name: str, typed: str, there: Values | None, tex
         NUMBER: find_numbers,
     }
     meant = _only(finders[kind](typed) or (find_numbers(typed) if kind == MONEY else []), name, kind, typed)
+    text = text[:_MOST_SEARCHED_CHARACTERS]
+    spans = finders[kind](text)
+    # A person who corrects only the sign means the same place.
+    values = [meant.value, -meant.value] if isinstance(meant.value, int | float) else [meant.value]
+    written = next((span for value in values for span in spans if span.value == value), None)
     found["value"] = meant.value
     if kind == MONEY:
-        found["currency"] = meant.currency or (there or {}).get("currency")
-    same = (span for span in finders[kind](text[:_MOST_SEARCHED_CHARACTERS]) if span.value == meant.value)
-    if span := next(same, None):
-        found |= _place(text, span.start, span.end)
-        if kind == MONEY and not meant.currency:
-            found["currency"] = span.currency or found["currency"]
-    return found
+        found["currency"] = _currency(meant, written, (there or {}).get("currency"), text)
+    return found | (_place(text, written.start, written.end) if written else {})
+
+
+def _currency(typed: Span, written: Span | None, previous: str | None, text: str) -> str | None:
+    """Return a typed sum's currency. What it leaves open comes from the sum as `written`, or the `previous` answer."""
+    if sign := typed.shared_sign:
+        if written and not written.shared_sign and written.currency in codes_of(sign):
+            return written.currency
+        currency, is_unclear = inferred_currency(sign, [currency_hints(text)])
+        return previous if (is_unclear or not currency) and previous in codes_of(sign) else currency
+    if typed.currency or not written or previous in codes_of(written.shared_sign):
+        return typed.currency or previous
+    return written.currency or previous
 
 
 def _only(spans: Sequence[Span], name: str, kind: str, typed: str) -> Span:
-    if len(spans) != 1 or spans[0].value is None or re.search(r"\w", typed[: spans[0].start] + typed[spans[0].end :]):
+    rest = typed[: spans[0].start] + typed[spans[0].end :] if spans else ""
+    if kind == MONEY and spans and spans[0].currency:  # as in "$120 CAD"
+        rest = rest.replace(spans[0].currency, "")
+    # A dash or a bracket that is left over may have been meant as a minus.
+    if len(spans) != 1 or spans[0].value is None or re.search(r"\w" if kind == DATE else rf"[{DASHES}\w()]", rest):
         raise UsageError(f"{name} takes {_EXAMPLES[kind]}, not {typed[:60]!r}.")
     if spans[0].doubt:
         raise UsageError(f"{typed[:60]!r} can be read in more than one way. {name} takes {_EXAMPLES[kind]}.")

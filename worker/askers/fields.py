@@ -17,7 +17,9 @@ from worker.reading.label_scores import LabelTree, Scoring, choose_label, pool_s
 from worker.reading.pointing import Option, Pointing, spelled
 from worker.spans import Span, cues
 from worker.spans.amounts import find_money, find_numbers
+from worker.spans.currencies import UNCLEAR_CURRENCY, Hints, currency_hints, inferred_currency
 from worker.spans.dates import find_dates
+from worker.spans.negatives import UNCLEAR_SIGN
 from worker.spans.outline import Outline
 from worker.spans.phrases import Phrase, find_phrases, whole_phrase
 from worker.spans.support import terms
@@ -44,7 +46,8 @@ class FieldsAsker(Asker[Fields]):
         text = _Text(step.text or "", step.offset, question.date_order)
         asked = {name: one.ask(text) for name, one in self._each.items()}
         branches = [branch for one in asked.values() for branch in one.branches]
-        return Asked(branches, lambda: _answer({name: one.answer() for name, one in asked.items()}))
+        hints = {"currency_hints": currency_hints(text.text) if step.number else None}
+        return Asked(branches, lambda: {**_answer({name: one.answer() for name, one in asked.items()}), **hints})
 
     def calibration(self) -> Mapping[str, Asked]:
         def asked() -> Asked:
@@ -60,12 +63,19 @@ class FieldsAsker(Asker[Fields]):
         return {text: one for text in prompts.IDLE_TEXTS if (one := asked()).branches}
 
     def combine(self, parts: Sequence[Values]) -> Values:
-        return _answer(
-            {
-                name: one.combine([part["findings"][name] | {"share": part["share"]} for part in parts])
-                for name, one in self._each.items()
-            }
-        )
+        hints, findings = [part["currency_hints"] for part in parts], {}
+        for name, asker in self._each.items():
+            offers = [part["findings"][name] | {"share": part["share"]} for part in parts]
+            findings[name] = asker.combine([_with_documents_currency(offer, hints) for offer in offers])
+        return _answer(findings)
+
+
+def _with_documents_currency(finding: Values, hints: Sequence[Hints]) -> Values:
+    """Infer a part's currency again from all the parts, as the address is often far from the total."""
+    if not finding.get("shared_sign"):
+        return finding
+    currency, is_unclear = inferred_currency(finding["shared_sign"], hints)
+    return {**finding, "found": finding["found"] | {"currency": currency}, "is_currency_unclear": is_unclear}
 
 
 def _answer(findings: dict[str, Values]) -> Values:
@@ -73,7 +83,8 @@ def _answer(findings: dict[str, Values]) -> Values:
     doubts = []
     for name, finding in findings.items():
         is_unsure = finding["found"] and finding["found"]["confidence"] < DOUBT_BELOW
-        if doubt := finding.get("doubt") or (is_unsure and "is uncertain"):
+        currency_doubt = finding.get("is_currency_unclear") and UNCLEAR_CURRENCY
+        if doubt := finding.get("doubt") or currency_doubt or (is_unsure and "is uncertain"):
             doubts.append(f"The field {name} {doubt}.")
     fields = {name: finding["found"] for name, finding in findings.items()}
     return {"fields": fields, "fields_doubt": " ".join(doubts) or None, "findings": findings}
@@ -189,13 +200,26 @@ class _Span(_FieldAsker):
         }
         found |= place | {"page": None, "confidence": pointing.confidence * (1 - denial**2 / 2)}
         is_outdated = self.field["type"] in (MONEY, DATE) and text.outline.is_outdated(span.start, self._terms)
-        doubt = span.doubt or (is_outdated and "may be one that was refused or is past")
-        return {"found": found, "doubt": doubt, "denial": denial}
+        has_rival = self.field["type"] != TEXT and any(
+            other.value != span.value and fit(other) == fit(span) for other in spans
+        )
+        # Other parts may yet settle the currency, so that doubt is kept apart.
+        is_currency_unclear = span.doubt == UNCLEAR_CURRENCY
+        doubt = (not is_currency_unclear and span.doubt) or (has_rival and UNCLEAR_SIGN)
+        doubt = doubt or (is_outdated and "may be one that was refused or is past")
+        currency = {"shared_sign": span.shared_sign, "is_currency_unclear": is_currency_unclear}
+        return {"found": found, "doubt": doubt, "denial": denial, **currency}
 
     def _pointed_at(self, text: _Text, pointing: Pointing) -> list[Span]:
         meanings = [option.meaning for option in pointing.left]
         if (kind := str(self.field["type"])) != TEXT:
-            return [span for span in text.spans(kind) if (span.value, span.currency) in meanings[:1]]
+            # A model that writes "£5" may mean "(£5)" as well, so the words beside each must decide.
+            return [
+                span
+                for span in text.spans(kind)
+                if (span.value, span.currency) in meanings[:1]
+                or (isinstance(span.value, int | float) and (-span.value, span.currency) in meanings[:1])
+            ]
         spans = []
         for phrase in (meaning for meaning in meanings if isinstance(meaning, Phrase)):
             ends = (end for end in phrase.ends if len(spelled(text.text[phrase.start : end])) >= len(pointing.written))

@@ -14,3 +14,5 @@ class Span:
     doubt: str | None = None  # why the value may be another
     #: Other ways in which a model may write it, though it was asked to copy.
     spellings: tuple[str, ...] = ()
+    #: The currency sign, such as "$", if the currency was inferred from the rest of the text.
+    shared_sign: str = ""

@@ -3,15 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from babel.numbers import parse_decimal
 
 from worker.spans import Span
-from worker.spans.currencies import LONGEST_SIGN, Currencies, any_sign
+from worker.spans.currencies import (
+    LONGEST_SIGN,
+    UNCLEAR_CURRENCY,
+    any_sign,
+    currency_hints,
+    inferred_currency,
+    stated_currency,
+)
 from worker.spans.dates import find_dates
 from worker.spans.figures import plain_figures
+from worker.spans.negatives import DASHES, UNCLEAR_SIGN, Polarity, polarity
 
 _SPACED = r"\d{1,3}(?: \d{3}){1,5}"
 _DIGITS = (
@@ -32,14 +40,18 @@ _UNIT = f"[{''.join(_SMALL_UNITS | _LARGE_UNITS)}]"
 _IN_UNITS = rf"(?<!제)(?<!제 )(?:\d[\d,.]{{0,9}}{_UNIT}{{1,2}} ?){{1,5}}(?:\d[\d,]{{0,4}}(?= ?[원円元]))?(?<! )"
 _NUMBER = re.compile(
     rf"(?<!\d)(?<!\d[.,/:€])(?:(?P<units>{_IN_UNITS})|(?P<digits>{_DIGITS})(?!\d|[.,:]\d)"
-    rf"(?: ?(?P<power>(?ai:{'|'.join(_POWERS)}))(?![\w²/])(?:\.(?= €| EUR))?|[.,][-–]{{1,2}}(?!\w))?)"
+    rf"(?: ?(?P<power>(?ai:{'|'.join(_POWERS)}))(?![\w²/])(?:\.(?= €| EUR))?|[.,][-–—]{{1,2}}(?!\w))?)"
 )
-_MINUS_BEFORE, _MINUS_AFTER = re.compile(r"(?<![\w.,%)-])[-−–△▲]\Z"), re.compile(r"(?<=\.\d\d)-(?!\S)")
+# A minus or a bracket may stand between a figure and its currency: "£-5.00", "$ (5.00)", "5,00- €", "(5.00) EUR".
+_SIGN_BEFORE = rf"(?<![A-Za-z])({{}})(?<![원円元]) ?(?P<mark>[{DASHES}] ?|\(|)\Z"
+_SIGN_AFTER = rf"(?P<mark>(?<=[.,]\d\d)[{DASHES})]|) ?({{}})(?![A-Za-z])(?:(?<=\d€)(?P<cents>\d\d)\b)?"
+_SHAPE_OF_A_SUM = re.compile(r"\d[.,'’ ]\d\d")
+_CRORE = re.compile(r"(?:₹|Rs\.?|INR) ?[\d,]+(?:\.\d|(?<!,\d{3})\.\d\d)? ?cr", re.IGNORECASE)
 _POINT, _COMMA = (
     re.compile(rf"\d\{mark}\d\d(?![\d.,/-]\d|\d| ?Uhr| ?[ap]m)|\d\{group}\d{{3}}\{group}\d")
     for mark, group in (".,", ",.")
 )
-_CENTS = re.compile(r"[.,](?:\d\d|[-–]+)\Z")
+_CENTS = re.compile(r"[.,](?:\d\d|[-–—]+)\Z")
 _POINT_OR_GROUP = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _UNCLEAR = "has a point that may or may not mark thousands"
 _MONEY_WORD = re.compile(r"\b(?:total|amount|price|cost|sum|fee|balance|rent|salary)\b[^\w\n]{1,4}\Z", re.IGNORECASE)
@@ -52,6 +64,7 @@ class _Written:
     end: int
     number: re.Match[str]
     is_negative: bool
+    doubt: str | None
     sign: str  # of its currency
     is_sign_last: bool
     cents: int  # as in 12€50
@@ -66,18 +79,21 @@ def find_numbers(text: str) -> list[Span]:
         has_power = bool(one.sign) or len(number["power"] or "") > 1
         start = one.start if one.is_negative else number.start()
         end = number.end() if has_power or number["units"] else number.end("digits")
-        doubt = _UNCLEAR if not decimal_mark and _POINT_OR_GROUP.fullmatch(number[0]) else None
-        spans.append(Span(start, end, _value(one, decimal_mark or ".", has_power), None, doubt, (number[0],)))
+        end = one.end if one.is_negative and (has_power or not number["power"]) else end
+        doubt = _UNCLEAR if not decimal_mark and _POINT_OR_GROUP.fullmatch(number[0]) else one.doubt
+        spellings = (number[0], f"-{number[0]}") if one.is_negative else (number[0],)
+        spans.append(Span(start, end, _value(one, decimal_mark or ".", has_power), None, doubt, spellings))
     return spans
 
 
 def find_money(text: str) -> list[Span]:
     """A sum without a sign of its own has the text's commonest currency."""
     text = _without_dates(text)
-    found, decimal_mark, currencies = list(_find(text)), _decimal_mark(text), Currencies(text)
+    found, decimal_mark, hints = list(_find(text)), _decimal_mark(text), [currency_hints(text)]
     signs = Counter(one.sign for one in found if one.sign)
     mentioned = signs or Counter(any_sign(r"(?<!\w)({})(?!\w)").findall(text))
     usual = next((sign for sign, _ in mentioned.most_common(1)), "")
+    inferred = {sign: inferred_currency(sign, hints) for sign in (*signs, usual)}
     spans = []
     for one in found:
         number, sign = one.number[0], one.sign or usual
@@ -91,37 +107,61 @@ def find_money(text: str) -> list[Span]:
             mark = "," if one.is_sign_last and decimal_mark != "." else decimal_mark or ","
             doubt = None if decimal_mark == "," or (one.is_sign_last and not decimal_mark) else _UNCLEAR
         spellings = (number, f"{sign}{number}", f"{sign} {number}") if sign else (number,)
-        currency = currencies.meant_by(sign, one.start)
-        spans.append(Span(one.start, one.end, _value(one, mark, True), currency, doubt, spellings))
+        if one.is_negative:
+            spellings += tuple(f"-{spelling}" for spelling in spellings)
+        stated = stated_currency(sign, text, one.start, one.end)
+        currency, is_unclear = (stated, False) if stated else inferred[sign]
+        doubt = doubt or one.doubt or (UNCLEAR_CURRENCY if is_unclear else None)
+        spans.append(
+            Span(one.start, one.end, _value(one, mark, True), currency, doubt, spellings, "" if stated else sign)
+        )
     return spans
 
 
 def _find(text: str) -> Iterator[_Written]:
-    before = any_sign(r"(?<![A-Za-z])({})(?<![원円元]) ?(-?)\Z")
-    after = any_sign(r" ?({})(?![A-Za-z])(?:(?<=\d€)(?P<cents>\d\d)\b)?")
+    before, after = any_sign(_SIGN_BEFORE), any_sign(_SIGN_AFTER)
     last_end = 0
     for number in _NUMBER.finditer(text):
         start, end = number.span()
         prefix = before.search(text, max(last_end, start - LONGEST_SIGN), start)
+        if prefix and prefix["mark"] == "(" and not _is_bracketed_sum(prefix, end):
+            prefix = None
         suffix = None if prefix else after.match(text, end)
-        if suffix and _is_of_next(number, suffix):
+        if suffix and (_is_of_next(number, suffix) or (suffix["mark"] == ")" and text[start - 1 : start] != "(")):
             suffix = None
         start, end = prefix.start() if prefix else start, suffix.end() if suffix else end
         if start and text[start - 1].isascii() and text[start - 1].isalpha():
             continue
-        minus = _MINUS_BEFORE.search(text, max(0, start - 1), start)
-        is_negative = bool(minus or (prefix and prefix[2]) or _MINUS_AFTER.match(text, end))
-        sign, cents = found[1] if (found := prefix or suffix) else "", int(suffix["cents"] or 0) if suffix else 0
-        yield _Written(start - bool(minus), end, number, is_negative, sign, bool(suffix), cents)
+        sign = prefix[1] if prefix else suffix[2] if suffix else ""
+        mark = prefix["mark"] if prefix else suffix["mark"] if suffix else ""
+        if mark:
+            # In "Price in EUR - 5.00" the dash may only separate.
+            is_unclear = mark.endswith(" ") and sign.isalpha() and (start, end) != (0, len(text))
+            marked = Polarity(start - (mark == ")"), end + (mark == "("), True, is_unclear)
+        else:
+            marked = polarity(text, start, end, bool(sign or _SHAPE_OF_A_SUM.search(number[0])))
+        if _CRORE.fullmatch(text, start, marked.end):  # beside rupees, "Cr" is also ten million
+            marked = replace(marked, is_unclear=True)
+        doubt, cents = UNCLEAR_SIGN if marked.is_unclear else None, int(suffix["cents"] or 0) if suffix else 0
+        yield _Written(marked.start, marked.end, number, marked.is_negative, doubt, sign, bool(suffix), cents)
         last_end = end
+
+
+def _is_bracketed_sum(prefix: re.Match[str], end: int) -> bool:
+    """Tell "$(500)" and "USD (500.00)" from "five hundred dollars (500)" and the footnote in "EUR (1)"."""
+    text, sign = prefix.string, prefix[1]
+    is_code = sign.isupper() and len(sign) <= 3 and _SHAPE_OF_A_SUM.search(text, prefix.end(), end)
+    return text.startswith(")", end) and bool(is_code or not sign.isalpha())
 
 
 def _is_of_next(number: re.Match[str], sign: re.Match[str]) -> bool:
     """In "2 £5" and "2 EUR 5.00" the sign is the price's. In "5 € 2 pieces" it is the sum's."""
     following = re.compile(r"( ?)\d+([.,]\d)?").match(sign.string, sign.end())
-    if not following or not sign[0].startswith(" ") or sign[1] in "원円元":
+    if following and sign["mark"]:  # a range, as in "5.00-£10.00"
+        return True
+    if not following or not sign[0].startswith(" ") or sign[2] in "원円元":
         return False
-    return not following[1] or (bool(following[2] or sign[1] in ("£", "RM")) and number[0].isdigit())
+    return not following[1] or (bool(following[2] or sign[2] in ("£", "RM")) and number[0].isdigit())
 
 
 def _without_dates(text: str) -> str:

@@ -1,43 +1,76 @@
 """The signs, codes and words that stand beside a sum, and the currency that each means. Babel knows most."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from babel import Locale
 from babel.core import get_global
 
 from jobs.languages import LANGUAGES, script_of
+from worker.spans.countries import SOME_GST_COUNTRY, currencies_shown
 
 LONGEST_SIGN = 9
-# What a sign means unless the text names another of its currencies. Babel's other signs need that, or mean only one.
+# What a sign means unless the text points to another currency. Babel's other signs need that, or mean only one.
 _USUAL = {"$": "USD", "£": "GBP", "¥": "JPY", "€": "EUR", "₩": "KRW", "원": "KRW", "円": "JPY", "元": "CNY"}
 _USUAL |= {"RMB": "CNY", "Rs": "INR", "Rs.": "INR", "Fr.": "CHF", "달러": "USD", "유로": "EUR", "파운드": "GBP"}
 _WORDS = {"pound": "£", "euro": "€", "dollar": "$", "won": "₩", "yen": "¥", "rupee": "Rs"}
 # Codes that are far more often words.
 _NOT_CODES = {"ALL", "BOB", "CUP", "GEL", "MAD", "MOP", "PEN", "SOS", "TOP"}
-# A code that is said to be a currency, unlike that in "our CAD drawings".
-_NAMED = re.compile(r"(?:(?i:\bin|currency:?)\s|\(|\d ?)([A-Z]{3})\b|\b([A-Z]{3})(?=:? ?\W?\d)")
+_MORE_SIGNS = {"$": "ARS CLP COP HKD TWD", "kr": "DKK ISK NOK SEK", "Rs": "LKR NPR PKR", "S$": "SGD", "C$": "CAD"}
+_MORE_SIGNS |= {"kr.": _MORE_SIGNS["kr"], "Rs.": _MORE_SIGNS["Rs"]}
+# A code that is said to be a currency, unlike that in "our CAD drawings": the document's, or that of one sum.
+_DECLARED = re.compile(r"(?:(?i:\b[ie]n|currency:?)\s|\()([A-Z]{3})\b(?! ?\W?\d)")
+_BESIDE_A_SUM = re.compile(r"\d ?([A-Z]{3})\b|\b([A-Z]{3})(?=:? ?\W?\d)")
+_CODE_BEFORE, _CODE_AFTER = re.compile(r"\b([A-Z]{3})\)?:? ?\Z"), re.compile(r" ?\(?([A-Z]{3})\b(?! ?\W?\d)")
+_DECLARED_NAME = re.compile(
+    r"\bin\s(U\.?S\.?|United States|Canadian|Australian|New Zealand|Singapore|Hong Kong) dollars", re.IGNORECASE
+)
+_DOLLARS_BY_INITIAL = {"U": "USD", "C": "CAD", "A": "AUD", "N": "NZD", "S": "SGD", "H": "HKD"}
+UNCLEAR_CURRENCY = "has a sign that may mean another currency"
+
+#: Lists of currency codes, by how a text points to them: "declared", "shown" or "mentioned". Stored as JSON.
+Hints = Mapping[str, Sequence[str]]
 
 
-class Currencies:
-    """Of one text."""
+def currency_hints(text: str) -> Hints:
+    """Return what the text tells of the meaning of a sign that several currencies share."""
+    shown, mentioned = currencies_shown(text)
+    shown += [first or second for first, second in _BESIDE_A_SUM.findall(text) if (first or second) in _signs()]
+    if "¥" in text and script_of(text) == "Chinese" and "JPY" not in shown:
+        shown.append("CNY")
+    declared = [code for code in _DECLARED.findall(text) if code in _signs()]
+    declared += [_DOLLARS_BY_INITIAL[name[0].upper()] for name in _DECLARED_NAME.findall(text)]
+    return {"declared": declared, "shown": shown, "mentioned": mentioned}
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._named = [(one.start(), code) for one in _NAMED.finditer(text) if (code := one[1] or one[2]) in _signs()]
-        self._usual = _USUAL | ({"¥": "CNY"} if "¥" in text and script_of(text) == "Chinese" else {})
 
-    def meant_by(self, sign: str, offset: int) -> str | None:
-        sign = _WORDS.get(sign.lower().removesuffix("s"), sign)
-        codes = _signs().get(sign, set())
-        named: Sequence[tuple[int, str]] = [pair for pair in self._named if pair[1] in codes]
-        if named:
-            return min(named, key=lambda pair: self._distance(pair[0], offset))[1]
-        return min(codes) if len(codes) == 1 else self._usual.get(sign)
+def codes_of(sign: str) -> set[str]:
+    """Return the codes of the currencies that a sign or word can stand for."""
+    return _signs().get(_as_sign(sign), set())
 
-    def _distance(self, first: int, second: int) -> tuple[bool, int]:
-        return self._text.find("\n", *sorted((first, second))) >= 0, abs(first - second)
+
+def stated_currency(sign: str, text: str, start: int, end: int) -> str | None:
+    """Return the currency of the sum at `text[start:end]`, if its sign or a code right beside it leaves no choice."""
+    codes = codes_of(sign)
+    if len(codes) == 1:
+        return min(codes)
+    beside = (_CODE_AFTER.match(text, end), _CODE_BEFORE.search(text, max(0, start - LONGEST_SIGN), start))
+    return next((code[1] for code in beside if code and code[1] in codes), None)
+
+
+def inferred_currency(sign: str, hints: Sequence[Hints]) -> tuple[str | None, bool]:
+    """Return a shared sign's likeliest currency, given the hints of a document's parts, and whether that is unclear."""
+    codes, usual = codes_of(sign), _USUAL.get(_as_sign(sign))
+    for strength in ("declared", "shown"):
+        if counts := Counter(code for part in hints for code in part[strength] if code in codes):
+            return counts.most_common(1)[0][0], len(counts) > 1
+    others = (codes | {SOME_GST_COUNTRY} if usual == "USD" else codes) - {usual}
+    return usual, any(others.intersection(part["mentioned"]) for part in hints)
+
+
+def _as_sign(sign: str) -> str:
+    return _WORDS.get(sign.lower().removesuffix("s"), sign)
 
 
 @cache
@@ -58,4 +91,6 @@ def _signs() -> dict[str, set[str]]:
         for code, sign in Locale.parse(locale).currency_symbols.items():
             if code in in_use - _NOT_CODES and not (len(sign) == 1 and sign.isalpha()):
                 signs.setdefault(sign, set()).add(code)
+    for sign, codes in _MORE_SIGNS.items():
+        signs.setdefault(sign, set()).update(codes.split())
     return signs
