@@ -16,7 +16,7 @@ from jobs.intake.handed import Handed
 from jobs.intake.ocr import check_ocr
 from jobs.intake.walk import FoundFile, printable, walk
 from jobs.render.words import describe_documents, describe_forecast
-from jobs.reporting.changes import count_changes, describe_changes
+from jobs.reporting.changes import count_changes, count_missing, describe_changes
 from jobs.reporting.forecast import Demand, Forecast, Forecaster
 from jobs.reporting.status import Status, read_status
 from jobs.review.learning import learn
@@ -24,6 +24,7 @@ from jobs.settings import Settings
 from jobs.store import removal, submission
 from jobs.store.address import network_disk_warning
 from jobs.store.database import Database
+from jobs.store.nights import MISSING_DAYS
 from jobs.store.queries import job_ids
 from jobs.store.schema import open_database
 from jobs.store.states import State
@@ -48,7 +49,7 @@ def submit(
     works_here: bool = False,
     fetch: bool = True,
 ) -> Status:
-    """Store the texts of the source, and queue a job for them. Without `fetch`, a download is left to the workers."""
+    """Store the texts of the source, and queue a job for them. Without `fetch`, nothing downloads the model."""
     paths, found = _paths_of(source), find_files(source, selection)
     with closing(open_database(settings)) as database:
         job = prepare_job(settings, database, paths, job, progress, works_here, fetch)
@@ -66,8 +67,8 @@ def dry_run(
     paths, found, account = _paths_of(source), find_files(source, selection), FileAccount(progress)
     with closing(open_database(settings)) as database:
         job = prepare_job(settings, database, paths, job, progress, works_here=False, fetch=False)
-        by_file = account.watch(documents_for(database, job, found, selection), len(found))
-        seen = submission.preview(database, job, chain.from_iterable(by_file))
+        with closing(documents_for(database, job, found, selection)) as by_file:
+            seen = submission.preview(database, job, chain.from_iterable(account.watch(by_file, len(found))))
         account.tell("A real submit lists every file.")
         demand = Demand(job.model, job.task.writes, seen.weight, job.priority, job.not_before)
         with database.read() as connection:
@@ -101,7 +102,8 @@ def prepare_job(
 ) -> NewJob:
     """Everything that can be refused quickly is checked before a model is downloaded."""
     model, machine = parse_model(settings.model), read_machine()
-    job = replace(job, source=", ".join(printable(str(path.resolve())) for path in paths), model=model_name(model))
+    source = ", ".join(printable(str(path.resolve())) for path in paths)
+    job = replace(job, source=source, model=model_name(model), may_download=fetch)
     removal.sweep(database)
     if warning := network_disk_warning(settings):
         progress.say(warning)
@@ -112,9 +114,8 @@ def prepare_job(
     if job.task.ocr_language and not in_fleet:
         check_ocr(job.task.ocr_language)
     if (in_fleet or not (fetch or isinstance(model, Path))) and not library.find(model, settings.model_dir):
-        progress.say(
-            f"{job.model} is not on this machine{', so it is left to the workers to find or fetch' * in_fleet}."
-        )
+        remedy = ", so it is left to the workers to find or fetch" if in_fleet else ""
+        progress.say(f"{job.model} is not on this machine{remedy}.")
         return job
     path = prepare_model(settings, model, progress, job.task)
     if not in_fleet:
@@ -137,7 +138,7 @@ def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress
     """Fetch the model if need be, and refuse now a file or a task that a worker would refuse in the night."""
     from worker.reading import checks  # llama.cpp, which a machine that only submits need not run
 
-    path = library.fetch(model, settings.model_dir, progress.say, progress.show)
+    path = library.fetch(model, settings, progress.say, progress.show)
     try:
         opened = checks.open_usable(path)
     except NightmillError as error:
@@ -160,9 +161,11 @@ def queue_job(
 ) -> Status:
     for is_last_try in (False, False, True):
         account = FileAccount(progress)
-        by_file = account.watch(documents_for(database, job, found, selection), len(found))
         try:
-            job_id = submission.submit(database, job, chain.from_iterable(by_file), partial(learn, progress.say))
+            # A traceback that is held, as in a notebook, would otherwise keep the reader processes alive.
+            with closing(documents_for(database, job, found, selection)) as by_file:
+                documents = chain.from_iterable(account.watch(by_file, len(found)))
+                job_id = submission.submit(database, job, documents, partial(learn, progress.say))
             break
         except TextGone:
             if is_last_try:
@@ -173,6 +176,12 @@ def queue_job(
     with database.read() as connection:
         if changes := count_changes(connection, job_id):
             progress.say(f"Since the last job on this folder: {describe_changes(changes)}.")
+        missing, example = count_missing(connection, job_id)
+    if missing:
+        progress.say(
+            f"A folder or table is empty that had {counted(missing, 'document')}, such as {example}. In case that is a "
+            f"fault, their answers are kept for {MISSING_DAYS} days. If they have gone for good, remove it."
+        )
     account.tell(f"`nightmill results {status.id}` lists every file.")
     if forecast := describe_forecast(replace(status, eta_needs_worker=False) if works_here else status):
         progress.say(f"It should be {forecast}.")

@@ -4,7 +4,7 @@ import hashlib
 import os
 import socket
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -12,6 +12,7 @@ from itertools import chain
 
 from jobs.batching import batched
 from jobs.errors import UsageError
+from jobs.intake.content import LOCKED
 from jobs.intake.extract import VERSION, Extracted, is_document
 from jobs.intake.pool import Extractors
 from jobs.intake.tables import NO_TABLE, Columns, is_table
@@ -19,6 +20,7 @@ from jobs.intake.tables.earlier import only_new
 from jobs.intake.walk import FoundFile, Patterns, printable
 from jobs.store.database import Database
 from jobs.store.history import Earlier, last_seen, seen_by_same_task
+from jobs.store.nights import NotSelected, size_and_time
 from jobs.store.states import State
 from jobs.store.submission import LeftOut, NewDocument, NewJob
 from jobs.task import BYTES_PER_PAGE
@@ -44,7 +46,7 @@ class Selection:
 
 def documents_for(
     database: Database, job: NewJob, found: Sequence[FoundFile], selection: Selection
-) -> Iterator[Iterator[NewDocument | LeftOut]]:
+) -> Generator[Iterator[NewDocument | LeftOut], None, None]:
     """For each file found, its own document and those of the files inside it, which are read as they are taken."""
     if selection.columns and not any(is_table(entry.path) for entry in filter(selection.admits, found)):
         raise UsageError(f"There is no table to read. {NO_TABLE}")
@@ -59,6 +61,7 @@ def documents_for(
             with database.read() as connection:
                 stored = last_seen(connection, files) if job.use_cache else {}
                 covered = seen_by_same_task(connection, job, files) if selection.new_only else {}
+            blanks = [_unless_stale(blank, covered.get((blank.file, ""), ())) for blank in blanks]
             known = [[blank] if blank.error else _unchanged(blank, stored.get(blank.file, ())) for blank in blanks]
             extracted = extractors.each(entry.source() for entry, rows in zip(batch, known, strict=True) if not rows)
             for entry, blank, rows in zip(batch, blanks, known, strict=True):
@@ -104,8 +107,17 @@ def _blank(found: FoundFile, selection: Selection, ocr_language: str) -> NewDocu
         return replace(blank, state=State.FAILED, error=found.error)
     since = selection.modified_since
     if since and signature and modified_seconds < int(since.timestamp()):
-        return replace(blank, error="It is older than --modified-since.")
+        return replace(blank, error=NotSelected.TOO_OLD.value)
     return blank
+
+
+def _unless_stale(blank: NewDocument, earlier: Sequence[Earlier]) -> NewDocument:
+    """Have an old file read after all if nothing else can tell whether its earlier answer still holds."""
+    if blank.error != NotSelected.TOO_OLD:
+        return blank
+    signatures = {row.signature for row in earlier if row.error not in list(NotSelected)}
+    is_stale = blank.signature not in signatures and size_and_time(blank.signature) in map(size_and_time, signatures)
+    return replace(blank, error=None) if is_stale else blank
 
 
 def _signature(file: str, ocr_language: str) -> tuple[str, int]:
@@ -115,8 +127,11 @@ def _signature(file: str, ocr_language: str) -> tuple[str, int]:
     except OSError:
         return "", 0
     # Where times are kept in whole seconds, a file written just now can change again without showing it.
-    unsettled = status.st_mtime_ns % 10**9 == 0 and abs(time.time() - status.st_mtime) < 2
+    times_ns = (status.st_mtime_ns, status.st_ctime_ns)
+    unsettled = any(time_ns % 10**9 == 0 and abs(time.time_ns() - time_ns) < 2e9 for time_ns in times_ns)
     signature = f"{VERSION}{ocr_language}:{socket.gethostname()}:{status.st_size}:{status.st_mtime_ns}"
+    # A program can set the modification time back, but not these.
+    signature += f":{status.st_ino}.{status.st_ctime_ns}"
     return signature + (f":{time.time_ns()}" if unsettled else ""), int(status.st_mtime)
 
 
@@ -129,6 +144,8 @@ def _unchanged(blank: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocume
     same = [row for row in earlier if row.signature == blank.signature]
     if not any(row.text_digest for row in same) or max(row.file_rows for row in same) != len(same):
         return []
+    if any(map(_is_worth_another_try, same)):
+        return []
     return [
         replace(
             _member(blank, row.member, len(same)),
@@ -138,16 +155,25 @@ def _unchanged(blank: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocume
             text_bytes=row.text_bytes,
             page_starts=row.page_starts,
             note=row.note,
+            reading_doubt=row.reading_doubt,
         )
         for row in same
     ]
 
 
+def _is_worth_another_try(row: Earlier) -> bool:
+    """A scan or a locked file would fail again, and one of them should not have a whole mailbox read every night."""
+    if row.text_digest:
+        return False
+    is_lasting = row.error == LOCKED or "--ocr" in (row.error or "")
+    return row.error in list(NotSelected) or (row.state == State.FAILED and not is_lasting)
+
+
 def _fresh(blank: NewDocument, ocr_language: str, item: Extracted) -> NewDocument:
     note = " ".join(filter(None, (blank.note, item.note))) or None
     row = replace(_member(blank, item.member, item.file_rows), state=item.state, error=item.error, note=note)
-    if item.cells:
-        row = replace(row, cells=item.cells)
+    if item.cells or item.doubt:
+        row = replace(row, cells=item.cells or None, reading_doubt=item.doubt)
     if item.pages:
         # A scan has no text yet to be known by, and may give another in another language.
         digest = hashlib.sha256(f"\0{VERSION} {ocr_language} {item.scan_digest}".encode()).hexdigest()
@@ -173,13 +199,17 @@ def _sift(
     covering = [one for one in covered.get((row.file, row.member), ()) if _covers(one, row)]
     if not covering:
         return row
-    touched = row if all(one.signature != row.signature for one in covering) else None
-    return LeftOut(touched, max(one.id for one in covering), row.path)
+    # The row of a file that was not selected says less than one from a night that read it.
+    best = max(covering, key=lambda earlier: (earlier.error not in list(NotSelected), earlier.id))
+    return LeftOut(row if best.signature != row.signature else None, best.id, row.path)
 
 
 def _covers(earlier: Earlier, document: NewDocument) -> bool:
     if document.text_digest:
         return earlier.text_digest == document.text_digest
-    return earlier.signature == document.signature and (
-        document.state is State.SKIPPED or earlier.state == State.FAILED
+    if document.error in list(NotSelected) and earlier.signature == document.signature:
+        return True
+    is_same_file = size_and_time(earlier.signature) == size_and_time(document.signature)
+    return (
+        is_same_file and not earlier.text_digest and (earlier.state, earlier.error) == (document.state, document.error)
     )

@@ -10,6 +10,7 @@ from pathlib import Path
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.content import InMemory
 from jobs.intake.formats import format_of
+from jobs.store.nights import NotSelected
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,9 +91,9 @@ class Patterns:
 
     def why_left_out(self, path: str) -> str | None:
         if any(_matches(path, pattern) for pattern in self.exclude):
-            return "It matches --exclude."
+            return NotSelected.EXCLUDED.value
         if self.include and not any(_matches(path, pattern) for pattern in self.include):
-            return "It does not match --include."
+            return NotSelected.NOT_INCLUDED.value
         return None
 
 

@@ -15,6 +15,17 @@ def gone_paths(connection: Connection, job_id: int) -> list[str]:
     return list(connection.scalars(select(gone.c.path).where(gone.c.job_id == job_id).order_by(gone.c.id)))
 
 
+def count_missing(connection: Connection, job_id: int) -> tuple[int, str | None]:
+    """Return how many files the job lists though their folder or table is empty, and the first one's path."""
+    missing = (
+        left_out.c.job_id == job_id,
+        left_out.c.change == Change.UNCHANGED,
+        left_out.c.missing_since.is_not(None),
+    )
+    count, path = connection.execute(select(func.count(), func.min(left_out.c.path)).where(*missing)).one()
+    return count, path
+
+
 def count_changes(connection: Connection, job_id: int) -> dict[str, int]:
     """Of the new, changed, moved and gone, in that order. Empty on a folder's first night."""
     if not job_row(connection, job_id).compared_with:

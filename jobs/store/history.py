@@ -18,6 +18,7 @@ class Earlier:
     state: str
     error: str | None
     note: str | None
+    reading_doubt: str | None
     signature: str | None
     text_digest: str | None
     text_bytes: int

@@ -8,9 +8,11 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
 from jobs.store import corrections, nights
+from jobs.store.api_names import FILE
 from jobs.store.control import cancel
 from jobs.store.database import Database, clock
-from jobs.store.states import ENDED_JOB, HIDDEN_JOB, OPEN, JobState
+from jobs.store.queries import VISIBLE
+from jobs.store.states import ENDED_JOB, HIDDEN_JOB, OPEN, JobState, State
 from jobs.store.tables import (
     batches,
     documents,
@@ -24,6 +26,7 @@ from jobs.store.tables import (
     steps,
     subscriptions,
     texts,
+    workers,
 )
 
 DEAD_SUBMIT_SECONDS = 300
@@ -38,12 +41,12 @@ _MAY_BE_ASKED_FOR = jobs.c.finished_at.is_not(None) & ~exists().where(
 
 _other = documents.alias()
 _AWAITED_TEXTS = select(_other.c.text_digest).where(
-    _other.c.job_id.in_(select(_later.c.id).where(_later.c.finished_at.is_(None))), _other.c.state.in_(OPEN)
+    _other.c.job_id.in_(select(_later.c.id).where(_later.c.state.not_in((JobState.RETIRED, JobState.DELETING)))),
+    _other.c.state.in_((*OPEN, State.CANCELLED)),
 )
-# Of a retired job's document: `--new-only` left its file out of a later night, or a job has yet to reuse its answers.
-_IS_RELIED_ON = exists().where(left_out.c.document_id == documents.c.id) | func.coalesce(
-    documents.c.text_digest, ""
-).in_(_AWAITED_TEXTS)
+_IS_TAKEN_OVER = exists().where(left_out.c.document_id == documents.c.id)
+# Of a retired job's document: a later night has taken it over, or a job has its text and no answers to it.
+_IS_RELIED_ON = _IS_TAKEN_OVER | func.coalesce(documents.c.text_digest, "").in_(_AWAITED_TEXTS)
 
 
 def lock_texts(connection: Connection, shared: bool) -> None:
@@ -53,34 +56,54 @@ def lock_texts(connection: Connection, shared: bool) -> None:
         connection.execute(select(lock(_TEXTS_LOCK)))
 
 
+def count_relied_on(database: Database, job_id: int) -> int:
+    """Return how many of the job's rows stand for files in later nights, and so outlive the job."""
+    with database.read() as connection:
+        return connection.execute(select(func.count()).where(documents.c.job_id == job_id, _IS_TAKEN_OVER)).scalar_one()
+
+
 def delete_job(database: Database, job_id: int) -> bool:
-    """With its results, and every text that no other job has. Returns what `Database.scrub` does.
+    """Delete a job with the rows and texts that no other job relies on. Returns what `Database.scrub` does.
 
     Its row goes last of all. Until then `last` finds it, so an interrupted `delete last` can be given again.
     """
     cancel(database, job_id)
+    is_relied_on = bool(count_relied_on(database, job_id))
     with database.write() as connection:
         hide = update(jobs).where(jobs.c.id == job_id)
-        connection.execute(hide.values(state=JobState.DELETING, finished_at=clock(connection), **_BLANK))
+        if connection.scalar(exists().where(left_out.c.job_id == jobs.c.id, jobs.c.id == job_id, VISIBLE).select()):
+            nights.hand_back(connection, job_id)
+        if is_relied_on:
+            _retire(connection, [job_id])
+        else:
+            connection.execute(hide.values(state=JobState.DELETING, finished_at=clock(connection), **_BLANK))
     _empty(database, job_id)
     sweep(database, sparing=job_id)
     _thin_retired(database)
     is_scrubbed = database.scrub()
     with database.write() as connection:
-        connection.execute(delete(jobs).where(jobs.c.id == job_id))
+        connection.execute(delete(jobs).where(jobs.c.id == job_id, jobs.c.state != JobState.RETIRED))
     return is_scrubbed
 
 
 def retire_nights(database: Database, job_id: int, keep: int) -> list[int]:
     """Delete the jobs on this one's folder with its task, but for the newest and those that have not ended."""
     with database.write() as connection:
-        older = jobs.c.id.in_([night.id for night in nights.series(connection, job_id)[:-keep]])
+        series = nights.series(connection, job_id)
+        oldest_kept = nights.not_cancelled(series)[-keep:][0].id
+        older = jobs.c.id.in_(
+            [night.id for night in series[:-keep] if night.id < oldest_kept or night.state == JobState.CANCELLED]
+        )
         ids = connection.scalars(select(jobs.c.id).where(older, jobs.c.state.in_(ENDED_JOB)).with_for_update()).all()
-        connection.execute(update(jobs).where(jobs.c.id.in_(ids)).values(state=JobState.RETIRED))
-        connection.execute(delete(left_out).where(left_out.c.job_id.in_(ids)))
+        _retire(connection, ids)
     _thin_retired(database)
     database.scrub()
     return sorted(ids)
+
+
+def _retire(connection: Connection, ids: Collection[int]) -> None:
+    connection.execute(update(jobs).where(jobs.c.id.in_(ids)).values(state=JobState.RETIRED))
+    connection.execute(delete(left_out).where(left_out.c.job_id.in_(ids)))
 
 
 def _thin_retired(database: Database) -> None:
@@ -104,6 +127,7 @@ def sweep(
 ) -> None:
     """Clear away what killed submits and deletes have left hidden, or as much of it as there is time for."""
     deadline = time.monotonic() + seconds
+    _give_up_trials(database, dead_seconds)
     with database.read() as connection:
         silent = jobs.c.touched_at < clock(connection) - timedelta(seconds=dead_seconds)
         dead = (jobs.c.state == JobState.SUBMITTING) & silent
@@ -119,6 +143,21 @@ def sweep(
             connection.execute(delete(jobs).where(*hidden, ~_MAY_BE_ASKED_FOR))
     if ids:
         database.scrub()
+
+
+def _give_up_trials(database: Database, dead_seconds: float) -> None:
+    """Hide the job of each `try` that was killed before it could delete it, so that the sweep removes it."""
+    with database.read() as connection:
+        since = clock(connection) - timedelta(seconds=dead_seconds)
+        is_trial = jobs.c.is_sample & (jobs.c.priority > 0)  # the sample of `eval` has no priority, and is kept
+        is_tended = exists().where(workers.c.only_job_id == jobs.c.id, workers.c.heartbeat_at > since)
+        dead = select(jobs.c.id).where(is_trial, jobs.c.state.not_in(HIDDEN_JOB), jobs.c.touched_at < since, ~is_tended)
+        ids = connection.scalars(dead).all()
+    for job_id in ids:
+        cancel(database, job_id)
+        with database.write() as connection:
+            hide = update(jobs).where(jobs.c.id == job_id)
+            connection.execute(hide.values(state=JobState.DELETING, finished_at=None, **_BLANK))
 
 
 def _give_up_submits(database: Database, which: ColumnElement[bool]) -> None:
@@ -151,9 +190,18 @@ def _remove_batch(database: Database, job_id: int, after_id: int) -> int:
         connection.execute(delete(documents).where(documents.c.id.in_(ids)))
         remove_unused_texts(connection, {row.text_digest for row in rows if row.text_digest})
         if len(rows) < _BATCH:
+            _remove_upload(connection, job_id)
             for table in (notices, subscriptions, fast_jobs, left_out, gone, batches, files):
                 connection.execute(delete(table).where(table.c.job_id == job_id))
         return ids[-1] if len(rows) == _BATCH else 0
+
+
+def _remove_upload(connection: Connection, job_id: int) -> None:
+    """Remove the file that a batch was made from, unless another batch has a job from it or is still reading it."""
+    for name in connection.scalars(select(batches.c.input_file).where(batches.c.job_id == job_id)).all():
+        other_batch = (batches.c.job_id != job_id) | (batches.c.job_id.is_(None) & batches.c.ended_at.is_(None))
+        in_use = exists().where(batches.c.input_file == name, other_batch)
+        connection.execute(delete(files).where(files.c.id == FILE.row_id(name, "input_file_id"), ~in_use))
 
 
 def remove_unused_texts(connection: Connection, digests: Collection[str]) -> None:

@@ -49,6 +49,7 @@ class NewJob:
     model_digest: str | None = None  # None where the model is not on the machine that submits
     notify: tuple[str, ...] = field(default=(), repr=False)  # Apprise URLs
     is_sample: bool = False  # of the folder, so that it is no night to compare others with
+    may_download: bool = True  # whether a worker that lacks the model may fetch it
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class NewDocument:
     member: str = ""
     file_rows: int = 1
     note: str | None = None
+    reading_doubt: str | None = None
     cells: dict[str, Any] | None = field(default=None, repr=False)  # of a table's row, by heading
 
     def weight(self, task: Task, share: float = 1.0) -> int:
@@ -80,7 +82,7 @@ class NewDocument:
 class LeftOut:
     """A file that an earlier job has."""
 
-    touched: NewDocument | None = None  # as it is now, if only its size or time tells it from that job's
+    touched: NewDocument | None = None  # as it is now, if it was read again and gave the same
     document_id: int | None = None  # its row there
     path: str = ""  # in this job. The other may have been on a folder above or below.
 
@@ -95,7 +97,7 @@ def submit(
     """`on_stored` gets the job while it is whole but still hidden, and `on_publish` the transaction that shows it."""
     with database.write() as connection:
         now = clock(connection)
-        names = ("source", "model", "priority", "not_before", "use_cache", "is_sample")
+        names = ("source", "model", "priority", "not_before", "use_cache", "is_sample", "may_download")
         asked = {name: getattr(job, name) for name in names}
         begun = {"state": JobState.SUBMITTING, "submitted_at": now, "touched_at": now}
         job_id = insert_row(connection, jobs, **asked, **begun, **job.task.columns())
@@ -108,6 +110,7 @@ def submit(
                     _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)])
                     _leave_out(connection, job_id, [item for item in batch if isinstance(item, LeftOut)])
             nights.compare(database, job_id)
+            corrections.mark_dropped(database, job_id)
             on_stored(database, job_id)
         _publish(database, job_id, job, on_publish)
     except BaseException as error:
@@ -217,19 +220,17 @@ def _leave_out(connection: Connection, job_id: int, batch: list[LeftOut]) -> Non
     if rows := [own | {"document_id": item.document_id, "path": item.path} for item in batch if item.document_id]:
         connection.execute(insert(left_out), rows)
     # The stored text stands for a file whose time has changed, so that it is not extracted every night.
-    for new in (item.touched for item in batch if item.touched):
+    for new, document_id in ((item.touched, item.document_id) for item in batch if item.touched):
         same = (documents.c.file == new.file, documents.c.member == new.member)
-        connection.execute(
-            update(documents)
-            .where(*same, documents.c.text_digest == new.text_digest)
-            .values(signature=new.signature, file_rows=new.file_rows, page_starts=new.page_starts)
-        )
+        outcome = documents.c.text_digest == new.text_digest if new.text_digest else documents.c.id == document_id
+        names = ("signature", "file_rows", "page_starts", "note", "reading_doubt")
+        connection.execute(update(documents).where(*same, outcome).values({name: getattr(new, name) for name in names}))
 
 
 def _document_row(job_id: int, new: NewDocument, change: nights.Change | None) -> dict[str, Any]:
     names = ("path", "file", "member", "file_rows", "signature", "state", "error", "note", "text_digest", "text_bytes")
     blank = NO_ANSWERS | {"job_id": job_id, "reused": False, "finished_at": None, "change": change}
-    return blank | {name: getattr(new, name) for name in (*names, "page_starts", "cells")}
+    return blank | {name: getattr(new, name) for name in (*names, "reading_doubt", "page_starts", "cells")}
 
 
 def _step_row(job_id: int, job: NewJob, document_id: int, new: NewDocument) -> dict[str, Any]:

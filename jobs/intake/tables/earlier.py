@@ -13,12 +13,14 @@ def only_new(
     database: Database, job: NewJob, file: str, rows: Iterable[NewDocument]
 ) -> Iterator[NewDocument | LeftOut]:
     """No index finds a member of a file, so the file's history is gone through once and looked up on disk."""
-    with scratch_database("done (member, outcome, id, PRIMARY KEY (member, outcome, id)) WITHOUT ROWID") as done:
+    with scratch_database("done (member, outcome, id, doubt, PRIMARY KEY (member, outcome, id)) WITHOUT ROWID") as done:
         with database.read() as connection:
             seen = rows_of_same_task(connection, job, documents.c.file == file)
-            outcomes = ((one.member, one.text_digest or one.error or "", one.id) for _, one in seen)
-            done.executemany("INSERT INTO done VALUES (?, ?, ?)", outcomes)
+            outcomes = ((old.member, old.text_digest or old.error or "", old.id, old.reading_doubt) for _, old in seen)
+            done.executemany("INSERT INTO done VALUES (?, ?, ?, ?)", outcomes)
         for row in rows:
             key = (row.member, row.text_digest or row.error)
-            (earlier,) = done.execute("SELECT max(id) FROM done WHERE member = ? AND outcome = ?", key).fetchone()
-            yield LeftOut(document_id=earlier, path=row.path) if earlier else row
+            newest = done.execute("SELECT max(id), doubt FROM done WHERE member = ? AND outcome = ?", key)
+            earlier_id, doubt = newest.fetchone()
+            touched = None if (row.reading_doubt or "") in (doubt or "") else row
+            yield LeftOut(touched, earlier_id, row.path) if earlier_id else row

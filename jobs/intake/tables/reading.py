@@ -12,7 +12,7 @@ from jobs.intake.extract import Extracted
 from jobs.intake.formats.text import open_text
 from jobs.intake.limits import check_length
 from jobs.intake.normalize import normalize
-from jobs.intake.notes import note_on
+from jobs.intake.notes import doubt_on, note_on
 from jobs.intake.tables import JSON_LINES, WORKBOOK_STARTS, Columns, Row, delimited, json_lines
 from jobs.intake.tables.scratch import scratch_database
 from jobs.store.states import State
@@ -73,7 +73,9 @@ def _item(row: Row, columns: Columns) -> Extracted:
     if not (text := normalize(written)):
         return replace(item, state=State.SKIPPED, error=f"It has no text in {' or '.join(map(repr, columns.texts))}.")
     no_id = None if own_id or columns.id is None else f"It has no id in {columns.id!r}, so it goes by its number."
-    return replace(item, text=text, note=" ".join(filter(None, (row.note, no_id, note_on(Content([written]))))) or None)
+    content = Content([written], note=row.note)
+    note = " ".join(filter(None, (note_on(content), no_id))) or None
+    return replace(item, text=text, note=note, doubt=doubt_on(content))
 
 
 def _as_text(cell: object) -> str:
