@@ -14,6 +14,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories = {}  # {repository: {file name: bytes}}
+        self.listed_sizes = {}  # {file name: bytes}, where the listing is to give another size than the true one
         self.refused = set()  # file names that answer 403
         self.awake = threading.Event()  # a download hangs until it is set
         self.awake.set()
@@ -34,7 +35,8 @@ class _Handler(BaseHTTPRequestHandler):
         if files is None or (file and file[2] not in files):
             return self._reply(404, b"{}")
         if listing:
-            body = {"id": listing[1], "siblings": [{"rfilename": name, "size": len(files[name])} for name in files]}
+            sizes = {name: self.server.listed_sizes.get(name, len(files[name])) for name in files}
+            body = {"id": listing[1], "siblings": [{"rfilename": name, "size": size} for name, size in sizes.items()]}
             return self._reply(200, json.dumps(body).encode())
         if file[2] in self.server.refused:
             return self._reply(403, b"{}")

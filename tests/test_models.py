@@ -1,19 +1,29 @@
 """Naming and fetching models, against a stand-in for the hub."""
 
+import json
+import shutil
 import signal
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
+import httpx2
 import psutil
 import pytest
 from huggingface_hub.constants import DOWNLOAD_CHUNK_SIZE
 
+from jobs.errors import NightmillError
+from jobs.settings import Settings
+from tests.batch_files import jsonl, request
+from tests.browsing import serve
 from tests.hub import Hub
 from tests.servers import free_port
 from tests.site import family as process_family
 from tests.tiny_models import write_model
 from tests.waiting import until
+from worker.kernels.choice import choose
+from worker.models import library
 from worker.models.catalogue import CATALOGUE, GB, better_than_default, model_name, parse_model
 from worker.models.hub import pick_files
 
@@ -137,6 +147,92 @@ def test_a_path_under_a_local_folder_is_never_taken_for_a_repository(tmp_path, m
 def test_a_draft_model_beside_the_model_is_not_picked():
     available = ["eagle3-gpt-oss-20b-MXFP4.gguf", "gpt-oss-20b-MXFP4.gguf"]
     assert pick_files(CATALOGUE["gpt-oss-20b"], available) == available[1:]
+
+
+def offer(hub, tiny, name, listed_bytes=None):
+    """Put a tiny model on the hub under a catalogue name."""
+    file = CATALOGUE[name].pattern.replace("*", "")
+    hub.repositories[CATALOGUE[name].repository] = {file: tiny["gpt-oss"].read_bytes()}
+    hub.listed_sizes = {file: listed_bytes} if listed_bytes else {}
+
+
+@pytest.mark.parametrize(
+    "command", ["models pull", "submit folder --model", "run folder --model", "try folder --model"]
+)
+def test_no_command_downloads_a_model_that_cannot_fit_in_memory(site, hub, tiny, command):
+    site.folder(1)
+    offer(hub, tiny, "gpt-oss-120b", 10**6 * GB)
+    assert "does not fit in memory" in site.refusal(*command.split(), "gpt-oss-120b", code=1)
+    assert hub.downloads == []
+
+
+def test_no_worker_downloads_a_model_that_cannot_fit_in_memory(fleet, hub, tiny):
+    hub.repositories["some/model"], hub.listed_sizes = {"m.gguf": b""}, {"m.gguf": 10**6 * GB}
+    fleet.submit(fleet.folder(1), "--model", "some/model:m.gguf")
+    fleet("worker", "--until-idle", code=None)
+    assert "does not fit in memory" in fleet.json("status", "last")["error"] and hub.downloads == []
+
+
+@pytest.mark.skipif(not choose("auto").in_use, reason=choose("auto").reason)
+def test_a_model_that_could_be_stored_but_not_packed_is_not_downloaded(site, hub, tiny):
+    site.settings["memory_gb"] = 10**6
+    offer(hub, tiny, "gpt-oss-120b", shutil.disk_usage(site.root).free * 3 // 4)
+    assert "Storing and packing gpt-oss-120b" in site.refusal("models", "pull", "gpt-oss-120b", code=1)
+    assert hub.downloads == []
+
+
+def test_a_model_for_another_machine_needs_only_room_for_its_download(tmp_path):
+    model, settings = CATALOGUE["gpt-oss-120b"], Settings(model_dir=tmp_path, memory_gb=0.1)
+    free_bytes = shutil.disk_usage(tmp_path).free
+    library.check_room(model, settings, free_bytes * 3 // 4, runs_here=False)
+    with pytest.raises(NightmillError, match="Storing gpt-oss-120b needs"):
+        library.check_room(model, settings, 2 * free_bytes, runs_here=False)
+
+
+def listed(web):
+    return [model["id"] for model in web.get("v1/models").json()["data"]]
+
+
+def post_job(web, **options):
+    return web.post("api/jobs", files={"files": ("a.txt", b"The pump runs.")}, data={"options": json.dumps(options)})
+
+
+@pytest.mark.slow
+def test_no_http_caller_starts_a_download_and_a_pulled_model_is_served_at_once(site, hub, tiny):
+    name = site.settings["model"] = "gpt-oss-20b"
+    offer(hub, tiny, name)
+    with httpx2.Client(base_url=serve(site, "--api"), trust_env=False, timeout=120) as web:
+        line = request("a", model=name)
+        file = web.post("v1/files", files={"file": ("in.jsonl", jsonl(line))}, data={"purpose": "batch"}).json()
+        asked = {"input_file_id": file["id"], "endpoint": line["url"], "completion_window": "24h"}
+        batch = web.post("v1/batches", json=asked).json()
+        refusals = [
+            web.post(line["url"], json=line["body"]).text,
+            post_job(web, model=name).text,
+            post_job(web).text,
+            str(until(lambda: web.get(f"v1/batches/{batch['id']}").json()["errors"], "the batch to fail")),
+        ]
+        assert all(f"nightmill models pull {name}" in refusal for refusal in refusals), refusals
+        assert (listed(web), hub.requests, site.count("jobs")) == ([], [], 0)
+        site("models", "pull")
+        assert listed(web) == [name] and post_job(web).status_code == 201
+
+
+def test_a_fleet_serves_a_model_that_one_worker_holds_and_no_other_worker_downloads_it(fleet, hub, tiny):
+    name = fleet.settings["model"] = "gpt-oss-20b"
+    offer(hub, tiny, name)
+    holder = {"model_dir": fleet.folder({f"{name}/m.gguf": tiny["gpt-oss"].read_bytes()}, "holder")}
+    with httpx2.Client(base_url=serve(fleet, "--api"), trust_env=False, timeout=120) as web:
+        assert listed(web) == []
+        with mock.patch.dict(fleet.settings, holder):
+            fleet("worker", "--until-idle")
+        assert listed(web) == [name] and post_job(web).status_code == 201
+    fleet.start("worker")
+    until(lambda: f"nightmill models pull {name}" in fleet.reason(), "the worker without the model to refuse")
+    fleet.processes[-1].terminate()
+    with mock.patch.dict(fleet.settings, holder):
+        fleet("worker", "--until-idle")
+    assert fleet.json("status", "last")["state"] == "finished" and hub.requests == []
 
 
 def hanging_model(hub, tiny):

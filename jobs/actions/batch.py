@@ -10,7 +10,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from jobs.actions import SILENT, Progress
-from jobs.actions.served_models import served_model
+from jobs.actions.served_models import model_at_hand, served_model
 from jobs.actions.submit import prepare_job
 from jobs.answers.reply import Reply
 from jobs.errors import NightmillError
@@ -30,12 +30,24 @@ class Source:
 
 
 class Intake:
-    """One batch on its way in. With `own_model`, that of the settings answers, whichever the lines name."""
+    """One batch on its way in. With `own_model`, that of the settings answers, whichever the lines name.
 
-    def __init__(self, settings: Settings, source: Source, endpoint: str = "", own_model: bool = False) -> None:
+    A server gives its database as `served_from`, and then the model is never downloaded.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        source: Source,
+        endpoint: str = "",
+        own_model: bool = False,
+        served_from: Database | None = None,
+    ) -> None:
         self._settings, self._source = settings, source
+        self._may_download = served_from is None
+        find_model = partial(model_at_hand, settings, served_from) if served_from else partial(served_model, settings)
         replacement = Path(settings.model or "").name.removesuffix(".gguf") if own_model else ""
-        self._new_reader = partial(BatchReader, partial(served_model, settings), endpoint, replacement)
+        self._new_reader = partial(BatchReader, find_model, endpoint, replacement)
         self._checked, self._requests, self._own_model = self._new_reader(), 0, own_model
 
     @property
@@ -58,12 +70,12 @@ class Intake:
         works_here: bool = False,
         on_publish: Callable[[Connection, int], None] = lambda connection, job_id: None,
     ) -> int:
-        """The job's id. Its model is fetched if need be."""
+        """Queue the batch, and return its job's id."""
         settings = self._settings
         if not self._own_model:
             settings = replace(settings, model=served_model(settings, self.model))
         # No question of ours takes room in the context. Whether a request fits is for the worker to say.
-        job = prepare_job(settings, database, [], replace(job, task=Task()), progress, works_here)
+        job = prepare_job(settings, database, [], replace(job, task=Task()), progress, works_here, self._may_download)
         job = replace(job, task=Task((Reply(self._checked.endpoint),)), use_cache=False, source=self._source.name)
         return submission.submit(database, job, self._documents(progress), on_publish=on_publish)
 

@@ -31,13 +31,13 @@ from jobs.task import Task
 
 MOST_FAULTS = 100
 MOST_ATTEMPTS = 3
-_MOST_AT_ONCE = 4  # more than one, so that a download does not hold up the batches for other models
+_MOST_AT_ONCE = 4  # more than one, so that a large batch does not hold up the small ones
 _LOOK_SECONDS, _SWEEP_SECONDS = 1.0, 60.0
 _log = logging.getLogger(__name__)
 
 
 class Clerk:
-    """Its threads are daemons, as a server that is told to stop must not wait for a download."""
+    """Its threads are daemons, as a server that is told to stop must not wait for a large batch."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._database = settings, database
@@ -104,7 +104,7 @@ def _queue(settings: Settings, database: Database, claimed: Row[Any]) -> list[Fa
         file = files.find(connection, claimed.input_file)
     name = f"{batches.name_of(claimed)} ({file.filename})"
     source = Source(name, lambda: io.BufferedReader(_Joined(files.chunks(database, file))))
-    intake = Intake(settings, source, claimed.endpoint)
+    intake = Intake(settings, source, claimed.endpoint, served_from=database)
     found = intake.faults()
     if faults := list(islice(found, MOST_FAULTS)):
         more = sum(1 for _ in found)

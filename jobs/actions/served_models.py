@@ -4,7 +4,10 @@ from pathlib import Path
 
 from jobs.completions.errors import ApiError
 from jobs.settings import Settings
-from worker.models.catalogue import CATALOGUE, model_name, parse_model
+from jobs.store import registry
+from jobs.store.database import Database
+from worker.models import library
+from worker.models.catalogue import CATALOGUE, describe_missing, model_name, parse_model
 
 
 def served_models(settings: Settings) -> dict[str, str]:
@@ -18,3 +21,28 @@ def served_model(settings: Settings, name: str) -> str:
     if found := served.get(name) or served.get(name.lower()):
         return found
     raise ApiError(f"There is no model {name[:80]!r}. Use one of {', '.join(served)}.", "model", "model_not_found", 404)
+
+
+def models_at_hand(settings: Settings, database: Database) -> dict[str, str]:
+    """Return those of `served_models` that need no download, as this machine or a worker of the fleet has them."""
+    folders = set(library.downloaded(settings.model_dir))
+    if not database.is_sqlite:
+        folders |= registry.downloaded_models(database)
+    models = {name: parse_model(stored) for name, stored in served_models(settings).items()}
+    return {
+        name: model_name(model)
+        for name, model in models.items()
+        if isinstance(model, Path) or model.folder_name in folders
+    }
+
+
+def model_at_hand(settings: Settings, database: Database, name: str | None) -> str:
+    """Return the stored name of the model that an HTTP caller names, or of the server's own. Refuse any download."""
+    served, at_hand = served_models(settings), models_at_hand(settings, database)
+    name = next(iter(served)) if name is None else name
+    model = served.get(name) or served.get(name.lower())
+    if model and model in at_hand.values():
+        return model
+    reason = describe_missing(model) if model else f"There is no model {name[:80]!r}."
+    choices = f"Ready for use: {', '.join(at_hand)}." if at_hand else "No model is ready for use."
+    raise ApiError(f"{reason} {choices}", "model", "model_not_found", 404)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, delete, exists, select, update
+from sqlalchemy import Connection, delete, exists, func, select, update
 
 from jobs.store.database import Database, clock, insert_missing, insert_row
 from jobs.store.queries import able_to_serve, is_alive
@@ -12,6 +12,7 @@ from jobs.store.states import ACTIVE_JOB, JobState, WorkerState
 from jobs.store.tables import jobs, refusals, shifts, workers
 
 _TRY_AGAIN = timedelta(minutes=5)
+_REMEMBERED = timedelta(days=7)  # a worker that cron starts is away for most of the day, or of the week
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,25 @@ def check_in(
     core_sets: Sequence[Sequence[int]] = (),
     opens_at: datetime | None = None,
     trouble: str | None = None,
+    models: Sequence[str] = (),
 ) -> None:
     with database.write() as connection:
         connection.execute(
             update(workers)
             .where(workers.c.id == worker_id)
             .values(state=state, core_sets=core_sets, opens_at=opens_at, trouble=trouble)
-            .values(heartbeat_at=clock(connection))
+            .values(models=models, heartbeat_at=clock(connection))
         )
+
+
+def downloaded_models(database: Database) -> set[str]:
+    """Return the folder names of the models that workers hold: those alive, and the last to start on each machine."""
+    with database.read() as connection:
+        now = clock(connection)
+        latest = select(func.max(workers.c.id)).where(workers.c.heartbeat_at > now - _REMEMBERED)
+        is_latest = workers.c.id.in_(latest.group_by(workers.c.host))
+        reports = connection.scalars(select(workers.c.models).where(is_alive(now) | is_latest))
+        return {folder for folders in reports for folder in folders or ()}
 
 
 def expire_refusals(database: Database, worker_id: int) -> bool:

@@ -32,7 +32,7 @@ from worker.engine.shape import read_shape
 from worker.host.placement import CoreSet, spans_nodes
 from worker.host.topology import read_machine
 from worker.models import library
-from worker.models.catalogue import check_fit, parse_model
+from worker.models.catalogue import HubModel, check_fit, describe_missing, parse_model
 from worker.models.digest import model_digest
 from worker.models.hub import FetchError
 from worker.models.memory_fit import MemoryBusy, fit_child
@@ -104,6 +104,7 @@ class Child:
     def _work(self, shift: Shift, heartbeat: Heartbeat) -> None:
         if shift.task.ocr_language:
             check_ocr(shift.task.ocr_language)
+        retry_through_outage(lambda: self._refuse_download(shift), heartbeat.keep_going)
         try:
             path, loaded = self._load(shift.model, heartbeat)
         except OSError as error:
@@ -122,6 +123,14 @@ class Child:
             )
             cores = len(self._core_set.cpus)
             ShiftWork(self._database, shift, loaded.digest, reader, completer, engine, desk, heartbeat, cores).run()
+
+    def _refuse_download(self, shift: Shift) -> None:
+        """Leave an HTTP caller's work to the workers that have its model."""
+        model = parse_model(shift.model)
+        if isinstance(model, HubModel) and not library.find(model, self._settings.model_dir):
+            with self._database.read() as connection:
+                if shift.is_chat or not queries.job_row(connection, shift.job_id).may_download:
+                    raise FetchError(describe_missing(shift.model))
 
     def _desk_name(self, shift: Shift) -> str:
         with self._database.read() as connection:

@@ -52,8 +52,6 @@ def fetch(
     runs_here: bool = True,
 ) -> Path:
     """Return the GGUF, downloaded and converted if need be. Its folder appears whole or not at all."""
-    if isinstance(settings, Path):  # SHIM
-        settings = Settings(model_dir=settings)  # SHIM
     model_dir = settings.model_dir
     if path := find(model, model_dir):
         return path

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
-from jobs.actions.served_models import served_model, served_models
+from jobs.actions.served_models import model_at_hand, models_at_hand
 from jobs.completions import CHAT, TEXT, responses
 from jobs.completions.errors import ApiError
 from jobs.completions.requests import Ask, parse_ask, parse_json
@@ -23,14 +23,14 @@ _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-
 def chat_routes(settings: Settings, switchboard: Switchboard) -> APIRouter:
     started_at = int(time.time())
     router = APIRouter(lifespan=switchboard.running)
-    names = list(served_models(settings))
+    database = switchboard.database
 
     def describe(name: str) -> dict[str, Any]:
         return {"id": name, "object": "model", "created": started_at, "owned_by": "nightmill"}
 
     def check(endpoint: str, data: bytes) -> tuple[Any, Ask, str]:
         ask = parse_ask(endpoint, body := parse_json(data))
-        return body, ask, served_model(settings, ask.model)
+        return body, ask, model_at_hand(settings, database, ask.model)
 
     async def answer(request: Request, endpoint: str) -> Response:
         body, ask, model = await asyncio.to_thread(check, endpoint, await request.body())  # a schema takes time
@@ -42,14 +42,14 @@ def chat_routes(settings: Settings, switchboard: Switchboard) -> APIRouter:
         return {"status": "ok"}
 
     @router.get("/v1/models")
-    async def models() -> dict[str, Any]:
-        """The default comes first. A model is downloaded and loaded when it is first asked for."""
-        return {"object": "list", "data": list(map(describe, names))}
+    def models() -> dict[str, Any]:
+        """The models that are downloaded, with the default first."""
+        return {"object": "list", "data": list(map(describe, models_at_hand(settings, database)))}
 
     @router.get("/v1/models/{name:path}")
-    async def model(name: str) -> dict[str, Any]:
+    def model(name: str) -> dict[str, Any]:
         """One of those."""
-        served_model(settings, name)
+        model_at_hand(settings, database, name)
         return describe(name)
 
     @router.post(CHAT)

@@ -59,7 +59,7 @@ def why_not(outlook: Outlook, model: str, waited_seconds: float) -> ApiError | N
     """Why a chat that no child has taken should wait no longer."""
     is_late = waited_seconds > _WAIT_SECONDS
     if model in outlook.loading:
-        message = "The model is still being downloaded or loaded. `nightmill models pull` downloads it beforehand."
+        message = "The model is still being loaded. Try again soon."
         return _unavailable(message, "model_loading") if is_late else None
     if model in outlook.desks.values():
         return _unavailable("The workers cannot be reached through the broker.", "no_worker") if is_late else None
@@ -72,14 +72,15 @@ def why_not(outlook: Outlook, model: str, waited_seconds: float) -> ApiError | N
         return _unavailable(message, "window_closed", (opens_at - outlook.now).total_seconds())
     if all(reasons := [worker.refusals.get(model) or worker.trouble for worker in at_work]):
         return _unavailable(f"No worker can answer with this model now. {reasons[0]}", "model_unavailable", 60)
-    return _unavailable("The workers are busy with chats on other models.", "model_unavailable") if is_late else None
+    message = "The workers are busy with another model, for a job or a chat. Try again soon."
+    return _unavailable(message, "model_unavailable") if is_late else None
 
 
 class Switchboard:
     """It lives on the event loop, and sends what could block to a thread."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings, self._database = settings, database
+        self._settings, self.database = settings, database
         self._mailbox: Mailbox | None = None
         self._calls: list[Call] = []
         self._placed: dict[str, Call] = {}
@@ -102,7 +103,7 @@ class Switchboard:
                 self._mailbox.close()
             if self._told:  # or the workers would hold the cores for chats that are gone
                 with suppress(DBAPIError, NightmillError):
-                    chats.want(self._database, dict.fromkeys(self._told, 0))
+                    chats.want(self.database, dict.fromkeys(self._told, 0))
 
     def open(self, model: str, endpoint: str, body: Any) -> Call:
         if len(self._calls) >= MOST_OPEN_CHATS:
@@ -192,10 +193,12 @@ class Switchboard:
             unplaced = [call for call in self._calls if not call.desk]
             try:
                 await self._connect()
-                outlook = await asyncio.to_thread(chats.look, self._database)
+                outlook = await asyncio.to_thread(chats.look, self.database)
                 await self._follow(outlook)
                 for call in unplaced:
-                    if not call.desk and (error := why_not(outlook, call.model, time.monotonic() - call.since)):
+                    # An answer that has begun waits out a job's turn, however long that takes.
+                    waited_seconds = 0 if call.written else time.monotonic() - call.since
+                    if not call.desk and (error := why_not(outlook, call.model, waited_seconds)):
                         self._end(call, error)
                 await self._tell_workers()
             except (DBAPIError, BrokerDown, NightmillError) as error:
@@ -234,7 +237,7 @@ class Switchboard:
         is_due = (counts or self._chatted) and time.monotonic() - self._told_at > _WANT_AGAIN_SECONDS
         if is_due or counts.keys() != self._told.keys():
             ended, self._chatted = dict.fromkeys([*self._told, *self._chatted], 0), set()
-            await asyncio.to_thread(chats.want, self._database, ended | counts)
+            await asyncio.to_thread(chats.want, self.database, ended | counts)
             self._told, self._told_at = counts, time.monotonic()
 
 
