@@ -1,6 +1,7 @@
 """Running a worker in this process, with its log and its signals."""
 
 import logging
+import os
 import signal
 import threading
 import time
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from io import TextIOWrapper
 from logging.handlers import WatchedFileHandler
 from typing import TextIO
 
@@ -36,6 +38,10 @@ class Unfinished(NightmillError):
 class _LogFile(WatchedFileHandler):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings.home / "worker.log", encoding="utf-8")
+
+    def _open(self) -> TextIOWrapper:
+        """Create the log private to its owner, also after a rotation."""
+        return open(self.baseFilename, "a", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600))
 
     def handleError(self, record: logging.LogRecord) -> None:
         """A line that cannot be written is lost, and nothing is printed."""

@@ -16,11 +16,11 @@ from typer import Argument, Exit, Option
 from jobs.cli import options
 from jobs.cli.views.terminal import say
 from jobs.errors import NightmillError, UsageError
-from jobs.files import is_stream, replacing
+from jobs.files import is_stream
 from jobs.notify.sending import urls_to_notify
 from jobs.render.batch_output import file_content
 from jobs.render.export import to_json
-from jobs.render.result_files import check_output
+from jobs.render.outputs import check_output, open_output
 from jobs.render.words import describe_documents, describe_done, describe_forecast
 from jobs.reporting.status import Status, read_status
 from jobs.settings import Settings, load_settings
@@ -72,14 +72,14 @@ def batch(
     if output and not errors and not is_stream(output):
         errors = output.with_name(f"{output.stem}.errors.jsonl")
     if file:
-        _check_outputs(file, output, errors)
+        _check_outputs(settings, file, output, errors)
         new = NewJob(Task(), priority, notify=urls_to_notify(notify, settings.notify))
         database, status = _submit(settings, file, new, own_model=model is not None, works_here=not queue)
     else:
         database, job_id = options.open_job(job or "")
         if not Task.of_job(status := read_status(database, job_id)).is_batch:
             raise NightmillError(f"Job {job_id} is no batch. `nightmill results {job_id}` shows its answers.")
-        _check_outputs(Path(status.source), output, errors)
+        _check_outputs(settings, Path(status.source), output, errors)
     if queue:
         say(f"Once it has ended, `nightmill batch --job {status.id} --output FILE` writes the responses.")
         print(to_json(status, indent=2) if json else status.id)
@@ -91,12 +91,12 @@ def batch(
     raise Exit(status.exit_code)
 
 
-def _check_outputs(source: Path, output: Path | None, errors: Path | None) -> None:
+def _check_outputs(settings: Settings, source: Path, output: Path | None, errors: Path | None) -> None:
     """Before the night's work and not after it."""
     for option, file in (("--output", output), ("--errors", errors)):
-        check_output(file, [], option)
         if file and _is_same_file(file, source):
             raise UsageError(f"{option} would overwrite {file}, which has the requests. Name another file.")
+        check_output(settings, file, option=option)
     if output and errors and _is_same_file(output, errors):
         raise UsageError("--output and --errors need a file each.")
 
@@ -166,12 +166,12 @@ def _work(settings: Settings, database: Database, job_id: int, json: bool) -> St
 
 
 def _write(database: Database, status: Status, output: Path | None, errors: Path | None) -> None:
-    with replacing(output, "wb") if output else nullcontext(sys.stdout.buffer) as out:
+    with open_output(database, output, "wb") if output else nullcontext(sys.stdout.buffer) as out:
         out.writelines(file_content(database, status.id, Kind.OUTPUT))
         out.flush()
     failed = sum(status.documents[state] for state in STATES[Kind.ERRORS])
     if errors and (failed or errors.exists()):  # an earlier run's errors must not pass for this one's
-        with replacing(errors, "wb") as out:
+        with open_output(database, errors, "wb", "--errors") as out:
             out.writelines(file_content(database, status.id, Kind.ERRORS))
     say(f"Job {status.id} is {status.state}: {describe_documents(status.documents)}.")
     if output:
