@@ -13,7 +13,8 @@ from jobs.errors import NightmillError
 from jobs.intake.confinement import Confined, memory_file
 from jobs.intake.normalize import normalize
 
-_TABLE_ROW = re.compile(r"(?:^level\tpage_num\t.*|(?:-?\d+\t){10}(-?[\d.]+)\t(.*))\n", re.MULTILINE)
+BLANK_ROW = "blank\tpage\n"  # comes before Tesseract's output if the page has next to no ink
+_TABLE_ROW = re.compile(r"(?:^level\tpage_num\t.*|^blank\tpage|(?:-?\d+\t){10}(-?[\d.]+)\t(.*))\n", re.MULTILINE)
 _LEAST_CONFIDENCE = 60  # of 100, on average; clean print has over 90
 
 
@@ -85,6 +86,9 @@ class Recognition:
                 raise OcrFailed(str(error)) from None
             raise PageDamaged("Tesseract could not read the page. Scan it again, at about 300 dpi.")
         return normalize(re.sub(" {2,}", " ", _TABLE_ROW.sub("", self._said.decode(errors="replace"))))
+
+    def is_blank(self) -> bool:
+        return self._said.startswith(BLANK_ROW.encode())
 
     def is_unsure(self) -> bool:
         """Return whether Tesseract doubts the text that it gave, as it does for handwriting or another script."""

@@ -10,23 +10,35 @@ from PIL import Image
 from jobs.intake.confinement import confine, memory_file
 from jobs.intake.formats.image import open_image, upright_grey
 from jobs.intake.limits import MAX_OCR_PIXELS
+from jobs.intake.ocr import BLANK_ROW
 
 _MAX_SIDE_PIXELS = 32_000  # Tesseract's coordinates have 16 bits
+_INK_CONTRAST, _DUST_SHARE = 40, 0.0002  # of 255 shades, and of the page
 
 
 def main() -> None:
     (language,) = confine()
     try:
         bitmap = io.BytesIO()
-        _draw(sys.stdin.buffer.read()).save(bitmap, "PPM")
+        picture = _draw(sys.stdin.buffer.read())
+        picture.save(bitmap, "PPM")
     except Exception:
         sys.exit(os.EX_DATAERR)
+    if _is_blank(picture):  # Tesseract still looks, as one small word is hardly more ink than dust
+        os.write(sys.stdout.fileno(), BLANK_ROW.encode())
     with memory_file(bitmap.getvalue()) as source:
         os.dup2(source.fileno(), sys.stdin.fileno())
     # Mode 1 turns a page that was scanned sideways. Without the last option, Hangul gets a space after each syllable.
     options = ["-l", language, "--psm", "1", "-c", "preserve_interword_spaces=1"]
     options += ["-c", "tessedit_create_txt=1", "-c", "tessedit_create_tsv=1"]  # the table has each word's confidence
     os.execvp("tesseract", ["tesseract", "stdin", "stdout", *options])
+
+
+def _is_blank(picture: Image.Image) -> bool:
+    shades = picture.convert("L").reduce(2).histogram()
+    paper = shades.index(max(shades))
+    ink = sum(count for shade, count in enumerate(shades) if abs(shade - paper) > _INK_CONTRAST)
+    return ink < _DUST_SHARE * sum(shades)
 
 
 def _draw(page: bytes) -> Image.Image:

@@ -18,7 +18,8 @@ def write_plain_listing(rows: Iterable[dict[str, Any]], out: TextIO, with_parts:
 
 def paragraphs(row: dict[str, Any], with_parts: bool) -> list[str]:
     found = [row["error"], *(text for kind in KINDS for text in kind.paragraphs(row, with_parts))]
-    found += [row["note"] and f"Note: {row['note']}", row["review"] and f"Review: {row['review']}"]
+    note = None if (row["note"] or "") in (row["review"] or "") else row["note"]
+    found += [note and f"Note: {note}", row["review"] and f"Review: {row['review']}"]
     return list(map(harmless, filter(None, found)))
 
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, Connection, Text, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Text, exists, func, or_, select
 
 from jobs.answers.label import Label
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.walk import printable
 from jobs.reporting.changes import NEWS
 from jobs.store.states import State
-from jobs.store.tables import documents
+from jobs.store.tables import documents, scan_notes
 from jobs.task import KINDS, Task
 from jobs.typed import tidy
 
@@ -79,7 +79,16 @@ def is_news(change: ColumnElement[str]) -> ColumnElement[bool]:
 
 def needs_review(task: Task) -> ColumnElement[bool]:
     low = [documents.c[name] < least for one in task.questions for name, least in one.review_below().items()]
-    return or_(*low, *(doubt != "" for doubt in DOUBTS))
+    scan_doubt = exists().where(scan_notes.c.text_digest == documents.c.text_digest, scan_notes.c.note != "")
+    is_partly_read = documents.c.reading_doubt.is_not(None) | scan_doubt.correlate(documents)
+    is_unchecked = func.coalesce(func.json_array_length(documents.c.by_person), 0) < answers_to_check(task)
+    is_answered = documents.c.state == State.SUCCEEDED
+    return or_(*low, *(doubt != "" for doubt in DOUBTS), is_answered & is_partly_read & is_unchecked)
+
+
+def answers_to_check(task: Task) -> int:
+    """Return how many answers a person must give or confirm to clear a partly read row, as any may be wrong."""
+    return sum(len(question.correctable()) for question in task.questions)
 
 
 def _has_label(asked: Label, typed: tuple[str, ...]) -> ColumnElement[bool]:

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, case, func, null, select
 
 from jobs.batching import batched
-from jobs.reporting.filters import DOUBTS, Filter, is_news, search
+from jobs.reporting.filters import DOUBTS, Filter, answers_to_check, is_news, search
 from jobs.store import nights
 from jobs.store.energy import join_sources
 from jobs.store.queries import job_row
@@ -77,7 +77,8 @@ def _rows(own_steps: ColumnElement[bool], own_documents: ColumnElement[bool]) ->
     of_kinds = (name for kind in KINDS for name in (*kind.columns, f"{kind.name}_reused"))
     later = (documents.c[name] for name in of_kinds if name not in released.selected_columns)
     pages = func.coalesce(documents.c.page_starts, scan_notes.c.page_starts).label(_PAGES)
-    return released.add_columns(*later, *documents.c[_LAST], pages, *DOUBTS)
+    reading_doubt = _joined([documents.c.reading_doubt, scan_notes.c.note]).label("reading_doubt")
+    return released.add_columns(*later, *documents.c[_LAST], pages, *DOUBTS, reading_doubt)
 
 
 _OF_JOB = _rows(steps.c.job_id == bindparam("job"), documents.c.job_id == bindparam("job"))
@@ -139,6 +140,9 @@ def rows_by_id(connection: Connection, ids: Sequence[int], task: Task) -> list[d
 def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:
     row |= {name: join_sources(row[name]) for name in _ORIGINS}
     row["review"] = " ".join(row.pop(doubt.name) or "" for doubt in DOUBTS)
+    reading_doubt = row.pop("reading_doubt")
+    if row["state"] == State.SUCCEEDED and len(row["by_person"] or ()) < answers_to_check(task):
+        row["review"] += f" {reading_doubt}"
     if kept := row["model_answers"]:
         own = row | kept
         for question in task.questions:

@@ -6,8 +6,8 @@ from jobs.paging import join_pages
 from jobs.store.step_types import StepInput
 from jobs.store.tables import pages, scan_notes, texts
 
-#: This noncharacter ends a page that OCR is unsure of, until the pages are joined.
-UNSURE = "\ufdd5"
+#: Until the pages are joined, these noncharacters end a page that OCR is unsure of, and one that is bare paper.
+UNSURE, BLANK = "\ufdd5", "\ufdd6"
 _MOST_PAGES_NAMED = 10
 _TEXT = select(texts.c.content).where(texts.c.digest == bindparam("digest"))
 
@@ -49,7 +49,7 @@ def save_page(connection: Connection, digest: str, number: int, text: str) -> No
         in_order = select(*pages.c["number", "content"]).where(own).order_by(pages.c.number)
         read = {page.number: page.content for page in connection.execute(in_order)}
         numbers = range(1, max(read) + 1)  # a blank page has no row
-        whole, starts = join_pages(read.get(n, "").removesuffix(UNSURE) for n in numbers)
+        whole, starts = join_pages(read.get(n, "").rstrip(UNSURE + BLANK) for n in numbers)
         connection.execute(update(texts).where(texts.c.digest == digest).values(content=whole))
         if whole:
             empty = _naming("OCR read nothing on", [n for n, content in read.items() if not content])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 
 from jobs.intake.ocr import OcrFailed, PageDamaged, Recognition
-from jobs.store.scans import UNSURE
+from jobs.store.scans import BLANK, UNSURE
 from jobs.store.states import Directive
 from jobs.store.step_types import Claim, Cost, Outcome
 from worker.child.heartbeat import Heartbeat
@@ -46,6 +46,8 @@ def _outcome(recognition: Recognition, cost: Cost) -> Outcome:
         return Outcome(error=f"OCR had not ended after {_MOST_CPU_SECONDS // 60} minutes.", cost=cost)
     try:
         text = recognition.text()
+        if not text and recognition.is_blank():
+            return Outcome(page_text=BLANK, cost=cost)
         return Outcome(page_text=text + UNSURE if text and recognition.is_unsure() else text, cost=cost)
     except PageDamaged:  # the rest of the scan is still worth having, and its note names the page
         return Outcome(page_text="", cost=cost)
