@@ -1,4 +1,5 @@
 import fcntl
+import hashlib
 import io
 import json
 import os
@@ -11,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import update
 
-from jobs.actions.organize import Manner
+from jobs.actions.organize import OrganizeOptions, organize
 from jobs.actions.organize_manifest import NAME
-from jobs.actions.organize_names import folder_names, member_paths
-from jobs.actions.organize_sync import present_rows, sync
+from jobs.actions.organize_originals import Inventory
+from jobs.actions.organize_tree import SET_ASIDE, folder_names, member_paths
 from jobs.actions.organize_unpack import CannotUnpack, Unpacker
 from jobs.store.tables import documents, jobs
 from tests.site import EXAMPLES
@@ -22,9 +23,18 @@ from tests.waiting import until
 
 
 def tree(folder):
-    """Each file's or link's bytes, by path."""
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != NAME)
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+    """Return the bytes of each file or link by path, except for the manifest and what is set aside."""
+    files = {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file() and path.name != NAME}
+    return {name: path.read_bytes() for name, path in files.items() if not name.startswith(SET_ASIDE)}
+
+
+def inventory(site, job):
+    with site.database.read() as connection:
+        return Inventory(connection, job, sync=True)
+
+
+def mode(path):
+    return path.lstat().st_mode & 0o777
 
 
 def labelled(site, files, labels, label_of):
@@ -196,7 +206,7 @@ def test_a_sync_follows_the_folder_night_after_night(site, options):
     assert synced(site, *options, job=first) == wanted | ({"x/changed.txt": "refreshed"} if options else {})
     paths = ["x/same.txt", "x/changed.txt", "x/new.txt", "y/new.txt", "y/wrong.txt"]
     assert tree(out) == {path: (folder / path[2:]).read_bytes() for path in paths}
-    assert sorted(path.name for path in out.iterdir()) == [NAME, "x", "y"]
+    assert sorted(path.name for path in out.iterdir()) == ([NAME, SET_ASIDE, "x", "y"] if options else [NAME, "x", "y"])
     relabel(site, {"new.txt": ["y"]})
     (out / "x/same.txt").unlink()
     assert synced(site, *options) == {"x/new.txt": "removed", "x/same.txt": "new"}
@@ -216,8 +226,10 @@ def test_a_sync_leaves_edited_copies_and_all_that_is_the_users(site):
         os.utime(copy, ns=(before.st_atime_ns, before.st_mtime_ns))
     site.folder({path: theirs[path] for path in ("x/sub/notes.txt", "y/blocked.txt")}, "out")
     (out / "x/touched.txt").touch()
-    for name in ("gone.txt", "touched.txt", "sub/a.txt", "theirs/b.txt"):
+    for name in ("gone.txt", "touched.txt"):
         (folder / name).unlink()
+    for name in ("sub", "theirs"):
+        shutil.rmtree(folder / name)
     (folder / "changed.txt").write_text("Other words.")
     night(site, folder, {"changed.txt": "x", "relabelled.txt": "y", "blocked.txt": "y"})
     assert synced(site, "--copy", code=1) == {
@@ -249,7 +261,8 @@ def test_what_was_not_read_keeps_its_place_and_what_is_forgotten_does_not(site):
         own = (documents.c.job_id == job, documents.c.path == "shut/a.txt")
         connection.execute(update(documents).where(*own).values(shut))
     site("forget", folder / "secret.txt")
-    assert synced(site, "--copy", "--unpack") == dict.fromkeys(before, "kept") | {"x/secret.txt": "removed"}
+    states = synced(site, "--copy", "--unpack")
+    assert {target: state for target, state in states.items() if state != "kept"} == {"x/secret.txt": "removed"}
     assert tree(out).keys() == before.keys() - {"x/secret.txt"}
 
 
@@ -268,22 +281,98 @@ def test_two_folders_share_a_destination(site):
     assert tree(site.root / "out") == {"x/a.txt": b"By post.", "x/b.txt": b"Scanned.", "x/both.txt": b"Not the same."}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("options", [(), ("--copy",)])
-def test_a_first_sync_adopts_only_what_a_plain_organize_would_have_made(site, options):
-    names = ("same.txt", "wrong.txt", "theirs.txt", "hard.txt", os.fsdecode(b"caf\xe9.txt"))
-    paths = [*names[:-1], "caf\\xe9.txt"]
-    folder, out = site.folder({name: f"Text {number}." for number, name in enumerate(names)}), site.root / "out"
-    night(site, folder, dict.fromkeys(paths, "x"))
-    site("organize", "last", out, *options)
-    for name, make in (("theirs.txt", shutil.copyfile), ("hard.txt", os.link)):
-        (out / "x" / name).unlink()
-        make(folder / name, out / "x" / name)
-    relabel(site, {"wrong.txt": ["y"]})
-    assert synced(site, *options) == {"y/wrong.txt": "moved"}
-    relabel(site, {path: ["z"] for path in paths})
-    assert synced(site, *options) == {f"z/{path}": "new" if path in names[2:4] else "moved" for path in paths}
-    assert tree(out).keys() == {"x/theirs.txt", "x/hard.txt", *(f"z/{name}" for name in names)}
+def test_a_sync_moves_what_a_plain_organize_made_and_a_plain_organize_moves_nothing(site, options):
+    odd = os.fsdecode(b"caf\xe9.txt")
+    night(site, site.folder({odd: "One."}), {"caf\\xe9.txt": "x"})
+    site("organize", "last", "out", *options)
+    relabel(site, {"caf\\xe9.txt": ["y"]})
+    site("organize", "last", "out", *options)
+    assert tree(site.root / "out").keys() == {f"x/{odd}", f"y/{odd}"}
+    relabel(site, {"caf\\xe9.txt": ["z"]})
+    assert synced(site, *options) == {"z/caf\\xe9.txt": "moved", "y/caf\\xe9.txt": "removed"}
+    assert tree(site.root / "out") == {f"z/{odd}": b"One."}
+
+
+@pytest.mark.parametrize("label", ["x", "y"])
+def test_a_file_that_was_filed_by_hand_is_never_adopted(site, label):
+    folder, out = site.folder({"a.txt": "One.", "b.txt": "Two."}), site.root / "out"
+    (out / label).mkdir(parents=True)
+    filed = shutil.copy2(folder / "a.txt", out / label / "a.txt")
+    night(site, folder, {"a.txt": "x"})
+    synced(site)
+    (folder / "a.txt").unlink()
+    night(site, folder, {})
+    synced(site)
+    assert (tree(out), filed.is_symlink()) == ({f"{label}/a.txt": b"One."}, False)
+
+
+def test_a_missing_row_costs_no_copy(site):
+    folder = site.folder({"a.txt": "One.", "box.zip": zipped(("in.txt", "Two."))})
+    job = night(site, folder, {"a.txt": "x", "box.zip/in.txt": "x"})
+    synced(site, "--copy", "--unpack")
+    site.folder({"b.txt": "Three.", "box.zip": zipped(("in.txt", "Two."), ("more.txt", "Four."))})
+    later = night(site, folder, {})
+    with site.database.write() as connection:
+        connection.execute(update(documents).where(documents.c.job_id == later).values(job_id=job))
+    assert synced(site, "--copy", "--unpack") == {"x/a.txt": "kept", "x/box.zip_files/in.txt": "kept"}
+
+
+@pytest.mark.parametrize("options", [(), ("--copy",)])
+def test_a_subfolder_that_is_empty_for_a_night_costs_no_copy(site, options):
+    folder = site.folder({"a.txt": "One.", "share/deep/b.txt": "Two."})
+    night(site, folder, {"share/deep/b.txt": "x"})
+    synced(site, *options)
+    (folder / "share/deep").rename(site.root / "unmounted")
+    night(site, folder, {})
+    assert set(synced(site, *options).values()) <= {"kept"}
+    (site.root / "unmounted").rename(folder / "share/deep")
+    assert tree(site.root / "out") == {"x/share/deep/b.txt": b"Two."}
+
+
+def test_each_last_copy_is_set_aside_under_a_name_of_its_own(site):
+    folder, out = site.folder({"a.txt": "First.", "b.txt": "Stays."}), site.root / "out"
+    night(site, folder, {"a.txt": "x"})
+    synced(site, "--copy")
+    site.folder({"a.txt": "The second."})
+    assert "Set aside the last copy of 1 file in out/_set-aside" in site("organize", 1, "out", "--sync").stderr
+    (folder / "a.txt").unlink()
+    night(site, folder, {})
+    (placement,) = site.json("organize", "last", "out", "--sync")
+    assert (placement["state"], placement["set_aside"]) == ("removed", "_set-aside/x/a (2).txt")
+    assert tree(out / SET_ASIDE) == {"x/a.txt": b"First.", "x/a (2).txt": b"The second."}
+
+
+def test_the_copy_of_a_renamed_file_is_no_last_copy(site):
+    folder, out = labelled(site, {"a.txt": "One."}, "xyz", {"a.txt": ["x"]}), site.root / "out"
+    synced(site, "--copy")
+    (folder / "a.txt").rename(folder / "b.txt")
+    night(site, folder, {"b.txt": "x"})
+    assert synced(site, "--copy") == {"x/a.txt": "removed", "x/b.txt": "new"}
+    assert not (out / SET_ASIDE).exists()
+
+
+def test_a_file_that_an_older_manifest_adopted_is_set_aside(site):
+    folder, out = site.folder({"b.txt": "Two."}), site.folder({"x/a.txt": "Mine."}, "out")
+    entry = {"target": "x/a.txt", "source": str(folder), "file": str(folder / "a.txt"), "member": "", "path": "a.txt"}
+    entry |= {"label": "x", "proof": hashlib.sha256(b"Mine.").hexdigest(), "original_stamp": "5:1:1", "own_stamp": ""}
+    (out / NAME).write_text(
+        "".join(f"{json.dumps(line)}\n" for line in ({"manifest": 1}, {"synced": str(folder)}, entry))
+    )
+    night(site, folder, {})
+    assert (synced(site), tree(out / SET_ASIDE)) == ({"x/a.txt": "removed"}, {"x/a.txt": b"Mine."})
+
+
+def test_what_is_new_is_private_and_what_is_replaced_keeps_its_mode(site):
+    folder, out = labelled(site, {"sub/a.txt": "One."}, "xy", {"sub/a.txt": ["x"]}), site.root / "out"
+    out.mkdir()
+    site("organize", "last", out, "--copy", umask=0o022)
+    files = [out / "x/sub/a.txt", out / NAME]
+    assert [mode(path) for path in (out / "x", out / "x/sub", *files)] == [0o700, 0o700, 0o600, 0o600]
+    for file in files:
+        file.chmod(0o640)
+    (folder / "sub/a.txt").write_text("Other words.")
+    assert (synced(site), [mode(file) for file in files]) == ({"x/sub/a.txt": "refreshed"}, [0o640, 0o640])
 
 
 @pytest.mark.slow
@@ -356,7 +445,7 @@ def test_an_unpacker_goes_on_after_a_file_that_fails(tmp_path):
         list(unpacker.members(tmp_path / "good.zip", ["a.txt"], []))
 
 
-def sync_until_killed(rows, out, copy, calls):
+def sync_until_killed(wanted, out, copy, calls):
     """In a child that dies, with no tidying up, after that many changes to the disk. Returns whether it ended first."""
 
     def mortal(function):
@@ -372,7 +461,7 @@ def sync_until_killed(rows, out, copy, calls):
         try:
             for name in ("mkdir", "rmdir", "rename", "replace", "symlink", "unlink", "fsync"):
                 setattr(os, name, mortal(getattr(os, name)))
-            list(sync(rows, "xyz", "folder", out, Manner(copy)))
+            list(organize(wanted, out, OrganizeOptions(copy, sync=True)))
             os._exit(0)
         finally:
             os._exit(1)
@@ -386,22 +475,22 @@ def sync_until_killed(rows, out, copy, calls):
 def test_a_sync_that_is_killed_at_any_point_loses_track_of_nothing(site, copy):
     folder = site.folder({name: f"The text of {name}." for name in ("a/wrong.txt", "changed.txt", "b/gone.txt")})
     job = night(site, folder, dict.fromkeys(["a/wrong.txt", "changed.txt", "b/gone.txt"], "x"))
-    with site.database.read() as connection:
-        list(sync(present_rows(connection, job), "xyz", "folder", site.root / "first", Manner(copy)))
-    (folder / "b/gone.txt").unlink()
+    options = OrganizeOptions(copy, sync=True)
+    list(organize(inventory(site, job), site.root / "first", options))
+    old_texts = set(tree(site.root / "first").values()) if copy else set()
+    shutil.rmtree(folder / "b")
     site.folder({"changed.txt": "Other words.", "a/wrong.txt": "Changed too.", "c/new.txt": "New."})
     label_of = {"a/wrong.txt": "y", "changed.txt": "x", "c/new.txt": "z"}
     job = night(site, folder, label_of)
-    with site.database.read() as connection:
-        rows = present_rows(connection, job)
+    wanted = inventory(site, job)
     for calls in range(100):
-        mended, emptied = site.root / f"mended-{calls}", site.root / f"emptied-{calls}"
-        has_ended = sync_until_killed(rows, shutil.copytree(site.root / "first", mended, symlinks=True), copy, calls)
-        shutil.copytree(mended, emptied, symlinks=True)
-        assert not {one.state for one in sync(rows, "xyz", "folder", mended, Manner(copy))} & {"failed", "edited"}
-        list(sync([], "xyz", "folder", emptied, Manner(copy)))
+        mended = shutil.copytree(site.root / "first", site.root / f"mended-{calls}", symlinks=True)
+        has_ended = sync_until_killed(wanted, mended, copy, calls)
+        assert not {item.state for item in organize(inventory(site, job), mended, options)} & {"failed", "edited"}
         assert tree(mended) == {f"{label}/{path}": (folder / path).read_bytes() for path, label in label_of.items()}
-        assert [path.name for path in emptied.iterdir()] == [NAME]
+        records = map(json.loads, (mended / NAME).read_text().splitlines())
+        assert {record["target"] for record in records if "target" in record} == tree(mended).keys()
+        assert set(tree(mended / SET_ASIDE).values()) == old_texts
         if has_ended:
             break
     assert 8 < calls < 99
@@ -430,7 +519,7 @@ def test_a_sync_that_could_do_harm_is_refused(site):
     (out / NAME).unlink()
     lock = os.open(out, os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
-    assert "Another sync" in site.refusal("organize", "last", out, "--sync", code=1)
+    assert "Another organize" in site.refusal("organize", "last", out, "--sync", code=1)
     os.close(lock)
     with site.database.write() as connection:
         connection.execute(update(jobs).values(is_sample=True))

@@ -1,4 +1,4 @@
-"""The bytes of the files inside an archive or a mail. It is parsed in a confined process, as at submit."""
+"""Reads the files inside an archive or a mail, in a confined process as a submit does."""
 
 import hashlib
 import os
@@ -25,12 +25,12 @@ class CannotUnpack(NightmillError):
 @dataclass(frozen=True)
 class Unpacked:
     member: str
-    data: bytes | None  # a mail attached to a mail has none of its own
+    data: bytes | None  # a mail attached to a mail has no bytes of its own
     text_digest: str
 
 
 class Unpacker:
-    """Starts its process when it is first needed, and keeps it for the next file."""
+    """A child process that starts when it is first needed, and is kept for the next file."""
 
     def __init__(self, limit_seconds: float = MAX_SECONDS) -> None:
         self._limit_seconds = limit_seconds
@@ -40,10 +40,10 @@ class Unpacker:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._dismiss()
+        self._stop_child()
 
     def members(self, file: Path, wanted: Collection[str], avoided: Collection[str]) -> Generator[Unpacked]:
-        """Those of `wanted` that it has, in its own order. The `avoided` are not opened."""
+        """Yield the `wanted` members in the file's order. The `avoided` members are not opened."""
         channel, is_done = self._channel(), False
         try:
             channel.send((file, set(wanted), set(avoided)))
@@ -60,7 +60,7 @@ class Unpacker:
             raise CannotUnpack("The reader of the file that holds it crashed. Unpack that by hand.") from error
         finally:
             if not is_done:
-                self._dismiss()
+                self._stop_child()
 
     def _channel(self) -> Connection:
         if not self._child:
@@ -69,7 +69,7 @@ class Unpacker:
                 self._child = ours, Confined(__name__, [], theirs.fileno(), subprocess.DEVNULL)
         return self._child[0]
 
-    def _dismiss(self) -> None:
+    def _stop_child(self) -> None:
         if self._child:
             channel, child = self._child
             self._child = None
@@ -78,7 +78,7 @@ class Unpacker:
 
 
 class _KeepingBytes(Extraction):
-    """Goes through a file just as a submit does, so that members with the same name get the same numbers."""
+    """An extraction that keeps each member's bytes. It reads as a submit does, so members get the same names."""
 
     loaded: bytes | Content | None = None
 
@@ -88,7 +88,7 @@ class _KeepingBytes(Extraction):
 
 
 def _send_members(parent: Connection, file: Path, wanted: set[str], avoided: set[str]) -> None:
-    """A tuple for each member, empty if it is not wanted; then None, or why the file did not open."""
+    """Send a tuple for each member, empty if it is not wanted, and then None. Send a string if the file is damaged."""
     extraction = _KeepingBytes(ocr=False, given_up=dict.fromkeys(avoided, "It is left out."))
     for item in extraction.of(file):
         loaded, extraction.loaded = extraction.loaded, None

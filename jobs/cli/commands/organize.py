@@ -10,26 +10,23 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from jobs.actions.organize import Fate, Manner, Placement, job_rows
+from jobs.actions.organize import OrganizeOptions, Placement, PlacementState
 from jobs.actions.organize import organize as place_all
-from jobs.actions.organize_originals import labels_of
-from jobs.actions.organize_sync import Synced, present_rows
-from jobs.actions.organize_sync import sync as sync_all
+from jobs.actions.organize_originals import Inventory
+from jobs.actions.organize_tree import SET_ASIDE
 from jobs.cli import options
 from jobs.cli.options import open_job
 from jobs.cli.views.terminal import say
-from jobs.errors import NightmillError, UsageError
+from jobs.errors import UsageError
 from jobs.render.export import harmless, to_json
-from jobs.reporting.status import job_status
-from jobs.task import Task
 from jobs.units import counted
 
-_MOST_SHOWN = 10
+_MAX_SHOWN = 10
 _VERBS = {
-    Fate.NEW: ("make", "made"),
-    Fate.MOVED: ("move", "moved"),
-    Fate.REFRESHED: ("refresh", "refreshed"),
-    Fate.REMOVED: ("remove", "removed"),
+    PlacementState.NEW: ("make", "made"),
+    PlacementState.MOVED: ("move", "moved"),
+    PlacementState.REFRESHED: ("refresh", "refreshed"),
+    PlacementState.REMOVED: ("remove", "removed"),
 }
 
 
@@ -53,71 +50,70 @@ def organize(
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     database, job_id = open_job(job)
     with database.read() as connection:
-        status, rows = job_status(connection, job_id), (present_rows if sync else job_rows)(connection, job_id)
-    if Task.of_job(status).is_batch:
-        raise NightmillError(f"Job {job_id} is a batch of requests, so it has no files to sort.")
-    if not status.labels:
-        raise NightmillError(f"Job {job_id} has no labels to sort by. Submit the folder with --labels.")
-    manner, labels = Manner(copy, unpack, dry_run), status.labels
-    work = (
-        sync_all(rows, labels, status.source, destination, manner)
-        if sync
-        else place_all(rows, labels, destination, manner)
-    )
-    placements, total = [], sum(len(labels_of(row)) for row in rows)
+        inventory = Inventory(connection, job_id, sync)
+    chosen, originals = OrganizeOptions(copy, sync, unpack, dry_run), inventory.originals.values()
+    placements, total = [], sum(len(original.labels) for original in originals)
     with Bar() as bar:
-        for placement in work:
+        for placement in place_all(inventory, destination, chosen):
             placements.append(placement)
             bar.show("Sorting files", len(placements), max(total, len(placements)))
     if json:
         print(to_json(placements, indent=2))
     elif dry_run:
-        print("".join(f"{harmless(_line(one, destination))}\n" for one in placements if one.state in _VERBS), end="")
-    say(_outcome(placements, destination, manner, sync))
-    _account(placements, {row.path for row in rows if not labels_of(row)}, unpack)
-    if any(destination.resolve().is_relative_to(source) for source in (status.source, *status.source.split(", "))):
+        for placement in placements:
+            if placement.state in _VERBS:
+                print(harmless(_planned_line(placement, destination, sync)))
+    say(_summary(placements, destination, chosen))
+    if set_aside := [placement.set_aside for placement in placements if placement.set_aside]:
+        verb, files = "Would set" if dry_run else "Set", counted(len(set_aside), "file")
+        say(f"{verb} aside the last copy of {files} in {destination / SET_ASIDE}, such as {min(set_aside)}.")
+    _say_exceptions(placements, {original.row.path for original in originals if not original.labels}, unpack)
+    if any(
+        destination.resolve().is_relative_to(source) for source in (inventory.source, *inventory.source.split(", "))
+    ):
         say("DEST is inside the submitted folder, so a later submit will list these too, unless you --exclude them.")
-    raise Exit(1 if any(one.state is Fate.FAILED for one in placements) else 0)
+    raise Exit(1 if any(placement.state is PlacementState.FAILED for placement in placements) else 0)
 
 
 def _check_destination(destination: Path) -> None:
-    nearest = next(one for one in (destination, *destination.parents) if os.path.lexists(one))
+    nearest = next(path for path in (destination, *destination.parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise UsageError(f"DEST cannot be used, as {nearest} is not a folder that you can write in.")
 
 
-def _line(placement: Placement, destination: Path) -> str:
-    if not isinstance(placement, Synced):
-        return str(destination / placement.target)
-    old = f"{destination / placement.moved_from} -> " if placement.moved_from else ""
-    return f"{_VERBS[placement.state][0]:<7}  {old}{destination / placement.target}"
+def _planned_line(placement: Placement, destination: Path, sync: bool) -> str:
+    verb = f"{_VERBS[placement.state][0]:<7}  " if sync else ""
+    origin = f"{destination / placement.moved_from} -> " if placement.moved_from else ""
+    return f"{verb}{origin}{destination / placement.target}"
 
 
-def _outcome(placements: Sequence[Placement], destination: Path, manner: Manner, sync: bool) -> str:
-    fates = Counter(one.state for one in placements)
-    present = f", beside {fates[Fate.PRESENT]:,} there already" if fates[Fate.PRESENT] else ""
-    if sync:
-        *first, last = [f"{verbs[not manner.dry_run]} {fates[fate]:,}" for fate, verbs in _VERBS.items()]
-        done = f"{', '.join(first)} and {last}"
+def _summary(placements: Sequence[Placement], destination: Path, chosen: OrganizeOptions) -> str:
+    counts = Counter(placement.state for placement in placements)
+    actions = [f"{verbs[0 if chosen.dry_run else 1]} {counts[state]:,}" for state, verbs in _VERBS.items()]
+    if chosen.sync:
+        done = f"{', '.join(actions[:-1])} and {actions[-1]}"
     else:
-        one, many = ("copy", "copies") if manner.copy else ("file", "files") if manner.unpack else ("link", "links")
-        done = f"{_VERBS[Fate.NEW][not manner.dry_run]} {fates[Fate.NEW]:,} {one if fates[Fate.NEW] == 1 else many}"
-    return f"{f'Would {done}' if manner.dry_run else done.capitalize()} in {destination}{present}."
+        nouns = ("copy", "copies") if chosen.copy else ("file", "files") if chosen.unpack else ("link", "links")
+        done = f"{actions[0]} {nouns[0 if counts[PlacementState.NEW] == 1 else 1]}"
+    present = f", beside {counts[PlacementState.PRESENT]:,} there already" if counts[PlacementState.PRESENT] else ""
+    return f"{f'Would {done}' if chosen.dry_run else done.capitalize()} in {destination}{present}."
 
 
-def _account(placements: Sequence[Placement], unlabelled: set[str], unpack: bool) -> None:
-    if kept := {one.path for one in placements if one.state is Fate.KEPT}:
+def _say_exceptions(placements: Sequence[Placement], unlabelled: set[str], unpack: bool) -> None:
+    kept = {item.path for item in placements if item.state is PlacementState.KEPT}
+    if kept:
         say(f"Kept the place of {counted(len(kept), 'file')} with no label now, such as {min(kept)}.")
     if left_out := unlabelled - kept:
         say(f"Left out {counted(len(left_out), 'file')} with no label.")
-    if packed := {one.path for one in placements if one.state is Fate.PACKED}:
+    if packed := {item.path for item in placements if item.state is PlacementState.PACKED}:
         remedy = "They are no files of their own." if unpack else "--unpack places them."
         say(f"Left out {counted(len(packed), 'file')} inside archives or mail, such as {min(packed)}. {remedy}")
-    if edited := {one.target for one in placements if one.state is Fate.EDITED}:
+    if edited := {item.target for item in placements if item.state is PlacementState.EDITED}:
         say(f"Left alone {counted(len(edited), 'file')} that someone has edited, such as {min(edited)}.")
-    if changed := {one.path for one in placements if one.changed}:
+    if changed := {item.path for item in placements if item.changed}:
         say(f"{counted(len(changed), 'file')} changed after being labelled, such as {min(changed)}.")
-    if failed := [one for one in placements if one.state is Fate.FAILED]:
-        say(f"Cannot place {counted(len(failed), 'file')}{'; --json lists all' * (len(failed) > _MOST_SHOWN)}:")
-    for one in failed[:_MOST_SHOWN]:
-        say(f"  {one.target}: {one.error}")
+    if failed := [item for item in placements if item.state is PlacementState.FAILED]:
+        hint = "; --json lists all" if len(failed) > _MAX_SHOWN else ""
+        say(f"Cannot place {counted(len(failed), 'file')}{hint}:")
+    for item in failed[:_MAX_SHOWN]:
+        say(f"  {item.target}: {item.error}")
