@@ -49,22 +49,23 @@ class Nights(RuleBasedStateMachine):
         is_away = path.startswith("share/") and self.unmounted.exists()
         return self.unmounted / path.removeprefix("share/") if is_away else self.folder / path
 
-    @initialize(copy=st.sampled_from([True, True, False]), filed=paths, label=labels)
-    def start(self, copy, filed, label):
-        self.options = OrganizeOptions(copy=copy, sync=True)
+    @initialize(links=st.sampled_from([False, False, True]), filed=paths, label=labels)
+    def start(self, links, filed, label):
+        self.options = OrganizeOptions(copy=not links, sync=True)
         for path in (*_PATHS, "always.txt"):
             self.write(path)
         self.place_by_hand(filed, label)
         self.night("x", new_only=False, cancelled=False)
 
-    @rule(path=paths)
     def write(self, path):
         self.original(path).parent.mkdir(parents=True, exist_ok=True)
         self.original(path).write_text(f"Version {next(self.versions)} of {path}.")
 
-    @rule(path=paths)
-    def delete_original(self, path):
-        self.original(path).unlink(missing_ok=True)
+    @rule(written=paths, deleted=paths, label=labels, new_only=st.booleans())
+    def night_after_changes(self, written, deleted, label, new_only):
+        self.write(written)
+        self.original(deleted).unlink(missing_ok=True)
+        self.night(label, new_only, cancelled=False)
 
     @rule()
     def mount_or_unmount(self):
@@ -82,7 +83,7 @@ class Nights(RuleBasedStateMachine):
             place.parent.mkdir(parents=True, exist_ok=True)
             self.by_hand[place] = stamp(shutil.copy2(self.original(path), place).lstat())
 
-    @rule(label=labels, new_only=st.booleans(), cancelled=st.booleans())
+    @rule(label=labels, new_only=st.booleans(), cancelled=st.sampled_from([True, False]))
     def night(self, label, new_only, cancelled):
         job = NewJob(new_task(labels=("x", "y")), source=str(self.folder), model="model", model_digest=DIGEST)
         selection = Selection(new_only)
@@ -118,5 +119,5 @@ class Nights(RuleBasedStateMachine):
 
 TestNights = Nights.TestCase
 TestNights.settings = settings(
-    max_examples=5, stateful_step_count=20, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+    max_examples=10, stateful_step_count=12, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
 )
