@@ -61,7 +61,7 @@ def interruptible():
 @pytest.fixture(scope="session")
 def smol():
     """A real model, prepared as a user's would be."""
-    return library.fetch(CATALOGUE["smollm2-135m"], load_settings().model_dir)
+    return library.fetch(CATALOGUE["smollm2-135m"], load_settings())
 
 
 @pytest.fixture(scope="session")

@@ -69,6 +69,8 @@ OPEN = (State.QUEUED, State.RUNNING)
 #: The state of a `read` step that waits to hear whether `--fast` needs it. Its document is `queued`.
 HELD = "held"
 UNDONE = (*OPEN, HELD)
+#: The `error` of a row that `forget` has emptied.
+FORGOTTEN = "Forgotten."
 
 
 def gave_up(crashes: int, crash: str | None) -> str:

@@ -18,12 +18,19 @@ from jobs.reporting.status import read_status
 from jobs.settings import load_settings
 from jobs.store import control, corrections, removal
 from jobs.store.address import libpq_url
-from jobs.store.database import REVISION
+from jobs.store.database import REVISION, Database
+from jobs.store.erasure import erase
 from jobs.store.forget import forget as forget_files
 from jobs.store.schema import open_database
 from jobs.units import counted
 
-_NOT_SCRUBBED = "Another program is reading the database, so deleted text stays in its files until that program ends."
+
+def _erase(database: Database) -> None:
+    if not erase(database):
+        say(
+            "Another program is reading the database, so deleted text stays in its files for now. "
+            "The next `forget` or `delete` after that program has ended erases it."
+        )
 
 
 def _give(command: Command, job: str) -> None:
@@ -62,9 +69,12 @@ def delete(job: options.Job) -> None:
     database, job_id = open_job(job, to_delete=True)
     with database.read() as connection:
         kept = corrections.count_in_job(connection, job_id)
-    if not removal.delete_job(database, job_id):
-        say(_NOT_SCRUBBED)
+    relied_on = removal.count_relied_on(database, job_id)
+    removal.delete_job(database, job_id)
+    _erase(database)
     say(f"Job {job_id} is deleted.")
+    if relied_on:
+        say(f"Kept {counted(relied_on, 'row')} that later nights rely on. To remove any: `nightmill forget PATH`.")
     if kept:
         say(f"Kept {counted(kept, 'correction')}, with no document text. To remove any: `nightmill forget PATH`.")
 
@@ -72,18 +82,21 @@ def delete(job: options.Job) -> None:
 def forget(
     path: Annotated[Path, Argument(metavar="PATH", help="A file or a folder. It need not exist.", parser=options.path)],
 ) -> None:
-    """Remove a file's text, results and corrections from every job. The file itself is not touched."""
+    """Remove a file's name, text, results and corrections from every job. The file itself is not touched."""
     database = open_database(load_settings())
     forgotten = forget_files(database, stored_names(path))
     removal.sweep(database)
-    if not database.scrub():
-        say(_NOT_SCRUBBED)
-    if not (forgotten.rows or forgotten.corrections):
+    _erase(database)
+    if not (forgotten.rows or forgotten.corrections or forgotten.copies):
         raise NightmillError(f"No job has any text from {os.path.realpath(path)}.")
     counts = {"row": forgotten.rows, "correction": forgotten.corrections}
-    say(f"Forgot {' and '.join(counted(count, noun) for noun, count in counts.items() if count)}.")
+    what = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    say(f"Forgot {what or 'the name'}.")
+    if renamed := forgotten.other_names:
+        say(f"That includes {counted(len(renamed), 'other name')} from a rename, such as {min(renamed)}.")
     if copies := forgotten.copies:
-        say(f"The same text is still stored for {counted(len(copies), 'other file')}, such as {min(copies)}.")
+        others = counted(len(copies), "other file")
+        say(f"The same text, with any corrections, is still stored for {others}, such as {min(copies)}.")
 
 
 def migrate() -> None:
