@@ -96,11 +96,6 @@ def test_members_have_rows_of_their_own_night_after_night(anywhere):
     expected |= {"in.zip": "skipped", "in.zip/bad.pdf": "failed"}
     assert states() == expected
 
-    content, before = file.read_bytes(), file.stat()
-    file.write_bytes(bytes(len(content)))  # so that reading it again would show
-    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert states() == expected
-
     file.write_bytes(sample_files.archive(members | {"b.txt": b"New"}))
     assert [path for path, state in states("--new-only").items() if state == "queued"] == ["in.zip/b.txt"]
     assert states("--new-only") == {}

@@ -28,6 +28,7 @@ from jobs.store import control, leases, nights, removal
 from jobs.store.queries import job_ids
 from jobs.store.submission import NewJob
 from jobs.store.tables import documents, jobs, left_out, texts
+from tests import sample_files
 from tests.records import DIGEST, count, new_shift, new_task, outcome_of, take
 
 FUTURE = datetime(2100, 1, 1, tzinfo=UTC)
@@ -267,3 +268,19 @@ def test_a_member_that_failed_is_tried_again_though_its_archive_is_unchanged(fol
     folder.execute(update(documents).where(documents.c.member == "m.txt").values(failure))
     folder.night()
     assert "z.zip/m.txt" in folder.present()
+
+
+def test_an_unchanged_file_or_archive_is_not_opened_again(folder, monkeypatch):
+    folder.night()
+    opened, read = [], Extraction.of
+    monkeypatch.setattr(Extraction, "of", lambda self, file: opened.append(file.name) or read(self, file))
+    folder.night(new_only=False)
+    assert opened == ["t.csv"]
+
+
+def test_a_mail_that_one_night_excluded_is_read_on_the_next(folder):
+    (folder.root / "m.eml").write_bytes(sample_files.mail("Boiler", "See the report.", {"r.txt": b"It passed."}))
+    folder.night()
+    folder.night(new_only=False, patterns=Patterns(exclude=("m.eml",)))
+    folder.night(new_only=False)
+    assert "m.eml" in folder.present()
