@@ -28,6 +28,7 @@ from jobs.store.queries import find_job, job_row
 from jobs.store.schema import open_database
 from jobs.task import Task
 from nightmill._errors import Stalled, WaitTimeout, for_python
+from nightmill._failed_submit import refuse_older_job
 from nightmill._rows import FieldValue, flat_rows, typed_value
 from nightmill._sources import path_of
 
@@ -157,6 +158,7 @@ class Job:
         summary: str | None = None,
         confirm: bool = False,
         undo: bool = False,
+        redo: bool = False,
     ) -> list[edits.Change]:
         """Correct or confirm a document's answers, here and wherever else its text turns up, as `nightmill correct`.
 
@@ -169,6 +171,7 @@ class Job:
             checked_value("summary", summary, str | None),
             bool(confirm),
             bool(undo),
+            bool(redo),
         )
         with self._opened() as database:
             with database.read() as connection:
@@ -209,7 +212,10 @@ class Job:
 def get_job(job_id: int | str = "last") -> Job:
     """The job with this id, however it was submitted. "last" is the newest."""
     with for_python(), closing(open_database(settings := load_settings())) as database, database.read() as connection:
-        return Job(find_job(connection, str(job_id)), settings, Notes())
+        number = find_job(connection, str(job_id))
+        if not str(job_id).strip().isdigit():
+            refuse_older_job(connection, number)
+        return Job(number, settings, Notes())
 
 
 def typed_cores(cores: Cores | None) -> str | None:

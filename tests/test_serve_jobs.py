@@ -190,7 +190,7 @@ def test_only_those_who_may_use_the_api_make_or_steer_jobs(site):
 
 
 @pytest.mark.slow
-def test_a_worker_answers_an_upload_and_no_request_waits_for_a_download(anywhere):
+def test_a_worker_answers_an_upload_and_no_request_starts_a_download(anywhere):
     anywhere.settings["model_dir"] = anywhere.root / "models"
     with client(anywhere, "--api") as web:
         post(web, labels=["pump", "valve"], summarize=True)
@@ -198,5 +198,5 @@ def test_a_worker_answers_an_upload_and_no_request_waits_for_a_download(anywhere
         assert anywhere.check_books()["a.txt"]["label"] in ("pump", "valve")
         again = post(web, [("b.txt", NOTE[0][1])], labels=["pump", "valve"]).json()
         assert (again["state"], again["reused_documents"]) == ("finished", 1)
-        assert post(web, model="gpt-oss-120b").json()["state"] == "queued"
+        assert "nightmill models pull gpt-oss-120b" in post(web, model="gpt-oss-120b").text
     assert not (anywhere.root / "models").exists()

@@ -50,19 +50,6 @@ _ALL = View()
 _BY_SUFFIX = {".csv": Format.CSV, ".xlsx": Format.XLSX, ".txt": Format.TABLE}
 
 
-def check_output(file: Path | None, sources: list[Path], option: str = "--output") -> None:
-    """Before the night's work and not after it."""
-    from jobs.intake.extract import is_document
-
-    if file is None:
-        return
-    if file.is_dir() or not file.absolute().parent.is_dir():
-        raise UsageError(f"{option} needs a file in a folder that exists, not {file}.")
-    is_source = any(file.resolve().is_relative_to(source.resolve()) for source in sources)
-    if is_source and file.exists() and is_document(file.name):
-        raise UsageError(f"{option} would overwrite {file}, which is one of the documents.")
-
-
 def write_results(
     database: Database,
     job_id: int,

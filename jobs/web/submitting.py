@@ -12,7 +12,7 @@ from starlette.datastructures import FormData
 
 from jobs.actions import submit as actions
 from jobs.actions.job_options import JobOptions, checked_values, job_from, with_names
-from jobs.actions.served_models import served_model
+from jobs.actions.served_models import model_at_hand
 from jobs.actions.steering import Command, TooLate, give
 from jobs.errors import NightmillError
 from jobs.files import describe_fault
@@ -72,13 +72,12 @@ def submitting_routes(settings: Settings, database: Database) -> APIRouter:
 
 def _submit(settings: Settings, database: Database, form: FormData, afterwards: BackgroundTasks) -> Response:
     uploads, values = uploads_in(form), checked_values(options_in(form), UploadOptions)
-    if "model" in values:
-        settings = replace(settings, model=served_model(settings, values.pop("model")))
+    settings = replace(settings, model=model_at_hand(settings, database, values.pop("model", None)))
     job, selection = job_from(values, settings, is_handed=True)
     if values.get("dry_run"):
         seen, forecast, _ = actions.dry_run(settings, uploads, job, selection)
         return json_response({"documents": seen.documents, "reused_documents": seen.reused_documents} | vars(forecast))
-    status = actions.submit(settings, uploads, job, selection, fetch=False)  # no request waits for a download
+    status = actions.submit(settings, uploads, job, selection, fetch=False)  # no caller may start a download
     if status.ended and job.notify:
         afterwards.add_task(tell_of_end, database, settings, status.id)
     response = json_response(status)
