@@ -2,13 +2,17 @@
 
 import json
 import lzma
+import os
 import shutil
 import sqlite3
 from contextlib import closing
 
+import openai
 import psycopg
 import pytest
 
+from tests.batch_files import records
+from tests.browsing import serve
 from tests.releases import FOLDER, HOOK, RELEASES, contract, shown, use_model
 from tests.waiting import until
 
@@ -20,7 +24,7 @@ _ANSWER = ("path", "state", "label", "confidence", "labels", "summary", "part_su
 )
 def test_the_contract_of_every_release_holds(site, tiny, part):
     use_model(site, tiny["qwen3moe"])
-    lines = (line for release in RELEASES for line in (FOLDER / release / "contract.txt").read_text().splitlines())
+    lines = (FOLDER / "c27c239/contract.txt").read_text().splitlines()
     promised = {line.partition(" ")[2] for line in lines if line.startswith(f"{part} ")}
     assert promised or part == "python"  # which is younger than the first release
     assert (found := set(contract.PARTS[part](site))) and not promised - found
@@ -29,7 +33,10 @@ def test_the_contract_of_every_release_holds(site, tiny, part):
 @pytest.fixture(params=["sqlite", "postgresql"])
 def stored(request, site, tiny, hook, release):
     """Puts the release's database in place, and gives what the release showed of it."""
-    kept = json.loads(lzma.decompress((FOLDER / release / f"{request.param}.json.xz").read_bytes()))
+    record = lzma.decompress((FOLDER / release / f"{request.param}.json.xz").read_bytes()).decode()
+    kept = json.loads(record.replace("/srv", str(site.root)))
+    for path, (content, modified) in kept.get("tree", {}).items():
+        os.utime(site.folder({path: content}, ".") / path, ns=(modified, modified))
     use_model(site, tiny["qwen3moe"])
     site.home.mkdir()
     if request.param == "sqlite":
@@ -90,3 +97,30 @@ def test_its_unfinished_jobs_finish_and_the_others_stay_as_they_were(site, store
         assert (now["status"]["state"], {row["state"] for row in rows.values()}) == ("finished", {"succeeded"})
         for row in (row for row in then["rows"] if row["state"] == "succeeded"):
             assert_kept({key: row[key] for key in _ANSWER}, rows[row["path"]])
+
+
+@pytest.mark.parametrize("release", ["d89fa56"])
+def test_a_stored_manifest_still_governs_its_folder(site, stored):
+    night = max(job["status"]["id"] for job in stored["jobs"] if job["status"]["source"].endswith("inbox"))
+    copies = sorted(site.root.glob("sorted/*/*"))
+    site("organize", night, "sorted", "--sync", "--copy")
+    assert len(copies) == 6 and sorted(site.root.glob("sorted/*/*")) == copies
+    site("correct", night, "new.txt", "--label", "bill" if (site.root / "sorted/note/new.txt").exists() else "note")
+    site("organize", night, "sorted", "--sync", "--copy")
+    assert {path.name for path in set(site.root.glob("sorted/*/*")) ^ set(copies)} == {"new.txt"}
+
+
+@pytest.mark.parametrize("release", ["d89fa56"])
+def test_stored_corrections_apply_to_a_new_job(site, stored):
+    site.do("inbox", "--labels", "bill,note", "--summarize", "--field", "total:money")
+    row = site.rows()["bill-1.txt"]
+    assert (row["label"], row["summary"], row["fields"]["total"]["value"]) == ("note", "Pay it.", 7.5)
+
+
+@pytest.mark.parametrize("release", ["d89fa56"])
+def test_stored_batches_keep_their_files(site, stored):
+    with openai.OpenAI(base_url=f"{serve(site, '--api')}v1", api_key="none") as client:
+        failed, completed = client.batches.list()
+        assert (failed.status, completed.status) == ("failed", "completed")
+        for file_id in (completed.input_file_id, completed.output_file_id):
+            assert list(records(client.files.content(file_id).text)) == ["first", "second"]

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-RELEASES = sorted(file.parent.name for file in FOLDER.glob("*/contract.txt"))
+RELEASES = sorted(file.parent.name for file in FOLDER.glob("*/sqlite.json.xz"))
 #: Stands for the address of a server that was down.
 HOOK = "json://hook.invalid/"
 _MODEL = "qwen3-30b-a3b"

@@ -1,4 +1,4 @@
-"""`python -m tests.releases.record COMMIT` runs that release, and keeps its contract and what it stored.
+"""`python -m tests.releases.record COMMIT` runs that release, and keeps what it stored.
 
 It needs git, Tesseract and PostgreSQL, and takes a few minutes. Before the first record of a release that can store
 something new, add that to `_work`.
@@ -15,9 +15,13 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import openai
+
 from jobs.store.database import Database
 from tests import sample_files, servers
-from tests.releases import FOLDER, HOOK, contract, shown, use_model
+from tests.batch_files import jsonl, request
+from tests.browsing import serve
+from tests.releases import FOLDER, HOOK, shown, use_model
 from tests.site import Site
 from tests.test_fast import notes
 from tests.test_long import paragraphs
@@ -39,18 +43,12 @@ def main(commit):
             site.database = Database(site.parsed_settings())  # which today's code must not migrate
             return closing(site)
 
-        lines = set()
-        for name, part in contract.PARTS.items():
-            if part is contract.python and not (checkout / "nightmill").exists():
-                continue
-            with new_site(name) as site:
-                lines |= {f"{name} {line}\n" for line in part(site)}
-        (folder / "contract.txt").write_text("".join(sorted(lines)))
         for name, settings in (("sqlite", {}), ("postgresql", {"database_url": postgres.new_database()})):
             with new_site(name, **settings) as site, socket.socket() as deaf:
                 deaf.bind(("127.0.0.1", 0))
                 _work(site, hook := f"json://127.0.0.1:{deaf.getsockname()[1]}/")
-                text = json.dumps({"shown": shown(site), "dump": _dump(site)}).replace(hook, HOOK)
+                text = json.dumps({"shown": shown(site), "dump": _dump(site), "tree": _tree(site)})
+                text = text.replace(hook, HOOK)
             text = re.sub(rf"""(?<=["':]){re.escape(socket.gethostname())}(?=\\?["':])""", "mill", text)
             (folder / f"{name}.json.xz").write_bytes(lzma.compress(text.replace(str(site.root), "/srv").encode()))
 
@@ -76,6 +74,11 @@ def _work(site, hook):
     site("cancel", site.submit(site.folder(2, "cancelled")))
     site("bench", "--repetitions", 2, "--streams", 1, "--output-tokens", 8)
 
+    _nights(site)
+    _batches_and_chat(site)
+    doomed = site.submit(site.folder({f"{number}.txt": f"{number}" for number in range(1600)}, "doomed"))
+    site("cancel", doomed)
+
     site.settings["slots"] = 1
     long, scan = {"long.txt": paragraphs(130)}, {"scan.pdf": sample_files.pdf(PAGES, scanned={0, 1, 2})}
     for kind, count, arguments in (
@@ -86,6 +89,71 @@ def _work(site, hook):
         site("pause", _killed_midway(site, kind, count, arguments))
     _killed_midway(site, "read", 2, [site.folder(20, "running"), "--language", "Korean"])
     site.submit(site.folder(2, "queued"), "--priority", 5, "--max-input-tokens", 16, "--order", "newest")
+    _kill_when(
+        site, ["submit", site.root / "doomed"], "documents JOIN jobs ON jobs.id = job_id AND jobs.state = 'submitting'"
+    )
+    _kill_when(site, ["delete", doomed], "jobs WHERE state = 'deleting'")
+    assert len(site.sql("SELECT DISTINCT state FROM jobs")) == 9
+
+
+def _nights(site):
+    """Corrects, organizes and changes a folder over three nights, of which the first is retired."""
+    bills = {f"bill-{number}.txt": f"Invoice {number}. Pay £{number}20.00 by 5 May 2027." for number in range(1, 7)}
+    folder = site.folder(bills, "inbox")
+    asked = ["--labels", "bill,note", "--summarize", "--field", "total:money", "--field", "due:date", "--new-only"]
+    site("run", folder, *asked)
+    site("correct", "last", "bill-1.txt", "--label", "note", "--field", "total=GBP 7.50", "--summary", "Pay it.")
+    site("correct", "last", "bill-2.txt", "--confirm")
+    (folder / "bill-3.txt").rename(folder / "moved.txt")
+    (folder / "bill-4.txt").write_text("Invoice 4. Pay £999.00 by 6 May 2027.")
+    site("run", folder, *asked)
+    (folder / "bill-5.txt").unlink()
+    site.folder({"new.txt": "Invoice 9. Pay £5.00 today."}, "inbox")
+    site.settings["keep_nights"] = 2
+    site("run", folder, *asked)
+    del site.settings["keep_nights"]
+    site("organize", "last", "sorted", "--sync", "--copy")
+
+    site("run", site.folder(3, "taught"), "--labels", "a,b")
+    for name, label in (("0000.txt", "a"), ("0001.txt", "b")):
+        site("correct", "last", name, "--label", label)
+    site("delete", "last")
+    site("run", site.folder(6, "learnt"), "--labels", "a,b", "--learn")
+    site("forget", "learnt/0005.txt")
+    table = site.folder({"tickets.csv": "ticket,body\nT-1,The van is late.\nT-2,The bill is wrong.\n"}, "table")
+    site("run", table / "tickets.csv", "--rows", "body", "--id-column", "ticket", "--labels", "a,b")
+
+
+def _batches_and_chat(site):
+    model = site.settings["model"]
+    requests = jsonl(request("first", model=model), request("second", "And the valve?", model=model))
+    site("batch", site.folder({"in.jsonl": requests}, "requests") / "in.jsonl", "--output", "out.jsonl")
+    client = openai.OpenAI(base_url=f"{serve(site, '--api')}v1", api_key="none")
+    worker = site.start("worker")
+    for content, status in ((requests, "completed"), (b"{}\n", "failed")):
+        file = client.files.create(file=("in.jsonl", content), purpose="batch")
+        batch = client.batches.create(input_file_id=file.id, endpoint="/v1/chat/completions", completion_window="24h")
+        until(
+            lambda batch=batch, status=status: client.batches.retrieve(batch.id).status == status, f"a {status} batch"
+        )
+    client.chat.completions.create(model=model, messages=[{"role": "user", "content": "Hello"}], max_tokens=4)
+    for process in (worker, site.server):
+        process.terminate()
+        process.wait()
+
+
+def _kill_when(site, arguments, rows):
+    process = site.start(*arguments)
+    while not site.count(rows):
+        assert process.poll() is None, process.output.read_text()
+    process.kill()
+    process.wait()
+
+
+def _tree(site):
+    """Return the text and time of each file in the organized folder and in its source."""
+    files = (file for name in ("inbox", "sorted") for file in (site.root / name).rglob("*") if file.is_file())
+    return {str(file.relative_to(site.root)): [file.read_text(), file.stat().st_mtime_ns] for file in files}
 
 
 def _killed_midway(site, kind, count, arguments):
