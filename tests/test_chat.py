@@ -2,6 +2,7 @@
 
 import json
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
@@ -102,7 +103,7 @@ def test_a_real_model_answers_several_turns_whole_streamed_and_in_a_schema(real)
 
 def test_refusals_come_in_openais_form_before_any_stream(site, tiny):
     client = connect(site)
-    assert [model.id for model in client.models.list()][:2] == [TINY, "granite-1b"]
+    assert client.models.list().data[0].id == TINY
     no_worker = refusal(client, stream=True)
     assert (no_worker.status_code, no_worker.code, no_worker.response.headers["retry-after"]) == (
         503,
@@ -154,9 +155,8 @@ def test_chat_goes_ahead_of_a_job_in_its_own_child_and_is_not_charged_to_it(anyw
     busy = site.busy_child()
     with chat(client, "x" * 1500, stream=True, **ENDLESS | {"max_tokens": 400}) as stream:
         next(stream)
-        before = site.count(done)
         assert len([next(stream) for _ in range(10)]) == 10
-        assert site.count(done) == before < 4
+        assert site.count(done) < 4
         assert child(site) == busy
     until(lambda: site.count("jobs WHERE state = 'chat' AND open_chats = 0"), "the chat to end")
     crawl(site, 0)
@@ -188,6 +188,27 @@ def test_chat_takes_the_cores_from_a_job_on_another_model_which_loses_nothing(si
         connection.exec_driver_sql("UPDATE jobs SET touched_at = '2020-01-01 00:00:00' WHERE state = 'chat'")
     assert_all_succeed(site)
     assert not site.count("attempts WHERE state = 'crashed'")
+
+
+@pytest.mark.slow
+def test_a_job_finishes_under_ceaseless_chat(site):
+    client, over = connect(site), threading.Event()
+    start_worker(site)
+
+    def keep_chatting():
+        while not over.is_set():
+            with chat(client, stream=True, **ENDLESS) as stream:
+                any(over.is_set() for _ in stream)
+
+    with ThreadPoolExecutor(3) as threads:
+        clients = [threads.submit(keep_chatting) for _ in range(3)]
+        try:
+            until(lambda: used(site)["output_tokens"], "chat to be answered")
+            site.submit(site.folder(6), "--labels", "a,b")
+            assert_all_succeed(site)
+        finally:
+            over.set()
+    assert [chatter.exception() for chatter in clients] == [None] * 3
 
 
 @pytest.mark.slow

@@ -1,14 +1,18 @@
 """The scheduler against a scripted model, which keeps each sequence's tokens and checks every batch."""
 
+import itertools
 import random
+import statistics
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from worker.engine.request import Feed, Request
-from worker.engine.scheduler import Limits, Scheduler
+from worker.engine.scheduler import HEAD_START_SECONDS, Limits, Scheduler
 
 PREFIX = [7, 7, 7]
 
@@ -174,7 +178,7 @@ def test_an_urgent_request_is_in_the_very_next_batch_and_evicts_only_what_it_mus
         scheduler.record(batch := scheduler.choose(), context.run(batch), 1)
     scheduler.add(chat := make_completion([5] * 100, 4, urgent=True))
     for _ in range(5):
-        finished = scheduler.record(batch := scheduler.choose(), context.run(batch), 1)
+        finished = scheduler.record(batch := scheduler.choose(), context.run(batch), 0.1)
         assert list(batch.shares) == [chat]
     assert (finished, scheduler.evicted) == ([chat], documents[2:])
     assert set(scheduler.choose().shares) == set(documents[:2])
@@ -217,3 +221,71 @@ def test_chats_that_come_grow_and_hang_up_among_other_work_never_overfill_or_sta
             while scheduler.evicted:
                 add(makers.pop(scheduler.evicted.pop()))
     assert not makers
+
+
+TOKEN_SECONDS = 0.01
+
+
+def contend(limits, clients, new_chat, new_work, batch_count):
+    """Run clients that chat without a pause beside an endless job. Yield each batch and the requests that it ended."""
+    scheduler, context, makers = Scheduler(limits, len(PREFIX)), Context(limits), {}
+
+    def add(make):
+        makers[request := make()] = make
+        scheduler.add(request)
+
+    for _ in range(batch_count):
+        while sum(request.urgent for request in makers) < clients:
+            add(new_chat())
+        while scheduler.wants_request:
+            add(new_work())
+        batch = scheduler.choose()
+        finished = scheduler.record(batch, context.run(batch), batch.tokens * TOKEN_SECONDS)
+        for request in finished:
+            del makers[request]
+        while scheduler.evicted:
+            add(makers.pop(scheduler.evicted.pop()))
+        yield batch, finished
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_ceaseless_chat_of_any_size_leaves_a_job_a_third_of_the_time_and_is_still_answered(seed):
+    draw = random.Random(seed)
+    limits = Limits(draw.choice([1, 4, 16]), 600, draw.randint(64, 200), 64, chat_sequences=draw.choice([0, 16]))
+    longest_chat, longest_work = draw.choice([20, 200, 560]), draw.choice([20, 150, 500])
+
+    def completion(longest, urgent):
+        prompt, output_tokens = [draw.randrange(10, 10**6)] * draw.randint(longest // 2, longest), draw.randint(0, 30)
+        return lambda: make_completion(prompt, output_tokens, urgent)
+
+    def document():
+        shape = (draw.randint(1, longest_work), draw.randint(0, 5), draw.randint(0, 12))
+        return lambda: make_request(9, *shape, [])
+
+    new_work = document if seed % 2 else lambda: completion(longest_work, urgent=False)
+    spent, useful = Counter(), Counter()  # tokens, by whether they are chat's
+    clients = draw.choice([1, 2, 40])
+    for batch, finished in contend(limits, clients, lambda: completion(longest_chat, urgent=True), new_work, 800):
+        spent[batch.chunks[0].request.urgent] += batch.tokens
+        for request in finished:
+            useful[request.urgent] += request.prompt_tokens + request.decoded_tokens
+        # Chat may be ahead by its head start, a batch, and the answers that were under way when its time ran out.
+        lead = HEAD_START_SECONDS / TOKEN_SECONDS + limits.batch_tokens + limits.context_tokens
+        assert spent[True] <= 2 * spent[False] + lead
+    # Evictions waste some work where one chat nearly fills the context.
+    assert useful[False] > max(0, 0.8 * (spent[False] - limits.context_tokens))
+    assert useful[True] >= 0.5 * spent[True] > 0
+
+
+@pytest.mark.parametrize(("chat_tokens", "work_tokens", "least_at_once"), [(5, 5, 4), (900, 330, 3)])
+def test_a_crowd_of_chats_leaves_a_job_a_third_of_the_slots_and_the_context(chat_tokens, work_tokens, least_at_once):
+    numbers = itertools.count(10)
+
+    def maker(prompt_tokens, output_tokens, urgent):
+        prompt = [next(numbers)] * prompt_tokens
+        return lambda: make_completion(prompt, output_tokens, urgent)
+
+    new_chat, new_work = partial(maker, chat_tokens, 60, True), partial(maker, work_tokens, 20, False)
+    batches = [batch for batch, _ in contend(Limits(12, 3300, 256, chat_sequences=16), 128, new_chat, new_work, 400)]
+    widths = [len(batch.shares) for batch in batches if not batch.chunks[0].request.urgent]
+    assert statistics.median(widths) >= least_at_once

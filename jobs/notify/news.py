@@ -6,7 +6,7 @@ from enum import StrEnum
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, select
 
 from jobs.notify import messages
 from jobs.reporting.changes import count_changes
@@ -16,9 +16,9 @@ from jobs.reporting.status import count_documents, job_status
 from jobs.settings import Settings
 from jobs.store.database import clock
 from jobs.store.outbox import PendingNotice
-from jobs.store.queries import VISIBLE, able_to_serve, is_alive, job_row
+from jobs.store.queries import CHAT_PAUSE, VISIBLE, able_to_serve, is_alive, job_row
 from jobs.store.states import JobState, State
-from jobs.store.tables import documents, jobs, shifts, subscriptions, workers
+from jobs.store.tables import attempts, documents, jobs, shifts, subscriptions, workers
 
 _SUBSCRIPTIONS = select(subscriptions).join(jobs).where(VISIBLE).order_by(subscriptions.c.url, subscriptions.c.job_id)
 
@@ -32,16 +32,22 @@ class JobHealth(StrEnum):
     BROKEN = "broken"  # paused by an error
 
 
-def job_health(connection: Connection, job: Row[Any], lease_seconds: float) -> JobHealth:
+def job_health(connection: Connection, job: Row[Any], lease_seconds: float, stuck_since: datetime | None) -> JobHealth:
+    """Judge the job by its own work. Chat keeps a shift's heart beating whether or not the job moves."""
     now = clock(connection)
     if job.state == JobState.PAUSED:
         return JobHealth.BROKEN if job.error else JobHealth.WELL
     if job.not_before and job.not_before > now:
         return JobHealth.WELL
-    beating = (shifts.c.ended_at.is_(None), shifts.c.heartbeat_at > now - timedelta(seconds=lease_seconds))
-    live = connection.execute(select(shifts).where(*beating)).all()
+    lease_start = now - timedelta(seconds=lease_seconds)
+    beating = (shifts.c.ended_at.is_(None), shifts.c.heartbeat_at > lease_start)
+    live = connection.execute(select(shifts).join(jobs).where(*beating, jobs.c.state != JobState.CHAT)).all()
     if own := [shift for shift in live if shift.job_id == job.id]:
-        return JobHealth.WELL if any(shift.model_file for shift in own) else JobHealth.LOADING
+        if not (loaded := [shift.id for shift in own if shift.model_file]):
+            return JobHealth.LOADING
+        is_chatting = exists().where(jobs.c.state == JobState.CHAT, jobs.c.touched_at > now - CHAT_PAUSE)
+        has_moved = exists().where(attempts.c.shift_id.in_(loaded), attempts.c.ended_at > (stuck_since or lease_start))
+        return JobHealth.WELL if connection.scalar(select(~is_chatting | has_moved)) else JobHealth.STUCK
     alive = is_alive(now)
     serving = select(workers).join_from(workers, jobs, able_to_serve())
     able = connection.execute(serving.where(jobs.c.id == job.id, alive)).all()
@@ -81,7 +87,7 @@ def stalls(
     """Once, until the job has been well again. While `patient`, only an error counts."""
     now = clock(connection)
     for seen in unfinished(connection, scope):
-        found = job_health(connection, job_row(connection, seen.job_id), settings.lease_seconds)
+        found = job_health(connection, job_row(connection, seen.job_id), settings.lease_seconds, seen.stuck_since)
         is_overdue = seen.stuck_since and now - seen.stuck_since >= timedelta(seconds=settings.stall_seconds)
         is_stalled = found is JobHealth.BROKEN or (found is JobHealth.STUCK and is_overdue and not patient)
         if is_stalled and seen.told_stall != found:

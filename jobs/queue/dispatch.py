@@ -15,6 +15,7 @@ def rank_chats(jobs: Sequence[WaitingJob]) -> list[WaitingJob]:
     """With priorities that give each chat one child ahead of all jobs, and more only if they are idle.
 
     Any shift with its model answers a chat, so a job with that model need not stop for it.
+    While it is the jobs' turn, a chat gets only idle children.
     """
     ranked = {job.id: job for job in jobs}
     real = [job for job in jobs if not job.is_chat]
@@ -26,7 +27,7 @@ def rank_chats(jobs: Sequence[WaitingJob]) -> list[WaitingJob]:
         if chat.ready_steps and hosts == 1 and any(other.ready_steps for other in chats if other is not chat):
             ranked[hosting[0].id] = replace(hosting[0], priority=_ABOVE_ANY_JOB + 1, ready_steps=0)
         priority, wanted = -_ABOVE_ANY_JOB, max(0, chat.ready_steps - hosts - chat.live_shifts)
-        if chat.has_work and not hosts and chat.live_shifts <= 1:
+        if chat.has_work and not hosts and chat.live_shifts <= 1 and not chat.must_wait:
             if not due or due.model != chat.model:
                 priority = _ABOVE_ANY_JOB + bool(chat.ready_steps)
                 wanted = min(wanted, 1 - chat.live_shifts) if due else wanted

@@ -14,15 +14,17 @@ from jobs.errors import UsageError
 from jobs.reporting.results import RECORDED
 from jobs.store.database import clock
 from jobs.store.energy import join_sources
-from jobs.store.queries import is_alive
+from jobs.store.queries import CHAT_PAUSE, is_alive
 from jobs.store.states import ACTIVE_JOB, UNDONE, JobState
 from jobs.store.tables import attempts, chats, jobs, refusals, shifts, steps, workers
+from jobs.store.turns import JOB_SHARE
 from jobs.task import Task
 from jobs.window import Window, parse_window
 
 _RECENT_SHIFTS = 200
 _ENOUGH_SECONDS = 600
 _ENOUGH_ATTEMPTS = 500
+_BETWEEN_CHATS = timedelta(seconds=5)  # a client that asks again within this time counts as still chatting
 
 Workload = tuple[str, bool, bool]  # a model, whether it writes its answers, and whether they are a batch's
 HORIZON = timedelta(days=3650)
@@ -94,6 +96,8 @@ class Forecaster:
         ahead = self._weight_ahead(demand, alive, due_at)
         able = alive or (history[0].worker_id,)
         rates, host = self._rates(workload, able), self._worker(able[0]).host
+        share = self.share_beside_chat(demand)
+        rates = [replace(rate, weight_per_second=share * rate.weight_per_second) for rate in rates]
         # What is ahead is worked on while this job waits for its time.
         ahead = max(0.0, ahead - weight_done(rates, now, due_at))
         is_at_work = any(shift.job_id == demand.job_id and shift.ended_at is None for shift in history)
@@ -108,6 +112,26 @@ class Forecaster:
         joules_per_weight, fixed_joules, source, scope = energy
         joules = joules_per_weight * demand.weight + fixed_joules * (not is_at_work)
         return replace(when, expected_energy_joules=joules, expected_energy_source=source, expected_energy_scope=scope)
+
+    def share_beside_chat(self, demand: Demand) -> float:
+        """Return the part of its workers' time that a job gets if the present chats go on without a pause."""
+        if not self._chats or (demand.not_before or self._now) > self._now:
+            return 1.0
+        able = [worker for worker in self._alive.values() if self._may_take(worker, demand.job_id, demand.model)]
+        awake = [worker for worker in able if not worker.opens_at]
+        taken_children = 0.0
+        for chat in self._chats:
+            if chat.model != demand.model:  # it holds a child through its pauses too
+                taken_children += any(self._may_take(worker, chat.id, chat.model) for worker in awake)
+            elif awake and (chat.open_chats or chat.touched_at > self._now - _BETWEEN_CHATS):
+                taken_children += (1 - JOB_SHARE) * max(1, chat.open_chats)
+        children = sum(len(worker.core_sets) for worker in awake)
+        return max(JOB_SHARE, 1 - taken_children / max(1, children))
+
+    @cached_property
+    def _chats(self) -> Sequence[Row[Any]]:
+        recent = select(jobs).where(jobs.c.state == JobState.CHAT, jobs.c.touched_at > self._now - CHAT_PAUSE)
+        return self._connection.execute(recent).all()
 
     @cached_property
     def weights_left(self) -> defaultdict[int, float]:

@@ -1,4 +1,4 @@
-"""Why a job is not moving."""
+"""Why a job is not moving, or is moving slowly."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -23,8 +23,8 @@ class HoldUps:
         self._connection = connection
         self._now = clock(connection)
 
-    def why_waiting(self, job: Row[Any]) -> str | None:
-        """None while a child is reading the job's documents."""
+    def why_waiting(self, job: Row[Any], share_beside_chat: float) -> str | None:
+        """Return the reason, or None while a child is reading the job's documents with no chat in the way."""
         if job.state == JobState.PAUSED:
             return f"Paused. `nightmill resume {job.id}` goes on."
         if self._disk_fault:
@@ -33,7 +33,11 @@ class HoldUps:
             return f"Not before {local_time(job.not_before)}."
         if any(job.id in worker.jobs for worker in self._alive):
             live = select(shifts.c.model_file).where(shifts.c.job_id == job.id, shifts.c.ended_at.is_(None))
-            return None if any(self._connection.scalars(live)) else "Loading the model."
+            if not any(self._connection.scalars(live)):
+                return "Loading the model."
+            if share_beside_chat < 1:
+                return f"Chat is slowing it. While chat goes on, jobs get about {share_beside_chat:.0%} of the time."
+            return None
         if not self._alive:
             return "No worker is running. Start one with `nightmill worker`."
         if able := [worker for worker in self._alive if worker.id in self._able[job.id]]:
@@ -56,7 +60,7 @@ class HoldUps:
         if busy := sorted({other for worker in awake for other in worker.jobs}):
             return f"The workers are busy with job {', '.join(map(str, busy))}."
         if all(worker.state == "working" for worker in awake):
-            return "The workers are answering chat, which goes first."
+            return "The workers are answering chat with another model. Jobs take turns with it."
         return next((worker.trouble for worker in awake if worker.trouble), "A worker is about to take it.")
 
     @cached_property

@@ -73,7 +73,8 @@ def _statuses(
     for job in (rows[job_id] for job_id in ids if job_id in rows):
         progress, forecast, reason = 1.0, Forecast(0.0), None
         if job.state not in ENDED_JOB:
-            demand, reason = forecaster.demand_of(job), hold_ups.why_waiting(job)
+            demand = forecaster.demand_of(job)
+            reason = hold_ups.why_waiting(job, forecaster.share_beside_chat(demand))
             progress = 1 - demand.weight / float(weights.get(job.id) or 1)
             forecast = Forecast() if job.state == JobState.PAUSED else forecaster.forecast(demand)
         yield Status(

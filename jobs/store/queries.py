@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,6 +13,7 @@ from jobs.errors import NightmillError
 from jobs.store.database import clock
 from jobs.store.states import ACTIVE_JOB, HALF_JOB, HIDDEN_JOB, OPEN, Directive, JobState, State, WorkerState
 from jobs.store.tables import attempts, fast_jobs, jobs, refusals, shifts, steps, workers
+from jobs.store.turns import JOB_SHARE, is_jobs_turn, recent_turns
 from jobs.task import Task
 
 VISIBLE = jobs.c.state.not_in(HIDDEN_JOB)
@@ -39,6 +40,7 @@ class WaitingJob:
     last_shift_at: datetime | None
     unknown_options: tuple[str, ...] = ()
     is_chat: bool = False  # then it has work while people chat, and a ready step for each chat that is open
+    must_wait: bool = False  # of a chat: it has had its turn on this worker, and the jobs have theirs
 
 
 @dataclass(frozen=True)
@@ -128,11 +130,27 @@ def active_jobs(connection: Connection, worker_id: int) -> list[WaitingJob]:
     """The unfinished jobs that this worker may work on."""
     now = clock(connection)
     live = list(connection.scalars(select(shifts.c.job_id).where(shifts.c.ended_at.is_(None))))
-    found = [
-        _waiting(connection, job, live.count(job.id), now)
-        for job in connection.execute(_ACTIVE_JOBS.where(workers.c.id == worker_id)).all()
-    ]
-    return [job for job in found if not job.is_chat or job.has_work or job.live_shifts]
+    rows = connection.execute(_ACTIVE_JOBS.where(workers.c.id == worker_id)).all()
+    active = [_waiting(connection, row, live.count(row.id), now) for row in rows]
+    chat_count = sum(job.is_chat and job.has_work for job in active)
+    due = [row for row in rows if row.has_work and _due_at(row) <= now]
+    if chat_count and due and _owes_turn(connection, worker_id, min(due, key=_due_at), chat_count):
+        active = [replace(job, must_wait=job.is_chat) for job in active]
+    return [job for job in active if not job.is_chat or job.has_work or job.live_shifts]
+
+
+def _due_at(job: Row[Any]) -> datetime:
+    due_at: datetime = max(job.submitted_at, job.not_before or job.submitted_at)
+    return due_at
+
+
+def _owes_turn(connection: Connection, worker_id: int, job: Row[Any], chat_count: int) -> bool:
+    """Return whether chat owes the job a turn. It never does where each chat can have a child and leave enough."""
+    able = select(workers.c.core_sets).join_from(workers, jobs, able_to_serve()).where(jobs.c.id == job.id)
+    at_work = able.where(is_alive(clock(connection)), workers.c.state == WorkerState.RUNNING)
+    children = sum(map(len, connection.scalars(at_work)))
+    is_crowded = children - chat_count < JOB_SHARE * children
+    return is_crowded and is_jobs_turn(recent_turns(connection, worker_id, _due_at(job)))
 
 
 def _waiting(connection: Connection, job: Row[Any], live_shifts: int, now: datetime) -> WaitingJob:

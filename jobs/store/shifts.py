@@ -133,7 +133,7 @@ def end(
             return False
         if if_silent_seconds is not None and (now - shift.heartbeat_at).total_seconds() <= if_silent_seconds:
             return False
-        ending = {"ended_at": shift.heartbeat_at if crash else now, "error": crash, "work_in_flight": 0}
+        ending = {"ended_at": shift.heartbeat_at if crash else now, "error": crash}
         connection.execute(update(shifts).where(shifts.c.id == shift_id).values(ending))
         release_all(connection, shift_id, crash, job.use_cache, now)
         rounds.hand_back(connection, job.id, shift_id, crashed=bool(crash))

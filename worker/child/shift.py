@@ -1,4 +1,4 @@
-"""A shift's work: claim steps while the engine has room, and record each as it finishes. Chat goes first."""
+"""A shift's work: claim steps while the engine has room, and record each as it finishes, beside any chat."""
 
 import logging
 import time
@@ -17,6 +17,7 @@ from worker.child.ocr import read_pages
 from worker.completing.completer import Completer
 from worker.engine.request import Request
 from worker.engine.runner import Engine
+from worker.engine.scheduler import ChatAllowance
 from worker.fast.planner import chances_from, plan_round
 from worker.reading import steps
 from worker.reading.reader import Reader
@@ -51,18 +52,20 @@ class ShiftWork:
         self._cores = cores
         self._held: dict[Request, tuple[Claim, steps.Begun]] = {}
         self._pages: list[Claim] = []
-        self._started = time.monotonic()
+        self._started = self._chatted_at = time.monotonic()
+        self._allowance = ChatAllowance()  # against the job's work outside the engine
         self._dry_until = 0.0
         self._finished_weight = 0
 
     def run(self) -> None:
         while self._heartbeat.keep_going():
             self._desk.attend()
-            if not self._desk.is_busy and not self._shift.is_chat:
+            if not self._shift.is_chat:
                 self._refill()
             if self._pages:
                 self._scan()
-            elif self._held or self._desk.is_busy:
+            # A job's shift ends with its work, or the job could never finish. Its chats go on in the next shift.
+            elif self._held or (self._shift.is_chat and self._desk.is_busy):
                 self._turn()
             elif not (self._wait_for_chat() if self._shift.is_chat else self._plan()):
                 return
@@ -93,16 +96,16 @@ class ShiftWork:
         wanted = self._heartbeat.directive is Directive.WORK and self._desk.idle_seconds < WARM_SECONDS
         return wanted or self._desk.is_busy
 
-    def _chat_meanwhile(self, seconds: float) -> None:
-        self._desk.attend(0 if self._desk.is_busy else seconds)
-        if self._desk.is_busy:
-            self._turn()
-
-    def _answer_chats(self) -> None:
-        self._desk.attend()
-        while self._desk.is_busy:
+    def _chat_meanwhile(self, wait_seconds: float = 0.0) -> None:
+        """Give chat its share of the time that the job spends outside the engine, on OCR or on a plan."""
+        self._desk.attend(wait_seconds)
+        self._allowance.earn(time.monotonic() - self._chatted_at)
+        while self._desk.is_busy and self._allowance.seconds > 0:
+            started = time.monotonic()
             self._turn()
             self._desk.attend()
+            self._allowance.seconds -= time.monotonic() - started
+        self._chatted_at = time.monotonic()
 
     def _scan(self) -> None:
         pages, self._pages = self._pages, []
@@ -118,7 +121,7 @@ class ShiftWork:
             return False
         self._dry_until = 0.0
         chances = chances_from(self._reader)
-        return plan_round(self._database, self._shift, chances, self._heartbeat.keep_going, self._answer_chats)
+        return plan_round(self._database, self._shift, chances, self._heartbeat.keep_going, self._chat_meanwhile)
 
     def _refill(self) -> None:
         while self._may_claim():

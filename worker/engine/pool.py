@@ -64,6 +64,20 @@ class Pool:
     def unread_tokens(self, request: Request) -> int:
         return len(request.first.tokens) - _length(self.stem_for(request))
 
+    def held_by(self, requests: Iterable[Request]) -> tuple[int, int]:
+        """Return the tokens and the sequences that these requests hold or would hold, with their stems."""
+        tokens = sequences = 0
+        stems = set()
+        for request in requests:
+            is_admitted = request in self.admitted
+            stem = self.admitted[request] if is_admitted else self.stem_for(request)
+            tokens += request.reserved_tokens - _length(stem)
+            sequences += 1 if is_admitted else 2  # it may make a stem as it starts
+            while stem:
+                stems.add(stem)
+                stem = stem.parent
+        return tokens + sum(_length(stem) - _length(stem.parent) for stem in stems), sequences + len(stems)
+
     def make_room(self, request: Request | None = None, stem: Stem | None = None) -> bool:
         """For this request beside the admitted ones, or for those alone, which may have grown. Stems give way."""
         tokens = request.reserved_tokens - _length(stem) if request else 0

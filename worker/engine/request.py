@@ -43,7 +43,7 @@ class Request:
     reserved_tokens: int
     #: `first` is a whole prompt, with no branches, and does not follow the engine's prefix.
     standalone: bool = False
-    #: Someone is waiting for it, so all others rest until it has ended.
+    #: It is a chat, so it goes ahead of the job's requests until chat has used up its share.
     urgent: bool = False
     cached_tokens: int = 0  # of a standalone prompt: those that an earlier request computed
     prompt_tokens: int = 0

@@ -1,14 +1,31 @@
-"""Chooses what goes into each batch. It never calls the model."""
+"""Chooses what goes into each batch. It never calls the model.
 
+Chat goes first, but leaves a job a third of the engine's time, context and slots. Either alone has them all.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from jobs.store.turns import CHAT_PER_JOB_SECOND, JOB_SHARE
 from worker.engine.pool import PREFIX_SEQUENCE, Pool, Stem
 from worker.engine.request import MAX_FORKS, Feed, Logits, Request
 
 FILL_TOKENS = 384
 # Attention scans a mask as long as all of a batch's sequences together, so a text is fed to few of them at once.
 MOST_SHARING = 2
+#: A chat runs at full speed for this long before the job gets its first turn.
+HEAD_START_SECONDS = 3.0
+
+
+@dataclass
+class ChatAllowance:
+    """The seconds for which chat may still go ahead of a job. They are negative while it owes the job time."""
+
+    seconds: float = HEAD_START_SECONDS
+
+    def earn(self, job_seconds: float) -> None:
+        self.seconds = min(HEAD_START_SECONDS, self.seconds + CHAT_PER_JOB_SECOND * job_seconds)
 
 
 @dataclass(frozen=True)
@@ -90,7 +107,9 @@ class Scheduler:
         self._prefix_tokens = prefix_tokens
         self._pool = Pool(limits.sequences, limits.chat_sequences, self.room_tokens)
         self._lanes: dict[int, _Lane] = {}
-        self._waiting: list[Request] = []  # the urgent ones first
+        self._waiting: list[Request] = []
+        self._allowance = ChatAllowance()
+        self._undisturbed_seconds = math.inf  # of the requests that the job has finished since chat was last here
         self._copies: list[tuple[int, int]] = []
         self._kept: list[tuple[int, int]] = []
 
@@ -106,21 +125,22 @@ class Scheduler:
     @property
     def wants_request(self) -> bool:
         """Is there a slot, and room in the next batch? Taking work sooner would keep it from other children."""
-        if not all(request.standalone for request in self._waiting):
+        waiting = self._queued(urgent=False)
+        if not all(request.standalone for request in waiting):
             return False
-        if len(self._waiting) == 1:
+        if len(waiting) == 1:
             return True  # only the prompt after it can show how much of it is worth keeping
-        pending = sum(map(_pending_tokens, self._lanes.values())) + sum(map(self._pool.unread_tokens, self._waiting))
-        has_slot = len(self._pool.admitted) + len(self._waiting) < self._limits.slots
+        pending = sum(_pending_tokens(lane) for lane in self._lanes.values() if not lane.request.urgent)
+        pending += sum(map(self._pool.unread_tokens, waiting))
+        has_slot = len(self._admitted(urgent=False)) + len(waiting) < self._limits.slots
         return has_slot and pending < self._limits.fill_tokens
 
     def add(self, request: Request) -> None:
         if request.reserved_tokens > self.room_tokens:
             raise ValueError("the scheduler has no room for this request")
         self._waiting.append(request)
-        self._waiting.sort(key=lambda one: not one.urgent)
         if not request.standalone:
-            self._admit()
+            self._admit(request.urgent)
 
     def drop(self, request: Request) -> None:
         """Between batches, give up a request and free what it holds."""
@@ -142,12 +162,14 @@ class Scheduler:
         Standalone requests decode beside them, so that a stream never stands still for another's prompt.
         """
         while not self._pool.make_room():
-            self._evict()
+            self._evict(self._first_to_give_way())
         for sequence in list(self._lanes):
             self._fork(sequence)
-        self._admit()
+        is_chats_turn = self._is_chats_turn
+        self._admit(urgent=is_chats_turn)
+        self._admit(urgent=not is_chats_turn)
         ready = {sequence: lane for sequence, lane in self._lanes.items() if len(lane.feeds) == 1}
-        ready = {sequence: lane for sequence, lane in ready.items() if lane.request.urgent} or ready
+        ready = {sequence: lane for sequence, lane in ready.items() if lane.request.urgent == is_chats_turn} or ready
         reading = [sequence for sequence, lane in ready.items() if not lane.feeds[0].generated]
         reading.sort(key=lambda sequence: ready[sequence].request.urgent and _pending_tokens(ready[sequence]))
         riding = [sequence for sequence, lane in ready.items() if lane.request.standalone and sequence not in reading]
@@ -178,7 +200,42 @@ class Scheduler:
         finished = [request for request in batch.shares if request not in active]
         for request in finished:
             self._pool.release(request)
+        if batch.chunks[0].request.urgent:
+            self._allowance.seconds -= seconds if self._has(urgent=False) else 0
+            self._undisturbed_seconds = 0
+        else:
+            self._allowance.earn(seconds)
+            if not self._has(urgent=True):
+                self._undisturbed_seconds += sum(done.prefill_seconds + done.decode_seconds for done in finished)
         return finished
+
+    @property
+    def _is_chats_turn(self) -> bool:
+        return self._allowance.seconds > 0 or not self._has(urgent=False)
+
+    @property
+    def _is_job_undisturbed(self) -> bool:
+        """Whether the job has been getting its work done with no chat around."""
+        return self._undisturbed_seconds >= HEAD_START_SECONDS
+
+    def _admitted(self, urgent: bool) -> list[Request]:
+        return [request for request in self._pool.admitted if request.urgent == urgent]
+
+    def _queued(self, urgent: bool) -> list[Request]:
+        return [request for request in self._waiting if request.urgent == urgent]
+
+    def _has(self, urgent: bool) -> bool:
+        return bool(self._admitted(urgent) or self._queued(urgent))
+
+    def _within_share(self, requests: Sequence[Request]) -> bool:
+        """Whether one side's requests leave the other side its share. A single request may be of any size."""
+        if len(requests) <= 1:
+            return True
+        tokens, sequences = self._pool.held_by(requests)
+        if not requests[0].urgent:
+            return tokens <= JOB_SHARE * self.room_tokens
+        job_sequences = 1 + math.ceil(JOB_SHARE * self._limits.slots) + MAX_FORKS
+        return tokens <= (1 - JOB_SHARE) * self.room_tokens and sequences <= self._limits.sequences - job_sequences
 
     def _take(self, sequence: int, room_tokens: int) -> list[Chunk]:
         """As much of a lane's feed as fits. Questions that are known already go into the same batch as their text."""
@@ -210,20 +267,33 @@ class Scheduler:
             del self._lanes[sequence]
             self._pool.give_back(sequence)
 
-    def _admit(self) -> None:
-        admitted = self._pool.admitted
-        while self._waiting:
-            request = self._waiting[0]
-            stem = self._pool.stem_for(request)
-            must_rest = len(admitted) >= self._limits.slots or any(one.urgent for one in admitted)
-            if (must_rest and not request.urgent) or (stem and stem.maker):
+    def _admit(self, urgent: bool) -> None:
+        """Start the waiting requests of chat, or those of the job, in the order in which they came."""
+        while queued := self._queued(urgent):
+            request, stem = queued[0], self._pool.stem_for(queued[0])
+            if (stem and stem.maker) or not self._may_start(request):
                 return
+            rivals = self._admitted(not urgent)
+            # Only a chat that ends a quiet spell takes the job's own share, so the job cannot lose it over and over.
+            may_take_all = urgent and self._is_job_undisturbed and not self._admitted(urgent)
             if self._pool.make_room(request, stem):
-                self._start(self._waiting.pop(0), stem)
-            elif request.urgent and not all(one.urgent for one in admitted):
-                self._evict()
+                self._waiting.remove(request)
+                self._start(request, stem)
+            elif rivals and (may_take_all or not self._within_share(rivals)):
+                self._evict(rivals[-1])
             else:
                 return
+
+    def _may_start(self, request: Request) -> bool:
+        urgent = request.urgent
+        peers = self._admitted(urgent)
+        if not urgent and len(peers) >= self._limits.slots:
+            return False
+        if urgent != self._is_chats_turn and self._queued(not urgent) and not self._admitted(not urgent):
+            return False  # the other side is due and too large to fit beside this one, which must first run empty
+        # The job does not spread out in a short gap between chats, as the next would only evict what it began there.
+        is_alone = not self._has(not urgent) and (urgent or self._is_job_undisturbed)
+        return is_alone or self._within_share([*peers, request])
 
     def _start(self, request: Request, stem: Stem | None) -> None:
         sequence, new_stem = self._pool.admit(request, stem, self._waiting)
@@ -233,9 +303,16 @@ class Scheduler:
         if stem or not request.standalone:
             self._copies.append((stem.sequence if stem else PREFIX_SEQUENCE, sequence))
 
-    def _evict(self) -> None:
-        """The newest has the least to lose."""
-        request = min(reversed(self._pool.admitted), key=lambda one: one.urgent)
+    def _first_to_give_way(self) -> Request:
+        """Choose whom to evict when requests outgrow the context. The newest has the least to lose.
+
+        Chat never costs the job its last request in this way, or a long document might never be finished.
+        """
+        chats, job = self._admitted(urgent=True), self._admitted(urgent=False)
+        is_chat_to_blame = chats and (len(job) <= 1 or not self._within_share(chats))
+        return chats[-1] if is_chat_to_blame else job[-1]
+
+    def _evict(self, request: Request) -> None:
         self.drop(request)
         self.evicted.append(request)
 

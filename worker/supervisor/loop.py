@@ -28,6 +28,7 @@ from jobs.window import parse_window
 from worker.host.placement import place
 from worker.host.power import Sampler
 from worker.host.topology import read_machine
+from worker.models import library
 from worker.supervisor.dispatcher import Dispatcher
 from worker.supervisor.pool import ChildPool
 
@@ -194,7 +195,8 @@ class Supervisor:
 
     def _check_in(self, state: WorkerState) -> None:
         cpus = [core_set.cpus for core_set in self._pool.core_sets]
-        registry.check_in(self._database, self._id, state, cpus, self._opens_at, self._trouble)
+        models = library.downloaded(self._settings.model_dir)
+        registry.check_in(self._database, self._id, state, cpus, self._opens_at, self._trouble, models)
 
     def _keep_books(self, state: WorkerState) -> None:
         self._check_in(state)
