@@ -11,11 +11,12 @@ from jobs.actions.job_options import checked_value, checked_values, job_from
 from jobs.errors import UsageError
 from jobs.intake.changes import Selection
 from jobs.intake.handed import Handed
-from jobs.render.result_files import check_output
+from jobs.render.outputs import check_output
 from jobs.reporting.forecast import Forecast
 from jobs.settings import Settings, load_settings
 from jobs.store.submission import NewJob
 from nightmill._errors import for_python
+from nightmill._failed_submit import noting_failure
 from nightmill._job import Cores, Job, Notes, typed_cores
 from nightmill._options import Options, showing_options
 from nightmill._sources import Paths, Texts, path_of, source_of
@@ -43,10 +44,10 @@ def run(
     `paths` are folders or files. `texts` is a list of texts, which are named "0", "1" and so on, or a mapping of name
     to text. A document that fails raises nothing: its row has the `error`. Raises as `Job.work` does.
     """
-    with for_python():
+    with noting_failure(), for_python():
         settings, source, new, selection = _parse(paths, texts, options, cores=typed_cores(cores))
         file = None if output is None else path_of(output, "output")
-        check_output(file, [] if isinstance(source, Handed) else source)
+        check_output(settings, file, [] if isinstance(source, Handed) else source)
         notes = Notes()
         job = Job(actions.submit(settings, source, new, selection, notes, works_here=True).id, settings, notes)
     job.work()
@@ -67,7 +68,7 @@ def submit(
 
     `at` is the earliest start: a datetime, or a time such as "22:00".
     """
-    with for_python():
+    with noting_failure(), for_python():
         settings, source, new, selection = _parse(paths, texts, options, at)
         notes = Notes()
         status = actions.submit(settings, source, new, selection, notes)

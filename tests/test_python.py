@@ -15,6 +15,7 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import pytest
 import typer
 
@@ -277,6 +278,33 @@ def test_an_interrupt_hands_the_work_back_and_a_thread_goes_on_with_it(here):
     job.resume()
     with ThreadPoolExecutor(1) as thread:
         assert thread.submit(job.work).result().status().documents["succeeded"] == 1
+
+
+def readers():
+    return [child for child in psutil.Process().children() if "jobs.intake.extract_process" in child.cmdline()]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+@pytest.mark.parametrize("call", ["submit", "run", "dry_run"])
+def test_an_exception_during_a_submit_leaves_no_process_while_it_is_held(here, call, error):
+    def show(_progress, what, *_):
+        if what == "Reading files":
+            assert readers()
+            raise error
+
+    with mock.patch("jobs.actions.Progress.show", show), pytest.raises(error) as held:
+        getattr(nightmill, call)(here.folder(3))
+    assert held.tb and not readers()
+
+
+def test_get_job_does_not_take_the_previous_job_for_an_interrupted_submit(here):
+    previous = nightmill.submit(here.folder(1))
+    with mock.patch("jobs.actions.Progress.show", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        nightmill.run(here.folder(3))
+    with pytest.raises(nightmill.NightmillError, match=r"made no job.*get_job\(1\)"):
+        nightmill.get_job()
+    assert nightmill.get_job(previous.id).id == previous.id
+    assert here.submit(here.folder(3)) == nightmill.get_job().id
 
 
 @pytest.mark.slow

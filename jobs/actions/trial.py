@@ -75,8 +75,9 @@ def try_task(
     with closing(open_database(settings)) as database:
         job = NewJob(short, priority=MAX_PRIORITY + 1, use_cache=False, is_sample=True)
         job = prepare_job(settings, database, paths, job, progress, works_here=True)
-        by_file = account.watch(documents_for(database, job, found, selection), min(len(found), MOST_SURVEYED_FILES))
-        seen = survey(by_file, len(found), task, count, random.Random(seed))
+        with closing(documents_for(database, job, found, selection)) as by_file:
+            watched = account.watch(by_file, min(len(found), MOST_SURVEYED_FILES))
+            seen = survey(watched, len(found), task, count, random.Random(seed))
         account.tell("`nightmill submit` lists every file.")
         if not seen.sample:
             raise NightmillError(f"Nothing in {', '.join(map(str, paths))} could be read.")

@@ -33,6 +33,9 @@ class Confined:
                 pass_fds=[watched],
                 env=os.environ | _ONE_THREAD,
             )
+        except BaseException:
+            self._lifeline.close()  # which ends a process that had started by the time of a Ctrl-C
+            raise
         finally:
             os.close(watched)
 
