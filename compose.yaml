@@ -113,7 +113,7 @@ services:
       ENABLE_PERSISTENT_CONFIG: "false"
       # Or it would send `tools` with every message, and be refused.
       DEFAULT_MODEL_METADATA: '{"capabilities": {"builtin_tools": false, "vision": false}}'
-      # It would pick any model of the catalogue, and so start a download of up to 63 GB.
+      # It would pick models at random, and make the workers load one after another.
       ENABLE_EVALUATION_ARENA_MODELS: "false"
       # Each is one more answer to compute after a message.
       ENABLE_FOLLOW_UP_GENERATION: "false"
