@@ -8,7 +8,8 @@ from datetime import date
 import openpyxl
 import pytest
 
-from jobs.review.cells import is_unedited
+from jobs.review.cells import is_unedited, yes_or_no
+from jobs.review.edits import Edit, correct
 from tests.answered import answered_job
 
 
@@ -23,8 +24,9 @@ def changes(site, file, code=0):
     return {(one["path"], one["name"]): one["after"] for one in done["changes"]}, done["problems"]
 
 
-def exported_lines(site):
-    site("results", 1, "--output", "night.csv")
+def exported_lines(site, job=1):
+    (site.root / "night.csv").unlink(missing_ok=True)
+    site("results", job, "--output", "night.csv")
     with (site.root / "night.csv").open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
@@ -101,10 +103,48 @@ def test_each_row_that_cannot_be_used_is_named_and_the_rest_are_taken(site):
 
 def test_an_older_export_brings_back_no_older_correction(site):
     site("correct", 1, "0.txt", "--label", "bill")
-    first, *_ = exported_lines(site)
+    exported_lines(site)
     site("correct", 1, "0.txt", "--label", "other")
     assert changes(site, "night.csv") == ({}, [])
-    assert changes(site, save_csv(site, [first | {"label": "letter"}])) == ({("0.txt", "label"): "letter"}, [])
+
+
+@pytest.mark.parametrize("cells", [{"confirm": "x"}, {"confirm": "label"}, {"label": "007"}])
+def test_an_answer_that_changed_since_the_export_is_a_conflict(site, cells):
+    first, *_ = exported_lines(site)
+    correct(site.database, 1, Edit("bill"))
+    found, (problem,) = changes(site, save_csv(site, [first | cells]), code=1)
+    assert found == {} and problem.startswith(
+        "0.txt (row 2): It has changed since you saw it: its label is now 'bill'."
+    )
+    assert (site.rows()["0.txt"]["label"], site.rows()["0.txt"]["by_person"]) == ("bill", ["label"])
+
+
+def test_a_sheet_that_is_handed_in_twice_is_no_conflict(site):
+    first, *_ = exported_lines(site)
+    sheet = save_csv(site, [first | {"label": "bill", "total": "5", "confirm": "x"}])
+    assert changes(site, sheet) == changes(site, sheet)
+
+
+def test_a_line_confirms_only_the_answers_that_it_names_or_shows(site):
+    first, second, _ = exported_lines(site)
+    correct(site.database, 1, Edit(summary="Another's."))
+    assert changes(site, save_csv(site, [first | {"confirm": "Label"}])) == ({("0.txt", "label"): "letter"}, [])
+    narrow = {heading: second[heading] for heading in ("path", "label", "stamp")} | {"confirm": "x"}
+    assert changes(site, save_csv(site, [narrow])) == ({("1.txt", "label"): "007"}, [])
+
+
+def test_an_unknown_word_confirms_nothing_and_is_named(site):
+    first, second, _ = exported_lines(site)
+    lines = [first | {"confirm": "wrong", "label": "bill"}, second | {"confirm": "nein"}]
+    found, (problem,) = changes(site, save_csv(site, lines), code=1)
+    assert found == {("0.txt", "label"): "bill"}
+    assert problem.startswith("0.txt (row 2): 'wrong' under `confirm` confirms nothing.")
+
+
+def test_only_known_words_are_yes_or_no():
+    assert all(map(yes_or_no, ["X", " ok ", True, 1.0, "WAHR", "Oui", "✔️", "네"]))
+    assert {yes_or_no(cell) for cell in (None, "", False, 0, "Nein", "FAUX")} == {False}
+    assert {yes_or_no(cell) for cell in ("wrong", "?", "✗", "not ok", 2)} == {None}
 
 
 def test_a_text_with_a_date_in_it_stays_a_text(site):
@@ -117,7 +157,10 @@ def test_copies_are_corrected_once_and_must_agree(site):
     site.do(site.folder(dict.fromkeys(("a.txt", "b.txt"), "The same.")), "--labels", "x,y,z")
     lines = [{"path": "a.txt", "label": "x"}, {"path": "b.txt", "label": "y"}, {"path": "b.txt", "label": "z"}]
     assert "is both" in site("correct", "last", "--from", save_csv(site, lines), code=1).stderr
-    site("correct", "last", "--from", save_csv(site, [line | {"label": "", "confirm": "x"} for line in lines]))
+    lines = [line | {"confirm": "x"} for line in exported_lines(site, "last")]
+    disputed = [lines[0], lines[1] | {"label": "x" if lines[1]["label"] == "y" else "y"}]
+    assert "changed in a copy" in site("correct", "last", "--from", save_csv(site, disputed), code=1).stderr
+    site("correct", "last", "--from", save_csv(site, lines))
     assert site.count("corrections") == 1
 
 

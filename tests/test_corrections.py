@@ -33,7 +33,49 @@ def test_a_correction_takes_the_models_place_and_leaves_the_review_list(database
     correct(database, row["id"], Edit(confirm=True))
     assert stats(database, job_id).review_documents == 2
     correct(database, row["id"], Edit(undo=True))
-    assert rows(database, job_id)[0] == before and count(database, tables.corrections) == 0
+    assert rows(database, job_id)[0] == before
+
+
+def test_an_undo_is_undone_even_after_a_confirmation(database):
+    job_id = answered_job(database)
+    correct(database, 1, Edit("bill", summary="My own words."))
+    corrected = rows(database, job_id)[0]
+    correct(database, 1, Edit(undo=True))
+    correct(database, 1, Edit("letter"))
+    assert correct(database, 1, Edit(redo=True))[0] == Change("label", "letter", "bill")
+    assert rows(database, job_id)[0] == corrected
+
+
+def test_the_command_confirms_a_label_alone_and_undoes_an_undo(site):
+    answered_job(site.database)
+    assert "no undone correction" in site("correct", 1, "0.txt", "--redo").stdout
+    site("correct", 1, "0.txt", "--label", "letter")
+    site("correct", 1, "0.txt", "--undo")
+    assert site("correct", 1, "0.txt", "--redo").stdout == "0.txt: label confirmed as letter\n"
+    assert site.rows()["0.txt"]["by_person"] == ["label"]
+
+
+def test_an_undone_correction_goes_with_the_last_job_that_has_its_text(database):
+    first, second = answered_job(database), answered_job(database)
+    correct(database, 1, Edit(summary="My own words."))
+    correct(database, 1, Edit(undo=True))
+    removal.delete_job(database, first)
+    assert count(database, tables.corrections) == 1
+    removal.delete_job(database, second)
+    assert count(database, tables.corrections) == count(database, tables.corrected_files) == 0
+
+
+def test_a_changed_text_that_drops_a_correction_is_marked_for_review(site):
+    folder = site.folder({"corrected.txt": "The first note.", "confirmed.txt": "The second note."})
+    site.do(folder, "--labels", "x,y")
+    before = site.rows()
+    correct(site.database, before["corrected.txt"]["id"], Edit("x" if before["corrected.txt"]["label"] == "y" else "y"))
+    correct(site.database, before["confirmed.txt"]["id"], Edit(confirm=True))
+    for path in before:
+        (folder / path).write_text(f"A longer note in {path}.")
+    site.do(folder, "--labels", "x,y")
+    marked = [path for path, row in site.rows().items() if "had corrected its label" in (row["review"] or "")]
+    assert marked == ["corrected.txt"]
 
 
 def test_giving_the_answer_that_is_there_confirms_it_with_its_evidence(database):
@@ -138,7 +180,7 @@ def test_a_correction_follows_its_text_until_it_is_forgotten(site, tiny):
     site.do(folder, "--labels", "x,y,z", "--model", tiny["gpt-oss"])
     assert [site.rows()["renamed.txt"][key] for key in ("label", "answered_by")] == [right, "person"]
     site("delete", "last")
-    assert "Forgot 1 correction" in site("forget", folder / "a.txt").stderr
+    assert "Forgot 1 correction" in site("forget", folder / "renamed.txt").stderr
     assert site.count("corrections") == site.count("corrected_files") == 0
 
 

@@ -100,7 +100,6 @@ def test_the_doubtful_rows_are_reviewed_by_keyboard_alone(site, browser):
         expect_open(page, "middling.pdf")
 
         press("e")
-        press("Control+a")
         page.keyboard.type("junk")  # each is a key of ours, outside a box
         press("Enter")
         expect(told).to_contain_text("middling.pdf was not saved.")
@@ -125,6 +124,52 @@ def test_the_doubtful_rows_are_reviewed_by_keyboard_alone(site, browser):
         press("Escape")
         expect(page.locator("#rows .badge.person")).to_have_count(2)
         expect(page.locator("#by-person")).to_contain_text("2")
+
+
+def test_typing_replaces_a_sum_and_an_undo_is_undone(site, browser):
+    store_night(site.database, INBOX, INBOX_TASK)
+    with visit(browser, serve(site, "--edit") + "jobs/1?row=3") as page:
+        total = page.locator("#field-1")
+        expect(total).to_have_value("EUR 1,234.50")
+        total.click()
+        page.keyboard.type("7")
+        expect(total).to_have_value("7")
+        page.keyboard.press("Escape")
+        page.keyboard.type("e360\n")
+        expect(total).to_have_value("EUR 360")
+        page.keyboard.press("Escape")
+        page.keyboard.press("u")
+        expect(total).to_have_value("EUR 1,234.50")
+        page.keyboard.press("r")
+        expect(total).to_have_value("EUR 360")
+
+
+def test_a_page_confirms_only_what_its_reviewer_saw(site, browser):
+    store_night(site.database, INBOX, INBOX_TASK)
+    with visit(browser, serve(site, "--edit") + "jobs/1?row=3", expected_errors=REFUSED) as page:
+        expect_open(page, "least.pdf")
+        change(site, "least.pdf", label="loan")
+        page.keyboard.press("Enter")
+        expect(page.locator("#told")).to_contain_text("its label is now 'loan'")
+        expect(page.get_by_label("loan")).to_be_checked()
+        assert site.count("corrections") == 0
+        page.click("#confirm-label")
+        expect_open(page, "middling.pdf")
+        assert stored(site)["least.pdf"]["by_person"] == ["label"]
+
+
+def test_a_second_quick_enter_does_not_confirm_the_next_row(site, browser):
+    store_night(site.database, INBOX, INBOX_TASK)
+    with visit(browser, serve(site, "--edit") + "jobs/1?row=3") as page:
+        expect_open(page, "least.pdf")
+        page.clock.install(time=0)
+        page.clock.pause_at(3600)
+        page.keyboard.press("Enter")
+        expect(page.locator("#told")).to_contain_text("Confirmed least.pdf")
+        page.keyboard.press("Enter")
+        page.keyboard.press("j")
+        expect_open(page, "least.pdf")
+        assert [path for path, row in stored(site).items() if row["by_person"]] == ["least.pdf"]
 
 
 def test_several_labels_are_chosen_on_a_phone_in_the_dark(site, browser):

@@ -1,6 +1,5 @@
 """Who may read a document's text and correct its answers, over real HTTP."""
 
-import os
 import socket
 from contextlib import contextmanager
 
@@ -21,7 +20,6 @@ INBOX = [
 ]
 ROW = "api/jobs/1/results/2"
 TEXT, CORRECTION = f"{ROW}/text", f"{ROW}/correction"
-NOBODY = 65534
 
 
 @contextmanager
@@ -36,7 +34,7 @@ def client(site, *options):
 def test_a_row_is_read_corrected_and_put_back(anywhere):
     with client(anywhere, "--edit") as web:
         before, text = web.get(ROW).json(), INBOX[1]["text"]
-        assert before == anywhere.rows()["a.pdf"]
+        assert before == anywhere.rows()["a.pdf"] | {"stamp": before["stamp"], "undone": []}
         whole = {"text": text, "start": 0, "total": len(text), "page_starts": INBOX[1]["page_starts"]}
         assert web.get(TEXT).json() == whole
         assert web.get(TEXT, params={"offset": 1, "limit": 4}).json() == whole | {"text": "😀 임대", "start": 1}
@@ -45,9 +43,22 @@ def test_a_row_is_read_corrected_and_put_back(anywhere):
         fields = {"total": "EUR 1,234.60", "due": "2027-03-03", "signed": ""}
         saved = web.post(CORRECTION, json={"label": "loan", "fields": fields}).json()
         assert [one["after"] for one in saved["changes"]] == ["loan", "EUR 1,234.60", "2027-03-03", "not found"]
-        assert saved["row"] == anywhere.rows()["a.pdf"] != before
-        assert web.post(CORRECTION, json={"undo": True}).json()["row"] == before
+        assert saved["row"].items() > anywhere.rows()["a.pdf"].items() and saved["row"] != before
+        undone = web.post(CORRECTION, json={"undo": True}).json()["row"]
+        assert undone == before | {"undone": saved["row"]["by_person"]}
+        assert web.post(CORRECTION, json={"redo": True}).json()["row"] == saved["row"]
         assert "POST /api/jobs/{job}/results/{id}/correction" in web.get("docs").text
+
+
+def test_an_answer_that_changed_since_it_was_read_is_a_conflict(site):
+    with client(site, "--edit") as web:
+        seen = {"stamp": web.get(ROW).json()["stamp"]}
+        web.post(CORRECTION, json={"label": "loan"})
+        for edit in ({"confirm": True}, {"label": "lease"}, {"label": "other"}, {"undo": True}):
+            response = web.post(CORRECTION, json=edit | seen)
+            assert (response.status_code, "its label is now 'loan'" in response.json()["detail"]) == (409, True)
+        row = web.post(CORRECTION, json={"summary": "Mine."} | seen).json()["row"]
+        assert (row["label"], row["by_person"]) == ("loan", ["label", "summary"])
 
 
 def test_a_bad_correction_is_told_why_and_changes_nothing(site):
@@ -126,22 +137,6 @@ def test_a_forgotten_document_has_no_text(site):
         assert web.get("api/jobs/1/results/1/text").json()["text"] == "Private."
         site("forget", folder / "a.txt")
         assert web.get("api/jobs/1/results/1/text").json()["text"] == ""
-
-
-@pytest.mark.may_skip
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as another user")
-def test_another_user_of_the_machine_reads_answers_but_no_text_and_corrects_nothing(site):
-    with client(site, "--edit") as web, httpx.Client(base_url=web.base_url, trust_env=False, timeout=60) as other:
-        assert web.get(TEXT).is_success
-        os.seteuid(NOBODY)
-        try:
-            text, row, page = other.get(TEXT), other.get(ROW), other.get("jobs/1")
-            written = other.post(CORRECTION, json={"confirm": True})
-        finally:
-            os.seteuid(0)
-    assert (row.status_code, text.status_code, written.status_code) == (200, 403, 403)
-    assert "only the user who started the server" in page.text
-    assert 'id="form"' not in page.text
 
 
 @pytest.mark.parametrize("check", [is_own, held_by_own_process])

@@ -63,8 +63,16 @@ def editable_cells(task: Task, row: dict[str, Any]) -> list[object]:
 
 
 def stamp(task: Task, row: dict[str, Any]) -> str:
-    """The row's id and a hash of each answer, by which `correct --from` tells an edit from an older answer."""
+    """Return the row's id and a hash of each answer. It tells which answers a person saw, in a sheet or on a page."""
     return "-".join([f"n{row['id']}", *map(cell_hash, editable_cells(task, row))])
+
+
+def stamped_answers(task: Task, stamp: str) -> dict[str, list[str]]:
+    """Return the hashes that a stamp has for each of the task's answers, by the names in `Question.correctable`."""
+    names = ["label", "label", "summary", *(name for question in task.questions for name in question.sheet_names())]
+    hashes = list(zip(names, stamp.split("-")[1:], strict=False))
+    asked = (name for question in task.questions for name in question.correctable())
+    return {name: [digits for cell_name, digits in hashes if cell_name == name] for name in asked}
 
 
 def cell_hash(cell: object) -> str:

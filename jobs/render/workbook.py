@@ -31,6 +31,12 @@ _WRAPPED: dict[str, object] = {"text_wrap": True}
 _BY_COLUMN: dict[str, dict[str, object]] = dict.fromkeys(("summary", "reply", "error", "review", "note"), _WRAPPED)
 _BY_COLUMN |= {"confidence": {"num_format": "0%"}, "read_share": {"num_format": "0%"}}
 _BY_COLUMN["finished_at"] = {"num_format": 'yyyy-mm-dd hh:mm "UTC"'}
+_CONFIRM_CHOICES = {
+    "validate": "list",
+    "source": ["x", "label"],
+    "show_error": False,
+    "input_message": "x confirms every answer of the row. label confirms only its label.",
+}
 _FIRST_DAY = date(1900, 3, 1)  # Excel has no earlier days, or has them wrong
 
 
@@ -110,6 +116,8 @@ class _Sheets:
                 column, column, _WIDTHS.get(name, max(len(name) + 4, _ADDED_WIDTH * (name not in COLUMNS)))
             )
             sheet.write_string(0, column, _not_markup(name), bold)
+            if name == CONFIRM:
+                sheet.data_validation(1, column, ROWS_PER_SHEET, column, _CONFIRM_CHOICES)
         sheet.freeze_panes(1, 1)
         sheet.autofilter(0, 0, ROWS_PER_SHEET, len(self._columns) - 1)
 

@@ -16,6 +16,15 @@ _NUMBER = re.compile(r"[-+]?\d{1,40}([.,]\d{1,40})?([eE][-+]?\d{1,2})?", re.ASCI
 # TRUE and FALSE, as spreadsheet programs in some other languages write them to CSV.
 _TRUTHS = dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro", "prawda", "истина"), True)
 _TRUTHS |= dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar", "fałsz", "ложь"), False)
+# What people write under `confirm`. A cross such as ✗ is in neither list, as it means "wrong" to some.
+_YES = "x yes y ok okay 1 confirm confirmed correct ✓ ✔ ☑ ✅ √ ja j oui sí si sì sim tak ano да 예 네 はい 是"
+_NO = "no n 0 - ☐ nein non não nee nej nie ne нет 아니요 아니오 いいえ 否"
+_MARKS = _TRUTHS | dict.fromkeys(_YES.split(), True) | dict.fromkeys(["", *_NO.split()], False)
+
+
+def yes_or_no(cell: object) -> bool | None:
+    """Return whether the cell says yes. An empty cell says no, and an unknown word gives None."""
+    return _MARKS.get(without_guard(cell).casefold().rstrip(".\ufe0f"))  # U+FE0F makes a tick an emoji
 
 
 def as_typed(cell: object, date_order: str = "") -> str:

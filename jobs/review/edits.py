@@ -1,7 +1,7 @@
 """Correcting or confirming one row, from what a person has typed."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from sqlalchemy import Connection, Executable, Row, select
 
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.walk import printable, stored_names
+from jobs.render.export import stamp, stamped_answers
+from jobs.reporting.results import rows_by_id
 from jobs.review import field_values
 from jobs.store import corrections, nights, removal, scans
 from jobs.store.database import Database
@@ -19,6 +21,13 @@ from jobs.store.tables import documents
 from jobs.task import Task
 from jobs.typed import tidy
 
+#: An answer's name, and its hashes in the stamp of the row that a person saw.
+Sighting = tuple[str, list[str]]
+
+
+class Conflict(NightmillError):
+    """An answer has changed since the person saw it."""
+
 
 @dataclass(frozen=True)
 class Edit:
@@ -27,6 +36,8 @@ class Edit:
     summary: str | None = None
     confirm: bool = False  # every answer that is not given
     undo: bool = False
+    redo: bool = False
+    stamp: str | None = None  # of the row as the person saw it
 
     @property
     def typed(self) -> dict[str, str]:
@@ -45,25 +56,38 @@ class Change:
 
 
 def correct(database: Database, document_id: int, edit: Edit) -> list[Change]:
-    if edit.undo == bool(edit.typed or edit.confirm):
+    if sum((bool(edit.typed or edit.confirm), edit.undo, edit.redo)) != 1:
         raise UsageError(
-            "Give an answer or confirm those that are there, or else undo. Undoing goes with nothing else."
+            "Give an answer or confirm those that are there, or else undo or redo. "
+            "Undoing and redoing go with nothing else."
         )
-    return _undo(database, document_id) if edit.undo else give(database, document_id, edit.typed, edit.confirm)
+    with database.read() as connection:
+        _, task = _answered(connection, connection.execute(_by_id(document_id)).first())
+    seen = [] if edit.stamp is None else list(stamped_answers(task, edit.stamp).items())
+    if edit.undo or edit.redo:
+        return _undo_or_redo(database, document_id, edit.redo, seen)
+    confirmed = [name for question in task.questions for name in question.correctable() if edit.confirm]
+    return give(database, document_id, edit.typed, confirmed, seen)
 
 
 def give(
-    database: Database, document_id: int, typed: Mapping[str, str], confirm: bool, only_edits: bool = False
+    database: Database,
+    document_id: int,
+    typed: Mapping[str, str],
+    confirmed: Collection[str],
+    seen: Sequence[Sighting],
+    only_edits: bool = False,
 ) -> list[Change]:
-    """With `only_edits`, giving the answer that is there already confirms nothing."""
+    """Store the typed and the confirmed answers. With `only_edits`, typing the present answer confirms nothing."""
     from jobs.review.fingerprints import fingerprint
 
     with database.read() as connection:
         document, task = _answered(connection, connection.execute(_by_id(document_id)).first())
         text = scans.stored_text(connection, document.text_digest)
+        stale = _stale(connection, document_id, task, seen)
     asked = {name: question for question in task.questions for name in question.correctable()}
     there = {name: question.answer_in(document._asdict(), name) for name, question in asked.items()}
-    answers = dict(there) if confirm else {}
+    answers = {name: there[name] for name in confirmed}
     for typed_name, words in typed.items():
         question = asked[name := _spelled(typed_name, asked)]
         if field_values.is_field(question) and words.strip():
@@ -72,34 +96,59 @@ def give(
             answer = question.typed_answer(words)
         if question.shown_answer(answer) != question.shown_answer(there[name]):
             answers[name] = answer
-        elif not only_edits:
-            answers[name] = there[name]  # with its evidence
+        else:
+            stale.discard(name)  # the person agrees with whoever changed it
+            if not only_edits:
+                answers[name] = there[name]  # with its evidence
+    before = _shown(document, task)
     if answers:
         terms = fingerprint(text) if any(asked[name].teaches for name in answers) else None
         with database.write() as connection:
             removal.lock_texts(connection, shared=False)  # or a submit could copy the answer and miss the correction
-            corrections.save(
-                connection, *_answered(connection, corrections.lock(connection, document_id)), answers, terms
-            )
-    return [
-        Change(name, question.shown_answer(there[name]), question.shown_answer(answers[name]))
-        for name, question in asked.items()
-        if name in answers
-    ]
+            document, _ = _answered(connection, corrections.lock(connection, document_id))
+            present = _shown(document, task)
+            _refuse_changed(present, [name for name in answers if name in stale or present[name] != before[name]])
+            corrections.save(connection, document, task, answers, terms)
+    return [Change(name, before[name], asked[name].shown_answer(answers[name])) for name in asked if name in answers]
 
 
-def _undo(database: Database, document_id: int) -> list[Change]:
+def _undo_or_redo(database: Database, document_id: int, is_redo: bool, seen: Sequence[Sighting]) -> list[Change]:
     with database.write() as connection:
         removal.lock_texts(connection, shared=False)
-        before, task = _answered(connection, corrections.lock(connection, document_id))
-        corrections.undo(connection, before, task)
-        after = connection.execute(_by_id(document_id)).one()
-    return [
-        Change(name, *(question.shown_answer(question.answer_in(row._asdict(), name)) for row in (before, after)))
+        document, task = _answered(connection, corrections.lock(connection, document_id))
+        before, stale = _shown(document, task), _stale(connection, document_id, task, seen)
+        names = (corrections.redo if is_redo else corrections.undo)(connection, document, task)
+        _refuse_changed(before, [name for name in names if name in stale])  # which rolls the change back
+        after = _shown(connection.execute(_by_id(document_id)).one(), task)
+    return [Change(name, before[name], after[name]) for name in names]
+
+
+def _shown(document: Row[Any], task: Task) -> dict[str, str]:
+    """Return each of the document's answers in words, by name."""
+    row = document._asdict()
+    return {
+        name: question.shown_answer(question.answer_in(row, name))
         for question in task.questions
         for name in question.correctable()
-        if name in (before.by_person or ())
-    ]
+    }
+
+
+def _stale(connection: Connection, document_id: int, task: Task, seen: Sequence[Sighting]) -> set[str]:
+    """Return the names of the answers that are no longer as they were seen."""
+    rows = rows_by_id(connection, [document_id], task) if seen else []
+    present = stamped_answers(task, stamp(task, rows[0])) if rows else {}
+    return {name for name, hashes in seen if hashes != present.get(name)}
+
+
+def _refuse_changed(present: Mapping[str, str], names: Sequence[str]) -> None:
+    if names:
+        changes = " and ".join(f"its {short_name(name)} is now {present[name][:200]!r}" for name in names)
+        raise Conflict(f"It has changed since you saw it: {changes}.")
+
+
+def short_name(name: str) -> str:
+    """Return an answer's name as a person knows it, such as `total` for `fields.total`."""
+    return name.partition(".")[2] or name
 
 
 def _by_id(document_id: int) -> Executable:

@@ -52,7 +52,8 @@ def learn(say: Callable[[str], None], database: Database, job_id: int) -> None:
 def _reviewed(connection: Connection, question: Label) -> dict[str, tuple[bytes, str, dict[str, float] | None]]:
     """By text, of the newest: its fingerprint, its label and the model's scores."""
     found: dict[str, tuple[bytes, str, dict[str, float] | None]] = {}
-    newest_first = select(corrections).where(corrections.c.name == Label.name).order_by(corrections.c.id.desc())
+    labels = select(corrections).where(corrections.c.name == Label.name, overlay.IN_FORCE)
+    newest_first = labels.order_by(corrections.c.id.desc())
     for row in connection.execute(newest_first.execution_options(yield_per=_BATCH)):
         if len(found) < MOST_EXAMPLES and question.name_for(Correction(row.name, row.asked, row.answer)):
             scores = {label: score for name, score in (row.scores or {}).items() for label in question.spelled([name])}

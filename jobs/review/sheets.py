@@ -11,11 +11,20 @@ from sqlalchemy import Connection, select
 
 from jobs.batching import batched
 from jobs.errors import NightmillError
-from jobs.render.export import CONFIRM, EDITABLE, STAMP, added_columns, cell_hash, editable_cells
+from jobs.render.export import (
+    CONFIRM,
+    EDITABLE,
+    STAMP,
+    added_columns,
+    cell_hash,
+    editable_cells,
+    stamp,
+    stamped_answers,
+)
 from jobs.reporting.results import rows_by_id
-from jobs.review.cells import as_typed, date_order_of, is_unedited, may_be_garbled, without_guard
-from jobs.review.edits import Change, correctable_task, give
-from jobs.review.field_values import YES_OR_NO, is_date
+from jobs.review.cells import as_typed, date_order_of, is_unedited, may_be_garbled, without_guard, yes_or_no
+from jobs.review.edits import Change, Conflict, Sighting, correctable_task, give, short_name
+from jobs.review.field_values import is_date
 from jobs.review.sheet_files import Line, read_lines
 from jobs.store import nights
 from jobs.store.database import Database
@@ -45,20 +54,30 @@ def correct_from(database: Database, job_id: int, file: Path) -> Outcome:
             outcome.rows += 1
     sheet.find_date_order([pair for pairs in by_text.values() for pair in pairs])
     for pairs in by_text.values():
-        (row, line), typed, confirm = pairs[0], dict[str, str](), False
+        (row, line), typed = pairs[0], dict[str, str]()
+        edited, confirmed = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)  # by row
         try:
-            touched = []
+            touched, seen = [], list[Sighting]()
             for row, line in pairs:
-                edits, is_confirmed = list(sheet.edits(row, line)), _is_confirmed(line)
+                edits, marked = list(sheet.edits(row, line)), sheet.confirmed(row, line, outcome.problems)
                 _gather(typed, edits)
-                confirm |= is_confirmed
-                touched += [(row, line)] if edits or is_confirmed else []
+                edited[row["id"]].update(name for name, _ in edits)
+                confirmed[row["id"]].update(marked)
+                if edits or marked:
+                    touched.append((row, line))
+                    seen += sheet.seen(row, line, {*marked, *dict(edits)})
+            if disputed := [name for id_ in confirmed for name in confirmed[id_] - edited[id_] if name in typed]:
+                raise NightmillError(
+                    f"Its {short_name(min(disputed))} is confirmed, but changed in a copy of its text."
+                )
             if touched:
                 row, line = touched[0]
-                if changes := give(database, row["id"], typed, confirm, only_edits=True):
-                    outcome.changes |= {one["path"]: changes for one, _ in touched}
+                names = set[str]().union(*confirmed.values())
+                if changes := give(database, row["id"], typed, names, seen, only_edits=True):
+                    outcome.changes |= {copy["path"]: changes for copy, _ in touched}
         except NightmillError as error:
-            outcome.problems.append(f"{row['path']} ({line.place}): {error}")
+            remedy = " Export it again, and check it there." if isinstance(error, Conflict) else ""
+            outcome.problems.append(f"{row['path']} ({line.place}): {error}{remedy}")
     return outcome
 
 
@@ -66,11 +85,7 @@ def _gather(typed: dict[str, str], edits: list[tuple[str, str]]) -> None:
     """A workbook has a line in each sheet, and copies of a text have lines of their own."""
     for name, words in edits:
         if (other := typed.setdefault(name, words)).casefold() != words.casefold():
-            raise NightmillError(f"Its {name.partition('.')[2] or name} is both {other[:60]!r} and {words[:60]!r}.")
-
-
-def _is_confirmed(line: Line) -> bool:
-    return YES_OR_NO.get((mark := as_typed(line.cells.get(CONFIRM))).casefold(), bool(mark))
+            raise NightmillError(f"Its {short_name(name)} is both {other[:60]!r} and {words[:60]!r}.")
 
 
 def _match(
@@ -153,6 +168,39 @@ class _Sheet:
                 cells = (line.cells[heading] if heading in edited else now[heading] for heading in headings)
                 first, *rest = (as_typed(cell, self._date_order * is_day) for cell in cells)
                 yield name, " ".join([first, *rest]).strip() if first else ""
+
+    def confirmed(self, row: _Row, line: Line, problems: list[str]) -> set[str]:
+        """Return the names of the answers that the line confirms. It can confirm only those that it has cells for."""
+        mark = as_typed(line.cells.get(CONFIRM))
+        is_yes = yes_or_no(mark)
+        if is_yes is False:
+            return set()
+        shown = {name: short_name(name) for name, headings, _ in self._answers if headings[0] in line.cells}
+        by_word = {word.casefold(): name for name, word in reversed(shown.items())}  # a field may be named `label`
+        words = {word.strip().casefold() for word in re.split("[,;]", mark)}
+        if not shown or not any(as_typed(line.cells.get(heading)) for heading in (*self._headings, STAMP)):
+            reason = "The line shows no answer."
+        elif is_yes or words <= by_word.keys():
+            return set(shown) if is_yes else {by_word[word] for word in words}
+        else:
+            reason = f"Put x there to confirm the row, or name the answers to confirm: {', '.join(shown.values())}."
+        problems.append(f"{row['path']} ({line.place}): {mark[:60]!r} under `{CONFIRM}` confirms nothing. {reason}")
+        return set()
+
+    def seen(self, row: _Row, line: Line, names: set[str]) -> Iterator[Sighting]:
+        """Yield these answers as the person saw them: as exported, unless the cells hold the present answer."""
+        cells, present = self._cells(row), stamped_answers(self._task, stamp(self._task, row))
+        line_stamp = as_typed(line.cells.get(STAMP))
+        exported = stamped_answers(self._task, line_stamp) if _STAMP.fullmatch(line_stamp) else present
+        for name, headings, _ in self._answers:
+            if name in names and any(heading in line.cells for heading in headings):
+                # The sheet `Answers` has all of a row's labels under `label`.
+                columns = {heading: "labels" if heading == "label" else heading for heading in headings}
+                is_present = all(
+                    is_unedited(line.cells.get(heading), cells[column], self._date_order)
+                    for heading, column in columns.items()
+                )
+                yield name, (present if is_present else exported)[name]
 
     def _cells(self, row: _Row) -> _Row:
         return dict(zip(self._headings, editable_cells(self._task, row), strict=True))

@@ -13,14 +13,17 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, delete, exists, f
 
 from jobs.answers import Correction, Question, Values
 from jobs.store import masking, scans
-from jobs.store.database import clock
+from jobs.store.database import Database, clock
+from jobs.store.nights import Change
 from jobs.store.queries import job_row
 from jobs.store.states import State
 from jobs.store.tables import corrected_files, corrections, documents
 from jobs.task import KINDS, Task
 
 _COLUMNS = {kind.name: (*kind.columns, f"{kind.name}_doubt") for kind in KINDS}
-_IS_CORRECTED = exists().where(corrections.c.text_digest == documents.c.text_digest)
+#: An undone correction is kept only so that `redo` can bring it back.
+IN_FORCE = corrections.c.undone_at.is_(None)
+_IS_CORRECTED = exists().where(corrections.c.text_digest == documents.c.text_digest, IN_FORCE)
 _ANSWERED = select(
     *documents.c["id", "job_id", "text_digest", "leaning", "by_person", "model_answers"],
     *(documents.c[name] for names in _COLUMNS.values() for name in names),
@@ -53,9 +56,9 @@ def refresh(connection: Connection, which: Select[*tuple[Any, ...]], parameters:
             connection.execute(update(documents).where(documents.c.id == row["id"]).values(values))
 
 
-def _of_text(connection: Connection, digest: str) -> Sequence[Row[Any]]:
-    own = select(*corrections.c["id", "text_digest", "name", "asked", "answer"])
-    return connection.execute(own.where(corrections.c.text_digest == digest).order_by(corrections.c.id)).all()
+def _of_text(connection: Connection, digest: str, which: ColumnElement[bool] = IN_FORCE) -> Sequence[Row[Any]]:
+    query = select(*corrections.c["id", "text_digest", "name", "asked", "answer", "undone_at"]).where(which)
+    return connection.execute(query.where(corrections.c.text_digest == digest).order_by(corrections.c.id)).all()
 
 
 def _taken(
@@ -85,7 +88,8 @@ def save(
     connection: Connection, document: Row[Any], task: Task, answers: Mapping[str, Any], fingerprint: bytes | None
 ) -> None:
     """`answers` are by the names in `Question.correctable`."""
-    _withdraw(connection, document.text_digest, task, answers)
+    replaced = _ids(connection, task, _of_text(connection, document.text_digest), answers)
+    connection.execute(delete(corrections).where(corrections.c.id.in_(replaced)))
     for question in task.questions:
         for name, asked in question.correctable().items():
             if name in answers:
@@ -98,18 +102,84 @@ def save(
     refresh(connection, overlaid(documents.c.text_digest == document.text_digest))
 
 
-def undo(connection: Connection, document: Row[Any], task: Task) -> None:
-    _withdraw(connection, document.text_digest, task, document.by_person or ())
-    if not _of_text(connection, document.text_digest):
-        connection.execute(delete(corrected_files).where(corrected_files.c.text_digest == document.text_digest))
-    refresh(connection, overlaid(documents.c.text_digest == document.text_digest))
+def undo(connection: Connection, document: Row[Any], task: Task) -> list[str]:
+    """Set the document's corrections aside, in place of any undone before. Return the names of their answers."""
+    names = list(document.by_person or ())
+    older = _ids(connection, task, _of_text(connection, document.text_digest, ~IN_FORCE), names)
+    connection.execute(delete(corrections).where(corrections.c.id.in_(older)))
+    _swap(connection, document.text_digest, task, names)
+    return names
 
 
-def _withdraw(connection: Connection, digest: str, task: Task, names: Collection[str]) -> None:
-    stored = _of_text(connection, digest)
+def redo(connection: Connection, document: Row[Any], task: Task) -> list[str]:
+    """Bring back what the last undo set aside, and return the names. A correction made since is set aside in turn."""
+    names = last_undone(connection, document.text_digest, task)
+    _swap(connection, document.text_digest, task, names)
+    return names
+
+
+def last_undone(connection: Connection, digest: str, task: Task) -> list[str]:
+    """Return the names of the answers that `redo` would bring back."""
+    undone = _of_text(connection, digest, ~IN_FORCE)
+    for moment in sorted({row.undone_at for row in undone}, reverse=True):
+        together = [row for row in undone if row.undone_at == moment]
+        if names := [name for question in task.questions for name in _taken(connection, question, together)]:
+            return names
+    return []
+
+
+def _swap(connection: Connection, digest: str, task: Task, names: Collection[str]) -> None:
+    """Set aside these answers' corrections that are in force, and put the undone ones in force."""
+    in_force, undone = (
+        _ids(connection, task, _of_text(connection, digest, which), names) for which in (IN_FORCE, ~IN_FORCE)
+    )
+    for ids, undone_at in ((in_force, clock(connection)), (undone, None)):
+        connection.execute(update(corrections).where(corrections.c.id.in_(ids)).values(undone_at=undone_at))
+    refresh(connection, overlaid(documents.c.text_digest == digest))
+
+
+def _ids(connection: Connection, task: Task, stored: Sequence[Row[Any]], names: Collection[str]) -> list[int]:
+    """Return the ids of those stored corrections that give the named answers."""
     taken = (pair for question in task.questions for pair in _taken(connection, question, stored).items())
-    ids = [id_ for name, (own, _) in taken if name in names for id_ in own]
-    connection.execute(delete(corrections).where(corrections.c.id.in_(ids)))
+    return [id_ for name, (ids, _) in taken if name in names for id_ in ids]
+
+
+def mark_dropped(database: Database, job_id: int) -> None:
+    """Mark for review the job's changed files whose last reviewed text had corrections, which no longer apply."""
+    with database.read() as connection:
+        rows = select(*documents.c["id", "file", "member", "text_digest", "reading_doubt"])
+        rows = rows.where(documents.c.job_id == job_id, documents.c.change == Change.CHANGED, ~_IS_CORRECTED)
+        changed = {(row.file, row.member): row for row in connection.execute(rows) if row.text_digest}
+        if not changed:
+            return
+        reviewed = _ANSWERED.add_columns(*documents.c["file", "member"]).where(
+            documents.c.text_digest.in_(select(corrections.c.text_digest)), documents.c.by_person.is_not(None)
+        )
+        earlier = connection.execute(reviewed.order_by(documents.c.id).execution_options(yield_per=500))
+        latest = {(row.file, row.member): row for row in earlier if (row.file, row.member) in changed}
+        task_of = cache(lambda job_id: Task.of_job(job_row(connection, job_id)))
+        dropped = {name: _overruled(row._asdict(), task_of(row.job_id)) for name, row in latest.items()}
+    with database.write() as connection:
+        for name, answers in dropped.items():
+            if answers:
+                mark = f"A person had corrected its {' and '.join(answers)}, but its text has changed since."
+                doubt = f"{changed[name].reading_doubt or ''} {mark}".strip()
+                connection.execute(
+                    update(documents).where(documents.c.id == changed[name].id), {"reading_doubt": doubt}
+                )
+
+
+def _overruled(row: Values, task: Task) -> list[str]:
+    """Return the short names of the answers that a person has changed, and not merely confirmed."""
+    models = {**row, **row["model_answers"]}
+    return [
+        name.partition(".")[2] or name
+        for question in task.questions
+        for name in question.correctable()
+        if name in row["by_person"]
+        and question.shown_answer(question.answer_in(row, name))
+        != question.shown_answer(question.answer_in(models, name))
+    ]
 
 
 def count_in_job(connection: Connection, job_id: int) -> int:
@@ -119,10 +189,21 @@ def count_in_job(connection: Connection, job_id: int) -> int:
 
 
 def remember_files(connection: Connection, document_ids: Sequence[int]) -> None:
-    """Of documents that are about to go, so that `forget` can still find their corrections by name."""
-    names = ("text_digest", "file", "member")
+    """Keep the names of documents that are about to go, so that `forget` can still find their corrections.
+
+    An undone correction goes with the last document that has its text.
+    """
+    names, leaving = ("text_digest", "file", "member"), documents.c.id.in_(document_ids)
+    has_any = exists().where(corrections.c.text_digest == documents.c.text_digest)
+    digests = connection.scalars(select(documents.c.text_digest).where(leaving, has_any).distinct()).all()
+    if not digests:
+        return
+    stays = exists().where(documents.c.text_digest == corrections.c.text_digest, ~leaving)
+    connection.execute(delete(corrections).where(corrections.c.text_digest.in_(digests), ~IN_FORCE, ~stays))
+    is_needed = exists().where(corrections.c.text_digest == corrected_files.c.text_digest)
+    connection.execute(delete(corrected_files).where(corrected_files.c.text_digest.in_(digests), ~is_needed))
     known = exists().where(*(corrected_files.c[name] == documents.c[name] for name in names))
-    new = select(*documents.c[names]).where(documents.c.id.in_(document_ids), _IS_CORRECTED, ~known)
+    new = select(*documents.c[names]).where(leaving, has_any, ~known)
     connection.execute(insert(corrected_files).from_select(names, new.distinct()))
 
 

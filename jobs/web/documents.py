@@ -7,7 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection, func, select
 
 from jobs.errors import NightmillError
+from jobs.render.export import stamp
 from jobs.reporting.results import rows_by_id
+from jobs.store.corrections import last_undone
 from jobs.store.database import Database
 from jobs.store.queries import find_job, job_row
 from jobs.store.tables import documents, scan_notes, texts
@@ -37,6 +39,17 @@ class Correction(BaseModel):
     summary: str | None = None
     confirm: bool = False
     undo: bool = False
+    redo: bool = False
+    stamp: str | None = Field(
+        None, description="The row's, as you read it. An answer that has changed since gives 409."
+    )
+
+
+class OpenRow(Row):
+    """A row, with what is needed to correct it."""
+
+    stamp: str
+    undone: list[str] = Field(description="The answers that `redo` would bring back.")
 
 
 class Change(BaseModel):
@@ -47,13 +60,13 @@ class Change(BaseModel):
 
 class Corrected(BaseModel):
     changes: list[Change]
-    row: Row
+    row: OpenRow
 
 
 def document_routes(database: Database, access: Access) -> APIRouter:
     router = APIRouter(prefix="/api/jobs/{job}/results/{id}", responses={"4XX": {"model": Problem}})
 
-    @router.get("", response_model=Row)
+    @router.get("", response_model=OpenRow)
     def row(job: Job, row_id: RowId) -> Response:
         """One row of the results."""
         with database.read() as connection:
@@ -67,7 +80,7 @@ def document_routes(database: Database, access: Access) -> APIRouter:
         offset: Annotated[int, Query(ge=0, le=10**9, description="How many characters to pass over.")] = 0,
         limit: Annotated[int, Query(ge=1, le=10**6, description="The most characters, up to a million.")] = 20_000,
     ) -> Response:
-        """The text that was read from the row's file. It needs the token, or else the user who started the server."""
+        """The text that was read from the row's file."""
         if reason := access.text_refusal(request):
             raise HTTPException(403, reason)
         with database.read() as connection:
@@ -85,7 +98,7 @@ def document_routes(database: Database, access: Access) -> APIRouter:
         "/correction", response_model=Corrected, dependencies=[Depends(may_edit)], include_in_schema=access.edit
     )
     def correct(job: Job, row_id: RowId, correction: Correction) -> Response:
-        """As `nightmill correct`. It needs the token, or else the user who started the server."""
+        """As `nightmill correct`."""
         from jobs.review import edits  # a read-only server never loads what writes
 
         with database.read() as connection:
@@ -93,7 +106,7 @@ def document_routes(database: Database, access: Access) -> APIRouter:
         try:
             changes = edits.correct(database, row_id, edits.Edit(**correction.model_dump()))
         except NightmillError as error:
-            raise HTTPException(422, str(error)) from None
+            raise HTTPException(409 if isinstance(error, edits.Conflict) else 422, str(error)) from None
         told = [{"name": one.name, "before": one.before, "after": one.after} for one in changes]
         with database.read() as connection:
             return json_response({"changes": told, "row": _row(connection, job, row_id)})
@@ -111,7 +124,9 @@ def _check_row(connection: Connection, job: str, row_id: int) -> int:
 
 def _row(connection: Connection, job: str, row_id: int) -> dict[str, Any]:
     task = Task.of_job(job_row(connection, _check_row(connection, job, row_id)))
-    return rows_by_id(connection, [row_id], task)[0]
+    row = rows_by_id(connection, [row_id], task)[0]
+    digest = connection.scalar(select(documents.c.text_digest).where(documents.c.id == row_id))
+    return row | {"stamp": stamp(task, row), "undone": last_undone(connection, digest, task) if digest else []}
 
 
 def _stretch(connection: Connection, row_id: int, offset: int, limit: int) -> Stretch:

@@ -22,7 +22,12 @@ def correct(
     job: options.Job,
     path: Annotated[str | None, Argument(metavar="[PATH]", help="The file, as `results` shows it.")] = None,
     label: Annotated[
-        str | None, Option("--label", metavar="LABEL", help="The right label; or several, as A,B.")
+        str | None,
+        Option(
+            "--label",
+            metavar="LABEL",
+            help="The right label; or several, as A,B. The present one confirms the label alone.",
+        ),
     ] = None,
     field: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="The right value; none if it is empty. May be repeated.")
@@ -30,6 +35,7 @@ def correct(
     summary: Annotated[str | None, Option(metavar="TEXT", help="A summary of your own.")] = None,
     confirm: Annotated[bool, Option("--confirm", help="The answers that you do not give are right.")] = False,
     undo: Annotated[bool, Option("--undo", help="Go back to the model's answers.")] = False,
+    redo: Annotated[bool, Option("--redo", help="Bring back the corrections that --undo took away.")] = False,
     sheet: Annotated[
         Path | None,
         Option("--from", metavar="FILE", parser=options.path, help="Take the edits made in an XLSX or CSV export."),
@@ -39,11 +45,13 @@ def correct(
     """Correct or confirm a document's answers, in this job and wherever else its text turns up."""
     from jobs.review import edits, sheets
 
-    edit = edits.Edit(label, _fields(field or []), summary, confirm, undo)
+    edit = edits.Edit(label, _fields(field or []), summary, confirm, undo, redo)
     if sheet and (path is not None or edit != edits.Edit()):
         raise UsageError("--from takes everything from the file, so it goes with no PATH and no answer.")
     if not sheet and (not path or edit == edits.Edit()):
-        raise UsageError("Give a PATH with --label, --field, --summary, --confirm or --undo; or give --from FILE.")
+        raise UsageError(
+            "Give a PATH with --label, --field, --summary, --confirm, --undo or --redo; or give --from FILE."
+        )
     database, job_id = open_job(job)
     if sheet:
         outcome = sheets.correct_from(database, job_id, sheet)
@@ -56,7 +64,8 @@ def correct(
         print(to_json({"changes": changes, "problems": outcome.problems}, indent=2))
     else:
         for name, own in outcome.changes.items():
-            print(harmless(f"{name}: {'; '.join(_describe(one, undo) for one in own) or 'it has no correction'}"))
+            nothing = "it has no undone correction" if redo else "it has no correction"
+            print(harmless(f"{name}: {'; '.join(_describe(one, undo) for one in own) or nothing}"))
     say(*(f"Not used: {problem}" for problem in outcome.problems))
     if sheet:
         unused = f" {len(outcome.problems):,} could not be used." if outcome.problems else ""

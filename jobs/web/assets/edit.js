@@ -5,7 +5,18 @@ const form = byId("form");
 const choices = [...form.querySelectorAll("[name=label]")];
 // By the name that `by_person` has for each. All values are as a person types them.
 const controls = new Map([...form.querySelectorAll("[data-answer]")].map((control) => [control.dataset.answer, control]));
+const PAUSE_MS = 800;
+// By row, the stamp of the answers that the person began with. A live update does not move it, as it may go unnoticed.
+const seen = new Map();
 let isSaving = false;
+let pause = null;
+
+// After a save, a second Enter or click would confirm what has only just appeared. Each one starts the pause again.
+function setPaused(isPaused) {
+  clearTimeout(pause);
+  pause = isPaused ? setTimeout(setPaused, PAUSE_MS, false) : null;
+  for (const id of ["save", "confirm-label"]) byId(id).setAttribute("aria-disabled", isPaused);
+}
 
 function stored(row, name) {
   if (name === "label") return choices.filter((one) => row.labels?.includes(one.value)).map((one) => one.value).join(";");
@@ -17,7 +28,9 @@ const chosenLabels = () => choices.filter((one) => one.checked).map((one) => one
 // Whether the row has answers to correct.
 function showForm(row) {
   form.hidden = byId("saving").hidden = row?.state !== "succeeded";
+  for (const id of seen.keys()) if (id !== row?.id && !drafts.has(id)) seen.delete(id);
   if (form.hidden) return false;
+  if (!seen.has(row.id)) seen.set(row.id, row.stamp);
   const draft = drafts.get(row.id) ?? {};
   for (const [name, control] of controls) {
     if (name === "label") continue;
@@ -36,6 +49,8 @@ function showForm(row) {
   patch(byId("save").firstElementChild, [new Text(isEdited ? "Save" : "Confirm")]);
   byId("discard").hidden = !isEdited;
   byId("undo").hidden = isEdited || !row.by_person?.length;
+  byId("redo").hidden = isEdited || !row.undone.length;
+  byId("confirm-label").hidden = isEdited || !choices.length || controls.size === 1;
   return true;
 }
 
@@ -45,6 +60,7 @@ function noteEdit({ target }) {
   if ((name === "label" ? draft.label.join(";") : draft[name]) === stored(opened, name)) delete draft[name];
   if (Object.keys(draft).length) drafts.set(opened.id, draft);
   else drafts.delete(opened.id);
+  setPaused(false);
   showForm(opened);
 }
 
@@ -67,7 +83,8 @@ async function send(verb, edit) {
   form.setAttribute("aria-disabled", true);
   let saved;
   try {
-    saved = (await ask(`${route}/${id}/correction`, edit)).body;
+    saved = (await ask(`${route}/${id}/correction`, { ...edit, stamp: seen.get(id) })).body;
+    seen.set(id, saved.row.stamp);
     // What was typed while this was on its way is still to be saved.
     if (drafts.get(id) === draft) drafts.delete(id);
     const changes = saved.changes.filter((one) => one.before !== one.after).map(changeWords).join(", ");
@@ -75,18 +92,29 @@ async function send(verb, edit) {
     if (view.row !== String(id)) return;
     rowTurn++; // a refresh that set out before this would bring back the old answers
     drawRow(saved.row);
-    if (edit.undo || saved.row.review || drafts.has(id)) tell(`${done}${saved.row.review && !edit.undo ? " It is still to review." : ""}`, "good");
+    if (edit.undo || edit.redo) tell(done, "good");
+    else if (saved.row.review || drafts.has(id)) tell(`${done}${saved.row.review ? " It is still to review." : ""}`, "good");
     else await toDoubtful(done);
   } catch (error) {
     const outcome = saved ? "was saved" : error.status ? "was not saved" : "may not have been saved";
-    tell(`${harmless(path)} ${outcome}. ${error.message}`, "bad");
+    const isConflict = error.status === 409 && view.row === String(id);
+    if (isConflict) await showPresentAnswers(id);
+    tell(`${harmless(path)} ${outcome}. ${error.message}${isConflict ? " Check it, then try again." : ""}`, "bad");
   } finally {
+    if (saved) setPaused(true);
     isSaving = false;
     form.removeAttribute("aria-disabled");
   }
 }
 
+async function showPresentAnswers(id) {
+  await update(refreshRow);
+  if (opened?.id === id) seen.set(id, opened.stamp);
+  setPaused(true);
+}
+
 function save() {
+  if (pause) return setPaused(true);
   const draft = drafts.get(opened?.id);
   if (draft?.label?.length === 0) return tell("Choose at least one label.", "bad");
   return draft ? send("Saved", editOf(opened, draft)) : send("Confirmed", { confirm: true });
@@ -102,13 +130,19 @@ form.addEventListener("submit", (event) => {
   save();
 });
 byId("undo").addEventListener("click", () => send("Undid the corrections of", { undo: true }));
+byId("redo").addEventListener("click", () => send("Brought back the corrections of", { redo: true }));
+byId("confirm-label").addEventListener("click", () => {
+  if (pause) setPaused(true);
+  else send("Confirmed the label of", { label: opened.labels.join(";") });
+});
+// Typing replaces a value. Added to the end of a sum, digits would make another valid sum.
+form.addEventListener("focusin", ({ target }) => target.matches("input[data-answer]") && target.select());
 byId("discard").addEventListener("click", () => {
   drafts.delete(opened.id);
   showForm(opened);
 });
-// The second click of a double click would confirm the next row unseen.
-byId("save").addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
 document.addEventListener("keydown", (event) => {
+  if (!["Enter", "c", "Control", "Meta"].includes(letterOf(event))) setPaused(false);
   if (!dialog.open || event.key !== "Enter" || event.isComposing) return;
   const hasOwnUse = event.target.matches("a, button, summary, textarea") && !(event.ctrlKey || event.metaKey);
   if (hasOwnUse && !event.repeat) return;
@@ -119,6 +153,8 @@ addEventListener("beforeunload", (event) => drafts.size && event.preventDefault(
 
 Object.assign(keys, {
   u: pressed("undo"),
+  r: pressed("redo"),
+  c: pressed("confirm-label"),
   l: () => (choices.find((one) => one.checked) ?? choices[0])?.focus(),
   e: () => [...controls].find(([name]) => name !== "label")?.[1].focus(),
 });
