@@ -27,7 +27,13 @@ def last_sum(text):
         *(f"Total £120.00{dash}\nThank you" for dash in "-–−"),
         *("Credit note 12. Total: (£120.00)", "Total: £(120.00)", "Total $ (120)", "Total (120.00) EUR"),
         *("| Total | (120.00) |", "Total      (120,00 €)", "Closing balance (£120.00)", "Total:\n(£120.00)"),
-        *("Total balance: £120.00 CR", "Balance 120.00CR on 1 May", "Balance CR £120.00", "Rs 120.00 (Cr)."),
+        *(
+            "Total balance: £120.00 CR",
+            "Balance 120.00CR on 1 May",
+            "Balance CR £120.00",
+            "Rs 120.00 (Cr).",
+            "$120.00 CAD CR",
+        ),
         *("Ihr Saldo beträgt 120,00- EUR.", "Summe 120,00 €-", "Total: £120.00 -", "Total £ - 120.00"),
     ],
 )
@@ -56,6 +62,8 @@ def test_a_dash_or_bracket_with_another_use_leaves_a_sum_positive(text):
         "Delivery (£120.00)",
         "Discount - £120.00",
         "Total - £120.00",
+        "Fee: £5 -£10",
+        "Due $1,250.00 (USD 920.00)",
         "Total\n- £120.00",
         "Ink 120.00 -",
         "₹120 Cr raised",

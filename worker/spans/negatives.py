@@ -14,21 +14,23 @@ _CONTEXT_CHARACTERS = 100
 
 _LEADING_DASH = re.compile(rf"(?<![\w.,%)~/])(?<!{_DASH})(?P<dash>{_DASH}|[△▲](?! ))(?P<space> ?)\Z")
 _TRAILING_DASH = re.compile(rf"(?P<space> ?){_DASH}(?=[\s|)]|[.,;](?!\S)|\Z)")
-_CREDIT_BEFORE, _CREDIT_AFTER = re.compile(r"\bCR \Z"), re.compile(r" {0,3}(?:(?:CR|Cr|cr)(?![\w/-])|\(C[Rr]\))")
+_CREDIT_BEFORE = re.compile(r"\bCR \Z")
+_CREDIT_AFTER = re.compile(r"(?: [A-Z]{2}D(?= )| GBP| EUR)? {0,3}(?:(?:CR|Cr|cr)(?![\w/-])|\(C[Rr]\))")
 _OPENING, _CLOSING = re.compile(r"[(（] ?\Z"), re.compile(r" ?[)）]")
 
 # What stands before a mark.
 _LABEL_OR_CELL = re.compile(r"(?:[:=]\s*|[|\t] *)[*_]*\Z")
 _LINE_START = re.compile(r"(?:\A|\n)[ >]*\Z")
 _FIGURE = re.compile(r"\d(?:[kKmM]|bn|%| ?[^\w\s]| [A-Z]{3})? \Z")
+_PRICE = re.compile(r"[$£€¥₹]\d[\d.,]* \Z")
 _LEAD_IN = re.compile(r"\b(?:is|was|are|were|of|at|beträgt|von)\s+\Z", re.IGNORECASE)
 _SUM_IN_WORDS = re.compile(
     r"(?:\b(?:dollars?|pounds?|sterling|euros?|rupees|cents?|pence|hundred|thousand|million|only)|/100)\s*\Z",
     re.IGNORECASE,
 )
-_DEDUCTIONS = "balance|credit|refund|discount|rebate|rounding|adjustment|loss|saldo|gutschrift|rabatt|solde|remise"
+_DEDUCTIONS = "less|balance|credit|refund|discount|rebate|rounding|adjustment|loss|saldo|gutschrift|rabatt|solde|remise"
 _DEDUCTION_LABEL = re.compile(rf"\b(?:{_DEDUCTIONS})\b(?: (?!card)[\w%()]+){{0,2}} +\Z", re.IGNORECASE)
-_TOTAL_LABEL = re.compile(r"\b(?:(?:sub)?total|amount|due|net|summe|gesamt)\b(?: [\w%()]+){0,2} +\Z", re.IGNORECASE)
+_TOTAL_LABEL = re.compile(r"\b(?:(?:sub)?total|amount|due|net|summe|gesamt)\b(?: [\w%().@]+){0,4} +\Z", re.IGNORECASE)
 
 # What follows a mark.
 _CELL_END = re.compile(r"[*_]* *(?:[\n|\t]|\Z)|  +(?![a-z ])")
@@ -91,6 +93,8 @@ def _brackets(before: str, after: str, mark: str, is_sum: bool) -> _Verdict:
     is_named = _DEDUCTION_LABEL.search(before) or _TOTAL_LABEL.search(before)
     if not (ends_cell or _NEXT_FIGURE.match(after)):
         return _LIKELY_POSITIVE if is_named and not _PROSE.match(after) else _POSITIVE
+    if _PRICE.search(before):  # a conversion, or the next column
+        return _LIKELY_POSITIVE
     if before.endswith("  ") or _DEDUCTION_LABEL.search(before):
         return _NEGATIVE
     if is_named or _LINE_START.search(before) or _FIGURE.search(before):
@@ -113,8 +117,8 @@ def _leading_dash(before: str, after: str, mark: str, is_sum: bool) -> _Verdict:
         if is_attached:
             return _LIKELY_NEGATIVE if is_in_list else _NEGATIVE
         return _LIKELY_POSITIVE if is_sum and _CELL_END.match(after) and not is_in_list else _POSITIVE
-    if is_attached:
-        return _NEGATIVE
+    if is_attached:  # "£5 -£10" is a carelessly spaced range, or a price and its discount
+        return _LIKELY_NEGATIVE if _PRICE.search(before) else _NEGATIVE
     if _LABEL_OR_CELL.search(before):  # where words follow, a list may begin on its label's line
         return _NEGATIVE if _CELL_END.match(after) or _SENTENCE_END.match(after) else _LIKELY_NEGATIVE
     if mark[0] == "−":
@@ -123,7 +127,7 @@ def _leading_dash(before: str, after: str, mark: str, is_sum: bool) -> _Verdict:
         return _LIKELY_POSITIVE if _LEAD_IN.search(before) else _POSITIVE
     if _LEAD_IN.search(before) or (before.endswith("  ") and _DEDUCTION_LABEL.search(before)):
         return _LIKELY_NEGATIVE
-    is_total = _TOTAL_LABEL.search(before) and not _FIGURE.search(before)
+    is_total = _TOTAL_LABEL.search(before) and not _PRICE.search(before)
     return _LIKELY_POSITIVE if is_total or before.endswith("  ") or _DEDUCTION_LABEL.search(before) else _POSITIVE
 
 
