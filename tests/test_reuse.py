@@ -139,7 +139,13 @@ def test_forget_removes_a_files_text_and_results_from_every_job(anywhere):
     for job in (1, queued):
         found = site.check_books(job)
         assert [row["state"] for row in found.values()] == ["skipped", "skipped", "succeeded"]
-        assert [found["hr/a.txt"][name] for name in ("summary", "label", "error")] == [None, None, "Forgotten."]
+        path, row = next(iter(found.items()))
+        assert (path, row["summary"], row["label"], row["error"]) == (
+            f"forgotten-{row['id']}",
+            None,
+            None,
+            "Forgotten.",
+        )
     assert site.sql("SELECT content FROM texts") == [("Shared",)]
     assert not [file for file in site.home.rglob("*") if file.is_file() and b"Zebra" in file.read_bytes()]
 

@@ -106,7 +106,7 @@ def find_money(text: str) -> list[Span]:
         if _POINT_OR_GROUP.fullmatch(one.number["digits"] or "") and not one.number["power"]:
             mark = "," if one.is_sign_last and decimal_mark != "." else decimal_mark or ","
             doubt = None if decimal_mark == "," or (one.is_sign_last and not decimal_mark) else _UNCLEAR
-        spellings = (number, f"{sign}{number}", f"{sign} {number}") if sign else (number,)
+        spellings: tuple[str, ...] = (number, f"{sign}{number}", f"{sign} {number}") if sign else (number,)
         if one.is_negative:
             spellings += tuple(f"-{spelling}" for spelling in spellings)
         stated = stated_currency(sign, text, one.start, one.end)
