@@ -168,14 +168,14 @@ def test_the_pace_of_a_batch_leaves_the_forecast_of_a_folder_alone(desk):
     assert before and eta_after(desk.queue(request("a"))[1], 1) == pytest.approx(before)
 
 
-def test_deleting_the_job_leaves_only_the_input(desk):
+def test_deleting_the_job_removes_the_batch_and_its_files(desk):
     batch, job_id = desk.queue(request("a"))
     answer(desk.database, job_id)
-    final = desk.final(batch)
+    desk.final(batch)
     removal.delete_job(desk.database, job_id)
     with desk.database.read() as connection:
         assert batches.page(connection, None, 9) == []
-        assert list(map(files.name_of, files.page(connection, None, None, True, 9))) == [final["input_file_id"]]
+        assert files.page(connection, None, None, True, 9) == []
     assert count(desk.database, texts) == count(desk.database, documents) == 0
 
 
