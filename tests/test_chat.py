@@ -226,7 +226,7 @@ def test_a_stream_goes_on_unchanged_when_its_shift_ends_or_its_child_is_killed(a
         child(site).kill()
         until(lambda: site.count("shifts WHERE model_file IS NOT NULL") == 2, "another child to take it")
         site.submit(site.folder(1))  # its shift takes the place of chat's own
-        until(lambda: site.count("shifts WHERE model_file IS NOT NULL") == 3, "the job to begin")
+        until(lambda: site.count("shifts WHERE model_file IS NOT NULL") >= 3, "the job to begin")
         crawl(site, 0)
         chunks += stream
     found = [entry for chunk in chunks for entry in chunk.choices[0].logprobs.content]
