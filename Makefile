@@ -32,7 +32,7 @@ test-all: test
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(KERNELS) tests/emulated/*.h
+	$(BIN)/clang-format --dry-run --Werror $(KERNELS) tests/support/emulated/*.h
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

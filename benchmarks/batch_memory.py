@@ -21,11 +21,11 @@ from jobs.completions import CHAT
 from jobs.store import shifts
 from jobs.store.states import State
 from jobs.store.tables import documents, steps
-from tests import tiny_models
-from tests.batch_files import MODEL, echo, jsonl, request
-from tests.browsing import serve
-from tests.site import Site
-from tests.waiting import until
+from tests.support import tiny_models
+from tests.support.batch_files import MODEL, echo, jsonl, request
+from tests.support.browsing import serve
+from tests.support.site import Site
+from tests.support.waiting import until
 
 _WORDS = "The pump by the quay ran all night, and the rent for the store is due in March. "
 Figures = dict[str, str]

@@ -16,7 +16,7 @@ from jobs.store import leases
 from jobs.store.schema import open_database
 from jobs.store.step_types import Cost, Outcome
 from jobs.task import Task
-from tests import records, servers
+from tests.support import records, servers
 from worker.child.heartbeat import Heartbeat
 
 _ANSWER = Outcome(

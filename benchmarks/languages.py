@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import product
-from jobs.languages import script_of
+from jobs.task.languages import script_of
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import xlsxwriter
 
 from benchmarks.memory import measure
-from tests.site import Site
+from tests.support.site import Site
 
 _WORDS = ["harbour", "lease", "rent", "of", "the", "quay", "pump", "is", "due", "in", "March", "창고", "640"]
 

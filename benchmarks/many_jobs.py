@@ -12,9 +12,9 @@ from jobs.store import energy, leases, shifts
 from jobs.store.energy import MeterSample
 from jobs.store.shifts import HeartbeatUpdate, TimelineRow
 from jobs.store.step_types import EngineWork
-from tests.browsing import serve
-from tests.records import ANSWER, new_job, new_shift, take
-from tests.site import Site
+from tests.support.browsing import serve
+from tests.support.records import ANSWER, new_job, new_shift, take
+from tests.support.site import Site
 
 _JOBS, _DOCUMENTS, _TRIES = 1000, 20, 7
 _NIGHT_SECONDS, _READING_SECONDS = 8 * 3600, 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from tests.site import Site, family
+from tests.support.site import Site, family
 
 
 @dataclass(frozen=True)

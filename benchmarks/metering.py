@@ -14,7 +14,7 @@ from jobs.settings import Settings
 from jobs.store import energy
 from jobs.store.schema import open_database
 from jobs.store.step_types import EngineWork
-from tests import records
+from tests.support import records
 from worker.child.heartbeat import Heartbeat
 from worker.host.power import Sampler
 from worker.host.topology import read_machine

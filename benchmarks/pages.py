@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 from urllib.request import urlopen
 
-from tests.browsing import chromium, serve, visit
-from tests.nights import made_up_rows, store_night
-from tests.site import Site
+from tests.support.browsing import chromium, serve, visit
+from tests.support.nights import made_up_rows, store_night
+from tests.support.site import Site
 
 _TRIES = 11
 

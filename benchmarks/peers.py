@@ -17,9 +17,9 @@ from typing import Any, TypeVar
 
 import httpx2
 
-from jobs.answers.summary import DEFAULT_SENTENCES
-from worker.reading.prompts import summarize
-from worker.reading.writing import token_limit
+from jobs.task.summary import DEFAULT_SENTENCES
+from worker.answers.prompts import summarize
+from worker.answers.writing import token_limit
 
 T = TypeVar("T")
 _STOCK_CLIENTS, _TUNED_SLOTS = 4, 10

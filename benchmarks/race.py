@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks import product
 from benchmarks.peers import Answer, BatchPeer, Peer
-from worker.tuning.turns import Side
+from worker.diagnostics.tune_comparison import Side
 
 P = TypeVar("P", bound=Peer | BatchPeer)
 

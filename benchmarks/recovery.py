@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import product
-from tests.site import Site
-from tests.waiting import until
+from tests.support.site import Site
+from tests.support.waiting import until
 
 
 def report(site: Site, what: str, act: Callable[[], object], has_followed: Callable[[], object]) -> None:

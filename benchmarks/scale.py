@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.memory import measure
-from tests.site import Site
+from tests.support.site import Site
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks import api_servers, guide_llm, product
 from benchmarks.api_servers import Server
 from benchmarks.guide_llm import Figures, Load, Request
-from worker.tuning.turns import Side
+from worker.diagnostics.tune_comparison import Side
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gguf import GGMLQuantizationType as Type
 
-from tests.tiny_models import MXFP4_EXPERTS, Sizes, write_model
+from tests.support.tiny_models import MXFP4_EXPERTS, Sizes, write_model
 
 _Q4_K_M = {"output.*": Type.Q6_K, "*[02468].attn_v.*": Type.Q6_K, "*[02468].ffn_down_*": Type.Q6_K, "*": Type.Q4_K}
 _QWEN3 = Sizes(

@@ -10,7 +10,7 @@ from pathlib import Path
 import xlsxwriter
 
 from benchmarks.memory import Use, measure
-from tests.site import Site
+from tests.support.site import Site
 
 _COUNTS = (10_000, 100_000)
 _HEADINGS = ["id", "customer", "amount", "body"]

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import httpx2
 
-from tests.servers import free_port
-from tests.tiny_models import CONTROL, write_model
-from tests.waiting import until
-from worker.reading.prompts import SYSTEM
-from worker.reading.template import FAILURES, reasoning_switches, split_template
+from tests.support.servers import free_port
+from tests.support.tiny_models import CONTROL, write_model
+from tests.support.waiting import until
+from worker.answers.prompts import SYSTEM
+from worker.answers.template import FAILURES, reasoning_switches, split_template
 
 CATALOGUE_FAMILIES = re.compile("granite|gpt-oss|qwen3|smollm", re.IGNORECASE)
 # The server takes these from the model, which is only there to let it start.

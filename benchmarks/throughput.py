@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import peers, product, race
-from jobs.render.charts import bars_svg
+from jobs.stats.charts import bars_svg
 
 
 @dataclass(frozen=True)

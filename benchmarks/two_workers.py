@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from benchmarks import product
-from tests import servers
-from tests.site import Site
+from tests.support import servers
+from tests.support.site import Site
 
 
 def measure(site: Site, files: list[Path], options: list[str], cpus: list[int]) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from jobs.cli.views.progress import Bar
+from jobs.cli.progress import Bar
 from jobs.errors import NightmillError
 from jobs.settings import load_settings
 from worker.models import library

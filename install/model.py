@@ -2,7 +2,7 @@
 
 import sys
 
-from jobs.cli.views.progress import Bar
+from jobs.cli.progress import Bar
 from jobs.errors import NightmillError
 from jobs.settings import load_settings
 from worker.host.topology import read_machine

@@ -1,6 +1,26 @@
 """Errors that the user can act on. The command line prints them as one line, with no traceback."""
 
-from jobs.urls import hide_passwords
+import re
+from urllib.parse import quote, unquote
+
+# Passwords in the database and broker URLs.
+
+
+_WITH_PASSWORD = re.compile(r"([\w+]+://[^:/]*:)(.*)(@[^@]*)", re.DOTALL)
+# Parameters whose values may have an `@` of their own.
+_PARAMETERS = re.compile(r"([?&](user|password|host|dbname|application_name|options|passfile|ssl\w+)=.*)?$")
+_IN_TEXT = re.compile(r"(://[^\s:/]*:)\S*@|(password=)[^\s&]+")
+
+
+def escape_password(url: str) -> str:
+    """With a bare `@`, `/` or `#` in it, part of a password would be taken for the host, and shown in errors."""
+    head = _PARAMETERS.sub("", url, count=1)
+    found = _WITH_PASSWORD.fullmatch(head)
+    return f"{found[1]}{quote(unquote(found[2]), safe='')}{found[3]}{url[len(head) :]}" if found else url
+
+
+def hide_passwords(text: str) -> str:
+    return _IN_TEXT.sub(lambda found: f"{found[1]}***@" if found[1] else f"{found[2]}***", text)
 
 
 class NightmillError(Exception):

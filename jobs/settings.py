@@ -13,8 +13,7 @@ from typing import Any
 
 import platformdirs
 
-from jobs.errors import NightmillError
-from jobs.urls import escape_password
+from jobs.errors import NightmillError, escape_password
 
 METERS = ("auto", "command", "redfish", "acpi", "ipmi", "rapl", "estimate")
 _REDIS_ADDRESS = re.compile(r"\w+://([^@/]*@)?([\w.-]+|\[[\w:]+\])(:[1-6]?\d{1,4})?(/\d*)?(\?.*)?")

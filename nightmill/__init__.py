@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from jobs.errors import NightmillError, UsageError
-    from jobs.reporting.stats import Stats
-    from jobs.reporting.status import Status
     from jobs.review.edits import Change
+    from jobs.stats.figures import Stats
+    from jobs.stats.status import Status
     from nightmill._errors import Stalled, WaitTimeout
     from nightmill._job import Job, get_job
     from nightmill._options import Options
-    from nightmill._submitting import DryRun, dry_run, run, submit
+    from nightmill._submit import DryRun, dry_run, run, submit
 
 __all__ = [
     "Change",
@@ -39,13 +39,13 @@ __all__ = [
 ]
 _MODULES = {
     "jobs.errors": ("NightmillError", "UsageError"),
-    "jobs.reporting.stats": ("Stats",),
-    "jobs.reporting.status": ("Status",),
+    "jobs.stats.figures": ("Stats",),
+    "jobs.stats.status": ("Status",),
     "jobs.review.edits": ("Change",),
     "nightmill._errors": ("Stalled", "WaitTimeout"),
     "nightmill._job": ("Job", "get_job"),
     "nightmill._options": ("Options",),
-    "nightmill._submitting": ("DryRun", "dry_run", "run", "submit"),
+    "nightmill._submit": ("DryRun", "dry_run", "run", "submit"),
 }
 
 

@@ -3,34 +3,63 @@
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from datetime import date
+from decimal import Decimal
 from typing import Any, Self
 
 from jobs.actions import Progress
+from jobs.actions.control import Command, give
 from jobs.actions.job_options import checked_value
-from jobs.actions.steering import Command, give
 from jobs.errors import UsageError
 from jobs.notify.notifier import tell_of_end
-from jobs.render.beside import beside_table
-from jobs.render.result_files import View, write_results
-from jobs.render.words import describe_done, describe_hold_up
-from jobs.reporting.filters import Filter
-from jobs.reporting.hold_ups import HoldUps
-from jobs.reporting.prices import Prices
-from jobs.reporting.stats import Stats, job_stats
-from jobs.reporting.status import Status, job_status, read_status
+from jobs.results.beside import beside_table
+from jobs.results.export import added_cells, added_columns, cell_text
+from jobs.results.files import View, write_results
+from jobs.results.filters import Filter
 from jobs.review import edits
 from jobs.settings import Settings, load_settings
+from jobs.stats.figures import Prices, Stats, job_stats
+from jobs.stats.phrases import describe_done, describe_hold_up
+from jobs.stats.status import Status, job_status, read_status
+from jobs.stats.workers import HoldUps
 from jobs.store.database import Database
 from jobs.store.queries import find_job, job_row
 from jobs.store.schema import open_database
 from jobs.task import Task
-from nightmill._errors import Stalled, WaitTimeout, for_python
-from nightmill._failed_submit import refuse_older_job
-from nightmill._rows import FieldValue, flat_rows, typed_value
-from nightmill._sources import path_of
+from nightmill._errors import Stalled, WaitTimeout, for_python, refuse_older_job
+from nightmill._options import path_of
+
+# Rows of results for a DataFrame, and a program's answers as a person would type them.
+
+
+FieldValue = str | float | Decimal | bool | date | None
+_ANSWERS = ("label", "confidence", "summary")
+
+
+def flat_rows(rows: Iterable[dict[str, Any]], task: Task) -> list[dict[str, Any]]:
+    """A wide table shows only its first columns, so those are the answers. Each field has its own, as in a CSV."""
+    asked = {name for question in task.questions for name in question.columns}
+    first, added = ["path", "state", *(name for name in _ANSWERS if name in asked)], added_columns(task)
+    table = []
+    for row in rows:
+        flat = {name: row[name] for name in first}
+        for name, cell in zip(added, added_cells(task, row), strict=True):
+            flat[f"field_{name}" if name in row else name] = cell
+        table.append(flat | {name: row[name] for name in ("review", "error")} | row)
+    return table
+
+
+def typed_value(value: FieldValue) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float | Decimal):
+        whole, point, decimals = cell_text(float(value)).partition(".")
+        return whole + point + decimals + "0" * (len(decimals) == 3)  # or the point could be one between thousands
+    return cell_text(value)
+
 
 Cores = str | Sequence[int]
 _POLL_SECONDS = 0.5

@@ -7,9 +7,9 @@ from hypothesis import settings
 from jobs.intake.extract import extract
 from jobs.settings import Settings, load_settings
 from jobs.store.schema import open_database
-from tests import servers, tiny_models
-from tests.site import Site
-from tests.webhook import webhook
+from tests.support import servers, tiny_models
+from tests.support.site import Site
+from tests.support.webhook import webhook
 from worker.host.placement import place
 from worker.host.topology import read_machine
 from worker.models import library

@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks.chaos import ledger
 from benchmarks.chaos.stock import PAGES, Stock
 from jobs.store import removal
-from tests.site import Site
+from tests.support.site import Site
 
 _ENERGY_TOLERANCE = 0.01  # the use of a shift that begins during an outage may come after its reading is settled
 

@@ -14,11 +14,11 @@ import psutil
 
 from benchmarks.chaos.ledger import open_ledger
 from benchmarks.chaos.stock import Stock
-from tests import servers
-from tests.disks import SmallDisk
-from tests.site import Site, family
-from tests.tiny_models import write_model
-from tests.waiting import until
+from tests.support import servers
+from tests.support.disks import SmallDisk
+from tests.support.site import Site, family
+from tests.support.tiny_models import write_model
+from tests.support.waiting import until
 
 
 class Chaos:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from itertools import pairwise
 
-from tests.site import Site
+from tests.support.site import Site
 
 _COPIED = {"readings": "since, until, joules, cpu_seconds", "usage": "shift_id, since, until, cpu_seconds"}
 

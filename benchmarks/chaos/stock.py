@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 
-from tests import sample_files, topics
-from tests.site import Site
+from tests.support import sample_files, topics
+from tests.support.site import Site
 
 _BOTH = ("--summarize", "--labels", "a,b")
 OPTIONS = {

@@ -1,7 +1,7 @@
 """What a user can have done, as functions that know nothing of a terminal."""
 
-from jobs.render.words import describe_progress
-from jobs.reporting.status import Status
+from jobs.stats.phrases import describe_progress
+from jobs.stats.status import Status
 
 
 class Progress:

@@ -15,19 +15,19 @@ from sklearn.metrics import roc_auc_score
 from jobs.actions import SILENT, Progress
 from jobs.actions.submit import find_files, prepare_job, queue_job
 from jobs.actions.work import work_until_done
-from jobs.answers.label import Label
-from jobs.answers.label_lists import checked
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.changes import Selection
 from jobs.intake.walk import FoundFile
-from jobs.reporting.results import result_rows
-from jobs.reporting.stats import Stats, job_stats
-from jobs.reporting.status import Status
+from jobs.results.row import result_rows
 from jobs.settings import Settings
+from jobs.stats.figures import Stats, job_stats
+from jobs.stats.status import Status
 from jobs.store.database import Database
 from jobs.store.schema import open_database
 from jobs.store.submission import NewJob
 from jobs.task import TaskOptions
+from jobs.task.label import Label
+from jobs.task.label_lists import checked
 from jobs.typed import tidy
 from jobs.units import counted
 

@@ -15,19 +15,19 @@ from typing import Any
 from jobs.actions import SILENT, Progress
 from jobs.actions.evaluate import drawn, interval, run_job
 from jobs.actions.submit import find_files
-from jobs.answers import Values
-from jobs.answers.field_lists import DATE, MONEY, NUMBER, YES_NO, Field
-from jobs.answers.fields import Fields
-from jobs.answers.option_files import text_in
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.changes import Selection
-from jobs.reporting.results import result_rows
-from jobs.reporting.stats import Stats, job_stats
-from jobs.reporting.status import Status
+from jobs.results.row import result_rows
 from jobs.settings import Settings
+from jobs.stats.figures import Stats, job_stats
+from jobs.stats.status import Status
 from jobs.store.schema import open_database
 from jobs.store.submission import NewJob
 from jobs.task import TaskOptions
+from jobs.task.field_lists import DATE, MONEY, NUMBER, YES_NO, Field
+from jobs.task.fields import Fields
+from jobs.task.option_files import text_in
+from jobs.task.question import Values
 from jobs.typed import tidy
 from jobs.units import counted
 from worker.spans.amounts import find_money, find_numbers

@@ -12,15 +12,15 @@ from typing import Any, Literal, TypedDict, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from jobs.answers.field_lists import Field, fields_from_values
-from jobs.answers.label_lists import labels_from_values, typed_labels
 from jobs.errors import UsageError
 from jobs.intake.changes import Selection
 from jobs.intake.file_options import FileOptions
-from jobs.notify.sending import urls_to_notify
+from jobs.notify.notifier import urls_to_notify
 from jobs.settings import Settings
 from jobs.store.submission import MAX_PRIORITY, NewJob, Order
 from jobs.task import TaskOptions
+from jobs.task.field_lists import Field, fields_from_values
+from jobs.task.label_lists import labels_from_values, typed_labels
 from jobs.window import parse_start
 
 _MAY_BE_REPEATED = ("fields", "include", "exclude", "rows", "notify")

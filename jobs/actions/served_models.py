@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jobs.completions.errors import ApiError
+from jobs.completions import ApiError
 from jobs.settings import Settings
 from jobs.store import registry
 from jobs.store.database import Database

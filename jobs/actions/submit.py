@@ -15,15 +15,14 @@ from jobs.intake.extract import is_document
 from jobs.intake.handed import Handed
 from jobs.intake.ocr import check_ocr
 from jobs.intake.walk import FoundFile, printable, walk
-from jobs.render.words import describe_documents, describe_forecast
-from jobs.reporting.changes import count_changes, count_missing, describe_changes
-from jobs.reporting.forecast import Demand, Forecast, Forecaster
-from jobs.reporting.status import Status, read_status
+from jobs.results.changes import count_changes, count_missing, describe_changes
 from jobs.review.learning import learn
 from jobs.settings import Settings
+from jobs.stats.forecast import Demand, Forecast, Forecaster
+from jobs.stats.phrases import describe_documents, describe_forecast
+from jobs.stats.status import Status, read_status
 from jobs.store import removal, submission
-from jobs.store.address import network_disk_warning
-from jobs.store.database import Database
+from jobs.store.database import Database, network_disk_warning
 from jobs.store.nights import MISSING_DAYS
 from jobs.store.queries import job_ids
 from jobs.store.schema import open_database
@@ -35,7 +34,7 @@ from worker.host.placement import place
 from worker.host.topology import read_machine
 from worker.models import library
 from worker.models.catalogue import HubModel, better_than_default, check_fit, model_name, parse_model
-from worker.models.digest import model_digest
+from worker.models.library import model_digest
 
 _MOST_REASONS_SHOWN = 10
 
@@ -136,7 +135,7 @@ def _is_first_job(database: Database) -> bool:
 
 def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress, task: Task | None = None) -> Path:
     """Fetch the model if need be, and refuse now a file or a task that a worker would refuse in the night."""
-    from worker.reading import checks  # llama.cpp, which a machine that only submits need not run
+    from worker.answers import checks  # llama.cpp, which a machine that only submits need not run
 
     path = library.fetch(model, settings, progress.say, progress.show)
     try:

@@ -15,16 +15,16 @@ from jobs.actions.submit import FileAccount, find_files, prepare_job
 from jobs.actions.work import Unfinished, work_until_done
 from jobs.errors import NightmillError
 from jobs.intake.changes import Selection, documents_for
-from jobs.paging import join_pages
-from jobs.reporting.results import result_rows
-from jobs.reporting.stats import Stats, job_stats
-from jobs.reporting.status import Status
+from jobs.results.row import result_rows
 from jobs.review.learning import learn
 from jobs.settings import Settings
+from jobs.stats.figures import Stats, job_stats
+from jobs.stats.status import Status
 from jobs.store import removal, submission
 from jobs.store.schema import open_database
 from jobs.store.submission import MAX_PRIORITY, LeftOut, NewDocument, NewJob
 from jobs.task import BYTES_PER_PAGE, PART_TOKENS, Task
+from jobs.task.question import join_pages
 from worker.host.placement import place
 from worker.host.topology import read_machine
 from worker.models.memory_fit import divided_for

@@ -15,11 +15,10 @@ from typing import TextIO
 
 from jobs.actions import SILENT, Progress
 from jobs.errors import NightmillError
-from jobs.logs import diverted
-from jobs.render.words import describe_done, describe_hold_up
-from jobs.reporting.status import Status, read_status
+from jobs.process_hooks import diverted, on_signals
 from jobs.settings import Settings
-from jobs.signals import on_signals
+from jobs.stats.phrases import describe_done, describe_hold_up
+from jobs.stats.status import Status, read_status
 from jobs.store.database import Database
 from worker.supervisor.loop import Supervisor
 

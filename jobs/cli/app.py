@@ -15,20 +15,15 @@ from jobs.cli.commands import (
     evaluate,
     extract,
     models,
-    notify,
     organize,
-    plan,
-    report,
     results,
     serve,
     status,
     submit,
-    trial,
-    tune,
     worker,
 )
-from jobs.cli.typer_support import Command, flatten
-from jobs.cli.views.terminal import say
+from jobs.cli.options import Command, flatten
+from jobs.cli.terminal import say
 from jobs.errors import NightmillError
 from jobs.files import describe_fault
 from jobs.store.failures import cannot_use
@@ -45,18 +40,18 @@ for command in (
     submit.submit,
     batch.batch,
     worker.worker,
-    trial.try_,
+    submit.try_,
     evaluate.eval_,
     status.status,
     status.wait,
     results.results,
     results.stats,
     worker.workers,
-    report.report,
+    results.report,
     serve.serve,
     correct.correct,
     organize.organize,
-    notify.notify,
+    worker.notify,
     control.cancel,
     control.pause,
     control.resume,
@@ -67,9 +62,9 @@ for command in (
     control.database_url,
     extract.extract,
     doctor.doctor,
-    plan.plan,
+    models.plan,
     bench.bench,
-    tune.tune,
+    bench.tune,
 ):
     app.command(command.__name__.rstrip("_").replace("_", "-"), cls=Command)(flatten(command))
 app.add_typer(models.app, name="models")

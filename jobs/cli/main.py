@@ -4,7 +4,7 @@ import gc
 import signal
 import sys
 
-from jobs.signals import Stopped, raising_stopped
+from jobs.process_hooks import Stopped, raising_stopped
 
 
 def main() -> None:

@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal, NoReturn
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from jobs.completions import CHAT
-from jobs.completions.errors import ApiError
+from jobs.completions import CHAT, ApiError
 from jobs.completions.schemas import grammar_for
 
 MOST_BODY_BYTES = 1_000_000

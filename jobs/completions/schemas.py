@@ -6,7 +6,7 @@ from typing import Any
 
 from llguidance import LLMatcher
 
-from jobs.completions.errors import ApiError
+from jobs.completions import ApiError
 
 MOST_SCHEMA_BYTES = 100_000
 # llguidance follows references by recursion, and overflows the stack somewhere past 3,000 levels.

@@ -10,7 +10,6 @@ from datetime import datetime
 from functools import partial
 from itertools import chain
 
-from jobs.batching import batched
 from jobs.errors import UsageError
 from jobs.intake.content import LOCKED
 from jobs.intake.extract import VERSION, Extracted, is_document
@@ -18,7 +17,7 @@ from jobs.intake.pool import Extractors
 from jobs.intake.tables import NO_TABLE, Columns, is_table
 from jobs.intake.tables.earlier import only_new
 from jobs.intake.walk import FoundFile, Patterns, printable
-from jobs.store.database import Database
+from jobs.store.database import Database, batched
 from jobs.store.history import Earlier, last_seen, seen_by_same_task
 from jobs.store.nights import NotSelected, size_and_time
 from jobs.store.states import State

@@ -11,23 +11,29 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from jobs.intake.content import DAMAGED, Content, InMemory, Member, Scan, Skipped, Unreadable
-from jobs.intake.formats import CONTAINERS, format_of, reader
-from jobs.intake.limits import (
+from jobs.intake.content import (
+    DAMAGED,
     MAX_NESTING,
     MAX_PAGE_BYTES,
     MAX_UNPACKED_BYTES,
     OUT_OF_MEMORY,
+    Content,
+    InMemory,
+    Member,
+    Scan,
+    Skipped,
     UnpackBudget,
+    Unreadable,
     check_length,
     check_size,
 )
-from jobs.intake.names import Names
+from jobs.intake.formats import CONTAINERS, format_of, reader
+from jobs.intake.handed import Names
 from jobs.intake.normalize import normalize, normalize_pages
 from jobs.intake.notes import check_readable_without_ocr, doubt_on, note_on, note_on_scans
 from jobs.intake.tables import Columns, is_table
-from jobs.paging import join_pages
 from jobs.store.states import State
+from jobs.task.question import join_pages
 
 #: Raise it when a file could give another text, so that unchanged files are read afresh.
 VERSION = 4

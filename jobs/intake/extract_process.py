@@ -11,8 +11,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from jobs.intake.confinement import confine
+from jobs.intake.content import LONG_TEXT_CHARACTERS
 from jobs.intake.extract import Extraction
-from jobs.intake.limits import LONG_TEXT_CHARACTERS
 
 
 def main() -> None:

@@ -2,15 +2,40 @@
 
 import re
 import secrets
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from jobs.errors import UsageError
-from jobs.intake.names import MAX_NAME_CHARACTERS, Names
+from jobs.intake.normalize import normalize
 from jobs.intake.walk import FoundFile
 from jobs.typed import check_text
+
+# Paths for rows, from names that a file or a caller chose.
+
+
+MAX_NAME_CHARACTERS = 500
+
+
+class Names:
+    """Such names may repeat, climb out with "..", or hold anything."""
+
+    def __init__(self) -> None:
+        self._paths: set[str] = set()
+        self._repeats: Counter[str] = Counter()
+
+    def path_for(self, name: str, parent: str = "") -> str:
+        parts = (" ".join(normalize(part).split()) for part in name[-MAX_NAME_CHARACTERS:].split("/"))
+        name = "/".join(part for part in parts if part not in ("", ".", "..")) or "unnamed"
+        path = wanted = f"{parent}/{name}" if parent else name
+        while path in self._paths:
+            self._repeats[wanted] += 1
+            suffix = Path(wanted).suffix
+            path = f"{wanted.removesuffix(suffix)} ({self._repeats[wanted] + 1}){suffix}"
+        self._paths.add(path)
+        return path
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import sys
 from PIL import Image
 
 from jobs.intake.confinement import confine, memory_file
+from jobs.intake.content import MAX_OCR_PIXELS
 from jobs.intake.formats.image import open_image, upright_grey
-from jobs.intake.limits import MAX_OCR_PIXELS
 from jobs.intake.ocr import BLANK_ROW
 
 _MAX_SIDE_PIXELS = 32_000  # Tesseract's coordinates have 16 bits

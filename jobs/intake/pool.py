@@ -16,9 +16,8 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Self
 
 from jobs.intake.confinement import Confined
-from jobs.intake.content import InMemory
+from jobs.intake.content import LONG_TEXT_CHARACTERS, MAX_MEMORY_BYTES, MAX_SECONDS, InMemory
 from jobs.intake.extract import Extracted
-from jobs.intake.limits import LONG_TEXT_CHARACTERS, MAX_MEMORY_BYTES, MAX_SECONDS
 from jobs.intake.tables import Columns
 from jobs.store.states import State
 

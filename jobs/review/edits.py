@@ -10,8 +10,8 @@ from sqlalchemy import Connection, Executable, Row, select
 
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.walk import printable, stored_names
-from jobs.render.export import stamp, stamped_answers
-from jobs.reporting.results import rows_by_id
+from jobs.results.export import stamp, stamped_answers
+from jobs.results.row import rows_by_id
 from jobs.review import field_values
 from jobs.store import corrections, nights, removal, scans
 from jobs.store.database import Database

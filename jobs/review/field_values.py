@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeGuard
 
-from jobs.answers import Question, Values
-from jobs.answers.field_lists import DATE, MONEY, NUMBER, TEXT, YES_NO
-from jobs.answers.fields import Fields
 from jobs.errors import UsageError
+from jobs.task.field_lists import DATE, MONEY, NUMBER, TEXT, YES_NO
+from jobs.task.fields import Fields
+from jobs.task.question import Question, Values
 from jobs.typed import check_text, tidy
 from worker.spans import Span
 from worker.spans.amounts import find_money, find_numbers

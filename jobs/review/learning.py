@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from jobs.answers import Correction
-from jobs.answers.label import Label
-from jobs.batching import batched
 from jobs.store import corrections as overlay
-from jobs.store.database import Database
+from jobs.store.database import Database, batched
 from jobs.store.queries import job_row
 from jobs.store.tables import corrections, documents, texts
 from jobs.task import Task
+from jobs.task.label import Label
+from jobs.task.question import Correction
 from jobs.units import counted
 
 MOST_EXAMPLES = 5000

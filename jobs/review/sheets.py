@@ -9,9 +9,8 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from jobs.batching import batched
 from jobs.errors import NightmillError
-from jobs.render.export import (
+from jobs.results.export import (
     CONFIRM,
     EDITABLE,
     STAMP,
@@ -21,13 +20,21 @@ from jobs.render.export import (
     stamp,
     stamped_answers,
 )
-from jobs.reporting.results import rows_by_id
-from jobs.review.cells import as_typed, date_order_of, is_unedited, may_be_garbled, without_guard, yes_or_no
+from jobs.results.row import rows_by_id
 from jobs.review.edits import Change, Conflict, Sighting, correctable_task, give, short_name
 from jobs.review.field_values import is_date
-from jobs.review.sheet_files import Line, read_lines
+from jobs.review.sheet_files import (
+    Line,
+    as_typed,
+    date_order_of,
+    is_unedited,
+    may_be_garbled,
+    read_lines,
+    without_guard,
+    yes_or_no,
+)
 from jobs.store import nights
-from jobs.store.database import Database
+from jobs.store.database import Database, batched
 from jobs.store.tables import documents
 from jobs.task import Task
 

@@ -5,9 +5,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 
-from jobs.batching import batched
 from jobs.store import outbox
-from jobs.store.database import Database, clock
+from jobs.store.database import Database, batched, clock
 from jobs.store.fast import shortcuts
 from jobs.store.states import ACTIVE_JOB, ENDED_JOB, OPEN, UNDONE, AttemptState, Directive, JobState, State
 from jobs.store.tables import attempts, documents, jobs, refusals, shifts, steps

@@ -4,21 +4,70 @@ A row of `documents` shows them in its ordinary columns, so that every count, fi
 `--learn` makes of a label goes there too. The model's own answers then move to `model_answers`.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+import hashlib
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, delete, exists, func, insert, select, update
 
-from jobs.answers import Correction, Question, Values
-from jobs.store import masking, scans
+from jobs.store import scans
 from jobs.store.database import Database, clock
 from jobs.store.nights import Change
 from jobs.store.queries import job_row
 from jobs.store.states import State
 from jobs.store.tables import corrected_files, corrections, documents
 from jobs.task import KINDS, Task
+from jobs.task.question import Correction, Question, Values
+
+# Keeping an answer without the document's words in it. Each is stored as its place in the text.
+
+
+_PIECES = "$pieces"
+_CASES: dict[str, Callable[[str], str]] = {"same": str, "upper": str.upper, "lower": str.lower, "title": str.capitalize}
+
+
+class OtherText(Exception):
+    """A scan is known by its bytes, and another Tesseract may read other words from them."""
+
+
+def mask(answer: Any, text: str) -> dict[str, Any]:
+    def piece(part: str) -> Any:
+        if (at := text.find(part)) >= 0:
+            return [at, at + len(part), "same"]
+        found = re.search(re.escape(part), text, re.IGNORECASE)
+        cases = (name for name, change in _CASES.items() if found and change(found[0]) == part)
+        return [*found.span(), case] if found and (case := next(cases, None)) else part
+
+    def pieces(string: str) -> dict[str, Any]:
+        return {_PIECES: list(map(piece, [string] if string in text else re.findall(r"\w+|\W+", string)))}
+
+    return {"text": _checksum(text), "masked": _each_string(answer, pieces)}
+
+
+def unmask(stored: dict[str, Any], text: str) -> Any:
+    if stored["text"] != _checksum(text):
+        raise OtherText
+
+    def spelled(piece: Any) -> str:
+        return piece if isinstance(piece, str) else _CASES[piece[2]](text[piece[0] : piece[1]])
+
+    return _each_string(stored["masked"], lambda string: "".join(map(spelled, string[_PIECES])))
+
+
+def _each_string(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, str) or (isinstance(value, dict) and _PIECES in value):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: _each_string(inner, change) for key, inner in value.items()}
+    return [_each_string(inner, change) for inner in value] if isinstance(value, list) else value
+
+
+def _checksum(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
 
 _COLUMNS = {kind.name: (*kind.columns, f"{kind.name}_doubt") for kind in KINDS}
 #: An undone correction is kept only so that `redo` can bring it back.
@@ -67,10 +116,10 @@ def _taken(
     """By the question's own names: the ids of the corrections that answer it, and the newest of them."""
     found: dict[str, tuple[list[int], Correction]] = {}
     for row in (row for row in stored if row.name.partition(".")[0] == question.name):
-        with suppress(masking.OtherText):
+        with suppress(OtherText):
             answer = row.answer
             if question.quotes:
-                answer = masking.unmask(answer, scans.stored_text(connection, row.text_digest))
+                answer = unmask(answer, scans.stored_text(connection, row.text_digest))
             if name := question.name_for(correction := Correction(row.name, row.asked, answer)):
                 found[name] = ([*found.get(name, ([], None))[0], row.id], correction)
     return {name: found[name] for name in question.correctable() if name in found}
@@ -95,7 +144,7 @@ def save(
             if name in answers:
                 row = {"text_digest": document.text_digest, "name": name, "asked": asked, "answer": answers[name]}
                 if question.quotes:
-                    row["answer"] = masking.mask(answers[name], scans.stored_text(connection, document.text_digest))
+                    row["answer"] = mask(answers[name], scans.stored_text(connection, document.text_digest))
                 if question.teaches:
                     row |= {"fingerprint": fingerprint, "scores": None if document.shortcut else document.scores}
                 connection.execute(insert(corrections).values(row | {"corrected_at": clock(connection)}))

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, Table, Text, cast, delete, func, select, update
 
-from jobs.batching import batched
 from jobs.store import corrections, parts
-from jobs.store.database import Database
+from jobs.store.database import Database, batched
 from jobs.store.fast import shortcuts
 from jobs.store.nights import Change
 from jobs.store.removal import lock_texts, remove_unused_texts

@@ -13,8 +13,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, delete, func, insert, null, select, update
 
-from jobs.batching import batched
-from jobs.store.database import Database, clock
+from jobs.store.database import Database, batched, clock
 from jobs.store.queries import VISIBLE, job_row
 from jobs.store.states import JobState, State
 from jobs.store.tables import Instant, documents, gone, jobs, left_out

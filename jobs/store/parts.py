@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from jobs.answers import Values
 from jobs.store.states import MAX_CRASHES, AttemptState, State, gave_up
 from jobs.store.tables import attempts, documents, parts, steps
 from jobs.task import KINDS
+from jobs.task.question import Values
 
 _MOST_GIVEN_UP = 2
 _NO_ANSWER = dict.fromkeys(["read_tokens", *(key for kind in KINDS for key in kind.part_keys)])

@@ -7,8 +7,8 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
+from jobs.completions import FILE
 from jobs.store import corrections, nights
-from jobs.store.api_names import FILE
 from jobs.store.control import cancel
 from jobs.store.database import Database, clock
 from jobs.store.queries import VISIBLE

@@ -2,9 +2,9 @@
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
-from jobs.paging import join_pages
 from jobs.store.step_types import StepInput
 from jobs.store.tables import pages, scan_notes, texts
+from jobs.task.question import join_pages
 
 #: Until the pages are joined, these noncharacters end a page that OCR is unsure of, and one that is bare paper.
 UNSURE, BLANK = "\ufdd5", "\ufdd6"

@@ -4,9 +4,9 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from jobs.answers import Values
 from jobs.store.states import StepKind
 from jobs.task import Task
+from jobs.task.question import Values
 
 
 @dataclass(frozen=True)

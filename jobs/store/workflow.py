@@ -11,7 +11,6 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select, update
 
-from jobs.answers import Values
 from jobs.store import parts, scans
 from jobs.store.database import insert_rows
 from jobs.store.fast import shortcuts
@@ -20,6 +19,7 @@ from jobs.store.states import State, StepKind
 from jobs.store.step_types import Claim, Outcome, Shift, StepInput
 from jobs.store.tables import steps
 from jobs.task import OCR_PAGE_WEIGHT, Task
+from jobs.task.question import Values
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,13 @@ from urllib.parse import quote
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel
 
-from jobs.render.export import to_json
-from jobs.reporting.changes import gone_paths
-from jobs.reporting.filters import ORDERS, Filter
-from jobs.reporting.prices import Prices
-from jobs.reporting.results import result_page
-from jobs.reporting.stats import Stats, job_stats
-from jobs.reporting.status import Status, job_status, job_statuses
-from jobs.reporting.workers import Worker, list_workers
+from jobs.results.changes import gone_paths
+from jobs.results.export import to_json
+from jobs.results.filters import ORDERS, Filter
+from jobs.results.row import result_page
+from jobs.stats.figures import Prices, Stats, job_stats
+from jobs.stats.status import Status, job_status, job_statuses
+from jobs.stats.workers import Worker, list_workers
 from jobs.store.database import Database
 from jobs.store.queries import find_job, job_ids
 from jobs.store.states import State

@@ -7,15 +7,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection, func, select
 
 from jobs.errors import NightmillError
-from jobs.render.export import stamp
-from jobs.reporting.results import rows_by_id
+from jobs.results.export import stamp
+from jobs.results.row import rows_by_id
 from jobs.store.corrections import last_undone
 from jobs.store.database import Database
 from jobs.store.queries import find_job, job_row
 from jobs.store.tables import documents, scan_notes, texts
 from jobs.task import Task
-from jobs.web.access import Access
 from jobs.web.api import Job, Problem, Row, json_response
+from jobs.web.auth import Access
 
 RowId = Annotated[int, Path(alias="id", ge=1, le=10**17, description="A row's `id`.")]
 

@@ -8,11 +8,10 @@ from pathlib import Path
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from sqlalchemy import Connection, func, select
 
-from jobs.reporting.chat import chat_stats
-from jobs.reporting.prices import Prices
-from jobs.reporting.stats import job_figures
-from jobs.reporting.status import job_statuses
-from jobs.reporting.workers import list_workers
+from jobs.stats.chat import chat_stats
+from jobs.stats.figures import Prices, job_figures
+from jobs.stats.status import job_statuses
+from jobs.stats.workers import list_workers
 from jobs.store.database import Database, clock
 from jobs.store.queries import VISIBLE
 from jobs.store.states import HIDDEN_JOB, JobState, State

@@ -13,24 +13,20 @@ from sqlalchemy.exc import DBAPIError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from jobs.completions.errors import ApiError
+from jobs.completions import ApiError
 from jobs.errors import NightmillError, UsageError
-from jobs.reporting.prices import Prices
+from jobs.openai.chat_router import Switchboard
 from jobs.settings import Settings
+from jobs.stats.figures import Prices
 from jobs.store.database import Database
 from jobs.store.failures import cannot_use
-from jobs.web.access import Access
 from jobs.web.api import api_routes
+from jobs.web.auth import Access, Guarded, refusal, size_refusal
+from jobs.web.batch_routes import batch_routes, file_routes
+from jobs.web.chat_routes import chat_routes, problem
 from jobs.web.documents import document_routes
-from jobs.web.guard import refusal, size_refusal
-from jobs.web.guarded import Guarded
-from jobs.web.live import page, page_routes
 from jobs.web.metrics import QueueCollector
-from jobs.web.openai.batches import batch_routes
-from jobs.web.openai.chat import chat_routes
-from jobs.web.openai.files import file_routes
-from jobs.web.openai.problems import problem
-from jobs.web.openai.switchboard import Switchboard
+from jobs.web.pages import page, page_routes
 from jobs.web.submitting import submitting_routes
 
 _DESCRIPTION = (

@@ -1,7 +1,7 @@
 """Where chat reaches a child. Every shift has a desk, whatever its job, for chats with its model.
 
 A server sends `greet`, `ask` and `cancel`. The desk sends a list of `events`, each with the id of its ask: new pieces,
-an error, or that the ask is returned. `jobs/web/openai/switchboard.py` is the other end.
+an error, or that the ask is returned. `jobs/openai/chat_router.py` is the other end.
 """
 
 import logging
@@ -12,15 +12,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from jobs.completions.errors import ApiError
+from jobs.completions import ApiError
 from jobs.completions.requests import parse_ask
 from jobs.queue.celery_app import BrokerDown
 from jobs.queue.mailbox import Mailbox, Message, open_mailbox
 from jobs.settings import Settings
 from jobs.store.chats import ChatUse
+from worker.chat.completer import Completer
+from worker.chat.completion import Completion
 from worker.child.heartbeat import FOR_CHAT, Heartbeat
-from worker.completing.completer import Completer
-from worker.completing.completion import Completion
 from worker.engine.request import Request
 from worker.engine.runner import Engine
 

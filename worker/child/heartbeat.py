@@ -21,7 +21,7 @@ from jobs.store.failures import explain
 from jobs.store.shifts import HeartbeatUpdate, TimelineRow
 from jobs.store.states import Directive
 from jobs.store.step_types import EngineWork
-from worker.host import sensors
+from worker.host import sysfs
 
 _ROW_SECONDS = 60
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Timeline:
         if not (work.prompt_tokens or work.decoded_tokens) or not (is_last or now - self._since >= _ROW_SECONDS):
             return None
         return TimelineRow(
-            self._since, now, work, sensors.temperature_celsius(self._hwmon_dir), sensors.clock_mhz(self._cpus)
+            self._since, now, work, sysfs.temperature_celsius(self._hwmon_dir), sysfs.clock_mhz(self._cpus)
         )
 
     def forget(self, stored: TimelineRow | None) -> None:

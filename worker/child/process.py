@@ -9,7 +9,6 @@ from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
 
-from jobs.answers.reply import Reply
 from jobs.errors import NightmillError, first_line
 from jobs.files import FULL, describe_fault
 from jobs.intake.ocr import check_ocr
@@ -21,24 +20,24 @@ from jobs.store.database import Database, SchemaChanged
 from jobs.store.failures import cannot_use, is_lasting, retry_through_outage
 from jobs.store.registry import Refusal
 from jobs.store.step_types import Shift
+from jobs.task.reply import Reply
+from worker.answers.reader import Reader
+from worker.chat.completer import Completer
 from worker.child.chat_desk import ChatDesk
 from worker.child.heartbeat import Heartbeat
 from worker.child.shift import ShiftWork
-from worker.completing.completer import Completer
 from worker.engine.loading import load_model
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.runner import Engine, Runner
 from worker.engine.shape import read_shape
 from worker.host.placement import CoreSet, spans_nodes
 from worker.host.topology import read_machine
-from worker.models import library
+from worker.models import library, tuned
 from worker.models.catalogue import HubModel, check_fit, describe_missing, parse_model
-from worker.models.digest import model_digest
 from worker.models.hub import FetchError
+from worker.models.library import model_digest
 from worker.models.memory_fit import MemoryBusy, fit_child
-from worker.reading.reader import Reader
-from worker.supervisor.node_process import NOTE
-from worker.tuning import stored
+from worker.supervisor.pool import NOTE
 
 log = logging.getLogger(__name__)
 
@@ -151,12 +150,12 @@ class Child:
         with contextlib.suppress(OSError):  # so that the peak memory reported is this model's
             Path("/proc/self/clear_refs").write_text("5")
         wants_copy = spans_nodes(self._core_sets)
-        tuning = stored.load(settings, path)
+        tuning = tuned.load(settings, path)
         limits, may_copy = fit_child(settings, name, read_shape(path), tuning, len(self._core_sets))
         model = load_model(
             settings, path, _note, heartbeat.keep_going, may_copy=may_copy, wants_copy=wants_copy, repack=tuning.repack
         )
-        if tuning != stored.Tuning():
+        if tuning != tuned.Tuning():
             log.info("%s runs as tuned: %s.", name, tuning)
         try:
             self._loaded = _Loaded(digest, model, Runner(model, limits, len(self._core_set.cpus)))

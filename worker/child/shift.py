@@ -5,22 +5,22 @@ import time
 from collections.abc import Mapping
 from functools import partial
 
-from jobs.answers.reply import Reply
 from jobs.store import leases
 from jobs.store.database import Database
 from jobs.store.failures import retry_through_outage
 from jobs.store.states import OPEN, Directive
 from jobs.store.step_types import Claim, Outcome, Shift
+from jobs.task.reply import Reply
+from worker.answers import steps
+from worker.answers.reader import Reader
+from worker.chat.completer import Completer
 from worker.child.chat_desk import WARM_SECONDS, ChatDesk
 from worker.child.heartbeat import FOR_CHAT, Heartbeat
 from worker.child.ocr import read_pages
-from worker.completing.completer import Completer
 from worker.engine.request import Request
 from worker.engine.runner import Engine
 from worker.engine.scheduler import ChatAllowance
 from worker.fast.planner import chances_from, plan_round
-from worker.reading import steps
-from worker.reading.reader import Reader
 
 log = logging.getLogger(__name__)
 # Once the queue has run dry, only a rescue or another child's long document can put steps into it.

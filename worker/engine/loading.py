@@ -10,8 +10,8 @@ from worker.engine.kernels import Use, load_kernels
 from worker.engine.model import Interrupted, Model, Packed
 from worker.engine.packing import PackedFiles, packable_weights
 from worker.host.instructions import built_with
-from worker.models.digest import model_digest
 from worker.models.hub import OnProgress
+from worker.models.library import model_digest
 
 Say = Callable[[str], None]
 # llama.cpp has kernels for these only on weights that it has repacked.

@@ -5,17 +5,16 @@ from array import array
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from jobs.answers.label import Label
 from jobs.store.database import Database
 from jobs.store.failures import retry_through_outage
-from jobs.store.fast import rounds, shortcuts
-from jobs.store.fast.types import Chances, Entry, Move, RoundProgress
+from jobs.store.fast import Chances, Entry, Move, RoundProgress, rounds, shortcuts
 from jobs.store.leases import ClaimLost
 from jobs.store.states import MAX_CRASHES
 from jobs.store.step_types import Shift
-from worker.askers.label import LabelAsker, Scores
+from jobs.task.label import Label
+from worker.answers.label import LabelAsker, Scores
+from worker.answers.reader import Reader
 from worker.engine.model import Interrupted
-from worker.reading.reader import Reader
 
 log = logging.getLogger(__name__)
 _CLASSIFIER_CHARACTERS = 6000

@@ -12,9 +12,9 @@ from statistics import fmean
 
 import numpy as np
 
-from jobs.answers.label import Label
-from jobs.store.fast.types import Entry, Guess, Move, RoundProgress
+from jobs.store.fast import Entry, Guess, Move, RoundProgress
 from jobs.task import Task
+from jobs.task.label import Label
 from worker.fast import bound
 from worker.fast.guessing import FEWEST_TEXTS_TO_LEARN, Guessed, Starts, guess_labels
 

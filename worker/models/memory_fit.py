@@ -14,11 +14,10 @@ from jobs.settings import Settings
 from worker.engine.scheduler import Limits
 from worker.host import memory
 from worker.host.placement import CoreSet, divide, spans_nodes
-from worker.models import library, sizing
+from worker.models import library, sizing, tuned
 from worker.models.catalogue import GB, check_fit, parse_model
 from worker.models.sizing import Shape
-from worker.tuning import stored
-from worker.tuning.stored import Tuning
+from worker.models.tuned import Tuning
 
 log = logging.getLogger(__name__)
 # Sharing a child costs two cores about 4%, in waiting for each other and for Python, and that grows with every core.
@@ -45,7 +44,7 @@ def divided_for(settings: Settings, models: Collection[str | None], core_sets: l
         return core_sets
     # On several NUMA nodes, every further child would copy the weights.
     default = max(len(one.cpus) for one in core_sets) if spans_nodes(core_sets) else _CORES_PER_CHILD
-    sizes = [stored.for_model(settings, model).cores_per_child or default for model in models]
+    sizes = [tuned.for_model(settings, model).cores_per_child or default for model in models]
     return divide(core_sets, max(sizes, default=default))
 
 
@@ -62,7 +61,7 @@ def fit_children(
     needs = [
         (
             shape,
-            wanted_limits(settings, shape, tuning := stored.for_model(settings, model)),
+            wanted_limits(settings, shape, tuning := tuned.for_model(settings, model)),
             tuning.repack or spans_nodes(core_sets),
         )
         for model in models

@@ -1,5 +1,6 @@
 """Finding stretches of a document's own text: dates, amounts and passages. Nothing here asks the model."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -16,3 +17,26 @@ class Span:
     spellings: tuple[str, ...] = ()
     #: The currency sign, such as "$", if the currency was inferred from the rest of the text.
     shared_sign: str = ""
+
+
+# A text made ready for finding figures in. Every character keeps its place.
+
+
+_HALF_WIDTH = str.maketrans("０１２３４５６７８９，．／－：￥￦＄", "0123456789,./-:¥₩$")
+_BARE_COMMA = re.compile(r'"[^"\n]*"|(,)')
+_BETWEEN_CELLS = re.compile(r"[^\W\d],\S|\S,[^\W\d]")
+
+
+def plain_figures(text: str) -> str:
+    """With ordinary digits, and with tabs between the cells of CSV, where 2,150 is two numbers."""
+    return ("\n".join(map(_with_tabs, text.split("\n"))) if _is_csv(text) else text).translate(_HALF_WIDTH)
+
+
+def _with_tabs(line: str) -> str:
+    return _BARE_COMMA.sub(lambda found: "\t" if found[1] else found[0], line)
+
+
+def _is_csv(text: str) -> bool:
+    lines = list(filter(None, text.split("\n")))
+    cells = [_with_tabs(line).count("\t") - line.count("\t") for line in lines]
+    return len(lines) > 1 and bool(_BETWEEN_CELLS.search(lines[0])) and cells.count(cells[0]) > 0.7 * len(lines)

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from babel.numbers import parse_decimal
 
-from worker.spans import Span
+from worker.spans import Span, plain_figures
 from worker.spans.currencies import (
     LONGEST_SIGN,
     UNCLEAR_CURRENCY,
@@ -18,7 +18,6 @@ from worker.spans.currencies import (
     stated_currency,
 )
 from worker.spans.dates import find_dates
-from worker.spans.figures import plain_figures
 from worker.spans.negatives import DASHES, UNCLEAR_SIGN, Polarity, polarity
 
 _SPACED = r"\d{1,3}(?: \d{3}){1,5}"

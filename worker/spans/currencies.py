@@ -8,7 +8,7 @@ from functools import cache
 from babel import Locale
 from babel.core import get_global
 
-from jobs.languages import LANGUAGES, script_of
+from jobs.task.languages import LANGUAGES, script_of
 from worker.spans.countries import SOME_GST_COUNTRY, currencies_shown
 
 LONGEST_SIGN = 9

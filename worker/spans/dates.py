@@ -10,9 +10,8 @@ from functools import cache
 
 from babel import Locale
 
-from jobs.languages import LANGUAGES, script_of
-from worker.spans import Span
-from worker.spans.figures import plain_figures
+from jobs.task.languages import LANGUAGES, script_of
+from worker.spans import Span, plain_figures
 
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925}  # the year before each one's first
 _NAME = r"(?P<name>[^\W\d_]{3,12})"

@@ -4,8 +4,58 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from worker.reading.sentences import looks_finished, sentence_ends
-from worker.spans import cues
+from worker.spans import Span, cues
+
+# Where sentences end in text that is still being written.
+
+
+_CLOSERS = "\"'”’)\\]*」』"
+# A stop counts only once the next sentence has begun, which tells "3." in "3.5" from an end.
+# Each run of stops is tried once, from its start, or a page of dots would take minutes.
+_END = re.compile(
+    rf"(?<![.!?।؟])[.!?।؟]++[{_CLOSERS}]*+(?=\s*\n|\s+(?P<next>\S))|(?<![。！？])[。！？]++[{_CLOSERS}]*+(?=.|\n)"
+)
+# A stop after one of these is no end: a title, a reference, an initial or the number of a list item.
+_NEVER_LAST = re.compile(
+    r"(?:(?<![\w'’&.-])(?:Mr|Mrs|Ms|Mx|Dr|Prof|St|Mt|Gen|Gov|Sen|Rep|Rev|Lt|Col|Sgt|Capt|Hon|Messrs|Mme|Hr|Fr|Sra?"
+    r"|Rs|Nos?|Nr|Art|Sec|Fig|Vol|Ref|approx|ca|cf|vs?|pp?|bzw|e\.g|i\.e|z\.B|[A-Z])|(?:^|\n|: )\s*\d+)\Z"
+)
+# After one of these it depends on what follows: "in the U.S. The company" has ended, "the U.S. Senate" has not.
+_SOMETIMES_LAST = re.compile(
+    r"(?<![\w'’&-])(?:Inc|Corp|Ltd|Co|Plc|Bros|Jr|Dept|Ave|etc|al|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec"
+    r"|(?:[A-Za-z]+\.)+[A-Za-z])\Z"
+)
+# Korean "2024. 3. 5." and German "am 3. Oktober".
+_DATE = re.compile(r"\d{4}\. ?\d{1,2}(?:\. ?\d{1,2})?\Z|\b(?:am|vom|zum|den|dem|der|bis|im) \d{1,2}\Z")
+_YEAR_OF_DATE = re.compile(r"\d{4}\. ?\d{1,2}(?:\.|\Z)")
+_SENTENCE_OPENER = re.compile(r"(?:The|This|These|It|Its|He|She|They|However|In|An?|But|Despite) ")
+_FINISHED = re.compile(rf"[.!?।؟。！？][{_CLOSERS}]*\Z")
+
+
+def sentence_ends(text: str) -> list[int]:
+    """The offset just past each sentence that is known to be over."""
+    return [end.end() for end in _END.finditer(text) if _is_end(text, end)]
+
+
+def looks_finished(text: str) -> bool:
+    return bool(_FINISHED.search(text))
+
+
+def _is_end(text: str, end: re.Match[str]) -> bool:
+    following = end["next"] or ""
+    if following.islower():
+        return False
+    if not end[0].startswith("."):
+        return True
+    if following.isdigit() and text.endswith(" no", 0, end.start()):
+        return False
+    before = (text, max(0, end.start() - 14), end.start())
+    if _NEVER_LAST.search(*before) or _DATE.search(*before) or _YEAR_OF_DATE.match(text, max(0, end.start() - 4)):
+        return False
+    if following and _SOMETIMES_LAST.search(*before):
+        return bool(_SENTENCE_OPENER.match(text, end.start("next")))
+    return True
+
 
 LONGEST_PASSAGE = 600
 _PARAGRAPH = re.compile(r"[^\n]+(?:\n[^\n]+)*")
@@ -104,3 +154,51 @@ def _within_limit(block: str, start: int, end: int) -> Iterator[tuple[int, int]]
             stop = word.end() if word else start + LONGEST_PASSAGE
         yield start, start + len(block[start:stop].rstrip())
         start = stop
+
+
+# The places where a field of plain text may begin and end: at the edges of words, within one passage.
+
+
+LONGEST_PHRASE = 160
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
+_START = re.compile(rf"[{_UNSPACED}]|(?<![\w'’])\w|(?<=[{_UNSPACED}])\w|(?<!\S)[+#£$€₩¥](?=\w)")
+# A Korean name runs into its particle, so it may end after any syllable.
+_PHRASE_END = re.compile(rf"[{_UNSPACED}\uac00-\ud7a3]|\w(?![^\W{_UNSPACED}\uac00-\ud7a3])|[)%]")
+_NAME_WORD = r"(?!(?:FROM|TO|BY|FOR|AT|IN|INVOICE|RECEIPT)\b)(?:[(&]|[A-Z])[A-Z&().'’/-]*+(?!\w| ?:)"
+_CAPITALS = re.compile(rf"(?:^\d{{1,3}} )?(?<!\S){_NAME_WORD}(?:\s{_NAME_WORD})*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """The text from one word on."""
+
+    start: int
+    ends: tuple[int, ...]
+    passage: Passage
+
+
+def find_phrases(text: str) -> list[Phrase]:
+    found = []
+    for passage in passages(text):
+        ends = [end.end() for end in _PHRASE_END.finditer(text, passage.start, passage.end)]
+        for start in (word.start() for word in _START.finditer(text, passage.start, passage.end)):
+            if own := tuple(end for end in ends if start < end <= start + LONGEST_PHRASE):
+                found.append(Phrase(start, own, passage))
+    return found
+
+
+def whole_phrase(text: str, phrase: Phrase, end: int) -> Span:
+    """In capitals a model cannot see where a name begins or ends, so it gets all the words around its own."""
+    start, within = phrase.start, phrase.passage
+    if within.text.isupper():
+        runs = (run.span() for run in _CAPITALS.finditer(text, within.start, within.end))
+        start, end = next(
+            (run for run in runs if run[0] <= start < run[1] and (end <= run[1] or _ends_name(text, run[1]))),
+            (start, end),
+        )
+    return Span(start, end, " ".join(text[start:end].split()))
+
+
+def _ends_name(text: str, end: int) -> bool:
+    """What follows a firm's legal form is its number or address."""
+    return bool(cues.LEGAL_FORM.fullmatch(text[:end].split()[-1].rstrip(".")))

@@ -4,12 +4,13 @@ The model's written summary, the draft, shows what matters, though its sentences
 unbroken stretch of the text, with as much around it as keeps it from misleading.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from worker.spans import cues
 from worker.spans.outline import Outline, Signs
-from worker.spans.passages import Passage, is_table_row
-from worker.spans.support import terms
+from worker.spans.passages import Passage, is_table_row, looks_finished, sentence_ends
+from worker.spans.support import Nearness, is_clear, terms
 
 _MOST_HEADING_LINES, _LONGEST_HEADING = 12, 170
 _MOST_IN_A_RUN, _LONGEST_RUN = 4, 330
@@ -126,3 +127,49 @@ def _closeness(own: set[str], draft: set[str]) -> float:
 
 def _has(signs: Sequence[Signs], name: str) -> bool:
     return any(getattr(one, name) for one in signs)
+
+
+# A summary's sentences in each style, with their evidence.
+
+
+#: From the words to stand in for, how many quotes at most, and the passages that are used already.
+Choose = Callable[[str, int, Sequence[Passage]], list[Passage]]
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """The field names are the keys of `summary_sentences`."""
+
+    text: str
+    quoted: bool
+    evidence: list[Passage]  # the nearest first
+
+
+def quoted(quotes: Sequence[Passage]) -> list[Sentence]:
+    return [Sentence(quote.line, True, [quote]) for quote in quotes]
+
+
+def written(draft: str, passages: Sequence[Passage]) -> list[Sentence]:
+    nearness, ends = Nearness(passages), sentence_ends(draft)
+    pieces = (draft[start:end].strip() for start, end in zip([0, *ends], [*ends, len(draft)], strict=True))
+    return [Sentence(piece, False, nearness.evidence(piece)) for piece in pieces if piece]
+
+
+def checked(draft: str, passages: Sequence[Passage], count: int, choose: Choose) -> list[Sentence]:
+    sentences = written(draft, passages)
+    kept = [one for one in sentences if one.evidence and is_clear(one.text, one.evidence[0])]
+    rest = " ".join(one.text for one in sentences if one not in kept)
+    if kept and not rest:
+        return kept
+    quotes = choose(rest, count - len(kept), [one.evidence[0] for one in kept])
+    return sorted([*kept, *quoted(quotes)], key=lambda one: one.evidence[0].start)
+
+
+def joined(sentences: Sequence[Sentence]) -> str:
+    """A quoted heading or line has no stop, and would run into what follows."""
+    text = ""
+    for sentence, following in zip(sentences, [*sentences[1:], None], strict=False):
+        is_open = sentence.quoted and not looks_finished(sentence.text)
+        is_unspaced = not sentence.quoted and sentence.text.endswith(("。", "！", "？"))
+        text += sentence.text + ("" if not following or is_unspaced else " … " if is_open else " ")
+    return text

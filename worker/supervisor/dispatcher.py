@@ -7,7 +7,7 @@ from datetime import datetime
 from jobs.queue.celery_app import BrokerDown, make_app, queue_name, send_shift
 from jobs.settings import Settings
 from jobs.store.queries import WaitingJob
-from worker.supervisor.node_process import NodeProcess
+from worker.supervisor.pool import NodeProcess
 
 _RESEND_SECONDS = 3.0
 _DEAF_SECONDS = 20.0

@@ -14,25 +14,25 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from jobs.cli import options
-from jobs.cli.views.terminal import say
+from jobs.cli.terminal import say
 from jobs.errors import NightmillError, UsageError
 from jobs.files import is_stream
-from jobs.notify.sending import urls_to_notify
-from jobs.render.batch_output import file_content
-from jobs.render.export import to_json
-from jobs.render.outputs import check_output, open_output
-from jobs.render.words import describe_documents, describe_done, describe_forecast
-from jobs.reporting.status import Status, read_status
+from jobs.notify.notifier import urls_to_notify
+from jobs.openai.batch_output import file_content
+from jobs.openai.files import STATES, Kind
+from jobs.results.export import to_json
+from jobs.results.outputs import check_output, open_output
 from jobs.settings import Settings, load_settings
+from jobs.stats.phrases import describe_documents, describe_done, describe_forecast
+from jobs.stats.status import Status, read_status
 from jobs.store.database import Database
-from jobs.store.files import STATES, Kind
 from jobs.store.schema import open_database
 from jobs.store.submission import NewJob
 from jobs.task import Task
 from jobs.units import counted
 
 if TYPE_CHECKING:
-    from jobs.actions.batch import Source
+    from jobs.openai.batch_input import Source
 
 
 def batch(
@@ -109,9 +109,8 @@ def _is_same_file(one: Path, other: Path) -> bool:
 
 @contextmanager
 def _source(file: Path) -> Iterator["Source"]:
-    from jobs.actions.batch import Source
-    from jobs.intake.batch_file import check_size
     from jobs.intake.walk import printable
+    from jobs.openai.batch_input import Source, check_size
 
     if not file.exists() or file.is_dir():
         raise UsageError(f"{file} {'is a folder, not a file of requests' if file.exists() else 'does not exist'}.")
@@ -129,8 +128,8 @@ def _source(file: Path) -> Iterator["Source"]:
 
 
 def _submit(settings: Settings, file: Path, job: NewJob, own_model: bool, works_here: bool) -> tuple[Database, Status]:
-    from jobs.actions.batch import Intake
-    from jobs.cli.views.progress import Bar
+    from jobs.cli.progress import Bar
+    from jobs.openai.batch_input import Intake
     from worker.models.catalogue import parse_model
 
     parse_model(settings.model)  # a mistyped name is refused before any line is blamed for it
@@ -152,7 +151,7 @@ def _submit(settings: Settings, file: Path, job: NewJob, own_model: bool, works_
 
 def _work(settings: Settings, database: Database, job_id: int, json: bool) -> Status:
     from jobs.actions.work import Unfinished, work_until_done
-    from jobs.cli.views.progress import Bar
+    from jobs.cli.progress import Bar
 
     try:
         with Bar() as bar:

@@ -6,19 +6,18 @@ from typing import Annotated
 
 from typer import Argument
 
-from jobs.actions.steering import Command, give
+from jobs.actions.control import Command, give
 from jobs.cli import options
 from jobs.cli.options import open_job
-from jobs.cli.views.terminal import say
+from jobs.cli.terminal import say
 from jobs.errors import NightmillError
 from jobs.intake.walk import stored_names
 from jobs.notify.notifier import tell_of_end
-from jobs.render.words import describe_documents
-from jobs.reporting.status import read_status
 from jobs.settings import load_settings
+from jobs.stats.phrases import describe_documents
+from jobs.stats.status import read_status
 from jobs.store import control, corrections, removal
-from jobs.store.address import libpq_url
-from jobs.store.database import REVISION, Database
+from jobs.store.database import REVISION, Database, libpq_url
 from jobs.store.erasure import erase
 from jobs.store.forget import forget as forget_files
 from jobs.store.schema import open_database

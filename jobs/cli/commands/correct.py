@@ -7,9 +7,9 @@ from typer import Argument, Exit, Option
 
 from jobs.cli import options
 from jobs.cli.options import open_job
-from jobs.cli.views.terminal import say
+from jobs.cli.terminal import say
 from jobs.errors import UsageError
-from jobs.render.export import harmless, to_json
+from jobs.results.export import harmless, to_json
 from jobs.units import counted
 
 if TYPE_CHECKING:

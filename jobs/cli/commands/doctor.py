@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jobs.cli import options
-from jobs.cli.views.terminal import show_pairs
-from jobs.render.export import to_json
-from jobs.render.words import describe_origin
+from jobs.cli.terminal import show_pairs
+from jobs.results.export import to_json
 from jobs.settings import load_settings
+from jobs.stats.phrases import describe_origin
 from jobs.units import counted, gigabytes
 
 if TYPE_CHECKING:
-    from worker.doctor import Checkup
+    from worker.diagnostics.doctor import Checkup
 
 
 def doctor(
@@ -24,7 +24,7 @@ def doctor(
     cores: options.Cores = None,
 ) -> None:
     """Check the cores, the build of llama.cpp, the kernels, the power meter, the database and the broker."""
-    from worker.doctor import check_up
+    from worker.diagnostics.doctor import check_up
 
     settings = load_settings(cores=cores)
     found = check_up(settings, sysroot, cores if sysroot else settings.cores)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from jobs.cli import options
-from jobs.cli.views.terminal import show_pairs, show_table
+from jobs.cli.terminal import show_pairs, show_table
 from jobs.errors import UsageError
 from jobs.intake.file_options import FileOptions
-from jobs.render.export import to_json
+from jobs.results.export import to_json
 from jobs.settings import load_settings
 from jobs.task import TaskOptions
 from jobs.units import counted
@@ -46,7 +46,7 @@ def eval_(
     """Show how often the model is right: in the labels of a folder that is sorted already, or in fields."""
     from jobs.actions.evaluate import Evaluation, evaluate_folder
     from jobs.actions.field_scores import evaluate_fields
-    from jobs.cli.views.progress import Bar
+    from jobs.cli.progress import Bar
 
     if not references and (asked.field or asked.fields_file):
         raise UsageError("To score fields, give their right values with --references FILE.")

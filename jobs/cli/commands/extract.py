@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit
 
 from jobs.cli import options
-from jobs.cli.views.terminal import say
+from jobs.cli.terminal import say
 from jobs.errors import NightmillError, UsageError
 from jobs.intake import file_options
 from jobs.intake.tables import NO_TABLE, is_table
-from jobs.paging import join_pages
 from jobs.store.states import State
 from jobs.task import Ocr, OcrLanguage, parse_ocr_language
+from jobs.task.question import join_pages
 
 if TYPE_CHECKING:
     from jobs.intake.extract import Extracted

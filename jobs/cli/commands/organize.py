@@ -10,15 +10,15 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from jobs.actions.organize import OrganizeOptions, Placement, PlacementState
-from jobs.actions.organize import organize as place_all
-from jobs.actions.organize_originals import Inventory
-from jobs.actions.organize_tree import SET_ASIDE
 from jobs.cli import options
 from jobs.cli.options import open_job
-from jobs.cli.views.terminal import say
+from jobs.cli.terminal import say
 from jobs.errors import UsageError
-from jobs.render.export import harmless, to_json
+from jobs.organize.originals import Inventory
+from jobs.organize.sync import OrganizeOptions, Placement, PlacementState
+from jobs.organize.sync import organize as place_all
+from jobs.organize.tree import SET_ASIDE
+from jobs.results.export import harmless, to_json
 from jobs.units import counted
 
 _MAX_SHOWN = 10
@@ -42,7 +42,7 @@ def organize(
     json: options.Json = False,
 ) -> None:
     """Build a folder for each label, of links or copies. No original is moved or replaced."""
-    from jobs.cli.views.progress import Bar
+    from jobs.cli.progress import Bar
 
     _check_destination(destination)
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that half a copy is removed

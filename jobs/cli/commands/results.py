@@ -1,23 +1,22 @@
-"""`nightmill results` and `stats`."""
+"""`nightmill results`, `stats` and `report`."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from jobs.cli import options
+from jobs.cli import options, stats_tables
 from jobs.cli.options import open_job
-from jobs.cli.views import stats_tables
-from jobs.cli.views.results import write_listing
-from jobs.cli.views.terminal import say
+from jobs.cli.terminal import say, write_listing
 from jobs.errors import UsageError
-from jobs.render.export import to_json
-from jobs.render.result_files import Format, View, write_results
-from jobs.reporting.chat import chat_stats
-from jobs.reporting.filters import Filter
-from jobs.reporting.prices import Prices
-from jobs.reporting.stats import job_stats, model_stats
+from jobs.results.export import to_json
+from jobs.results.files import Format, View, write_results
+from jobs.results.filters import Filter, find_folder
+from jobs.results.outputs import open_output
 from jobs.settings import Settings, load_settings
+from jobs.stats.chat import chat_stats
+from jobs.stats.figures import Prices, job_stats, model_stats
 from jobs.store.queries import find_job, job_ids
 from jobs.store.schema import open_database
 from jobs.window import parse_since
@@ -100,3 +99,36 @@ def _show_chat(settings: Settings, since: datetime | None, json: bool) -> None:
         stats_tables.show_chat(found)
     else:
         say("There has been no chat since then." if since else "There has been no chat yet.")
+
+
+def report(
+    job: options.Job,
+    output: Annotated[
+        Path | None, Option(metavar="FILE", parser=options.path, help="Default: nightmill-job-ID.html, here.")
+    ] = None,
+    path: Annotated[
+        Path | None,
+        Option("--path", metavar="FOLDER", parser=options.path, help="Only the files under this subfolder."),
+    ] = None,
+    changed: Annotated[
+        bool, Option("--changed", help="Only the files that are new, changed, moved or gone since the last job.")
+    ] = False,
+    no_evidence: Annotated[
+        bool, Option("--no-evidence", help="Leave out the documents' own text: evidence, quoted sentences and fields.")
+    ] = False,
+    price_per_kwh: options.PricePerKwh = None,
+    price_per_hour: options.PricePerHour = None,
+) -> None:
+    """Write a job's outcome, charts and results as one HTML file."""
+    from jobs.web.pages import report as pieces
+
+    prices = Prices.of(load_settings(price_per_kwh=price_per_kwh, price_per_hour=price_per_hour))
+    database, job_id = open_job(job)
+    output = output or Path(f"nightmill-job-{job_id}.html")
+    with database.read() as connection:
+        folder = find_folder(connection, job_id, str(path)) if path else ""
+        page = pieces(connection, job_id, prices, folder, with_evidence=not no_evidence, changed=changed)
+        with open_output(database, output) as out:
+            out.writelines(page)
+    whole = f"the files under {folder}" if folder else f"{'' if changed else 'all of '}job {job_id}"
+    say(f"The report of {'what changed in ' * changed}{whole} is in {output}.")

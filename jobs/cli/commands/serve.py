@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from jobs.cli import options
-from jobs.cli.views.terminal import say
+from jobs.cli.terminal import say
 from jobs.errors import NightmillError, UsageError
 from jobs.settings import load_settings
 from jobs.store.schema import open_database
@@ -39,8 +39,7 @@ def serve(
 
     import uvicorn
 
-    from jobs.web.access import Access
-    from jobs.web.guard import is_loopback
+    from jobs.web.auth import Access, is_loopback
     from jobs.web.server import Server, make_app
 
     host = host.strip("[]")

@@ -12,10 +12,12 @@ from typer import Exit, Option
 
 from jobs.cli import options
 from jobs.cli.options import open_job
-from jobs.cli.views.terminal import say, show_pairs, show_table
+from jobs.cli.terminal import say, show_pairs, show_table
 from jobs.errors import NightmillError
-from jobs.render.export import harmless, to_json
-from jobs.render.words import (
+from jobs.results.export import harmless, to_json
+from jobs.settings import load_settings
+from jobs.stats.forecast import Forecast
+from jobs.stats.phrases import (
     describe_documents,
     describe_forecast,
     describe_hidden,
@@ -23,9 +25,7 @@ from jobs.render.words import (
     describe_progress,
     describe_task,
 )
-from jobs.reporting.forecast import Forecast
-from jobs.reporting.status import Status, job_status, job_statuses, read_status
-from jobs.settings import load_settings
+from jobs.stats.status import Status, job_status, job_statuses, read_status
 from jobs.store.failures import is_outage
 from jobs.store.queries import find_job, hidden_jobs, job_ids
 from jobs.store.schema import open_database
@@ -95,7 +95,7 @@ def wait(
     json: options.Json = False,
 ) -> None:
     """Wait until a job ends. The exit code says how it went."""
-    from jobs.cli.views.progress import Bar
+    from jobs.cli.progress import Bar
 
     database, job_id = open_job(job)
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)

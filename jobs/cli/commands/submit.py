@@ -1,30 +1,31 @@
-"""`nightmill run` and `submit`."""
+"""`nightmill run`, `submit` and `try`."""
 
+import sys
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from jobs.cli import options
-from jobs.cli.views import stats_tables
-from jobs.cli.views.results import write_listing
-from jobs.cli.views.terminal import say, show_pairs
+from jobs.cli import options, stats_tables
+from jobs.cli.terminal import say, show_pairs, write_listing
 from jobs.intake.file_options import FileOptions
-from jobs.notify.notifier import tell_of_end
-from jobs.notify.sending import urls_to_notify
-from jobs.render.export import to_json
-from jobs.render.outputs import check_output
-from jobs.render.result_files import write_results
-from jobs.render.words import describe_forecast
-from jobs.reporting.forecast import Forecast
-from jobs.reporting.prices import Prices
-from jobs.reporting.stats import job_stats
+from jobs.notify.notifier import tell_of_end, urls_to_notify
+from jobs.process_hooks import Stopped
+from jobs.results.export import to_json
+from jobs.results.files import write_results
+from jobs.results.outputs import check_output
 from jobs.settings import load_settings
-from jobs.signals import Stopped
+from jobs.stats.figures import Prices, job_stats
+from jobs.stats.forecast import Forecast
+from jobs.stats.phrases import describe_energy, describe_forecast
 from jobs.store.schema import open_database
 from jobs.store.submission import NewJob, Order, Preview
 from jobs.task import TaskOptions
+from jobs.units import counted, duration
 from jobs.window import parse_start
+
+if TYPE_CHECKING:
+    from jobs.actions.trial import Projection
 
 
 def run(
@@ -43,7 +44,7 @@ def run(
     """Submit a job, work here until it ends, and show the outcome."""
     from jobs.actions.submit import submit as queue
     from jobs.actions.work import Unfinished, work_until_done
-    from jobs.cli.views.progress import Bar
+    from jobs.cli.progress import Bar
 
     task, settings = asked.task(), load_settings(model=asked.model, cores=cores)
     job = NewJob(task, priority, None, order, not no_cache, notify=urls_to_notify(notify, settings.notify))
@@ -90,7 +91,7 @@ def submit(
 ) -> None:
     """Queue a job, print its id, and say when it should be done."""
     from jobs.actions import submit as actions
-    from jobs.cli.views.progress import Bar
+    from jobs.cli.progress import Bar
 
     not_before = None if at is None else parse_start(at, datetime.now(UTC))
     task, selection, settings = asked.task(), files.selection(new_only), load_settings(model=asked.model)
@@ -114,3 +115,45 @@ def _show_dry_run(seen: Preview, forecast: Forecast, account: str, json: bool) -
     unknown = "not known, as no job has run with this model yet. `nightmill try` projects it."
     outlook = describe_forecast(forecast) or (unknown if seen.weight else "nothing to do")
     show_pairs([("Would have", account), ("Outlook", outlook)])
+
+
+def try_(
+    paths: options.Paths,
+    asked: TaskOptions,
+    files: FileOptions,
+    count: Annotated[int, Option(metavar="N", min=1, max=100, help="How many documents to do. Default: 5.")] = 5,
+    seed: options.Seed = 1,
+    cores: options.Cores = None,
+    json: options.Json = False,
+) -> None:
+    """Do five documents now, and project the time and energy of them all. It leaves no job behind."""
+    from jobs.actions.trial import try_task
+    from jobs.cli.progress import Bar
+
+    task, settings = asked.task(), load_settings(model=asked.model, cores=cores)
+    with Bar() as bar:
+        rows, projection, status = try_task(settings, paths, task, files.selection(), count, seed, bar)
+    if json:
+        print(to_json({"rows": rows, "projection": projection}, indent=2))
+    else:
+        write_listing(rows, sys.stdout)
+        if projection:
+            _show(projection)
+    raise Exit(status.exit_code)
+
+
+def _show(projection: "Projection") -> None:
+    documents = counted(projection.documents, "document")
+    if projection.surveyed_files < projection.files:
+        documents = f"about {documents}, going by {projection.surveyed_files:,} of {projection.files:,} files"
+    print()
+    show_pairs(
+        [
+            ("In all", documents),
+            ("Time", f"about {duration(projection.seconds)} on this machine"),
+            (
+                "Energy",
+                f"about {describe_energy(projection.energy_joules, projection.energy_source, projection.energy_scope)}",
+            ),
+        ]
+    )

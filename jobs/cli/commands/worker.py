@@ -1,4 +1,4 @@
-"""`nightmill worker` and `workers`."""
+"""`nightmill worker`, `workers` and `notify`."""
 
 import logging
 import socket
@@ -6,16 +6,18 @@ import sys
 from collections.abc import Sequence
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Exit, Option
 
 from jobs.cli import options
-from jobs.cli.views.terminal import say, show_table
-from jobs.errors import NightmillError
-from jobs.render.export import to_json
-from jobs.render.words import worker_notes
-from jobs.reporting.workers import Worker, list_workers
+from jobs.cli.terminal import say, show_table
+from jobs.errors import NightmillError, UsageError
+from jobs.notify import news
+from jobs.notify.notifier import Notifier, send, shown, urls_to_notify
+from jobs.results.export import to_json
 from jobs.settings import load_settings
-from jobs.store.address import network_disk_warning
+from jobs.stats.phrases import worker_notes
+from jobs.stats.workers import Worker, list_workers
+from jobs.store.database import network_disk_warning
 from jobs.store.failures import retry_through_outage
 from jobs.store.schema import open_database
 
@@ -71,3 +73,32 @@ def _show(workers: Sequence[Worker]) -> None:
             for w in workers
         ),
     )
+
+
+def notify(
+    urls: Annotated[
+        list[str] | None, Argument(metavar="[URL...]", help="With --test. Default: those in the settings.")
+    ] = None,
+    test: Annotated[bool, Option("--test", help="Send a test message, and nothing else.")] = False,
+) -> None:
+    """Send the messages that are due. Workers do so too, but a dead one cannot report itself."""
+    settings = load_settings()
+    if test:
+        raise Exit(_test(urls_to_notify(urls, None if urls else settings.notify)))
+    if urls:
+        raise UsageError("A URL goes with --test. For a job's messages, use `nightmill submit --notify URL`.")
+    notifier = Notifier(open_database(settings), settings)
+    notifier.look()
+    notifier.deliver()
+    say(*notifier.failures.values())
+    urls_to_notify(None, settings.notify)  # refuses a bad one, now that the good ones have had their messages
+    raise Exit(int(bool(notifier.failures)))
+
+
+def _test(urls: tuple[str, ...]) -> int:
+    if not urls:
+        raise UsageError("Give a URL to test, or set NIGHTMILL_NOTIFY.")
+    errors = [send(url, news.TEST) for url in urls]
+    for url, error in zip(urls, errors, strict=True):
+        say(f"Cannot notify {shown(url)}: {error.reason}." if error else f"Sent a test to {shown(url)}")
+    return int(any(errors))

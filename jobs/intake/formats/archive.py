@@ -8,9 +8,8 @@ import zlib
 from functools import partial
 from typing import BinaryIO
 
-from jobs.intake.content import LOCKED, Content, Member, Skipped, Unreadable
+from jobs.intake.content import LOCKED, MAX_FILE_BYTES, Content, Member, Skipped, UnpackBudget, Unreadable, check_size
 from jobs.intake.formats import format_of
-from jobs.intake.limits import MAX_FILE_BYTES, UnpackBudget, check_size
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # flag bits
 _UNICODE_PATH = 0x7075  # an extra field, in which some programs give the name again in UTF-8

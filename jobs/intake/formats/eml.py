@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, cast
 
-from jobs.intake.content import Content, Member, Omitted, Unreadable
+from jobs.intake.content import Content, Member, Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats.html import whole_text
 from jobs.intake.formats.mail import (
     DECORATION,
@@ -26,7 +26,6 @@ from jobs.intake.formats.mail import (
     unsigned,
 )
 from jobs.intake.formats.text import decode
-from jobs.intake.limits import UnpackBudget
 
 _ENCODED_WORDS = re.compile(r"=\?[^?\s]+\?[bq]\?[^?]*\?=(?:\s*=\?[^?\s]+\?[bq]\?[^?]*\?=)*", re.IGNORECASE)
 _PHOTO_BYTES = 100_000

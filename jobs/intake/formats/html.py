@@ -5,11 +5,10 @@ import re
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from jobs.intake.content import Content, Omitted
+from jobs.intake.content import Content, Omitted, UnpackBudget
 from jobs.intake.formats.hidden_html import length, remove_unseen
 from jobs.intake.formats.picture_size import has_large_bitmap, is_stated_large
 from jobs.intake.formats.text import decode
-from jobs.intake.limits import UnpackBudget
 from jobs.intake.normalize import LOWER, RAISE
 
 _PARAGRAPH = re.compile("title|p|h[1-6]|blockquote|pre|table|[uod]l|section|article|figure|hr")

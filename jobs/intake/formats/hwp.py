@@ -9,10 +9,9 @@ from typing import Any
 
 import olefile
 
-from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, Unreadable
+from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats import hwpx
 from jobs.intake.formats.picture_size import has_large_bitmap
-from jobs.intake.limits import UnpackBudget
 from jobs.intake.normalize import LOWER, RAISE
 
 _COMPRESSED, _PASSWORD, _FOR_DISTRIBUTION = 1, 2, 4  # bits of the header's flags

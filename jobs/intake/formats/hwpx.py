@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, Unreadable
+from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats.archive import charge_package
 from jobs.intake.formats.picture_size import is_large
-from jobs.intake.limits import UnpackBudget
 from jobs.intake.normalize import LOWER, RAISE
 
 _SECTION = re.compile(r"Contents/section(\d+)\.xml", re.IGNORECASE)

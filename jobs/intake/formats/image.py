@@ -5,8 +5,7 @@ from functools import partial
 
 from PIL import Image, ImageOps
 
-from jobs.intake.content import Content, Scan, Unreadable
-from jobs.intake.limits import MAX_PIXELS, UnpackBudget
+from jobs.intake.content import MAX_PIXELS, Content, Scan, UnpackBudget, Unreadable
 
 # Left to itself Pillow tries every format it knows, and hands some to other programs.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")

@@ -3,9 +3,8 @@
 import json
 import re
 
-from jobs.intake.content import Content
+from jobs.intake.content import Content, UnpackBudget
 from jobs.intake.formats.text import decode
-from jobs.intake.limits import UnpackBudget
 
 # Runs, so that the halves of a surrogate pair stay together. Parsing the whole would round numbers, drop repeated
 # keys, and refuse comments and cut-off logs.

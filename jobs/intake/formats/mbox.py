@@ -7,10 +7,9 @@ from functools import partial
 from itertools import pairwise
 from typing import BinaryIO
 
-from jobs.intake.content import DAMAGED, Content, Member, Unreadable
+from jobs.intake.content import DAMAGED, Content, Member, UnpackBudget, Unreadable, check_size
 from jobs.intake.formats.eml import subject_of
 from jobs.intake.formats.mail import file_name
-from jobs.intake.limits import UnpackBudget, check_size
 
 _HEADER = re.compile(rb"[\w-]+:")
 # The time tells it from a sentence that a careless program did not escape.

@@ -1,9 +1,8 @@
 """A web page saved as one file, which is a mail in all but name. Word and Excel export these too."""
 
-from jobs.intake.content import DAMAGED, Content, Omitted, Unreadable
+from jobs.intake.content import DAMAGED, Content, Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats.eml import parse, text_of
 from jobs.intake.formats.html import main_text
-from jobs.intake.limits import UnpackBudget
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:

@@ -10,11 +10,10 @@ from functools import partial
 import compressed_rtf
 import olefile
 
-from jobs.intake.content import DAMAGED, Content, Member, Omitted, Unreadable
+from jobs.intake.content import DAMAGED, Content, Member, Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats import eml, format_of
 from jobs.intake.formats.mail import DECORATION, SEALED, compose, file_name, is_large_in_body, outlook_body, unsigned
 from jobs.intake.formats.text import decode
-from jobs.intake.limits import UnpackBudget
 
 _CLASS, _SUBJECT, _SENDER_NAME, _SENDER_ADDRESS, _SENDER_SMTP = 0x001A, 0x0037, 0x0C1A, 0x0C1F, 0x5D01
 _SENT, _RECEIVED, _TRANSPORT_HEADERS, _SHOWN_TO, _SHOWN_CC = 0x0039, 0x0E06, 0x007D, 0x0E04, 0x0E03

@@ -3,9 +3,8 @@
 import html
 import re
 
-from jobs.intake.content import Content
+from jobs.intake.content import Content, UnpackBudget
 from jobs.intake.formats.text import decode
-from jobs.intake.limits import UnpackBudget
 
 # A cue's number or name, if it has one, and its times.
 _CUE_START = re.compile(r"(?:(?<=\n\n).+\n|^\d+\n)?^[\d:.,]+ *-+> *[\d:.,]+.*\n?", re.MULTILINE)

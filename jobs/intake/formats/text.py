@@ -11,8 +11,7 @@ from typing import BinaryIO, TextIO
 
 from resiliparse.parse.encoding import bytes_to_str, detect_encoding
 
-from jobs.intake.content import Content, Unreadable
-from jobs.intake.limits import MAX_TEXT_CHARACTERS, UnpackBudget, check_size
+from jobs.intake.content import MAX_TEXT_CHARACTERS, Content, UnpackBudget, Unreadable, check_size
 
 # Programs name the standard and write what Windows adds to it.
 _SUPERSETS = {

@@ -5,10 +5,9 @@ from functools import partial
 from tnefparse import TNEF
 from tnefparse.tnef import TNEFAttachment
 
-from jobs.intake.content import Content, Member, Omitted
+from jobs.intake.content import Content, Member, Omitted, UnpackBudget
 from jobs.intake.formats.mail import file_name, outlook_body
 from jobs.intake.formats.text import decode
-from jobs.intake.limits import UnpackBudget
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:

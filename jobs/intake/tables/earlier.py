@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from jobs.intake.tables.scratch import scratch_database
+from jobs.intake.tables import scratch_database
 from jobs.store.database import Database
 from jobs.store.history import rows_of_same_task
 from jobs.store.submission import LeftOut, NewDocument, NewJob

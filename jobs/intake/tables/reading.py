@@ -7,14 +7,12 @@ from dataclasses import replace
 from sqlite3 import Connection, IntegrityError
 from typing import BinaryIO
 
-from jobs.intake.content import Content, Skipped, Unreadable
+from jobs.intake.content import Content, Skipped, Unreadable, check_length
 from jobs.intake.extract import Extracted
 from jobs.intake.formats.text import open_text
-from jobs.intake.limits import check_length
 from jobs.intake.normalize import normalize
 from jobs.intake.notes import doubt_on, note_on
-from jobs.intake.tables import JSON_LINES, WORKBOOK_STARTS, Columns, Row, delimited, json_lines
-from jobs.intake.tables.scratch import scratch_database
+from jobs.intake.tables import JSON_LINES, WORKBOOK_STARTS, Columns, Row, scratch_database, text_files
 from jobs.store.states import State
 from jobs.typed import tidy
 
@@ -46,7 +44,9 @@ def _rows(name: str, stream: BinaryIO, columns: Columns, notes: list[str]) -> It
 
         return workbooks.rows(stream, columns, notes)
     text = open_text(stream)
-    return json_lines.rows(text, columns) if name.lower().endswith(JSON_LINES) else delimited.rows(text, columns)
+    return (
+        text_files.json_rows(text, columns) if name.lower().endswith(JSON_LINES) else text_files.csv_rows(text, columns)
+    )
 
 
 def _keep(kept: Connection, row: Row, item: Extracted) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import BinaryIO
 
-from jobs.intake.content import LOCKED, Unreadable
+from jobs.intake.content import LOCKED, UnpackBudget, Unreadable
 from jobs.intake.formats.office.package import Package
-from jobs.intake.limits import UnpackBudget
 from jobs.intake.tables import Columns, Row, xlsx
 from jobs.intake.tables.header import MissingColumn, rows_below_header
 

@@ -13,8 +13,8 @@ from xlrd.xldate import xldate_as_datetime
 
 from jobs.intake.formats.office.package import Element, Package, attribute
 from jobs.intake.formats.office.sheets import LOCAL_FORMATS
+from jobs.intake.tables import scratch_database
 from jobs.intake.tables.header import Doubted, Line, NoValue
-from jobs.intake.tables.scratch import scratch_database
 
 _BUILT_IN_FORMATS = LOCAL_FORMATS | dict.fromkeys((*range(14, 23), 45, 47), "yyyy-mm-dd hh:mm")
 _LITERALS = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|General|Standard', re.IGNORECASE)

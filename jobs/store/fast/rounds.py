@@ -13,16 +13,14 @@ from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
-from jobs.answers.label import Label
-from jobs.batching import batched
-from jobs.store.database import Database, clock, insert_rows
-from jobs.store.fast import shortcuts
-from jobs.store.fast.types import Entry, Guess, Move, RoundProgress
+from jobs.store.database import Database, batched, clock, insert_rows
+from jobs.store.fast import Entry, Guess, Move, RoundProgress, shortcuts
 from jobs.store.leases import MAY_CLAIM, ClaimLost, change_document
 from jobs.store.queries import NEEDS_PLAN
 from jobs.store.states import HELD, AttemptState, State, StepKind
 from jobs.store.step_types import Shift
 from jobs.store.tables import attempts, documents, fast_jobs, guesses, jobs, skims, steps
+from jobs.task.label import Label
 
 _BATCH = 500
 T = TypeVar("T")

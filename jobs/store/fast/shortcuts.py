@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from sqlalchemy import Connection, Select, delete, exists, func, select, update
 
-from jobs.store.fast.types import Chances, Entry, Guess, Shortcut
+from jobs.store.fast import Chances, Entry, Guess, Shortcut
 from jobs.store.states import HELD
 from jobs.store.step_types import Outcome, Shift
 from jobs.store.tables import documents, fast_jobs, guesses, pages, skims, steps, texts

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jobs.settings import Settings
-from worker.host.meters import acpi, programs, rapl, redfish
+from worker.host.meters import kernel, programs, redfish
 from worker.host.meters.meter import Meter, MeterError, Polled
 
 
@@ -20,9 +20,9 @@ def candidates(settings: Settings, root: Path | None = None) -> dict[str, Callab
     openers: dict[str, Callable[[], Meter]] = {
         "command": lambda: Polled("command", programs.command(settings.meter_command), seconds),
         "redfish": lambda: Polled("redfish", redfish.connect(settings.redfish_url, settings.redfish_ca), seconds),
-        "acpi": lambda: acpi.open_meter(hwmon_dir, seconds),
+        "acpi": lambda: kernel.open_meter(hwmon_dir, seconds),
         "ipmi": lambda: Polled("ipmi", programs.ipmi(shutil.which("ipmitool")), seconds),
-        "rapl": lambda: rapl.Rapl(powercap_dir),
+        "rapl": lambda: kernel.Rapl(powercap_dir),
     }
     return {name: opener for name, opener in openers.items() if not root or name in ("acpi", "rapl")}
 

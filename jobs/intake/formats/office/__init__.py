@@ -9,11 +9,10 @@ import importlib
 
 import anydoc
 
-from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, Unreadable
+from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats import reader
 from jobs.intake.formats.archive import charge_package
 from jobs.intake.formats.office.ole import SIGNATURE
-from jobs.intake.limits import UnpackBudget
 
 _MODULES = {"odt": "odf", "ods": "odf", "odp": "odf"}  # the others have the name of their format
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from jobs.intake.content import Omitted, Unreadable
+from jobs.intake.content import Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats import office
 from jobs.intake.formats.office.drawingml import note_pictures
 from jobs.intake.formats.office.model import FOOTER, HEADER, convert
 from jobs.intake.formats.office.package import Element, Package, attribute, local_name, remove
-from jobs.intake.limits import UnpackBudget
 from jobs.intake.normalize import LOWER, RAISE
 
 _MISREAD = re.compile(

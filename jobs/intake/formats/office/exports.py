@@ -8,13 +8,12 @@ from dataclasses import replace
 
 from lxml import etree
 
-from jobs.intake.content import DAMAGED, Content, Omitted, Unreadable
+from jobs.intake.content import DAMAGED, Content, Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats import office, reader
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, arrange, row
 from jobs.intake.formats.office.package import Element, attribute, local_name, parse, remove
 from jobs.intake.formats.office.sheets import margin_text
 from jobs.intake.formats.text import decode
-from jobs.intake.limits import UnpackBudget
 from jobs.intake.normalize import LOWER, RAISE
 
 _MIME = re.compile(r"(?:[\w-]+:.*\n(?:[ \t].*\n)*){0,20}?content-type:\s*(?:multipart/|text/html)", re.IGNORECASE)

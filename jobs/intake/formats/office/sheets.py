@@ -6,9 +6,8 @@ import re
 
 import anydoc
 
-from jobs.intake.content import Omitted
+from jobs.intake.content import Omitted, check_length
 from jobs.intake.formats.office.model import convert, row
-from jobs.intake.limits import check_length
 
 SHOWS_NOTHING = ";;;"  # as a number format
 _DATE, _TIME = "yyyy-mm-dd", "hh:mm:ss"

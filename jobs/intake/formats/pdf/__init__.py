@@ -8,14 +8,24 @@ from functools import cache, partial
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from jobs.intake.content import DAMAGED, LOCKED, Content, Member, Omitted, Scan, Unreadable
+from jobs.intake.content import (
+    DAMAGED,
+    LOCKED,
+    MAX_OCR_PIXELS,
+    Content,
+    Member,
+    Omitted,
+    Scan,
+    UnpackBudget,
+    Unreadable,
+    check_size,
+)
 from jobs.intake.formats.pdf import font_map, marks, xfa
 from jobs.intake.formats.pdf.annotations import place_entries, read_annotations, strokes_in
 from jobs.intake.formats.pdf.columns import column_by_column
 from jobs.intake.formats.pdf.drawing import Drawing, SeenPictures
 from jobs.intake.formats.pdf.page_text import PageText
 from jobs.intake.formats.pdf.right_to_left import in_reading_order
-from jobs.intake.limits import MAX_OCR_PIXELS, UnpackBudget, check_size
 from jobs.intake.notes import STAMP_CHARACTERS
 
 _DPI = 300

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from jobs.intake.limits import UnpackBudget, check_size
+from jobs.intake.content import UnpackBudget, check_size
 
 _PICTURE = re.compile(r"[A-Za-z0-9+/=\s]{2000,}")
 _DATA_NAME = re.compile(r"(\w[\w-]*)(?:\[[^\]]*\])?$")

@@ -1,1 +1,0 @@
-"""What several commands show, and what is too long to stand beside its command."""

@@ -1,0 +1,233 @@
+"""From a file of requests to a queued job. The file is read twice, a line at a time: to check it, and to store it."""
+
+import hashlib
+import io
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection
+
+from jobs.actions import SILENT, Progress
+from jobs.actions.served_models import model_at_hand, served_model
+from jobs.actions.submit import prepare_job
+from jobs.completions import ENDPOINTS, ApiError
+from jobs.completions.requests import MOST_BODY_BYTES, parse_ask, parse_json
+from jobs.errors import NightmillError
+from jobs.settings import Settings
+from jobs.store import submission
+from jobs.store.database import Database
+from jobs.store.states import State
+from jobs.store.submission import NewDocument, NewJob
+from jobs.task import Task
+from jobs.task.reply import Reply
+
+MOST_REQUESTS = 50_000
+MOST_FILE_BYTES = 200 * 2**20
+MOST_ID_CHARACTERS = 512
+_KEYS = ("custom_id", "method", "url", "body")
+
+
+@dataclass(frozen=True)
+class Request:
+    custom_id: str
+    body: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The field names are those of OpenAI's `errors`."""
+
+    code: str
+    message: str
+    param: str | None = None
+    line: int | None = None
+
+
+def check_size(size: int) -> None:
+    if size > MOST_FILE_BYTES:
+        message = f"The file has {size:,} bytes, and a batch may have {MOST_FILE_BYTES:,} at most. Split it."
+        raise ApiError(message, "file", "file_too_large", 413)
+
+
+class BatchReader:
+    """For one pass over a file. What it is not told of the endpoint and the model, the first request settles."""
+
+    def __init__(self, find_model: Callable[[str], object], endpoint: str = "", replace_model: str = "") -> None:
+        """`find_model` raises ApiError if there is none of that name."""
+        self.endpoint, self.model = endpoint, replace_model
+        self._find_model, self._replaces_model = find_model, bool(replace_model)
+        self._first_lines: dict[bytes, int] = {}  # by a hash of the custom_id, which may be long
+
+    def read(self, stream: io.BufferedReader) -> Iterator[Request | Fault]:
+        requests = 0
+        try:
+            for requests, (number, line) in enumerate(_lines(stream), 1):
+                if requests > MOST_REQUESTS:
+                    too_many = f"A batch may have {MOST_REQUESTS:,} requests at most. Split the file before this line."
+                    yield Fault("too_many_tasks", too_many, None, number)
+                    return
+                try:
+                    yield self._request(number, line)
+                except ApiError as error:
+                    yield Fault(error.code or "invalid_request", str(error), error.param, number)
+        except UnicodeError:
+            yield Fault("invalid_json_line", "The file begins as UTF-16 or UTF-32, but is not. Save it as UTF-8.")
+        else:
+            if not requests:
+                yield Fault("empty_file", "The file has no requests.")
+
+    def _request(self, number: int, line: str) -> Request:
+        item = _object_in(line)
+        self._check_id(item["custom_id"], number)
+        if item["method"] != "POST":
+            raise ApiError("`method` must be POST.", "method", "invalid_method")
+        if item["url"] not in (allowed := (self.endpoint,) if self.endpoint else ENDPOINTS):
+            which = ", the endpoint of this batch" if self.endpoint else ""
+            raise ApiError(f"`url` must be {' or '.join(allowed)}{which}.", "url", "invalid_url")
+        self.endpoint = item["url"]
+        if not isinstance(body := item["body"], dict):
+            raise ApiError("`body` must be a JSON object.", "body", "invalid_value")
+        if self._replaces_model:
+            body["model"] = self.model
+        try:
+            self._check_body(body)
+        except ApiError as error:
+            raise ApiError(str(error), ".".join(filter(None, ("body", error.param))), error.code) from None
+        return Request(item["custom_id"], json.dumps(body, ensure_ascii=False))
+
+    def _check_id(self, custom_id: object, number: int) -> None:
+        if not isinstance(custom_id, str) or not 0 < len(custom_id) <= MOST_ID_CHARACTERS or "\0" in custom_id:
+            message = f"`custom_id` must be a string of 1 to {MOST_ID_CHARACTERS} characters, with no NUL."
+            raise ApiError(message, "custom_id", "invalid_value")
+        first = self._first_lines.setdefault(hashlib.blake2b(custom_id.encode(), digest_size=12).digest(), number)
+        if first != number:
+            raise ApiError(f"Line {first} has the same `custom_id`.", "custom_id", "duplicate_custom_id")
+
+    def _check_body(self, body: dict[str, Any]) -> None:
+        ask = parse_ask(self.endpoint, body)
+        if not self.model:
+            self.model = ask.model  # also if there is no such model, which is then said only once
+            self._find_model(ask.model)
+        if ask.model != self.model:
+            message = f"A batch has one model. This line names {ask.model!r}, and an earlier one {self.model!r}."
+            raise ApiError(message, "model", "mismatched_model")
+        if ask.stream:
+            raise ApiError("A batch cannot `stream`.", "stream", "unsupported_parameter")
+
+
+def _lines(stream: io.BufferedReader) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, numbered as an editor does. One that is too long is cut, and is still too long."""
+    # A byte that does not fit becomes half a surrogate pair, for which its line is refused.
+    with io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), "surrogateescape") as text:
+        for number in count(1):
+            line = rest = text.readline(MOST_BODY_BYTES + 1)
+            if not line:
+                return
+            while rest and not rest.endswith("\n"):
+                rest = text.readline(MOST_BODY_BYTES)
+            line = line.removesuffix("\n")
+            # Files that were joined have a byte order mark where each began.
+            if len(line) > MOST_BODY_BYTES or (line := line.lstrip("\ufeff")).strip():
+                yield number, line
+
+
+def _object_in(line: str) -> dict[str, Any]:
+    try:
+        item = parse_json(line.encode())
+    except UnicodeError:
+        raise ApiError("The line is not UTF-8. Save the file as UTF-8.", code="invalid_json_line") from None
+    except ApiError as error:
+        # To the parser, every line is the first.
+        message = str(error).replace("line 1 column", "column")
+        raise ApiError(message, code="invalid_json_line" if error.code == "invalid_json" else error.code) from None
+    if not isinstance(item, dict):
+        raise ApiError("Each line must be one JSON object, with no list around them.", code="invalid_json_line")
+    if missing := next((key for key in _KEYS if key not in item), None):
+        raise ApiError(f"`{missing}` is missing.", missing, "missing_required_parameter")
+    if unknown := next((key[:60] for key in item if key not in _KEYS), None):
+        raise ApiError(f"A line has only {', '.join(_KEYS)}, and no `{unknown}`.", unknown, "unsupported_parameter")
+    return item
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # the job's `source`, and the `file` of its rows
+    open: Callable[[], io.BufferedReader]
+
+
+class Intake:
+    """One batch on its way in. With `own_model`, that of the settings answers, whichever the lines name.
+
+    A server gives its database as `served_from`, and then the model is never downloaded.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        source: Source,
+        endpoint: str = "",
+        own_model: bool = False,
+        served_from: Database | None = None,
+    ) -> None:
+        self._settings, self._source = settings, source
+        self._may_download = served_from is None
+        find_model = partial(model_at_hand, settings, served_from) if served_from else partial(served_model, settings)
+        replacement = Path(settings.model or "").name.removesuffix(".gguf") if own_model else ""
+        self._new_reader = partial(BatchReader, find_model, endpoint, replacement)
+        self._checked, self._requests, self._own_model = self._new_reader(), 0, own_model
+
+    @property
+    def model(self) -> str:
+        """As callers name it. It is known once `faults` has found none."""
+        return self._checked.model
+
+    def faults(self) -> Iterator[Fault]:
+        for item in self._checked.read(self._source.open()):
+            if isinstance(item, Fault):
+                yield item
+            else:
+                self._requests += 1
+
+    def queue(
+        self,
+        database: Database,
+        job: NewJob,
+        progress: Progress = SILENT,
+        works_here: bool = False,
+        on_publish: Callable[[Connection, int], None] = lambda connection, job_id: None,
+    ) -> int:
+        """Queue the batch, and return its job's id."""
+        settings = self._settings
+        if not self._own_model:
+            settings = replace(settings, model=served_model(settings, self.model))
+        # No question of ours takes room in the context. Whether a request fits is for the worker to say.
+        job = prepare_job(settings, database, [], replace(job, task=Task()), progress, works_here, self._may_download)
+        job = replace(job, task=Task((Reply(self._checked.endpoint),)), use_cache=False, source=self._source.name)
+        return submission.submit(database, job, self._documents(progress), on_publish=on_publish)
+
+    def _documents(self, progress: Progress) -> Iterator[NewDocument]:
+        done, changed = 0, NightmillError(f"{self._source.name} changed while it was being read. Nothing is queued.")
+        for done, item in enumerate(self._new_reader().read(self._source.open()), 1):
+            if isinstance(item, Fault):
+                raise changed
+            progress.show("Storing requests", done, self._requests)
+            yield self._document(item)
+        if done != self._requests:
+            raise changed
+
+    def _document(self, request: Request) -> NewDocument:
+        encoded = request.body.encode()
+        return NewDocument(
+            request.custom_id,
+            self._source.name,
+            State.QUEUED,
+            text_digest=hashlib.sha256(encoded).hexdigest(),
+            text_bytes=len(encoded),
+            text=request.body,
+            member=request.custom_id,
+        )

@@ -1,0 +1,1 @@
+"""`nightmill organize`: sorting a job's files into a folder for each label."""

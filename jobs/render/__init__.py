@@ -1,1 +1,0 @@
-"""Turning figures and rows into words, files and charts."""

@@ -1,1 +1,0 @@
-"""Read-only figures of jobs and workers."""

@@ -1,0 +1,122 @@
+"""Sending a job's results to a file or standard output, in any format."""
+
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, TextIO
+
+from sqlalchemy import Connection
+
+from jobs.errors import UsageError
+from jobs.results.beside import beside_table
+from jobs.results.changes import gone_paths
+from jobs.results.export import harmless, write_csv, write_jsonl, write_lines
+from jobs.results.filters import Filter
+from jobs.results.outputs import open_output
+from jobs.results.row import FULL_READ, describe_answerer, result_rows, seen_rows
+from jobs.store import nights
+from jobs.store.database import Database
+from jobs.store.queries import job_row
+from jobs.task import KINDS, Task
+
+# A heading for each file and its answer below, which reads better than a column of prose.
+
+
+def write_plain_listing(rows: Iterable[dict[str, Any]], out: TextIO, with_parts: bool = False) -> None:
+    for row in rows:
+        out.write(f"{harmless(row['path'])}  {harmless(verdict(row))}".rstrip() + "\n")
+        out.writelines(f"    {body.rstrip()}\n" for body in paragraphs(row, with_parts))
+
+
+def paragraphs(row: dict[str, Any], with_parts: bool) -> list[str]:
+    found = [row["error"], *(text for kind in KINDS for text in kind.paragraphs(row, with_parts))]
+    note = None if (row["note"] or "") in (row["review"] or "") else row["note"]
+    found += [note and f"Note: {note}", row["review"] and f"Review: {row['review']}"]
+    return list(map(harmless, filter(None, found)))
+
+
+def verdict(row: dict[str, Any]) -> str:
+    if row["state"] != "succeeded":
+        return str(row["state"])
+    words = list(filter(None, (kind.heading(row) for kind in KINDS)))
+    if row["answered_by"] != FULL_READ:
+        words.append(f"by {describe_answerer(row['answered_by'])}")
+    if 0 < (row["read_share"] or 0) < 1:
+        words.append(f"first {min(0.99, max(0.01, row['read_share'])):.0%} read")
+    if row["change"] in (nights.Change.CHANGED, nights.Change.MOVED):
+        words.append(row["change"])
+    return "  ".join([*words, "reused"] if row["reused"] else words)
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSONL = "jsonl"
+    CSV = "csv"
+    XLSX = "xlsx"
+
+
+@dataclass(frozen=True)
+class View:
+    wanted: Filter = field(default_factory=Filter)
+    present: bool = False
+    gone: bool = False
+    with_columns: bool = False
+    with_parts: bool = False
+
+    def rows(self, connection: Connection, job_id: int) -> Iterator[dict[str, Any]]:
+        return (seen_rows if self.present or self.wanted.changed else result_rows)(connection, job_id, self.wanted)
+
+
+WriteListing = Callable[[Iterable[dict[str, Any]], TextIO, bool], None]
+_ALL = View()
+_BY_SUFFIX = {".csv": Format.CSV, ".xlsx": Format.XLSX, ".txt": Format.TABLE}
+
+
+def write_results(
+    database: Database,
+    job_id: int,
+    form: Format | None,
+    file: Path | None,
+    view: View = _ALL,
+    write_listing: WriteListing = write_plain_listing,
+) -> None:
+    form = form or (_BY_SUFFIX.get(file.suffix.lower(), Format.JSONL) if file else Format.TABLE)
+    form = Format.CSV if view.with_columns and form is Format.TABLE else form
+    if form is Format.XLSX and file is None and sys.stdout.isatty():
+        raise UsageError("A workbook is not for the terminal. Add --output FILE.xlsx.")
+    with database.read() as connection:
+        job_id = nights.newest(connection, job_id) if view.present else job_id
+        task = Task.of_job(job_row(connection, job_id))
+        rows = () if view.gone else view.rows(connection, job_id)
+        gone = gone_paths(connection, job_id) if view.gone or view.wanted.changed else []
+        table = beside_table(connection, job_id, rows, task) if view.with_columns else None
+        table = (["path", "change"], iter([[path, "gone"] for path in gone])) if view.gone else table
+        with _opened(database, file, form) as out:
+            if form is Format.XLSX:
+                from jobs.results.workbook import write_table, write_xlsx
+
+                write_table(*table, out) if table else write_xlsx(rows, out, task, gone)
+            elif form is Format.CSV:
+                write_lines(*table, out) if table else write_csv(rows, out, task)
+            elif form is Format.JSONL:
+                write_jsonl((dict(zip(table[0], line, strict=True)) for line in table[1]) if table else rows, out)
+            else:
+                write_listing(rows, out, view.with_parts)
+                out.writelines(f"{harmless(path)}  gone\n" for path in gone)
+
+
+@contextmanager
+def _opened(database: Database, file: Path | None, form: Format) -> Iterator[Any]:
+    is_binary = form is Format.XLSX
+    standard: Any = nullcontext(sys.stdout.buffer if is_binary else sys.stdout)
+    with open_output(database, file, "wb" if is_binary else "w") if file else standard as out:
+        status = os.fstat(out.fileno())
+        # Without a byte order mark, Excel reads CSV in the system's old code page. A pipe's reader does not want one.
+        if form is Format.CSV and stat.S_ISREG(status.st_mode) and not status.st_size:
+            out.write("\ufeff")
+        yield out

@@ -1,0 +1,134 @@
+"""A label: one of the user's categories, or every one that fits."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from jobs.errors import UsageError
+from jobs.task.label_lists import labels_in_file, typed_labels
+from jobs.task.question import Correction, Question, Values
+from jobs.typed import Flag, parse_share, tidy
+
+DOUBT_BELOW = 0.7
+_CERTAIN: dict[str, Any] = {"confidence": 1.0, "label_doubt": None}
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    labels: Annotated[list[str] | None, Flag("Give each document one of these labels.", "A,B,C")] = None
+    labels_file: Annotated[
+        Path | None, Flag("Labels with descriptions: TOML, CSV, JSON, or `label: description` lines.", "FILE")
+    ] = None
+    multi_label: Annotated[bool, Flag("Give each document every label that fits.")] = False
+    min_confidence: Annotated[
+        str | None, Flag("Mark a row for review if its confidence is lower: 0.8, or 80%. With 0, none is.", "P")
+    ] = None
+    learn: Annotated[bool, Flag("Label better, from the labels that people have corrected or confirmed.")] = False
+
+    def given_labels(self) -> dict[str, str]:
+        if self.labels is not None and self.labels_file is not None:
+            raise UsageError("Give --labels or --labels-file, not both.")
+        if self.labels_file is not None:
+            return labels_in_file(self.labels_file)
+        return {} if self.labels is None else typed_labels(",".join(self.labels))
+
+
+@dataclass(frozen=True)
+class Label(Question):
+    name = "label"
+    columns = ("label", "confidence", "scores", "labels")
+    part_keys = ("scores", "fits")
+    quotes, teaches = False, True
+
+    labels: tuple[str, ...] = ()
+    descriptions: tuple[str, ...] = ()  # of the labels, in their order; empty if none has one
+    multi_label: bool = False
+    min_confidence: float = 0.0
+    doubt_below: float = 0.0  # stands in for it when none is given, and asks the model nothing more
+    learn: bool = False  # no part of the reuse key, as it changes nothing that the model is asked
+
+    @classmethod
+    def parse(cls, typed: LabelOptions, labels: dict[str, str] | None = None) -> Self:
+        labels = labels or typed.given_labels()
+        if not labels and (typed.multi_label or typed.min_confidence is not None):
+            raise UsageError("--multi-label and --min-confidence need --labels or --labels-file.")
+        if typed.learn and (typed.multi_label or not labels):
+            raise UsageError("--learn needs --labels or --labels-file, and cannot go with --multi-label.")
+        descriptions = tuple(labels.values()) if any(labels.values()) else ()
+        asked = cls(tuple(labels), descriptions, typed.multi_label, learn=typed.learn)
+        if typed.min_confidence is None:
+            return replace(asked, doubt_below=DOUBT_BELOW) if labels else asked
+        return replace(asked, min_confidence=parse_share(typed.min_confidence, "--min-confidence", 0))
+
+    @property
+    def described(self) -> dict[str, str]:
+        return dict(zip(self.labels, self.descriptions or [""] * len(self.labels), strict=True))
+
+    @property
+    def checks_each(self) -> bool:
+        """Whether the model is also asked of each label, on its own, if it fits."""
+        return self.multi_label or self.min_confidence > 0
+
+    def reuse_key(self) -> list[Any]:
+        return [sorted(self.described.items()), self.multi_label, self.checks_each]
+
+    def weight(self, parts: int) -> int:
+        listed = len("".join(self.labels + self.descriptions).encode()) + 12 * len(self.labels)
+        return parts * (100 + listed + (listed + 100 * len(self.labels)) * self.checks_each)
+
+    def can_combine(self, parts: Sequence[Values]) -> bool:
+        return all(part["scores"] for part in parts if part["level"] == 0)
+
+    def describe(self) -> str:
+        return f"label as {', '.join(self.labels)}"
+
+    def needs_whole_text(self) -> str | None:
+        return "--multi-label" if self.multi_label else "--learn" if self.learn else None
+
+    def answer_in(self, row: Values, name: str) -> list[str]:
+        return list(row["labels"] or [row["label"]])
+
+    def typed_answer(self, typed: str) -> list[str]:
+        whole = self.spelled([tidy(typed)])
+        names = [tidy(name) for name in re.split(r";" if ";" in typed else r",", typed) if name.strip()]
+        if whole or (names and all(self.spelled([name]) for name in names) and (self.multi_label or len(names) == 1)):
+            return whole or self.spelled(names)
+        raise UsageError(f"The job has no label {tidy(typed)[:60]!r}. It has {', '.join(self.labels)}.")
+
+    def spelled(self, names: Sequence[str]) -> list[str]:
+        """Those that are its labels, in any case."""
+        by_name = {label.casefold(): label for label in self.labels}
+        return list(dict.fromkeys(by_name[name.casefold()] for name in names if name.casefold() in by_name))
+
+    def shown_answer(self, answer: list[str]) -> str:
+        return "; ".join(answer)
+
+    def correctable(self) -> dict[str, Any]:
+        return {self.name: list(self.labels)}
+
+    def name_for(self, correction: Correction) -> str | None:
+        """Labels may come and go. But two sets that share only an `other` ask different things."""
+        is_alike = 2 * len(self.spelled(correction.asked)) > min(len(self.labels), len(correction.asked))
+        return self.name if is_alike and self.spelled(correction.answer) else None
+
+    def corrected(self, row: Values, name: str, answer: list[str]) -> Values:
+        labels = self.spelled(answer)
+        return {"label": labels[0], "labels": labels if self.multi_label else None} | _CERTAIN
+
+    def learned(self, row: Values, leaning: Values) -> Values:
+        logits = {one: leaning["model_weight"] * row["scores"][one] + leaning["logits"][one] for one in self.labels}
+        best = max(logits, key=logits.__getitem__)
+        return {"label": best, "confidence": 1 / sum(math.exp(logit - logits[best]) for logit in logits.values())}
+
+    def review_below(self) -> dict[str, float]:
+        return {"confidence": self.min_confidence or self.doubt_below}
+
+    def fill_in(self, row: Values) -> Values:
+        return {"labels": row["labels"] or [row["label"]]} if row["label"] else {}
+
+    @staticmethod
+    def heading(row: Values) -> str:
+        return ", ".join([f"{row['label']} ({row['confidence']:.0%})", *row["labels"][1:]]) if row["label"] else ""

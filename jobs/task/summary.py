@@ -1,0 +1,148 @@
+"""A summary of a few sentences."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from jobs.errors import UsageError
+from jobs.task.languages import find_language
+from jobs.task.question import Correction, Question, Values, with_page
+from jobs.typed import Flag, check_text, tidy
+from jobs.units import counted
+
+DEFAULT_SENTENCES, PART_SENTENCES, MAX_SENTENCES = 2, 3, 20
+MAX_INSTRUCTIONS_CHARACTERS = 2000
+MAX_TYPED_CHARACTERS = 20_000
+_SENTENCE_WEIGHT = 450
+
+
+class Style(StrEnum):
+    QUOTED = "quoted"
+    CHECKED = "checked"
+    WRITTEN = "written"
+
+
+@dataclass(frozen=True)
+class SummaryOptions:
+    summarize: Annotated[bool, Flag("Summarize each document. A job with no labels or fields does so anyway.")] = False
+    summary_style: Annotated[
+        str | None,
+        Flag(
+            "The document's own sentences; the model's where the document supports them; or the model's. "
+            "Default: quoted, but written with --language or --instructions.",
+            "|".join(Style),
+        ),
+    ] = None
+    sentences: Annotated[int | None, Flag("The most sentences in a summary. Default: 2.", "N")] = None
+    instructions: Annotated[str | None, Flag("What a summary should dwell on.", "TEXT")] = None
+    language: Annotated[
+        str | None, Flag("The summaries' language, such as Korean or ko. Default: each document's.", "NAME")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Summary(Question):
+    name = "summary"
+    columns = ("summary", "part_summaries", "summary_sentences")
+    part_keys = ("summary", "language", "script", "draft", "passages")
+    writes = rereads = True
+
+    sentences: int = 0
+    instructions: str = ""
+    language: str = ""  # "" is each document's own
+    summary_style: str = ""  # "" is written, with no row marked for weak support
+
+    @classmethod
+    def parse(cls, typed: SummaryOptions) -> Self:
+        if typed.sentences is not None and not 1 <= typed.sentences <= MAX_SENTENCES:
+            raise UsageError(f"--sentences must be from 1 to {MAX_SENTENCES}, not {typed.sentences}.")
+        instructions = tidy(typed.instructions or "")
+        check_text(instructions, "--instructions", MAX_INSTRUCTIONS_CHARACTERS)
+        language = "" if typed.language is None else _language(tidy(typed.language))
+        if not (typed.summarize or typed.sentences or instructions or language or typed.summary_style is not None):
+            return cls()
+        style = _style(typed.summary_style, instructions, language)
+        return cls(typed.sentences or DEFAULT_SENTENCES, instructions, language, style.value)
+
+    def reuse_key(self) -> list[Any]:
+        return [self.sentences, self.instructions, self.language, self.summary_style]
+
+    def as_first_released(self) -> Self:
+        is_default = self.summary_style in (Style.WRITTEN, _style(None, self.instructions, self.language))
+        return replace(self, summary_style="") if is_default else self
+
+    def weight(self, parts: int) -> int:
+        return _SENTENCE_WEIGHT * (self.sentences + (parts * PART_SENTENCES if parts > 1 else 0))
+
+    def can_combine(self, parts: Sequence[Values]) -> bool:
+        return all(part["summary"] is not None for part in parts)
+
+    def describe(self) -> str:
+        return f"summarize in {counted(self.sentences, 'sentence')}"
+
+    def needs_whole_text(self) -> str | None:
+        return "A summary"
+
+    def answer_in(self, row: Values, name: str) -> Values:
+        return {"summary": row["summary"], "summary_sentences": row["summary_sentences"]}
+
+    def typed_answer(self, typed: str) -> Values:
+        if not (summary := tidy(typed)):
+            raise UsageError("The summary is empty.")
+        check_text(summary, "The summary", MAX_TYPED_CHARACTERS)
+        return {"summary": summary, "summary_sentences": [{"text": summary, "quoted": False, "evidence": []}]}
+
+    def shown_answer(self, answer: Values) -> str:
+        return tidy(answer["summary"] or "")
+
+    def correctable(self) -> dict[str, Any]:
+        return {self.name: [self.language, self.instructions]}
+
+    def name_for(self, correction: Correction) -> str | None:
+        """A summary in English is no answer to a job that asks for Korean."""
+        return self.name if correction.asked == [self.language, self.instructions] else None
+
+    def corrected(self, row: Values, name: str, answer: Values) -> Values:
+        return {**answer, "summary_doubt": None}
+
+    def text_to_combine(self, parts: Sequence[Values]) -> str:
+        top = max(part["level"] for part in parts)
+        drafts = (part["summary"] if part["draft"] is None else part["draft"] for part in parts if part["level"] == top)
+        return "\n\n".join(filter(None, drafts))
+
+    def fill_in(self, row: Values) -> Values:
+        sentences = row["summary_sentences"] or ()
+        paged = [one | {"evidence": [with_page(span, row) for span in one["evidence"]]} for one in sentences]
+        return {"summary_sentences": paged or None}
+
+    def without_document_text(self, row: Values) -> Values:
+        """What `checked` keeps of the model's is as good as a quote."""
+        is_quoted = self.summary_style in (Style.QUOTED, Style.CHECKED)
+        return {"summary": None if is_quoted else row["summary"], "summary_sentences": None}
+
+    @staticmethod
+    def paragraphs(row: Values, with_parts: bool) -> list[str]:
+        parts = enumerate(row["part_summaries"] or () if with_parts else (), 1)
+        return [row["summary"] or "", *(f"Part {number}: {summary}" for number, summary in parts)]
+
+
+def _style(typed: str | None, instructions: str, language: str) -> Style:
+    if typed is None:
+        return Style.WRITTEN if instructions or language else Style.QUOTED
+    if (name := typed.strip().lower()) not in list(Style):
+        raise UsageError(f"--summary-style takes {', '.join(Style)}, not {typed[:40]!r}.")
+    if language and name != Style.WRITTEN:
+        raise UsageError(f"A {name} summary keeps the document's own words, so it cannot go with --language.")
+    return Style(name)
+
+
+def _language(typed: str) -> str:
+    """A language that is not in the table is named to the model as it was typed."""
+    locale = re.fullmatch(r"([A-Za-z]{2})[-_]\w{2,4}(\.[\w-]+)?", typed)
+    if known := find_language(locale[1] if locale else typed):
+        return known.name
+    if locale or not re.fullmatch(r"(?=[^\W\d_]).{4,40}", typed) or not typed.isprintable():
+        raise UsageError(f"--language does not know {typed[:40]!r}. Give the language's English name, such as Korean.")
+    return typed

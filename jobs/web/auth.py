@@ -1,0 +1,185 @@
+"""Who may reach the server, and who may read, correct or make work."""
+
+import ipaddress
+import os
+import re
+import secrets
+import sys
+from base64 import b64decode
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from fastapi import Request, Response
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+Address = tuple[str, int]
+_TABLES = Path("/proc/net")
+_ESTABLISHED = "01"
+
+
+def is_own(client: Address, server: Address) -> bool:
+    """Whether it is this user's or root's, who can both read the database anyway."""
+    if (_TABLES / "tcp").exists():
+        # The kernel can skip a line of the table while other connections open and close.
+        owners = (_listed_owner(client, server) for _ in range(3))
+        return next((owner for owner in owners if owner is not None), None) in (os.geteuid(), 0)
+    return held_by_own_process(client, server)
+
+
+def _listed_owner(client: Address, server: Address) -> int | None:
+    for table, prefix in (("tcp", ""), ("tcp6", "" if ":" in client[0] else "::ffff:")):
+        ends = [_as_listed(prefix + host, port) for host, port in (client, server)]
+        with suppress(FileNotFoundError), (_TABLES / table).open() as lines:
+            for line in lines:
+                # A socket that has been closed is listed as root's, whoever had it.
+                if (cells := line.split())[1:4] == [*ends, _ESTABLISHED]:
+                    return int(cells[7])
+    return None
+
+
+def _as_listed(host: str, port: int) -> str:
+    packed = ipaddress.ip_address(host).packed
+    words = (int.from_bytes(packed[at : at + 4], sys.byteorder) for at in range(0, len(packed), 4))
+    return f"{''.join(f'{word:08X}' for word in words)}:{port:04X}"
+
+
+def held_by_own_process(client: Address, server: Address) -> bool:
+    """Slower, and blind to a process that may not be inspected, but it needs no /proc."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            is_ours = process.uids().effective == os.geteuid()
+            if is_ours and any((one.laddr, one.raddr) == (client, server) for one in process.net_connections("tcp")):
+                return True
+    return False
+
+
+_HOST = re.compile(r"(?:\[(.*)\]|([^:]*?)\.?)(?::\d{1,5})?")
+_MOST_BODY_BYTES = 1_000_000
+MOST_UPLOAD_BYTES = 210_000_000  # OpenAI's 200 MB for a file, and the form around it
+_UPLOAD_PATHS = ("/v1/files", "/api/jobs")
+_SCHEMES = ("http", "https")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def refusal(headers: Mapping[str, str], token: str | None) -> tuple[int, str] | None:
+    """An HTTP status and the reason."""
+    if token:
+        if secrets.compare_digest(_offered(headers.get("authorization", "")), token.encode()):
+            return None
+        return 401, "Give the token: as the password, with any user name, or as `Authorization: Bearer TOKEN`."
+    # A web site can point its own name at 127.0.0.1, and then read what the browser fetches under that name.
+    found = _HOST.fullmatch(headers.get("host", ""))
+    if found and is_loopback(found[1] or found[2] or ""):
+        return None
+    return 400, "The Host header is not this machine's loopback. Use localhost, or start the server with a token."
+
+
+def size_refusal(request: Request, takes_uploads: bool) -> tuple[int, str] | None:
+    """A body is read whole before its route can refuse it, and any site can have a browser send one."""
+    most = MOST_UPLOAD_BYTES if takes_uploads and request.url.path in _UPLOAD_PATHS else _MOST_BODY_BYTES
+    if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > most:
+        return 413, f"A request's body needs a Content-Length, of {most:,} at most."
+    return None
+
+
+def is_from_another_site(headers: Mapping[str, str]) -> bool:
+    """A browser adds a remembered token to any site's request, but also says whose it is. A program says nothing."""
+    if (site := headers.get("sec-fetch-site")) is not None:
+        return site != "same-origin"
+    # Over plain HTTP to another machine, a browser sends only this.
+    origin = headers.get("origin")
+    return origin is not None and origin.lower() not in (
+        f"{one}://{headers.get('host', '').lower()}" for one in _SCHEMES
+    )
+
+
+def _offered(authorization: str) -> bytes:
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials.strip().encode("latin-1")
+    try:
+        return b64decode(credentials).partition(b":")[2] if scheme.lower() == "basic" else b""
+    except ValueError:
+        return b""
+
+
+#: These hold no name, answer or text, so they need not ask whose request it is. Every other path is private.
+OPEN_PATHS = ("/metrics", "/health", "/docs", "/openapi.json")
+_JOB_ORDERS = re.compile(r"/api/jobs(/[^/]*/(pause|resume|cancel))?/?")
+_NOT_THE_OWNER = (
+    "Without a token, only the user who started this server may use it. "
+    "To let others in, start it with `NIGHTMILL_TOKEN` set, and give them the token."
+)
+
+
+@dataclass(frozen=True)
+class Access:
+    """Its methods give the reason for a refusal, or None."""
+
+    token: str | None = None
+    edit: bool = False
+    text: bool = True
+    api: bool = False
+
+    def user_refusal(self, request: Request) -> tuple[int, str] | None:
+        """Refuse other users of the machine, as loopback is open to them all and the documents may not be."""
+        if self.token or request.scope["path"] in OPEN_PATHS:
+            return None
+        client, server = request.scope.get("client"), request.scope.get("server")
+        is_owner = client and server and is_own((client[0], client[1]), (server[0], server[1]))
+        return None if is_owner else (403, _NOT_THE_OWNER)
+
+    def text_refusal(self, request: Request) -> str | None:
+        return None if self.text else "The documents' text is not shown, as the server was started with `--no-text`."
+
+    def edit_refusal(self, request: Request) -> str | None:
+        if not self.edit:
+            return "This server is read-only. To correct answers, start it with `nightmill serve --edit`."
+        if is_from_another_site(request.headers):
+            return "Another site's page may not correct answers."
+        return None
+
+    def api_refusal(self, request: Request) -> tuple[int, str] | None:
+        """With its HTTP status, for any request. It is asked before a body is read, as that may be an upload."""
+        path = request.scope["path"]
+        orders_job = request.method == "POST" and _JOB_ORDERS.fullmatch(path)
+        if not (orders_job or path.startswith("/v1/")):
+            return None
+        if not self.api:
+            return 405 if orders_job else 404, "This needs a server that was started with `nightmill serve --api`."
+        if is_from_another_site(request.headers):
+            return 403, "Another site's page may not use the API."
+        return None
+
+
+_HEADERS: Mapping[str, str] = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",  # the rest is in each page
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Guarded:
+    def __init__(self, app: ASGIApp, refuse: Callable[[Request], Response | None]) -> None:
+        self._app, self._refuse = app, refuse
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        refusal = self._refuse(Request(scope)) if scope["type"] == "http" else None
+        await (refusal or self._app)(scope, receive, send_with_headers)

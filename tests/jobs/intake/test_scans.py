@@ -1,0 +1,68 @@
+"""Scans, from submit to the worker's OCR."""
+
+import shutil
+
+import pytest
+
+from jobs.store import submission
+from jobs.store.states import State
+from jobs.store.submission import NewDocument, NewJob
+from tests.support import sample_files
+from tests.support.records import new_task
+
+pytestmark = pytest.mark.skipif(not shutil.which("tesseract"), reason="apt-get install tesseract-ocr")
+PAGES = ["The boiler was inspected in March.", "The pump needs new seals.", "The invoice is due in May."]
+
+
+def test_only_the_pages_without_text_are_read_at_night_and_only_once(anywhere):
+    site = anywhere
+    mixed, scan = sample_files.pdf(PAGES, scanned={1}), sample_files.pdf(PAGES[::-1], scanned={0, 1, 2})
+    folder = site.folder(
+        {"mixed.pdf": mixed, "scan.pdf": scan, "twin.pdf": scan, "blank.png": sample_files.picture("")}
+    )
+    without = site.rows(site.submit(folder))
+    assert "1 of 3 pages" in without["mixed.pdf"]["note"] and "--ocr" in without["scan.pdf"]["error"]
+    site("delete", "last")
+
+    site.submit(folder, "--ocr")
+    assert site.count("pages WHERE picture IS NOT NULL") == 5
+    site.work()
+    rows = site.check_books()
+    assert [row["state"] for row in rows.values()] == ["skipped", "succeeded", "succeeded", "succeeded"]
+    assert rows["blank.png"]["error"] == "OCR found no text in it."
+    assert rows["scan.pdf"]["ocr_seconds"] > 0 and rows["twin.pdf"]["reused"] and not rows["mixed.pdf"]["note"]
+    assert {text for (text,) in site.sql("SELECT content FROM texts")} == {"", *map("\n\n".join, (PAGES, PAGES[::-1]))}
+    assert (site.count("steps WHERE kind = 'ocr'"), site.count("pages")) == (5, 0)
+    assert site.count("attempts WHERE ocr_seconds > 0 AND energy_joules > 0") == 5
+
+    (folder / "scan.pdf").touch()
+    site.do(folder, "--ocr", "--labels", "a,b")
+    assert site.rows()["scan.pdf"]["label"] and site.count("steps WHERE kind = 'ocr'") == 5
+
+
+@pytest.mark.slow
+def test_a_worker_without_tesseract_says_so_once_and_burns_no_attempt(site):
+    site.submit(site.folder({"a.png": sample_files.picture(PAGES[0])}), "--ocr")
+    site.variables["PATH"] = str(site.root)
+    site("worker", "--until-idle")
+    status = site.json("status", "last")
+    assert (status["state"], site.count("attempts")) == ("paused", 0) and "tesseract-ocr" in status["error"]
+    site("delete", "last")
+    assert site.count("pages") == 0
+
+
+def test_extract_reads_a_scan_with_ocr(site):
+    file = site.folder({"scan.pdf": sample_files.pdf(PAGES[:2], scanned={0, 1})}) / "scan.pdf"
+    assert "--ocr" in site.refusal("extract", file, code=1)
+    assert site("extract", file, "--ocr").stdout == "\n\n".join(PAGES[:2]) + "\n"
+    assert "tesseract-ocr-xyz" in site.refusal("submit", file, "--ocr-language", "xyz", code=1)
+
+
+def test_a_damaged_page_costs_only_itself_and_is_named(site):
+    pages = (PAGES[0], b"%PDF-damaged", "", sample_files.picture(PAGES[1]))
+    scan = NewDocument("a.pdf", "/a.pdf", State.QUEUED, text_digest="scan", pages=pages)
+    submission.submit(site.database, NewJob(new_task(1, ocr_language="eng"), model=str(site.settings["model"])), [scan])
+    site.work()
+    row = site.check_books()["a.pdf"]
+    assert (row["state"], row["note"]) == ("succeeded", "OCR read nothing on page 2.")
+    assert site.sql("SELECT content FROM texts") == [("\n\n".join(PAGES[:2]),)]

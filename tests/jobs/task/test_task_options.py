@@ -1,0 +1,168 @@
+"""Task options and label files, as people type and save them."""
+
+import json
+import unicodedata
+
+import pytest
+
+from jobs.errors import UsageError
+from jobs.store.reuse import NO_ANSWERS
+from jobs.store.tables import documents
+from jobs.task import KINDS, TaskOptions
+from jobs.task.label import DOUBT_BELOW
+from jobs.task.label_lists import labels_in_file
+from jobs.task.reply import Reply
+from tests.support.records import new_task
+from worker.answers import prompts
+from worker.answers.reader import ASKERS
+
+LABELS = {"lease": "Renting of land: by the year", "tax return": "", "정치": "선거와 국회에 관한 글, 그리고 정당"}
+LINES = "lease: Renting of land: by the year\ntax return\n정치: 선거와 국회에 관한 글, 그리고 정당\n"
+TOML = 'lease = "Renting of land: by the year"\n"tax return" = ""\n"정치" = "선거와 국회에 관한 글, 그리고 정당"\n'
+CSV = 'lease,Renting of land: by the year\r\ntax return,\r\n정치,"선거와 국회에 관한 글, 그리고 정당"\r\n'
+
+
+@pytest.mark.parametrize(
+    ("options", "task"),
+    [
+        ({}, new_task(2)),
+        ({"labels": ["a,b"], "min_confidence": "0"}, new_task(0, ("a", "b"))),
+        ({"labels": ["a,b"]}, new_task(0, ("a", "b"))),
+        ({"sentences": 3, "labels": [" tax  return , Law,", "c"]}, new_task(3, ("tax return", "Law", "c"))),
+        ({"summarize": True, "labels": [unicodedata.normalize("NFD", "정치，경제")]}, new_task(2, ("정치", "경제"))),
+        *(({"language": typed}, new_task(2, language="Korean")) for typed in ("ko", "korean", "한국어", "ko_KR.UTF-8")),
+        ({"language": "Swahili"}, new_task(2, language="Swahili")),
+        (
+            {"labels": ["a,b"], "instructions": "Name\r\nthe parties."},
+            new_task(2, ("a", "b"), instructions="Name the parties."),
+        ),
+        *(
+            ({"labels": ["a,b"], "min_confidence": typed}, new_task(0, ("a", "b"), min_confidence=0.8))
+            for typed in ("0.8", ".8", "0,8", "80%", "80 %")
+        ),
+        ({"ocr": True}, new_task(2, ocr_language="eng")),
+        ({"ocr_language": "kor, eng"}, new_task(2, ocr_language="kor+eng")),
+    ],
+)
+def test_task_options_as_typed(options, task):
+    stored = TaskOptions(**options).task().columns()
+    defaults = {"summary_style": "", "doubt_below": 0.0}  # these have tests of their own
+    assert stored | {"options": stored["options"] | defaults} == task.columns()
+
+
+@pytest.mark.parametrize(("typed", "least"), [(None, DOUBT_BELOW), ("0", 0), ("0.9", 0.9)])
+def test_doubtful_labels_are_marked_unless_told_otherwise_and_that_asks_the_model_no_more(typed, least):
+    [label] = TaskOptions(labels=["a,b"], min_confidence=typed).task().questions
+    assert (label.review_below(), label.checks_each) == ({"confidence": least}, typed == "0.9")
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        *(("labels.txt", LINES.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp949")),
+        ("labels.txt", f"# Ours\r\n\r\n{LINES}".replace("\nt", " \r\n- t").replace("정치: ", "정치\t").encode()),
+        ("labels.txt", LINES.replace("lease: ", "lease = ").replace("정치: ", "정치:").encode()),
+        ("labels.TOML", TOML.encode("utf-8-sig")),
+        ("labels.toml", TOML.replace(" = ", "\xa0=\xa0").encode()),
+        ("labels.toml.txt", TOML.replace("\n", "\r\n").encode()),
+        ("labels.toml", f"[labels]\n{TOML}".encode()),
+        ("labels.toml", "".join(f'["{name}"]\ndescription = "{text}"\n' for name, text in LABELS.items()).encode()),
+        ("labels.toml", "".join(f'[[label]]\nname = "{n}"\ndescription = "{t}"\n' for n, t in LABELS.items()).encode()),
+        *(("labels.csv", CSV.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "cp949")),
+        ("labels.CSV", f"Label,Description\r\n{CSV},\r\n".encode()),
+        ("labels.csv", "".join(f"{name};{text}\n" for name, text in LABELS.items()).encode()),
+        ("labels.csv", ("sep=;\nid;description;name\n" + "".join(f"1;{t};{n}\n" for n, t in LABELS.items())).encode()),
+        ("labels.tsv", "".join(f"{name}\t{text}\n" for name, text in LABELS.items()).encode("utf-16")),
+        ("labels.json", json.dumps(LABELS).encode()),
+        ("labels.txt", json.dumps({"labels": LABELS}, indent=2, ensure_ascii=False).encode("utf-8-sig")),
+        ("labels.json", json.dumps([{"label": n, "description": t or None} for n, t in LABELS.items()]).encode()),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_labels_file_is_the_same_however_it_was_saved(tmp_path, name, saved):
+    (tmp_path / name).write_bytes(saved)
+    assert labels_in_file(tmp_path / name) == LABELS
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [("a.csv", "lease,loan\n"), ("a.csv", "Label\nlease\nloan\n"), ("a.json", '["lease", "loan"]')],
+)
+def test_a_labels_file_may_have_names_alone(tmp_path, name, saved):
+    (tmp_path / name).write_text(saved)
+    assert labels_in_file(tmp_path / name) == {"lease": "", "loan": ""}
+
+
+@pytest.mark.parametrize(
+    ("name", "saved", "cause"),
+    [
+        ("a.json", '{"lease": "a", "lease": "b", "loan": ""}', "twice"),
+        ("a.json", '{"lease": "a", "loan": 1}', "not a name with a description"),
+        ("a.json", '["lease", "loan"', "Write them as"),
+        ("a.json", "3", "neither a table nor a list"),
+        ("a.csv", "1,lease,Land\n2,loan,Money", "more than two columns"),
+    ],
+)
+def test_an_ambiguous_labels_file_names_the_cause(tmp_path, name, saved, cause):
+    (tmp_path / name).write_text(saved)
+    with pytest.raises(UsageError, match=cause):
+        labels_in_file(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "phrase"),
+    [
+        ("a.toml", "lease = Renting", "line 1"),
+        ("a.toml", "lease = 1\nloan = 2", "not a name with a description"),
+        ("a.toml", '[lease]\ndescripton = "x"\n[loan]', "descripton"),
+        ("a.toml", "labels = " + "[" * 5000, "not a list of labels"),
+        ("a.txt", "lease\nLease: again", "duplicate"),
+        ("a.txt", "lease, loan", "one a line"),
+        ("a.txt", "lease\n: no name", "has no label"),
+        ("a.txt", "x\n" * 600_000, "too large"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_labels_file_is_refused_with_the_cause(tmp_path, name, content, phrase):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(UsageError, match=phrase):
+        labels_in_file(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "script"),
+    [
+        ("The board agreed to replace the boiler before the winter, at a cost of four thousand.", "English", "Latin"),
+        (
+            "Der Vorstand hat beschlossen, den Heizkessel noch vor dem Winter für viel Geld zu ersetzen.",
+            "German",
+            "Latin",
+        ),
+        ("Kubernetes cluster의 storage 비용은 다음 달부터 오릅니다.", "Korean", "Hangul"),
+        ("取締役会は冬の前にボイラーを交換することに合意した。", "Japanese", "Japanese"),
+        ("董事会同意在冬天之前更换锅炉。", "Chinese", "Chinese"),
+        (
+            "Совет директоров согласился заменить котёл до начала зимы, чтобы не остаться без тепла.",
+            "Russian",
+            "Cyrillic",
+        ),
+    ],
+)
+def test_a_summary_is_wanted_in_the_documents_language_and_doubted_in_another_script(text, name, script):
+    wanted = prompts.as_written(text)
+    assert wanted == prompts.as_asked(name) == prompts.TargetLanguage(name, script)
+    assert prompts.doubt_about(text, wanted) is None
+    assert prompts.doubt_about("Η συνεδρίαση έληξε.", wanted) == f"The summary is in Greek script, not {script}."
+
+
+@pytest.mark.parametrize("text", ["Total 12,50", "=====", "Re: Pump"])
+def test_too_little_text_is_not_taken_for_a_foreign_language(text):
+    assert prompts.as_written(text).language in (None, "English")
+
+
+def test_the_kinds_of_answer_share_no_name_and_each_has_its_columns_and_its_asker():
+    for names in (lambda kind: vars(kind()), lambda kind: kind.columns, lambda kind: kind.part_keys):
+        every = [name for kind in KINDS for name in names(kind)]
+        assert len(set(every)) == len(every)
+    assert set(NO_ANSWERS) <= set(documents.c.keys()) and {*ASKERS, Reply} == set(KINDS)
+    assert sum(kind.rereads for kind in KINDS) == 1

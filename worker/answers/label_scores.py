@@ -1,0 +1,132 @@
+"""Scores labels from logits. Nothing is generated, so the answer is always one of the user's labels."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from jobs.task.question import Values
+from worker.answers import Branch
+from worker.engine.request import Feed, Logits, softmax
+from worker.engine.vocabulary import Vocabulary
+
+Tokens = tuple[int, ...]
+# Taking off the whole leaning overshoots, as it is far stronger with nothing to read than with a document.
+_LEANING_WEIGHT = 0.3
+#: A spelling is given up at this share of the likeliest token's chance where it branched off. It keeps what it has.
+NEGLIGIBLE = 1e-3
+
+
+@dataclass
+class _Node:
+    labels: set[str] = field(default_factory=set)  # those whose spellings pass through or end here
+    children: dict[int, "_Node"] = field(default_factory=dict)
+    ends: str | None = None
+
+    def routes(self) -> list[Tokens]:
+        """To each leaf below it."""
+        return [(token, *rest) for token, child in self.children.items() for rest in child.routes()] or [()]
+
+
+@dataclass(frozen=True)
+class _Copy:
+    route: Tokens  # what is left of it
+    least: float  # the chance under which it is given up
+
+
+class LabelTree:
+    """The labels' spellings as a tree of tokens."""
+
+    def __init__(self, labels: Sequence[str], vocabulary: Vocabulary) -> None:
+        self.labels = labels
+        self.vocabulary = vocabulary
+        self.root = _Node()
+        for label in labels:
+            # Models capitalize an answer as they please; either way it is the same answer.
+            for spelling in sorted({label, label[0].upper() + label[1:]}):
+                self._insert(label, vocabulary.plain(f" {spelling}"))
+        self.route_tokens = [len(route) for route in self.root.routes()]
+
+    def _insert(self, label: str, tokens: Sequence[int]) -> None:
+        node = self.root
+        for token in tokens:
+            node = node.children.setdefault(token, _Node())
+            node.labels.add(label)
+        node.ends = label
+
+
+class Scoring(Branch):
+    """One document's labels being scored.
+
+    Its sequence follows the likeliest token at each fork of the tree, and a copy goes down each other route. The
+    copies do not fork in their turn, so one spare sequence is always enough.
+    """
+
+    def __init__(self, tree: LabelTree, question: Sequence[int], is_exact: bool = False) -> None:
+        self._tree = tree
+        self._negligible = 0 if is_exact else NEGLIGIBLE
+        self._reached: dict[Tokens, float] = {(): 1.0}  # the chance that the answer begins with these tokens
+        self._ending: dict[Tokens, float] = {}  # and after them, that no word follows
+        self.feed = Feed(question, lambda logits: self._then(tree.root, (), None, logits), forks=1)
+        self.most_tokens = len(question) + max(tree.route_tokens)
+        self.copies_tokens = tree.route_tokens
+
+    def raw_scores(self) -> dict[str, float]:
+        """Each label's raw score: the natural log of the probability that it is the whole answer."""
+        chances = dict.fromkeys(self._tree.labels, 0.0)
+        pending: list[tuple[_Node, Tokens]] = [(self._tree.root, ())]
+        while pending:
+            node, path = pending.pop()
+            if path not in self._ending:
+                for label in node.labels:
+                    chances[label] += self._reached[path] / len(node.labels)
+                continue
+            pending += [(child, (*path, token)) for token, child in node.children.items()]
+            if node.ends:
+                chances[node.ends] += self._reached[path] * self._ending[path]
+        return {label: math.log(max(chance, 1e-300)) for label, chance in chances.items()}
+
+    def _then(self, node: _Node, path: Tokens, copy: _Copy | None, logits: Logits) -> list[Feed]:
+        chances = softmax(logits)
+        reached = {token: self._reached[path] * float(chances[token]) for token in node.children}
+        self._reached |= {(*path, token): chance for token, chance in reached.items()}
+        ends = ~self._tree.vocabulary.begins_word
+        ends[list(node.children)] = False  # "C" beside "C++"
+        self._ending[path] = float(chances[ends].sum()) if node.ends else 0.0
+        least = copy.least if copy else self._negligible * max(reached.values(), default=0)
+        alive = sorted((token for token in reached if reached[token] >= least), key=reached.__getitem__)
+        if copy:
+            return [
+                self._feed(node, path, token, _Copy(copy.route[1:], least))
+                for token in copy.route[:1]
+                if token in alive
+            ]
+        routes = ((token, route) for token in alive[:-1] for route in node.children[token].routes())
+        copies = [self._feed(node, path, token, _Copy(route, least)) for token, route in routes]
+        return [*copies, *(self._feed(node, path, token, None) for token in alive[-1:])]
+
+    def _feed(self, parent: _Node, path: Tokens, token: int, copy: _Copy | None) -> Feed:
+        return Feed([token], lambda logits: self._then(parent.children[token], (*path, token), copy, logits))
+
+
+def pool_scores(parts: Sequence[Values]) -> dict[str, float]:
+    """A long document's raw scores, from those of its parts, each weighed by its length."""
+    total = sum(part["share"] for part in parts)
+    return {
+        label: math.log(sum(part["share"] / total * math.exp(part["scores"][label]) for part in parts))
+        for label in parts[0]["scores"]
+    }
+
+
+def label_chances(scores: Mapping[str, float], blank_scores: Mapping[str, float]) -> dict[str, float]:
+    """Each label's probability, given that the answer is one of the labels.
+
+    `blank_scores` are those of an empty document: the model's leaning before it has read anything.
+    """
+    fair = {label: score - _LEANING_WEIGHT * blank_scores[label] for label, score in scores.items()}
+    best = max(fair.values())
+    total = sum(math.exp(score - best) for score in fair.values())
+    return {label: math.exp(score - best) / total for label, score in fair.items()}
+
+
+def choose_label(scores: Mapping[str, float], blank_scores: Mapping[str, float]) -> tuple[str, float]:
+    return max(label_chances(scores, blank_scores).items(), key=lambda pair: pair[1])

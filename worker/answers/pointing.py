@@ -1,0 +1,129 @@
+"""Has the model answer with one of the document's own spans, by letting it write nothing else."""
+
+import math
+import re
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worker.answers import Branch, prompts
+from worker.engine.request import Feed, Logits, softmax
+from worker.engine.vocabulary import Vocabulary
+
+MOST_TOKENS = 64
+_EXPECTED_TOKENS = 4
+_LONGEST_PIECE = 24
+_CLOSERS = {b".", b",", b";", b"\n", b"\n\n", b".\n", b".\n\n", b" (", b'"', b'."'}
+# Where the model wants neither to end nor to go on as the text does, it is correcting a misprint.
+_LEAST_ENDING = 0.05
+_LEAST_WILLINGNESS, _AMPLE_WILLINGNESS, _TELLING_TOKENS = 0.02, 0.05, 3
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """Something that the model may write, in any case."""
+
+    spelling: bytes
+    meaning: Hashable  # once only options of one meaning are left, nothing more is written
+    #: Lengths at which it may also end, for a text whose end the model chooses. Its meaning is then not enough.
+    stops: frozenset[int] = frozenset()
+    weight: float = 1.0  # on its chance, for what is known of it besides
+
+
+@dataclass(frozen=True)
+class _Step:
+    done: int  # bytes written before it
+    pieces: dict[bytes, float]  # the chance of each that is allowed, times the most weight that it leads to
+    ending: float
+    allowed: float  # the chance of them all, unweighted
+
+
+def spelled(text: str) -> bytes:
+    return f" {' '.join(text.split())}".encode().lower()
+
+
+class Pointing(Branch):
+    """It points at nothing if the chance of a denial, such as "not stated", is over `most_denial`."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, question: Sequence[int], options: Sequence[Option], most_denial: float = 1.0
+    ) -> None:
+        self._vocabulary = vocabulary
+        self._most_denial = most_denial
+        self._steps: list[_Step] = []
+        self.left = list(options)  # those that the answer fits
+        self.written = b""
+        self.denial = 0.0
+        self.tokens: list[int] = []
+        self.expected_tokens = _EXPECTED_TOKENS
+        self.feed = Feed(question, self._first)
+        self.most_tokens = len(question) + MOST_TOKENS
+
+    @property
+    def confidence(self) -> float:
+        """The chance of the answer among the options, however it is cut into tokens. Less if none was wanted."""
+        chance = min(1.0, self._willingness / _AMPLE_WILLINGNESS)
+        for step in self._steps:
+            rests = {option.spelling[step.done :] for option in self.left}
+            own = sum(p for piece, p in step.pieces.items() if any(rest.startswith(piece) for rest in rests))
+            chance *= (step.ending if step.done == len(self.written) else own) / (
+                sum(step.pieces.values()) + step.ending
+            )
+        return chance
+
+    @property
+    def _willingness(self) -> float:
+        """The chance that, left to itself, the model would have begun as some option does. Later tokens only copy."""
+        return math.prod(step.allowed for step in self._steps[:_TELLING_TOKENS])
+
+    def _first(self, logits: Logits) -> list[Feed]:
+        chances = softmax(logits)
+        self.denial = float(chances[self._tokens_of(list(map(spelled, prompts.DENIALS)))].sum())
+        if self.denial > self._most_denial:
+            self.left = []
+        return self._go_on(chances)
+
+    def _go_on(self, chances: NDArray[np.float64]) -> list[Feed]:
+        done, allowed = len(self.written), self._allowed()
+        own = {piece: max(1e-300, sum(map(chances.item, tokens))) for piece, (tokens, _) in allowed.items()}
+        pieces = {piece: chance * allowed[piece][1] for piece, chance in own.items()}
+        whole = [option for option in self.left if done == len(option.spelling) or done in option.stops]
+        closers = [*self._tokens_of(_CLOSERS - allowed.keys()), *self._vocabulary.markers]
+        ending = max(1e-300, float(chances[closers].sum())) if whole else 0.0
+        weight = max((option.weight for option in whole), default=0)
+        self._steps.append(step := _Step(done, pieces, ending * weight, sum(own.values()) + ending))
+        if self._is_unwilling():
+            self.left = []
+            return []
+        if not pieces or step.ending > max(_LEAST_ENDING, sum(pieces.values())):
+            self.left = whole
+            return []
+        piece = max(pieces, key=pieces.__getitem__)
+        self.tokens.append(max(allowed[piece][0], key=chances.item))
+        self.written += piece
+        self.left = [option for option in self.left if option.spelling.startswith(self.written)]
+        # A space or a currency's sign tells nothing of whether the model wants even a lone value.
+        has_begun = bool(re.search(rb"[a-z0-9]", self.written))
+        is_open = any((option.stops or not has_begun) and option.spelling != self.written for option in self.left)
+        if len(self.tokens) == MOST_TOKENS or not (is_open or len({option.meaning for option in self.left}) > 1):
+            return []
+        return [Feed(self.tokens[-1:], lambda logits: self._go_on(softmax(logits)), generated=True)]
+
+    def _is_unwilling(self) -> bool:
+        """Only of a text. A date or a sum is often wanted in another form than the document's."""
+        return self._willingness < _LEAST_WILLINGNESS and any(option.stops for option in self.left)
+
+    def _allowed(self) -> dict[bytes, tuple[list[int], float]]:
+        """Each piece that can come next, with its tokens and its weight."""
+        by_piece, done = self._vocabulary.by_lower_piece, len(self.written)
+        rests = sorted({(option.weight, option.spelling[done : done + _LONGEST_PIECE]) for option in self.left})
+        starts = {rest[:length]: weight for weight, rest in rests for length in range(1, len(rest) + 1)}
+        denials = set() if done else set(map(spelled, prompts.DENIALS))
+        return {
+            piece: (by_piece[piece], starts[piece]) for piece in sorted(starts.keys() - denials) if piece in by_piece
+        }
+
+    def _tokens_of(self, pieces: Collection[bytes]) -> list[int]:
+        return [token for piece in sorted(pieces) for token in self._vocabulary.by_lower_piece.get(piece, ())]

@@ -1,0 +1,134 @@
+"""Every word that Nightmill puts to a model. A question comes with the opening of its answer."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache
+
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+from jobs.task.field_lists import DATE
+from jobs.task.languages import find_language, script_of
+
+# Which language a summary should be in.
+
+
+_SURE = 0.99
+# In less, the detector takes one language of a script for another. Some scripts leave no such choice.
+_FEWEST_LETTERS = 60
+_ONLY_LANGUAGE = {"Hangul": "Korean", "Japanese": "Japanese", "Chinese": "Chinese", "Thai": "Thai", "Greek": "Greek"}
+
+
+@dataclass(frozen=True)
+class TargetLanguage:
+    language: str | None  # its English name. None is whichever the text is in.
+    script: str | None  # None is not checked
+
+
+def as_asked(language: str) -> TargetLanguage:
+    known = find_language(language)
+    return TargetLanguage(language, known.script if known else None)
+
+
+def as_written(text: str) -> TargetLanguage:
+    script = script_of(text)
+    if script in _ONLY_LANGUAGE:
+        return TargetLanguage(_ONLY_LANGUAGE[script], script)
+    code, chance = _detector().classify(text)
+    found = find_language("no" if code in ("nb", "nn") else code)
+    is_sure = found and (code == "en" or (chance >= _SURE and sum(map(str.isalpha, text)) >= _FEWEST_LETTERS))
+    return TargetLanguage(found.name if found and is_sure and found.script == script else None, script)
+
+
+def doubt_about(summary: str, wanted: TargetLanguage) -> str | None:
+    script = script_of(summary)
+    if wanted.script and script and script != wanted.script:
+        return f"The summary is in {script} script, not {wanted.script}."
+    return None
+
+
+@cache
+def _detector() -> LanguageIdentifier:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+SYSTEM = "You read documents and answer questions about them accurately and briefly."
+BEFORE_DOCUMENT = "Document:\n"
+AFTER_DOCUMENT = "\n\n---\n"
+YES, NO = "yes", "no"
+#: How a model goes on when the document lacks what is asked for.
+DENIALS = ("not", "none", "unknown", "unspecified", "missing")
+#: Texts with nothing in them that anyone wants, but a date and a sum. They show how readily a field is denied.
+IDLE_TEXTS = (
+    "The walking club met on 4 May 2021. The weather was fine, and tea in the village cost $3.00. "
+    "Everyone enjoyed the day.",
+    "Garden notes, 12 June 2021\n\nThe roses are out early this year, and the new bench, a bargain at $40.00, "
+    "looks well by the pond. We counted 14 swallows.",
+)
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+
+
+class Subject(Enum):
+    """What the text before a summary's question is."""
+
+    DOCUMENT = "Write a summary of this document:"
+    # Asked for a summary of a text on many things, a small model retells its start and runs out of sentences.
+    # Told that it has a part or notes before it, it writes of "this part" and "these notes".
+    PART = "Which topics does this document cover from beginning to end, and what is its main point? Answer in"
+    SUMMARIES = (
+        "What is this document about as a whole, and which topics does it cover from beginning to end? Answer in"
+    )
+
+
+def classify(labels: Mapping[str, str]) -> tuple[str, str]:
+    # Sorted, because models lean to the first label and the order they were typed in should not matter.
+    listed = "".join(f"- {_described(label, labels[label])}\n" for label in sorted(labels, key=str.casefold))
+    return f"Categories:\n{listed}Which category does the document belong to?", "Category:"
+
+
+def check_label(label: str, description: str) -> tuple[str, str]:
+    return f"Is any part of the document about {_described(label, description)}? Answer yes or no.", "Answer:"
+
+
+def _described(label: str, description: str) -> str:
+    return f"{label} ({description})" if description else label
+
+
+def find_field(name: str, description: str, kind: str) -> tuple[str, str]:
+    """The answer is a sentence to finish, as a model that will not say "none" still goes on with "not stated"."""
+    name, description = _in_words(name), description.rstrip(".")
+    if kind == DATE and not re.search(r"date|day|deadline", name, re.IGNORECASE):
+        name += " date"
+    if re.fullmatch(r"[Tt]he [^.?!:;]{1,80}", description):
+        return f"What is t{description[1:]}?", f"T{description[1:]} is"
+    question = description if description.endswith("?") else f"What is the {_described(name, description)}?"
+    return question, f"The {name} is"
+
+
+def check_field(name: str, description: str) -> tuple[str, str]:
+    asked = description or _in_words(name)
+    question = asked if asked.endswith("?") else f"Is this true of the document: {asked.rstrip('.')}?"
+    return f"{question} Answer yes or no.", "Answer:"
+
+
+def choose_for_field(name: str, description: str, choices: Sequence[str]) -> tuple[str, str]:
+    name, listed = _in_words(name), ", ".join(sorted(choices, key=str.casefold))
+    question = description if description.endswith("?") else f"What is the {_described(name, description)}?"
+    return f"{question} Choose one: {listed}.", f"{name[0].upper()}{name[1:]}:"
+
+
+def _in_words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).replace("_", " ").strip() or name
+
+
+def summarize(
+    sentences: int, subject: Subject = Subject.DOCUMENT, language: str = "", instructions: str = ""
+) -> tuple[str, str]:
+    # A count in digits invites a numbered list, and without a word limit the sentences run on.
+    count = _NUMBERS[sentences - 1] if sentences <= len(_NUMBERS) else sentences
+    length = f"{count} short sentence{'s' if sentences > 1 else ''}, {20 * sentences} words at most"
+    question = [f"{subject.value} {length}.", language and f"Write it in {language}.", instructions]
+    known = find_language(language)
+    english = "Summary" if subject is Subject.DOCUMENT else "Overview"
+    return " ".join(filter(None, question)), f"{known.summary if known and known.code != 'en' else english}:"

@@ -1,0 +1,112 @@
+"""Turns a text that fits the context into a request for the engine.
+
+A prompt is the prefix that all documents share, then the document, then one question. The questions
+branch off the same reading, and no answer depends on another question being asked.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from heapq import nlargest
+from typing import Any
+
+from jobs.store.step_types import Cost
+from jobs.task import PART_TOKENS, Task
+from jobs.task.fields import Fields
+from jobs.task.label import Label
+from jobs.task.question import Question
+from jobs.task.summary import Summary
+from worker.answers import Asked, Asker, Branch, prompts
+from worker.answers.fields import FieldsAsker
+from worker.answers.label import LabelAsker
+from worker.answers.summary import SummaryAsker
+from worker.answers.template import frame_for
+from worker.engine.model import Model, ModelError
+from worker.engine.request import Feed, Request
+from worker.engine.runner import Engine, Runner
+from worker.engine.scheduler import Limits
+
+ASKERS: dict[type[Question], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker, Fields: FieldsAsker}
+_DECODE_COST = 3  # for the ETA only: of a written token, in prompt tokens
+_SMALLEST_PART_TOKENS = 128
+_SPARE_TOKENS = 48  # for words of a question that depend on the text, such as its language's name
+
+
+@dataclass(frozen=True)
+class Reading:
+    request: Request
+    branches: Sequence[Branch]
+    text_tokens: int
+    cached_tokens: int
+    started_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def progress(self) -> float:
+        asked = sum(len(branch.feed.tokens) + _DECODE_COST * branch.expected_tokens for branch in self.branches)
+        done = self.request.prompt_tokens + _DECODE_COST * self.request.decoded_tokens
+        return min(0.98, done / (len(self.request.first.tokens) + asked))
+
+    def cost(self) -> Cost:
+        """To be taken as the request finishes."""
+        request, now = self.request, time.monotonic()
+        return Cost(
+            prompt_tokens=request.prompt_tokens,
+            cached_tokens=self.cached_tokens,
+            output_tokens=sum(len(branch.tokens) for branch in self.branches),
+            prefill_seconds=request.prefill_seconds,
+            decode_seconds=request.decode_seconds,
+            first_token_seconds=min(branch.first_token_at or now for branch in self.branches) - self.started_at,
+            last_token_seconds=now - self.started_at,
+        )
+
+
+class Reader:
+    def __init__(self, model: Model, task: Task, limits: Limits) -> None:
+        self.vocabulary = vocabulary = model.vocabulary
+        self._sequences = limits.document_sequences
+        frame = frame_for(model, prompts.SYSTEM)
+        self.prefix = frame.before + vocabulary.plain(prompts.BEFORE_DOCUMENT)
+        self._after_question = frame.after
+        self._after_document = vocabulary.plain(prompts.AFTER_DOCUMENT)
+        self.askers = {one.name: ASKERS[type(one)](one, vocabulary, self._frame) for one in task.questions}
+
+        context_tokens = min(limits.context_tokens, model.trained_context_tokens)
+        reserved = self._reserved([branch for asker in self.askers.values() for branch in asker.longest()])
+        #: The longest text that fits beside the questions.
+        self.room_tokens = context_tokens - len(self.prefix) - len(self._after_document) - reserved - _SPARE_TOKENS
+        #: The longest that is read in one step.
+        self.part_tokens = min(PART_TOKENS, self.room_tokens)
+        if self.part_tokens < _SMALLEST_PART_TOKENS:
+            is_ours = context_tokens < model.trained_context_tokens
+            raise ModelError(
+                f"The labels, instructions and summary leave no room for a document in a context of {context_tokens:,} "
+                f"tokens. Ask for less, or {'raise NIGHTMILL_CONTEXT_TOKENS' if is_ours else 'change --model'}."
+            )
+
+    def start(self, runner: Runner) -> Engine:
+        """Do what all documents share: compute the prefix, and calibrate the askers."""
+        engine = Engine(runner, self.prefix)
+        for text, asked in (pair for asker in self.askers.values() for pair in asker.calibration().items()):
+            engine.scheduler.add(self.read(text, [asked]).request)
+            while not engine.scheduler.idle:
+                engine.turn()
+            asked.answer()
+        return engine
+
+    def read(self, text: str, asked: Sequence[Asked]) -> Reading:
+        # What is only scored goes first, on copies that are soon given back. What is written keeps the sequence.
+        branches = sorted((branch for one in asked for branch in one.branches), key=lambda one: one.expected_tokens)
+        feeds = [branch.feed for branch in branches]
+        tokens = self.vocabulary.plain(text.strip())
+        body = tokens + self._after_document
+        forks = max(feed.forks + (feed is not feeds[-1]) for feed in feeds)
+        request = Request(Feed(body, feeds, forks), len(body) + self._reserved(branches))
+        return Reading(request, branches, len(tokens), len(branches) * (len(self.prefix) + len(body)) - len(body))
+
+    def _frame(self, words: tuple[str, str]) -> list[int]:
+        return self.vocabulary.plain(words[0]) + self._after_question + self.vocabulary.plain(words[1])
+
+    def _reserved(self, branches: Sequence[Branch]) -> int:
+        """Only as many branches as there are sequences can be in the context at once."""
+        own, copies = [one.most_tokens for one in branches], [size for one in branches for size in one.copies_tokens]
+        return sum(nlargest(self._sequences, own)) + sum(nlargest(self._sequences, copies))

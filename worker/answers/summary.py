@@ -1,0 +1,103 @@
+"""Has the model write a summary, which stands as it is or shows what to quote."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from jobs.store.step_types import StepInput
+from jobs.task.question import Values
+from jobs.task.summary import PART_SENTENCES, Style, Summary
+from worker.answers import Asked, Asker, Branch, NoAnswer, prompts
+from worker.answers.prompts import Subject
+from worker.answers.writing import Writing, echoes, token_limit
+from worker.spans.passages import Passage, passages
+from worker.spans.quoting import Quoter, Sentence, checked, joined, quoted, spread, written
+from worker.spans.support import WEAK, has_strange_figure, support
+
+_EMPTY = "The model wrote an empty summary."
+
+
+class SummaryAsker(Asker[Summary]):
+    def longest(self) -> Sequence[Branch]:
+        sentences = max(self.question.sentences, PART_SENTENCES)
+        every = (self._writing(sentences, subject, self.question.language) for subject in Subject)
+        return [max(every, key=lambda writing: writing.most_tokens)]
+
+    def ask(self, question: Summary, step: StepInput, part_tokens: int) -> Asked:
+        if not step.text and step.level:
+            raise NoAnswer(_EMPTY)
+        wanted = prompts.as_asked(question.language) if question.language else _own_language(step)
+        subject = Subject.SUMMARIES if step.level else Subject.PART if step.number else Subject.DOCUMENT
+        # The questions are in English, so an English text needs no word about it.
+        named = "" if wanted.language == "English" and not question.language else wanted.language or "the same language"
+        count = PART_SENTENCES if step.number else question.sentences
+        # Summaries of parts must come out much shorter than the parts, or combining them would never end.
+        limit = min(token_limit(count), part_tokens // 4) if step.number else None
+        writing = self._writing(count, subject, named, limit, step.text or "")
+
+        def answer() -> Values:
+            draft = writing.text
+            if step.level and step.number:
+                return {"summary": draft} | vars(wanted)
+            sentences = _styled(draft, question.summary_style, count, step)
+            if not sentences and subject is not Subject.PART:
+                raise NoAnswer(_EMPTY)
+            doubt = self._doubt([one for one in sentences if not one.quoted], wanted, writing.cut_short)
+            # Parts that the first release read have no passages.
+            stored = [asdict(one) for one in sentences] if all(one.evidence for one in sentences) else None
+            used = sorted({passage for one in sentences for passage in one.evidence}, key=lambda one: one.start)
+            found = {"summary": joined(sentences), "summary_sentences": stored, "summary_doubt": doubt}
+            return found | {"draft": draft, "passages": list(map(asdict, used))} | vars(wanted)
+
+        return Asked([writing], answer)
+
+    def _doubt(self, own: Sequence[Sentence], wanted: prompts.TargetLanguage, is_cut_short: bool) -> str | None:
+        if not own:
+            return None
+        if doubt := prompts.doubt_about(joined(own), wanted) or is_cut_short * "The summary breaks off.":
+            return doubt
+        evidence = " ".join(passage.text for one in own for passage in one.evidence)
+        # A translation shares nothing with its source but the figures.
+        is_translated = self.question.language and prompts.as_written(evidence).language != self.question.language
+        weak = (
+            has_strange_figure(one.text, one.evidence) if is_translated else support(one.text, one.evidence) < WEAK
+            for one in own
+        )
+        return "The summary has weak support in the document." if self.question.summary_style and any(weak) else None
+
+    def combine(self, parts: Sequence[Values]) -> Values:
+        summaries = [part["summary"] for part in parts]
+        doubt = f"{summaries.count('')} of its {len(parts)} parts gave no summary."
+        return {"part_summaries": summaries, "summary_doubt": doubt if "" in summaries else None}
+
+    def _writing(self, count: int, subject: Subject, named: str, limit: int | None = None, text: str = "") -> Writing:
+        question = self.frame(prompts.summarize(count, subject, named, self.question.instructions))
+        ours = self.vocabulary.plain(f"{prompts.SYSTEM} {prompts.summarize(count, subject)[0]}")
+        return Writing(self.vocabulary, question, count, limit, echoes(self.vocabulary, ours, text))
+
+
+def _styled(draft: str, style: str, count: int, step: StepInput) -> list[Sentence]:
+    """A long document's summary rests on the passages that those of its parts rest on, so it is not read again."""
+    if step.level:
+        known = [Passage(**passage) for part in step.parts for passage in part["passages"] or ()]
+    else:
+        known = [passage.moved(step.offset) for passage in passages(step.text or "")]
+
+    def choose(words: str, most: int, used: Sequence[Passage]) -> list[Passage]:
+        if step.level:
+            return spread([passage for passage in known if passage not in used], words, most)
+        apart_from = [passage.moved(-step.offset) for passage in used]
+        quotes = Quoter(step.text or "").choose(words, most, step.number <= 1, apart_from)
+        return [quote.moved(step.offset) for quote in quotes]
+
+    if style == Style.QUOTED:
+        return quoted(choose(draft, count, ()))
+    return checked(draft, known, count, choose) if style == Style.CHECKED else written(draft, known)
+
+
+def _own_language(step: StepInput) -> prompts.TargetLanguage:
+    """Of a long document, the language of most of its parts: their summaries may have come out in another."""
+    if not step.parts:
+        return prompts.as_written(step.text or "")
+    languages = Counter(prompts.TargetLanguage(part["language"], part["script"]) for part in step.parts)
+    return languages.most_common(1)[0][0]

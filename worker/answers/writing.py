@@ -1,0 +1,143 @@
+"""Writes a summary greedily, and stops it at a sentence's end."""
+
+import re
+import time
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from jobs.task.languages import LANGUAGES
+from worker.answers import Branch
+from worker.engine.request import Feed, Logits
+from worker.engine.vocabulary import Vocabulary
+from worker.spans.passages import looks_finished, sentence_ends
+
+# Taking out of a model's answer what is not summary: reasoning, openings, list marks and loops.
+
+
+_LEAD = re.compile(
+    r"""(?:\s+
+    | <(think|thinking|reasoning)>.*?(?:</\1>|\Z) | \[THINK\].*?(?:\[/THINK\]|\Z)
+    | (?:Sure|Certainly|Of\ course|Okay|OK|Alright|Absolutely)[,.!](?=\s|\Z)
+    | (?:\#+\ *)? \**(?i:summary|요약)\** (?::\**|\n)
+    )*""",
+    re.VERBOSE | re.DOTALL,
+)
+_OTHER_WORDS = "|".join(re.escape(language.summary) for language in LANGUAGES if language.code != "en")
+# A first sentence, or the words before a colon, that speaks of the answer and not of the document.
+_OPENING = re.compile(
+    rf"""(?:here(?:['’]s|\ is|\ are)\b.*:\Z
+    | (?:here(?:['’]s|\ is|\ are)|below\ is|the\ following\ is|다음은|아래는)\ .*(?:summary(?!\ judg)|요약)
+    | .{{3,40}}(?<![a-z])(?:{_OTHER_WORDS})(?![a-z]).{{0,30}}:\Z
+    | (?:so,?\ )?(?:let\ me|let['’]s|I\ (?:will|need\ to)|we\ need\ to|the\ user\ (?:wants|asks|is\ asking))\b
+      .*\b(?:a\ (?:\w+\ )?summary|summari[sz]e|figure\ out|think\ about)\b
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_LONGEST_OPENING = 160
+_COLON_OR_BREAK = re.compile(r":(?=\s)|\n")
+# Asked for two sentences, a model may number them.
+_LIST_MARK = re.compile(r"(?:^ *[-*•]|(?:\A1|(?<=\n) *\d{1,2})[.)]) +", re.MULTILINE)
+_REST_OF_WORD = re.compile(r"\w*(?=\s)")
+_LONGEST_LOOP = 120
+# Shorter runs are honest text: "very, very", "1,000,000,000".
+_FEWEST_TURNS, _FEWEST_LOOP_CHARACTERS = 3, 24
+
+
+def tidy(written: str) -> str:
+    while True:
+        written = _LEAD.sub("", written, 1)
+        start = written[:_LONGEST_OPENING]
+        ends = [*sentence_ends(start), *(found.end() for found in _COLON_OR_BREAK.finditer(start))]
+        if not (ends and _OPENING.match(start[: min(ends)])):
+            return _LIST_MARK.sub("", written)
+        written = written[min(ends) :]
+
+
+def before_loop(text: str, ends: list[int]) -> int | None:
+    """If the text has begun to repeat itself, the length of what is not a repeat."""
+    sentences = [text[start:end].strip().casefold() for start, end in zip([0, *ends], ends, strict=False)]
+    if sentences and sentences[-1] in sentences[:-1]:
+        return ends[-2]
+    for period in range(1, min(_LONGEST_LOOP, len(text) // _FEWEST_TURNS) + 1):
+        turns = max(_FEWEST_TURNS, -(-_FEWEST_LOOP_CHARACTERS // period))
+        if text.endswith(text[-period:] * turns):
+            end = len(text) - period * (turns - 1)
+            return word.end() if (word := _REST_OF_WORD.match(text, end, end + period)) else end
+    return None
+
+
+Run = tuple[int, int, int]
+_TOKENS_PER_SENTENCE = 35
+
+
+def echoes(vocabulary: Vocabulary, prompt: Sequence[int], text: str) -> set[Run]:
+    """The runs of three tokens that only the prompt has. An answer that repeats one speaks of our question."""
+    runs, folded = zip(prompt, prompt[1:], prompt[2:], strict=False), text.casefold()
+    spelled = {run: "".join(map(vocabulary.text, run)).strip().casefold() for run in runs}
+    # Where a token is a letter, three of them are no phrase.
+    return {run for run, words in spelled.items() if len(words.split()) > 1 and len(words) > 8 and words not in folded}
+
+
+def token_limit(sentences: int) -> int:
+    """A backstop for a model that never stops. Ample, as Hangul can take three times the tokens of English."""
+    return 80 + 100 * sentences
+
+
+class Writing(Branch):
+    """One document's summary being written."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        question: Sequence[int],
+        sentences: int,
+        limit: int | None = None,
+        barred: Collection[Run] = (),
+    ) -> None:
+        self._vocabulary = vocabulary
+        self._sentences = sentences
+        self._limit = limit or token_limit(sentences)
+        self._barred = barred
+        self._bytes = b""
+        self._begun = False
+        self.text = ""
+        self.cut_short = False  # inside its first sentence
+        self.tokens: list[int] = []
+        self.expected_tokens = _TOKENS_PER_SENTENCE * sentences
+        self.feed = Feed(question, self._next)
+        self.most_tokens = len(question) + self._limit
+
+    def _next(self, logits: Logits) -> list[Feed]:
+        token = self._pick(logits)
+        self.tokens.append(token)
+        self.first_token_at = self.first_token_at or time.monotonic()
+        model_stopped = token in self._vocabulary.markers
+        if not model_stopped:
+            self._bytes += self._vocabulary.piece(token)
+        written = tidy(self._bytes.decode(errors="ignore"))
+        self._begun = bool(written)
+        ends = sentence_ends(written + "\n" * model_stopped)
+        if (fresh := before_loop(written, ends)) is not None:
+            written, ends = written[:fresh], [end for end in ends if end <= fresh]
+        if len(ends) >= self._sentences:
+            written = written[: ends[self._sentences - 1]]
+        elif fresh is not None or not model_stopped:
+            if fresh is None and len(self.tokens) < self._limit:
+                return [Feed([token], self._next, generated=True)]
+            self.cut_short = not ends
+            written = written[: ends[-1]] if ends else written and f"{written.rstrip()}…"
+        elif ends and not looks_finished(written.rstrip()):
+            written = written[: ends[-1]]
+        self.text = " ".join(written.replace("\0", "").split())
+        return []
+
+    def _pick(self, logits: Logits) -> int:
+        barred = {run[2] for run in self._barred if list(run[:2]) == self.tokens[-2:]}
+        if not self._begun:  # before the first word, a marker would end the summary empty or open a block of reasoning
+            barred |= self._vocabulary.markers
+        if (token := int(logits.argmax())) not in barred:
+            return token
+        allowed = logits.copy()
+        allowed[list(barred)] = -np.inf
+        return int(allowed.argmax())

@@ -1,0 +1,157 @@
+"""One answer, written token by token."""
+
+import codecs
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llguidance import LLMatcher
+from numpy.typing import NDArray
+
+from jobs.completions import ApiError
+from jobs.completions.requests import Ask
+from jobs.completions.responses import Piece, Usage
+from jobs.store.step_types import Cost
+from worker.chat.sampling import Sampler
+from worker.engine.request import Feed, Logits, Request
+from worker.engine.vocabulary import Vocabulary
+
+# Tokens' bytes as text that ends before the first `stop`.
+
+
+class TextSoFar:
+    def __init__(self, stops: Sequence[str]) -> None:
+        self.has_stopped = False
+        self._stops = stops
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""
+
+    def add(self, data: bytes, is_last: bool) -> str:
+        """The text that is now sure. Half a character, and what may be the start of a stop, wait for more."""
+        text = self._held + self._decoder.decode(data, is_last)
+        if found := [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]:
+            self.has_stopped = True
+            return text[: min(found)[1]]
+        unsure = (at for at in range(len(text)) if any(stop.startswith(text[at:]) for stop in self._stops))
+        sure = len(text) if is_last or not self._stops else next(unsure, len(text))
+        self._held = text[sure:]
+        return text[:sure]
+
+
+# Most answers are far shorter than their limit, so cells are reserved as they are needed.
+_RESERVED_AT_ONCE = 256
+
+
+class Completion:
+    """`written` are the tokens that another child chose before it handed the request back."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        ask: Ask,
+        prompt: list[int],
+        most_tokens: int,
+        urgent: bool,
+        written: Sequence[int] = (),
+    ) -> None:
+        self.pieces: list[Piece] = []
+        self.error: ApiError | None = None
+        self._vocabulary, self._ask, self._prompt = vocabulary, ask, prompt
+        self._most_tokens, self._urgent = most_tokens, urgent
+        barred = vocabulary.controls if ask.sampling.ignore_eos else frozenset()
+        self._sampler = Sampler(ask.sampling, vocabulary.size, barred)
+        self._text = TextSoFar(ask.stop)
+        self._matcher = LLMatcher(vocabulary.for_grammars, ask.grammar, log_level=0) if ask.grammar else None
+        self._requests: list[Request] = []
+        self._started_at = time.monotonic()
+        self._first_token_seconds: float | None = None
+        for token in written:
+            self._accept(token, None)
+        self.renew()
+
+    @property
+    def request(self) -> Request:
+        return self._requests[-1]
+
+    @property
+    def progress(self) -> float:
+        return min(0.98, len(self.pieces) / self._most_tokens)
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(len(self._prompt), min(len(self._prompt), self._requests[0].cached_tokens), len(self.pieces))
+
+    def cost(self) -> Cost:
+        """To be taken as the request finishes."""
+        return Cost(
+            prompt_tokens=sum(request.prompt_tokens for request in self._requests),
+            cached_tokens=self.usage.cached_tokens,
+            output_tokens=len(self.pieces),
+            prefill_seconds=sum(request.prefill_seconds for request in self._requests),
+            decode_seconds=sum(request.decode_seconds for request in self._requests),
+            first_token_seconds=self._first_token_seconds,
+            last_token_seconds=time.monotonic() - self._started_at,
+        )
+
+    def renew(self) -> None:
+        """Make a request that goes on from what is written, as the last was evicted."""
+        tokens = [*self._prompt, *(piece.token for piece in self.pieces)]
+        self._requests.append(Request(Feed(tokens, self._next), self._reserved(), standalone=True, urgent=self._urgent))
+
+    def _reserved(self) -> int:
+        return len(self._prompt) + min(self._most_tokens, len(self.pieces) + _RESERVED_AT_ONCE)
+
+    def _next(self, logits: Logits) -> list[Feed]:
+        self._first_token_seconds = self._first_token_seconds or time.monotonic() - self._started_at
+        token = self._sampler.pick(logits, self._allowed())
+        if self._has_failed():
+            return []
+        self._accept(token, logits)
+        if self.error or self.pieces[-1].finish_reason:
+            return []
+        if len(self._prompt) + len(self.pieces) > self.request.reserved_tokens:
+            self.request.reserved_tokens = self._reserved()
+        return [Feed([token], self._next, generated=True)]
+
+    def _allowed(self) -> NDArray[np.bool_] | None:
+        if not self._matcher:
+            return None
+        mask = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: self._vocabulary.size] > 0
+        return mask if mask.any() else None
+
+    def _has_failed(self) -> bool:
+        if self._matcher and self._matcher.is_error():
+            self.error = ApiError("This schema proved too complex to keep.", "response_format", "invalid_json_schema")
+        return self.error is not None
+
+    def _accept(self, token: int, logits: Logits | None) -> None:
+        is_text = token not in self._vocabulary.controls
+        self._sampler.accept(token)
+        if self._matcher and is_text:
+            self._matcher.consume_token(token)
+        if self._has_failed():
+            return
+        is_whole = not is_text or bool(self._matcher and self._matcher.is_stopped())
+        is_last = is_whole or len(self.pieces) + 1 >= self._most_tokens
+        text = self._text.add(self._vocabulary.piece(token) if is_text else b"", is_last)
+        reason = "stop" if is_whole or self._text.has_stopped else "length" if is_last else None
+        top = self._ask.top_logprobs
+        logprobs = [self._logprobs(token, logits, top)] if is_text and logits is not None and top is not None else []
+        self.pieces.append(Piece(token, text, logprobs, reason))
+
+    def _logprobs(self, token: int, logits: Logits, top: int) -> dict[str, Any]:
+        """The model's own, before any temperature, penalty or schema."""
+        total = float(logits.max() + np.log(np.exp(logits - logits.max()).sum(dtype=np.float64)))
+
+        def entry(one: int) -> dict[str, Any]:
+            data = self._vocabulary.piece(one)
+            spelled = data.decode(errors="backslashreplace")
+            return {
+                "token": spelled,
+                "logprob": min(0.0, max(-9999.0, float(logits[one]) - total)),
+                "bytes": list(data),
+            }
+
+        likeliest = np.argpartition(-logits, top)[:top]
+        return entry(token) | {"top_logprobs": [entry(int(one)) for one in likeliest[np.argsort(-logits[likeliest])]]}

@@ -1,1 +1,0 @@
-"""Answering a chat or completing a text: its prompt, its sampling and its schema."""

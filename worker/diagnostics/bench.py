@@ -1,0 +1,116 @@
+"""One `nightmill bench`: take the cores, find the idle power, load the model and run the parts asked for."""
+
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jobs.errors import NightmillError
+from jobs.settings import Settings
+from jobs.store import energy
+from jobs.store.database import Database
+from worker.diagnostics.bench_suite import PP_TOKENS, Suite, drift, stream_limits, thread_choices
+from worker.engine.kernels import load_kernels
+from worker.engine.loading import Say, load_model
+from worker.engine.model import Interrupted
+from worker.engine.shape import read_shape
+from worker.host import memory
+from worker.host.core_locks import holding_all
+from worker.host.placement import pin, place
+from worker.host.power import Sampler
+from worker.host.topology import read_machine
+from worker.models import sizing
+from worker.models.catalogue import GB
+
+Show = Callable[[str, float, float], None]
+_METER_SECONDS = 1.0
+_MOST_IDLE_SECONDS = 12
+
+
+@dataclass(frozen=True)
+class BenchOptions:
+    threads: list[int] | None  # None is the sweep
+    repetitions: int
+    streams: list[int]
+    prompt_tokens: int
+    output_tokens: int
+    sustain_seconds: float
+    counters: bool = False
+
+
+def run(
+    settings: Settings, database: Database, path: Path, wanted: BenchOptions, show: Show, say: Say
+) -> dict[str, Any]:
+    settings, machine = replace(settings, meter_seconds=min(settings.meter_seconds, _METER_SECONDS)), read_machine()
+    core_sets = place(machine, settings.cores)
+    _check_memory(settings, path, wanted)
+    with ExitStack() as stack:
+        stack.enter_context(holding_all(machine, core_sets, settings.core_locks))
+        sampler = stack.enter_context(closing(Sampler(settings, machine)))
+        idle_watts = _idle_watts(database, sampler, show)
+        # Raised inside a callback from llama.cpp, KeyboardInterrupt would be printed and lost.
+        stop = threading.Event()
+        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: stop.set()))
+        stack.push(_as_keyboard_interrupt)
+        cpus = core_sets[0].cpus
+        if machine.can_pin:
+            pin(cpus)
+        model = stack.enter_context(load_model(settings, path, say, lambda: not stop.is_set()))
+        suite, lengths = (
+            Suite(settings, machine, model, sampler, show, stop),
+            (wanted.prompt_tokens, wanted.output_tokens),
+        )
+        threads = [
+            suite.threads(some, wanted.repetitions) for some in thread_choices(machine, core_sets, wanted.threads)
+        ]
+        streams = [suite.streams(cpus, count, *lengths) for count in wanted.streams]
+        counters = asdict(suite.counters(cpus)) if wanted.counters else None
+        sustained = suite.sustain(cpus, wanted.sustain_seconds, *lengths) if wanted.sustain_seconds else []
+        return {
+            "model_file": path.name,
+            "llama_cpp_python": version("llama-cpp-python"),
+            "kernels": load_kernels(settings.kernels)[1].in_use,
+            "batch_tokens": settings.batch_tokens,
+            "cpus": cpus,
+            "prompt_tokens": wanted.prompt_tokens,
+            "output_tokens": wanted.output_tokens,
+            "idle_watts": idle_watts,
+            "currency": settings.currency,
+            "threads": list(map(asdict, threads)),
+            "streams": list(map(asdict, streams)),
+            "sustained": list(map(asdict, sustained)),
+            "drift": drift(sustained) if sustained else None,
+            "counters": counters,
+        }
+
+
+def _as_keyboard_interrupt(_kind: object, error: BaseException | None, _traceback: object) -> None:
+    if isinstance(error, Interrupted):
+        raise KeyboardInterrupt from None
+
+
+def _check_memory(settings: Settings, path: Path, wanted: BenchOptions) -> None:
+    tokens, streams = max(PP_TOKENS, wanted.prompt_tokens + wanted.output_tokens), max(wanted.streams, default=1)
+    needed_bytes = sizing.need(read_shape(path), stream_limits(streams, tokens, settings.batch_tokens)).total_bytes()
+    if not sizing.fits(needed_bytes, free_bytes := memory.free_bytes(settings)):
+        raise NightmillError(
+            f"{streams} streams need {needed_bytes / GB:.1f} GB but {free_bytes / GB:.1f} GB is free. "
+            "Use fewer --streams, or see `nightmill plan`."
+        )
+
+
+def _idle_watts(database: Database, sampler: Sampler, show: Show) -> float | None:
+    """What the meter reads with nothing to do. It is kept, for the part of jobs' energy that is above idle."""
+    for second in range(_MOST_IDLE_SECONDS if sampler.meter else 0):
+        show("Idle power", second, _MOST_IDLE_SECONDS)
+        time.sleep(1)
+        if (reading := sampler.sample()).is_idle:
+            energy.note_idle(database, socket.gethostname(), reading)
+            return reading.watts
+    return None

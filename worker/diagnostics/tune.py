@@ -1,0 +1,143 @@
+"""One `nightmill tune`: change one setting at a time, and keep a change only if it wins its comparison clearly.
+
+The field names are the keys of `tune --json`.
+"""
+
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from jobs.errors import NightmillError
+from jobs.settings import Settings
+from worker.diagnostics.tune_comparison import Setup, Speed, TrialFailed, compare
+from worker.diagnostics.tune_trial import streams
+from worker.engine.loading import Say, is_faster_repacked, pack
+from worker.engine.shape import read_shape
+from worker.host import memory
+from worker.host.core_locks import holding_all
+from worker.host.placement import divide, place
+from worker.host.topology import read_machine
+from worker.models import sizing
+from worker.models.catalogue import GB
+from worker.models.hub import OnProgress
+from worker.models.memory_fit import divided_for, may_divide, wanted_limits
+from worker.models.tuned import Tuning
+
+_CLEAR_WIN = 1.03
+_FULLER_TOKENS = 1024
+
+
+@dataclass(frozen=True)
+class Tried:
+    setting: str
+    value: Any
+    against: Any
+    kept: bool = False
+    ratio: float | None = None  # of documents an hour, as are the next two of tokens a second
+    prefill_ratio: float | None = None
+    decode_ratio: float | None = None
+    why_not_tried: str | None = None
+
+
+@dataclass
+class TuneResult:
+    settings: Tuning
+    gain: float = 1.0  # over the defaults
+    documents_per_hour: float | None = None  # on the first core set
+    trials: list[Tried] = field(default_factory=list)
+
+
+class Search:
+    def __init__(self, settings: Settings, path: Path, seconds: float, show: OnProgress, say: Say) -> None:
+        self._settings = settings
+        self._path = path
+        self._seconds = seconds
+        self._show = show
+        self._machine = read_machine()
+        self._core_sets = place(self._machine, settings.cores)
+        self._is_packed = bool(pack(settings, path, say, show))
+        repack = not self._is_packed and is_faster_repacked(path)
+        self._shape = read_shape(path)
+        self._started = time.monotonic()
+        slots = wanted_limits(settings, self._shape, Tuning()).slots
+        cores = len(divided_for(settings, [], self._core_sets)[0].cpus)
+        self._found = TuneResult(Tuning(cores, repack, slots))
+
+    def run(self) -> TuneResult:
+        """The settings that tend to matter most come first, in case time runs out."""
+        first = self._found.settings
+        assert first.cores_per_child and first.slots
+        halves = [first.cores_per_child >> shift for shift in range(1, first.cores_per_child.bit_length())]
+        whole = len(self._core_sets[0].cpus)
+        # A row ends at its first loss.
+        rows: list[list[tuple[str, Any]]] = [
+            *([] if self._is_packed else [[("repack", not first.repack)]]),
+            [("cores_per_child", cores) for cores in halves if may_divide(self._settings)],
+            *([[("cores_per_child", whole)]] if first.cores_per_child < whole else []),
+            [("fill_tokens", _FULLER_TOKENS)],
+            *([("slots", slots)] for slots in (max(1, first.slots // 2), 2 * first.slots) if self._differs(slots)),
+        ]
+        with holding_all(self._machine, self._core_sets, self._settings.core_locks):
+            for number, row in enumerate(rows):
+                for step, (setting, value) in enumerate(row):
+                    if not self._try(setting, value, len(rows) - number + (len(row) - step) // 2):
+                        break
+        if self._found.documents_per_hour is None:
+            raise NightmillError(f"Nothing could be tried. {self._found.trials[-1].why_not_tried}")
+        # What did not change stays with the defaults, which follow the cores that a worker has.
+        changed = {name: value for name, value in vars(self._found.settings).items() if value != getattr(first, name)}
+        return replace(self._found, settings=replace(Tuning(**changed), repack=self._found.settings.repack))
+
+    def _differs(self, slots: int) -> bool:
+        best = self._found.settings
+        return streams(self._setup(replace(best, slots=slots)).limits) != streams(self._setup(best).limits)
+
+    def _setup(self, tuning: Tuning) -> Setup:
+        limits = wanted_limits(self._settings, self._shape, tuning)
+        assert tuning.cores_per_child
+        core_sets = divide(self._core_sets[:1], tuning.cores_per_child)
+        return Setup(core_sets, bool(tuning.repack), limits, self._settings.kernels)
+
+    def _try(self, setting: str, value: Any, trials_left: int) -> bool:
+        found = self._found
+        rival = replace(found.settings, **{setting: value})
+        tried = Tried(setting, value, getattr(found.settings, setting))
+        try:
+            held, won = self._race([self._setup(found.settings), self._setup(rival)], trials_left)
+        except TrialFailed as error:
+            found.trials.append(replace(tried, why_not_tried=str(error)))
+            return False
+        ratio = won.documents_per_hour / held.documents_per_hour
+        prefill_ratio, decode_ratio = (getattr(won, name) / getattr(held, name) for name in vars(won))
+        kept = ratio >= _CLEAR_WIN
+        found.trials.append(
+            replace(tried, kept=kept, ratio=ratio, prefill_ratio=prefill_ratio, decode_ratio=decode_ratio)
+        )
+        found.documents_per_hour = (won if kept else held).documents_per_hour
+        if kept:
+            found.settings, found.gain = rival, found.gain * ratio
+        return kept
+
+    def _bytes(self, setups: list[Setup]) -> int:
+        """Both sides share weights that are not repacked."""
+        each = (sizing.need(self._shape, one.limits).total_bytes(len(one.core_sets), one.repack) for one in setups)
+        return sum(each) - (0 if any(one.repack for one in setups) else self._shape.weights_bytes)
+
+    def _race(self, setups: list[Setup], trials_left: int) -> list[Speed]:
+        left_seconds = self._started + self._seconds - time.monotonic()
+        if left_seconds <= 0 and self._found.documents_per_hour:
+            raise TrialFailed("The time was up; give it more --minutes.")
+        free_bytes = memory.free_bytes(self._settings)
+        if all(one.repack for one in setups) and not sizing.fits(self._bytes(setups), free_bytes):
+            setups = [replace(one, repack=False) for one in setups]  # the nearest thing that can be measured
+        if not sizing.fits(needed_bytes := self._bytes(setups), free_bytes):
+            raise TrialFailed(
+                f"Both sides together need {needed_bytes / GB:.1f} GB but {free_bytes / GB:.1f} GB is free."
+            )
+
+        def on_turn() -> None:
+            self._show("Tuning", min(time.monotonic() - self._started, 0.99 * self._seconds), self._seconds)
+
+        until = time.monotonic() + left_seconds / trials_left
+        return compare(self._settings, self._path, setups, self._machine.can_pin, until, on_turn)

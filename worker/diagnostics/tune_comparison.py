@@ -1,0 +1,163 @@
+"""Two settings against each other, on the same cores in the same seconds."""
+
+import contextlib
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from jobs.errors import NightmillError
+from jobs.settings import Settings
+from worker.diagnostics.tune_trial import OUTPUT_TOKENS, PROMPT_TOKENS
+from worker.engine.scheduler import Limits
+from worker.host.placement import CoreSet
+from worker.supervisor.pool import ENVIRONMENT
+
+# Timing rivals fairly on a machine whose speed drifts: all but one are frozen, and they change places often.
+
+
+class Side:
+    """Some process groups that run together, and the times at which they ran."""
+
+    def __init__(self, groups: Collection[int]) -> None:
+        self.groups = groups
+        self._turns: list[tuple[float, float]] = []
+
+    def freeze(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        started = time.monotonic()
+        self._signal(signal.SIGCONT)
+        try:
+            yield
+        finally:
+            self.freeze()
+            self._turns.append((started, time.monotonic()))
+
+    def seconds(self, since: float = -math.inf, until: float = math.inf) -> float:
+        """How long it ran between two readings of `time.monotonic`, which all processes of a host share."""
+        return sum(max(0.0, min(until, ended) - max(since, started)) for started, ended in self._turns)
+
+    def _signal(self, number: int) -> None:
+        for group in self.groups:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)
+
+
+_TURN_SECONDS = 0.4
+
+
+class TrialFailed(NightmillError):
+    """A child ended, as it does when its settings do not work or memory runs out."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    core_sets: Sequence[CoreSet]
+    repack: bool
+    limits: Limits
+    kernels: str = "auto"
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Of all the children together."""
+
+    prefill_tokens_per_second: float
+    decode_tokens_per_second: float
+
+    @property
+    def documents_per_hour(self) -> float:
+        return 3600 / (PROMPT_TOKENS / self.prefill_tokens_per_second + OUTPUT_TOKENS / self.decode_tokens_per_second)
+
+
+class _Child:
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-Pm", "worker.diagnostics.tune_trial", json.dumps(plan)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            # A group in our session: if we are killed while it is frozen, the kernel hangs it up.
+            process_group=0,
+            env=os.environ | ENVIRONMENT,
+        )
+        self.group = self._process.pid
+        self._reports: dict[str, list[dict[str, Any]]] = {}
+        self._last_words = "it was killed"
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def has_done(self, phase: str) -> bool:
+        if not self._listener.is_alive():
+            raise TrialFailed(f"A trial of the model ended: {self._last_words}")
+        return phase in self._reports
+
+    def tokens_per_second(self, phase: str, side: Side) -> float:
+        done = list(self._reports[phase])
+        seconds = sum(side.seconds(one["since"], one["until"]) for one in done)
+        return float(sum(one["tokens"] for one in done) / max(seconds, 1e-6))
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._listener.join()
+
+    def _listen(self) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as lines:
+            for line in lines:
+                if line.startswith('{"phase"') and line.endswith("\n"):
+                    report = json.loads(line)
+                    self._reports[report["phase"]] = [*self._reports.get(report["phase"], ()), report]
+                elif line.strip():
+                    self._last_words = line.strip()
+
+
+def compare(
+    settings: Settings, path: Path, setups: Sequence[Setup], can_pin: bool, until: float, on_turn: Callable[[], None]
+) -> list[Speed]:
+    """It goes on past `until`, a time of `time.monotonic`, only for as long as some child has yet to write."""
+    with ExitStack() as stack:
+        teams: list[tuple[Side, list[_Child]]] = []
+        for setup in setups:
+            plan = {"path": str(path), "can_pin": can_pin, "repack": setup.repack, "limits": asdict(setup.limits)}
+            # No more than these: a command line is public, and other settings hold passwords.
+            plan["settings"] = {
+                "home": str(settings.home),
+                "model_dir": str(settings.model_dir),
+                "kernels": setup.kernels,
+            }
+            children = []
+            for core_set in setup.core_sets:
+                children.append(_Child(plan | {"cpus": core_set.cpus}))
+                stack.callback(children[-1].close)
+            while not all([child.has_done("ready") for child in children]):  # noqa: C419 - any of them may have ended
+                on_turn()
+                time.sleep(0.01)
+            teams.append((Side([child.group for child in children]), children))
+            teams[-1][0].freeze()
+        everyone = [child for _, children in teams for child in children]
+        while sum(child.has_done("writing") for child in everyone) < len(everyone) or time.monotonic() < until:
+            for side, _ in teams:
+                with side.turn():
+                    time.sleep(_TURN_SECONDS)
+            on_turn()
+        return [
+            Speed(
+                *(sum(child.tokens_per_second(phase, side) for child in children) for phase in ("reading", "writing"))
+            )
+            for side, children in teams
+        ]

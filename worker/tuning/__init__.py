@@ -1,1 +1,0 @@
-"""`nightmill tune`: finding the fastest settings for a model on this host, and keeping them."""
