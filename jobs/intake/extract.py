@@ -121,7 +121,8 @@ class Extraction:
         loaded = source.load()
         if isinstance(loaded, Content):
             return loaded, ""
-        content = reader(module).read(loaded, self._budget) if loaded else Content()
+        data = io.BytesIO(loaded) if module in CONTAINERS else loaded
+        content = reader(module)(data, self._budget) if loaded else Content()
         has_scans = any(isinstance(page, Scan) for page in content.pages)
         return content, hashlib.sha256(loaded).hexdigest() if has_scans else ""
 
@@ -153,8 +154,7 @@ class Extraction:
                 check_size(size_bytes)
                 return stream.read()
         check_size(size_bytes, MAX_UNPACKED_BYTES)
-        content: Content = reader(str(module)).read_stream(stream, self._budget)
-        return content
+        return reader(str(module))(stream, self._budget)
 
 
 def _rows(file: Path | InMemory, columns: Columns, opened: ExitStack) -> Iterator[Extracted]:

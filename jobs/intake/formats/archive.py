@@ -1,4 +1,4 @@
-"""ZIP archives. Nothing is unpacked to disk."""
+"""ZIP archives, which are read without unpacking anything to disk."""
 
 import io
 import stat
@@ -16,28 +16,19 @@ _UNICODE_PATH = 0x7075  # an extra field, in which some programs give the name a
 _NAME_ENCODINGS = ("utf-8", "cp949", "cp932", "gb18030", "big5", "cp437", "cp866")
 
 
-def read(data: bytes, budget: UnpackBudget) -> Content:
-    return read_stream(io.BytesIO(data), budget)
-
-
-def read_stream(stream: BinaryIO, budget: UnpackBudget) -> Content:
+def read(stream: BinaryIO, budget: UnpackBudget) -> Content:
     archive = zipfile.ZipFile(stream)
-    files = [(name, entry) for name, entry in _named(archive.infolist()) if not name.endswith("/")]
+    files = [(name, entry) for name, entry in _with_names(archive.infolist()) if not name.endswith("/")]
     if not files:
         raise Skipped("There are no files in it.")
     members = [Member(name, partial(_unpack, archive, entry), _why_skip(name, entry)) for name, entry in files]
-    budget.unpack(
-        sum(
-            entry.file_size
-            for member, (name, entry) in zip(members, files, strict=True)
-            if not member.skipped and format_of(name) and entry.file_size <= MAX_FILE_BYTES
-        )
-    )
+    unpacked = (entry for name, entry in files if format_of(name) and not _why_skip(name, entry))
+    budget.unpack(sum(entry.file_size for entry in unpacked if entry.file_size <= MAX_FILE_BYTES))
     return Content(members=members)
 
 
 def charge_package(data: bytes, budget: UnpackBudget) -> None:
-    """For documents that are ZIP archives inside, before their library unpacks them."""
+    """Charge the budget for a document that is a ZIP archive, before its library unpacks it."""
     if data.startswith(b"PK"):
         budget.unpack(sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist()))
 
@@ -65,18 +56,17 @@ def _why_skip(name: str, entry: zipfile.ZipInfo) -> str | None:
     return "It is a link." if stat.S_ISLNK(entry.external_attr >> 16) else None
 
 
-def _named(entries: list[zipfile.ZipInfo]) -> list[tuple[str, zipfile.ZipInfo]]:
-    """Windows writes names in its local code page and does not say which. zipfile has taken them for CP437."""
+def _with_names(entries: list[zipfile.ZipInfo]) -> list[tuple[str, zipfile.ZipInfo]]:
+    """Decode the entries' names. Windows writes them in an unstated code page, which zipfile takes for CP437."""
     names = {entry: entry.orig_filename for entry in entries}
     legacy = (entry for entry in entries if not (entry.flag_bits & _UTF8_NAME or entry.orig_filename.isascii()))
-    if written := {entry: entry.orig_filename.encode("cp437") for entry in legacy}:
+    written = {entry: entry.orig_filename.encode("cp437") for entry in legacy}
+    if written:
         import chardet  # it can be held to a few code pages, which is what a few short names need
 
+        sample = b"\n".join(written.values())
         guess = chardet.detect(
-            b"\n".join(written.values()),
-            include_encodings=_NAME_ENCODINGS,
-            no_match_encoding="cp437",
-            prefer_superset=True,
+            sample, include_encodings=_NAME_ENCODINGS, no_match_encoding="cp437", prefer_superset=True
         )
         for entry, name in written.items():
             names[entry] = _unicode_name(entry, name) or name.decode(guess["encoding"] or "cp437", "replace")
@@ -84,7 +74,7 @@ def _named(entries: list[zipfile.ZipInfo]) -> list[tuple[str, zipfile.ZipInfo]]:
 
 
 def _unicode_name(entry: zipfile.ZipInfo, written: bytes) -> str:
-    """It holds only while its checksum is that of the name, which another program may have changed."""
+    """Return the entry's Unicode path field, or "" if its checksum shows that the entry was renamed since."""
     extra = entry.extra
     while len(extra) >= 4:
         kind, size = struct.unpack_from("<HH", extra)

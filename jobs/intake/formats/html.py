@@ -1,4 +1,4 @@
-"""What a reader of a web page reads: no scripts, styles, hidden text or menus."""
+"""Web pages and HTML mail, without scripts, styles, hidden text or menus."""
 
 import base64
 import re
@@ -22,7 +22,7 @@ _MENU_NAMES = re.compile(r"(?<![a-z])(nav|navbar|navigation|menu|breadcrumbs?|si
 _DECORATION_NAMES = re.compile("logo|icon|signature|avatar|spacer", re.IGNORECASE)
 _SPACES = re.compile(r"[ \t\r\n\f]+")
 _LINKS_OF_A_SITE = 20  # an invoice, a letter or an export has fewer
-_LEAST_ARTICLE_SHARE = 0.1  # of a page's text; less is a list of links, or a wrong guess
+_MIN_ARTICLE_SHARE = 0.1  # of a page's text; less is a list of links, or a wrong guess
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:
@@ -31,8 +31,9 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
 
 
 def whole_text(html: str, omitted: set[Omitted]) -> str:
-    """All that is shown. A mail has no site around it."""
-    return _layout(root) if (root := _as_shown(html, omitted, is_mail=True).root) else ""
+    """Return all the visible text of a mail, which has no menus around it."""
+    root = _as_shown(html, omitted, is_mail=True).root
+    return _layout(root) if root else ""
 
 
 def main_text(html: str, omitted: set[Omitted]) -> str:
@@ -42,7 +43,7 @@ def main_text(html: str, omitted: set[Omitted]) -> str:
     whole = length(page.root)
     if len(page.css("a[href]")) >= _LINKS_OF_A_SITE:
         article = _article(page)
-        if len("".join(article.split())) >= _LEAST_ARTICLE_SHARE * whole:
+        if len("".join(article.split())) >= _MIN_ARTICLE_SHARE * whole:
             omitted.discard(Omitted.HIDDEN_TEXT)  # what a site hides is its menus and dialogs
             omitted.add(Omitted.CLUTTER)
             return article
@@ -55,14 +56,14 @@ def main_text(html: str, omitted: set[Omitted]) -> str:
 
 
 def _as_shown(html: str, omitted: set[Omitted], is_mail: bool = False) -> LexborHTMLParser:
-    """With what a browser draws put into words."""
+    """Parse the page, remove what is hidden, and spell out superscripts, ruby and form controls."""
     page = LexborHTMLParser(html)
     for node in remove_unseen(page, omitted):
         _enclose(node, RAISE, LOWER)
     for node in page.css("rt"):
         _enclose(node, "(", ")")
     for node in page.css("input, select"):
-        node.replace_with(_entered(node))
+        node.replace_with(_control_text(node))
     if any(_is_large(picture, is_mail) for picture in page.css("img, svg, canvas")):
         omitted.add(Omitted.PICTURES)
     return page
@@ -85,9 +86,10 @@ def _enclose(node: LexborNode, before: str, after: str) -> None:
         node.last_child.insert_after(after)
 
 
-def _entered(control: LexborNode) -> str:
+def _control_text(control: LexborNode) -> str:
     if control.tag == "select":
-        return f" {chosen.text()} " if (chosen := control.css_first("option[selected]")) else ""
+        chosen = control.css_first("option[selected]")
+        return f" {chosen.text()} " if chosen else ""
     kind = (control.attrs.get("type") or "text").lower()
     if kind in ("checkbox", "radio"):
         return " [x] " if "checked" in control.attrs else " [ ] "
@@ -99,22 +101,23 @@ def _article(page: LexborHTMLParser) -> str:
     from resiliparse.extract.html2text import extract_plain_text
 
     text = extract_plain_text(page.html or "", main_content=True, alt_texts=False, comments=False)
-    title = " ".join(node.text().split()) if (node := page.css_first("head > title")) else ""
+    title_node = page.css_first("head > title")
+    title = " ".join(title_node.text().split()) if title_node else ""
     return f"{'' if text.startswith(title) else title}\n\n{text}".replace("\t\t", " | ")
 
 
 def _layout(root: LexborNode) -> str:
     pieces: list[str] = []
     gap = ""  # owed before the next words
-    # A stack, as old pages never close their tags and nest thousands deep. A string is the gap after an element.
+    # Old pages nest too deep for recursion, as they never close their tags. A string is the gap after an element.
     pending: list[tuple[LexborNode | str, bool]] = [(root, False)]
     while pending:
         node, verbatim = pending.pop()
         if isinstance(node, str):
-            gap = _wider(gap, node)
+            gap = _wider_gap(gap, node)
         elif node.is_text_node:
             before, words, after = _words(node.text_content or "", verbatim)
-            gap = _wider(gap, before)
+            gap = _wider_gap(gap, before)
             if words:
                 pieces += [gap, words]
                 gap = after
@@ -122,7 +125,7 @@ def _layout(root: LexborNode) -> str:
             gap = "\n\n" if "\n" in gap else "\n"
         elif node.is_element_node:
             around = _gap_around(node.tag or "")
-            gap = _wider(gap, around)
+            gap = _wider_gap(gap, around)
             pending.append((around, verbatim))
             verbatim = verbatim or node.tag in ("pre", "textarea", "xmp")
             pending += [(child, verbatim) for child in reversed(list(node.iter(include_text=True)))]
@@ -130,7 +133,7 @@ def _layout(root: LexborNode) -> str:
 
 
 def _words(text: str, verbatim: bool) -> tuple[str, str, str]:
-    """Between the gaps that it has before and after it."""
+    """Return the gap before a text node, its words, and the gap after it."""
     if verbatim:
         return "", text, ""
     text = _SPACES.sub(" ", text)
@@ -143,12 +146,12 @@ def _gap_around(tag: str) -> str:
     return "\n\n" if _PARAGRAPH.fullmatch(tag) else "\n" if _LINE.fullmatch(tag) else ""
 
 
-def _wider(one: str, other: str) -> str:
-    return max(one, other, key=("", " ", " | ", "\n", "\n\n").index)
+def _wider_gap(gap: str, other: str) -> str:
+    return max(gap, other, key=("", " ", " | ", "\n", "\n\n").index)
 
 
 def _is_menu(node: LexborNode) -> bool:
-    """Marked as one, and mostly links: the mark alone is often on a restaurant's menu or an article's heading."""
+    """Return whether the node is marked as a menu and is mostly links. A restaurant's menu may have the mark too."""
     attributes = node.attributes
     names = f"{attributes.get('id') or ''} {attributes.get('class') or ''}".lower()
     marked = node.tag in _MENU_TAGS or attributes.get("role") in _MENU_ROLES or _MENU_NAMES.search(names)

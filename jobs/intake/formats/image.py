@@ -9,13 +9,14 @@ from jobs.intake.content import MAX_PIXELS, Content, Scan, UnpackBudget, Unreada
 
 # Left to itself Pillow tries every format it knows, and hands some to other programs.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
-Image.MAX_IMAGE_PIXELS = None  # `_check_pixels` says it better
+Image.MAX_IMAGE_PIXELS = None  # `_check_pixels` gives a clearer error.
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:
     picture = open_image(data)
     # Further frames in other formats are animation or previews.
-    if picture.format != "TIFF" or (pages := getattr(picture, "n_frames", 1)) == 1:
+    pages = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1
+    if pages == 1:
         return Content([Scan(partial(_whole, picture, data))])
     return Content([Scan(partial(_page, picture, number)) for number in range(pages)])
 
@@ -35,12 +36,6 @@ def upright_grey(picture: Image.Image) -> Image.Image:
     return picture if picture.mode == "1" else picture.convert("L")
 
 
-def as_png(picture: Image.Image) -> bytes:
-    saved = io.BytesIO()
-    picture.save(saved, "PNG", compress_level=3)
-    return saved.getvalue()
-
-
 def _whole(picture: Image.Image, data: bytes) -> bytes:
     picture.load()  # so that damage is reported now, and not in the morning
     return data
@@ -49,9 +44,12 @@ def _whole(picture: Image.Image, data: bytes) -> bytes:
 def _page(picture: Image.Image, number: int) -> bytes:
     picture.seek(number)
     _check_pixels(picture)
-    return as_png(upright_grey(picture))
+    saved = io.BytesIO()
+    upright_grey(picture).save(saved, "PNG", compress_level=3)
+    return saved.getvalue()
 
 
 def _check_pixels(picture: Image.Image) -> None:
-    if (pixels := picture.width * picture.height) > MAX_PIXELS:
+    pixels = picture.width * picture.height
+    if pixels > MAX_PIXELS:
         raise Unreadable(f"It has {pixels / 1e6:,.0f} megapixels; the limit is {MAX_PIXELS / 1e6:.0f}. Scale it down.")

@@ -21,8 +21,7 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
     charge_package(data, budget)
     kind: str | None = anydoc.format_from_bytes(data)
     if kind == "pdf" or not (kind or data.startswith((b"PK\3\4", SIGNATURE))):
-        content: Content = reader(kind or "office.exports").read(data, budget)
-        return content
+        return reader("pdf.read" if kind else "office.exports.read")(data, budget)
     if kind == "xlsx" and data.startswith(SIGNATURE):
         kind = "xls"
     omitted: set[Omitted] = set()

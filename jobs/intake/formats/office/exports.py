@@ -36,7 +36,7 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
     if not head.strip("\0"):
         raise Unreadable(DAMAGED)
     if _MIME.match(head):
-        content: Content = reader("mht").read(data, budget)
+        content: Content = reader("mail.read_mht")(data, budget)
     elif head.startswith("<") and (kind := _OFFICE_XML.search(head)):
         root = parse(re.sub(r"\A<\?xml[^>]*>", "", text).encode())
         if kind[1] == "Workbook":
@@ -47,7 +47,7 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
     elif head.startswith("{\\rtf1") and not data.startswith(b"{"):  # after a blank line or a byte order mark
         content = office.read(data[data.index(b"{\\rtf1") :], budget)
     elif _HTML.search(head):
-        content = reader("html").read(data, budget)
+        content = reader("html.read")(data, budget)
     else:
         content = Content([text])
     return content

@@ -1,7 +1,8 @@
-"""Outlook mail: an OLE file with a stream for each property, as [MS-OXMSG] lays it out."""
+"""Outlook's formats: MSG, an OLE file with a stream for each property [MS-OXMSG], and TNEF (winmail.dat)."""
 
 import io
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
@@ -9,10 +10,24 @@ from functools import partial
 
 import compressed_rtf
 import olefile
+from tnefparse import TNEF
+from tnefparse.tnef import TNEFAttachment
 
 from jobs.intake.content import DAMAGED, Content, Member, Omitted, UnpackBudget, Unreadable
-from jobs.intake.formats import eml, format_of
-from jobs.intake.formats.mail import DECORATION, SEALED, compose, file_name, is_large_in_body, outlook_body, unsigned
+from jobs.intake.formats import format_of
+from jobs.intake.formats.html import whole_text
+from jobs.intake.formats.mail import (
+    DECORATION,
+    SEALED,
+    charged,
+    compose,
+    content_of,
+    file_name,
+    is_large_in_body,
+    parse,
+    shown_body,
+    signed_content,
+)
 from jobs.intake.formats.text import decode
 
 _CLASS, _SUBJECT, _SENDER_NAME, _SENDER_ADDRESS, _SENDER_SMTP = 0x001A, 0x0037, 0x0C1A, 0x0C1F, 0x5D01
@@ -25,10 +40,8 @@ _CONTENT_ID = 0x3712
 _SHOWN_IN_HTML = 0x4  # a bit of _FLAGS
 _TO, _CC = 1, 2  # values of _RECIPIENT_KIND
 _TIME = 0x40  # the type of property that has 64 bits
-_CHARSETS = {65001: "utf-8", 51949: "euc-kr", 51932: "euc-jp", 28591: "latin1", 28592: "latin2", 20866: "koi8-r"} | {
-    **dict.fromkeys((50220, 50221, 50222), "iso-2022-jp"),
-    50225: "iso-2022-kr",
-}
+_CHARSETS = {65001: "utf-8", 51949: "euc-kr", 51932: "euc-jp", 28591: "latin1", 28592: "latin2", 20866: "koi8-r"}
+_CHARSETS |= {50220: "iso-2022-jp", 50221: "iso-2022-jp", 50222: "iso-2022-jp", 50225: "iso-2022-kr"}
 
 
 @dataclass(frozen=True)
@@ -48,27 +61,28 @@ class _Storage:
         return self.stream(f"__substg1.0_{tag:04X}0102")
 
     def string(self, tag: int) -> str:
-        if wide := self.stream(f"__substg1.0_{tag:04X}001F"):
+        wide = self.stream(f"__substg1.0_{tag:04X}001F")
+        if wide:
             return wide.decode("utf-16-le", "replace").rstrip("\0")
         return decode(self.stream(f"__substg1.0_{tag:04X}001E").rstrip(b"\0"), self.charset(_MESSAGE_CODE_PAGE))
 
     def number(self, tag: int) -> int:
         table = self.stream("__properties_version1.0")[self.header_bytes :]
         rows = struct.iter_unpack("<HH4xQ", table[: len(table) // 16 * 16])
-        return next((value if kind == _TIME else value & 0xFFFF for kind, found, value in rows if found == tag), 0)
+        return next((value if kind == _TIME else value & 0xFFFF for kind, key, value in rows if key == tag), 0)
 
     def charset(self, tag: int) -> str | None:
         page = self.number(tag) or self.number(_INTERNET_CODE_PAGE)
         return _CHARSETS.get(page, f"cp{page}") if page else self.outer_charset
 
-    def inner(self, kind: str) -> list["_Storage"]:
-        """Its attachments ("attach") or its recipients ("recip")."""
-        paths = [tuple(path) for path in self.file.listdir(streams=False, storages=True)]
-        own = [path for path in paths if path[:-1] == self.path and path[-1].startswith(f"__{kind}_version1.0_")]
-        return [_Storage(self.file, path, 8, self.charset(_MESSAGE_CODE_PAGE)) for path in sorted(own)]
+    def children(self, kind: str) -> list["_Storage"]:
+        """Return the mail's attachments ("attach") or its recipients ("recip")."""
+        paths = sorted(map(tuple, self.file.listdir(streams=False, storages=True)))
+        children = (path for path in paths if path[:-1] == self.path and path[-1].startswith(f"__{kind}_version1.0_"))
+        return [_Storage(self.file, path, 8, self.charset(_MESSAGE_CODE_PAGE)) for path in children]
 
 
-def read(data: bytes, budget: UnpackBudget) -> Content:
+def read_msg(data: bytes, budget: UnpackBudget) -> Content:
     # By default olefile hands back what there is of a cut-off stream.
     file = olefile.OleFileIO(io.BytesIO(data), raise_defects=olefile.DEFECT_INCORRECT)
     if not file.exists("__properties_version1.0"):
@@ -77,18 +91,20 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
 
 
 def _content(mail: _Storage, budget: UnpackBudget) -> Content:
-    headers, attachments, omitted = _headers(mail), mail.inner("attach"), set[Omitted]()
+    headers = _headers(mail)
+    attachments = mail.children("attach")
+    omitted: set[Omitted] = set()
     is_smime = "SMIME" in mail.string(_CLASS).upper()
     # Of a signed mail, Outlook keeps the MIME as it came, as the one attachment.
     if is_smime and len(attachments) == 1:
         signed = attachments[0].binary(_DATA)
-        mime = eml.parse(unsigned(signed) or signed)
+        mime = parse(signed_content(signed) or signed)
         if "Content-Type" in mime:
-            return eml.content_of(mime, headers, budget)
+            return content_of(mime, headers, budget)
     html = mail.string(_HTML) or decode(mail.binary(_HTML), mail.charset(_INTERNET_CODE_PAGE))
     rtf = mail.binary(_RTF)
-    body = outlook_body(mail.string(_BODY), html, lambda: rtf and compressed_rtf.decompress(rtf), omitted)
-    members = [_member(attachment, budget) for attachment in attachments]
+    body = _body(mail.string(_BODY), html, lambda: rtf and compressed_rtf.decompress(rtf), omitted)
+    members = [_msg_member(attachment, budget) for attachment in attachments]
     pictures = (attachment for attachment, member in zip(attachments, members, strict=True) if member.skipped)
     if any(is_large_in_body(picture.binary(_DATA), picture.string(_CONTENT_ID), html) for picture in pictures):
         omitted.add(Omitted.PICTURES)
@@ -97,11 +113,11 @@ def _content(mail: _Storage, budget: UnpackBudget) -> Content:
 
 
 def _headers(mail: _Storage) -> dict[str, str]:
-    recipients = mail.inner("recip")
+    recipients = mail.children("recip")
 
     def listed(kind: int) -> str:
-        chosen = (one for one in recipients if one.number(_RECIPIENT_KIND) == kind)
-        return ", ".join(_person(one, _DISPLAY_NAME, _SMTP, _ADDRESS) for one in chosen)
+        chosen = (recipient for recipient in recipients if recipient.number(_RECIPIENT_KIND) == kind)
+        return ", ".join(_person(recipient, _DISPLAY_NAME, _SMTP, _ADDRESS) for recipient in chosen)
 
     return {
         "Subject": mail.string(_SUBJECT),
@@ -118,8 +134,9 @@ def _person(storage: _Storage, name_tag: int, smtp_tag: int, address_tag: int) -
 
 
 def _date(mail: _Storage) -> str:
-    """The headers that it came with have the sender's own time. Outlook's is in UTC."""
-    if sent := eml.parse(mail.string(_TRANSPORT_HEADERS).encode()).get("Date"):
+    """Return the date sent, from the transport headers if possible: they keep the sender's time zone."""
+    sent = parse(mail.string(_TRANSPORT_HEADERS).encode()).get("Date")
+    if sent:
         return str(sent)
     tenths_of_microseconds = mail.number(_SENT) or mail.number(_RECEIVED)
     if not 0 < tenths_of_microseconds < 2**59:  # a draft has none, or one in the year 4501
@@ -127,22 +144,54 @@ def _date(mail: _Storage) -> str:
     return format_datetime(datetime(1601, 1, 1, tzinfo=UTC) + timedelta(microseconds=tenths_of_microseconds // 10))
 
 
-def _member(attachment: _Storage, budget: UnpackBudget) -> Member:
-    name = file_name(
-        attachment.string(_LONG_NAME) or attachment.string(_SHORT_NAME) or attachment.string(_DISPLAY_NAME)
-    )
+def _msg_member(attachment: _Storage, budget: UnpackBudget) -> Member:
+    name = file_name(next(filter(None, map(attachment.string, (_LONG_NAME, _SHORT_NAME, _DISPLAY_NAME))), ""))
     inner = (*attachment.path, f"__substg1.0_{_DATA:04X}000D")
     if attachment.file.exists([*inner, "__properties_version1.0"]):
         mail = _Storage(attachment.file, inner, 24, attachment.outer_charset)
         return Member((name or "message").removesuffix(".msg") + ".msg", partial(_content, mail, budget))
     inline = attachment.number(_FLAGS) & _SHOWN_IN_HTML or attachment.number(_HIDDEN)
-    skipped = DECORATION if inline and format_of(name) == "image" else None
-    return Member(name or "attachment", partial(_attached, attachment, budget), skipped)
+    skipped = DECORATION if inline and format_of(name) == "image.read" else None
+    return Member(name or "attachment", partial(_attachment_bytes, attachment, budget), skipped)
 
 
-def _attached(attachment: _Storage, budget: UnpackBudget) -> bytes:
+def _attachment_bytes(attachment: _Storage, budget: UnpackBudget) -> bytes:
     if not attachment.file.exists([*attachment.path, f"__substg1.0_{_DATA:04X}0102"]):
         raise Unreadable("The mail holds only a link to it, or an embedded object. Save it as a file.")
-    data = attachment.binary(_DATA)
-    budget.unpack(len(data))
-    return data
+    return charged(attachment.binary(_DATA), budget)
+
+
+def _body(plain: str, html: str, load_rtf: Callable[[], bytes | None], omitted: set[Omitted]) -> str:
+    from jobs.intake.formats.office import rtf
+
+    try:
+        source = None if html else load_rtf()
+        if source:
+            html = rtf.html_in(source)
+            if not html:
+                return shown_body(plain, rtf.text_of(source, omitted), omitted)
+    except Exception:
+        if not plain.strip():  # With a plain body to read, a damaged RTF copy must not fail the mail.
+            raise
+    return shown_body(plain, whole_text(html, omitted), omitted)
+
+
+def read_tnef(data: bytes, budget: UnpackBudget) -> Content:
+    wrapper = TNEF(data, do_checksum=False)
+    omitted: set[Omitted] = set()
+    plain, html = (_tnef_string(body, wrapper.codepage) for body in (wrapper.body, wrapper.htmlbody))
+    body = _body(plain, html, lambda: wrapper.rtfbody, omitted)
+    return Content([body], [_tnef_member(file, budget) for file in wrapper.attachments], omitted=omitted)
+
+
+def _tnef_member(file: TNEFAttachment, budget: UnpackBudget) -> Member:
+    try:
+        name = file_name(_tnef_string(file.long_filename(), file.codepage))
+    except UnicodeDecodeError as error:  # the library takes a short name for UTF-8, whatever the code page
+        name = file_name(_tnef_string(error.object, file.codepage))
+    name = f"{name or 'message'}.tnef" if hasattr(file, "embed") else name or "attachment"
+    return Member(name, lambda: charged(bytes(file.data), budget))
+
+
+def _tnef_string(value: str | bytes | None, charset: str | None) -> str:
+    return (decode(value, charset) if isinstance(value, bytes) else value or "").rstrip("\0")
