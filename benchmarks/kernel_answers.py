@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks import product
 from jobs.settings import load_settings
 from worker.engine.loading import load_model
-from worker.engine.request import Feed, Request
+from worker.engine.request import Batch, Chunk, Feed, Request
 from worker.engine.runner import Runner
-from worker.engine.scheduler import Batch, Chunk, Limits
+from worker.models.sizing import Limits
 
 _SIDES = ("auto", "off")
 _PASSAGE_TOKENS, _PASSAGES_AT_ONCE = 128, 16

@@ -11,9 +11,9 @@ from benchmarks import product
 from jobs.settings import load_settings
 from worker.diagnostics.tune_comparison import Setup, compare
 from worker.engine.loading import is_faster_repacked
-from worker.engine.scheduler import Limits
 from worker.host.placement import place
 from worker.host.topology import read_machine
+from worker.models.sizing import Limits
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ TOP = Path("nightmill-bundle")
 
 
 def gather_wheels(llama_wheels: Path, folder: Path) -> None:
-    """pip is among them, as Debian's Python has none until it is fetched."""
+    """Build a wheel of every package, and of pip itself, as Debian's Python has none until it is fetched."""
     print("Gathering the packages, and compiling Nightmill's kernels", flush=True)
     command = [sys.executable, "-m", "pip", "wheel", "--quiet", "--wheel-dir", folder]
     command += ["--constraint", HERE.parent / "constraints.txt", *llama_wheels.glob("*.whl"), HERE.parent, "pip"]
@@ -35,16 +35,18 @@ def main(llama_wheels: str, target: str, name: str | None = None) -> None:
     with Bar() as bar:
         weights = library.shard_files(library.fetch(model, settings, bar.say, bar.show, runs_here=False))
     made_for = {"python": sys.version_info[:2], "machine": platform.machine(), "glibc": platform.libc_ver()[1]}
-    (file := Path(target)).parent.mkdir(parents=True, exist_ok=True)
+    file = Path(target)
+    file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         scratch = Path(folder)
         gather_wheels(Path(llama_wheels), scratch / "wheels")
         (scratch / "bundle.json").write_text(json.dumps(made_for | {"model": model.name}))
-        parts = {"install.py": HERE / "from_bundle.py", "bundle.json": scratch / "bundle.json"}
-        parts |= {"wheels": scratch / "wheels"} | {f"models/{model.folder_name}/{one.name}": one for one in weights}
         with tarfile.open(scratch / file.name, "w", dereference=True) as tar:
-            for inside, part in parts.items():
-                tar.add(part, TOP / inside)
+            tar.add(HERE / "from_bundle.py", TOP / "install.py")
+            tar.add(scratch / "bundle.json", TOP / "bundle.json")
+            tar.add(scratch / "wheels", TOP / "wheels")
+            for shard in weights:
+                tar.add(shard, TOP / "models" / model.folder_name / shard.name)
         (scratch / file.name).replace(file)
     print(f"The bundle is {file} ({file.stat().st_size / GB:.1f} GB). On the other machine:")
     print(f"  tar -xf {file.name} && python3 {TOP}/install.py")

@@ -19,22 +19,25 @@ _MODEL_DIR = "from jobs.settings import load_settings; print(load_settings().mod
 
 
 def mismatches(made_for: dict[str, Any]) -> list[str]:
-    found = []
+    problems = []
     python = "{}.{}".format(*made_for["python"])
     if list(sys.version_info[:2]) != made_for["python"]:
-        found.append(f"This bundle is for Python {python}, not {platform.python_version()}. Use python{python}.")
+        problems.append(f"This bundle is for Python {python}, not {platform.python_version()}. Use python{python}.")
     if platform.machine() != made_for["machine"]:
-        found.append(f"This bundle is for {made_for['machine']}, not {platform.machine()}.")
+        problems.append(f"This bundle is for {made_for['machine']}, not {platform.machine()}.")
     elif platform.machine() == "x86_64" and "avx2" not in Path("/proc/cpuinfo").read_text().split():
-        found.append("This bundle needs a CPU with AVX2.")
-    if _numbers(glibc := platform.libc_ver()[1]) < _numbers(made_for["glibc"]):
-        found.append(
+        problems.append("This bundle needs a CPU with AVX2.")
+    glibc = platform.libc_ver()[1]
+    if _numbers(glibc) < _numbers(made_for["glibc"]):
+        problems.append(
             f"This bundle needs glibc {made_for['glibc']}, and this system has {glibc or 'none'}. "
             "Make it on the same release of Linux as this, or an older one."
         )
     if not ctypes.util.find_library("gomp"):
-        found.append("OpenMP's library is missing. Install the package libgomp1 (Debian, SUSE) or libgomp (Red Hat).")
-    return found
+        problems.append(
+            "OpenMP's library is missing. Install the package libgomp1 (Debian, SUSE) or libgomp (Red Hat)."
+        )
+    return problems
 
 
 def _numbers(version: str) -> list[int]:
@@ -46,7 +49,7 @@ def install_packages(folder: Path) -> None:
     venv.create(folder, symlinks=True)
     wheels = sorted((HERE / "wheels").glob("*.whl"))
     pip = next(wheel for wheel in wheels if wheel.name.startswith("pip-"))
-    # Forced, as a newer bundle's Nightmill may have the same version number.
+    # The reinstall is forced, as a newer bundle's Nightmill may have the same version number.
     options = ["--isolated", "install", "--quiet", "--no-index", "--no-deps", "--force-reinstall"]
     subprocess.run([folder / "bin/python", pip / "pip", *options, *wheels], check=True)
 

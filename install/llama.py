@@ -22,13 +22,13 @@ _OBJECTS = 36  # about; only for the progress line
 _COMPILER_BYTES = 10**9
 _LINE_SECONDS = 10
 # What every x86 server since 2013 has. Nightmill's kernels choose their own instructions as they start.
-_PORTABLE = ["-DGGML_NATIVE=OFF", *(f"-DGGML_{one}=ON" for one in ("SSE42", "AVX", "AVX2", "BMI2", "FMA", "F16C"))]
+_PORTABLE = ["-DGGML_NATIVE=OFF", *(f"-DGGML_{name}=ON" for name in ("SSE42", "AVX", "AVX2", "BMI2", "FMA", "F16C"))]
 
 
 def fetch_source() -> Path:
-    """pip fetches it, as it knows the user's index and checks the hash."""
+    """Return the source of llama-cpp-python. pip fetches it, as it knows the user's index and checks the hash."""
     pins = (HERE.parent / "constraints.txt").read_text().split()
-    pin = next(one for one in pins if one.replace("_", "-").startswith("llama-cpp-python=="))
+    pin = next(line for line in pins if line.replace("_", "-").startswith("llama-cpp-python=="))
     source = WORK / f"llama_cpp_python-{pin.partition('==')[2]}"
     if not source.is_dir():
         with tempfile.TemporaryDirectory(dir=WORK) as scratch:
@@ -51,7 +51,7 @@ def build(source: Path, folder: Path, is_portable: bool) -> None:
 
 
 def _run(what: str, pip_arguments: list[str], objects: Path | None = None) -> None:
-    """With the build tools of this environment: a new copy of them for each try would make CMake start again."""
+    """Run pip with this environment's build tools, as a new copy of them for each try would make CMake start again."""
     print(what, flush=True)
     command = [sys.executable, "-m", "pip", *pip_arguments, "--no-deps", "--no-build-isolation", "--verbose"]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

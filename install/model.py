@@ -13,7 +13,8 @@ _KERNEL_SHARE = 0.15  # of a machine's memory, at most, that Linux keeps out of 
 
 
 def check(model: HubModel) -> None:
-    if 0 < (memory_bytes := read_machine().memory_bytes) < model.memory_bytes * (1 - _KERNEL_SHARE):
+    memory_bytes = read_machine().memory_bytes
+    if 0 < memory_bytes < model.memory_bytes * (1 - _KERNEL_SHARE):
         raise NightmillError(
             f"{model.name} needs a machine with {model.memory_bytes / GB:.0f} GB of memory, "
             f"and this one has {memory_bytes / GB:.1f} GB."

@@ -23,7 +23,7 @@ _PROGRAM = "#include <vector>\nint main() { return std::vector<int>().size(); }"
 def remedy(need: str) -> str:
     for manager, commands in _COMMANDS.items():
         if shutil.which(manager):
-            return f"Install it with: {'sudo ' * bool(os.geteuid())}{manager} {commands[need]}"
+            return f"Install it with: {'sudo ' if os.geteuid() else ''}{manager} {commands[need]}"
     return "Install it with this system's package manager."
 
 
@@ -36,23 +36,25 @@ def compiles(standard: str) -> bool:
 
 
 def lacks(folder: Path) -> list[str]:
-    found = []
+    problems = []
     # Debian's Python has `venv` without the part of it that brings pip.
     if not importlib.util.find_spec("ensurepip"):
-        found.append(f"Python's venv is missing. {remedy('venv')}")
+        problems.append(f"Python's venv is missing. {remedy('venv')}")
     if not compiles("c++17"):
-        found.append(f"There is no working C++ compiler. {remedy('compiler')}")
-    if (free := shutil.disk_usage(folder).free) < _DISK_BYTES:
-        found.append(
+        problems.append(f"There is no working C++ compiler. {remedy('compiler')}")
+    free = shutil.disk_usage(folder).free
+    if free < _DISK_BYTES:
+        problems.append(
             f"The set-up needs {_DISK_BYTES / GB:.0f} GB of disk but {folder} has {free / GB:.1f} GB free. "
             "Make room, or move the checkout."
         )
-    return found
+    return problems
 
 
 def main() -> None:
-    if found := lacks(Path.cwd()):
-        sys.exit("\n".join([*found, "Then run the same command again."]))
+    problems = lacks(Path.cwd())
+    if problems:
+        sys.exit("\n".join([*problems, "Then run the same command again."]))
     if not compiles("c++20"):
         print("This compiler is too old for Nightmill's kernels, which double the speed. They need GCC 11 or Clang 14.")
 

@@ -13,7 +13,7 @@ from worker.answers import steps
 from worker.answers.label import pool
 from worker.answers.reader import Reader
 from worker.engine.model import Model
-from worker.engine.scheduler import Limits
+from worker.models.sizing import Limits
 
 
 def paragraphs(count):

@@ -7,11 +7,10 @@ from jobs.task import Task
 from worker.answers.reader import Reader
 from worker.answers.template import frame_for
 from worker.engine.model import Model, ModelError
-from worker.engine.scheduler import Limits
 from worker.engine.shape import read_shape
 from worker.models import tuned
 from worker.models.memory_fit import wanted_limits
-from worker.models.sizing import SMALLEST_CONTEXT_TOKENS
+from worker.models.sizing import SMALLEST_CONTEXT_TOKENS, Limits
 
 _MOST_SLOTS = 128
 

@@ -24,7 +24,7 @@ from worker.answers.template import frame_for
 from worker.engine.model import Model, ModelError
 from worker.engine.request import Feed, Request
 from worker.engine.runner import Engine, Runner
-from worker.engine.scheduler import Limits
+from worker.models.sizing import Limits
 
 ASKERS: dict[type[Question], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker, Fields: FieldsAsker}
 _DECODE_COST = 3  # for the ETA only: of a written token, in prompt tokens

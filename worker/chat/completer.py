@@ -17,7 +17,8 @@ from worker.engine.model import Model
 
 class Completer:
     def __init__(self, model: Model, room_tokens: int) -> None:
-        self._model, self._vocabulary = model, model.vocabulary
+        self._model = model
+        self._vocabulary = model.vocabulary
         self._context_tokens = min(room_tokens, model.trained_context_tokens)
 
     def complete(self, ask: Ask, urgent: bool = False, written: Sequence[int] = ()) -> Completion:
@@ -28,7 +29,7 @@ class Completer:
         return Completion(self._vocabulary, ask, prompt, ask.max_tokens or left, urgent, written)
 
     def begin_step(self, endpoint: str, body: str) -> Outcome | Begun:
-        """A line of a batch."""
+        """Start the completion for a line of a batch, or return its refusal."""
         try:
             ask = parse_ask(endpoint, json.loads(body))
             completion = self.complete(ask)
@@ -52,7 +53,7 @@ class Completer:
         return Conversations(self._model.chat_template, token_names(self._vocabulary))
 
     def _prompt(self, ask: Ask) -> list[int]:
-        """Only the template's own words may become markers. Tokenizing stops soon after the context is full."""
+        """Tokenize the prompt, stopping soon after the context is full. Only the template's words become markers."""
         try:
             words, texts = self._conversations.cut(ask.turns) if ask.turns else (["", ""], [ask.prompt or ""])
         except FAILURES as error:

@@ -17,10 +17,13 @@ from worker.chat.sampling import Sampler
 from worker.engine.request import Feed, Logits, Request
 from worker.engine.vocabulary import Vocabulary
 
-# Tokens' bytes as text that ends before the first `stop`.
+# Most answers are far shorter than their limit, so cells are reserved as they are needed.
+_RESERVED_AT_ONCE = 256
 
 
 class TextSoFar:
+    """Decodes tokens' bytes into text that ends before the first stop string."""
+
     def __init__(self, stops: Sequence[str]) -> None:
         self.has_stopped = False
         self._stops = stops
@@ -28,23 +31,20 @@ class TextSoFar:
         self._held = ""
 
     def add(self, data: bytes, is_last: bool) -> str:
-        """The text that is now sure. Half a character, and what may be the start of a stop, wait for more."""
+        """Add bytes and return the text that is now sure. Half a character, or the possible start of a stop, waits."""
         text = self._held + self._decoder.decode(data, is_last)
-        if found := [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]:
+        matches = [(text.find(stop) + len(stop), text.find(stop)) for stop in self._stops if stop in text]
+        if matches:
             self.has_stopped = True
-            return text[: min(found)[1]]
+            return text[: min(matches)[1]]
         unsure = (at for at in range(len(text)) if any(stop.startswith(text[at:]) for stop in self._stops))
         sure = len(text) if is_last or not self._stops else next(unsure, len(text))
         self._held = text[sure:]
         return text[:sure]
 
 
-# Most answers are far shorter than their limit, so cells are reserved as they are needed.
-_RESERVED_AT_ONCE = 256
-
-
 class Completion:
-    """`written` are the tokens that another child chose before it handed the request back."""
+    """One answer in progress. `written` are the tokens that another child chose before it handed the request back."""
 
     def __init__(
         self,
@@ -57,8 +57,11 @@ class Completion:
     ) -> None:
         self.pieces: list[Piece] = []
         self.error: ApiError | None = None
-        self._vocabulary, self._ask, self._prompt = vocabulary, ask, prompt
-        self._most_tokens, self._urgent = most_tokens, urgent
+        self._vocabulary = vocabulary
+        self._ask = ask
+        self._prompt = prompt
+        self._most_tokens = most_tokens
+        self._urgent = urgent
         barred = vocabulary.controls if ask.sampling.ignore_eos else frozenset()
         self._sampler = Sampler(ask.sampling, vocabulary.size, barred)
         self._text = TextSoFar(ask.stop)
@@ -83,7 +86,7 @@ class Completion:
         return Usage(len(self._prompt), min(len(self._prompt), self._requests[0].cached_tokens), len(self.pieces))
 
     def cost(self) -> Cost:
-        """To be taken as the request finishes."""
+        """Return the tokens and time spent. Call it as the request finishes, since it reads the clock."""
         return Cost(
             prompt_tokens=sum(request.prompt_tokens for request in self._requests),
             cached_tokens=self.usage.cached_tokens,
@@ -141,17 +144,13 @@ class Completion:
         self.pieces.append(Piece(token, text, logprobs, reason))
 
     def _logprobs(self, token: int, logits: Logits, top: int) -> dict[str, Any]:
-        """The model's own, before any temperature, penalty or schema."""
+        """Return the model's log probabilities, before any temperature, penalty or schema."""
         total = float(logits.max() + np.log(np.exp(logits - logits.max()).sum(dtype=np.float64)))
 
-        def entry(one: int) -> dict[str, Any]:
-            data = self._vocabulary.piece(one)
-            spelled = data.decode(errors="backslashreplace")
-            return {
-                "token": spelled,
-                "logprob": min(0.0, max(-9999.0, float(logits[one]) - total)),
-                "bytes": list(data),
-            }
+        def entry(candidate: int) -> dict[str, Any]:
+            data = self._vocabulary.piece(candidate)
+            logprob = min(0.0, max(-9999.0, float(logits[candidate]) - total))
+            return {"token": data.decode(errors="backslashreplace"), "logprob": logprob, "bytes": list(data)}
 
         likeliest = np.argpartition(-logits, top)[:top]
-        return entry(token) | {"top_logprobs": [entry(int(one)) for one in likeliest[np.argsort(-logits[likeliest])]]}
+        return entry(token) | {"top_logprobs": list(map(entry, likeliest[np.argsort(-logits[likeliest])].tolist()))}

@@ -26,12 +26,13 @@ class Sampler:
         self._biased, self._bias = np.array(list(bias), np.int64), np.array(list(bias.values()), np.float32)
 
     def accept(self, token: int) -> None:
-        """Each place in the answer has its own draw, so a seeded answer is the same if it is resumed."""
+        """Count the token and draw for the next. With one draw per place, a seeded answer is the same if resumed."""
         self._counts[token] += 1
         self._draw = self._random.random()
 
     def pick(self, logits: Logits, allowed: NDArray[np.bool_] | None = None) -> int:
-        options, logits = self._options, self._adjusted(logits, allowed)
+        options = self._options
+        logits = self._adjusted(logits, allowed)
         best = int(logits.argmax())
         if options.temperature < 1e-4:
             return best
@@ -53,7 +54,7 @@ class Sampler:
         return logits
 
     def _likeliest(self, weights: NDArray[np.float32]) -> NDArray[np.intp]:
-        """`top_k`, then `top_p` of those, then `min_p`. The best token's weight is 1, and it always stays."""
+        """Return the indices left by `top_k`, then `top_p`, then `min_p`. The best token weighs 1 and always stays."""
         options = self._options
         order = np.argsort(-weights)[: options.top_k if options.top_k > 0 else None]
         totals = weights[order].cumsum(dtype=np.float64)

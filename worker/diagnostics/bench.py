@@ -17,7 +17,7 @@ from jobs.store import energy
 from jobs.store.database import Database
 from worker.diagnostics.bench_suite import PP_TOKENS, Suite, drift, stream_limits, thread_choices
 from worker.engine.kernels import load_kernels
-from worker.engine.loading import Say, load_model
+from worker.engine.loading import load_model
 from worker.engine.model import Interrupted
 from worker.engine.shape import read_shape
 from worker.host import memory
@@ -27,6 +27,7 @@ from worker.host.power import Sampler
 from worker.host.topology import read_machine
 from worker.models import sizing
 from worker.models.catalogue import GB
+from worker.models.library import Say
 
 Show = Callable[[str, float, float], None]
 _METER_SECONDS = 1.0

@@ -17,11 +17,11 @@ from worker.diagnostics.counters import Counters, measure
 from worker.engine.model import Interrupted, Model
 from worker.engine.request import Feed, Logits, Request
 from worker.engine.runner import Engine, Runner
-from worker.engine.scheduler import Limits
 from worker.host import sysfs
 from worker.host.placement import CoreSet, pin
 from worker.host.power import Sampler
 from worker.host.topology import Machine
+from worker.models.sizing import Limits
 
 # Synthetic work for the engine: random tokens in, random tokens out, as llama-bench does it.
 

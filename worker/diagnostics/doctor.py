@@ -97,7 +97,7 @@ def check_up(settings: Settings, sysroot: Path | None, cores: str | None) -> Che
 
 def _load_libraries(settings: Settings) -> tuple[str | None, Choice]:
     """What llama.cpp says of its build, and the kernels that it takes."""
-    command = [sys.executable, "-Pm", "worker.engine.build", settings.kernels]
+    command = [sys.executable, "-Pm", "worker.engine", "build", settings.kernels]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         return None, Choice(None, "llama.cpp does not start.", is_fault=True)

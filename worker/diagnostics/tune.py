@@ -12,7 +12,7 @@ from jobs.errors import NightmillError
 from jobs.settings import Settings
 from worker.diagnostics.tune_comparison import Setup, Speed, TrialFailed, compare
 from worker.diagnostics.tune_trial import streams
-from worker.engine.loading import Say, is_faster_repacked, pack
+from worker.engine.loading import is_faster_repacked, pack
 from worker.engine.shape import read_shape
 from worker.host import memory
 from worker.host.core_locks import holding_all
@@ -21,6 +21,7 @@ from worker.host.topology import read_machine
 from worker.models import sizing
 from worker.models.catalogue import GB
 from worker.models.hub import OnProgress
+from worker.models.library import Say
 from worker.models.memory_fit import divided_for, may_divide, wanted_limits
 from worker.models.tuned import Tuning
 

@@ -18,8 +18,8 @@ from typing import Any
 from jobs.errors import NightmillError
 from jobs.settings import Settings
 from worker.diagnostics.tune_trial import OUTPUT_TOKENS, PROMPT_TOKENS
-from worker.engine.scheduler import Limits
 from worker.host.placement import CoreSet
+from worker.models.sizing import Limits
 from worker.supervisor.pool import ENVIRONMENT
 
 # Timing rivals fairly on a machine whose speed drifts: all but one are frozen, and they change places often.

@@ -13,10 +13,11 @@ from pathlib import Path
 from jobs.settings import parse_settings
 from worker.engine.loading import load_model
 from worker.engine.pool import PREFIX_SEQUENCE
-from worker.engine.request import Feed, Request
+from worker.engine.request import Batch, Chunk, Feed, Request
 from worker.engine.runner import Runner
-from worker.engine.scheduler import Batch, Chunk, Limits, Scheduler
+from worker.engine.scheduler import Scheduler
 from worker.host.placement import pin
+from worker.models.sizing import Limits
 
 #: A news article with its questions, a summary of two sentences, and the room that a worker reserves for both.
 PROMPT_TOKENS, OUTPUT_TOKENS, _RESERVED_TOKENS = 600, 75, 880

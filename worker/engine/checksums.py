@@ -34,7 +34,7 @@ def verify(
     A file that has been written or replaced since its last check is read in full. Of any other, only the next
     share is read, so that decay which leaves no trace in the inode is found within a round of starts.
     """
-    # In the home, as the model folder may be read-only.
+    # The record is kept in the home, as the model folder may be read-only.
     record = home / "model-checks" / hashlib.sha256(os.fsencode(path)).hexdigest()
     first, count = 0, len(checksums)
     try:
@@ -55,7 +55,7 @@ def verify(
         return False
     with suppress(OSError):  # on a full disk, the same is checked again next time
         record.parent.mkdir(exist_ok=True)
-        # Renamed into place, or a sibling that read half of it would check the whole file.
+        # The record is renamed into place, or a sibling that read half of it would check the whole file.
         draft = record.with_suffix(f".{os.getpid()}")
         draft.write_text(json.dumps([version, (first + count) % len(checksums)]))
         draft.replace(record)

@@ -1,4 +1,4 @@
-"""Loading our kernels into this process, and putting them under a model or a context."""
+"""Loads Nightmill's kernels into this process, and hooks them into llama.cpp."""
 
 import ctypes
 from collections.abc import Callable, Collection, Iterator
@@ -43,7 +43,7 @@ class Mismatch(Exception):
 
 @cache
 def ggml_library() -> ctypes.CDLL:
-    """The one that llama.cpp has loaded. Its symbols become global, which is how the kernels find them."""
+    """Return the ggml that llama.cpp has loaded. Its symbols become global, which is how the kernels find them."""
     return ctypes.CDLL("libggml.so.1", ctypes.RTLD_GLOBAL)
 
 
@@ -58,14 +58,15 @@ class Kernels:
             raise Mismatch(str(error)) from error
         self._library.nightmill_mismatch.restype = ctypes.c_char_p
         self._library.nightmill_pack.argtypes = (ctypes.c_int, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-        if reason := self._library.nightmill_mismatch():
+        reason = self._library.nightmill_mismatch()
+        if reason:
             raise Mismatch(reason.decode())
 
     @contextmanager
     def hook(
         self, packed: Collection[str], threads: int = 1, on_use: Callable[[Weights, Use], None] | None = None
     ) -> Iterator[None]:
-        """A context that is made meanwhile runs on the kernels for life, and a model's packed weights stay as they are.
+        """Hook into llama.cpp: contexts made meanwhile run on the kernels for life, and packed weights load unchanged.
 
         With `on_use` the context is only for a look at its graphs, and must not outlive the hook.
         """
@@ -74,22 +75,23 @@ class Kernels:
             assert on_use
             on_use(Weights(name.decode(errors="replace"), ggml_type, shape[0], shape[1], shape[2]), Use(use))
 
-        names, callback = (ctypes.c_char_p * len(packed))(*map(str.encode, packed)), on_use and _OnUse(report)
+        names = (ctypes.c_char_p * len(packed))(*map(str.encode, packed))
+        callback = on_use and _OnUse(report)
         self._library.nightmill_open_hook(names, len(names), threads, callback)
         try:
             yield
         finally:
             self._library.nightmill_close_hook()
 
-    def pack(self, weights: Weights, some_rows: bytearray, rows: int) -> None:
-        """In place. They must begin at a multiple of 16 rows of one matrix, and end at one or at its end."""
-        address = (ctypes.c_char * len(some_rows)).from_buffer(some_rows)
+    def pack(self, weights: Weights, data: bytearray, rows: int) -> None:
+        """Pack rows in place. They must begin at a multiple of 16 rows of one matrix, and end at one or at its end."""
+        address = (ctypes.c_char * len(data)).from_buffer(data)
         self._library.nightmill_pack(weights.ggml_type, address, weights.columns, rows)
 
 
 @cache
 def load_kernels(setting: str) -> tuple[Kernels | None, Choice]:
-    """Those that the `kernels` setting asks for, if they can run here; and why."""
+    """Return the kernels that the `kernels` setting asks for, if they can run here, and the reason for the choice."""
     choice = choose(setting)
     try:
         return Kernels(choice.library) if choice.in_use else None, choice

@@ -11,9 +11,8 @@ from worker.engine.model import Interrupted, Model, Packed
 from worker.engine.packing import PackedFiles, packable_weights
 from worker.host.instructions import built_with
 from worker.models.hub import OnProgress
-from worker.models.library import model_digest
+from worker.models.library import Say, model_digest
 
-Say = Callable[[str], None]
 # llama.cpp has kernels for these only on weights that it has repacked.
 _NEED_REPACKING = {"AMX", "DOTPROD", "I8MM"}
 
@@ -23,13 +22,13 @@ def _instructions() -> set[str]:
 
 
 def is_faster_repacked(path: Path) -> bool:
-    """Than plain, where none of its weights are packed."""
+    """Return whether llama.cpp runs the model faster on repacked weights, when none are packed for our kernels."""
     with Model.without_weights(path) as header:
         return header.is_faster_repacked or bool(_instructions() & _NEED_REPACKING)
 
 
 def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> Packed | None:
-    """The model's packed files, made if need be. None if there is nothing to pack, or nowhere to put it."""
+    """Return the model's packed files, made if need be. None means nothing to pack, or nowhere to put it."""
     kernels, choice = load_kernels(settings.kernels)
     if choice.is_fault:
         say(f"{choice.reason} llama.cpp's own are used, at about half the speed.")
@@ -39,10 +38,12 @@ def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> P
     only_experts = "AMX" in _instructions()
     digest = model_digest(path, settings.home, on_progress)
     files = PackedFiles(path, digest, settings.model_dir, settings.home, only_experts)
-    if packed := files.find(on_progress, lambda file: say(f"{file} is damaged, so the weights are packed again.")):
+    packed = files.find(on_progress, lambda file: say(f"{file} is damaged, so the weights are packed again."))
+    if packed:
         return packed
     uses = packable_weights(kernels, path)
-    if not (weights := [one for one, used in uses.items() if Use.EXPERTS in used or not only_experts]):
+    weights = [tensor for tensor, used in uses.items() if Use.EXPERTS in used or not only_experts]
+    if not weights:
         return None
     try:
         return files.make(kernels, weights, on_progress)
@@ -64,7 +65,7 @@ def load_model(
     wants_copy: bool = False,
     repack: bool | None = None,
 ) -> Model:
-    """Children share the weights through the page cache, unless each `may_copy` them and gains by it.
+    """Load a model. Children share its weights through the page cache, unless each `may_copy` them and gains by it.
 
     Repacking makes a copy; and one is wanted on several NUMA nodes, as the page cache stays on the first.
     `repack` counts only if the model cannot be packed for our kernels, which are faster.
@@ -74,7 +75,8 @@ def load_model(
         if not keep_going():
             raise Interrupted
 
-    if packed := pack(settings, path, say, on_progress):
+    packed = pack(settings, path, say, on_progress)
+    if packed:
         repack = "AMX" in _instructions()
     elif repack is None:
         repack = is_faster_repacked(path)

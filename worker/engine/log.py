@@ -20,20 +20,20 @@ def _collect(level: int, text: bytes, _user_data: int) -> None:
 
 
 def start() -> None:
-    """Call before any call into llama.cpp whose failure `reason` should explain."""
+    """Start collecting errors. Call this before any call into llama.cpp whose failure `reason` should explain."""
     _errors.clear()
     llama_cpp.llama_log_set(_collect, ctypes.c_void_p())
     llama_cpp.llama_backend_init()
 
 
 def reason() -> str:
-    """The first error is the cause; those after it are its callers giving up."""
+    """Return the first error since `start`. It is the cause; those after it are its callers giving up."""
     return _errors[0].split(": ", 1)[-1] if _errors else "llama.cpp gave no reason"
 
 
 @contextmanager
 def transcript() -> Iterator[list[str]]:
-    """All that llama.cpp says meanwhile."""
+    """Collect every line that llama.cpp logs within the block."""
     _transcripts.append([])
     try:
         yield _transcripts[-1]

@@ -33,7 +33,7 @@ class ModelError(NightmillError):
 
 
 class Interrupted(Exception):
-    """`keep_going` said no."""
+    """Loading or decoding was stopped because `keep_going` returned False."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ class Model:
                 raise ModelError(f"{path} is not a GGUF file. See `nightmill models list` for models to use.")
         log.start()
         options.n_gpu_layers = 0
-        self.kernels, self.packed = kernels, packed
+        self.kernels = kernels
+        self.packed = packed
         with self.on_kernels():
             if packed:
                 files = (ctypes.c_char_p * len(packed.files))(*map(os.fsencode, packed.files))
@@ -73,16 +74,18 @@ class Model:
 
     @classmethod
     def without_weights(cls, path: Path) -> Self:
-        """Quick, and enough to tell whether the file is whole and of a kind that llama.cpp knows."""
+        """Open only the header and vocabulary, which quickly shows whether the file is whole and known to llama.cpp."""
         options = llama_cpp.llama_model_default_params()
         options.vocab_only = True
         return cls(path, options)
 
     @classmethod
     def without_memory(cls, path: Path) -> Self:
-        """For a dry run: its tensors have their shapes, and its contexts their graphs, but nothing is allocated."""
+        """Open for a dry run: tensors have their shapes and contexts their graphs, but nothing is allocated."""
         options = llama_cpp.llama_model_default_params()
-        options.no_alloc, options.use_extra_bufts, options.load_mode = True, False, llama_cpp.LLAMA_LOAD_MODE_NONE
+        options.no_alloc = True
+        options.use_extra_bufts = False
+        options.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
         return cls(path, options)
 
     @classmethod
@@ -95,9 +98,9 @@ class Model:
         is_private: bool = False,
         keep_going: Callable[[], bool] = lambda: True,
     ) -> Self:
-        """With `repack`, llama.cpp copies the weights that are not packed into layouts of its own."""
+        """Load the weights. With `repack`, llama.cpp copies those that are not packed into layouts of its own."""
         options = llama_cpp.llama_model_default_params()
-        # Not `tensor_buft_overrides`: llama.cpp repacks what that sends to the CPU buffer type too.
+        # `tensor_buft_overrides` would not do: llama.cpp repacks what that sends to the CPU buffer type too.
         options.use_extra_bufts = repack
         if is_private:
             options.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
@@ -111,12 +114,12 @@ class Model:
             raise Interrupted from None
 
     def on_kernels(self, threads: int = 1) -> AbstractContextManager[None]:
-        """Every context must be made within this, or llama.cpp would take packed weights for plain ones."""
+        """Return the hook within which every context must be made, or llama.cpp would misread packed weights."""
         return self.kernels.hook(self.packed.tensors if self.packed else (), threads) if self.kernels else nullcontext()
 
     @property
     def is_faster_repacked(self) -> bool:
-        """As a rule for its quantization; `tune` finds out."""
+        """Return whether this quantization is usually faster repacked. `tune` measures it."""
         return self.metadata("general.file_type") in _FASTER_REPACKED
 
     @property

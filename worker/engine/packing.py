@@ -38,9 +38,9 @@ _LENGTH_BYTES = 8
 
 
 def packable_weights(kernels: Kernels, path: Path) -> dict[Weights, set[Use]]:
-    """Those that the model multiplies by, and uses in no way that the kernels lack. Only its graphs can tell.
+    """Return the weights that the model multiplies by, and uses in no way that the kernels lack, as its graphs show.
 
-    None at all if they are the lesser part, as in a Q4_0 model: that is not worth a second file.
+    Return none if they are under half of the model, as in a Q4_0 one: that is not worth a second file.
     """
     uses: dict[Weights, set[Use]] = {}
     with Model.without_memory(path) as model:
@@ -48,13 +48,14 @@ def packable_weights(kernels: Kernels, path: Path) -> dict[Weights, set[Use]]:
             dry_run(model)
         model_bytes = llama_cpp.llama_model_size(model.handle)
     refused = {weights.name for weights, used in uses.items() if Use.OTHER in used}
-    found = {weights: used for weights, used in uses.items() if weights.name not in refused and used != {Use.LOOK_UP}}
-    return found if 2 * sum(one.matrices * one.rows * _row_bytes(one) for one in found) > model_bytes else {}
+    uses = {weights: used for weights, used in uses.items() if weights.name not in refused and used != {Use.LOOK_UP}}
+    packable_bytes = sum(weights.matrices * weights.rows * _row_bytes(weights) for weights in uses)
+    return uses if 2 * packable_bytes > model_bytes else {}
 
 
 @dataclass(frozen=True)
 class PackedFiles:
-    """Where a model's are, or would be: one for each shard."""
+    """The packed files of a model, one for each shard. They may not exist yet."""
 
     source: Path
     digest: str
@@ -64,7 +65,7 @@ class PackedFiles:
 
     @property
     def folder(self) -> Path:
-        """A downloaded model's own, so that they are removed together. Nothing is written beside a user's file."""
+        """Return a downloaded model's folder, so that they are removed together, but never a folder of the user's."""
         if self.source.parent.parent == self.model_dir:
             return self.source.parent
         return self.model_dir / "packed" / hashlib.sha256(os.fsencode(self.source)).hexdigest()[:16]
@@ -78,7 +79,8 @@ class PackedFiles:
         """Return the packed files if they are whole, undamaged and of this very model."""
         names: set[str] = set()
         for shard, target in self._targets.items():
-            if not (note := self._note(shard, target)):
+            note = self._note(shard, target)
+            if not note:
                 return None
             if not checksums.verify(target, shard.stat().st_size, note["checksums"], self.home, on_progress):
                 on_damage(target)
@@ -87,10 +89,11 @@ class PackedFiles:
         return Packed(tuple(self._targets.values()), frozenset(names))
 
     def make(self, kernels: Kernels, weights: Collection[Weights], on_progress: OnProgress) -> Packed:
-        """Write those that are missing or damaged, each whole or not at all. Raises OSError if there is no room."""
+        """Write the files that are missing or damaged, each whole or not at all. Raise OSError if there is no room."""
 
         def is_sound(shard: Path, target: Path) -> bool:
-            note, size = self._note(shard, target), shard.stat().st_size
+            note = self._note(shard, target)
+            size = shard.stat().st_size
             return bool(note) and checksums.verify(target, size, note["checksums"], self.home, on_progress, whole=True)
 
         def refuse(target: Path) -> None:
@@ -122,7 +125,7 @@ class PackedFiles:
             return {}
 
     def _make_room(self, targets: Mapping[Path, Path]) -> None:
-        """For all at once, as some shards without the others would only fill the disk."""
+        """Delete stale files and check the disk for all shards at once, as a part of them would only fill it."""
         for stale in (self.folder / _DRAFT, *targets.values()):  # a child that has one mapped keeps it until it is done
             stale.unlink(missing_ok=True)
         needed = sum(shard.stat().st_size for shard in targets) + library.SPARE_BYTES
@@ -137,7 +140,8 @@ class PackedFiles:
         target: Path,
         on_progress: Callable[[int, int], None],
     ) -> None:
-        draft, size = self.folder / _DRAFT, shard.stat().st_size
+        draft = self.folder / _DRAFT
+        size = shard.stat().st_size
         places = _offsets(shard, weights)
         note = {"format": FORMAT, "digest": self.digest, "tensors": [tensor.name for tensor in places.values()]}
         block_checksums: list[int] = []
@@ -154,7 +158,7 @@ class PackedFiles:
                 file.write(zlib.crc32(text).to_bytes(_LENGTH_BYTES, "little"))
                 file.flush()
                 os.fsync(file.fileno())
-                # Or it would compete with the packed file for the page cache.
+                # The source would otherwise compete with the packed file for the page cache.
                 os.posix_fadvise(source.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             draft.replace(target)
         finally:
@@ -167,7 +171,7 @@ def _row_bytes(weights: Weights) -> int:
 
 
 def _packed_pieces(kernels: Kernels, source: BinaryIO, size: int, places: Mapping[int, Weights]) -> Iterator[bytes]:
-    """The whole file, a few megabytes at a time."""
+    """Yield the bytes of the packed file, a few megabytes at a time."""
 
     def plain_until(offset: int) -> Iterator[bytes]:
         return iter(lambda: source.read(min(_PIECE_BYTES, offset - source.tell())), b"")
@@ -189,7 +193,7 @@ class _GgufOptions(ctypes.Structure):
 
 
 def _offsets(shard: Path, weights: Collection[Weights]) -> dict[int, Weights]:
-    """Of those that are in this shard. Through ggml, as the gguf package takes many seconds over a vocabulary."""
+    """Return the shard's weights by file offset. ggml reads them, as the gguf package is slow over a vocabulary."""
 
     def call(name: str, result: type | None, *arguments: object) -> int:
         function = ggml_library()[f"gguf_{name}"]
@@ -202,10 +206,10 @@ def _offsets(shard: Path, weights: Collection[Weights]) -> dict[int, Weights]:
         raise ModelError(f"{shard} is not a GGUF file.")
     try:
         start = call("get_data_offset", ctypes.c_size_t, header)
-        numbers = {one: call("find_tensor", ctypes.c_int64, header, one.name.encode()) for one in weights}
+        numbers = {tensor: call("find_tensor", ctypes.c_int64, header, tensor.name.encode()) for tensor in weights}
         return {
-            start + call("get_tensor_offset", ctypes.c_size_t, header, ctypes.c_int64(number)): one
-            for one, number in numbers.items()
+            start + call("get_tensor_offset", ctypes.c_size_t, header, ctypes.c_int64(number)): tensor
+            for tensor, number in numbers.items()
             if number >= 0
         }
     finally:

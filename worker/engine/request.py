@@ -1,13 +1,12 @@
-"""What the engine is asked to compute: a tree of token runs that share their beginnings."""
+"""What the engine computes: requests, which are trees of token runs, and the batches that are cut from them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 Logits = NDArray[np.float32]
-MAX_FORKS = 2
 
 
 def softmax(logits: Logits) -> NDArray[np.float64]:
@@ -50,3 +49,45 @@ class Request:
     decoded_tokens: int = 0
     prefill_seconds: float = 0.0
     decode_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The part of one feed that goes into a batch."""
+
+    request: Request
+    sequence: int
+    position: int
+    tokens: Sequence[int]
+    wants_logits: bool
+    also_for: tuple[int, ...] = ()  # copies of the sequence that get these tokens too
+    generated: bool = False
+
+
+def count_tokens(chunks: Sequence[Chunk]) -> int:
+    return sum(len(chunk.tokens) for chunk in chunks)
+
+
+@dataclass(frozen=True)
+class Batch:
+    cleared: list[int]  # sequences to empty first
+    copies: list[tuple[int, int]]  # then (source, target) sequences to copy
+    chunks: list[Chunk]
+    kept: list[tuple[int, int]] = field(default_factory=list)  # (source, target) sequences to copy afterwards
+
+    @property
+    def tokens(self) -> int:
+        return count_tokens(self.chunks)
+
+    @property
+    def decoded_tokens(self) -> int:
+        return count_tokens([chunk for chunk in self.chunks if chunk.generated])
+
+    @property
+    def shares(self) -> dict[Request, float]:
+        """Return each request's part of the batch, by tokens. The parts add up to 1."""
+        total = self.tokens
+        shares: dict[Request, float] = {}
+        for chunk in self.chunks:
+            shares[chunk.request] = shares.get(chunk.request, 0.0) + len(chunk.tokens) / total
+        return shares

@@ -11,8 +11,9 @@ from jobs.store.step_types import EngineWork
 from worker.engine import log
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.pool import PREFIX_SEQUENCE
-from worker.engine.request import Logits, Request
-from worker.engine.scheduler import MOST_SHARING, Batch, Limits, Scheduler
+from worker.engine.request import Batch, Logits, Request
+from worker.engine.scheduler import MOST_SHARING, Scheduler
+from worker.models.sizing import Limits
 
 _ABORTED = 2
 _FEWEST_PACED_TOKENS = 64
@@ -38,7 +39,7 @@ class Runner:
         self.limits = limits
         # With no attention layer at all, llama.cpp refuses a token that belongs to several sequences.
         self.most_sharing = 1 if llama_cpp.llama_model_is_recurrent(model.handle) else MOST_SHARING
-        #: Asked after each node of a graph: both the sign of progress and the way to stop quickly.
+        #: Called after each node of a graph. The call shows progress, and returning False stops the batch.
         self.keep_going: Callable[[], bool] = lambda: True
         self._abort = llama_cpp.ggml_abort_callback(lambda _data: not self.keep_going())
         options = context_options(limits, threads)
@@ -66,7 +67,7 @@ class Runner:
             self._decode()
 
     def run(self, batch: Batch) -> tuple[dict[int, Logits], float]:
-        """The logits that were asked for, by sequence, valid until the next batch; and the seconds in llama_decode."""
+        """Run a batch. Return its logits by sequence, valid until the next batch, and the seconds in llama_decode."""
         for sequence in batch.cleared:
             llama_cpp.llama_memory_seq_rm(self._memory, sequence, -1, -1)
         for source, target in batch.copies:
@@ -79,7 +80,8 @@ class Runner:
                 rows[chunk.sequence] = self._batch.n_tokens - 1
         started = time.perf_counter()
         self._decode()
-        seconds, shape = time.perf_counter() - started, (self._vocabulary_size,)
+        seconds = time.perf_counter() - started
+        shape = (self._vocabulary_size,)
         for source, target in batch.kept:
             llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
         return {
@@ -88,7 +90,7 @@ class Runner:
         }, seconds
 
     def replicate(self, source: int, targets: Sequence[int]) -> None:
-        """Give each target cells of its own with the source's content, as if it had read the same."""
+        """Copy the source sequence into separate KV cells for each target, as if each had read the same text."""
         size = llama_cpp.llama_state_seq_get_size(self._context, source)
         state = (ctypes.c_uint8 * size)()
         llama_cpp.llama_state_seq_get_data(self._context, state, size, source)
@@ -121,12 +123,12 @@ class Runner:
 
 
 class Engine:
-    """A scheduler and a runner, for requests that all begin with `prefix`. A new one ends the runner's last."""
+    """A scheduler and a runner, for requests that all begin with `prefix`. A runner serves only its newest engine."""
 
     def __init__(self, runner: Runner, prefix: Sequence[int]) -> None:
         self.scheduler = Scheduler(runner.limits, len(prefix), runner.most_sharing)
-        self.work = EngineWork()  # without the next
-        self.urgent_work = EngineWork()
+        self.work = EngineWork()  # for the job
+        self.urgent_work = EngineWork()  # for chat
         #: Keeps batches about this short, for the sake of an urgent request that may come.
         self.longest_batch_seconds: float | None = None
         self._tokens_per_second = 0.0
@@ -142,7 +144,8 @@ class Engine:
         batch = self.scheduler.choose()
         on_start(batch.shares)
         logits, seconds = self._runner.run(batch)
-        decoded, decode_seconds = batch.decoded_tokens, seconds * batch.decoded_tokens / batch.tokens
+        decoded = batch.decoded_tokens
+        decode_seconds = seconds * decoded / batch.tokens
         work = EngineWork(batch.tokens - decoded, decoded, seconds - decode_seconds, decode_seconds)
         if work.prompt_tokens >= _FEWEST_PACED_TOKENS:
             self._tokens_per_second = batch.tokens / seconds

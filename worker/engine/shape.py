@@ -14,10 +14,9 @@ import llama_cpp
 from worker.engine import log
 from worker.engine.model import Model, ModelError
 from worker.engine.runner import context_options
-from worker.engine.scheduler import Limits
-from worker.models.sizing import Shape, activation_bytes
+from worker.models.sizing import Limits, Shape, activation_bytes
 
-# Large, because the log gives sizes to a hundredth of a MiB.
+#: These limits are large because the log gives sizes only to a hundredth of a MiB.
 _DRY_RUN = Limits(slots=128, context_tokens=65_536, batch_tokens=256)
 _CACHE = re.compile(
     r"(?P<windowed>creating +SWA)"
@@ -26,7 +25,7 @@ _CACHE = re.compile(
 
 
 def dry_run(model: Model) -> str:
-    """Make a context and free it. Returns what llama.cpp said."""
+    """Make a context, free it, and return what llama.cpp logged."""
     with log.transcript() as lines:
         context = llama_cpp.llama_init_from_model(model.handle, context_options(_DRY_RUN, threads=1))
     if not context:
@@ -38,20 +37,15 @@ def dry_run(model: Model) -> str:
 def read_shape(path: Path) -> Shape:
     with Model.without_memory(path) as model:
         kv_bytes, windowed_bytes, state_bytes = _cache_bytes(dry_run(model))
-        parameters, width = llama_cpp.llama_model_n_params(model.handle), llama_cpp.llama_model_n_embd(model.handle)
-        feed_forward = (
-            _number(model, "expert_feed_forward_length") or _number(model, "feed_forward_length") or 4 * width
-        )
-        used = _number(model, "expert_used_count") or 1
+        parameters = llama_cpp.llama_model_n_params(model.handle)
+        width = llama_cpp.llama_model_n_embd(model.handle)
+        feed_forward = _number(model, "expert_feed_forward_length") or _number(model, "feed_forward_length", 4 * width)
+        experts = _number(model, "expert_count", 1)
+        used = _number(model, "expert_used_count", 1)
         layers = _number(model, "block_count") - _number(model, "leading_dense_block_count")
-        idle_experts = (
-            max(0, _number(model, "expert_count") - used) * layers // (_number(model, "interleave_moe_layer_step") or 1)
-        )
+        idle_experts = max(0, experts - used) * layers // _number(model, "interleave_moe_layer_step", 1)
         # Where an expert is not three matrices in each of those layers, the count is off. It stays in bounds.
-        active = max(
-            parameters - idle_experts * 3 * width * feed_forward,
-            parameters * used // (_number(model, "expert_count") or 1),
-        )
+        active = max(parameters - idle_experts * 3 * width * feed_forward, parameters * used // experts)
         return Shape(
             parameters,
             active,
@@ -64,22 +58,22 @@ def read_shape(path: Path) -> Shape:
         )
 
 
-def _number(model: Model, key: str) -> int:
+def _number(model: Model, key: str, default: int = 0) -> int:
     value = model.metadata(f"{model.metadata('general.architecture')}.{key}")
-    return int(value) if value.isdigit() else 0
+    return (int(value) if value.isdigit() else 0) or default
 
 
 def _cache_bytes(transcript: str) -> tuple[int, int, int]:
-    """Per token in all attention layers and in the windowed ones, and per sequence in the recurrent ones."""
+    """Return the cache bytes per token in all attention layers and in windowed ones, and per recurrent sequence."""
     kv_bytes = windowed_bytes = state_bytes = 0
     is_windowed = False
-    for found in _CACHE.finditer(transcript):
-        if found["kind"]:
-            size = round(float(found["mib"]) * 2**20 / int(found["cells"]))
-            kv_bytes += size * (found["kind"] == "kv_cache")
-            state_bytes += size * (found["kind"] == "memory_recurrent")
-            windowed_bytes += size * is_windowed
-        is_windowed = bool(found["windowed"])
+    for match in _CACHE.finditer(transcript):
+        if match["kind"]:
+            size = round(float(match["mib"]) * 2**20 / int(match["cells"]))
+            kv_bytes += size if match["kind"] == "kv_cache" else 0
+            state_bytes += size if match["kind"] == "memory_recurrent" else 0
+            windowed_bytes += size if is_windowed else 0
+        is_windowed = bool(match["windowed"])
     return kv_bytes, windowed_bytes, state_bytes
 
 

@@ -58,7 +58,7 @@ class Vocabulary:
         return self._tokenize(text, parse_special=True)
 
     def opened(self, tokens: list[int]) -> list[int]:
-        """With the token that a prompt must begin with, if the model has one."""
+        """Return the tokens with the BOS token in front, if the model wants one."""
         return [self.bos, *tokens] if self.wants_bos and tokens[:1] != [self.bos] else tokens
 
     def plain(self, text: str, limit: int | None = None) -> list[int]:
@@ -71,7 +71,7 @@ class Vocabulary:
         return tokens
 
     def piece(self, token: int) -> bytes:
-        """A token's bytes, which may be part of a character: join pieces before decoding them."""
+        """Return a token's bytes, which may be part of a character: join pieces before decoding them."""
         size = -llama_cpp.llama_token_to_piece(self._handle, token, b"", 0, 0, True)
         buffer = ctypes.create_string_buffer(size)
         llama_cpp.llama_token_to_piece(self._handle, token, buffer, size, 0, True)
@@ -79,22 +79,22 @@ class Vocabulary:
 
     @cached_property
     def by_lower_piece(self) -> dict[bytes, list[int]]:
-        """The tokens that are text, by their bytes with ASCII letters made small."""
-        found: dict[bytes, list[int]] = {}
+        """Return the tokens that are text, by their bytes with ASCII letters in lower case."""
+        tokens: dict[bytes, list[int]] = {}
         for token in range(self.size):
             if token not in self.markers:
-                found.setdefault(self.piece(token).lower(), []).append(token)
-        return found
+                tokens.setdefault(self.piece(token).lower(), []).append(token)
+        return tokens
 
     @cached_property
     def begins_word(self) -> NDArray[np.bool_]:
-        """Of each token, whether it adds to a word or starts another on the same line."""
-        found = np.zeros(self.size, np.bool_)
+        """Return, for each token, whether it adds to a word or starts another on the same line."""
+        mask = np.zeros(self.size, np.bool_)
         for piece, tokens in self.by_lower_piece.items():
             # A piece of a character counts as a letter, and a bare space comes before a digit.
             first = piece.lstrip(b" ").decode(errors="replace")[:1]
-            found[tokens] = first.isalnum() or first == "\ufffd" or piece == b" "
-        return found
+            mask[tokens] = first.isalnum() or first == "\ufffd" or piece == b" "
+        return mask
 
     @cached_property
     def for_grammars(self) -> "LLTokenizer":

@@ -1,1 +1,1 @@
-"""Model files: the catalogue, downloads and conversion."""
+"""Model files and their memory: the catalogue, downloads, conversion, sizing and tuned settings."""

@@ -43,12 +43,12 @@ class HubModel:
         return f"{self.repository.replace('/', '--')}--{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
 
 
-def _kv(layers: int, heads: int, head_size: int) -> int:
+def _kv_bytes(layers: int, heads: int, head_size: int) -> int:
     return layers * heads * head_size * 2 * 2  # keys and values, of 16 bits
 
 
 def _gpt_oss(parameters: int, active: int, weights_bytes: int, layers: int) -> Shape:
-    kv_bytes = _kv(layers, 8, 64)
+    kv_bytes = _kv_bytes(layers, 8, 64)
     return Shape(parameters, active, weights_bytes, kv_bytes, activation_bytes(2880, 2880, 4), kv_bytes // 2, 128)
 
 
@@ -62,7 +62,7 @@ CATALOGUE = {
             file_bytes=822_000_000,
             memory_bytes=4 * GB,
             note="The default: small and quick",
-            shape=Shape(1_334_628_352, 428_658_688, 820_107_736, _kv(24, 8, 64), activation_bytes(1024, 512, 8)),
+            shape=Shape(1_334_628_352, 428_658_688, 820_107_736, _kv_bytes(24, 8, 64), activation_bytes(1024, 512, 8)),
         ),
         HubModel(
             "granite-4-tiny",
@@ -75,7 +75,7 @@ CATALOGUE = {
                 6_940_000_000,
                 1_460_000_000,
                 4_200_000_000,
-                _kv(4, 4, 128),
+                _kv_bytes(4, 4, 128),
                 activation_bytes(1536, 512, 6),
                 state_bytes_per_sequence=36 * 4 * (3 * (3072 + 2 * 128) + 128 * 3072),
             ),
@@ -96,7 +96,9 @@ CATALOGUE = {
             file_bytes=18_600_000_000,
             memory_bytes=24 * GB,
             note="Recommended with 24 GB or more",
-            shape=Shape(30_500_000_000, 3_300_000_000, 18_600_000_000, _kv(48, 4, 128), activation_bytes(2048, 768, 8)),
+            shape=Shape(
+                30_500_000_000, 3_300_000_000, 18_600_000_000, _kv_bytes(48, 4, 128), activation_bytes(2048, 768, 8)
+            ),
         ),
         HubModel(
             "gpt-oss-120b",
@@ -119,9 +121,9 @@ CATALOGUE = {
                 999_885_952,
                 999_885_952,
                 1_062_773_248,
-                _kv(26, 1, 256),
+                _kv_bytes(26, 1, 256),
                 activation_bytes(1152, 6912),
-                windowed_bytes_per_token=_kv(22, 1, 256),
+                windowed_bytes_per_token=_kv_bytes(22, 1, 256),
                 window_tokens=512,
             ),
         ),
@@ -132,7 +134,7 @@ CATALOGUE = {
             file_bytes=145_000_000,
             memory_bytes=2 * GB,
             note="Dense; for tests, not for answers",
-            shape=Shape(134_515_008, 134_515_008, 143_025_408, _kv(30, 3, 64), activation_bytes(576, 1536)),
+            shape=Shape(134_515_008, 134_515_008, 143_025_408, _kv_bytes(30, 3, 64), activation_bytes(576, 1536)),
         ),
     )
 }
@@ -145,7 +147,7 @@ _HUB_FILE = re.compile(
 
 
 def parse_model(typed: str | None) -> HubModel | Path:
-    """A catalogue name, a GGUF file's path, or OWNER/REPOSITORY:FILE.gguf on Hugging Face."""
+    """Parse a catalogue name, a GGUF file's path, or OWNER/REPOSITORY:FILE.gguf on Hugging Face."""
     if typed is None:
         return CATALOGUE[DEFAULT]
     if typed.lower() in CATALOGUE:
@@ -166,7 +168,7 @@ def parse_model(typed: str | None) -> HubModel | Path:
 
 
 def model_name(model: HubModel | Path) -> str:
-    """The spelling that a job stores. `parse_model` reads it back, from any working directory."""
+    """Return the spelling that a job stores. `parse_model` reads it back, from any working directory."""
     return model.name if isinstance(model, HubModel) else str(model)
 
 
@@ -178,7 +180,7 @@ def better_than_default(memory_bytes: int) -> HubModel | None:
 
 
 def check_fit(name: str, needed_bytes: int, memory_bytes: int) -> None:
-    """Weights that do not fit would load all the same, and then be read from the disk for every token."""
+    """Refuse a model that is larger than memory. It would load, and then be read from the disk for every token."""
     if memory_bytes and needed_bytes > memory_bytes:
         smaller = better_than_default(memory_bytes) or CATALOGUE[DEFAULT]
         raise NightmillError(

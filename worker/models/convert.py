@@ -105,6 +105,6 @@ def _tensors(source: Path, config: Config, architecture: gguf.MODEL_ARCH) -> Ite
 
 
 def _pair_rotary_rows(bits: Bfloat16, heads: int) -> Bfloat16:
-    """The checkpoint rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    """Interleave each head's halves: the checkpoint rotates row i with row i + half, llama.cpp with its neighbour."""
     first_half, second_half = np.split(bits.reshape(heads, -1, bits.shape[1]), 2, axis=1)
     return np.stack([first_half, second_half], axis=2).reshape(bits.shape)

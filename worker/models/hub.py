@@ -48,7 +48,8 @@ def download(model: HubModel, folder: Path, on_start: Callable[[int], None], on_
 
 
 def explain(error: Exception, repository: str, folder: Path | str) -> str:
-    if fault := try_writing(Path(folder).parent):
+    fault = try_writing(Path(folder).parent)
+    if fault:
         return f"{describe_fault(fault)}."
     for cause in (error, error.__cause__):
         if isinstance(cause, errors.HfHubHTTPError):
@@ -59,20 +60,20 @@ def explain(error: Exception, repository: str, folder: Path | str) -> str:
 
 
 def pick_files(model: HubModel, available: list[str]) -> list[str]:
-    """One GGUF, or all its shards in order. Publishers rename and re-shard files between revisions."""
+    """Return the model's GGUF, or all its shards in order. Publishers rename and re-shard files between revisions."""
     if model.name in CATALOGUE:
-        found = [name for name in available if fnmatchcase(name.lower(), model.pattern.lower())]
+        matches = [name for name in available if fnmatchcase(name.lower(), model.pattern.lower())]
     else:
-        found = [name for name in available if name == model.pattern]
-    if not found:
+        matches = [name for name in available if name == model.pattern]
+    if not matches:
         some = ", ".join([name for name in available if name.endswith(".gguf")][:5]) or "no GGUF files"
         raise NightmillError(f"{model.repository} has no file {model.pattern}. It has {some}.")
     # Longer names are companions of the model, such as draft models and vision projectors.
-    return shard_names(min(found, key=lambda name: (len(_SHARD.sub("", name)), len(name))))
+    return shard_names(min(matches, key=lambda name: (len(_SHARD.sub("", name)), len(name))))
 
 
 def shard_names(name: str) -> list[str]:
-    """The names of all the files of the GGUF that has a file of this name."""
+    """Return the names of all the shards of the GGUF that has a file of this name."""
     shard = _SHARD.search(name)
     if not shard:
         return [name]
@@ -80,8 +81,9 @@ def shard_names(name: str) -> list[str]:
 
 
 def _list_files(repository: str) -> dict[str, int]:
-    # Quiet, as the hub advises a token that is not needed; but only meanwhile, as a Python caller may use it too.
-    level = (hub_log := logging.getLogger("huggingface_hub")).level
+    # The hub advises a token that is not needed. Its log is quiet only meanwhile, as a Python caller may use it too.
+    hub_log = logging.getLogger("huggingface_hub")
+    level = hub_log.level
     hub_log.setLevel(logging.ERROR)
     try:
         listing = huggingface_hub.model_info(repository, timeout=60, files_metadata=True)
@@ -94,20 +96,21 @@ def _download_file(model: HubModel, name: str, folder: Path, on_progress: OnProg
     revision = model.recipe.revision if model.recipe else ""
     command = [sys.executable, "-Pm", "worker.models.download_process", model.repository, name, str(folder), revision]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    news: dict[str, Any] = {"done": 0, "total": None, "error": "the download broke off. Try again."}
+    status: dict[str, Any] = {"done": 0, "total": None, "error": "the download broke off. Try again."}
     with subprocess.Popen(command, bufsize=0, **pipes) as process:
         assert process.stdout is not None
         try:
             heard_at = time.monotonic()
             while time.monotonic() - heard_at < _STALL_SECONDS:
-                on_progress(f"Downloading {Path(name).name}", news["done"], news["total"])
+                on_progress(f"Downloading {Path(name).name}", status["done"], status["total"])
                 if select.select([process.stdout], [], [], 0.25)[0]:
                     if line := process.stdout.readline():
-                        news, heard_at = news | json.loads(line), time.monotonic()
+                        status |= json.loads(line)
+                        heard_at = time.monotonic()
                     elif process.wait():
                         break
                     else:
                         return folder / name
         finally:
             process.kill()
-    raise FetchError(f"Could not download {model.name}: {news['error']}")
+    raise FetchError(f"Could not download {model.name}: {status['error']}")

@@ -1,6 +1,5 @@
 """The model directory: finding a model's GGUF, and putting it there on first use."""
 
-import contextlib
 import hashlib
 import os
 import shutil
@@ -8,9 +7,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -23,39 +21,38 @@ from worker.models import sizing
 from worker.models.catalogue import GB, HubModel, Recipe, check_fit
 from worker.models.hub import FetchError, OnProgress, download, shard_names
 
-# A model file's SHA-256, computed once for each version of the file.
+Say = Callable[[str], None]
 
-
+SPARE_BYTES = GB // 2  # of the disk, as the database may be on the same one
 _CHUNK_BYTES = 2**24
 _HEX_DIGITS = 64
 
 
 def model_digest(path: Path, home: Path, on_progress: OnProgress) -> str:
-    """Of all the shards, in order."""
+    """Return the SHA-256 of all the model's shards, in order. It is computed once for each version of the files."""
     files = {file.resolve(): file.stat() for file in shard_files(path)}
     version = repr([(os.fsencode(file), s.st_ino, s.st_size, s.st_ctime_ns) for file, s in files.items()])
     note = home / "model-digests" / hashlib.sha256(version.encode()).hexdigest()
-    with contextlib.suppress(FileNotFoundError):
-        if len(known := note.read_text()) == _HEX_DIGITS:
+    with suppress(FileNotFoundError):
+        known = note.read_text()
+        if len(known) == _HEX_DIGITS:
             return known
-    digest, done, total = hashlib.sha256(), 0, sum(status.st_size for status in files.values())
+    digest = hashlib.sha256()
+    done, total = 0, sum(status.st_size for status in files.values())
     for file in files:
         with file.open("rb") as opened:
             while chunk := opened.read(_CHUNK_BYTES):
                 digest.update(chunk)
                 done += len(chunk)
                 on_progress(f"Fingerprinting {path.name}", done, total)
-    with contextlib.suppress(OSError):  # on a full disk it is computed again next time
+    with suppress(OSError):  # on a full disk it is computed again next time
         note.parent.mkdir(exist_ok=True)
         note.write_text(digest.hexdigest())
     return digest.hexdigest()
 
 
-SPARE_BYTES = GB // 2  # of the disk, as the database may be on the same one
-
-
 def find(model: HubModel | Path, model_dir: Path) -> Path | None:
-    """The GGUF (its first shard) if it is on this machine. Never uses the network."""
+    """Return the GGUF, or its first shard, if it is on this machine. Never use the network."""
     if isinstance(model, Path):
         return model if model.is_file() else None
     return min((model_dir / model.folder_name).glob("*.gguf"), default=None)
@@ -77,30 +74,28 @@ def size_bytes(path: Path) -> int:
 def fetch(
     model: HubModel | Path,
     settings: Settings,
-    say: Callable[[str], None] = lambda line: None,
+    say: Say = lambda line: None,
     on_progress: OnProgress = lambda what, done, total: None,
     runs_here: bool = True,
 ) -> Path:
     """Return the GGUF, downloaded and converted if need be. Its folder appears whole or not at all."""
-    model_dir = settings.model_dir
-    if path := find(model, model_dir):
+    path = find(model, settings.model_dir)
+    if path:
         return path
     if isinstance(model, Path):
         raise NightmillError(f"The model file {model} does not exist.")
-    with _alone(model, model_dir, on_progress):
-        check = partial(check_room, model, settings, runs_here=runs_here)
-        return find(model, model_dir) or _prepare(model, model_dir, check, say, on_progress)
+    with _lock_model(model, settings.model_dir, on_progress):
+        return find(model, settings.model_dir) or _prepare(model, settings, say, on_progress, runs_here)
 
 
-def fetch_ahead(model: HubModel, settings: Settings, say: Callable[[str], None], on_progress: OnProgress) -> None:
+def fetch_ahead(model: HubModel, settings: Settings, say: Say, on_progress: OnProgress) -> None:
     """Do the part of `fetch` that needs no llama.cpp, so that it can go on while that compiles."""
-    model_dir = settings.model_dir
-    with _alone(model, model_dir, on_progress):
-        if not find(model, model_dir):
-            _stage(model, _staging(model, model_dir), partial(check_room, model, settings), say, on_progress)
+    with _lock_model(model, settings.model_dir, on_progress):
+        if not find(model, settings.model_dir):
+            _stage(model, settings, say, on_progress, runs_here=True)
 
 
-def _alone(model: HubModel, model_dir: Path, on_progress: OnProgress) -> AbstractContextManager[None]:
+def _lock_model(model: HubModel, model_dir: Path, on_progress: OnProgress) -> AbstractContextManager[None]:
     model_dir.mkdir(parents=True, exist_ok=True)
     waiting = f"Waiting for another process that is preparing {model.name}"
     return locked(model_dir / f".{model.folder_name}.lock", waiting, on_progress)
@@ -108,7 +103,7 @@ def _alone(model: HubModel, model_dir: Path, on_progress: OnProgress) -> Abstrac
 
 @contextmanager
 def locked(file: Path, waiting: str, on_progress: OnProgress) -> Iterator[None]:
-    """While it waits it reports progress, which is also how a wait is stopped."""
+    """Hold a file lock. Progress is reported during the wait, and the callback may raise to end it."""
     lock = FileLock(file)
     while not lock.is_locked:
         try:
@@ -125,10 +120,9 @@ def _staging(model: HubModel, model_dir: Path) -> Path:
     return model_dir / f".{model.folder_name}.partial"
 
 
-def _stage(
-    model: HubModel, staging: Path, check: Callable[[int], None], say: Callable[[str], None], on_progress: OnProgress
-) -> list[Path]:
-    """The GGUF files as they are before quantizing. It goes on where an earlier try stopped."""
+def _stage(model: HubModel, settings: Settings, say: Say, on_progress: OnProgress, runs_here: bool) -> list[Path]:
+    """Download and convert a model, resuming an earlier try, and return its GGUF files before quantizing."""
+    staging = _staging(model, settings.model_dir)
     full = staging / "bf16-whole.gguf"
     if full.is_file():
         return [full]
@@ -137,7 +131,7 @@ def _stage(
         unfinished.unlink()
 
     def on_start(listed_bytes: int) -> None:
-        check(listed_bytes)
+        check_room(model, settings, listed_bytes, runs_here)
         say(_forecast(model, listed_bytes))
 
     files = download(model, staging / "download", on_start, on_progress)
@@ -146,7 +140,8 @@ def _stage(
     from worker.models.convert import convert
 
     on_progress("Converting to GGUF", 0, None)
-    convert(staging / "download", unfinished := staging / "bf16.gguf", model.name, model.recipe.pre_tokenizer)
+    unfinished = staging / "bf16.gguf"
+    convert(staging / "download", unfinished, model.name, model.recipe.pre_tokenizer)
     _flush(unfinished)
     unfinished.rename(full)
     shutil.rmtree(staging / "download")
@@ -158,11 +153,9 @@ def _flush(file: Path) -> None:
         os.fsync(opened.fileno())
 
 
-def _prepare(
-    model: HubModel, model_dir: Path, check: Callable[[int], None], say: Callable[[str], None], on_progress: OnProgress
-) -> Path:
-    staging = _staging(model, model_dir)
-    files = _stage(model, staging, check, say, on_progress)
+def _prepare(model: HubModel, settings: Settings, say: Say, on_progress: OnProgress, runs_here: bool) -> Path:
+    staging = _staging(model, settings.model_dir)
+    files = _stage(model, settings, say, on_progress, runs_here)
     if model.recipe:
         files = [_quantize(model, model.recipe, files[0], on_progress)]
     ready = staging / "ready"
@@ -171,7 +164,7 @@ def _prepare(
     for file in files:
         _flush(file)
         file.rename(ready / file.with_suffix(".gguf").name)
-    folder = ready.rename(model_dir / model.folder_name)
+    folder = ready.rename(settings.model_dir / model.folder_name)
     shutil.rmtree(staging)
     return folder / files[0].with_suffix(".gguf").name
 
@@ -221,15 +214,8 @@ def _forecast(model: HubModel, listed_bytes: int) -> str:
 def _quantize(model: HubModel, recipe: Recipe, full: Path, on_progress: OnProgress) -> Path:
     quantized = full.with_name(f"{model.name}-{recipe.quantization}.gguf")
     quantized.write_bytes(b"")
-    # In a process of its own, because Ctrl-C cannot interrupt the call into llama.cpp.
-    command = [
-        sys.executable,
-        "-Pm",
-        "worker.engine.quantize",
-        str(full),
-        str(quantized),
-        recipe.quantization,
-    ]
+    # This runs in a separate process, because Ctrl-C cannot interrupt the call into llama.cpp.
+    command = [sys.executable, "-Pm", "worker.engine", "quantize", str(full), str(quantized), recipe.quantization]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as process:
         try:
             while process.poll() is None:

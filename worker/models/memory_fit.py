@@ -11,12 +11,11 @@ import psutil
 
 from jobs.errors import NightmillError
 from jobs.settings import Settings
-from worker.engine.scheduler import Limits
 from worker.host import memory
 from worker.host.placement import CoreSet, divide, spans_nodes
 from worker.models import library, sizing, tuned
 from worker.models.catalogue import GB, check_fit, parse_model
-from worker.models.sizing import Shape
+from worker.models.sizing import Limits, Shape
 from worker.models.tuned import Tuning
 
 log = logging.getLogger(__name__)
@@ -34,16 +33,16 @@ def wanted_limits(settings: Settings, shape: Shape, tuning: Tuning) -> Limits:
 
 
 def may_divide(settings: Settings) -> bool:
-    """Children that `--cores` spells out stay as they are."""
+    """Return whether core sets may be divided. Children that `--cores` spells out stay as they are."""
     return "/" not in (settings.cores or "")
 
 
 def divided_for(settings: Settings, models: Collection[str | None], core_sets: list[CoreSet]) -> list[CoreSet]:
-    """Into the largest children that any of these models wants."""
+    """Divide the core sets into the largest children that any of these models wants."""
     if not (core_sets and may_divide(settings)):
         return core_sets
     # On several NUMA nodes, every further child would copy the weights.
-    default = max(len(one.cpus) for one in core_sets) if spans_nodes(core_sets) else _CORES_PER_CHILD
+    default = max(len(core_set.cpus) for core_set in core_sets) if spans_nodes(core_sets) else _CORES_PER_CHILD
     sizes = [tuned.for_model(settings, model).cores_per_child or default for model in models]
     return divide(core_sets, max(sizes, default=default))
 
@@ -51,36 +50,35 @@ def divided_for(settings: Settings, models: Collection[str | None], core_sets: l
 def fit_children(
     settings: Settings, models: Collection[str | None], core_sets: list[CoreSet], divided: list[CoreSet]
 ) -> list[CoreSet]:
-    """The divided sets, if memory allows; else as many of the whole ones as each of these models allows.
+    """Return the divided sets if memory allows, or else as many of the whole ones as each of these models allows.
 
     A model that allows none is left for a child to refuse.
     """
-    free_bytes = memory.free_bytes(settings)
     if len(divided) <= 1:
         return divided
-    needs = [
-        (
-            shape,
-            wanted_limits(settings, shape, tuning := tuned.for_model(settings, model)),
-            tuning.repack or spans_nodes(core_sets),
-        )
-        for model in models
-        if (shape := _shape(settings, model))
-    ]
+    free_bytes = memory.free_bytes(settings)
+    needs = []
+    for model in models:
+        shape = _shape(settings, model)
+        if shape:
+            tuning = tuned.for_model(settings, model)
+            needs.append((shape, wanted_limits(settings, shape, tuning), tuning.repack or spans_nodes(core_sets)))
     totals = (sizing.need(shape, limits).total_bytes(len(divided), copied) for shape, limits, copied in needs)
     if sizing.fits(max(totals, default=0), free_bytes):
         return divided
     counts = (sizing.fitting_children(shape, limits, len(core_sets), free_bytes) for shape, limits, _ in needs)
-    if (count := min(filter(None, counts), default=len(core_sets))) < len(divided):
+    count = min(filter(None, counts), default=len(core_sets))
+    if count < len(divided):
         log.warning("%.1f GB of free memory holds %d of %d worker processes.", free_bytes / GB, count, len(divided))
     return core_sets[:count]
 
 
 def _shape(settings: Settings, name: str | None) -> Shape | None:
-    """In another process, as a bad file can abort llama.cpp."""
+    """Return a model's shape, if it can be had. Another process reads the file, as a bad one can abort llama.cpp."""
     try:
         model = parse_model(name)
-        if path := library.find(model, settings.model_dir):
+        path = library.find(model, settings.model_dir)
+        if path:
             command = [sys.executable, "-Pm", "worker.engine.shape", str(path)]
             return Shape(**json.loads(subprocess.run(command, capture_output=True, check=True, timeout=15).stdout))
     except (NightmillError, subprocess.SubprocessError, OSError, ValueError):
@@ -89,7 +87,7 @@ def _shape(settings: Settings, name: str | None) -> Shape | None:
 
 
 def fit_child(settings: Settings, name: str, shape: Shape, tuning: Tuning, children: int) -> tuple[Limits, bool]:
-    """The limits for this process and its siblings, and whether each has room for its own copy of the weights."""
+    """Return the limits for this process and its siblings, and whether each has room for a copy of the weights."""
     parent = psutil.Process().parent()
     free_bytes = memory.free_bytes(settings, memory.private_bytes(parent.children() if parent else []))
     wanted = wanted_limits(settings, shape, tuning)

@@ -5,10 +5,9 @@ import re
 from dataclasses import dataclass
 
 from jobs.errors import UsageError
-from worker.engine.scheduler import Limits
 from worker.models import sizing
 from worker.models.catalogue import CATALOGUE, DEFAULT, GB
-from worker.models.sizing import Shape
+from worker.models.sizing import Limits, Shape
 
 GPU_GB = {
     "a100": 80,
@@ -21,12 +20,13 @@ GPU_GB = {
     "rtx-4090": 24,
 }
 _GPU_USABLE_SHARE = 0.9  # serving engines keep about a tenth of a card back
-# Bits a weight. GGUF's types carry their scales, and its mixes keep some tensors wider.
+#: Bits per weight. GGUF's types carry their scales, and its mixes keep some tensors wider.
 BITS = {"fp32": 32, "bf16": 16, "fp16": 16, "fp8": 8, "int8": 8, "fp4": 4, "int4": 4, "mxfp4": 4.25}
 BITS |= {"q8_0": 8.5, "q6_k": 6.6, "q5_k_m": 5.7, "q4_k_m": 4.9, "q4_0": 4.6}
 # Parameters, layers and width of well-known dense models, all with 8 KV heads of 128.
 _TYPICAL = ((1e9, 16, 2048), (3e9, 28, 3072), (8e9, 32, 4096), (32e9, 64, 5120), (70e9, 80, 8192), (405e9, 126, 16384))
 _COUNT = r"(\d{1,4}(?:\.\d{1,4})?) ?([mbt])"
+_MULTIPLIERS = {"m": 1e6, "b": 1e9, "t": 1e12}
 _BEST_FIRST = ("qwen3-30b-a3b", "gpt-oss-20b", "granite-4-tiny", DEFAULT)
 _SLOWEST_USEFUL_TOKENS_PER_SECOND = 5
 
@@ -72,11 +72,9 @@ class Host:
 
 
 def typical_shape(typed: str, precision: str) -> Shape:
-    """From `70B`, or `30B-A3B` for 3B active. The layers are those of the nearest well-known dense model."""
-    found = re.fullmatch(rf"{_COUNT}(?:[- ]?a{_COUNT})?", typed.strip().lower())
-    counts = [
-        round(float(found[n]) * {"m": 1e6, "b": 1e9, "t": 1e12}[found[n + 1]]) for n in (1, 3) if found and found[n]
-    ]
+    """Estimate a shape from `70B`, or `30B-A3B` for 3B active, with the layers of the nearest known dense model."""
+    match = re.fullmatch(rf"{_COUNT}(?:[- ]?a{_COUNT})?", typed.strip().lower())
+    counts = [round(float(match[n]) * _MULTIPLIERS[match[n + 1]]) for n in (1, 3) if match and match[n]]
     if not counts or not 0 < counts[-1] <= counts[0]:
         raise UsageError(f"--params takes a count such as 70B, or 30B-A3B with 3B active, not {typed!r}.")
     name = re.sub(r"^f(?=16|32)", "fp", precision.strip().lower())
@@ -85,13 +83,12 @@ def typical_shape(typed: str, precision: str) -> Shape:
     # A mixture's attention is about that of a dense model midway between its two sizes.
     _, layers, width = min(_TYPICAL, key=lambda row: abs(math.log(row[0] / math.sqrt(counts[0] * counts[-1]))))
     weights_bytes = round(counts[0] * BITS[name] / 8)
-    return Shape(
-        counts[0], counts[-1], weights_bytes, 4 * 8 * 128 * layers, sizing.activation_bytes(width, 7 * width // 2)
-    )
+    activation_bytes = sizing.activation_bytes(width, 7 * width // 2)
+    return Shape(counts[0], counts[-1], weights_bytes, 4 * 8 * 128 * layers, activation_bytes)
 
 
 def parse_gpu(typed: str) -> tuple[str, int]:
-    """A card's name, or its memory, as in `48GB`."""
+    """Parse a card's name, or its memory as in `48GB`, into a display name and bytes."""
     plain = re.sub(r"[\s_-]|nvidia", "", typed.lower())
     if size := re.fullmatch(r"([1-9]\d{0,3})gb", plain):
         return f"{size[1]} GB card", int(size[1]) * GB
@@ -102,7 +99,8 @@ def parse_gpu(typed: str) -> tuple[str, int]:
 
 
 def make_plan(name: str, source: str, shape: Shape, limits: Limits, host: Host, gpu: tuple[str, int] | None) -> Plan:
-    need, context_tokens = sizing.need(shape, limits), limits.context_tokens // limits.slots
+    need = sizing.need(shape, limits)
+    context_tokens = limits.context_tokens // limits.slots
     fitting = sizing.fitting_limits(shape, limits, host.children, host.free_bytes)
     gpus = None
     if gpu:
@@ -134,7 +132,7 @@ def make_plan(name: str, source: str, shape: Shape, limits: Limits, host: Host, 
 
 
 def recommend(host: Host) -> str | None:
-    """The best of the catalogue that fits without shrinking and is not hopelessly slow; or else the smallest."""
+    """Return the best catalogue model that fits without shrinking and is not hopelessly slow, or else the default."""
     for name in _BEST_FIRST:
         shape = CATALOGUE[name].shape
         assert shape

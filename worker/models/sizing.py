@@ -1,10 +1,10 @@
-"""The memory that a model takes, and how to make do with less. These functions only calculate."""
+"""The limits of a context, the memory that a model takes within them, and how to make do with less."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from worker.engine.scheduler import Limits
-
+FILL_TOKENS = 384
+MAX_FORKS = 2  # the most copies of its sequence that a request needs at once
 _KV_BYTES = 1_250_000_000
 _SLOTS = 16
 # Recurrent layers keep a fixed state per sequence, 57 MB in Granite 4 Tiny, however short the text.
@@ -16,6 +16,25 @@ _SMALLEST_BATCH_TOKENS = 512
 _CELLS = 256  # llama.cpp rounds a context up to a multiple
 _PROCESS_BYTES = 170_000_000  # Python, the libraries and the vocabulary
 _SPARE_SHARE = 0.05  # of the free memory, left for the supervisor and for error
+
+
+@dataclass(frozen=True)
+class Limits:
+    slots: int  # requests at once
+    context_tokens: int  # one pool, shared by all of them
+    batch_tokens: int
+    #: A batch takes no further text once it has this many tokens. By then the expert kernels are efficient.
+    fill_tokens: int = FILL_TOKENS
+    chat_sequences: int = 0  # kept from documents. Chats are not held to the slots, and take any that are free.
+
+    @property
+    def document_sequences(self) -> int:
+        """Count the sequences for documents: the prefix, one for each slot, and a few for branches."""
+        return 1 + self.slots + max(MAX_FORKS, self.slots // 2)
+
+    @property
+    def sequences(self) -> int:
+        return self.document_sequences + self.chat_sequences
 
 
 @dataclass(frozen=True)
@@ -35,7 +54,7 @@ class Shape:
 
 
 def activation_bytes(width: int, feed_forward: int, experts_used: int = 1) -> int:
-    """The widest moment of a layer, in 32-bit floats: every expert in use has its hidden and output rows."""
+    """Return a token's peak of 32-bit activations in a layer: every expert in use has its hidden and output rows."""
     return 4 * (experts_used * (width + 2 * feed_forward) + 2 * width)
 
 
@@ -46,12 +65,12 @@ class Need:
     overhead_bytes: int
 
     def total_bytes(self, children: int = 1, copied: bool = False) -> int:
-        """Children share the weights through the page cache, unless each has a copy."""
+        """Return the memory for all children. They share the weights through the page cache, unless each has a copy."""
         return self.weights_bytes * (children if copied else 1) + children * (self.kv_cache_bytes + self.overhead_bytes)
 
 
 def need(shape: Shape, limits: Limits) -> Need:
-    """Of one child. Its sliding-window layers have as many cells as the others, so that sequences can share them."""
+    """Return one child's memory. Sliding-window layers have as many cells as others, so that sequences can share."""
     cells = -(-limits.context_tokens // _CELLS) * _CELLS
     mask_bytes = 2 * cells * (2 if shape.windowed_bytes_per_token else 1)
     compute_bytes = limits.batch_tokens * (shape.activation_bytes_per_token + mask_bytes)
@@ -60,13 +79,13 @@ def need(shape: Shape, limits: Limits) -> Need:
 
 
 def server_kv_bytes(shape: Shape, streams: int, context_tokens: int) -> int:
-    """In a server that drops what has left a sliding window, and keeps one recurrent state a stream."""
+    """Return the KV cache of a server that drops what leaves a sliding window, with one recurrent state a stream."""
     dropped = shape.windowed_bytes_per_token * max(0, context_tokens - shape.window_tokens)
     return streams * (shape.kv_bytes_per_token * context_tokens - dropped + shape.state_bytes_per_sequence)
 
 
 def limits_for(shape: Shape, context_tokens: int | None, batch_tokens: int, slots: int | None) -> Limits:
-    """With the compute buffers, the default keeps a child within 2 GB of its model file."""
+    """Return the limits, with defaults for those not given that keep a child within 2 GB of its model file."""
     affordable = _KV_BYTES // max(1, shape.kv_bytes_per_token) // 1024 * 1024
     context_tokens = context_tokens or max(SMALLEST_CONTEXT_TOKENS, min(16_384, affordable))
     slots = slots or (_RECURRENT_SLOTS if shape.state_bytes_per_sequence else _SLOTS)
@@ -75,7 +94,7 @@ def limits_for(shape: Shape, context_tokens: int | None, batch_tokens: int, slot
 
 
 def shrinking(limits: Limits) -> Iterator[Limits]:
-    """The limits, then smaller and smaller ones that still hold a part of a long document."""
+    """Yield the limits, then smaller and smaller ones that still hold a part of a long document."""
     while True:
         yield limits
         context_tokens = min(limits.context_tokens, max(SMALLEST_CONTEXT_TOKENS, limits.context_tokens // 2))
@@ -92,11 +111,12 @@ def fits(needed_bytes: int, free_bytes: int) -> bool:
 
 
 def fitting_limits(shape: Shape, wanted: Limits, children: int, free_bytes: int) -> Limits | None:
-    return next((one for one in shrinking(wanted) if fits(need(shape, one).total_bytes(children), free_bytes)), None)
+    fitting = (limits for limits in shrinking(wanted) if fits(need(shape, limits).total_bytes(children), free_bytes))
+    return next(fitting, None)
 
 
 def fitting_children(shape: Shape, wanted: Limits, most: int, free_bytes: int) -> int:
-    """Slots give way before children do, as a child fewer leaves cores idle. 0 if not even one fits."""
+    """Return how many children fit, which may be 0. Slots shrink first, as a child fewer leaves cores idle."""
     return next((count for count in range(most, 0, -1) if fitting_limits(shape, wanted, count, free_bytes)), 0)
 
 

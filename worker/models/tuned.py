@@ -12,15 +12,15 @@ from pathlib import Path
 from jobs.errors import NightmillError
 from jobs.files import replacing
 from jobs.settings import Settings
-from worker.engine.scheduler import FILL_TOKENS
 from worker.kernels.choice import choose
 from worker.models import library
 from worker.models.catalogue import parse_model
+from worker.models.sizing import FILL_TOKENS
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """None leaves a choice to its default."""
+    """The settings that `tune` searches over. None leaves a choice to its default."""
 
     cores_per_child: int | None = None
     repack: bool | None = None
@@ -33,15 +33,16 @@ class Tuning:
 
 @cache
 def build_id(kernels: str) -> str:
-    """From the installer's hashes of the libraries, so that the supervisor need not load them."""
+    """Identify the build of llama.cpp and the kernels by file hashes, so that the supervisor need not load them."""
     package = distribution("llama-cpp-python")
     libraries = sorted(line for line in (package.read_text("RECORD") or "").splitlines() if "llama_cpp/lib/" in line)
-    theirs, ours = f"{package.version}-{hashlib.sha256(repr(libraries).encode()).hexdigest()[:12]}", choose(kernels)
-    return f"{theirs}-{ours.build_id()}" if ours.in_use else theirs
+    llama_id = f"{package.version}-{hashlib.sha256(repr(libraries).encode()).hexdigest()[:12]}"
+    choice = choose(kernels)
+    return f"{llama_id}-{choice.build_id()}" if choice.in_use else llama_id
 
 
 def key(settings: Settings, path: Path) -> dict[str, str | int]:
-    """A model is known by its file's name and size: its digest can take minutes, and has no bearing on speed."""
+    """Return what a tuning is valid for. A file's name and size stand in for its digest, which can take minutes."""
     model_bytes, build = library.size_bytes(path), build_id(settings.kernels)
     return {"host": socket.gethostname(), "model_file": path.name, "model_bytes": model_bytes, "build": build}
 
@@ -59,7 +60,8 @@ def load(settings: Settings, path: Path) -> Tuning:
 
 def for_model(settings: Settings, name: str | None) -> Tuning:
     with suppress(NightmillError, OSError):
-        if path := library.find(parse_model(name), settings.model_dir):
+        path = library.find(parse_model(name), settings.model_dir)
+        if path:
             return load(settings, path)
     return Tuning()
 
@@ -72,7 +74,7 @@ def save(settings: Settings, path: Path, tuning: Tuning) -> None:
 
 
 def remove(settings: Settings, path: Path) -> bool:
-    """Returns whether there was one."""
+    """Delete the model's tuning, and return whether there was one."""
     file = _file(settings, path)
     existed = file.exists()
     file.unlink(missing_ok=True)

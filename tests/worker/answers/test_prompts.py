@@ -11,7 +11,7 @@ from worker.answers import steps
 from worker.answers.reader import Reader
 from worker.answers.template import frame_for, split_template
 from worker.engine.model import Model
-from worker.engine.scheduler import Limits
+from worker.models.sizing import Limits
 
 
 @pytest.fixture(scope="module")

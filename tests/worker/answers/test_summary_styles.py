@@ -14,7 +14,7 @@ from tests.support.site import EXAMPLES
 from worker.answers import steps
 from worker.answers.reader import Reader
 from worker.engine.model import Model
-from worker.engine.scheduler import Limits
+from worker.models.sizing import Limits
 from worker.spans.passages import passages
 from worker.spans.quoting import Quoter
 from worker.spans.support import is_clear

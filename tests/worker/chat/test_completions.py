@@ -20,7 +20,7 @@ from worker.chat.completion import TextSoFar
 from worker.chat.sampling import Sampler
 from worker.engine.model import Model
 from worker.engine.runner import Engine, Runner
-from worker.engine.scheduler import Limits
+from worker.models.sizing import Limits
 
 SCHEMA = {
     "type": "object",

@@ -14,7 +14,7 @@ from worker.answers.reader import Reader
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.request import Feed, Request
 from worker.engine.runner import Engine, Runner
-from worker.engine.scheduler import Limits
+from worker.models.sizing import Limits
 from worker.spans.passages import looks_finished, sentence_ends
 
 LABELS = ("tax", "tax return", "the law", "the arts", "정치", "정보 기술", "경제")

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from worker.engine.request import Feed, Request
-from worker.engine.scheduler import HEAD_START_SECONDS, Limits, Scheduler
+from worker.engine.scheduler import HEAD_START_SECONDS, Scheduler
+from worker.models.sizing import Limits
 
 PREFIX = [7, 7, 7]
 

@@ -25,10 +25,10 @@ from worker.engine import checksums, loading, log, packing
 from worker.engine.kernels import load_kernels
 from worker.engine.model import Interrupted
 from worker.engine.runner import Runner
-from worker.engine.scheduler import Limits
 from worker.engine.shape import read_shape
 from worker.kernels.choice import Choice, choose
 from worker.models import library, sizing
+from worker.models.sizing import Limits
 
 pytestmark = pytest.mark.skipif(not choose("auto").in_use, reason=choose("auto").reason)
 TOKENS = np.random.default_rng(0).integers(0, 256, 150).tolist()

@@ -12,11 +12,11 @@ from tests.support.tiny_models import FAMILIES, WINDOW
 from worker.engine import log
 from worker.engine.model import Model
 from worker.engine.runner import Runner
-from worker.engine.scheduler import Limits
 from worker.engine.shape import read_shape
 from worker.host import cgroup, instructions
 from worker.models import plan, sizing
 from worker.models.catalogue import CATALOGUE
+from worker.models.sizing import Limits
 
 CPUS = sorted(os.sched_getaffinity(0))
 QWEN = CATALOGUE["qwen3-30b-a3b"].shape
