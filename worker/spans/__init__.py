@@ -1,7 +1,11 @@
-"""Finding stretches of a document's own text: dates, amounts and passages. Nothing here asks the model."""
+"""Finds stretches of a document's text: dates, amounts and passages. Nothing here asks the model."""
 
 import re
 from dataclasses import dataclass
+
+_HALF_WIDTH = str.maketrans("０１２３４５６７８９，．／－：￥￦＄", "0123456789,./-:¥₩$")
+_BARE_COMMA = re.compile(r'"[^"\n]*"|(,)')
+_BETWEEN_CELLS = re.compile(r"[^\W\d],\S|\S,[^\W\d]")
 
 
 @dataclass(frozen=True)
@@ -19,21 +23,13 @@ class Span:
     shared_sign: str = ""
 
 
-# A text made ready for finding figures in. Every character keeps its place.
-
-
-_HALF_WIDTH = str.maketrans("０１２３４５６７８９，．／－：￥￦＄", "0123456789,./-:¥₩$")
-_BARE_COMMA = re.compile(r'"[^"\n]*"|(,)')
-_BETWEEN_CELLS = re.compile(r"[^\W\d],\S|\S,[^\W\d]")
-
-
 def plain_figures(text: str) -> str:
-    """With ordinary digits, and with tabs between the cells of CSV, where 2,150 is two numbers."""
+    """Return the text with ASCII digits, and tabs between CSV cells, where 2,150 is two numbers. Offsets are kept."""
     return ("\n".join(map(_with_tabs, text.split("\n"))) if _is_csv(text) else text).translate(_HALF_WIDTH)
 
 
 def _with_tabs(line: str) -> str:
-    return _BARE_COMMA.sub(lambda found: "\t" if found[1] else found[0], line)
+    return _BARE_COMMA.sub(lambda match: "\t" if match[1] else match[0], line)
 
 
 def _is_csv(text: str) -> bool:

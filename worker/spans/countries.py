@@ -78,7 +78,8 @@ def currencies_shown(text: str) -> tuple[list[str], list[str]]:
                 elif ends_line and not before.endswith("New "):  # "Sydney Australia", or a firm's name
                     mentioned.append(currency)
         # One foreign reader among many does not make a mail foreign.
-        if count := sum(domain.endswith(f".{suffix}") for domain in domains):
+        count = sum(domain.endswith(f".{suffix}") for domain in domains)
+        if count:
             (shown if 2 * count >= len(domains) else mentioned).append(currency)
     return shown, mentioned
 

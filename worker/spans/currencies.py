@@ -63,7 +63,8 @@ def inferred_currency(sign: str, hints: Sequence[Hints]) -> tuple[str | None, bo
     """Return a shared sign's likeliest currency, given the hints of a document's parts, and whether that is unclear."""
     codes, usual = codes_of(sign), _USUAL.get(_as_sign(sign))
     for strength in ("declared", "shown"):
-        if counts := Counter(code for part in hints for code in part[strength] if code in codes):
+        counts = Counter(code for part in hints for code in part[strength] if code in codes)
+        if counts:
             return counts.most_common(1)[0][0], len(counts) > 1
     others = (codes | {SOME_GST_COUNTRY} if usual == "USD" else codes) - {usual}
     return usual, any(others.intersection(part["mentioned"]) for part in hints)
@@ -75,16 +76,16 @@ def _as_sign(sign: str) -> str:
 
 @cache
 def any_sign(around: str) -> re.Pattern[str]:
-    """`around` is a pattern, with {} where the sign goes."""
+    """Compile the pattern `around`, with every currency sign and word in the place of its {}."""
     signs = "|".join(map(re.escape, sorted(_signs(), key=lambda sign: (-len(sign), sign))))
     return re.compile(around.format(f"(?ai:(?:{'|'.join(_WORDS)})s?)|{signs}"))
 
 
 @cache
 def _signs() -> dict[str, set[str]]:
-    """The codes that each sign can stand for."""
+    """Return the currency codes that each sign can stand for."""
     by_country = get_global("territory_currencies").values()
-    in_use = {code for own in by_country for code, _, ended, is_tender in own if is_tender and not ended}
+    in_use = {code for currencies in by_country for code, _, ended, is_tender in currencies if is_tender and not ended}
     signs = {code: {code} for code in in_use - _NOT_CODES} | {sign: {code} for sign, code in _USUAL.items()}
     english = (f"en_{country}" for country in ("AU", "CA", "HK", "MY", "NZ", "PK", "SG"))
     for locale in (*(language.code for language in LANGUAGES), *english, "es_MX"):

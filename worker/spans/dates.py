@@ -56,43 +56,45 @@ class _Written:
 
 
 def find_dates(text: str, order: str = "") -> list[Span]:
-    """`order` is dmy, mdy or ymd. It settles 03/04/27 where the text's other dates do not."""
+    """Return the dates in the text. `order` (dmy, mdy or ymd) settles 03/04/27 where its other dates do not."""
     text = plain_figures(text)
-    found = _find(text, is_year_first=order == "ymd" or script_of(text) in ("Hangul", "Chinese", "Japanese"))
-    shown = {(one.mark, *one.readings) for one in found if len(one.readings) == 1 and "" not in one.readings}
+    dates = _find(text, is_year_first=order == "ymd" or script_of(text) in ("Hangul", "Chinese", "Japanese"))
+    # A date with only one possible order, such as 25/12/27, shows the order of all that have its separator.
+    shown = {(each.mark, *each.readings) for each in dates if len(each.readings) == 1 and "" not in each.readings}
 
-    def settle(one: _Written) -> tuple[date, str | None]:
-        orders = [own for mark, own in shown if mark == one.mark]
-        return _settle(one, orders[0] if len(orders) == 1 else order)
+    def settle(written: _Written) -> tuple[date, str | None]:
+        orders = [shown_order for mark, shown_order in shown if mark == written.mark]
+        return _settle(written, orders[0] if len(orders) == 1 else order)
 
-    first = latest = next((settle(one)[0] for one in found if one.has_year), None)
+    first = latest = next((settle(written)[0] for written in dates if written.has_year), None)
     spans = []
-    for one in found:
-        day, doubt = settle(one) if one.has_year else _in_nearest_year(one.readings[""], first, latest)
-        latest = day if one.has_year else latest
-        spellings = [spelling for reading in one.readings.values() for spelling in _spellings(reading, one.has_year)]
-        if weekday := _WEEKDAY.search(text, max(0, one.start - 12), one.start):
-            spellings.append(text[weekday.start() : one.end])
-        spans.append(Span(one.start, one.end, day.isoformat() if day else None, None, doubt, tuple(spellings)))
+    for written in dates:
+        day, doubt = settle(written) if written.has_year else _in_nearest_year(written.readings[""], first, latest)
+        latest = day if written.has_year else latest
+        spellings = [form for reading in written.readings.values() for form in _spellings(reading, written.has_year)]
+        if weekday := _WEEKDAY.search(text, max(0, written.start - 12), written.start):
+            spellings.append(text[weekday.start() : written.end])
+        spans.append(Span(written.start, written.end, day.isoformat() if day else None, None, doubt, tuple(spellings)))
     return spans
 
 
 def _find(text: str, is_year_first: bool) -> list[_Written]:
-    found, taken = [], bytearray(len(text))
+    dates, taken = [], bytearray(len(text))
     for form in _FORMS:
         for match in form.finditer(text):
             start, end = match.span("whole")
             parts = match.groupdict()
             if any(taken[start:end]) or ("first" in parts and _CODE.search(text, max(0, start - 12), start)):
                 continue
-            if readings := dict(_readings(parts, is_year_first)):
+            readings = dict(_readings(parts, is_year_first))
+            if readings:
                 taken[start:end] = b"\1" * (end - start)
-                found.append(_Written(start, end, readings, bool(parts.get("year")), parts.get("mark", "")))
-    return sorted(found, key=lambda one: one.start)
+                dates.append(_Written(start, end, readings, bool(parts.get("year")), parts.get("mark", "")))
+    return sorted(dates, key=lambda written: written.start)
 
 
 def _readings(parts: Mapping[str, str], is_year_first: bool) -> Iterator[tuple[str, date]]:
-    """The likeliest first."""
+    """Yield each valid order of the parts with the date that it gives, the likeliest first."""
     year = parts.get("year") or "2000"  # a leap year
     if "era" in parts:
         year = str(_ERAS[parts["era"]] + int(year.replace("元", "1")))
@@ -112,7 +114,7 @@ def _readings(parts: Mapping[str, str], is_year_first: bool) -> Iterator[tuple[s
 
 
 def _month(name: str, has_year: bool) -> int:
-    """0 for any other word. With no year after it, "3 out" is not October in Portuguese, nor "2 may" a date."""
+    """Return the month's number, or 0. With no year after it, "3 out" is not Portuguese October, nor "2 may" a date."""
     if not has_year and name in ("may", "march"):
         return 0
     return _months(has_year).get(_folded(name), 0)
@@ -130,7 +132,7 @@ def _months(with_abbreviations: bool) -> dict[str, int]:
 
 
 def _folded(name: str) -> str:
-    """Accents are often left off."""
+    """Return the name in lower case and without accents, which writers often leave off."""
     return "".join(filter(str.isalpha, unicodedata.normalize("NFD", name.casefold())))
 
 
@@ -142,7 +144,7 @@ def _settle(written: _Written, order: str) -> tuple[date, str | None]:
 
 
 def _in_nearest_year(day: date, first: date | None, latest: date | None) -> tuple[date | None, str | None]:
-    """To the text's `first` full date, which as a rule is its own. The `latest` before this one should agree."""
+    """Give the day the year nearest to the text's first full date. Doubt it unless the latest one before it agrees."""
     if not (first and latest):
         return None, "has no year"
     nearest = _nearest(day, first)
@@ -155,7 +157,7 @@ def _nearest(day: date, other: date) -> date:
     for year in range(other.year - 4, other.year + 5):
         with suppress(ValueError):
             possible.append(day.replace(year=year))
-    return min(possible, key=lambda one: abs(one - other))
+    return min(possible, key=lambda candidate: abs(candidate - other))
 
 
 def _spellings(day: date, has_year: bool) -> list[str]:

@@ -1,4 +1,4 @@
-"""Decides whether the dashes, brackets or "CR" around a figure make it negative.
+"""Decides whether the dashes, brackets, "CR" or "in credit" around a figure make it negative.
 
 Each mark has other uses: a dash separates, bullets or spans a range, and brackets hold an aside. The words beside it
 tell which.
@@ -17,6 +17,13 @@ _TRAILING_DASH = re.compile(rf"(?P<space> ?){_DASH}(?=[\s|)]|[.,;](?!\S)|\Z)")
 _CREDIT_BEFORE = re.compile(r"\bCR \Z")
 _CREDIT_AFTER = re.compile(r"(?: [A-Z]{2}D(?= )| GBP| EUR)? {0,3}(?:(?:CR|Cr|cr)(?![\w/-])|\(C[Rr]\))")
 _OPENING, _CLOSING = re.compile(r"[(（] ?\Z"), re.compile(r" ?[)）]")
+_CREDIT_WORDS = r"in\scredit|credit\sbalance|overdrawn|overpaid|in\syour\sfavou?r|guthaben"
+_WORDS_BEFORE = re.compile(rf"\b(?:{_CREDIT_WORDS})(?:\s(?:by|of|is|von)|:)?\s+\Z", re.IGNORECASE)
+_WORDS_AFTER = re.compile(rf"\s\(?(?:{_CREDIT_WORDS}|credit(?=[.,)\n]|\Z))\b(?!\scard|:)\)?", re.IGNORECASE)
+
+#: Whether the figure is negative, and whether that is unclear.
+_Verdict = tuple[bool, bool]
+_POSITIVE, _LIKELY_POSITIVE, _LIKELY_NEGATIVE, _NEGATIVE = (False, False), (False, True), (True, True), (True, False)
 
 # What stands before a mark.
 _LABEL_OR_CELL = re.compile(r"(?:[:=]\s*|[|\t] *)[*_]*\Z")
@@ -60,6 +67,8 @@ def polarity(text: str, start: int, end: int, is_sum: bool) -> Polarity:
         (_CREDIT_BEFORE, None, _credit),
         (_LEADING_DASH, None, _leading_dash),
         (None, _TRAILING_DASH, _trailing_dash),
+        (None, _WORDS_AFTER, _credit_in_words),
+        (_WORDS_BEFORE, None, _credit_in_words),
     ):
         left, right = opening and opening.search(before), closing and closing.match(after)
         if (opening and not left) or (closing and not right):
@@ -73,11 +82,6 @@ def polarity(text: str, start: int, end: int, is_sum: bool) -> Polarity:
         if is_unclear:
             doubted = Polarity(start, end, False, True)
     return doubted
-
-
-#: Whether the figure is negative, and whether that is unclear.
-_Verdict = tuple[bool, bool]
-_POSITIVE, _LIKELY_POSITIVE, _LIKELY_NEGATIVE, _NEGATIVE = (False, False), (False, True), (True, True), (True, False)
 
 
 def _brackets(before: str, after: str, mark: str, is_sum: bool) -> _Verdict:
@@ -106,6 +110,13 @@ def _credit(before: str, after: str, mark: str, is_sum: bool) -> _Verdict:
     if mark == "CR " and _FIGURE.search(before):  # it belongs to the figure before
         return _POSITIVE
     return _NEGATIVE if is_sum or (_LABEL_OR_CELL.search(before) and _CELL_END.match(after)) else _POSITIVE
+
+
+def _credit_in_words(before: str, after: str, mark: str, is_sum: bool) -> _Verdict:
+    """Doubt the sign, which depends on whose books these are. "In credit" leans the way of "CR"."""
+    if not is_sum or mark.startswith("\n"):
+        return _POSITIVE
+    return _LIKELY_NEGATIVE if re.search(r"(?i)in\scredit|credit\sbalance", mark) else _LIKELY_POSITIVE
 
 
 def _leading_dash(before: str, after: str, mark: str, is_sum: bool) -> _Verdict:

@@ -27,15 +27,14 @@ class Signs:
 
 
 class Outline:
-    """A run is a range of places in `passages`."""
+    """A text's passages and the signs of what each does. A run is a range of indexes into `passages`."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self.passages = passages(text)
         self._starts = [passage.start for passage in self.passages]
-        sums, deadlines = (
-            set(map(self._place, starts)) for starts in ([span.start for span in find_money(text)], _deadlines(text))
-        )
+        sums = {self._place(span.start) for span in find_money(text)}
+        deadlines = set(map(self._place, _deadlines(text)))
         self._lead_ins: list[int | None] = []
         for place in range(len(self.passages)):
             self._lead_ins.append(self._lead_in(place))
@@ -46,9 +45,10 @@ class Outline:
         return Passage(self._text[start:end], start, end)
 
     def in_context(self, run: range) -> range:
-        """With what it points back to, and with the refusal of what it proposes."""
+        """Widen the run to take in what it points back to, and the refusal of what it proposes."""
         first, last = run[0], run[-1]
-        if (lead_in := self._lead_ins[first]) is not None and first - lead_in <= _MOST_ITEMS:
+        lead_in = self._lead_ins[first]
+        if lead_in is not None and first - lead_in <= _MOST_ITEMS:
             first = lead_in
         while first > max(0, run[0] - _MOST_CONTEXT) and self.leans_back(range(first, last + 1)):
             first -= 1
@@ -58,6 +58,7 @@ class Outline:
         return range(first, last + 1)
 
     def leans_back(self, run: range) -> bool:
+        """Return whether the run cannot be understood without the passage before it."""
         text = self.quote(run).line
         person = cues.PERSON.search(text)
         is_nameless = person and not cues.NAME.search(text, 0, person.start())
@@ -71,14 +72,15 @@ class Outline:
         return self._text.count("\n", self.passages[place].end, self.passages[place + 1].start) > 1
 
     def is_outdated(self, offset: int, wanted: set[str]) -> bool:
-        """Whether a sentence has the value there as refused or settled, in other words than the `wanted` terms."""
-        passage, signs = self.passages[place := self._place(offset)], self.signs[place]
-        found = [set(terms(cue[0])) for cue in cues.BYGONE.finditer(passage.line)]
-        is_wanted = bool(found) and all(cue <= wanted for cue in found)
+        """Return whether the value at the offset is refused or settled, in other words than the `wanted` terms."""
+        place = self._place(offset)
+        passage, signs = self.passages[place], self.signs[place]
+        cue_terms = [set(terms(cue[0])) for cue in cues.BYGONE.finditer(passage.line)]
+        is_wanted = bool(cue_terms) and all(cue <= wanted for cue in cue_terms)
         return passage.is_prose and (signs.is_refused or (signs.is_bygone and not is_wanted))
 
     def is_wanted(self, offset: int, is_date: bool) -> bool:
-        """Whether the value there is a deadline, or a sum that is asked for or agreed."""
+        """Return whether the value at the offset is a deadline, or a sum that is asked for or agreed."""
         signs = self.signs[self._place(offset)]
         return signs.deadline if is_date else signs.wants
 
@@ -91,7 +93,7 @@ class Outline:
         return bool(is_about_it and (cues.REFUSAL.search(text) or cues.DENIAL.search(text)))
 
     def _lead_in(self, place: int) -> int | None:
-        """Of a list's item, the line that ends in a colon, such as "You must not:"."""
+        """Return the place of the line that introduces this list item, such as "You must not:"."""
         if not (place and self._text[self.passages[place - 1].end : self.passages[place].start].strip()):
             return None  # no bullet or number stands before it
         return place - 1 if self.passages[place - 1].text.endswith(":") else self._lead_ins[place - 1]
@@ -116,14 +118,14 @@ class Outline:
 
 
 def _deadlines(text: str) -> Sequence[int]:
-    """Where they start. None is before the text's first date, which as a rule is its own."""
+    """Return the offsets of the deadlines. None is earlier than the text's first date, usually its date of writing."""
     dates = find_dates(text)
     return [
-        one.start
-        for one in dates
-        if str(one.value) >= str(dates[0].value)
+        span.start
+        for span in dates
+        if str(span.value) >= str(dates[0].value)
         and (
-            cues.BEFORE_DEADLINE.search(text[max(0, one.start - 40) : one.start].replace("\n", " "))
-            or cues.AFTER_DEADLINE.match(text, one.end)
+            cues.BEFORE_DEADLINE.search(text[max(0, span.start - 40) : span.start].replace("\n", " "))
+            or cues.AFTER_DEADLINE.match(text, span.end)
         )
     ]

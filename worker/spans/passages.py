@@ -1,13 +1,14 @@
-"""A text as the pieces that can be quoted: its sentences, and its lines where it has none."""
+"""Splits a text into sentences, into passages that can be quoted, and into phrases that a text field can hold."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from worker.spans import Span, cues
 
-# Where sentences end in text that is still being written.
-
+LONGEST_PASSAGE = 600
+LONGEST_PHRASE = 160
 
 _CLOSERS = "\"'”’)\\]*」』"
 # A stop counts only once the next sentence has begun, which tells "3." in "3.5" from an end.
@@ -31,9 +32,27 @@ _YEAR_OF_DATE = re.compile(r"\d{4}\. ?\d{1,2}(?:\.|\Z)")
 _SENTENCE_OPENER = re.compile(r"(?:The|This|These|It|Its|He|She|They|However|In|An?|But|Despite) ")
 _FINISHED = re.compile(rf"[.!?।؟。！？][{_CLOSERS}]*\Z")
 
+_PARAGRAPH = re.compile(r"[^\n]+(?:\n[^\n]+)*")
+_NUMBER = r"\(?\d{1,2}(?:\.\d{1,2})*[.)](?! \w+\.? \d{4})|\d{1,2}(?:\.\d)+(?= [A-Z])"  # not "15. März 2027"
+_MARK = re.compile(rf"\s*(?:(?:#{{1,6}}|[-*•>]+|{_NUMBER}|\([a-z]\))\s+)*")
+_LABELLED = re.compile(r"[^\W\d][^:.,\n]{0,30}[:：](?:\s|\Z)")
+_FIGURE = re.compile(r"(?:[^\w\s]{1,2}|[A-Z]{3} )?\d[\d.,]*[.,]\d+ ?[^\w\s]?|[£$€₩¥]\d+")
+_COLUMNS = re.compile(r"\||\t|\S {3,}\S")
+_CELLS = re.compile(r"\t|(?<=[^\s\d])[,;](?=\S)|(?<=\d)[,;](?=[^\s\d])| / ")
+_SMALL_WORD = re.compile(r"(?<!\S)[^\W\dA-Z_]+[,.;]?(?!\S)")
+_LAST_SPACE = re.compile(r".*\S(?=\s)", re.DOTALL)
+_NARROWEST, _WIDEST = 45, 130  # of text that is wrapped
+
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
+_START = re.compile(rf"[{_UNSPACED}]|(?<![\w'’])\w|(?<=[{_UNSPACED}])\w|(?<!\S)[+#£$€₩¥](?=\w)")
+# A Korean name runs into its particle, so it may end after any syllable.
+_PHRASE_END = re.compile(rf"[{_UNSPACED}\uac00-\ud7a3]|\w(?![^\W{_UNSPACED}\uac00-\ud7a3])|[)%]")
+_NAME_WORD = r"(?!(?:FROM|TO|BY|FOR|AT|IN|INVOICE|RECEIPT)\b)(?:[(&]|[A-Z])[A-Z&().'’/-]*+(?!\w| ?:)"
+_CAPITALS = re.compile(rf"(?:^\d{{1,3}} )?(?<!\S){_NAME_WORD}(?:\s{_NAME_WORD})*", re.MULTILINE)
+
 
 def sentence_ends(text: str) -> list[int]:
-    """The offset just past each sentence that is known to be over."""
+    """Return the offset just past each sentence that is known to be over, in text that may be still growing."""
     return [end.end() for end in _END.finditer(text) if _is_end(text, end)]
 
 
@@ -57,19 +76,6 @@ def _is_end(text: str, end: re.Match[str]) -> bool:
     return True
 
 
-LONGEST_PASSAGE = 600
-_PARAGRAPH = re.compile(r"[^\n]+(?:\n[^\n]+)*")
-_NUMBER = r"\(?\d{1,2}(?:\.\d{1,2})*[.)](?! \w+\.? \d{4})|\d{1,2}(?:\.\d)+(?= [A-Z])"  # not "15. März 2027"
-_MARK = re.compile(rf"\s*(?:(?:#{{1,6}}|[-*•>]+|{_NUMBER}|\([a-z]\))\s+)*")
-_LABELLED = re.compile(r"[^\W\d][^:.,\n]{0,30}[:：](?:\s|\Z)")
-_FIGURE = re.compile(r"(?:[^\w\s]{1,2}|[A-Z]{3} )?\d[\d.,]*[.,]\d+ ?[^\w\s]?|[£$€₩¥]\d+")
-_COLUMNS = re.compile(r"\||\t|\S {3,}\S")
-_CELLS = re.compile(r"\t|(?<=[^\s\d])[,;](?=\S)|(?<=\d)[,;](?=[^\s\d])| / ")
-_SMALL_WORD = re.compile(r"(?<!\S)[^\W\dA-Z_]+[,.;]?(?!\S)")
-_LAST_SPACE = re.compile(r".*\S(?=\s)", re.DOTALL)
-_NARROWEST, _WIDEST = 45, 130  # of text that is wrapped
-
-
 @dataclass(frozen=True, slots=True)
 class Passage:
     text: str
@@ -89,25 +95,25 @@ class Passage:
 
     @property
     def is_prose(self) -> bool:
-        """As opposed to a title or an address with a stop at its end. Chinese and Japanese have no words to count."""
+        """Whether it is a sentence, not a title or address with a stop. Chinese and Japanese have no spaced words."""
         small_words = sum(word[0].isalpha() and not word[0].isupper() for word in self.text.split())
         return self.is_sentence and (small_words > 2 or self.text.endswith("。"))
 
 
 def passages(text: str) -> list[Passage]:
-    found = []
+    """Return the text's sentences, and its lines where it has no sentences."""
+    pieces = []
     for first, last in _unwrapped(text):
-        first = mark.end() if (mark := _MARK.match(text, first, last)) else first
+        if mark := _MARK.match(text, first, last):
+            first = mark.end()
         block = text[first:last].replace("\n", " ")
         # A table's row means nothing in pieces, and the stops in a line of capitals are those of abbreviations.
-        is_one = is_table_row(block) or (block.isupper() and len(block) <= _WIDEST)
-        ends = [] if is_one else sentence_ends(block)
-        for start, end in zip([0, *ends], [*ends, len(block)], strict=True):
-            found += [
-                Passage(text[first + begin : first + stop], first + begin, first + stop)
-                for begin, stop in _within_limit(block, start, end)
-            ]
-    return [passage for passage in found if any(map(str.isalnum, passage.text))] or found
+        stays_whole = is_table_row(block) or (block.isupper() and len(block) <= _WIDEST)
+        ends = [] if stays_whole else sentence_ends(block)
+        for start, end in pairwise([0, *ends, len(block)]):
+            for begin, stop in _within_limit(block, start, end):
+                pieces.append(Passage(text[first + begin : first + stop], first + begin, first + stop))
+    return [passage for passage in pieces if any(map(str.isalnum, passage.text))] or pieces
 
 
 def is_table_row(line: str) -> bool:
@@ -115,7 +121,7 @@ def is_table_row(line: str) -> bool:
 
 
 def _unwrapped(text: str) -> Iterator[tuple[int, int]]:
-    """Each line, together with those that it was wrapped into."""
+    """Yield the start and end of each line, joined with the lines that it was wrapped into."""
     for paragraph in _PARAGRAPH.finditer(text):
         lines = paragraph[0].split("\n")
         width = max((len(line) for line in lines if len(line) <= _WIDEST), default=0)
@@ -137,7 +143,8 @@ def _runs_on(line: str, following: str, width: int) -> bool:
     if _FIGURE.fullmatch(line) and following[0].islower():
         return True
     small_words = len(_SMALL_WORD.findall(line)) + 2 * looks_finished(following)  # an address or a title has few
-    if ((mark := _MARK.match(following)) and mark[0]) or small_words < 3 or is_table_row(following):
+    mark = _MARK.match(following)
+    if (mark and mark[0]) or small_words < 3 or is_table_row(following):
         return False
     is_full = _NARROWEST <= len(line) <= _WIDEST and len(line) + 1 + len(following.split()[0]) > 0.9 * width
     return is_full or (following[0].islower() and len(line) >= _NARROWEST and not looks_finished(line))
@@ -156,21 +163,9 @@ def _within_limit(block: str, start: int, end: int) -> Iterator[tuple[int, int]]
         start = stop
 
 
-# The places where a field of plain text may begin and end: at the edges of words, within one passage.
-
-
-LONGEST_PHRASE = 160
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
-_START = re.compile(rf"[{_UNSPACED}]|(?<![\w'’])\w|(?<=[{_UNSPACED}])\w|(?<!\S)[+#£$€₩¥](?=\w)")
-# A Korean name runs into its particle, so it may end after any syllable.
-_PHRASE_END = re.compile(rf"[{_UNSPACED}\uac00-\ud7a3]|\w(?![^\W{_UNSPACED}\uac00-\ud7a3])|[)%]")
-_NAME_WORD = r"(?!(?:FROM|TO|BY|FOR|AT|IN|INVOICE|RECEIPT)\b)(?:[(&]|[A-Z])[A-Z&().'’/-]*+(?!\w| ?:)"
-_CAPITALS = re.compile(rf"(?:^\d{{1,3}} )?(?<!\S){_NAME_WORD}(?:\s{_NAME_WORD})*", re.MULTILINE)
-
-
 @dataclass(frozen=True)
 class Phrase:
-    """The text from one word on."""
+    """A word at which a text field may begin, and the word ends in the same passage at which it may stop."""
 
     start: int
     ends: tuple[int, ...]
@@ -178,17 +173,18 @@ class Phrase:
 
 
 def find_phrases(text: str) -> list[Phrase]:
-    found = []
+    phrases = []
     for passage in passages(text):
         ends = [end.end() for end in _PHRASE_END.finditer(text, passage.start, passage.end)]
         for start in (word.start() for word in _START.finditer(text, passage.start, passage.end)):
-            if own := tuple(end for end in ends if start < end <= start + LONGEST_PHRASE):
-                found.append(Phrase(start, own, passage))
-    return found
+            reachable = tuple(end for end in ends if start < end <= start + LONGEST_PHRASE)
+            if reachable:
+                phrases.append(Phrase(start, reachable, passage))
+    return phrases
 
 
 def whole_phrase(text: str, phrase: Phrase, end: int) -> Span:
-    """In capitals a model cannot see where a name begins or ends, so it gets all the words around its own."""
+    """Return the phrase's span. In capitals a model cannot see where a name begins or ends, so take all its words."""
     start, within = phrase.start, phrase.passage
     if within.text.isupper():
         runs = (run.span() for run in _CAPITALS.finditer(text, within.start, within.end))
@@ -200,5 +196,5 @@ def whole_phrase(text: str, phrase: Phrase, end: int) -> Span:
 
 
 def _ends_name(text: str, end: int) -> bool:
-    """What follows a firm's legal form is its number or address."""
+    """Return whether a firm's legal form ends here, so that what follows is its number or address."""
     return bool(cues.LEGAL_FORM.fullmatch(text[:end].split()[-1].rstrip(".")))

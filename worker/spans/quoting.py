@@ -1,4 +1,4 @@
-"""Choosing the passages that stand for a document: what it is, and what it wants.
+"""Chooses the passages to quote for a document, and puts together a summary's sentences in each style.
 
 The model's written summary, the draft, shows what matters, though its sentences cannot be trusted. A quote is one
 unbroken stretch of the text, with as much around it as keeps it from misleading.
@@ -21,12 +21,15 @@ _GAINS_IN_AN_ARTICLE = {"sum_wanted": 0.05, "sum_owed": 0.05, "deadline": 0.1}
 _LOSSES = {"is_bygone": 0.4, "is_refused": 0.1, "is_aside": 0.2}
 _FOR_OPENING, _FOR_A_SCRAP, _FOR_LEANING_BACK, _FOR_EACH_FURTHER = 0.2, -0.2, -0.5, -0.05
 
+#: Takes the words that the quotes replace, the most quotes to give, and the passages that are used already.
+Choose = Callable[[str, int, Sequence[Passage]], list[Passage]]
+
 
 class Quoter:
     def __init__(self, text: str) -> None:
         self._outline = Outline(text)
         self._passages, self._signs = self._outline.passages, self._outline.signs
-        self._own_terms = [set(terms(passage.text)) for passage in self._passages]
+        self._passage_terms = [set(terms(passage.text)) for passage in self._passages]
         self._opening = next((place for place, passage in enumerate(self._passages) if passage.is_prose), None)
         top = (passage.text for passage in self._passages[:_MOST_HEADING_LINES] if not passage.is_prose)
         # An article's sums and dates ask nothing of its reader.
@@ -36,7 +39,7 @@ class Quoter:
     def choose(
         self, draft: str, count: int, is_start: bool = True, apart_from: Collection[Passage] = ()
     ) -> list[Passage]:
-        """At most `count` quotes, in the text's order. `is_start` is false for the later parts of a document."""
+        """Return at most `count` quotes, in the text's order. `is_start` is false for a document's later parts."""
         taken = {place for place, passage in enumerate(self._passages) if passage in apart_from}
         left, chosen = set(terms(draft)), list[range]()
         heading = self._heading(left) if is_start and count > 1 else None
@@ -57,12 +60,12 @@ class Quoter:
         return [self._outline.quote(run) for run in sorted(chosen, key=min)]
 
     def _terms(self, run: range) -> set[str]:
-        return {term for place in run for term in self._own_terms[place]}
+        return {term for place in run for term in self._passage_terms[place]}
 
     def _heading(self, draft: set[str]) -> range | None:
-        """The line that names the document's kind, with those beside it that say whose it is."""
+        """Return the line that names the document's kind, with the lines beside it that say whose it is."""
         top = self._passages[:_MOST_HEADING_LINES]
-        lines = top[: next((n for n, one in enumerate(top) if one.is_prose or self._signs[n].has_sum), None)]
+        lines = top[: next((n for n, line in enumerate(top) if line.is_prose or self._signs[n].has_sum), None)]
         if lines and is_table_row(lines[0].text):
             return range(1)
         titles = [place for place, line in enumerate(lines) if cues.TITLE.search(line.text)]
@@ -73,10 +76,8 @@ class Quoter:
         if not titles and (not lines or is_mostly_prose):
             return None
         # The sender is as a rule in the first line, whether or not the model names it.
-        title, sender = (
-            next(iter(titles), 0),
-            next((n for n, line in enumerate(lines) if cues.SENDER.match(line.text)), 0),
-        )
+        title = titles[0] if titles else 0
+        sender = next((n for n, line in enumerate(lines) if cues.SENDER.match(line.text)), 0)
 
         def worth(run: range) -> float:
             greets = any(cues.GREETING.match(lines[place].text) for place in run)
@@ -101,39 +102,32 @@ class Quoter:
 
     def _worth(self, core: range, draft: set[str], seen: Sequence[Signs], wants_opening: bool) -> float:
         run = self._outline.in_context(core)
-        own, own_terms = [self._signs[place] for place in run], self._terms(run)
+        signs, run_terms = [self._signs[place] for place in run], self._terms(run)
         return (
-            _closeness(own_terms, draft)
-            + sum(gain for name, gain in self._gains.items() if _has(own, name) and not _has(seen, name))
+            _closeness(run_terms, draft)
+            + sum(gain for name, gain in self._gains.items() if _has(signs, name) and not _has(seen, name))
             - max(sum(loss for name, loss in _LOSSES.items() if getattr(self._signs[place], name)) for place in core)
             + _FOR_OPENING * (wants_opening and run[0] == self._opening)
-            + _FOR_A_SCRAP * (len(own_terms) < _FEWEST_TERMS and not _has(own, "sum_wanted"))
+            + _FOR_A_SCRAP * (len(run_terms) < _FEWEST_TERMS and not _has(signs, "sum_wanted"))
             + _FOR_LEANING_BACK * self._outline.leans_back(run)
             + _FOR_EACH_FURTHER * (len(run) - 1)
         )
 
 
 def spread(quotes: Sequence[Passage], draft: str, count: int) -> list[Passage]:
-    """Of a long document's quotes, the one nearest to the draft in each of `count` stretches."""
+    """Divide a long document's quotes into `count` stretches, and return the one nearest to the draft from each."""
     wanted, count = set(terms(draft)), min(count, len(quotes))
     stretches = (quotes[number * len(quotes) // count : (number + 1) * len(quotes) // count] for number in range(count))
     return [max(stretch, key=lambda quote: _closeness(set(terms(quote.text)), wanted)) for stretch in stretches]
 
 
-def _closeness(own: set[str], draft: set[str]) -> float:
-    """From 0 to 1. A common term counts as much as a rare one: it is what the document is about."""
-    return 2 * len(own & draft) / (len(own) + len(draft) or 1)
+def _closeness(quote: set[str], draft: set[str]) -> float:
+    """Return the Dice coefficient. Common terms count as much as rare ones, as they are what the text is about."""
+    return 2 * len(quote & draft) / (len(quote) + len(draft) or 1)
 
 
 def _has(signs: Sequence[Signs], name: str) -> bool:
-    return any(getattr(one, name) for one in signs)
-
-
-# A summary's sentences in each style, with their evidence.
-
-
-#: From the words to stand in for, how many quotes at most, and the passages that are used already.
-Choose = Callable[[str, int, Sequence[Passage]], list[Passage]]
+    return any(getattr(of_passage, name) for of_passage in signs)
 
 
 @dataclass(frozen=True)
@@ -156,17 +150,18 @@ def written(draft: str, passages: Sequence[Passage]) -> list[Sentence]:
 
 
 def checked(draft: str, passages: Sequence[Passage], count: int, choose: Choose) -> list[Sentence]:
+    """Keep the draft's sentences that the text clearly bears out, and put quotes in the place of the others."""
     sentences = written(draft, passages)
-    kept = [one for one in sentences if one.evidence and is_clear(one.text, one.evidence[0])]
-    rest = " ".join(one.text for one in sentences if one not in kept)
+    kept = [each for each in sentences if each.evidence and is_clear(each.text, each.evidence[0])]
+    rest = " ".join(sentence.text for sentence in sentences if sentence not in kept)
     if kept and not rest:
         return kept
-    quotes = choose(rest, count - len(kept), [one.evidence[0] for one in kept])
-    return sorted([*kept, *quoted(quotes)], key=lambda one: one.evidence[0].start)
+    quotes = choose(rest, count - len(kept), [sentence.evidence[0] for sentence in kept])
+    return sorted([*kept, *quoted(quotes)], key=lambda sentence: sentence.evidence[0].start)
 
 
 def joined(sentences: Sequence[Sentence]) -> str:
-    """A quoted heading or line has no stop, and would run into what follows."""
+    """Join the sentences, with an ellipsis after a quoted line that has no stop and would run into the next."""
     text = ""
     for sentence, following in zip(sentences, [*sentences[1:], None], strict=False):
         is_open = sentence.quoted and not looks_finished(sentence.text)

@@ -1,4 +1,4 @@
-"""The passages nearest to a written sentence, and how well they bear it out. It goes by words alone.
+"""Finds the passages nearest to a written sentence, and measures by shared words how well they support it.
 
 A small model cannot check its own sentence: asked whether the document supports it, it does little better than chance.
 """
@@ -25,30 +25,31 @@ WEAK = 0.7
 
 
 def terms(text: str) -> list[str]:
-    found: list[str] = []
+    """Return the text's word stems and figures, and pairs of characters in scripts without spaces."""
+    stems: list[str] = []
     for word in _WORD.finditer(text.casefold()):
         if word["run"]:
-            found += map("".join, pairwise(word[0])) if len(word[0]) > 1 else word[0]
+            stems += map("".join, pairwise(word[0])) if len(word[0]) > 1 else word[0]
         elif word["figure"]:
-            found.append(re.sub(r"[.,]00\Z|[.,](?=\d{3})|\A0+(?=\d)", "", word[0]).replace(",", "."))
+            stems.append(re.sub(r"[.,]00\Z|[.,](?=\d{3})|\A0+(?=\d)", "", word[0]).replace(",", "."))
         else:
-            found.append(_ENDING.sub("", word[0])[:_STEM_LETTERS])
-    return found
+            stems.append(_ENDING.sub("", word[0])[:_STEM_LETTERS])
+    return stems
 
 
 class Nearness:
-    """Among one text's passages, in which a term weighs more the fewer of them have it."""
+    """Ranks one text's passages by the terms that they share with a sentence. A rare term weighs more."""
 
     def __init__(self, passages: Sequence[Passage]) -> None:
         self.passages = passages
         self.terms = [set(terms(passage.text)) for passage in passages]
-        self._counts = Counter(term for own in self.terms for term in own)
+        self._counts = Counter(term for passage_terms in self.terms for term in passage_terms)
 
-    def weight(self, some: set[str]) -> float:
-        return math.fsum(math.log(1 + len(self.passages) / (self._counts[term] or 1)) for term in some)
+    def weight(self, term_set: set[str]) -> float:
+        return math.fsum(math.log(1 + len(self.passages) / (self._counts[term] or 1)) for term in term_set)
 
     def evidence(self, sentence: str) -> list[Passage]:
-        """The nearest passage, then those that account for most of what it lacks."""
+        """Return the nearest passage, then those that account for most of what it lacks."""
         left, chosen = set(terms(sentence)), list[int]()
         least = _WORTH_ADDING * self.weight(left)
         while len(chosen) < min(_MOST_EVIDENCE, len(self.passages)):
@@ -62,13 +63,14 @@ class Nearness:
 
 
 def support(sentence: str, evidence: Sequence[Passage]) -> float:
-    """From 0 to 1: the share of its pairs of words that the evidence has, and that the nearest passage has alone."""
-    own, theirs = terms(sentence), [terms(passage.text) for passage in evidence]
-    if not theirs or has_strange_figure(sentence, evidence):
+    """Return the share of the sentence's word pairs in the evidence, averaged with that in the nearest passage."""
+    if not evidence or has_strange_figure(sentence, evidence):
         return 0.0
-    if not (pairs := list(pairwise(own))):
-        return float(set(own) <= set(theirs[0]))
-    in_nearest, in_any = set(pairwise(theirs[0])), {pair for one in theirs for pair in pairwise(one)}
+    claimed, sources = terms(sentence), [terms(passage.text) for passage in evidence]
+    pairs = list(pairwise(claimed))
+    if not pairs:
+        return float(set(claimed) <= set(sources[0]))
+    in_nearest, in_any = set(pairwise(sources[0])), {pair for source in sources for pair in pairwise(source)}
     return sum((pair in in_nearest) + (pair in in_any) for pair in pairs) / (2 * len(pairs))
 
 
@@ -78,18 +80,18 @@ def has_strange_figure(sentence: str, evidence: Sequence[Passage]) -> bool:
 
 
 def is_clear(sentence: str, nearest: Passage) -> bool:
-    """It is the passage with at most its articles, its first clauses or its last phrases left out.
+    """Return whether the sentence is the passage, less at most its articles, first clauses or last phrases.
 
     Any freer rule keeps "£42,000 quarterly" for "£42,000 a year, payable quarterly".
     """
-    own, theirs = (
+    claimed, source = (
         [word for word in _EXACT.findall(text.casefold().rstrip(".。")) if word not in ("a", "an", "the")]
         for text in (sentence, nearest.line)
     )
     if cues.PROPOSAL.search(sentence) or cues.POINTS_BACK.search(sentence):
         return False
-    for start in (0, *(place + 1 for place, word in enumerate(theirs) if word == ",")):
-        before, run, after = theirs[:start], theirs[start : start + len(own)], theirs[start + len(own) :]
-        if own and run == own and not cues.HEDGE.search(" ".join(before + after)):
-            return not after or after[0] in ",;(" or (after[0] in _PHRASE_STARTS and not own[-1][0].isdigit())
+    for start in (0, *(place + 1 for place, word in enumerate(source) if word == ",")):
+        before, run, after = source[:start], source[start : start + len(claimed)], source[start + len(claimed) :]
+        if claimed and run == claimed and not cues.HEDGE.search(" ".join(before + after)):
+            return not after or after[0] in ",;(" or (after[0] in _PHRASE_STARTS and not claimed[-1][0].isdigit())
     return False

@@ -73,6 +73,36 @@ def test_a_mark_that_may_be_a_minus_is_doubted(text):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        *("$5MM", "$5 MM", "$5mm.", "$5mn", "$5 mln", "£0.005bn", "$0.005B", "5MM USD", "$5M/yr", "$5,000k/year"),
+        *("a $5-million loan", "$5\nmillion", "5 millones €", "₹50L", "Rs 50 lakhs", "Rs. 0.5 crores", "5 Mio. €"),
+    ],
+)
+def test_a_multiplier_beside_a_currency_is_read(text):
+    assert last_sum(text) == (5_000_000, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *(("₹5 Cr raised", 50_000_000), ("Rs 1.25cr", 12_500_000), ("Rs 500.00 Cr paid", -500)),
+        *(("$5 mil", 5_000_000), ("$2.75B", 2_750_000_000), ("$5 B", 5), ("$5mrn", 5), ("$5 to $10 million", 5)),
+        *(("You are £120 in credit.", -120), ("It is in credit by £120.", -120), ("A credit balance of $120", -120)),
+        *(("You are £120 overdrawn.", 120), ("We gave a £120 credit.", 120)),
+    ],
+)
+def test_an_unclear_multiplier_or_a_credit_in_words_is_doubted(text, value):
+    span = find_money(text)[0]
+    assert (span.value, bool(span.doubt)) == (value, True)
+
+
+@pytest.mark.parametrize("text", ["$5ea", "£5pcm", "$5 T-shirt", "£5 in credit card fees", "5.00 mm", "$5 to $10"])
+def test_other_letters_leave_a_sum_as_it_is(text):
+    assert next((span.value, span.doubt) for span in find_money(text)) == (5, None)
+
+
+@pytest.mark.parametrize(
     ("text", "values"),
     [
         ("Change: (1,200)\nDrift: - 3\nStock 4.50-", [-1200, -3, -4.5]),
