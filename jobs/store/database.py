@@ -99,7 +99,7 @@ def network_disk_warning(settings: Settings) -> str | None:
 
 
 # The newest migration, repeated here because importing Alembic would slow every command.
-REVISION = "0009"
+REVISION = "0010"
 
 
 class SchemaChanged(NightmillError):
