@@ -20,7 +20,7 @@ _COMMANDS = {
 _PROGRAM = "#include <vector>\nint main() { return std::vector<int>().size(); }"
 
 
-def remedy(need: str) -> str:
+def install_advice(need: str) -> str:
     for manager, commands in _COMMANDS.items():
         if shutil.which(manager):
             return f"Install it with: {'sudo ' if os.geteuid() else ''}{manager} {commands[need]}"
@@ -35,13 +35,13 @@ def compiles(standard: str) -> bool:
         return False
 
 
-def lacks(folder: Path) -> list[str]:
+def missing_prerequisites(folder: Path) -> list[str]:
     problems = []
     # Debian's Python has `venv` without the part of it that brings pip.
     if not importlib.util.find_spec("ensurepip"):
-        problems.append(f"Python's venv is missing. {remedy('venv')}")
+        problems.append(f"Python's venv is missing. {install_advice('venv')}")
     if not compiles("c++17"):
-        problems.append(f"There is no working C++ compiler. {remedy('compiler')}")
+        problems.append(f"There is no working C++ compiler. {install_advice('compiler')}")
     free = shutil.disk_usage(folder).free
     if free < _DISK_BYTES:
         problems.append(
@@ -52,7 +52,7 @@ def lacks(folder: Path) -> list[str]:
 
 
 def main() -> None:
-    problems = lacks(Path.cwd())
+    problems = missing_prerequisites(Path.cwd())
     if problems:
         sys.exit("\n".join([*problems, "Then run the same command again."]))
     if not compiles("c++20"):

@@ -34,11 +34,11 @@ def test_make_names_a_missing_compiler_and_its_package_before_it_installs_anythi
 
 
 def test_all_that_is_lacking_is_named_at_once(tmp_path, monkeypatch):
-    assert prerequisites.lacks(tmp_path) == []
+    assert prerequisites.missing_prerequisites(tmp_path) == []
     monkeypatch.setitem(sys.modules, "ensurepip", None)
     monkeypatch.setenv("CXX", "false")
     monkeypatch.setattr(prerequisites, "_DISK_BYTES", 10**9 * GB)
-    venv, compiler, disk = prerequisites.lacks(tmp_path)
+    venv, compiler, disk = prerequisites.missing_prerequisites(tmp_path)
     assert "venv is missing" in venv and "compiler" in compiler and str(tmp_path) in disk
 
 

@@ -21,7 +21,7 @@ from worker.engine.vocabulary import Vocabulary
 _RESERVED_AT_ONCE = 256
 
 
-class TextSoFar:
+class StreamedText:
     """Decodes tokens' bytes into text that ends before the first stop string."""
 
     def __init__(self, stops: Sequence[str]) -> None:
@@ -64,7 +64,7 @@ class Completion:
         self._urgent = urgent
         barred = vocabulary.controls if ask.sampling.ignore_eos else frozenset()
         self._sampler = Sampler(ask.sampling, vocabulary.size, barred)
-        self._text = TextSoFar(ask.stop)
+        self._text = StreamedText(ask.stop)
         self._matcher = LLMatcher(vocabulary.for_grammars, ask.grammar, log_level=0) if ask.grammar else None
         self._requests: list[Request] = []
         self._started_at = time.monotonic()

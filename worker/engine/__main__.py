@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 
 import llama_cpp
@@ -30,5 +31,5 @@ def quantize(source: str, target: str, quantization: str) -> None:
 
 
 if __name__ == "__main__":
-    command = {"build": print_build, "quantize": quantize}[sys.argv[1]]
-    command(*sys.argv[2:])
+    commands: dict[str, Callable[..., None]] = {"build": print_build, "quantize": quantize}
+    commands[sys.argv[1]](*sys.argv[2:])

@@ -13,6 +13,10 @@ from worker.host.instructions import built_with
 from worker.models.hub import OnProgress
 from worker.models.library import Say, model_digest
 
+# Repacked experts are multiplied one token at a time. For K- and I-quants llama.cpp has a tiled kernel
+# on plain weights, which prefills faster; these types have none, and are faster repacked.
+_UNTILED_TYPES = ("Q4_0", "Q8_0", "IQ4_NL", "MXFP4_MOE")
+_FASTER_REPACKED = {str(getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{name}")) for name in _UNTILED_TYPES}
 # llama.cpp has kernels for these only on weights that it has repacked.
 _NEED_REPACKING = {"AMX", "DOTPROD", "I8MM"}
 
@@ -22,9 +26,9 @@ def _instructions() -> set[str]:
 
 
 def is_faster_repacked(path: Path) -> bool:
-    """Return whether llama.cpp runs the model faster on repacked weights, when none are packed for our kernels."""
+    """Return whether the model is usually faster repacked, if it is not packed for our kernels. `tune` measures it."""
     with Model.without_weights(path) as header:
-        return header.is_faster_repacked or bool(_instructions() & _NEED_REPACKING)
+        return header.metadata("general.file_type") in _FASTER_REPACKED or bool(_instructions() & _NEED_REPACKING)
 
 
 def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> Packed | None:

@@ -15,18 +15,6 @@ from worker.engine import log
 from worker.engine.kernels import Kernels
 from worker.engine.vocabulary import Vocabulary
 
-# Repacked experts are multiplied one token at a time. For K- and I-quants llama.cpp has a tiled kernel
-# on plain weights, which prefills faster; these types have none, and are faster repacked.
-_FASTER_REPACKED = {
-    str(file_type)
-    for file_type in (
-        llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0,
-        llama_cpp.LLAMA_FTYPE_MOSTLY_Q8_0,
-        llama_cpp.LLAMA_FTYPE_MOSTLY_IQ4_NL,
-        llama_cpp.LLAMA_FTYPE_MOSTLY_MXFP4_MOE,
-    )
-}
-
 
 class ModelError(NightmillError):
     """The model cannot be used. No document is to blame."""
@@ -116,11 +104,6 @@ class Model:
     def on_kernels(self, threads: int = 1) -> AbstractContextManager[None]:
         """Return the hook within which every context must be made, or llama.cpp would misread packed weights."""
         return self.kernels.hook(self.packed.tensors if self.packed else (), threads) if self.kernels else nullcontext()
-
-    @property
-    def is_faster_repacked(self) -> bool:
-        """Return whether this quantization is usually faster repacked. `tune` measures it."""
-        return self.metadata("general.file_type") in _FASTER_REPACKED
 
     @property
     def trained_context_tokens(self) -> int:

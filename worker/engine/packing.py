@@ -129,7 +129,8 @@ class PackedFiles:
         for stale in (self.folder / _DRAFT, *targets.values()):  # a child that has one mapped keeps it until it is done
             stale.unlink(missing_ok=True)
         needed = sum(shard.stat().st_size for shard in targets) + library.SPARE_BYTES
-        if targets and (free := shutil.disk_usage(self.folder).free) < needed:
+        free = shutil.disk_usage(self.folder).free
+        if targets and free < needed:
             raise OSError(errno.ENOSPC, f"{needed / GB:.1f} GB is needed but {free / GB:.1f} GB is free")
 
     def _write(

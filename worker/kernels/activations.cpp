@@ -76,7 +76,7 @@ void quantize_blocks(const float* values, int count, Activations* into) {
       if (at == count) break;
       if (at % kBlockValues == 0) {
         const float largest = largest_magnitude(values + at, kBlockValues);
-        factor = largest > 1e-30f ? 127 / largest : 0;  // or it would overflow
+        factor = largest > 1e-30f ? 127 / largest : 0;  // A tinier divisor would overflow.
         target.units[first_group + number] = largest * (1.0f / 127);
       }
       groups[number] = round_to_bytes(values + at, factor);

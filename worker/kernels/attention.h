@@ -19,7 +19,7 @@ class Attention {
   void begin_graph();
   // Takes note of a SET_ROWS node, which may be filling a cache.
   void note_rows_set(const ggml::Tensor& node) { written_cells_[node.owner()] = node.src[1]; }
-  // False if this FLASH_ATTN_EXT node is one for llama.cpp.
+  // Schedules a FLASH_ATTN_EXT node. Returns false if it must be left to llama.cpp.
   bool add(Schedule& schedule, const ggml::Tensor& node);
 
  private:

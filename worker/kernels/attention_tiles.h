@@ -1,4 +1,4 @@
-// The arithmetic of attention: small products of floats, turning keys on their side, and the softmax.
+// The arithmetic of attention: small products of floats, transposing keys, and the softmax.
 #pragma once
 
 #include <algorithm>
@@ -58,7 +58,7 @@ ALWAYS_INLINE void add_tile(Rows<float> left, Right right, int depth, int column
 
 template <int kRows, class Right>
 void add_tiles(Rows<float> left, Right right, int depth, int columns, Rows<float> sums, bool is_first) {
-  // As wide as the registers allow: AVX2 has 16 of them, and AVX-512 has 32.
+  // A tile is as wide as the registers allow: AVX2 has 16 of them, and AVX-512 has 32.
   constexpr int kVectors = kLanes == 16 || kRows <= 2 ? 4 : 2;
   int column = 0;
   for (; column + kVectors * kLanes <= columns; column += kVectors * kLanes) {

@@ -17,7 +17,7 @@ namespace {
 using ggml::Tensor;
 
 enum class Use : int { kOther, kLookUp, kDense, kExperts };
-// Hears of each use of quantized weights in a graph.
+// Called for each use of quantized weights in a graph.
 using OnUse = void (*)(const char* name, ggml::Type type, const int64_t* shape, Use use);
 
 struct Hook {
@@ -139,11 +139,11 @@ bool has_our_layouts() {
 
 }  // namespace
 
-// How this ggml differs from the one that the kernels were made for; or null.
+// Returns how this ggml differs from the one that the kernels were made for, or null if it does not.
 EXPORTED const char* nightmill_mismatch() {
   if (std::string_view("1.0.0") != ggml::ggml_version()) return "its ggml has another version";
   if (!has_our_numbers()) return "it numbers its operations or types differently";
-  // It would be given nodes whose weights are packed.
+  // Another backend would be given nodes whose weights are packed.
   if (ggml::ggml_backend_dev_count() != 1 || !cpu_device()) return "it has another back end, such as BLAS or a GPU's";
   return has_our_layouts() ? nullptr : "its structures are laid out differently";
 }

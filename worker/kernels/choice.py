@@ -19,7 +19,7 @@ _BUILDS = {
 
 @dataclass(frozen=True)
 class Choice:
-    """The field names are the keys of `kernels` in `doctor --json`."""
+    """Which build is used, and why. The field names are the keys of `kernels` in `doctor --json`."""
 
     in_use: str | None  # None leaves everything to llama.cpp
     reason: str

@@ -50,13 +50,13 @@ struct WithMinimums {
   static ALWAYS_INLINE Floats unit(Lanes lanes) { return from_low_halves(lanes.word(0)); }
   static ALWAYS_INLINE Floats minimum_unit(Lanes lanes) { return from_low_halves(lanes.word(0) >> 16); }
 
-  // Six bits each. Those of groups 4 to 7 are split between two words.
+  // Scales and minimums have six bits each. Those of groups 4 to 7 are split between two words.
   static ALWAYS_INLINE Words four_numbers(Lanes lanes, int which, int half) {
     const Words first = lanes.word(1 + which);
     return half ? (lanes.word(3) >> 4 * which & kLowNibbles) | (first >> 2 & 0x30303030) : first & 0x3f3f3f3f;
   }
   static ALWAYS_INLINE Words four_scales(Lanes lanes, int number) { return four_numbers(lanes, 0, number); }
-  // Those of two groups, in 16 bits each.
+  // The minimums of two groups, in 16 bits each.
   static ALWAYS_INLINE Words minimum_pair(Lanes lanes, int pair) {
     return pick_bytes(four_numbers(lanes, 1, pair / 2), pair % 2 * 2, kNoByte, pair % 2 * 2 + 1, kNoByte);
   }

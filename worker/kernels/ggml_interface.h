@@ -67,7 +67,7 @@ struct Tensor {
   T* row(int64_t i1, int64_t i2 = 0, int64_t i3 = 0) const {
     return reinterpret_cast<T*>(static_cast<char*>(data) + i1 * nb[1] + i2 * nb[2] + i3 * nb[3]);
   }
-  // Counting through axes 1 to 3.
+  // Rows are numbered through axes 1 to 3.
   template <class T>
   T* nth_row(int64_t number) const {
     return row<T>(number % ne[1], number / ne[1] % ne[2], number / (ne[1] * ne[2]));
@@ -76,7 +76,7 @@ struct Tensor {
   bool has_float_rows() const { return type == Type::kF32 && nb[0] == sizeof(float); }
   // The tensor that owns the memory.
   const Tensor* owner() const { return view_src ? view_src : this; }
-  // It computes nothing, and only names memory.
+  // Whether the node computes nothing, and only names memory.
   bool is_view() const {
     return op == Op::kNone || op == Op::kReshape || op == Op::kView || op == Op::kPermute || op == Op::kTranspose;
   }

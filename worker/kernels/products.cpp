@@ -11,7 +11,7 @@ namespace {
 using ggml::Tensor;
 
 constexpr int kMostGroupTokens = 144;
-// Whole tiles with either instruction set.
+// This many tokens fill whole tiles with either instruction set.
 constexpr int kGroupMultiple = 12;
 // Tasks for each thread: enough that they end together, few enough that weights are read in long runs.
 constexpr int kTasksPerThread = 8;

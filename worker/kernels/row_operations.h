@@ -1,6 +1,6 @@
 // The small operations between the products. ggml does them a number at a time, or rounds them by the batch's size.
 //
-// Each `add_` returns false for a node that is one for llama.cpp.
+// Each `add_` returns false for a node that must be left to llama.cpp.
 #pragma once
 
 #include <deque>

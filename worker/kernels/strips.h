@@ -20,7 +20,7 @@ struct Strip {
 // `sums[token]` becomes the strip times `inputs[token]`. Meanwhile `next`, if it has weights, is fetched from memory.
 void multiply_strip(Strip strip, Strip next, const Activations* const* inputs, int tokens, StripSums* sums);
 
-// In place. False if the type is not ours.
+// Packs a matrix in place. Returns false if the kernels lack its type.
 bool pack_matrix(ggml::Type type, uint8_t* data, int64_t columns, int64_t rows);
 
 void dequantize_packed_row(const ggml::Tensor& weights, int64_t row, float* values);

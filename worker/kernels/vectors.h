@@ -66,7 +66,7 @@ ALWAYS_INLINE Words look_up_bytes(Words table, Words indices) {
 #else
 constexpr Words repeat(uint32_t a, uint32_t b, uint32_t c, uint32_t d) { return Words{a, b, c, d, a, b, c, d}; }
 ALWAYS_INLINE Floats splat(float value) { return _mm256_set1_ps(value); }
-// As a float, because that broadcast needs only a load port on every CPU.
+// Broadcasts the word as a float, because that needs only a load port on every CPU.
 ALWAYS_INLINE Words splat_word(const void* from) { return (Words)_mm256_set1_ps(load<float>(from)); }
 ALWAYS_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 ALWAYS_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
@@ -81,7 +81,7 @@ ALWAYS_INLINE Words look_up_bytes(Words table, Words indices) {
 #endif
 
 ALWAYS_INLINE Floats load_floats(const float* from) { return load<Floats>(from); }
-// Of the 16-bit float in each word's low half.
+// Widens the 16-bit float in each word's low half.
 ALWAYS_INLINE Floats from_low_halves(Words words) {
   typedef Half Halves __attribute__((vector_size(2 * kLanes)));
   Half halves[kLanes];

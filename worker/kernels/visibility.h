@@ -35,7 +35,7 @@ struct Visibility {
   std::vector<Run> runs;
 };
 
-// For a FLASH_ATTN_EXT node. None if its mask adds anything but 0 and −∞.
+// Reads the mask of a FLASH_ATTN_EXT node. Returns nothing if it adds anything but 0 and −∞.
 std::optional<Visibility> read_mask(const ggml::Tensor& attention, const CellAges& ages);
 
 }  // namespace nightmill

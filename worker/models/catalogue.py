@@ -173,10 +173,9 @@ def model_name(model: HubModel | Path) -> str:
 
 
 def better_than_default(memory_bytes: int) -> HubModel | None:
-    for name in ("qwen3-30b-a3b", "granite-4-tiny"):
-        if CATALOGUE[name].memory_bytes <= memory_bytes:
-            return CATALOGUE[name]
-    return None
+    """Return the best model above the default that a machine with this much memory can run."""
+    best_first = (CATALOGUE["qwen3-30b-a3b"], CATALOGUE["granite-4-tiny"])
+    return next((model for model in best_first if model.memory_bytes <= memory_bytes), None)
 
 
 def check_fit(name: str, needed_bytes: int, memory_bytes: int) -> None:

@@ -132,7 +132,7 @@ def _stage(model: HubModel, settings: Settings, say: Say, on_progress: OnProgres
 
     def on_start(listed_bytes: int) -> None:
         check_room(model, settings, listed_bytes, runs_here)
-        say(_forecast(model, listed_bytes))
+        say(_describe_download(model, listed_bytes))
 
     files = download(model, staging / "download", on_start, on_progress)
     if not model.recipe:
@@ -142,13 +142,13 @@ def _stage(model: HubModel, settings: Settings, say: Say, on_progress: OnProgres
     on_progress("Converting to GGUF", 0, None)
     unfinished = staging / "bf16.gguf"
     convert(staging / "download", unfinished, model.name, model.recipe.pre_tokenizer)
-    _flush(unfinished)
+    _fsync(unfinished)
     unfinished.rename(full)
     shutil.rmtree(staging / "download")
     return [full]
 
 
-def _flush(file: Path) -> None:
+def _fsync(file: Path) -> None:
     with file.open("rb") as opened:
         os.fsync(opened.fileno())
 
@@ -162,7 +162,7 @@ def _prepare(model: HubModel, settings: Settings, say: Say, on_progress: OnProgr
     shutil.rmtree(ready, ignore_errors=True)
     ready.mkdir()
     for file in files:
-        _flush(file)
+        _fsync(file)
         file.rename(ready / file.with_suffix(".gguf").name)
     folder = ready.rename(settings.model_dir / model.folder_name)
     shutil.rmtree(staging)
@@ -200,7 +200,7 @@ def usable_memory_bytes(settings: Settings) -> int:
     return round((settings.memory_gb or 0) * GB) or read_machine().memory_bytes
 
 
-def _forecast(model: HubModel, listed_bytes: int) -> str:
+def _describe_download(model: HubModel, listed_bytes: int) -> str:
     size = listed_bytes or (model.recipe.download_bytes if model.recipe else model.file_bytes)
     if not size:
         return f"Downloading {model.name}, once. Allow a minute and a half per GB at 100 Mbit/s."

@@ -93,7 +93,7 @@ def limits_for(shape: Shape, context_tokens: int | None, batch_tokens: int, slot
     return Limits(slots, context_tokens, min(batch_tokens, context_tokens), chat_sequences=sequences)
 
 
-def shrinking(limits: Limits) -> Iterator[Limits]:
+def _shrunk_limits(limits: Limits) -> Iterator[Limits]:
     """Yield the limits, then smaller and smaller ones that still hold a part of a long document."""
     while True:
         yield limits
@@ -111,7 +111,9 @@ def fits(needed_bytes: int, free_bytes: int) -> bool:
 
 
 def fitting_limits(shape: Shape, wanted: Limits, children: int, free_bytes: int) -> Limits | None:
-    fitting = (limits for limits in shrinking(wanted) if fits(need(shape, limits).total_bytes(children), free_bytes))
+    fitting = (
+        limits for limits in _shrunk_limits(wanted) if fits(need(shape, limits).total_bytes(children), free_bytes)
+    )
     return next(fitting, None)
 
 
@@ -121,5 +123,5 @@ def fitting_children(shape: Shape, wanted: Limits, most: int, free_bytes: int) -
 
 
 def least_bytes(shape: Shape, wanted: Limits, children: int = 1) -> int:
-    *_, smallest = shrinking(wanted)
+    *_, smallest = _shrunk_limits(wanted)
     return round(need(shape, smallest).total_bytes(children) / (1 - _SPARE_SHARE))

@@ -16,7 +16,7 @@ from jobs.completions.requests import Sampling, parse_ask, parse_json
 from tests.support.tiny_models import CONTROL, FAMILIES, USER_DEFINED
 from worker.answers.template import Conversations
 from worker.chat.completer import Completer
-from worker.chat.completion import TextSoFar
+from worker.chat.completion import StreamedText
 from worker.chat.sampling import Sampler
 from worker.engine.model import Model
 from worker.engine.runner import Engine, Runner
@@ -162,7 +162,7 @@ def test_json_that_could_not_be_passed_on_is_refused(data):
 
 @given(st.text("ab정", max_size=12), st.lists(st.text("ab정", min_size=1, max_size=3), max_size=3), st.randoms())
 def test_text_ends_before_its_first_stop_however_its_bytes_are_cut(whole, stops, draw):
-    so_far, data, said = TextSoFar(stops), whole.encode(), ""
+    so_far, data, said = StreamedText(stops), whole.encode(), ""
     while data and not so_far.has_stopped:
         size = draw.randint(1, 5)
         said, data = said + so_far.add(data[:size], is_last=size >= len(data)), data[size:]
