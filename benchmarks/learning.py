@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
-from jobs.review.learner import Example, Learner, fingerprint
+from jobs.review.fingerprints import fingerprint
+from jobs.review.learner import Example, Learner
 
 SIZES = (0, 5, 10, 20, 50, 100, 200)
 FEWEST_LEFT = 50

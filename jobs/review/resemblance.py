@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 from scipy.sparse import csr_array
-from sklearn.preprocessing import normalize
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.utils.extmath import randomized_svd
 
 from jobs.review.fingerprints import term_counts
@@ -28,39 +28,35 @@ class Resemblance:
     """Evidence is indexed by text, label and kind: words, then topics."""
 
     def __init__(self, examples: Sequence[bytes], wanted: Floats, unlabelled: Sequence[bytes]) -> None:
-        """`wanted` has a row for each example, with 1 at its label. The examples must have terms."""
+        """Fit to examples that all have terms. `wanted` has a row for each, with 1 at its label."""
         counts = term_counts([*examples, *unlabelled])
         counts = counts[np.flatnonzero(np.diff(counts.indptr))]
-        texts, frequencies = counts.shape[0], np.bincount(counts.indices, minlength=counts.shape[1])
-        self._rarity = (1 + np.log((1 + texts) / (1 + frequencies))).astype(np.float32)
-        words = self._weighed(counts)
-        own, self._mean = words[: len(examples)], np.asarray(words.mean(axis=0), dtype=float)
+        frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
+        self._tf_idf = TfidfTransformer(sublinear_tf=True).fit(counts)
+        words = csr_array(self._tf_idf.transform(counts))
+        reviewed = words[: len(examples)]
+        self._mean = np.asarray(words.mean(axis=0), dtype=float)
 
-        shares, by_words = _ridge(self._likeness(own), wanted)
-        self._by_word = own.T @ shares - np.outer(self._mean, shares.sum(axis=0))
+        shares, by_words = _ridge(self._likeness(reviewed), wanted)
+        self._by_word = reviewed.T @ shares - np.outer(self._mean, shares.sum(axis=0))
 
         commonest = np.argsort(-frequencies, kind="stable")[:_MOST_TERMS]
         self._shared = np.sort(commonest[frequencies[commonest] > 1])
         self._axes = _topic_axes(words[:, self._shared], wanted.shape[1])
         self._usual_length = max(float(np.median(np.linalg.norm(self._projected(words), axis=1))), 1e-3)
-        topics = self._topics(own)
+        topics = self._topics(reviewed)
         shares, by_topics = _ridge(topics @ topics.T, wanted)
         self._by_topic = topics.T @ shares
-        #: For each example, what the others say of it.
+        #: The leave-one-out evidence: for each example, what the others say of it.
         self.held_out: Floats = np.stack([by_words, by_topics], axis=2)
 
     def evidence(self, fingerprints: Sequence[bytes]) -> Floats:
-        words = self._weighed(term_counts(fingerprints))
+        words = csr_array(self._tf_idf.transform(term_counts(fingerprints)))
         by_words = words @ self._by_word - self._mean @ self._by_word
         return np.stack([by_words, self._topics(words) @ self._by_topic], axis=2)
 
-    def _weighed(self, counts: csr_array) -> csr_array:
-        weights = counts.copy()
-        weights.data = (1 + np.log(counts.data)) * self._rarity[counts.indices]
-        return csr_array(normalize(weights))
-
     def _likeness(self, words: csr_array) -> Floats:
-        """Of each to each. In blocks, as the whole product would be sparse in name only."""
+        """Return the centred Gram matrix. It is built in blocks, as the whole product would be sparse in name only."""
         across, to_mean = words.T.tocsr(), words @ self._mean
         blocks = [(words[start : start + _BLOCK] @ across).toarray() for start in range(0, words.shape[0], _BLOCK)]
         likeness = np.vstack(blocks, dtype=float)
@@ -72,13 +68,13 @@ class Resemblance:
         return np.asarray(words[:, self._shared] @ self._axes - self._mean[self._shared] @ self._axes)
 
     def _topics(self, words: csr_array) -> Floats:
-        """A text that has little of any topic is not stretched to look like one that has."""
+        """Return unit vectors of topics. A text with little of any topic is not stretched to that length."""
         points = self._projected(words)
         return np.asarray(points / np.linalg.norm(points, axis=1, keepdims=True).clip(self._usual_length))
 
 
 def _topic_axes(words: csr_array, labels: int) -> Floats:
-    """The directions in which the texts differ most. A few texts have none that can be trusted."""
+    """Return the directions in which the texts differ most. A few texts have none that can be trusted."""
     topics = min(max(_MOST_TOPICS, 2 * labels), min(words.shape) // _TEXTS_PER_TOPIC)
     if topics < 2 * labels:
         return np.zeros((words.shape[1], 0))
@@ -86,11 +82,11 @@ def _topic_axes(words: csr_array, labels: int) -> Floats:
 
 
 def _ridge(likeness: Floats, wanted: Floats) -> tuple[Floats, Floats]:
-    """Each example's share in the answers, and the answer for each if it is left out. It overwrites `likeness`."""
+    """Fit a kernel ridge regression, overwriting `likeness`. Return its weights and leave-one-out predictions."""
     likeness += _INTERCEPT
     likeness[np.diag_indices_from(likeness)] += _RIDGE
     root = linalg.cholesky(likeness.T, lower=True, overwrite_a=True, check_finite=False)
-    root, _ = linalg.lapack.dtrtri(root, lower=True, overwrite_c=True)  # the inverse is root.T @ root
+    root, _ = linalg.lapack.dtrtri(root, lower=True, overwrite_c=True)  # The inverse is root.T @ root.
     shares, pulls = root.T @ (root @ wanted), root.T @ root.sum(axis=1)
     misses = shares / np.einsum("ij,ij->j", root, root)[:, None]
     intercepts = _INTERCEPT * (shares.sum(axis=0) - pulls[:, None] * misses)

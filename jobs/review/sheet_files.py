@@ -1,4 +1,4 @@
-"""Reading our own export back, as a spreadsheet program has saved it."""
+"""Reads our own export back, and tells a person's edits from what a spreadsheet program does to a cell by itself."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,78 +18,17 @@ from python_calamine import CalamineError, CalamineWorkbook
 from jobs.errors import UsageError
 from jobs.intake.content import Unreadable
 from jobs.intake.formats.text import decode
-from jobs.intake.tables import WORKBOOK_STARTS
+from jobs.intake.tables import WORKBOOK_STARTS, Columns
+from jobs.intake.tables.header import HEAD_ROWS, filled, find_header
+from jobs.intake.tables.text_files import find_separator
 from jobs.results.export import cell_text
 from jobs.task.field_lists import DATE_ORDERS
 from jobs.typed import tidy
 from worker.spans.dates import find_dates
 
 MAX_FILE_BYTES = 500_000_000
-_HEAD_CHARACTERS = 20_000
-
-
-@dataclass(frozen=True)
-class Line:
-    place: str
-    cells: dict[str, Any]  # by heading, in lower case
-    is_unicode: bool
-
-
-def read_lines(file: Path) -> list[Line]:
-    """Of every sheet that has a column `path`."""
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise UsageError(f"{file} is over {MAX_FILE_BYTES // 10**6} MB. Export only the rows to review.")
-    data = file.read_bytes()
-    try:
-        sheets = _sheets(data) if data.startswith(WORKBOOK_STARTS) else [("", _delimited(decode(data)))]
-        lines = [line for name, rows in sheets for line in _below_heading(name, rows, _is_unicode(data))]
-    except (CalamineError, Unreadable, csv.Error) as error:
-        raise UsageError(f"Cannot read {file}: {str(error).rstrip('.')}. --from takes XLSX or CSV.") from error
-    if not lines:
-        raise UsageError(f"{file} has no rows under a heading `path`. --from takes what `results --output` wrote.")
-    return lines
-
-
-def _is_unicode(data: bytes) -> bool:
-    return (
-        data.startswith((*WORKBOOK_STARTS, BOM_UTF16_LE, BOM_UTF16_BE))
-        or data.decode(errors="replace").encode() == data
-    )
-
-
-def _sheets(data: bytes) -> Iterator[tuple[str, Iterable[Sequence[Any]]]]:
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    for name in (name for name in book.sheet_names if name != "Gone"):
-        sheet = book.get_sheet_by_name(name)
-        yield name, sheet.iter_rows() if sheet.height else ()
-
-
-def _delimited(text: str) -> Iterable[Sequence[str]]:
-    def headed_width(separator: str) -> int:
-        head = csv.reader(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), delimiter=separator)
-        return next((len(row) for row in head if "path" in map(_heading, row)), 0)
-
-    csv.field_size_limit(MAX_FILE_BYTES)
-    return csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=headed_width))
-
-
-def _below_heading(sheet: str, rows: Iterable[Sequence[Any]], is_unicode: bool) -> Iterator[Line]:
-    headings: list[str] = []
-    for number, row in enumerate(rows, 1):
-        if not headings:
-            headings = names if "path" in (names := list(map(_heading, row))) else []
-        elif any(str(cell).strip() for cell in row):
-            yield Line(f"{sheet} row {number}".strip(), dict(zip(headings, row, strict=False)), is_unicode)
-
-
-def _heading(cell: object) -> str:
-    return tidy(str(cell)).casefold().removeprefix("'")
-
-
-# Telling a person's edit from what a spreadsheet program does to a cell by itself.
-
-
-_MOST_DIGITS = 15  # that a spreadsheet keeps
+_PATH = Columns(("path",))
+_MOST_DIGITS = 15  # that a spreadsheet keeps of a number
 _NUMBER = re.compile(r"[-+]?\d{1,40}([.,]\d{1,40})?([eE][-+]?\d{1,2})?", re.ASCII)
 # TRUE and FALSE, as spreadsheet programs in some other languages write them to CSV.
 _TRUTHS = dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro", "prawda", "истина"), True)
@@ -100,21 +39,69 @@ _NO = "no n 0 - ☐ nein non não nee nej nie ne нет 아니요 아니오 い�
 _MARKS = _TRUTHS | dict.fromkeys(_YES.split(), True) | dict.fromkeys(["", *_NO.split()], False)
 
 
+@dataclass(frozen=True)
+class Line:
+    place: str
+    cells: dict[str, Any]  # by heading, in lower case
+    is_unicode: bool
+
+
+def read_lines(file: Path) -> list[Line]:
+    """Return the lines of every sheet that has a column `path`."""
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise UsageError(f"{file} is over {MAX_FILE_BYTES // 10**6} MB. Export only the rows to review.")
+    data = file.read_bytes()
+    is_utf8 = data.decode(errors="replace").encode() == data
+    is_unicode = is_utf8 or data.startswith((*WORKBOOK_STARTS, BOM_UTF16_LE, BOM_UTF16_BE))
+    try:
+        sheets = _sheets(data) if data.startswith(WORKBOOK_STARTS) else [("", _delimited(decode(data)))]
+        lines = [line for name, rows in sheets for line in _below_header(name, rows, is_unicode)]
+    except (CalamineError, Unreadable, csv.Error) as error:
+        raise UsageError(f"Cannot read {file}: {str(error).rstrip('.')}. --from takes XLSX or CSV.") from error
+    if not lines:
+        raise UsageError(f"{file} has no rows under a heading `path`. --from takes what `results --output` wrote.")
+    return lines
+
+
+def _sheets(data: bytes) -> Iterator[tuple[str, Iterable[Sequence[Any]]]]:
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    for name in (name for name in book.sheet_names if name != "Gone"):
+        sheet = book.get_sheet_by_name(name)
+        yield name, sheet.iter_rows() if sheet.height else ()
+
+
+def _delimited(text: str) -> Iterable[Sequence[str]]:
+    csv.field_size_limit(MAX_FILE_BYTES)
+    stream = io.StringIO(text, newline="")
+    return csv.reader(stream, delimiter=find_separator(stream, _PATH))
+
+
+def _below_header(sheet: str, rows: Iterable[Sequence[Any]], is_unicode: bool) -> Iterator[Line]:
+    lines = filled(enumerate(rows, 1))
+    head = list(islice(lines, HEAD_ROWS))
+    header = find_header(head, _PATH) if head else None
+    if header and not header.missing:
+        headings = [tidy(str(cell)).casefold().removeprefix("'") for cell in dict(head)[header.number]]
+        for number, cells in chain(head, lines):
+            if number > header.number:
+                yield Line(f"{sheet} row {number}".strip(), dict(zip(headings, cells, strict=False)), is_unicode)
+
+
 def yes_or_no(cell: object) -> bool | None:
     """Return whether the cell says yes. An empty cell says no, and an unknown word gives None."""
-    return _MARKS.get(without_guard(cell).casefold().rstrip(".\ufe0f"))  # U+FE0F makes a tick an emoji
+    return _MARKS.get(without_guard(cell).casefold().rstrip(".\ufe0f"))  # U+FE0F makes a tick an emoji.
 
 
 def as_typed(cell: object, date_order: str = "") -> str:
-    """In a form that cannot be mistaken. With `date_order`, a text that is a date is read as one."""
+    """Return the cell as unambiguous text. With `date_order`, a text that is a date is read as one."""
     text = without_guard(cell)
     if not isinstance(cell, str):
-        return text + "0" * bool(re.search(r"\.\d{3}$", text))  # 1.234 might be a thousand and more
+        return f"{text}0" if re.search(r"\.\d{3}$", text) else text  # 1.234 might be read as over a thousand.
     return (date_order and _day(text, date_order)) or text
 
 
 def without_guard(cell: object) -> str:
-    """Our CSV has an apostrophe before what looks like a formula."""
+    """Return the cell's text without the apostrophe that our CSV puts before what looks like a formula."""
     return re.sub(r"\A'(?=\s*[=+\-@＝＋－＠])", "", cell_text(cell))
 
 
@@ -127,31 +114,31 @@ def is_unedited(cell: object, exported: object, date_order: str) -> bool:
     if _is_same_number(text, ours) or _became_date(text, ours):
         return True
     # CSV in an old code page has a question mark for each character that it lacks.
-    return all(typed == "?" and not own.isascii() for typed, own in _differences(text, ours))
+    return all(typed == "?" and not original.isascii() for typed, original in _differences(text, ours))
 
 
 def may_be_garbled(cell: object, exported: object) -> bool:
-    """As by a code page that was guessed wrongly."""
+    """Return whether the cell may differ from the export only because its code page was guessed wrongly."""
     text = without_guard(cell)
-    return "\ufffd" in text or all(not own.isascii() for _, own in _differences(text, cell_text(exported)))
+    return "\ufffd" in text or all(not original.isascii() for _, original in _differences(text, cell_text(exported)))
 
 
 def _differences(text: str, ours: str) -> Iterator[tuple[str, str]]:
-    return ((typed, own) for typed, own in zip_longest(text, ours, fillvalue="") if typed != own)
+    return ((typed, original) for typed, original in zip_longest(text, ours, fillvalue="") if typed != original)
 
 
 def _is_same_number(text: str, ours: str) -> bool:
-    """007 comes back as 7 and 1200.5 as 1200,5. A long number is rounded, or becomes 4.00638E+12."""
+    """Allow for 007 coming back as 7, 1200.5 as 1200,5, and a long number rounded or as 4.00638E+12."""
     if not (_NUMBER.fullmatch(text) and _NUMBER.fullmatch(ours)):
         return False
-    typed, own = (Decimal(one.replace(",", ".")) for one in (text, ours))
+    typed, original = (Decimal(number.replace(",", ".")) for number in (text, ours))
     digits = len(typed.as_tuple().digits)
     kept = min(digits, _MOST_DIGITS) if digits >= 10 or "E" in text.upper() else _MOST_DIGITS
-    return any(Context(kept, rounding).plus(own) == typed for rounding in (ROUND_HALF_UP, ROUND_DOWN))
+    return any(Context(kept, rounding).plus(original) == typed for rounding in (ROUND_HALF_UP, ROUND_DOWN))
 
 
 def _became_date(text: str, ours: str) -> bool:
-    """A text such as 2027-03-01 comes back as 3/1/2027, and 3-4 as 4-Mar."""
+    """Allow for a text such as 2027-03-01 coming back as 3/1/2027, and 3-4 as 4-Mar."""
     if re.fullmatch(r"\d{1,4}[-/.]\d{1,4}", ours):
         return bool(re.fullmatch(r"\d+[-. ]+[^\W\d]{3,4}\.?|[^\W\d]{3,4}[-. ]+\d+", text))
     if text == ours or not re.fullmatch(r"[\d./-]{6,10}", text) or len(ours) > 20:
@@ -163,7 +150,7 @@ def _became_date(text: str, ours: str) -> bool:
 
 
 def date_order_of(pairs: Iterable[tuple[object, object]]) -> str:
-    """From cells and what we had exported in them: the order in which most are unedited, or "" if there is a tie."""
+    """Return the date order in which most cells equal what was exported in them, or "" if there is a tie."""
     agreeing = Counter(dict.fromkeys(DATE_ORDERS, 0))
     for cell, exported in pairs:
         if isinstance(cell, str) and isinstance(exported, date):

@@ -1,5 +1,6 @@
-"""The languages that Nightmill can name to a model, and how to tell a text's script."""
+"""The languages that Nightmill can name to a model, how to tell a text's script, and how to split it into terms."""
 
+import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ class Language:
     name: str
     own_name: str
     script: str
-    summary: str  # its word for one. An answer that opens with it stays in the language.
+    summary: str  # its word for "summary". An answer that opens with it stays in the language.
 
 
 LANGUAGES = [
@@ -54,25 +55,31 @@ uk|Ukrainian|українська|Cyrillic|Короткий зміст
 vi|Vietnamese|Tiếng Việt|Latin|Tóm tắt
 zh|Chinese|中文|Chinese|摘要""".splitlines()
 ]
-_BY_ANY_NAME = {name.casefold(): one for one in LANGUAGES for name in (one.code, one.name, one.own_name)}
+_BY_ANY_NAME = {name.casefold(): entry for entry in LANGUAGES for name in (entry.code, entry.name, entry.own_name)}
 _SCRIPT_NAMES = {"CJK": "Chinese", "HIRAGANA": "Japanese", "KATAKANA": "Japanese", "KATAKANA-HIRAGANA": "Japanese"}
 # One character of these says as much as several letters, and their texts are full of Latin names and terms.
 _DENSE_SCRIPTS = {"Chinese": 3, "Japanese": 3, "Hangul": 2}
+# Thai, Lao, Burmese, Khmer, kana, Han and Hangul: words are not spaced apart, or have particles joined on.
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+# No digits, so nothing is kept of sums and account numbers. Python counts the vowel signs of India as no letters.
+_WORD = re.compile(r"(?:[^\W\d_]|[\u0900-\u0963\u0980-\u0dff]){2,}")
+_STEM_LETTERS = 6
+_MOST_TERM_CHARACTERS = 20_000
 
 
 def find_language(name: str) -> Language | None:
-    """By its code, its English name or its own."""
+    """Find a language by its code, its English name or its name for itself."""
     return _BY_ANY_NAME.get(name.casefold())
 
 
 def script_of(text: str) -> str | None:
-    """The script that most of the text is in. None if it has no letters."""
+    """Return the script that most of the text is in, or None if it has no letters."""
     weights: Counter[str] = Counter()
     for character, count in Counter(text).items():
         if character.isalpha():
             script = _script_of_letter(character)
             weights[script] += count * _DENSE_SCRIPTS.get(script, 1)
-    if weights["Japanese"] > weights["Chinese"] / 10:  # kana, among which the ideographs are Japanese too
+    if weights["Japanese"] > weights["Chinese"] / 10:  # Among kana, the ideographs are Japanese too.
         weights["Japanese"] += weights.pop("Chinese", 0)
     return max(weights, key=weights.__getitem__) if weights else None
 
@@ -81,3 +88,12 @@ def script_of(text: str) -> str | None:
 def _script_of_letter(letter: str) -> str:
     word = unicodedata.name(unicodedata.normalize("NFKC", letter)[0], "CJK").split()[0]
     return _SCRIPT_NAMES.get(word, word.title())
+
+
+def split_terms(text: str) -> list[str]:
+    """Tokenize the text's beginning for `--learn` and `--fast`. Stored fingerprints depend on this staying as it is."""
+    text = unicodedata.normalize("NFKC", text[:_MOST_TERM_CHARACTERS])[:_MOST_TERM_CHARACTERS].casefold()
+    runs = _UNSPACED.findall(text)
+    pairs = [run[start : start + 2] for run in runs for start in range(len(run) - 1)]
+    stems = [word[:_STEM_LETTERS] for word in _WORD.findall(_UNSPACED.sub(" ", text))]
+    return [*stems, *pairs, *"".join(runs)]

@@ -1,4 +1,4 @@
-"""An asker for each kind of answer in `jobs/answers`. `worker/answers/reader.py` lists them."""
+"""Puts each kind of question in `jobs/task` to the model. `reader.py` lists the askers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -13,16 +13,16 @@ from worker.engine.vocabulary import Vocabulary
 
 
 class NoAnswer(Exception):
-    """It fails the step, with its message."""
+    """Raised to fail the step with this message."""
 
 
 class Branch:
-    """One question after a document, and the model's answer as it comes."""
+    """One question that follows a document in the prompt, and the model's answer as it comes."""
 
     feed: Feed
-    most_tokens: int  # that it can add to the context
-    copies_tokens: Sequence[int] = ()  # and that each copy of its sequence can add
-    tokens: Sequence[int] = ()  # those written
+    most_tokens: int  # the most that it can add to the context
+    copies_tokens: Sequence[int] = ()  # the most that each copy of its sequence can add
+    tokens: Sequence[int] = ()  # the tokens written so far
     expected_tokens = 0  # how many it will write; only the ETA depends on it
     first_token_at: float | None = None
 
@@ -30,27 +30,31 @@ class Branch:
 @dataclass(frozen=True)
 class Asked:
     branches: Sequence[Branch]
-    answer: Callable[[], Values]  # once they have ended
+    answer: Callable[[], Values]  # to be called once the branches have ended
+
+
+#: Turns a question and the opening words of its answer into tokens, in the model's chat template.
+Framer = Callable[[tuple[str, str]], list[int]]
 
 
 class Asker(ABC, Generic[Q]):
-    """One job's question, for one model. `frame` makes tokens of a question and the opening of its answer."""
+    """Asks one job's question of one model."""
 
-    def __init__(self, question: Q, vocabulary: Vocabulary, frame: Callable[[tuple[str, str]], list[int]]) -> None:
+    def __init__(self, question: Q, vocabulary: Vocabulary, frame: Framer) -> None:
         self.question, self.vocabulary, self.frame = question, vocabulary, frame
 
     @abstractmethod
     def longest(self) -> Sequence[Branch]:
-        """The most that it asks of any text, to keep room for."""
+        """Return the longest branches that any text can need, so that the context keeps room for them."""
 
     @abstractmethod
     def ask(self, question: Q, step: StepInput, part_tokens: int) -> Asked:
-        """`question` is the job's, or for a skim a lighter one. `part_tokens` is the most that one step reads."""
+        """Build a step's branches. `question` is the job's, or for a skim a lighter version of it."""
 
     @abstractmethod
     def combine(self, parts: Sequence[Values]) -> Values:
-        """What a long document's parts tell of the whole, with no more reading."""
+        """Return the answers for a long document that follow from those of its parts, with no more reading."""
 
     def calibration(self) -> Mapping[str, Asked]:
-        """By text, what to ask before any document, to learn the model's leanings."""
+        """Return what to ask before any document, by the text to ask it of, to measure the model's biases."""
         return {}

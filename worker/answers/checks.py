@@ -1,4 +1,4 @@
-"""What can be told of a model and a task at submit, without the model's weights."""
+"""Checks a model and a task at submit, without loading the model's weights."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ _MOST_SLOTS = 128
 
 
 def open_usable(path: Path) -> Model:
-    """Raises ModelError unless the file is a whole GGUF with a template that can be used."""
+    """Open the model, or raise ModelError unless it is a whole GGUF with a usable chat template."""
     model = Model.without_weights(path)
     try:
         frame_for(model, "")
@@ -27,9 +27,9 @@ def open_usable(path: Path) -> Model:
 
 
 def check_room(settings: Settings, model: Model, task: Task) -> None:
-    """Raises ModelError if the questions leave a worker with these settings no room for a document."""
+    """Raise ModelError if the questions leave a worker with these settings no room for a document."""
     tightest = Limits(_MOST_SLOTS, settings.context_tokens or SMALLEST_CONTEXT_TOKENS, settings.batch_tokens)
     try:
         Reader(model, task, tightest)
-    except ModelError:  # only now is it worth loading the model again, to learn its real limits
+    except ModelError:  # Only now is it worth loading the model again, to learn its real limits.
         Reader(model, task, wanted_limits(settings, read_shape(model.path), tuned.load(settings, model.path)))

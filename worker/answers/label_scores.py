@@ -10,27 +10,27 @@ from worker.engine.request import Feed, Logits, softmax
 from worker.engine.vocabulary import Vocabulary
 
 Tokens = tuple[int, ...]
-# Taking off the whole leaning overshoots, as it is far stronger with nothing to read than with a document.
-_LEANING_WEIGHT = 0.3
-#: A spelling is given up at this share of the likeliest token's chance where it branched off. It keeps what it has.
+# Subtracting the model's whole bias overshoots, as it is far stronger with nothing to read than with a document.
+_BIAS_WEIGHT = 0.3
+#: A spelling is not followed further once it falls to this share of the likeliest token's chance at its fork.
 NEGLIGIBLE = 1e-3
 
 
 @dataclass
 class _Node:
-    labels: set[str] = field(default_factory=set)  # those whose spellings pass through or end here
+    labels: set[str] = field(default_factory=set)  # the labels whose spellings pass through or end here
     children: dict[int, "_Node"] = field(default_factory=dict)
-    ends: str | None = None
+    ends: str | None = None  # the label whose spelling ends here
 
     def routes(self) -> list[Tokens]:
-        """To each leaf below it."""
+        """Return the tokens that lead to each leaf below this node."""
         return [(token, *rest) for token, child in self.children.items() for rest in child.routes()] or [()]
 
 
 @dataclass(frozen=True)
 class _Copy:
-    route: Tokens  # what is left of it
-    least: float  # the chance under which it is given up
+    route: Tokens  # the tokens still to follow
+    least: float  # the chance under which the route is given up
 
 
 class LabelTree:
@@ -43,15 +43,12 @@ class LabelTree:
         for label in labels:
             # Models capitalize an answer as they please; either way it is the same answer.
             for spelling in sorted({label, label[0].upper() + label[1:]}):
-                self._insert(label, vocabulary.plain(f" {spelling}"))
+                node = self.root
+                for token in vocabulary.plain(f" {spelling}"):
+                    node = node.children.setdefault(token, _Node())
+                    node.labels.add(label)
+                node.ends = label
         self.route_tokens = [len(route) for route in self.root.routes()]
-
-    def _insert(self, label: str, tokens: Sequence[int]) -> None:
-        node = self.root
-        for token in tokens:
-            node = node.children.setdefault(token, _Node())
-            node.labels.add(label)
-        node.ends = label
 
 
 class Scoring(Branch):
@@ -65,13 +62,13 @@ class Scoring(Branch):
         self._tree = tree
         self._negligible = 0 if is_exact else NEGLIGIBLE
         self._reached: dict[Tokens, float] = {(): 1.0}  # the chance that the answer begins with these tokens
-        self._ending: dict[Tokens, float] = {}  # and after them, that no word follows
-        self.feed = Feed(question, lambda logits: self._then(tree.root, (), None, logits), forks=1)
+        self._ending: dict[Tokens, float] = {}  # the chance that no word follows these tokens
+        self.feed = Feed(question, lambda logits: self._on_logits(tree.root, (), None, logits), forks=1)
         self.most_tokens = len(question) + max(tree.route_tokens)
         self.copies_tokens = tree.route_tokens
 
     def raw_scores(self) -> dict[str, float]:
-        """Each label's raw score: the natural log of the probability that it is the whole answer."""
+        """Return each label's raw score: the natural log of the probability that it is the whole answer."""
         chances = dict.fromkeys(self._tree.labels, 0.0)
         pending: list[tuple[_Node, Tokens]] = [(self._tree.root, ())]
         while pending:
@@ -85,7 +82,7 @@ class Scoring(Branch):
                 chances[node.ends] += self._reached[path] * self._ending[path]
         return {label: math.log(max(chance, 1e-300)) for label, chance in chances.items()}
 
-    def _then(self, node: _Node, path: Tokens, copy: _Copy | None, logits: Logits) -> list[Feed]:
+    def _on_logits(self, node: _Node, path: Tokens, copy: _Copy | None, logits: Logits) -> list[Feed]:
         chances = softmax(logits)
         reached = {token: self._reached[path] * float(chances[token]) for token in node.children}
         self._reached |= {(*path, token): chance for token, chance in reached.items()}
@@ -95,21 +92,18 @@ class Scoring(Branch):
         least = copy.least if copy else self._negligible * max(reached.values(), default=0)
         alive = sorted((token for token in reached if reached[token] >= least), key=reached.__getitem__)
         if copy:
-            return [
-                self._feed(node, path, token, _Copy(copy.route[1:], least))
-                for token in copy.route[:1]
-                if token in alive
-            ]
+            rest = _Copy(copy.route[1:], least)
+            return [self._feed(node, path, token, rest) for token in copy.route[:1] if token in alive]
         routes = ((token, route) for token in alive[:-1] for route in node.children[token].routes())
         copies = [self._feed(node, path, token, _Copy(route, least)) for token, route in routes]
         return [*copies, *(self._feed(node, path, token, None) for token in alive[-1:])]
 
     def _feed(self, parent: _Node, path: Tokens, token: int, copy: _Copy | None) -> Feed:
-        return Feed([token], lambda logits: self._then(parent.children[token], (*path, token), copy, logits))
+        return Feed([token], lambda logits: self._on_logits(parent.children[token], (*path, token), copy, logits))
 
 
 def pool_scores(parts: Sequence[Values]) -> dict[str, float]:
-    """A long document's raw scores, from those of its parts, each weighed by its length."""
+    """Return a long document's raw scores, from those of its parts weighted by their lengths."""
     total = sum(part["share"] for part in parts)
     return {
         label: math.log(sum(part["share"] / total * math.exp(part["scores"][label]) for part in parts))
@@ -118,11 +112,11 @@ def pool_scores(parts: Sequence[Values]) -> dict[str, float]:
 
 
 def label_chances(scores: Mapping[str, float], blank_scores: Mapping[str, float]) -> dict[str, float]:
-    """Each label's probability, given that the answer is one of the labels.
+    """Return each label's probability, given that the answer is one of the labels.
 
-    `blank_scores` are those of an empty document: the model's leaning before it has read anything.
+    `blank_scores` are the scores of an empty document, which show the model's bias.
     """
-    fair = {label: score - _LEANING_WEIGHT * blank_scores[label] for label, score in scores.items()}
+    fair = {label: score - _BIAS_WEIGHT * blank_scores[label] for label, score in scores.items()}
     best = max(fair.values())
     total = sum(math.exp(score - best) for score in fair.values())
     return {label: math.exp(score - best) / total for label, score in fair.items()}

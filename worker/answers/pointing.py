@@ -1,4 +1,4 @@
-"""Has the model answer with one of the document's own spans, by letting it write nothing else."""
+"""Constrained decoding: the model can answer only with one of the document's own spans."""
 
 import math
 import re
@@ -23,21 +23,21 @@ _LEAST_WILLINGNESS, _AMPLE_WILLINGNESS, _TELLING_TOKENS = 0.02, 0.05, 3
 
 @dataclass(frozen=True, slots=True)
 class Option:
-    """Something that the model may write, in any case."""
+    """An answer that the model may write, in upper or lower case."""
 
     spelling: bytes
     meaning: Hashable  # once only options of one meaning are left, nothing more is written
     #: Lengths at which it may also end, for a text whose end the model chooses. Its meaning is then not enough.
     stops: frozenset[int] = frozenset()
-    weight: float = 1.0  # on its chance, for what is known of it besides
+    weight: float = 1.0  # multiplies its chance, for what the text around it says
 
 
 @dataclass(frozen=True)
 class _Step:
     done: int  # bytes written before it
-    pieces: dict[bytes, float]  # the chance of each that is allowed, times the most weight that it leads to
-    ending: float
-    allowed: float  # the chance of them all, unweighted
+    pieces: dict[bytes, float]  # each allowed piece's chance, times the greatest weight of the options it leads to
+    ending: float  # the weighted chance that the answer ends here
+    allowed: float  # the unweighted chance of all the pieces and the ending
 
 
 def spelled(text: str) -> bytes:
@@ -45,7 +45,7 @@ def spelled(text: str) -> bytes:
 
 
 class Pointing(Branch):
-    """It points at nothing if the chance of a denial, such as "not stated", is over `most_denial`."""
+    """Picks one of the options, or none if the chance of a denial, such as "not stated", is over `most_denial`."""
 
     def __init__(
         self, vocabulary: Vocabulary, question: Sequence[int], options: Sequence[Option], most_denial: float = 1.0
@@ -53,7 +53,7 @@ class Pointing(Branch):
         self._vocabulary = vocabulary
         self._most_denial = most_denial
         self._steps: list[_Step] = []
-        self.left = list(options)  # those that the answer fits
+        self.left = list(options)  # the options that still fit what is written
         self.written = b""
         self.denial = 0.0
         self.tokens: list[int] = []
@@ -63,19 +63,18 @@ class Pointing(Branch):
 
     @property
     def confidence(self) -> float:
-        """The chance of the answer among the options, however it is cut into tokens. Less if none was wanted."""
+        """Return the answer's chance among the options, however it is tokenized. It is less if none was wanted."""
         chance = min(1.0, self._willingness / _AMPLE_WILLINGNESS)
         for step in self._steps:
             rests = {option.spelling[step.done :] for option in self.left}
-            own = sum(p for piece, p in step.pieces.items() if any(rest.startswith(piece) for rest in rests))
-            chance *= (step.ending if step.done == len(self.written) else own) / (
-                sum(step.pieces.values()) + step.ending
-            )
+            fitting = sum(p for piece, p in step.pieces.items() if any(rest.startswith(piece) for rest in rests))
+            chosen = step.ending if step.done == len(self.written) else fitting
+            chance *= chosen / (sum(step.pieces.values()) + step.ending)
         return chance
 
     @property
     def _willingness(self) -> float:
-        """The chance that, left to itself, the model would have begun as some option does. Later tokens only copy."""
+        """Return the chance that the unconstrained model would begin as some option does. Later tokens only copy."""
         return math.prod(step.allowed for step in self._steps[:_TELLING_TOKENS])
 
     def _first(self, logits: Logits) -> list[Feed]:
@@ -87,14 +86,16 @@ class Pointing(Branch):
 
     def _go_on(self, chances: NDArray[np.float64]) -> list[Feed]:
         done, allowed = len(self.written), self._allowed()
-        own = {piece: max(1e-300, sum(map(chances.item, tokens))) for piece, (tokens, _) in allowed.items()}
-        pieces = {piece: chance * allowed[piece][1] for piece, chance in own.items()}
+        unweighted = {piece: max(1e-300, sum(map(chances.item, tokens))) for piece, (tokens, _) in allowed.items()}
+        pieces = {piece: chance * allowed[piece][1] for piece, chance in unweighted.items()}
         whole = [option for option in self.left if done == len(option.spelling) or done in option.stops]
         closers = [*self._tokens_of(_CLOSERS - allowed.keys()), *self._vocabulary.markers]
         ending = max(1e-300, float(chances[closers].sum())) if whole else 0.0
         weight = max((option.weight for option in whole), default=0)
-        self._steps.append(step := _Step(done, pieces, ending * weight, sum(own.values()) + ending))
-        if self._is_unwilling():
+        step = _Step(done, pieces, ending * weight, sum(unweighted.values()) + ending)
+        self._steps.append(step)
+        # Only a text is refused for this, as a date or a sum is often wanted in another form than the document's.
+        if self._willingness < _LEAST_WILLINGNESS and any(option.stops for option in self.left):
             self.left = []
             return []
         if not pieces or step.ending > max(_LEAST_ENDING, sum(pieces.values())):
@@ -111,12 +112,8 @@ class Pointing(Branch):
             return []
         return [Feed(self.tokens[-1:], lambda logits: self._go_on(softmax(logits)), generated=True)]
 
-    def _is_unwilling(self) -> bool:
-        """Only of a text. A date or a sum is often wanted in another form than the document's."""
-        return self._willingness < _LEAST_WILLINGNESS and any(option.stops for option in self.left)
-
     def _allowed(self) -> dict[bytes, tuple[list[int], float]]:
-        """Each piece that can come next, with its tokens and its weight."""
+        """Return each piece that can come next, with its tokens and its weight."""
         by_piece, done = self._vocabulary.by_lower_piece, len(self.written)
         rests = sorted({(option.weight, option.spelling[done : done + _LONGEST_PIECE]) for option in self.left})
         starts = {rest[:length]: weight for weight, rest in rests for length in range(1, len(rest) + 1)}

@@ -2,56 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum
-from functools import cache
-
-from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from jobs.task.field_lists import DATE
-from jobs.task.languages import find_language, script_of
-
-# Which language a summary should be in.
-
-
-_SURE = 0.99
-# In less, the detector takes one language of a script for another. Some scripts leave no such choice.
-_FEWEST_LETTERS = 60
-_ONLY_LANGUAGE = {"Hangul": "Korean", "Japanese": "Japanese", "Chinese": "Chinese", "Thai": "Thai", "Greek": "Greek"}
-
-
-@dataclass(frozen=True)
-class TargetLanguage:
-    language: str | None  # its English name. None is whichever the text is in.
-    script: str | None  # None is not checked
-
-
-def as_asked(language: str) -> TargetLanguage:
-    known = find_language(language)
-    return TargetLanguage(language, known.script if known else None)
-
-
-def as_written(text: str) -> TargetLanguage:
-    script = script_of(text)
-    if script in _ONLY_LANGUAGE:
-        return TargetLanguage(_ONLY_LANGUAGE[script], script)
-    code, chance = _detector().classify(text)
-    found = find_language("no" if code in ("nb", "nn") else code)
-    is_sure = found and (code == "en" or (chance >= _SURE and sum(map(str.isalpha, text)) >= _FEWEST_LETTERS))
-    return TargetLanguage(found.name if found and is_sure and found.script == script else None, script)
-
-
-def doubt_about(summary: str, wanted: TargetLanguage) -> str | None:
-    script = script_of(summary)
-    if wanted.script and script and script != wanted.script:
-        return f"The summary is in {script} script, not {wanted.script}."
-    return None
-
-
-@cache
-def _detector() -> LanguageIdentifier:
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-
+from jobs.task.languages import find_language
 
 SYSTEM = "You read documents and answer questions about them accurately and briefly."
 BEFORE_DOCUMENT = "Document:\n"
@@ -96,7 +50,7 @@ def _described(label: str, description: str) -> str:
 
 
 def find_field(name: str, description: str, kind: str) -> tuple[str, str]:
-    """The answer is a sentence to finish, as a model that will not say "none" still goes on with "not stated"."""
+    """Ask for a field as a sentence to finish: a model that will not say "none" still goes on with "not stated"."""
     name, description = _in_words(name), description.rstrip(".")
     if kind == DATE and not re.search(r"date|day|deadline", name, re.IGNORECASE):
         name += " date"

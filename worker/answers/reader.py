@@ -27,7 +27,7 @@ from worker.engine.runner import Engine, Runner
 from worker.models.sizing import Limits
 
 ASKERS: dict[type[Question], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker, Fields: FieldsAsker}
-_DECODE_COST = 3  # for the ETA only: of a written token, in prompt tokens
+_DECODE_COST = 3  # what a written token costs in prompt tokens; only the ETA depends on it
 _SMALLEST_PART_TOKENS = 128
 _SPARE_TOKENS = 48  # for words of a question that depend on the text, such as its language's name
 
@@ -47,7 +47,7 @@ class Reading:
         return min(0.98, done / (len(self.request.first.tokens) + asked))
 
     def cost(self) -> Cost:
-        """To be taken as the request finishes."""
+        """Return what the request has cost. Call it as the request finishes, as it reads the clock."""
         request, now = self.request, time.monotonic()
         return Cost(
             prompt_tokens=request.prompt_tokens,
@@ -68,13 +68,15 @@ class Reader:
         self.prefix = frame.before + vocabulary.plain(prompts.BEFORE_DOCUMENT)
         self._after_question = frame.after
         self._after_document = vocabulary.plain(prompts.AFTER_DOCUMENT)
-        self.askers = {one.name: ASKERS[type(one)](one, vocabulary, self._frame) for one in task.questions}
+        self.askers = {
+            question.name: ASKERS[type(question)](question, vocabulary, self._frame) for question in task.questions
+        }
 
         context_tokens = min(limits.context_tokens, model.trained_context_tokens)
         reserved = self._reserved([branch for asker in self.askers.values() for branch in asker.longest()])
         #: The longest text that fits beside the questions.
         self.room_tokens = context_tokens - len(self.prefix) - len(self._after_document) - reserved - _SPARE_TOKENS
-        #: The longest that is read in one step.
+        #: The longest text that is read in one step.
         self.part_tokens = min(PART_TOKENS, self.room_tokens)
         if self.part_tokens < _SMALLEST_PART_TOKENS:
             is_ours = context_tokens < model.trained_context_tokens
@@ -95,7 +97,7 @@ class Reader:
 
     def read(self, text: str, asked: Sequence[Asked]) -> Reading:
         # What is only scored goes first, on copies that are soon given back. What is written keeps the sequence.
-        branches = sorted((branch for one in asked for branch in one.branches), key=lambda one: one.expected_tokens)
+        branches = sorted((branch for each in asked for branch in each.branches), key=lambda b: b.expected_tokens)
         feeds = [branch.feed for branch in branches]
         tokens = self.vocabulary.plain(text.strip())
         body = tokens + self._after_document
@@ -107,6 +109,7 @@ class Reader:
         return self.vocabulary.plain(words[0]) + self._after_question + self.vocabulary.plain(words[1])
 
     def _reserved(self, branches: Sequence[Branch]) -> int:
-        """Only as many branches as there are sequences can be in the context at once."""
-        own, copies = [one.most_tokens for one in branches], [size for one in branches for size in one.copies_tokens]
-        return sum(nlargest(self._sequences, own)) + sum(nlargest(self._sequences, copies))
+        """Return the tokens to reserve. Only as many branches as there are sequences are in the context at once."""
+        originals = (branch.most_tokens for branch in branches)
+        copies = (size for branch in branches for size in branch.copies_tokens)
+        return sum(nlargest(self._sequences, originals)) + sum(nlargest(self._sequences, copies))

@@ -22,11 +22,11 @@ _FILL = 0.95
 class _Cut:
     offset: int
     strength: int
-    tokens: int  # before it
+    tokens: int  # in the text before the cut
 
 
 def head(text: str, count: Count, most_tokens: int) -> int:
-    """The length of a start of the text that has at most `most_tokens`. Little more than that is looked at."""
+    """Return the length of a start of the text that has at most `most_tokens`, tokenizing little more than that."""
     ample = most_tokens
     while count(text[:ample]) <= most_tokens:
         if ample >= len(text):
@@ -39,29 +39,28 @@ def head(text: str, count: Count, most_tokens: int) -> int:
 
 
 def split(text: str, count: Count, most_tokens: int) -> list[str]:
-    """Parts of about equal size that make up the text exactly."""
+    """Split the text into parts of about equal size, which make it up exactly."""
     cuts = list(_cuts(text, count, most_tokens))
-    total, limit = cuts[-1].tokens, _FILL * most_tokens
+    total = cuts[-1].tokens
+    limit = _FILL * most_tokens
     parts, start, index = [], _Cut(0, 0, 0), 0
     while (left := total - start.tokens) > limit and index < len(cuts) - 1:
         target = left / math.ceil(left / (0.9 * limit))
         stop = index + 1
         while stop < len(cuts) - 1 and cuts[stop].tokens <= start.tokens + min(limit, 1.15 * target):
             stop += 1
-        cut = _best(cuts[index:stop], start.tokens + 0.8 * target, start.tokens + target)
+        target_tokens = start.tokens + target
+        far_enough = [cut for cut in cuts[index:stop] if cut.tokens >= start.tokens + 0.8 * target] or [cuts[stop - 1]]
+        cut = max(far_enough, key=lambda cut: (cut.strength, -abs(cut.tokens - target_tokens)))
         parts.append(text[start.offset : cut.offset])
         start, index = cut, cuts.index(cut, index) + 1
     return [*parts, text[start.offset :]]
 
 
-def _best(cuts: list[_Cut], fewest_tokens: float, target_tokens: float) -> _Cut:
-    far_enough = [cut for cut in cuts if cut.tokens >= fewest_tokens] or cuts[-1:]
-    return max(far_enough, key=lambda cut: (cut.strength, -abs(cut.tokens - target_tokens)))
-
-
 def _cuts(text: str, count: Count, most_tokens: int) -> Iterator[_Cut]:
-    """Every place to cut. They are never more than an eighth of `most_tokens` in characters apart."""
-    longest, start, tokens = max(4, most_tokens // 8), 0, 0
+    """Yield every place to cut. They are at most `most_tokens / 8` characters apart."""
+    longest = max(4, most_tokens // 8)
+    start = tokens = 0
     for offset, strength in _boundaries(text):
         while start < offset:
             stop, kind = offset, strength
@@ -83,7 +82,7 @@ def _boundaries(text: str) -> Iterator[tuple[int, int]]:
         start = line_break.end()
         if _HEADING.match(text, start):
             yield start, _SECTION
-        else:  # in a PDF every line is broken, wherever its sentences end
+        else:  # In a PDF every line is broken, wherever its sentences end.
             yield start, _PARAGRAPH if line_break[0].count("\n") > 1 else _FULL_LINE if ends_sentence else _LINE
     yield from ((start + end, _SENTENCE) for end in sentence_ends(text[start:]))
     yield len(text), _SECTION

@@ -28,8 +28,8 @@ class Begun:
     """A step that needs the engine."""
 
     reading: Underway
-    outcome: Callable[[], Outcome]  # once the request has finished
-    #: Gives it a request that goes on where an evicted one stopped. Without it, the step begins again.
+    outcome: Callable[[], Outcome]  # to be called once the request has finished
+    #: Replaces an evicted request with one that goes on where it stopped. Without this, the step begins again.
     renew: Callable[[], None] | None = None
 
 
@@ -45,7 +45,8 @@ def begin(
         return len(reader.vocabulary.plain(text, limit=most_tokens)) <= most_tokens
 
     text = whole = step.text or ""
-    is_original, known = step.level == 0, _from_parts(reader, task, step) if step.parts else {}
+    is_original = step.level == 0
+    known = _from_parts(reader, task, step) if step.parts else {}
     if not (is_original or task.rereads):
         return Outcome(known)
     if is_original and not text:
@@ -82,12 +83,12 @@ def _ask(reader: Reader, task: Task, step: StepInput, known: dict[str, Any]) -> 
 
     def outcome(read_tokens: int, cost: Cost) -> Outcome:
         try:
-            found = {name: value for one in asked for name, value in one.answer().items() if value is not None}
+            answers = {name: value for each in asked for name, value in each.answer().items() if value is not None}
         except NoAnswer as error:
             return Outcome(error=str(error), cost=cost)
-        return Outcome({"read_tokens": read_tokens} | known | found, cost)
+        return Outcome({"read_tokens": read_tokens} | known | answers, cost)
 
-    if not any(one.branches for one in asked):  # only a date is wanted, say, and the text has none
+    if not any(each.branches for each in asked):  # For example, only a date is wanted and the text has none.
         return outcome(0, Cost())
     reading = reader.read(step.text or "", asked)
     return Begun(reading, lambda: outcome(reading.text_tokens, reading.cost()))

@@ -2,9 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import cache
+
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from jobs.store.step_types import StepInput
+from jobs.task.languages import find_language, script_of
 from jobs.task.question import Values
 from jobs.task.summary import PART_SENTENCES, Style, Summary
 from worker.answers import Asked, Asker, Branch, NoAnswer, prompts
@@ -15,6 +19,16 @@ from worker.spans.quoting import Quoter, Sentence, checked, joined, quoted, spre
 from worker.spans.support import WEAK, has_strange_figure, support
 
 _EMPTY = "The model wrote an empty summary."
+_SURE = 0.99
+# In less, the detector takes one language of a script for another. Some scripts leave no such choice.
+_FEWEST_LETTERS = 60
+_ONLY_LANGUAGE = {"Hangul": "Korean", "Japanese": "Japanese", "Chinese": "Chinese", "Thai": "Thai", "Greek": "Greek"}
+
+
+@dataclass(frozen=True)
+class TargetLanguage:
+    language: str | None  # its English name, or None for whichever the text is in
+    script: str | None  # None if the summary's script is not checked
 
 
 class SummaryAsker(Asker[Summary]):
@@ -26,7 +40,7 @@ class SummaryAsker(Asker[Summary]):
     def ask(self, question: Summary, step: StepInput, part_tokens: int) -> Asked:
         if not step.text and step.level:
             raise NoAnswer(_EMPTY)
-        wanted = prompts.as_asked(question.language) if question.language else _own_language(step)
+        wanted = named_language(question.language) if question.language else _own_language(step)
         subject = Subject.SUMMARIES if step.level else Subject.PART if step.number else Subject.DOCUMENT
         # The questions are in English, so an English text needs no word about it.
         named = "" if wanted.language == "English" and not question.language else wanted.language or "the same language"
@@ -51,14 +65,14 @@ class SummaryAsker(Asker[Summary]):
 
         return Asked([writing], answer)
 
-    def _doubt(self, own: Sequence[Sentence], wanted: prompts.TargetLanguage, is_cut_short: bool) -> str | None:
+    def _doubt(self, own: Sequence[Sentence], wanted: TargetLanguage, is_cut_short: bool) -> str | None:
         if not own:
             return None
-        if doubt := prompts.doubt_about(joined(own), wanted) or is_cut_short * "The summary breaks off.":
+        if doubt := doubt_about(joined(own), wanted) or is_cut_short * "The summary breaks off.":
             return doubt
         evidence = " ".join(passage.text for one in own for passage in one.evidence)
         # A translation shares nothing with its source but the figures.
-        is_translated = self.question.language and prompts.as_written(evidence).language != self.question.language
+        is_translated = self.question.language and detect_language(evidence).language != self.question.language
         weak = (
             has_strange_figure(one.text, one.evidence) if is_translated else support(one.text, one.evidence) < WEAK
             for one in own
@@ -95,9 +109,36 @@ def _styled(draft: str, style: str, count: int, step: StepInput) -> list[Sentenc
     return checked(draft, known, count, choose) if style == Style.CHECKED else written(draft, known)
 
 
-def _own_language(step: StepInput) -> prompts.TargetLanguage:
+def _own_language(step: StepInput) -> TargetLanguage:
     """Of a long document, the language of most of its parts: their summaries may have come out in another."""
     if not step.parts:
-        return prompts.as_written(step.text or "")
-    languages = Counter(prompts.TargetLanguage(part["language"], part["script"]) for part in step.parts)
+        return detect_language(step.text or "")
+    languages = Counter(TargetLanguage(part["language"], part["script"]) for part in step.parts)
     return languages.most_common(1)[0][0]
+
+
+def named_language(language: str) -> TargetLanguage:
+    known = find_language(language)
+    return TargetLanguage(language, known.script if known else None)
+
+
+def detect_language(text: str) -> TargetLanguage:
+    script = script_of(text)
+    if script in _ONLY_LANGUAGE:
+        return TargetLanguage(_ONLY_LANGUAGE[script], script)
+    code, chance = _detector().classify(text)
+    known = find_language("no" if code in ("nb", "nn") else code)
+    is_sure = code == "en" or (chance >= _SURE and sum(map(str.isalpha, text)) >= _FEWEST_LETTERS)
+    return TargetLanguage(known.name if known and is_sure and known.script == script else None, script)
+
+
+def doubt_about(summary: str, wanted: TargetLanguage) -> str | None:
+    script = script_of(summary)
+    if wanted.script and script and script != wanted.script:
+        return f"The summary is in {script} script, not {wanted.script}."
+    return None
+
+
+@cache
+def _detector() -> LanguageIdentifier:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -29,8 +29,8 @@ _FINAL_RESPONSE = "[BEGIN FINAL RESPONSE]"
 
 @dataclass(frozen=True)
 class Frame:
-    before: list[int]  # up to the user's words
-    after: list[int]  # from their end to the first word of the answer
+    before: list[int]  # the tokens before the user's words
+    after: list[int]  # the tokens between the user's words and the answer
 
 
 def frame_for(model: Model, system: str) -> Frame:
@@ -55,14 +55,15 @@ class Conversations:
         self._chat, _ = _first_usable_chat(template, _ANSWER, names)
 
     def cut(self, turns: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:
-        """The template's words and the turns' texts, which go between them. Raises one of FAILURES."""
+        """Return the template's words, and the turns' texts that go between them. It may raise any of FAILURES."""
         if self._chat.turns[0][0] != "system" and [role for role, _ in turns[:2]] == ["system", "user"]:
             turns = [("user", f"{turns[0][1]}\n\n{turns[1][1]}"), *turns[2:]]
         holes = [(role, f"{_SPACE}{_HOLE}-{number}-{_SPACE}") for number, (role, _) in enumerate(turns)]
         rendered = replace(self._chat, turns=holes).render()
-        found = re.split(rf"{_HOLE}-(\d+)-", rendered.replace(_SPACE, ""))
-        words, numbers = found[::2], list(map(int, found[1::2]))
-        if lost := set(range(len(turns))) - set(numbers):
+        pieces = re.split(rf"{_HOLE}-(\d+)-", rendered.replace(_SPACE, ""))
+        words, numbers = pieces[::2], list(map(int, pieces[1::2]))
+        lost = set(range(len(turns))) - set(numbers)
+        if lost:
             raise ValueError(f"it has no place for a {turns[min(lost)][0]} message there")
         texts = [turns[number][1] if _SPACE in rendered else turns[number][1].strip() for number in numbers]
         words[-1] = _skip_reasoning(self._chat.template, words[-1]) or words[-1] + self._answer_lead
@@ -81,7 +82,7 @@ def split_template(template: str, system: str, names: dict[str, str]) -> tuple[s
 
 
 def reasoning_switches(template: str) -> dict[str, object]:
-    """Each publisher has its own name for the switch. A template ignores those it does not know."""
+    """Return every publisher's variable that turns reasoning off. A template ignores those it does not know."""
     return {
         "enable_thinking": False,
         "thinking": False,
@@ -129,7 +130,7 @@ def _compiled(template: str) -> Template:
 
 
 class _Blank(Undefined):
-    """As in llama.cpp, a variable that nobody set adds nothing to a string."""
+    """An unset variable that adds nothing to a string, as in llama.cpp."""
 
     def __add__(self, other: object) -> Any:
         # A missing key stays an error: TranslateGemma would be told to translate from nothing into nothing.
@@ -139,15 +140,9 @@ class _Blank(Undefined):
     __radd__ = __add__
 
 
-def _to_json(
-    value: object,
-    ensure_ascii: bool = False,
-    indent: int | None = None,
-    separators: tuple[str, str] | None = None,
-    sort_keys: bool = False,
-) -> str:
-    """Jinja's own filter is for web pages: it escapes `<`, sorts keys and lacks these options."""
-    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+def _to_json(value: object, ensure_ascii: bool = False, indent: int | None = None, **options: Any) -> str:
+    """Replace Jinja's `tojson`, which is for web pages: it escapes `<`, sorts keys and lacks `json.dumps`'s options."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, **options)
 
 
 def refuse(message: str) -> NoReturn:
@@ -155,7 +150,10 @@ def refuse(message: str) -> NoReturn:
 
 
 def _first_usable_chat(template: str, system: str, names: dict[str, str]) -> tuple[_Chat, str]:
-    """Gemma 2 and early Mistral refuse a system turn, others drop it, and some read only typed parts."""
+    """Find a form of chat that the template renders faithfully, and return it with its text.
+
+    Gemma 2 and early Mistral refuse a system turn, others drop it, and some read only typed parts.
+    """
     failures: list[Exception] = []
     for has_parts in (False, True):
         for turns in ([("system", system), ("user", _HOLE)], [("user", f"{system}\n\n{_HOLE}")]):
@@ -169,11 +167,11 @@ def _first_usable_chat(template: str, system: str, names: dict[str, str]) -> tup
             if text.count(_HOLE) == 1 and system.strip() in text.replace(_HOLE, "") and not is_printed_list:
                 return chat, text
             failures.append(ValueError("it does not show the user's message exactly once"))
-    raise failures[1]  # that of the plainest chat: one string from the user
+    raise failures[1]  # This is the failure of the plainest chat: one string from the user.
 
 
 def _skip_reasoning(template: str, after: str) -> str | None:
-    """For models that cannot be told not to think, start the answer past the thinking."""
+    """Return `after` with the thinking closed, for models that cannot be told not to think. Otherwise None."""
     stripped = after.rstrip()
     if "<|channel|>" in template and stripped.endswith("<|start|>assistant"):
         return stripped + "<|channel|>final<|message|>"
@@ -190,12 +188,12 @@ def _skip_reasoning(template: str, after: str) -> str | None:
 
 
 def _open_answer(chat: _Chat, after: str) -> str:
-    """Where the model would choose between a thought and an answer, write what the template puts before an answer."""
+    """Extend `after` with what the template puts before an answer, or the model might begin with a thought."""
     try:
         # An earlier answer, because Qwen3 gives the last one an empty thought even in models that never think.
         text = chat.render(("assistant", _ANSWER), ("user", "Go on."))
     except FAILURES:
         return after
-    lead, found, _ = text.partition(_HOLE)[2].partition(_ANSWER)
+    lead, answer, _ = text.partition(_HOLE)[2].partition(_ANSWER)
     # A mere space is left to the model, whose first token holds it.
-    return lead if found and lead.startswith(after) and lead[len(after) :].strip() else after
+    return lead if answer and lead.startswith(after) and lead[len(after) :].strip() else after

@@ -12,9 +12,9 @@ from worker.engine.request import Feed, Logits
 from worker.engine.vocabulary import Vocabulary
 from worker.spans.passages import looks_finished, sentence_ends
 
-# Taking out of a model's answer what is not summary: reasoning, openings, list marks and loops.
+Run = tuple[int, int, int]  # three tokens in a row
 
-
+_TOKENS_PER_SENTENCE = 35
 _LEAD = re.compile(
     r"""(?:\s+
     | <(think|thinking|reasoning)>.*?(?:</\1>|\Z) | \[THINK\].*?(?:\[/THINK\]|\Z)
@@ -44,18 +44,19 @@ _LONGEST_LOOP = 120
 _FEWEST_TURNS, _FEWEST_LOOP_CHARACTERS = 3, 24
 
 
-def tidy(written: str) -> str:
+def _strip_preamble(written: str) -> str:
+    """Remove what is not summary: reasoning, openings such as "Here is a summary:", and list marks."""
     while True:
         written = _LEAD.sub("", written, 1)
         start = written[:_LONGEST_OPENING]
-        ends = [*sentence_ends(start), *(found.end() for found in _COLON_OR_BREAK.finditer(start))]
+        ends = [*sentence_ends(start), *(mark.end() for mark in _COLON_OR_BREAK.finditer(start))]
         if not (ends and _OPENING.match(start[: min(ends)])):
             return _LIST_MARK.sub("", written)
         written = written[min(ends) :]
 
 
-def before_loop(text: str, ends: list[int]) -> int | None:
-    """If the text has begun to repeat itself, the length of what is not a repeat."""
+def _length_before_loop(text: str, ends: list[int]) -> int | None:
+    """Return the length of the text before it began to repeat itself, or None if it has not."""
     sentences = [text[start:end].strip().casefold() for start, end in zip([0, *ends], ends, strict=False)]
     if sentences and sentences[-1] in sentences[:-1]:
         return ends[-2]
@@ -63,24 +64,22 @@ def before_loop(text: str, ends: list[int]) -> int | None:
         turns = max(_FEWEST_TURNS, -(-_FEWEST_LOOP_CHARACTERS // period))
         if text.endswith(text[-period:] * turns):
             end = len(text) - period * (turns - 1)
-            return word.end() if (word := _REST_OF_WORD.match(text, end, end + period)) else end
+            word = _REST_OF_WORD.match(text, end, end + period)
+            return word.end() if word else end
     return None
 
 
-Run = tuple[int, int, int]
-_TOKENS_PER_SENTENCE = 35
-
-
 def echoes(vocabulary: Vocabulary, prompt: Sequence[int], text: str) -> set[Run]:
-    """The runs of three tokens that only the prompt has. An answer that repeats one speaks of our question."""
-    runs, folded = zip(prompt, prompt[1:], prompt[2:], strict=False), text.casefold()
+    """Return the runs of tokens that the prompt has and the text lacks. An answer with one speaks of our question."""
+    runs = zip(prompt, prompt[1:], prompt[2:], strict=False)
+    folded = text.casefold()
     spelled = {run: "".join(map(vocabulary.text, run)).strip().casefold() for run in runs}
     # Where a token is a letter, three of them are no phrase.
     return {run for run, words in spelled.items() if len(words.split()) > 1 and len(words) > 8 and words not in folded}
 
 
 def token_limit(sentences: int) -> int:
-    """A backstop for a model that never stops. Ample, as Hangul can take three times the tokens of English."""
+    """Return a backstop for a model that never stops. It is ample, as Hangul can take thrice English's tokens."""
     return 80 + 100 * sentences
 
 
@@ -102,7 +101,7 @@ class Writing(Branch):
         self._bytes = b""
         self._begun = False
         self.text = ""
-        self.cut_short = False  # inside its first sentence
+        self.cut_short = False  # whether it stopped inside its first sentence
         self.tokens: list[int] = []
         self.expected_tokens = _TOKENS_PER_SENTENCE * sentences
         self.feed = Feed(question, self._next)
@@ -115,10 +114,11 @@ class Writing(Branch):
         model_stopped = token in self._vocabulary.markers
         if not model_stopped:
             self._bytes += self._vocabulary.piece(token)
-        written = tidy(self._bytes.decode(errors="ignore"))
+        written = _strip_preamble(self._bytes.decode(errors="ignore"))
         self._begun = bool(written)
-        ends = sentence_ends(written + "\n" * model_stopped)
-        if (fresh := before_loop(written, ends)) is not None:
+        ends = sentence_ends(f"{written}\n" if model_stopped else written)
+        fresh = _length_before_loop(written, ends)
+        if fresh is not None:
             written, ends = written[:fresh], [end for end in ends if end <= fresh]
         if len(ends) >= self._sentences:
             written = written[: ends[self._sentences - 1]]
@@ -134,9 +134,10 @@ class Writing(Branch):
 
     def _pick(self, logits: Logits) -> int:
         barred = {run[2] for run in self._barred if list(run[:2]) == self.tokens[-2:]}
-        if not self._begun:  # before the first word, a marker would end the summary empty or open a block of reasoning
+        if not self._begun:  # Before the first word, a marker would end the summary empty or open a thought.
             barred |= self._vocabulary.markers
-        if (token := int(logits.argmax())) not in barred:
+        token = int(logits.argmax())
+        if token not in barred:
             return token
         allowed = logits.copy()
         allowed[list(barred)] = -np.inf

@@ -7,6 +7,7 @@ no more than `tolerated`, and the chance of this is hypergeometric whatever the 
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -20,8 +21,8 @@ _TOLERANCE_POWER, _TOLERANCE_SCALE = 2 / 3, 1 / 40
 
 @dataclass(frozen=True)
 class SampleDesign:
-    rows: int  # to draw
-    tolerated: int
+    rows: int  # how many to draw
+    tolerated: int  # how many misses among them may lie above the cut
 
 
 def afforded_misses(rows: int, agreement: float) -> int:
@@ -29,21 +30,17 @@ def afforded_misses(rows: int, agreement: float) -> int:
 
 
 def design(population: int, afforded: int) -> SampleDesign:
-    """The smallest sample of the guesses that holds the risk."""
+    """Return the smallest sample of the guesses that keeps the risk within FAST_RISK."""
     tolerated = min(afforded // 4, math.floor(_TOLERANCE_SCALE * population**_TOLERANCE_POWER + 0.5))
     # A sample is read even where every guess could be wrong, so that there is an agreement to report.
     misses = min(population, afforded + tolerated + 1)
-    low, high = 0, population
-    while low < high:
-        middle = (low + high) // 2
-        if hypergeom.cdf(tolerated, population, misses, middle) <= FAST_RISK:
-            high = middle
-        else:
-            low = middle + 1
-    return SampleDesign(low, tolerated)
+    rows = bisect_left(
+        range(population), True, key=lambda drawn: hypergeom.cdf(tolerated, population, misses, drawn) <= FAST_RISK
+    )
+    return SampleDesign(rows, tolerated)
 
 
 def cut(certainties_of_misses: Iterable[float], tolerated: int) -> float:
-    """Guesses that are more certain than this may stand."""
+    """Return the certainty above which guesses may stand."""
     ranked = sorted(certainties_of_misses, reverse=True)
     return ranked[tolerated] if len(ranked) > tolerated else -math.inf

@@ -1,7 +1,6 @@
 """A guess at each held text's label, from its skim, the classifier or both."""
 
 import random
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,15 +16,14 @@ from jobs.store.database import batched
 from jobs.store.fast import Chances, Entry, Guess, Shortcut
 from jobs.task import Task
 from jobs.task.label import Label
-
-# A small text classifier that learns from the model's answers. It is trained afresh each round, and never stored.
-
+from jobs.task.languages import split_terms
 
 Floats = NDArray[np.float64]
+Starts = Callable[[Sequence[Entry]], list[str]]  # returns the first characters of each entry's text
 
-_WORD = re.compile(r"[^\W\d_]{2,}")
-# Thai, kana, Han and Hangul: words are not spaced apart, or have particles joined on.
-_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+FEWEST_TEXTS_TO_LEARN = 200
+_MOST_TEXTS_TO_LEARN = 5000
+_BATCH = 500
 _FEWEST_TOPICS, _MOST_TOPICS, _EXAMPLES_PER_TOPIC = 30, 150, 10
 _LABELS_PER_EXAMPLE = 3
 
@@ -37,21 +35,18 @@ class NothingToLearn(Exception):
 @dataclass(frozen=True)
 class Opinion:
     chances: Floats
-    neighbour_label: int  # that of the most similar example
-
-
-def terms(text: str) -> list[str]:
-    pairs = [run[start : start + 2] for run in _UNSPACED.findall(text) for start in range(max(1, len(run) - 1))]
-    return _WORD.findall(_UNSPACED.sub(" ", text).casefold()) + pairs
+    neighbour_label: int  # the label of the most similar example
 
 
 class Classifier:
-    """TF-IDF, reduced to topics, then logistic regression on the model's probabilities."""
+    """TF-IDF, reduced to topics, then logistic regression on the model's probabilities. Each round trains a new one."""
 
     def __init__(self, examples: Sequence[str], chances: Floats, unlabelled: Sequence[str]) -> None:
-        """The unlabelled texts help to find the topics, so that few examples go a long way."""
+        """Train on the examples. The unlabelled texts help to find the topics, so that few examples go a long way."""
         # What nearly every text has, such as a letterhead, is left out.
-        self._words = TfidfVectorizer(analyzer=terms, sublinear_tf=True, min_df=2, max_df=0.9, max_features=30_000)
+        self._words = TfidfVectorizer(
+            analyzer=split_terms, sublinear_tf=True, min_df=2, max_df=0.9, max_features=30_000
+        )
         try:
             weights = self._words.fit_transform([*examples, *unlabelled])
         except ValueError as error:
@@ -74,22 +69,16 @@ class Classifier:
         self._least_similarity = np.median(np.sort(some @ self._examples.T, axis=1)[:, -2]) / 2
 
     def judge(self, texts: Sequence[str]) -> list[Opinion | None]:
-        """None for a text that is like no example: the regression would still be sure of the commonest label."""
+        """Classify the texts. One like no example gets None, as the regression would be sure of the commonest label."""
         points = normalize(self._topics.transform(self._words.transform(texts)))
         chances = np.full((len(texts), self._labels), 1e-6)
         chances[:, self._model.classes_] = self._model.predict_proba(points)
         return [
-            Opinion(own, int(self._example_labels[similar.argmax()]))
+            Opinion(row, int(self._example_labels[similar.argmax()]))
             if similar.max() > self._least_similarity
             else None
-            for own, similar in zip(chances, points @ self._examples.T, strict=True)
+            for row, similar in zip(chances, points @ self._examples.T, strict=True)
         ]
-
-
-Starts = Callable[[Sequence[Entry]], list[str]]  # the first characters of each
-FEWEST_TEXTS_TO_LEARN = 200
-_MOST_TEXTS_TO_LEARN = 5000
-_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -99,34 +88,32 @@ class Guessed:
 
 
 def guess_labels(task: Task, entries: Sequence[Entry], limits: Sequence[int], starts: Starts) -> Guessed:
-    """Only skims of these limits count. A text that any sign points to a rare label for has no certainty."""
+    """Guess the held texts' labels from skims of these limits. Any sign of a rare label makes the certainty 0."""
+    labels = task.question(Label).labels
     held = [entry for entry in entries if entry.is_held and not entry.is_scan]
     guesses: dict[int, Guess] = {}
     signs: dict[int, set[str]] = {}
     rows = Counter[str]()
     for entry, opinion in zip(held, _opinions(_train(entries, limits, starts), held, starts), strict=True):
         tokens, skim = _deepest_skim(entry, limits)
-        sources = [np.asarray(one) for one in (skim, opinion.chances if opinion else None) if one is not None]
+        sources = [np.asarray(source) for source in (skim, opinion.chances if opinion else None) if source is not None]
         if not sources:
             continue
         chances = np.prod(np.clip(sources, 1e-6, None), axis=0)
         shortcut = Shortcut.BOTH if len(sources) > 1 else Shortcut.CLASSIFIER if opinion else Shortcut.SKIM
-        guess = Guess(
-            task.question(Label).labels[chances.argmax()], float(chances.max() / chances.sum()), shortcut, tokens
-        )
-        pointed_to = [one.argmax() for one in (chances, *sources)] + ([opinion.neighbour_label] if opinion else [])
-        guesses[entry.document_id], signs[entry.document_id] = (
-            guess,
-            {task.question(Label).labels[index] for index in pointed_to},
-        )
+        guess = Guess(labels[chances.argmax()], float(chances.max() / chances.sum()), shortcut, tokens)
+        guesses[entry.document_id] = guess
+        signs[entry.document_id] = {labels[source.argmax()] for source in (chances, *sources)}
+        if opinion:
+            signs[entry.document_id].add(labels[opinion.neighbour_label])
         rows[guess.label] += entry.rows
     for entry in entries:
         if entry.label:
             rows[entry.label] += entry.rows
     # A label this rare could be lost altogether within the agreement, and a sample would hardly see it.
-    fewest = rows.total() * min(1 - task.agreement, 1 / (4 * len(task.question(Label).labels)))
-    rare = {label for label in task.question(Label).labels if rows[label] < fewest}
-    doubted = {id_: replace(guesses[id_], certainty=0.0) for id_, labels in signs.items() if labels & rare}
+    fewest = rows.total() * min(1 - task.agreement, 1 / (4 * len(labels)))
+    rare = {label for label in labels if rows[label] < fewest}
+    doubted = {id_: replace(guesses[id_], certainty=0.0) for id_, possible in signs.items() if possible & rare}
     return Guessed(guesses | doubted, sorted(label for label in rare if rows[label]))
 
 

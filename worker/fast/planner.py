@@ -32,9 +32,9 @@ def plan_round(
     keep_going: Callable[[], bool],
     give_way: Callable[[], None] = lambda: None,
 ) -> bool:
-    """Returns whether a plan was due. After an outage it starts again from what was written.
+    """Plan the next round if one is due, and return whether it was. After an outage it resumes from the database.
 
-    `give_way` is called between its stages, with no transaction open.
+    `give_way` is called between the stages, with no transaction open.
     """
 
     def check() -> None:
@@ -42,7 +42,8 @@ def plan_round(
             raise Interrupted
 
     def plan() -> bool:
-        if (claimed := rounds.claim(database, shift)) is None:
+        claimed = rounds.claim(database, shift)
+        if claimed is None:
             return False
         progress, crashes = claimed
         if crashes >= MAX_CRASHES:
@@ -69,7 +70,7 @@ def _decide(
     check: Callable[[], None],
     give_way: Callable[[], None],
 ) -> Move:
-    from worker.fast.policy import Policy  # scikit-learn takes a second and 100 MB, which other jobs are spared
+    from worker.fast.policy import Policy  # scikit-learn takes a second and 100 MB, which other jobs are spared.
 
     def in_order(scores: Scores) -> Chances:
         check()
@@ -79,15 +80,11 @@ def _decide(
     def starts(entries: Sequence[Entry]) -> list[str]:
         check()
         give_way()
-        return _starts(database, entries)
+        with database.read() as connection:
+            by_id = shortcuts.starts(connection, [entry.document_id for entry in entries], _CLASSIFIER_CHARACTERS)
+        return [by_id.get(entry.document_id, "") for entry in entries]
 
     give_way()
     with database.read() as connection:
         entries = shortcuts.survey(connection, shift, in_order)
     return Policy(shift.task, entries, starts, shift.job_id).next_move(progress)
-
-
-def _starts(database: Database, entries: Sequence[Entry]) -> list[str]:
-    with database.read() as connection:
-        found = shortcuts.starts(connection, [entry.document_id for entry in entries], _CLASSIFIER_CHARACTERS)
-    return [found.get(entry.document_id, "") for entry in entries]

@@ -53,7 +53,8 @@ class Policy:
     def next_move(self, progress: RoundProgress) -> Move:
         if progress.sample_rows:
             return self._judge_sample(progress)
-        if scans := [entry.document_id for entry in self._held if entry.is_scan]:
+        scans = [entry.document_id for entry in self._held if entry.is_scan]
+        if scans:
             return Move(progress.noting(_SCANS), reads=scans, is_last=len(scans) == len(self._held))
         if progress.skim_limits is None:
             return self._pilot(progress)
@@ -61,7 +62,7 @@ class Policy:
         return self._learn(progress, guessed) or self._draw_sample(progress, guessed)
 
     def _pilot(self, progress: RoundProgress) -> Move:
-        """Some texts at random are skimmed and then read, to see which skims pay."""
+        """Skim some texts at random and then read them in full, to see which skims pay."""
         if not progress.pilot:
             count = min(max(_PILOT_TEXTS[0], len(self._held) // 40), _PILOT_TEXTS[1])
             if count >= (self._unsampled_share - 1 + _MOST_SAMPLED_SHARE) * len(self._held):
@@ -73,9 +74,11 @@ class Policy:
             progress = replace(progress, pilot=[entry.document_id for entry in drawn])
         ids = set(progress.pilot)
         pilot = [entry for entry in self._entries if entry.document_id in ids]
-        unread, skims = [entry for entry in pilot if entry.is_held], []
+        unread = [entry for entry in pilot if entry.is_held]
+        skims = []
         for limit in SKIM_LIMITS:
-            if len(tried := [entry for entry in unread if self._may_skim(entry, limit)]) >= _FEWEST_SKIMS_TO_JUDGE:
+            tried = [entry for entry in unread if self._may_skim(entry, limit)]
+            if len(tried) >= _FEWEST_SKIMS_TO_JUDGE:
                 skims += [(entry, limit) for entry in tried if limit not in entry.skims]
         if skims:
             return Move(progress, skims=skims)
@@ -89,7 +92,7 @@ class Policy:
         return self.next_move(replace(progress, skim_limits=limits))
 
     def _skim_cost(self, entry: Entry, limit: int) -> float:
-        """As a share of the reading that it may spare."""
+        """Return the cost of a skim, as a share of the reading that it may spare."""
         weights = self._task.skim(limit).weight(entry.text_bytes), self._task.weight(entry.text_bytes)
         return weights[0] / weights[1] / max(1e-6, self._unsampled_share)
 
@@ -97,13 +100,12 @@ class Policy:
         return self._skim_cost(entry, limit) <= _DEAREST_SKIM
 
     def _skims_pay(self, pilot: Sequence[Entry], limit: int) -> bool:
-        """Going from the surest down, do enough of them come before the misses that the job could not afford?"""
+        """Return whether enough skims, from the surest down, come before the misses that the job cannot afford."""
         tried = [(entry, skim) for entry in pilot if entry.label and (skim := entry.skims.get(limit)) is not None]
         if len(tried) < _FEWEST_SKIMS_TO_JUDGE:
             return False
-        misses = (
-            max(skim) for entry, skim in tried if self._task.question(Label).labels[np.argmax(skim)] != entry.label
-        )
+        labels = self._task.question(Label).labels
+        misses = (max(skim) for entry, skim in tried if labels[np.argmax(skim)] != entry.label)
         cut = bound.cut(misses, bound.afforded_misses(len(tried), self._task.agreement))
         settled = fmean(max(skim) > cut for _, skim in tried)
         return settled >= _SKIM_MARGIN * fmean(self._skim_cost(entry, limit) for entry, _ in tried)
@@ -116,7 +118,8 @@ class Policy:
         sure = max(self._least_certainty, 1 - _DOUBT_PER_MISS * (1 - self._task.agreement))
         wanted: list[tuple[float, Entry, int]] = []
         for entry in self._held:
-            certainty = guess.certainty if (guess := guessed.guesses.get(entry.document_id)) else 0.0
+            guess = guessed.guesses.get(entry.document_id)
+            certainty = guess.certainty if guess else 0.0
             deeper = (limit for limit in progress.skim_limits or () if limit > max(entry.skims, default=0))
             limit = next((limit for limit in deeper if self._may_skim(entry, limit)), 0)
             if certainty < (sure if limit else self._least_certainty):
@@ -124,7 +127,7 @@ class Policy:
         if progress.rounds >= _MOST_ROUNDS or len(wanted) <= len(self._held) // 100:
             return None
         # Skims go first, as they are cheap and may yet make the classifier sure of the rest.
-        wanted.sort(key=lambda one: (not one[2], one[0]))
+        wanted.sort(key=lambda item: (not item[2], item[0]))
         budget = math.inf if progress.rounds == _MOST_ROUNDS - 1 else self._budget()
         skims, reads = [], []
         for _, entry, limit in wanted:
@@ -132,38 +135,37 @@ class Policy:
                 skims.append((entry, limit))
             else:
                 reads.append(entry.document_id)
-            if (budget := budget - (self._task.skim(limit) if limit else self._task).weight(entry.text_bytes)) <= 0:
+            budget -= (self._task.skim(limit) if limit else self._task).weight(entry.text_bytes)
+            if budget <= 0:
                 break
         return Move(replace(progress, rounds=progress.rounds + 1), skims=skims, reads=reads)
 
     def _budget(self) -> float:
-        """For one round: half of the work done so far, and at least a fiftieth of what is left."""
+        """Return one round's budget: half of the work done so far, and at least a fiftieth of what is left."""
         task = self._task
         done = sum(task.weight(entry.text_bytes) for entry in self._entries if not entry.is_held)
         done += sum(task.skim(limit).weight(entry.text_bytes) for entry in self._entries for limit in entry.skims)
         return max(done / 2, sum(task.weight(entry.text_bytes) for entry in self._held) / 50)
 
     def _draw_sample(self, progress: RoundProgress, guessed: Guessed) -> Move:
-        """The guesses are frozen first: none may learn from the sample that judges it."""
+        """Freeze the guesses and draw the sample to read. No guess may learn from the sample that judges it."""
         guesses = {id_: guess for id_, guess in guessed.guesses.items() if guess.certainty >= self._least_certainty}
         if not guesses:
             return _give_up(progress, _NO_GUESSES)
         rows = [entry.document_id for entry in self._held if entry.document_id in guesses for _ in range(entry.rows)]
         trial = bound.design(len(rows), self._afforded)
         drawn = Counter(random.Random(f"sample {self._seed}").sample(rows, trial.rows))
+        held = (entry.document_id for entry in self._held)
         return Move(
             replace(progress, sample_rows=trial.rows, tolerated_misses=trial.tolerated),
             guesses={id_: replace(guess, drawn_rows=drawn[id_]) for id_, guess in guesses.items()},
-            reads=[
-                entry.document_id
-                for entry in self._held
-                if entry.document_id in drawn or entry.document_id not in guesses
-            ],
+            reads=[id_ for id_ in held if id_ in drawn or id_ not in guesses],
         )
 
     def _judge_sample(self, progress: RoundProgress) -> Move:
         sample = [(entry, entry.guess) for entry in self._entries if entry.guess for _ in range(entry.guess.drawn_rows)]
-        if unread := {entry.document_id for entry, _ in sample if entry.is_held}:
+        unread = {entry.document_id for entry, _ in sample if entry.is_held}
+        if unread:
             return Move(progress, reads=sorted(unread))
         # A row that failed is a miss, and one that was forgotten might have been the surest.
         misses = [guess.certainty for entry, guess in sample if entry.label != guess.label]
@@ -176,10 +178,10 @@ class Policy:
             now = later.guesses.get(document_id, guess)
             return guess.certainty > cut and now.label == guess.label and now.certainty > 0
 
-        accepted = {
-            one.document_id: one.guess for one in self._held if one.guess and stands(one.document_id, one.guess)
-        }
-        if not progress.compared_rows and (later.rare_labels or not accepted):  # once, however often it is cut short
+        guesses = {entry.document_id: entry.guess for entry in self._held if entry.guess}
+        accepted = {id_: guess for id_, guess in guesses.items() if stands(id_, guess)}
+        # The note is added only once, however often the round is cut short.
+        if not progress.compared_rows and (later.rare_labels or not accepted):
             rare = f"Rare labels were read in full: {', '.join(later.rare_labels)}."
             progress = progress.noting(rare if accepted else _NO_GUESSES)
         progress = replace(

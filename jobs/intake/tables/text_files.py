@@ -30,13 +30,13 @@ _HEAD_CHARACTERS = 200_000
 
 def csv_rows(text: TextIO, columns: Columns) -> Iterator[Row]:
     csv.field_size_limit(MAX_TEXT_CHARACTERS)
-    separator = _separator(text.read(_HEAD_CHARACTERS), columns)
+    return rows_below_header(_lines(text, find_separator(text, columns), strict=True), columns, is_delimited=True)
+
+
+def find_separator(text: TextIO, columns: Columns) -> str:
+    """Return the separator that gives a header with the columns. The rows would mislead, as prose is full of commas."""
+    start = text.read(_HEAD_CHARACTERS)
     text.seek(0)
-    return rows_below_header(_lines(text, separator, strict=True), columns, is_delimited=True)
-
-
-def _separator(start: str, columns: Columns) -> str:
-    """The one that gives a header with the columns. The rows below would mislead, as prose is full of commas."""
 
     def misfit(separator: str) -> tuple[int, int]:
         head = list(islice(filled(_lines(io.StringIO(start, newline=""), separator, strict=False)), HEAD_ROWS))

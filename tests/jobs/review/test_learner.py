@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from benchmarks import learning
-from jobs.review.fingerprints import MOST_TERMS, has_terms, term_counts
-from jobs.review.learner import Example, Learner, fingerprint
+from jobs.review.fingerprints import MOST_TERMS, fingerprint, has_terms, term_counts
+from jobs.review.learner import Example, Learner
 from jobs.review.resemblance import _INTERCEPT, _RIDGE, _ridge
 
 LABELS = ["bill", "lease", "memo"]

@@ -13,7 +13,7 @@ from jobs.task.label import DOUBT_BELOW
 from jobs.task.label_lists import labels_in_file
 from jobs.task.reply import Reply
 from tests.support.records import new_task
-from worker.answers import prompts
+from worker.answers import summary
 from worker.answers.reader import ASKERS
 
 LABELS = {"lease": "Renting of land: by the year", "tax return": "", "정치": "선거와 국회에 관한 글, 그리고 정당"}
@@ -149,15 +149,15 @@ def test_a_bad_labels_file_is_refused_with_the_cause(tmp_path, name, content, ph
     ],
 )
 def test_a_summary_is_wanted_in_the_documents_language_and_doubted_in_another_script(text, name, script):
-    wanted = prompts.as_written(text)
-    assert wanted == prompts.as_asked(name) == prompts.TargetLanguage(name, script)
-    assert prompts.doubt_about(text, wanted) is None
-    assert prompts.doubt_about("Η συνεδρίαση έληξε.", wanted) == f"The summary is in Greek script, not {script}."
+    wanted = summary.detect_language(text)
+    assert wanted == summary.named_language(name) == summary.TargetLanguage(name, script)
+    assert summary.doubt_about(text, wanted) is None
+    assert summary.doubt_about("Η συνεδρίαση έληξε.", wanted) == f"The summary is in Greek script, not {script}."
 
 
 @pytest.mark.parametrize("text", ["Total 12,50", "=====", "Re: Pump"])
 def test_too_little_text_is_not_taken_for_a_foreign_language(text):
-    assert prompts.as_written(text).language in (None, "English")
+    assert summary.detect_language(text).language in (None, "English")
 
 
 def test_the_kinds_of_answer_share_no_name_and_each_has_its_columns_and_its_asker():

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobs.task import FAST_RISK
+from jobs.task.languages import split_terms
 from worker.fast import bound
-from worker.fast.guessing import terms
 
 
 @pytest.mark.parametrize(
@@ -49,5 +49,5 @@ def test_the_promise_is_broken_no_more_often_than_the_risk_whatever_the_guesses(
 
 
 def test_words_with_particles_or_no_spaces_still_share_terms():
-    assert set(terms("정부가 예산을")) & set(terms("정부는 예산이")) == {"정부", "예산"}
-    assert terms("The 2027 Budget, 予算案") == ["the", "budget", "予算", "算案"]
+    assert set(split_terms("정부가 예산을")) & set(split_terms("정부는 예산이")) >= {"정부", "예산"}
+    assert split_terms("The 2027 Budgets, 予算案") == ["the", "budget", "予算", "算案", *"予算案"]
