@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import date
@@ -16,7 +16,7 @@ from jobs.actions.job_options import checked_value
 from jobs.errors import UsageError
 from jobs.notify.notifier import tell_of_end
 from jobs.results.beside import beside_table
-from jobs.results.export import added_cells, added_columns, cell_text
+from jobs.results.export import cell_text, flat_rows
 from jobs.results.files import View, write_results
 from jobs.results.filters import Filter
 from jobs.review import edits
@@ -32,24 +32,7 @@ from jobs.task import Task
 from nightmill._errors import Stalled, WaitTimeout, for_python, refuse_older_job
 from nightmill._options import path_of
 
-# Rows of results for a DataFrame, and a program's answers as a person would type them.
-
-
 FieldValue = str | float | Decimal | bool | date | None
-_ANSWERS = ("label", "confidence", "summary")
-
-
-def flat_rows(rows: Iterable[dict[str, Any]], task: Task) -> list[dict[str, Any]]:
-    """A wide table shows only its first columns, so those are the answers. Each field has its own, as in a CSV."""
-    asked = {name for question in task.questions for name in question.columns}
-    first, added = ["path", "state", *(name for name in _ANSWERS if name in asked)], added_columns(task)
-    table = []
-    for row in rows:
-        flat = {name: row[name] for name in first}
-        for name, cell in zip(added, added_cells(task, row), strict=True):
-            flat[f"field_{name}" if name in row else name] = cell
-        table.append(flat | {name: row[name] for name in ("review", "error")} | row)
-    return table
 
 
 def typed_value(value: FieldValue) -> str:

@@ -7,56 +7,49 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from jobs.errors import UsageError
-from jobs.results.export import CONFIRM, STAMP, added_cells, added_columns, stamp, to_json
+from jobs.results.export import CONFIRM, STAMP, Layout, stamp, to_json, unasked_columns
+from jobs.results.row import BATCH_ROWS, Place, columns_in
 from jobs.store.nights import seen_by
 from jobs.store.tables import documents
 from jobs.task import Task
-
-_BATCH = 500
-_ANSWERS = ("label", "confidence", "labels", "summary")
-_ABOUT = ("review", "state", "error", "note", "path", "id")
 
 
 def beside_table(
     connection: Connection, job_id: int, rows: Iterable[dict[str, Any]], task: Task
 ) -> tuple[list[str], Iterator[list[object]]]:
-    """The headings, and the cells of each row. A document that is no table's row has only its answers."""
-    if not (original := _original_headings(connection, job_id)):
+    """Return the headings and the lines. A document that is no table's row has only its answers."""
+    original = _original_headings(connection, job_id)
+    if not original:
         raise UsageError(f"Job {job_id} has no rows of a table, so there are no columns to add. Submit it with --rows.")
-    asked = {name for question in task.questions for name in question.columns}
-    if not task.columns()["options"].get("multi_label"):
-        asked.discard("labels")
-    answers, added = [name for name in _ANSWERS if name in asked], added_columns(task)
+    # A table's row is known by its own cells, so `path` and `id` come last.
+    names = sorted(columns_in(Place.BESIDE), key=lambda name: name in ("path", "id"))
+    layout = Layout(task, [name for name in names if name not in unasked_columns(task)])
 
     def lines() -> Iterator[list[object]]:
         waiting = iter(rows)
-        while batch := list(islice(waiting, _BATCH)):
+        while batch := list(islice(waiting, BATCH_ROWS)):
             stored = select(documents.c.id, documents.c.cells).where(documents.c.id.in_([row["id"] for row in batch]))
-            cells = dict(connection.execute(stored).all())
+            cells_by_id = dict(connection.execute(stored).all())
             for row in batch:
-                own = cells.get(row["id"]) or {}
-                yield [
-                    *(_flat(own.get(heading)) for heading in original),
-                    *(row[name] for name in answers),
-                    *added_cells(task, row),
-                    *(row[name] for name in _ABOUT),
-                    stamp(task, row),
-                ]
+                cells = cells_by_id.get(row["id"]) or {}
+                yield [*(_flat(cells.get(heading)) for heading in original), *layout.cells(row), stamp(task, row)]
 
-    return [*_apart(original, [*_ANSWERS, *added, *_ABOUT, STAMP, CONFIRM]), *answers, *added, *_ABOUT, STAMP], lines()
+    reserved = [*Layout(task, names).headings, STAMP, CONFIRM]
+    return [*_rename_clashes(original, reserved), *layout.headings, STAMP], lines()
 
 
 def _original_headings(connection: Connection, job_id: int) -> list[str]:
-    """Of all the tables that the job saw. A line of JSON may have keys that no other has."""
+    """Return the headings of all the tables that the job saw. A line of JSON may have keys that no other has."""
     stored = select(documents.c.cells).where(seen_by(job_id), documents.c.cells.is_not(None))
-    every = connection.scalars(stored.order_by(documents.c.id).execution_options(yield_per=_BATCH))
+    every = connection.scalars(stored.order_by(documents.c.id).execution_options(yield_per=BATCH_ROWS))
     return list(dict.fromkeys(heading for cells in every for heading in cells or ()))
 
 
-def _apart(original: list[str], ours: list[str]) -> list[str]:
-    """Ours keep their names, or `correct --from` would take a table's own `id` or `summary` for them."""
+def _rename_clashes(original: list[str], ours: list[str]) -> list[str]:
+    """Rename a table's own `id` or `summary`, which `correct --from` would take for ours."""
     reserved = {name.casefold() for name in ours}
-    taken, names = reserved | {name.casefold() for name in original}, []
+    taken = reserved | {name.casefold() for name in original}
+    names = []
     for name in original:
         if name.casefold() in reserved:
             while name.casefold() in taken:

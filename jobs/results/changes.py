@@ -27,7 +27,7 @@ def count_missing(connection: Connection, job_id: int) -> tuple[int, str | None]
 
 
 def count_changes(connection: Connection, job_id: int) -> dict[str, int]:
-    """Of the new, changed, moved and gone, in that order. Empty on a folder's first night."""
+    """Count the new, changed, moved and gone files, in that order. A folder's first night has no counts."""
     if not job_row(connection, job_id).compared_with:
         return {}
     counts = Counter[str]()

@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from datetime import date, datetime
 from decimal import Decimal
@@ -11,51 +11,72 @@ from itertools import chain
 from typing import Any, TextIO
 from zlib import crc32
 
-from jobs.results.row import COLUMNS
-from jobs.task import Task
+from jobs.results.row import COLUMNS, Place, columns_in
+from jobs.task import KINDS, Task
 from jobs.typed import tidy
 
 STAMP, CONFIRM = "stamp", "confirm"
-EDITABLE = ("label", "labels", "summary")  # and the added columns
+#: A stamp hashes these and then the added columns. Users' exports hold stamps, so the order is fixed.
+EDITABLE = ("label", "labels", "summary")
+_RESERVED_HEADINGS = {*columns_in(Place.SHEET), STAMP, CONFIRM} - {"fields"}
 
 # JSON allows these bare, but a terminal obeys them or a reader of lines breaks at them.
 _UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
+class Layout:
+    """The headings and cells of a table of results. The columns that the job adds take the place of `fields`."""
+
+    def __init__(self, task: Task, names: list[str]) -> None:
+        self._task = task
+        self._before = names[: names.index("fields")]
+        self._after = names[names.index("fields") + 1 :]
+        self.headings = [*self._before, *added_columns(task), *self._after]
+
+    def cells(self, row: dict[str, Any]) -> list[object]:
+        return [*map(row.get, self._before), *added_cells(self._task, row), *map(row.get, self._after)]
+
+
 def harmless(text: object) -> str:
-    """With control characters spelled out, so that they neither drive a terminal nor turn a name round."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(text))
+    """Escape control characters, so that they neither drive a terminal nor reverse a name."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
 def to_json(value: object, indent: int | None = None) -> str:
-    text = json.dumps(value, ensure_ascii=False, indent=indent, default=_plain)
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    text = json.dumps(value, ensure_ascii=False, indent=indent, default=_json_value)
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-def write_jsonl(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
-    out.writelines(to_json(row) + "\n" for row in rows)
-
-
-def write_csv(rows: Iterable[dict[str, Any]], out: TextIO, task: Task | None = None) -> None:
-    task = task or Task()
-    write_lines(sheet_columns(task), (sheet_cells(task, row) for row in rows), out)
-
-
-def write_lines(headings: Sequence[str], lines: Iterable[Sequence[object]], out: TextIO) -> None:
-    """As CSV."""
-    writer, on_screen = csv.writer(out), out.isatty()
+def write_csv(headings: Sequence[str], lines: Iterable[Sequence[object]], out: TextIO) -> None:
+    writer = csv.writer(out)
+    on_screen = out.isatty()
     for line in chain([headings], lines):
         cells = [_not_formula(as_cell(cell)) for cell in line]
         writer.writerow([harmless(cell) if on_screen and isinstance(cell, str) else cell for cell in cells])
 
 
-def sheet_columns(task: Task) -> list[str]:
-    return [*COLUMNS, STAMP, *added_columns(task)]
+def sheet_table(rows: Iterable[dict[str, Any]], task: Task) -> tuple[list[str], Iterator[list[object]]]:
+    """Return the headings and the lines of a CSV export."""
+    layout = Layout(task, columns_in(Place.SHEET))
+    return [*layout.headings, STAMP], ([*layout.cells(row), stamp(task, row)] for row in rows)
 
 
-def sheet_cells(task: Task, row: dict[str, Any]) -> list[object]:
-    return [*(row[name] for name in COLUMNS), stamp(task, row), *added_cells(task, row)]
+def flat_rows(rows: Iterable[dict[str, Any]], task: Task) -> list[dict[str, Any]]:
+    """Return rows for a DataFrame. It shows only its first columns, so those are the job's answers, as in a CSV."""
+    unasked = unasked_columns(task)
+    leading = Layout(task, [name for name in columns_in(Place.BESIDE) if name not in unasked and name != "id"])
+    clashing = COLUMNS.keys() & added_columns(task)
+    keys = [f"field_{name}" if name in clashing else name for name in leading.headings]
+    return [dict(zip(keys, leading.cells(row), strict=True)) | row for row in rows]
+
+
+def unasked_columns(task: Task) -> set[str]:
+    """Return the answer columns that tell nothing in this job. `fields` stays, to mark the added columns' place."""
+    asked = {name for question in task.questions for name in question.columns}
+    if not task.columns()["options"].get("multi_label"):
+        asked.discard("labels")
+    return {name for kind in KINDS for name in kind.columns} - asked - {"fields"}
 
 
 def editable_cells(task: Task, row: dict[str, Any]) -> list[object]:
@@ -80,7 +101,7 @@ def cell_hash(cell: object) -> str:
 
 
 def cell_text(cell: object) -> str:
-    """The same however a spreadsheet has stored it."""
+    """Return a cell's value as text that is the same however a spreadsheet has stored it."""
     if isinstance(cell, date):
         return (cell.date() if isinstance(cell, datetime) else cell).isoformat()
     if isinstance(cell, int | float) and not isinstance(cell, bool):
@@ -89,10 +110,10 @@ def cell_text(cell: object) -> str:
 
 
 def added_columns(task: Task) -> list[str]:
-    """The last headings. A field named `state` must not stand in for the row's own."""
+    """Return the headings that the job's questions add. A field named `state` becomes `field_state`."""
     names: list[str] = []
     for name in (name for question in task.questions for name in question.sheet_columns()):
-        while name.casefold() in (taken.casefold() for taken in (*COLUMNS, STAMP, CONFIRM, *names)):
+        while name.casefold() in (taken.casefold() for taken in (*_RESERVED_HEADINGS, *names)):
             name = f"field_{name}"
         names.append(name)
     return names
@@ -102,12 +123,12 @@ def added_cells(task: Task, row: dict[str, Any]) -> list[object]:
     return [cell for question in task.questions for cell in question.sheet_cells(row)]
 
 
-def _plain(value: Any) -> object:
+def _json_value(value: Any) -> object:
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     if isinstance(value, date):
         return value.isoformat()
-    return {one.name: getattr(value, one.name) for one in fields(value)}
+    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def as_cell(value: object) -> object:
@@ -115,9 +136,9 @@ def as_cell(value: object) -> object:
         return "; ".join(value)
     if isinstance(value, dict):
         return to_json(value)
-    return _plain(value) if isinstance(value, datetime) else value
+    return _json_value(value) if isinstance(value, datetime) else value
 
 
 def _not_formula(cell: object) -> object:
-    """A spreadsheet would run it."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@＝＋－＠")) else cell

@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from jobs.errors import UsageError
 from jobs.results.beside import beside_table
 from jobs.results.changes import gone_paths
-from jobs.results.export import harmless, write_csv, write_jsonl, write_lines
+from jobs.results.export import harmless, sheet_table, to_json, write_csv
 from jobs.results.filters import Filter
 from jobs.results.outputs import open_output
 from jobs.results.row import FULL_READ, describe_answerer, result_rows, seen_rows
@@ -24,20 +24,19 @@ from jobs.store.database import Database
 from jobs.store.queries import job_row
 from jobs.task import KINDS, Task
 
-# A heading for each file and its answer below, which reads better than a column of prose.
-
 
 def write_plain_listing(rows: Iterable[dict[str, Any]], out: TextIO, with_parts: bool = False) -> None:
+    """Write a heading for each file with its answers below, which reads better than a column of prose."""
     for row in rows:
         out.write(f"{harmless(row['path'])}  {harmless(verdict(row))}".rstrip() + "\n")
         out.writelines(f"    {body.rstrip()}\n" for body in paragraphs(row, with_parts))
 
 
 def paragraphs(row: dict[str, Any], with_parts: bool) -> list[str]:
-    found = [row["error"], *(text for kind in KINDS for text in kind.paragraphs(row, with_parts))]
+    texts = [row["error"], *(text for kind in KINDS for text in kind.paragraphs(row, with_parts))]
     note = None if (row["note"] or "") in (row["review"] or "") else row["note"]
-    found += [note and f"Note: {note}", row["review"] and f"Review: {row['review']}"]
-    return list(map(harmless, filter(None, found)))
+    texts += [note and f"Note: {note}", row["review"] and f"Review: {row['review']}"]
+    return list(map(harmless, filter(None, texts)))
 
 
 def verdict(row: dict[str, Any]) -> str:
@@ -95,23 +94,25 @@ def write_results(
         rows = () if view.gone else view.rows(connection, job_id)
         gone = gone_paths(connection, job_id) if view.gone or view.wanted.changed else []
         table = beside_table(connection, job_id, rows, task) if view.with_columns else None
-        table = (["path", "change"], iter([[path, "gone"] for path in gone])) if view.gone else table
-        with _opened(database, file, form) as out:
+        if view.gone:
+            table = ["path", "change"], iter([[path, "gone"] for path in gone])
+        with _open_destination(database, file, form) as out:
             if form is Format.XLSX:
                 from jobs.results.workbook import write_table, write_xlsx
 
                 write_table(*table, out) if table else write_xlsx(rows, out, task, gone)
             elif form is Format.CSV:
-                write_lines(*table, out) if table else write_csv(rows, out, task)
+                write_csv(*(table or sheet_table(rows, task)), out)
             elif form is Format.JSONL:
-                write_jsonl((dict(zip(table[0], line, strict=True)) for line in table[1]) if table else rows, out)
+                objects = (dict(zip(table[0], line, strict=True)) for line in table[1]) if table else rows
+                out.writelines(to_json(row) + "\n" for row in objects)
             else:
                 write_listing(rows, out, view.with_parts)
                 out.writelines(f"{harmless(path)}  gone\n" for path in gone)
 
 
 @contextmanager
-def _opened(database: Database, file: Path | None, form: Format) -> Iterator[Any]:
+def _open_destination(database: Database, file: Path | None, form: Format) -> Iterator[Any]:
     is_binary = form is Format.XLSX
     standard: Any = nullcontext(sys.stdout.buffer if is_binary else sys.stdout)
     with open_output(database, file, "wb" if is_binary else "w") if file else standard as out:

@@ -46,39 +46,41 @@ class Filter:
         if order and order.removeprefix("-") not in ORDERS:
             raise UsageError(f"--sort takes {', '.join(ORDERS)}, or one of them after a minus, not {order[:40]!r}.")
         names = [name.strip().lower() for text in states or () for name in text.split(",")]
-        if unknown := [name for name in names if name not in list(State)]:
+        unknown = [name for name in names if name not in list(State)]
+        if unknown:
             raise UsageError(f"--state takes {', '.join(State)}, not {unknown[0]!r}.")
         return cls(tuple(map(tidy, labels or ())), tuple(map(State, names)), review, "", changed, order)
 
     def conditions(self, task: Task) -> list[ColumnElement[bool]]:
-        found: list[ColumnElement[bool]] = []
+        conditions: list[ColumnElement[bool]] = []
         if self.labels:
-            found.append(_has_label(task.question(Label), self.labels))
+            conditions.append(_has_label(task.question(Label), self.labels))
         if self.states:
-            found.append(documents.c.state.in_(self.states))
+            conditions.append(documents.c.state.in_(self.states))
         if self.review:
-            found.append(needs_review(task))
+            conditions.append(needs_review(task))
         if self.folder:
-            found.append(_is_under(documents.c.path, self.folder))
+            conditions.append(_is_under(documents.c.path, self.folder))
         if self.changed:
-            found.append(is_news(documents.c.change))
-        return found
+            conditions.append(is_news(documents.c.change))
+        return conditions
 
     def ordering(self, task: Task) -> list[ColumnElement[Any]]:
-        """The least sure labels teach the most, so a job that learns has those first for review."""
-        if not (order := self.order or ("confidence" if self.review and task.question(Label).learn else "")):
+        """Return the ORDER BY. A job that learns lists its least sure labels first for review, as they teach most."""
+        order = self.order or ("confidence" if self.review and task.question(Label).learn else "")
+        if not order:
             return [documents.c.id]
         column = documents.c[order.removeprefix("-")]
         return [(column.desc() if order.startswith("-") else column.asc()).nulls_last(), documents.c.id]
 
 
 def is_news(change: ColumnElement[str]) -> ColumnElement[bool]:
-    """A row from before changes were tracked may be."""
+    """Select the new, changed and moved rows, and those that record no change, such as a batch's."""
     return change.in_(NEWS) | change.is_(None)
 
 
 def needs_review(task: Task) -> ColumnElement[bool]:
-    low = [documents.c[name] < least for one in task.questions for name, least in one.review_below().items()]
+    low = [documents.c[name] < least for question in task.questions for name, least in question.review_below().items()]
     scan_doubt = exists().where(scan_notes.c.text_digest == documents.c.text_digest, scan_notes.c.note != "")
     is_partly_read = documents.c.reading_doubt.is_not(None) | scan_doubt.correlate(documents)
     is_unchecked = func.coalesce(func.json_array_length(documents.c.by_person), 0) < answers_to_check(task)
@@ -100,26 +102,29 @@ def _has_label(asked: Label, typed: tuple[str, ...]) -> ColumnElement[bool]:
 
 
 def _spelled_as_in(asked: Label, typed: tuple[str, ...]) -> set[str]:
-    """Each is a label, or else several with commas between them."""
+    """Return the job's labels that match the typed ones. Each text is a label, or several between commas."""
     by_name = {label.casefold(): label for label in asked.labels}
     names = [name.strip() for text in typed for name in ([text] if text.casefold() in by_name else text.split(","))]
-    if unknown := [name for name in names if name.casefold() not in by_name]:
+    unknown = [name for name in names if name.casefold() not in by_name]
+    if unknown:
         raise UsageError(f"The job has no label {unknown[0]!r}. It has {', '.join(asked.labels) or 'none'}.")
     return {by_name[name.casefold()] for name in names}
 
 
 def _is_under(name: ColumnElement[str], folder: str) -> ColumnElement[bool]:
-    """A Mac stores Hangul and accents decomposed, and a keyboard gives them composed."""
+    """Select the names under a folder. A Mac stores Hangul and accents decomposed, and a keyboard composes them."""
     spellings = {folder, unicodedata.normalize("NFC", folder), unicodedata.normalize("NFD", folder)}
-    return or_(*(func.substr(name + "/", 1, len(one) + 1) == f"{one}/" for one in sorted(spellings)))
+    return or_(*(func.substr(name + "/", 1, len(form) + 1) == f"{form}/" for form in sorted(spellings)))
 
 
 def find_folder(connection: Connection, job_id: int, typed: str) -> str:
-    """From a subfolder as results show it, or as the shell completes it. "" is the whole job."""
+    """Return the start of `path` for a subfolder, typed as results show it or as on disk. "" is the whole job."""
     first = select(*documents.c["path", "file", "member"]).where(documents.c.job_id == job_id).limit(1)
-    folder, on_disk = printable(str(PurePosixPath(typed))), printable(os.path.realpath(typed)).rstrip("/")
+    folder = printable(str(PurePosixPath(typed)))
+    on_disk = printable(os.path.realpath(typed)).rstrip("/")
     readings = {}
-    if row := connection.execute(first.where(_is_under(documents.c.file, on_disk))).first():
+    row = connection.execute(first.where(_is_under(documents.c.file, on_disk))).first()
+    if row:
         parts = row.path.split("/")
         below = len("/".join(filter(None, (row.file, row.member))).split("/")) - len(on_disk.split("/"))
         here = "/".join(parts[: max(0, len(parts) - below)])
@@ -138,21 +143,21 @@ def find_folder(connection: Connection, job_id: int, typed: str) -> str:
 def search(
     connection: Connection, among: Sequence[ColumnElement[bool]], words: str, ordering: Sequence[ColumnElement[Any]]
 ) -> list[int]:
-    """The ids of the rows that hold every word, in any case or form. The report's script does the same."""
+    """Return the ids of the rows that hold every word, in any case or form, as a report's script does."""
     terms = set(_fold(words).split())
     readers: list[Callable[[Any], str]] = [str, str, *(kind.searched for kind in KINDS)]
     columns = documents.c[("path", "error", *(kind.columns[0] for kind in KINDS))]
-    found = []
+    matches = []
     in_order = select(documents.c.id, *columns).where(*among).order_by(*ordering)
-    for some in connection.execute(in_order.execution_options(yield_per=2000)).partitions():
-        texts = (" ".join([read(cell) for read, cell in zip(readers, row[1:], strict=True) if cell]) for row in some)
-        folded = [(row[0], _fold(text)) for row, text in zip(some, texts, strict=True)]
+    for batch in connection.execute(in_order.execution_options(yield_per=2000)).partitions():
+        texts = (" ".join([read(cell) for read, cell in zip(readers, row[1:], strict=True) if cell]) for row in batch)
+        folded = [(row[0], _fold(text)) for row, text in zip(batch, texts, strict=True)]
         for term in terms:
             folded = [pair for pair in folded if term in pair[1]]
-        found += [document_id for document_id, _ in folded]
-    return found
+        matches += [document_id for document_id, _ in folded]
+    return matches
 
 
 def _fold(text: str) -> str:
-    """JavaScript has no `casefold`, so both sides go by way of the capitals."""
+    """Fold case by way of the capitals, as the page's JavaScript has no `casefold`."""
     return unicodedata.normalize("NFKC", text).upper().replace("İ", "I")

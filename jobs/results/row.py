@@ -1,13 +1,13 @@
-"""One row per file, streamed or by the page."""
+"""A row of results: the one declaration of its columns, and the queries that are built from it."""
 
-import operator
+import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import takewhile
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any, NotRequired, get_type_hints
 
-from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, case, func, null, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case, func, null, select
+from typing_extensions import TypedDict  # Pydantic refuses that of `typing` before Python 3.12.
 
 from jobs.results.filters import DOUBTS, Filter, answers_to_check, is_news, search
 from jobs.store import nights
@@ -16,77 +16,178 @@ from jobs.store.energy import join_sources
 from jobs.store.queries import job_row
 from jobs.store.states import AttemptState, State
 from jobs.store.tables import attempts, documents, jobs, scan_notes, shifts, steps
-from jobs.task import KINDS, Task
+from jobs.task import Task
 
-_SECONDS = ("prefill_seconds", "decode_seconds", "ocr_seconds")
-_TOKENS = ("prompt_tokens", "cached_tokens", "output_tokens")
-_ORIGINS = ("energy_source", "energy_scope")
-COSTS = (*_TOKENS, *_SECONDS, "energy_joules")
-#: An attempt whose outcome its step has. Any other attempt's energy is overhead.
+#: Selects the attempts whose outcome was stored. Any other attempt's energy is overhead.
 RECORDED = attempts.c.state == AttemptState.RECORDED
-FULL_READ, PERSON, LEARNED = "full_read", "person", "learned"
-_PAGES = "page_starts"  # for the kinds of answer, and not shown
-ANSWERED_BY = case(
-    (documents.c.by_person.is_not(None), PERSON),
-    (documents.c.model_answers.is_not(None), LEARNED),
+FULL_READ = "full_read"
+BATCH_ROWS = 500
+PAGE_STARTS = func.coalesce(documents.c.page_starts, scan_notes.c.page_starts).label("page_starts")
+_ANSWERERS = {"person": "a person", "learned": "the model with --learn"}
+_ANSWERED_BY = case(
+    (documents.c.by_person.is_not(None), "person"),
+    (documents.c.model_answers.is_not(None), "learned"),
     (documents.c.state == State.SUCCEEDED, func.coalesce(documents.c.shortcut, FULL_READ)),
 )
-_LAST = ("change", "by_person", "model_answers")
-_BESIDE = ("label", "confidence", "labels", "summary", "fields")  # of the model's answers, those that are shown
-_BATCH = 500
-_ANSWERERS = {"person": "a person", "learned": "the model with --learn"}
 
 
-def _joined(columns: Sequence[Column[str]]) -> ColumnElement[str]:
-    return func.trim(reduce(operator.add, (func.coalesce(one, "") + " " for one in columns)))
+def _with_scan_note(column: ColumnElement[str]) -> ColumnElement[str]:
+    return func.trim(func.coalesce(column, "") + " " + func.coalesce(scan_notes.c.note, ""))
 
 
-def _rows(own_steps: ColumnElement[bool], own_documents: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+class Place(enum.Flag):
+    """Where a column shows. JSON, the HTTP API and Python have every column."""
+
+    SHEET = enum.auto()  # CSV, and a workbook's sheet `Results`
+    ANSWERS = enum.auto()  # a workbook's sheet `Answers`
+    BESIDE = enum.auto()  # `--with-columns`, beside a table's own columns
+    PAGE = enum.auto()  # the data inside a report's page
+    OVERRULED = enum.auto()  # under `model_answers`, once a person or `--learn` has replaced the answer
+
+
+_SHEET, _ANSWERS, _BESIDE, _PAGE, _OVERRULED = Place
+_JSON_ONLY = Place(0)
+_MAIN = _SHEET | _BESIDE | _PAGE
+
+
+@dataclass(frozen=True)
+class Column:
+    """What a column of `ResultRow` means, where it shows and where its value comes from."""
+
+    meaning: str
+    places: Place = _SHEET
+    #: An SQL expression, or the table that has a column of the same name. A document's `attempts` are added up.
+    source: Table | ColumnElement[Any] = documents
+    width: int = 0  # in a workbook; 0 fits the heading
+    number_format: str = ""  # in a workbook
+
+
+class Evidence(TypedDict):
+    text: str
+    start: int
+    end: int
+    page: int | None
+
+
+class Sentence(TypedDict):
+    text: str
+    quoted: bool
+    evidence: list[Evidence]
+
+
+class FieldValue(TypedDict):
+    """A field's value. A yes, a no and a choice have no place in the text, and only money has a currency."""
+
+    value: str | float | bool | None
+    currency: NotRequired[str | None]
+    text: str | None
+    start: int | None
+    end: int | None
+    page: int | None
+    confidence: float
+
+
+# Every format has the columns in this order. A spreadsheet has a column for each field in the place of `fields`.
+class ResultRow(TypedDict):
+    """A row of `nightmill results`."""
+
+    path: Annotated[str, Column("The file's path from the submitted folder", _MAIN | _ANSWERS, width=40)]
+    label: Annotated[str | None, Column("The best label", _SHEET | _ANSWERS | _BESIDE | _OVERRULED, width=20)]
+    confidence: Annotated[float | None, Column("The best label's probability", _MAIN | _OVERRULED, number_format="0%")]
+    summary: Annotated[str | None, Column("The summary, in whole sentences", _MAIN | _ANSWERS | _OVERRULED, width=90)]
+    fields: Annotated[
+        dict[str, FieldValue | None] | None, Column("What was found for each field", _MAIN | _ANSWERS | _OVERRULED)
+    ]
+    reply: Annotated[str | None, Column("In a batch, the answer's text", _PAGE, width=90)]
+    review: Annotated[str | None, Column("Why the answer is doubtful", _MAIN | _ANSWERS, null(), width=30)]
+    state: Annotated[State, Column("`queued`, `running`, `succeeded`, `failed`, `skipped` or `cancelled`", _MAIN)]
+    error: Annotated[str | None, Column("Why the file failed or was skipped", _MAIN, width=40)]
+    labels: Annotated[list[str] | None, Column("`label`, then any others that fit", _MAIN | _OVERRULED, width=24)]
+    note: Annotated[
+        str | None,
+        Column("What else to know of the file", _MAIN, func.nullif(_with_scan_note(documents.c.note), ""), width=30),
+    ]
+    change: Annotated[str | None, Column("`new`, `changed`, `moved` or `unchanged` since last night", _SHEET | _PAGE)]
+    answered_by: Annotated[
+        str | None, Column("`full_read`, a shortcut of `--fast`, `learned` or `person`", _SHEET | _PAGE, _ANSWERED_BY)
+    ]
+    by_person: Annotated[list[str] | None, Column("The names of the answers that a person gave", _SHEET | _PAGE)]
+    model_answers: Annotated[dict[str, Any] | None, Column("The model's answers that were replaced", _SHEET | _PAGE)]
+    scores: Annotated[dict[str, float] | None, Column("Each label's raw log probability", _SHEET | _PAGE)]
+    summary_sentences: Annotated[list[Sentence] | None, Column("The summary's sentences, with their evidence", _PAGE)]
+    part_summaries: Annotated[list[str] | None, Column("The summaries of a long document's parts", _JSON_ONLY)]
+    response: Annotated[dict[str, Any] | None, Column("In a batch, the whole response in OpenAI's form", _JSON_ONLY)]
+    read_share: Annotated[float | None, Column("The share of the text read", _SHEET | _PAGE, number_format="0%")]
+    read_tokens: Annotated[int | None, Column("How many tokens of the text were read")]
+    prompt_tokens: Annotated[int, Column("The prompt tokens that the model computed", source=attempts)]
+    cached_tokens: Annotated[int, Column("The prompt tokens that the model reused", source=attempts)]
+    output_tokens: Annotated[int, Column("The tokens that the model wrote. A label takes none", source=attempts)]
+    prefill_seconds: Annotated[float, Column("The document's share of the time spent reading", source=attempts)]
+    decode_seconds: Annotated[float, Column("The document's share of the time spent writing", source=attempts)]
+    ocr_seconds: Annotated[float, Column("The time spent on OCR", source=attempts)]
+    energy_joules: Annotated[float, Column("The document's share of the host's energy", source=attempts)]
+    energy_source: Annotated[str | None, Column("The meter that gave the energy, or `estimate`", source=attempts)]
+    energy_scope: Annotated[str | None, Column("What part of the host the energy covers", source=attempts)]
+    host: Annotated[str | None, Column("The machine of the last worker process to join in", source=shifts)]
+    cores: Annotated[str | None, Column("That process's cores", source=shifts)]
+    model: Annotated[str, Column("The job's model", source=jobs)]
+    model_file: Annotated[str | None, Column("The model's file", source=shifts)]
+    finished_at: Annotated[datetime | None, Column("When it ended", width=20, number_format='yyyy-mm-dd hh:mm "UTC"')]
+    reused: Annotated[bool, Column("Whether all the answers came from an earlier document")]
+    summary_reused: Annotated[bool, Column("Whether the summary came from an earlier document")]
+    label_reused: Annotated[bool, Column("Whether the label came from an earlier document")]
+    fields_reused: Annotated[bool, Column("Whether the fields came from an earlier document", _JSON_ONLY)]
+    reply_reused: Annotated[bool, Column("Whether the reply came from an earlier request", _JSON_ONLY)]
+    id: Annotated[int, Column("The number by which the log names the document", _MAIN)]
+
+
+COLUMNS: dict[str, Column] = {
+    name: hint.__metadata__[0] for name, hint in get_type_hints(ResultRow, include_extras=True).items()
+}
+_FROM_ATTEMPTS = [name for name, column in COLUMNS.items() if column.source is attempts]
+_ENERGY_ORIGINS = tuple(name for name in _FROM_ATTEMPTS if attempts.c[name].type.python_type is str)
+COSTS = tuple(name for name in _FROM_ATTEMPTS if name not in _ENERGY_ORIGINS)
+
+
+def columns_in(place: Place) -> list[str]:
+    """Return the names of the columns that show in the place, in their order."""
+    return [name for name, column in COLUMNS.items() if place in column.places]
+
+
+def _select_rows(which_steps: ColumnElement[bool], which_documents: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+    """Select every column of `ResultRow`, and after them what only `_complete` needs."""
     spent = (
         select(steps.c.document_id, func.max(attempts.c.shift_id).label("shift_id"))
         .add_columns(*(func.sum(attempts.c[name]).cast(attempts.c[name].type).label(name) for name in COSTS))
-        .add_columns(*(func.aggregate_strings(attempts.c[name], "+").label(name) for name in _ORIGINS))
+        .add_columns(*(func.aggregate_strings(attempts.c[name], "+").label(name) for name in _ENERGY_ORIGINS))
         .join_from(steps, attempts)
-        .where(own_steps, RECORDED)
+        .where(which_steps, RECORDED)
         .group_by(steps.c.document_id)
         .subquery()
     )
-    # Users' scripts count on the order of the released columns.
-    released = (
-        select(
-            *documents.c["path", "state", "label", "confidence", "summary", "error", "labels"],
-            null().label("review"),
-            func.nullif(_joined([documents.c.note, scan_notes.c.note]), "").label("note"),
-            ANSWERED_BY.label("answered_by"),
-            *documents.c["read_share", "read_tokens"],
-            *(func.coalesce(spent.c[name], 0).label(name) for name in COSTS),
-            *spent.c[_ORIGINS],
-            documents.c.scores,
-            *shifts.c["host", "cores"],
-            jobs.c.model,
-            shifts.c.model_file,
-            *documents.c["finished_at", "reused", "summary_reused", "label_reused", "id", "part_summaries"],
-        )
+
+    def value(name: str, source: Table | ColumnElement[Any]) -> ColumnElement[Any]:
+        if source is attempts:
+            return func.coalesce(spent.c[name], 0) if name in COSTS else spent.c[name]
+        return source.c[name] if isinstance(source, Table) else source
+
+    return (
+        select(*(value(name, column.source).label(name) for name, column in COLUMNS.items()))
+        .add_columns(PAGE_STARTS, *DOUBTS, _with_scan_note(documents.c.reading_doubt).label("reading_doubt"))
         .select_from(
             documents.join(jobs)
             .outerjoin(scan_notes, scan_notes.c.text_digest == documents.c.text_digest)
             .outerjoin(spent, spent.c.document_id == documents.c.id)
             .outerjoin(shifts, shifts.c.id == spent.c.shift_id)
         )
-        .where(own_documents)
+        .where(which_documents)
     )
-    of_kinds = (name for kind in KINDS for name in (*kind.columns, f"{kind.name}_reused"))
-    later = (documents.c[name] for name in of_kinds if name not in released.selected_columns)
-    pages = func.coalesce(documents.c.page_starts, scan_notes.c.page_starts).label(_PAGES)
-    reading_doubt = _joined([documents.c.reading_doubt, scan_notes.c.note]).label("reading_doubt")
-    return released.add_columns(*later, *documents.c[_LAST], pages, *DOUBTS, reading_doubt)
 
 
-_OF_JOB = _rows(steps.c.job_id == bindparam("job"), documents.c.job_id == bindparam("job"))
+_OF_JOB = _select_rows(steps.c.job_id == bindparam("job"), documents.c.job_id == bindparam("job"))
 _IDS = bindparam("ids", expanding=True, type_=documents.c.id.type)
-_BY_ID = _rows(steps.c.document_id.in_(_IDS), documents.c.id.in_(_IDS))
-#: Those that every spreadsheet has. The rest are too large for a cell, or are spread over `Question.sheet_columns`.
-COLUMNS = (*takewhile(lambda name: name != "part_summaries", _OF_JOB.selected_columns.keys()), *_LAST)
+_BY_ID = _select_rows(steps.c.document_id.in_(_IDS), documents.c.id.in_(_IDS))
+_OVERRULED_COLUMNS = columns_in(Place.OVERRULED)
 
 
 @dataclass(frozen=True)
@@ -98,64 +199,67 @@ class Page:
 def result_rows(
     connection: Connection, job_id: int, wanted: Filter | None = None, uncorrected: bool = False
 ) -> Iterator[dict[str, Any]]:
-    """With `uncorrected`, a person's answers give way to the model's."""
-    task, wanted = Task.of_job(job_row(connection, job_id)), wanted or Filter()
+    """Stream the job's rows. With `uncorrected`, they have the model's answers in place of a person's."""
+    task = Task.of_job(job_row(connection, job_id))
+    wanted = wanted or Filter()
     query = _OF_JOB.where(*wanted.conditions(task)).order_by(*wanted.ordering(task))
-    rows = connection.execute(query.execution_options(yield_per=_BATCH), {"job": job_id}).mappings()
+    rows = connection.execute(query.execution_options(yield_per=BATCH_ROWS), {"job": job_id}).mappings()
     return (
         _complete({**row, **(row["model_answers"] if uncorrected and row["by_person"] else {})}, task) for row in rows
     )
 
 
 def seen_rows(connection: Connection, job_id: int, wanted: Filter) -> Iterator[dict[str, Any]]:
-    """Of every file that the job saw, also those that `--new-only` left out of it."""
+    """Stream a row for every file that the job saw, including those that `--new-only` left out."""
     task = Task.of_job(job_row(connection, job_id))
     path, change = (nights.as_seen_by(job_id, name) for name in ("path", "change"))
-    chosen = select(documents.c.id, path, change).where(nights.seen_by(job_id))
-    chosen = chosen.where(*replace(wanted, changed=False).conditions(task), *[is_news(change)] * wanted.changed)
-    found = connection.execute(chosen.order_by(*wanted.ordering(task)[:-1], path)).all()
-    batches = ({one.id: one._asdict() for one in batch} for batch in batched(found, _BATCH))
-    return (row | own[row["id"]] for own in batches for row in rows_by_id(connection, list(own), task))
+    conditions = replace(wanted, changed=False).conditions(task)
+    if wanted.changed:
+        conditions.append(is_news(change))
+    query = select(documents.c.id, path, change).where(nights.seen_by(job_id), *conditions)
+    files = connection.execute(query.order_by(*wanted.ordering(task)[:-1], path)).all()
+    batches = ({file.id: file._asdict() for file in batch} for batch in batched(files, BATCH_ROWS))
+    return (row | as_seen[row["id"]] for as_seen in batches for row in rows_by_id(connection, list(as_seen), task))
 
 
 def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int, limit: int, words: str = "") -> Page:
-    """Its rows are chosen first, so that only their costs are added up."""
+    """Return one page of rows. Their ids are chosen first, so that only their costs are added up."""
     task = Task.of_job(job_row(connection, job_id))
-    own = (documents.c.job_id == job_id, *wanted.conditions(task))
+    among = (documents.c.job_id == job_id, *wanted.conditions(task))
     if words.strip():
-        found = search(connection, own, words, wanted.ordering(task))
-        ids, total = found[offset : offset + limit], len(found)
-    else:
-        in_order = select(documents.c.id).where(*own).order_by(*wanted.ordering(task))
-        ids = list(connection.scalars(in_order.offset(offset).limit(limit)))
-        is_last = 0 < len(ids) < limit
-        total = offset + len(ids) if is_last else connection.execute(select(func.count()).where(*own)).scalar_one()
+        matches = search(connection, among, words, wanted.ordering(task))
+        return Page(rows_by_id(connection, matches[offset : offset + limit], task), len(matches))
+    in_order = select(documents.c.id).where(*among).order_by(*wanted.ordering(task))
+    ids = list(connection.scalars(in_order.offset(offset).limit(limit)))
+    is_last = 0 < len(ids) < limit
+    total = offset + len(ids) if is_last else connection.execute(select(func.count()).where(*among)).scalar_one()
     return Page(rows_by_id(connection, ids, task), total)
 
 
 def rows_by_id(connection: Connection, ids: Sequence[int], task: Task) -> list[dict[str, Any]]:
-    found = {row["id"]: dict(row) for row in connection.execute(_BY_ID, {"ids": ids}).mappings()}
-    return [_complete(found[id_], task) for id_ in ids if id_ in found]
+    by_id = {row["id"]: dict(row) for row in connection.execute(_BY_ID, {"ids": ids}).mappings()}
+    return [_complete(by_id[id_], task) for id_ in ids if id_ in by_id]
 
 
 def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:
-    row |= {name: join_sources(row[name]) for name in _ORIGINS}
+    """Turn a selected row into a `ResultRow`, by working out the values that are not stored."""
+    row |= {name: join_sources(row[name]) for name in _ENERGY_ORIGINS}
     row["review"] = " ".join(row.pop(doubt.name) or "" for doubt in DOUBTS)
     reading_doubt = row.pop("reading_doubt")
     if row["state"] == State.SUCCEEDED and len(row["by_person"] or ()) < answers_to_check(task):
         row["review"] += f" {reading_doubt}"
-    if kept := row["model_answers"]:
-        own = row | kept
+    if row["model_answers"]:
+        model_row = row | row["model_answers"]
         for question in task.questions:
-            own |= question.fill_in(own)
-        row["model_answers"] = {name: own[name] for name in _BESIDE if name in kept}
+            model_row |= question.fill_in(model_row)
+        row["model_answers"] = {name: model_row[name] for name in _OVERRULED_COLUMNS if name in row["model_answers"]}
     for question in task.questions:
         row |= question.fill_in(row)
         for name, least in question.review_below().items():
             if row[name] is not None and row[name] < least:
                 row["review"] = f"Its {name} is below {100 * least:g}%. {row['review']}"
     row["review"] = " ".join(row["review"].split()) or None
-    del row[_PAGES]
+    del row["page_starts"]
     return row
 
 

@@ -12,17 +12,36 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from fastapi import Request, Response
+from fastapi import HTTPException, Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 Address = tuple[str, int]
+#: These hold no name, answer or text, so they need not ask whose request it is. Every other path is private.
+OPEN_PATHS = ("/metrics", "/health", "/docs", "/openapi.json")
+MOST_UPLOAD_BYTES = 210_000_000  # OpenAI's 200 MB for a file, and the form around it
+NO_TEXT = "The documents' text is not shown, as the server was started with `--no-text`."
+_MOST_BODY_BYTES = 1_000_000
+_UPLOAD_PATHS = ("/v1/files", "/api/jobs")
+_JOB_ORDERS = re.compile(r"/api/jobs(/[^/]*/(pause|resume|cancel))?/?")
+_HOST = re.compile(r"(?:\[(.*)\]|([^:]*?)\.?)(?::\d{1,5})?")
 _TABLES = Path("/proc/net")
 _ESTABLISHED = "01"
+_NOT_THE_OWNER = (
+    "Without a token, only the user who started this server may use it. "
+    "To let others in, start it with `NIGHTMILL_TOKEN` set, and give them the token."
+)
+_HEADERS: Mapping[str, str] = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",  # The rest of the policy is in each page.
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 def is_own(client: Address, server: Address) -> bool:
-    """Whether it is this user's or root's, who can both read the database anyway."""
+    """Return whether the connection is this user's or root's, who can both read the database anyway."""
     if (_TABLES / "tcp").exists():
         # The kernel can skip a line of the table while other connections open and close.
         owners = (_listed_owner(client, server) for _ in range(3))
@@ -35,8 +54,9 @@ def _listed_owner(client: Address, server: Address) -> int | None:
         ends = [_as_listed(prefix + host, port) for host, port in (client, server)]
         with suppress(FileNotFoundError), (_TABLES / table).open() as lines:
             for line in lines:
+                cells = line.split()
                 # A socket that has been closed is listed as root's, whoever had it.
-                if (cells := line.split())[1:4] == [*ends, _ESTABLISHED]:
+                if cells[1:4] == [*ends, _ESTABLISHED]:
                     return int(cells[7])
     return None
 
@@ -48,20 +68,13 @@ def _as_listed(host: str, port: int) -> str:
 
 
 def held_by_own_process(client: Address, server: Address) -> bool:
-    """Slower, and blind to a process that may not be inspected, but it needs no /proc."""
+    """Look for the connection in this user's processes. That is slower and may miss one, but needs no /proc."""
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             is_ours = process.uids().effective == os.geteuid()
-            if is_ours and any((one.laddr, one.raddr) == (client, server) for one in process.net_connections("tcp")):
+            if is_ours and any((held.laddr, held.raddr) == (client, server) for held in process.net_connections("tcp")):
                 return True
     return False
-
-
-_HOST = re.compile(r"(?:\[(.*)\]|([^:]*?)\.?)(?::\d{1,5})?")
-_MOST_BODY_BYTES = 1_000_000
-MOST_UPLOAD_BYTES = 210_000_000  # OpenAI's 200 MB for a file, and the form around it
-_UPLOAD_PATHS = ("/v1/files", "/api/jobs")
-_SCHEMES = ("http", "https")
 
 
 def is_loopback(host: str) -> bool:
@@ -72,20 +85,20 @@ def is_loopback(host: str) -> bool:
 
 
 def refusal(headers: Mapping[str, str], token: str | None) -> tuple[int, str] | None:
-    """An HTTP status and the reason."""
+    """Check the token, or without one the Host header. Return the HTTP status and the reason of a refusal."""
     if token:
         if secrets.compare_digest(_offered(headers.get("authorization", "")), token.encode()):
             return None
         return 401, "Give the token: as the password, with any user name, or as `Authorization: Bearer TOKEN`."
     # A web site can point its own name at 127.0.0.1, and then read what the browser fetches under that name.
-    found = _HOST.fullmatch(headers.get("host", ""))
-    if found and is_loopback(found[1] or found[2] or ""):
+    host = _HOST.fullmatch(headers.get("host", ""))
+    if host and is_loopback(host[1] or host[2] or ""):
         return None
     return 400, "The Host header is not this machine's loopback. Use localhost, or start the server with a token."
 
 
 def size_refusal(request: Request, takes_uploads: bool) -> tuple[int, str] | None:
-    """A body is read whole before its route can refuse it, and any site can have a browser send one."""
+    """Refuse a large body. It is read whole before its route can refuse it, and any site can have one sent."""
     most = MOST_UPLOAD_BYTES if takes_uploads and request.url.path in _UPLOAD_PATHS else _MOST_BODY_BYTES
     if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > most:
         return 413, f"A request's body needs a Content-Length, of {most:,} at most."
@@ -93,14 +106,12 @@ def size_refusal(request: Request, takes_uploads: bool) -> tuple[int, str] | Non
 
 
 def is_from_another_site(headers: Mapping[str, str]) -> bool:
-    """A browser adds a remembered token to any site's request, but also says whose it is. A program says nothing."""
-    if (site := headers.get("sec-fetch-site")) is not None:
-        return site != "same-origin"
-    # Over plain HTTP to another machine, a browser sends only this.
-    origin = headers.get("origin")
-    return origin is not None and origin.lower() not in (
-        f"{one}://{headers.get('host', '').lower()}" for one in _SCHEMES
-    )
+    """Return whether a browser says that another site sent the request, to which it adds a remembered token."""
+    if "sec-fetch-site" in headers:
+        return headers["sec-fetch-site"] != "same-origin"
+    # Over plain HTTP to another machine, a browser sends only Origin. A program sends neither.
+    host = headers.get("host", "").lower()
+    return "origin" in headers and headers["origin"].lower() not in (f"http://{host}", f"https://{host}")
 
 
 def _offered(authorization: str) -> bytes:
@@ -113,18 +124,9 @@ def _offered(authorization: str) -> bytes:
         return b""
 
 
-#: These hold no name, answer or text, so they need not ask whose request it is. Every other path is private.
-OPEN_PATHS = ("/metrics", "/health", "/docs", "/openapi.json")
-_JOB_ORDERS = re.compile(r"/api/jobs(/[^/]*/(pause|resume|cancel))?/?")
-_NOT_THE_OWNER = (
-    "Without a token, only the user who started this server may use it. "
-    "To let others in, start it with `NIGHTMILL_TOKEN` set, and give them the token."
-)
-
-
 @dataclass(frozen=True)
 class Access:
-    """Its methods give the reason for a refusal, or None."""
+    """What the server's options allow. A method ending in `_refusal` returns a status and a reason, or None."""
 
     token: str | None = None
     edit: bool = False
@@ -139,18 +141,19 @@ class Access:
         is_owner = client and server and is_own((client[0], client[1]), (server[0], server[1]))
         return None if is_owner else (403, _NOT_THE_OWNER)
 
-    def text_refusal(self, request: Request) -> str | None:
-        return None if self.text else "The documents' text is not shown, as the server was started with `--no-text`."
+    def check_text(self) -> None:
+        if not self.text:
+            raise HTTPException(403, NO_TEXT)
 
-    def edit_refusal(self, request: Request) -> str | None:
+    def check_edit(self, request: Request) -> None:
         if not self.edit:
-            return "This server is read-only. To correct answers, start it with `nightmill serve --edit`."
+            reason = "This server is read-only. To correct answers, start it with `nightmill serve --edit`."
+            raise HTTPException(405, reason, {"Allow": ""})
         if is_from_another_site(request.headers):
-            return "Another site's page may not correct answers."
-        return None
+            raise HTTPException(403, "Another site's page may not correct answers.")
 
     def api_refusal(self, request: Request) -> tuple[int, str] | None:
-        """With its HTTP status, for any request. It is asked before a body is read, as that may be an upload."""
+        """Refuse a request that would make work, before its body is read, as that may be an upload."""
         path = request.scope["path"]
         orders_job = request.method == "POST" and _JOB_ORDERS.fullmatch(path)
         if not (orders_job or path.startswith("/v1/")):
@@ -162,16 +165,9 @@ class Access:
         return None
 
 
-_HEADERS: Mapping[str, str] = {
-    "Cache-Control": "no-store",
-    "Content-Security-Policy": "frame-ancestors 'none'",  # the rest is in each page
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-}
-
-
 class Guarded:
+    """Middleware that refuses a request before any route sees it, and adds the security headers to every response."""
+
     def __init__(self, app: ASGIApp, refuse: Callable[[Request], Response | None]) -> None:
         self._app, self._refuse = app, refuse
 

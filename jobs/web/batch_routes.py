@@ -26,6 +26,7 @@ from jobs.store.database import Database
 from jobs.store.submission import MAX_PRIORITY
 from jobs.typed import check_text
 from jobs.web.api import json_response
+from jobs.web.auth import Access
 
 
 class Paging(BaseModel):
@@ -49,7 +50,7 @@ class FilePaging(Paging):
     purpose: str | None = Field(None, description="Only those of `batch`, or of `batch_output`.")
 
 
-def file_routes(database: Database) -> APIRouter:
+def file_routes(database: Database, access: Access) -> APIRouter:
     router = APIRouter(prefix="/v1/files")
 
     def find(name: str) -> Row[Any]:
@@ -80,6 +81,8 @@ def file_routes(database: Database) -> APIRouter:
     def download_file(file_id: str) -> Response:
         """A file's bytes."""
         file = find(file_id)
+        if file.kind == Kind.INPUT:  # Its requests are the batch's documents.
+            access.check_text()
         content = file_content(database, file.job_id, Kind(file.kind)) if file.job_id else files.chunks(database, file)
         # The length is how a client knows that a file was deleted under it.
         headers = {"Content-Length": str(file.bytes)}

@@ -8,20 +8,20 @@ from sqlalchemy import Connection, func, select
 
 from jobs.errors import NightmillError
 from jobs.results.export import stamp
-from jobs.results.row import rows_by_id
+from jobs.results.row import PAGE_STARTS, ResultRow, rows_by_id
 from jobs.store.corrections import last_undone
 from jobs.store.database import Database
 from jobs.store.queries import find_job, job_row
 from jobs.store.tables import documents, scan_notes, texts
 from jobs.task import Task
-from jobs.web.api import Job, Problem, Row, json_response
+from jobs.web.api import Display, Job, Problem, json_response, with_display_texts
 from jobs.web.auth import Access
 
 RowId = Annotated[int, Path(alias="id", ge=1, le=10**17, description="A row's `id`.")]
 
 
 class Stretch(BaseModel):
-    """Of a document's text. Places count Unicode characters, as those of evidence and fields do."""
+    """A part of a document's text. Offsets count Unicode characters, as those of evidence and fields do."""
 
     text: str
     start: int
@@ -45,11 +45,11 @@ class Correction(BaseModel):
     )
 
 
-class OpenRow(Row):
+class OpenRow(ResultRow):
     """A row, with what is needed to correct it."""
 
     stamp: str
-    undone: list[str] = Field(description="The answers that `redo` would bring back.")
+    undone: Annotated[list[str], Field(description="The answers that `redo` would bring back.")]
 
 
 class Change(BaseModel):
@@ -67,29 +67,26 @@ def document_routes(database: Database, access: Access) -> APIRouter:
     router = APIRouter(prefix="/api/jobs/{job}/results/{id}", responses={"4XX": {"model": Problem}})
 
     @router.get("", response_model=OpenRow)
-    def row(job: Job, row_id: RowId) -> Response:
-        """One row of the results."""
+    def row(job: Job, row_id: RowId, display: Display = False) -> Response:
+        """Return one row of the results."""
         with database.read() as connection:
-            return json_response(_row(connection, job, row_id))
+            return json_response(_open_row(connection, job, row_id, display))
 
     @router.get("/text", response_model=Stretch)
     def text(
-        request: Request,
         job: Job,
         row_id: RowId,
         offset: Annotated[int, Query(ge=0, le=10**9, description="How many characters to pass over.")] = 0,
         limit: Annotated[int, Query(ge=1, le=10**6, description="The most characters, up to a million.")] = 20_000,
     ) -> Response:
-        """The text that was read from the row's file."""
-        if reason := access.text_refusal(request):
-            raise HTTPException(403, reason)
+        """Return a part of the text that was read from the row's file."""
+        access.check_text()
         with database.read() as connection:
             _check_row(connection, job, row_id)
             return json_response(_stretch(connection, row_id, offset, limit).model_dump())
 
     def may_edit(request: Request) -> None:
-        if reason := access.edit_refusal(request):
-            raise HTTPException(403 if access.edit else 405, reason, {"Allow": ""})
+        access.check_edit(request)
         # No form can send this type, and another site's script must ask first, which is never granted.
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise HTTPException(415, "Send the correction with `Content-Type: application/json`.")
@@ -97,9 +94,9 @@ def document_routes(database: Database, access: Access) -> APIRouter:
     @router.post(
         "/correction", response_model=Corrected, dependencies=[Depends(may_edit)], include_in_schema=access.edit
     )
-    def correct(job: Job, row_id: RowId, correction: Correction) -> Response:
-        """As `nightmill correct`."""
-        from jobs.review import edits  # a read-only server never loads what writes
+    def correct(job: Job, row_id: RowId, correction: Correction, display: Display = False) -> Response:
+        """Correct or confirm the row's answers, as `nightmill correct` does."""
+        from jobs.review import edits  # A read-only server never loads the code that writes.
 
         with database.read() as connection:
             _check_row(connection, job, row_id)
@@ -107,32 +104,33 @@ def document_routes(database: Database, access: Access) -> APIRouter:
             changes = edits.correct(database, row_id, edits.Edit(**correction.model_dump()))
         except NightmillError as error:
             raise HTTPException(409 if isinstance(error, edits.Conflict) else 422, str(error)) from None
-        told = [{"name": one.name, "before": one.before, "after": one.after} for one in changes]
+        listed = [{"name": change.name, "before": change.before, "after": change.after} for change in changes]
         with database.read() as connection:
-            return json_response({"changes": told, "row": _row(connection, job, row_id)})
+            return json_response({"changes": listed, "row": _open_row(connection, job, row_id, display)})
 
     return router
 
 
 def _check_row(connection: Connection, job: str, row_id: int) -> int:
-    """The job's id."""
+    """Check that the row belongs to the job, and return the job's id."""
     job_id = find_job(connection, job)
     if connection.scalar(select(documents.c.job_id).where(documents.c.id == row_id)) != job_id:
         raise NightmillError(f"Job {job_id} has no row {row_id}.")
     return job_id
 
 
-def _row(connection: Connection, job: str, row_id: int) -> dict[str, Any]:
+def _open_row(connection: Connection, job: str, row_id: int, display: bool) -> dict[str, Any]:
     task = Task.of_job(job_row(connection, _check_row(connection, job, row_id)))
     row = rows_by_id(connection, [row_id], task)[0]
     digest = connection.scalar(select(documents.c.text_digest).where(documents.c.id == row_id))
-    return row | {"stamp": stamp(task, row), "undone": last_undone(connection, digest, task) if digest else []}
+    row |= {"stamp": stamp(task, row), "undone": last_undone(connection, digest, task) if digest else []}
+    return with_display_texts(row, task) if display else row
 
 
 def _stretch(connection: Connection, row_id: int, offset: int, limit: int) -> Stretch:
-    """Cut by the database, as a text may be many MB."""
-    content, starts = texts.c.content, func.coalesce(documents.c.page_starts, scan_notes.c.page_starts)
+    """Have the database cut out a part of the text, which may be many MB."""
+    content = texts.c.content
     with_text = documents.outerjoin(texts).outerjoin(scan_notes, scan_notes.c.text_digest == documents.c.text_digest)
-    query = select(func.substr(content, offset + 1, limit), func.length(content), starts).select_from(with_text)
+    query = select(func.substr(content, offset + 1, limit), func.length(content), PAGE_STARTS).select_from(with_text)
     text, total, page_starts = connection.execute(query.where(documents.c.id == row_id)).one()
     return Stretch(text=text or "", start=min(offset, total or 0), total=total or 0, page_starts=page_starts)

@@ -17,7 +17,7 @@ from jobs.store.queries import VISIBLE
 from jobs.store.states import HIDDEN_JOB, JobState, State
 from jobs.store.tables import jobs
 
-_KEPT_FOR = timedelta(days=1)  # the series of a job that has ended
+_KEPT_FOR = timedelta(days=1)  # A job's series stay so long after it has ended.
 _WORKER_STATES = ("working", "idle", "closed", "stopping", "lost")
 
 
@@ -36,16 +36,16 @@ def _totals(connection: Connection) -> Iterator[Metric]:
     for job_state in JobState:
         if job_state not in HIDDEN_JOB:
             of_jobs.add_metric([job_state.value], counts.get(job_state, 0))
-    found = list_workers(connection)
+    workers = list_workers(connection)
     of_workers = GaugeMetricFamily("nightmill_workers", "Workers.", labels=["state"])
-    for state, count in (dict.fromkeys(_WORKER_STATES, 0) | Counter(worker.state for worker in found)).items():
+    for state, count in (dict.fromkeys(_WORKER_STATES, 0) | Counter(worker.state for worker in workers)).items():
         of_workers.add_metric([state], count)
-    cores = sum(len(cpus) for worker in found if worker.state != "lost" for cpus in worker.core_sets)
+    cores = sum(len(cpus) for worker in workers if worker.state != "lost" for cpus in worker.core_sets)
     yield from (of_jobs, of_workers, GaugeMetricFamily("nightmill_cores", "Cores that workers hold.", cores))
 
 
 def _of_jobs(connection: Connection) -> Iterator[Metric]:
-    """By `job_id`, as Prometheus keeps `job` for itself. A sum over all jobs would fall when one is deleted."""
+    """Yield each recent job's metrics by `job_id`, as Prometheus reserves `job`. Sums would fall after a delete."""
     documents = GaugeMetricFamily("nightmill_job_documents", "A job's documents.", labels=["job_id", "state"])
     progress = GaugeMetricFamily("nightmill_job_progress_ratio", "The share of the work done.", labels=["job_id"])
     eta = GaugeMetricFamily("nightmill_job_eta_seconds", "The time left, where it is known.", labels=["job_id"])
@@ -73,7 +73,7 @@ def _of_chat(connection: Connection) -> Iterator[Metric]:
     token_sums: dict[tuple[str, ...], float] = defaultdict(float)
     energy_sums: dict[tuple[str, ...], float] = defaultdict(float)
     for stats in chat_stats(connection):
-        model = Path(stats.model).name if stats.model.startswith("/") else stats.model  # its folders are private
+        model = Path(stats.model).name if stats.model.startswith("/") else stats.model  # Its folders are private.
         for kind in ("prompt", "cached", "output"):
             token_sums[model, kind] += getattr(stats, f"{kind}_tokens")
         energy_sums[model, stats.energy_source, stats.energy_scope] += stats.energy_joules

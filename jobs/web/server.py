@@ -1,4 +1,4 @@
-"""The application: its routes, its guard and how errors are told."""
+"""The application: its routes, its guard and its error responses."""
 
 import socket
 from importlib.metadata import version
@@ -37,8 +37,8 @@ _DESCRIPTION = (
 
 def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
     prices = Prices.of(settings)
-    # FastAPI's own pages load their scripts from a CDN.
     description = _DESCRIPTION if access.edit or access.api else f"Read-only. {_DESCRIPTION}"
+    # FastAPI's own pages are off, as they load their scripts from a CDN.
     app = FastAPI(
         title="Nightmill", version=version("nightmill"), description=description, docs_url=None, redoc_url=None
     )
@@ -47,19 +47,17 @@ def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
     app.include_router(page_routes(database, prices, access))
     app.state.before_stop = lambda: None
     if access.api:
-        _add_api(app, settings, database)
+        _add_api(app, settings, database, access)
     for kind in (NightmillError, DBAPIError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _tell)
-    app.add_exception_handler(
-        ClientDisconnect, lambda request, error: Response(status_code=400)
-    )  # nobody is left to tell
+        app.add_exception_handler(kind, _error_response)
+    app.add_exception_handler(ClientDisconnect, lambda request, error: Response(status_code=400))
 
     @app.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
-        """For Prometheus."""
+        """Return the queue's metrics, for Prometheus."""
         try:
             return Response(generate_latest(QueueCollector(database)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-        except DBAPIError:  # its text may name a path or a host, and anyone may ask for this route
+        except DBAPIError:  # Its text may name a path or a host, and anyone may ask for this route.
             raise HTTPException(503, "Cannot use the database. `nightmill status` says why.") from None
 
     def refuse(request: Request) -> Response | None:
@@ -75,29 +73,32 @@ def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
     return app
 
 
-def _add_api(app: FastAPI, settings: Settings, database: Database) -> None:
-    """The routes that make work."""
+def _add_api(app: FastAPI, settings: Settings, database: Database, access: Access) -> None:
+    """Add the routes that make work."""
     app.include_router(submitting_routes(settings, database))
-    app.include_router(chat_routes(settings, switchboard := Switchboard(settings, database)))
+    switchboard = Switchboard(settings, database)
+    app.include_router(chat_routes(settings, switchboard))
     app.state.before_stop = switchboard.close_all
-    app.include_router(file_routes(database))
+    app.include_router(file_routes(database, access))
     app.include_router(batch_routes(settings, database))
 
 
 class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """The application's own shutdown comes only after its open answers have been cut off."""
+        """End the open chats first, as the application's own shutdown comes only after uvicorn has cut them off."""
         cast(FastAPI, self.config.app).state.before_stop()
         await super().shutdown(sockets)
 
 
-def _tell(request: Request, error: Exception) -> Response:
-    return problem(error) if isinstance(error, ApiError) else _problem(request, *_explain(error), _allowed(error))
+def _error_response(request: Request, error: Exception) -> Response:
+    if isinstance(error, ApiError):
+        return problem(error)
+    return _problem(request, *_explain(error), (getattr(error, "headers", None) or {}).get("Allow", "GET"))
 
 
 def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestValidationError):
-        return 422, " ".join(f"`{one['loc'][-1]}`: {one['msg']}." for one in error.errors())
+        return 422, " ".join(f"`{fault['loc'][-1]}`: {fault['msg']}." for fault in error.errors())
     if isinstance(error, HTTPException):
         return error.status_code, error.detail if error.detail.endswith(".") else f"{error.detail}."
     if isinstance(error, DBAPIError):
@@ -105,14 +106,11 @@ def _explain(error: Exception) -> tuple[int, str]:
     return (422, str(error).removeprefix("--")) if isinstance(error, UsageError) else (404, str(error))
 
 
-def _allowed(error: Exception) -> str:
-    return str((getattr(error, "headers", None) or {}).get("Allow", "GET"))
-
-
 def _problem(request: Request, code: int, message: str, allowed: str = "GET") -> Response:
     response: Response
     if request.url.path.startswith("/v1/"):
-        reason, wait_seconds = ("invalid_api_key" if code == 401 else None), (10 if code == 503 else None)
+        reason = "invalid_api_key" if code == 401 else None
+        wait_seconds = 10 if code == 503 else None
         response = problem(ApiError(message, None, reason, 400 if code == 422 else code, wait_seconds))
     elif "text/html" in request.headers.get("accept", ""):
         response = page("error.html", code, code=code, message=message)

@@ -4,20 +4,13 @@
 const count = (number) => number.toLocaleString("en");
 const percent = (share) => `${Math.round(100 * share)}%`;
 const onPage = ({ page }) => (page ? `page ${page}` : "");
-const isPersons = (row, name) => Boolean(row.by_person?.includes(name));
 
 // Spelled out, a control character cannot hide in a name or turn it round.
 const harmless = (name) =>
   name.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
-function valueText(found) {
-  if (!found) return "";
-  const { value, currency, text } = found;
-  if (typeof value === "boolean") return value ? "yes" : "no";
-  if (currency === undefined || typeof value !== "number") return String(value ?? text);
-  const digits = { minimumFractionDigits: Number.isInteger(value) ? 0 : 2, maximumFractionDigits: 9 };
-  return `${currency ?? ""} ${value.toLocaleString("en", digits)}`.trim();
-}
+// The server sends `shown` and `confidence_text`, so that a page writes a value as the commands do.
+const valueText = (found) => found?.shown ?? "";
 
 const whereFound = (found) =>
   [found.text && found.text !== valueText(found) && `“${found.text}”`, onPage(found)].filter(Boolean).join(", ");
@@ -48,7 +41,7 @@ function evidence(row) {
 
 function tags(row) {
   const found = (row.labels ?? []).map((label) => make("bdi", "label", label));
-  if (found.length && !isPersons(row, "label")) found.splice(1, 0, make("span", "quiet", percent(row.confidence)));
+  if (row.confidence_text) found.splice(1, 0, make("span", "quiet", row.confidence_text));
   if (row.by_person?.length) found.push(make("span", "badge person", "by a person"));
   if (row.state !== "succeeded") found.push(make("span", `badge ${row.state}`, row.state));
   if (row.change && row.change !== "unchanged") found.push(make("span", "badge change", row.change));
@@ -86,7 +79,7 @@ const shareBar = (share) =>
 function overruled(row) {
   const model = row.model_answers ?? {};
   const labelsOf = (answers) => (answers.labels ?? [answers.label]).filter(Boolean).join(", ");
-  const sureness = typeof model.confidence === "number" ? ` (${percent(model.confidence)})` : "";
+  const sureness = model.confidence_text ? ` (${model.confidence_text})` : "";
   const pairs = [
     labelsOf(model) && labelsOf(model) !== labelsOf(row) && ["label", labelsOf(model) + sureness],
     model.summary && model.summary !== row.summary && ["summary", model.summary],

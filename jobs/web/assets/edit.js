@@ -83,7 +83,7 @@ async function send(verb, edit) {
   form.setAttribute("aria-disabled", true);
   let saved;
   try {
-    saved = (await ask(`${route}/${id}/correction`, { ...edit, stamp: seen.get(id) })).body;
+    saved = (await ask(`${route}/${id}/correction?display=true`, { ...edit, stamp: seen.get(id) })).body;
     seen.set(id, saved.row.stamp);
     // What was typed while this was on its way is still to be saved.
     if (drafts.get(id) === draft) drafts.delete(id);

@@ -50,11 +50,11 @@ function fromFile() {
 
 const fromServer = {
   async find({ q, label, state, changed, order }, offset, limit) {
-    const wanted = { q, label, changed, order, offset, limit, ...(state === "review" ? { review: true } : { state }) };
+    const wanted = { q, label, changed, order, offset, limit, display: true, ...(state === "review" ? { review: true } : { state }) };
     const { body, total } = await ask(route + asQuery(wanted));
     return { rows: body, total };
   },
-  row: async (id) => (await ask(`${route}/${id}`)).body,
+  row: async (id) => (await ask(`${route}/${id}?display=true`)).body,
 };
 
 const source = route ? fromServer : fromFile();

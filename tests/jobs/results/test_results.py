@@ -48,17 +48,27 @@ def test_results_are_filtered_by_label_state_and_review(answered):
 def test_a_workbook_holds_text_as_text(answered):
     answered("results", "last", "--output", "out.XLSX")
     with (answered.root / "out.XLSX").open("rb") as file:
-        heading, *lines = openpyxl.load_workbook(file).active.iter_rows()
+        heading, *lines = openpyxl.load_workbook(file)["Results"].iter_rows()
     first, _, third, *_ = ({name.value: cell for name, cell in zip(heading, line, strict=True)} for line in lines)
     assert (first["summary"].value, first["summary"].data_type) == (ANSWERS[0].answers["summary"], "s")
     assert (first["confidence"].value, first["labels"].value) == (0.95, "정치; law, tax")
     assert first["finished_at"].is_date and third["summary"].value.strip() == "<r>Goal</r>"
 
 
+def test_exports_begin_with_the_answers(answered):
+    answered("results", "last", "--output", "out.xlsx")
+    book = openpyxl.load_workbook(answered.root / "out.xlsx")
+    assert book.active.title == "Answers"
+    assert next(book.active.values) == ("path", "label", "summary", "review", "confirm", "stamp")
+    headings = next(csv.reader(answered("results", "last", "--format", "csv").stdout.splitlines()))
+    assert headings[:6] == ["path", "label", "confidence", "summary", "review", "state"]
+    assert list(next(book["Results"].values)) == headings
+
+
 def test_rows_past_a_sheets_limit_go_on_in_the_next(answered, monkeypatch):
     monkeypatch.setattr(workbook, "ROWS_PER_SHEET", 2)
     with (answered.root / "out.xlsx").open("wb") as file:
-        workbook.write_xlsx(rows(answered.database, 1), file)
+        workbook.write_xlsx(rows(answered.database, 1), file, new_task(2))
     assert [sheet.max_row for sheet in openpyxl.load_workbook(answered.root / "out.xlsx")] == [3, 3, 3, 3, 2, 2]
 
 

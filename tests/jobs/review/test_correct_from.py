@@ -210,7 +210,7 @@ def test_another_kind_of_file_is_refused(site, content):
 def test_what_libreoffice_saves_holds_only_the_persons_edit(site):
     site("results", 1, "--output", "night.xlsx")
     book = openpyxl.load_workbook(site.root / "night.xlsx")
-    book["Results"]["C2"] = "bill"
+    book["Answers"]["B2"] = "bill"
     book.save(site.root / "night.xlsx")
     office = ["soffice", f"-env:UserInstallation=file://{site.root}/profile", "--headless", "--convert-to"]
     for form in ("xlsx", "ods", "csv"):

@@ -234,7 +234,7 @@ def test_the_api_page_and_a_token_work_in_a_browser(site, browser):
     with visit(browser, address + "jobs/1", http_credentials=login) as page:
         expect(paths(page)).to_have_count(6)
         page.click("nav >> text=API")
-        expect(page.locator("#Row")).to_contain_text("part_summaries")
+        expect(page.locator("#ResultRow")).to_contain_text("part_summaries")
         assert page.locator("form").count() == 9
 
 

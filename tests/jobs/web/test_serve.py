@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
+from pydantic import TypeAdapter
 
 from jobs.results.filters import Filter
-from jobs.results.row import result_page
-from jobs.web.api import Row
+from jobs.results.row import COLUMNS, ResultRow, result_page
 from jobs.web.auth import refusal
 from tests.support.browsing import serve
 from tests.support.nights import made_up_rows, store_night
@@ -35,7 +35,7 @@ def test_the_routes_give_what_the_commands_print(anywhere):
         assert web.get("api/workers").json() == anywhere.json("workers")
         rows = web.get("api/jobs/1/results").json()
         assert rows == list(anywhere.rows().values())
-        assert all(list(Row.model_validate(row).model_dump()) == list(row) for row in rows)
+        assert all(list(TypeAdapter(ResultRow).validate_python(row)) == list(row) == list(COLUMNS) for row in rows)
         assert all(web.get(route).status_code == 200 for route in ("", "jobs/1", "jobs/1/overview", "docs", "metrics"))
 
 

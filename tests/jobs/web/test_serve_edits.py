@@ -130,6 +130,14 @@ def test_no_text_withholds_it_from_everyone(site):
         assert "--no-text" in web.get("jobs/1").text
 
 
+def test_no_text_withholds_an_uploaded_batch_file(site):
+    with client(site, "--no-text", "--api") as web:
+        file = web.post("v1/files", files={"file": ("a.jsonl", b"Private.")}, data={"purpose": "batch"}).json()
+        assert web.get(f"v1/files/{file['id']}").json()["bytes"] == len("Private.")
+        response = web.get(f"v1/files/{file['id']}/content")
+        assert response.status_code == 403 and "--no-text" in response.json()["error"]["message"]
+
+
 def test_a_forgotten_document_has_no_text(site):
     folder = site.folder({"a.txt": "Private."})
     site.submit(folder)

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from jobs.actions.field_scores import Verdict, judge, read_references
 from jobs.errors import UsageError
-from jobs.results.row import COLUMNS
 from jobs.store import leases
 from jobs.store.step_types import Outcome, StepInput
 from jobs.task import Task, TaskOptions
@@ -222,10 +221,10 @@ def answered(site):
 ADDED = ["total", "total_currency", "due", "field_state", "=paid"]
 
 
-def test_csv_has_a_column_for_each_field_after_the_released_ones(answered):
+def test_csv_has_a_column_for_each_field_after_the_summary(answered):
     header, first, second = csv.reader(answered("results", "last", "--format", "csv").stdout.splitlines())
-    assert header == [*COLUMNS, "stamp", *ADDED[:-1], "'=paid"]
-    assert (first[-len(ADDED) :], second[-len(ADDED) :]) == (
+    assert header[3:10] == ["summary", *ADDED[:-1], "'=paid", "review"]
+    assert (first[4:9], second[4:9]) == (
         ["-1234.5", "EUR", "2027-01-08", "'=1+1 Ohio", ""],
         [""] * 5,
     )
@@ -234,9 +233,9 @@ def test_csv_has_a_column_for_each_field_after_the_released_ones(answered):
 
 def test_a_workbook_has_real_dates_and_numbers_and_a_plain_sheet(answered):
     answered("results", "last", "--output", "out.xlsx")
-    full, plain = openpyxl.load_workbook(answered.root / "out.xlsx")
+    plain, full = openpyxl.load_workbook(answered.root / "out.xlsx")
     cells = (-1234.5, "EUR", datetime(2027, 1, 8), "=1+1 Ohio", None)  # noqa: DTZ001
-    assert [line[-len(ADDED) :] for line in full.values][:2] == [tuple(ADDED), cells]
+    assert [line[4:9] for line in full.values][:2] == [tuple(ADDED), cells]
     assert [line[:-2] for line in plain.values] == [  # the last two are for `correct --from`
         ("path", "label", "summary", *ADDED, "review"),
         ("0.txt", None, "Own words. Secret quote.", *cells, "Look."),
