@@ -68,7 +68,7 @@ class _Node:
         # Pin before loading: threads inherit the mask, and memory comes from the node that touches it first.
         if self._plan["can_pin"]:
             pin(core_set.cpus)
-        # Only here, after the fork: a process forked after OpenMP has run hangs.
+        # The engine is imported only after the fork, as a process forked after OpenMP has run hangs.
         from worker.child.process import Child
 
         self._child = Child(self._settings, self._plan["worker_id"], core_set, self._core_sets)
@@ -88,7 +88,7 @@ class _Node:
 
 
 def _read_line() -> str:
-    """Unbuffered: a thread blocked in sys.stdin would hold its lock across the forks."""
+    """Read a line of standard input unbuffered: a thread blocked in sys.stdin would hold its lock across forks."""
     return b"".join(iter(lambda: os.read(0, 1).strip(b"\n"), b"")).decode()
 
 

@@ -1,4 +1,4 @@
-"""Where chat reaches a child. Every shift has a desk, whatever its job, for chats with its model.
+"""A child's end of chat. Every shift has a desk, whatever its job, that takes chats with its model.
 
 A server sends `greet`, `ask` and `cancel`. The desk sends a list of `events`, each with the id of its ask: new pieces,
 an error, or that the ask is returned. `jobs/openai/chat_router.py` is the other end.
@@ -25,7 +25,7 @@ from worker.engine.request import Request
 from worker.engine.runner import Engine
 
 log = logging.getLogger(__name__)
-#: For so long after the last answer, a next turn finds the model loaded and the chat's beginning computed.
+#: For this long after the last answer, a next turn finds the model loaded and the chat's prefix cached.
 WARM_SECONDS = 300
 _LONGEST_BATCH_SECONDS = 1.5
 _REOPEN_SECONDS = 30
@@ -35,7 +35,7 @@ _REOPEN_SECONDS = 30
 class _Call:
     server: str
     completion: Completion
-    sent: int  # of its pieces
+    sent: int  # how many of its pieces the server has
 
 
 class ChatDesk:
@@ -61,13 +61,13 @@ class ChatDesk:
     def idle_seconds(self) -> float:
         return 0.0 if self._calls else time.monotonic() - self._used_at
 
-    def attend(self, wait_seconds: float = 0.0) -> None:
-        """Take in the messages that have come."""
+    def receive(self, wait_seconds: float = 0.0) -> None:
+        """Handle the messages that have arrived, waiting up to `wait_seconds` for the first."""
         if not self._mailbox and time.monotonic() - self._tried_at > _REOPEN_SECONDS:
             self._open()
         try:
             while True:
-                self._take(self._inbox.get(timeout=wait_seconds))
+                self._handle(self._inbox.get(timeout=wait_seconds))
                 wait_seconds = 0
         except queue.Empty:
             self._flush()
@@ -76,13 +76,12 @@ class ChatDesk:
             self._engine.scheduler.forget()
 
     def report(self, finished: Collection[Request], evicted: Collection[Request]) -> None:
-        """After each batch, send what it added."""
+        """Send the servers what the last batch added."""
         for call_id, call in list(self._calls.items()):
             completion = call.completion
-            if pieces := completion.pieces[call.sent :]:
-                self._tell(
-                    call.server, call_id, at=call.sent, pieces=[*map(vars, pieces)], usage=vars(completion.usage)
-                )
+            pieces = [vars(piece) for piece in completion.pieces[call.sent :]]
+            if pieces:
+                self._add_event(call.server, call_id, at=call.sent, pieces=pieces, usage=vars(completion.usage))
                 self._output_tokens += len(pieces)
                 call.sent += len(pieces)
             if completion.error:
@@ -96,9 +95,9 @@ class ChatDesk:
         self._flush()
 
     def close(self) -> None:
-        """The servers take what is unfinished to another shift, which goes on from the last token."""
+        """Return unfinished asks to their servers, which have another shift go on from the last token."""
         for call_id, call in self._calls.items():
-            self._tell(call.server, call_id, returned=True)
+            self._add_event(call.server, call_id, returned=True)
         self._flush()
         if self._mailbox:
             self._mailbox.close()
@@ -107,12 +106,12 @@ class ChatDesk:
         self._tried_at = time.monotonic()
         try:
             self._mailbox = open_mailbox(self._settings, self._name, self._inbox.put)
-        except BrokerDown as error:  # no reason to hold up a job
+        except BrokerDown as error:  # This is no reason to hold up a job.
             if is_first_try:
                 log.info("Chat cannot reach this worker process for now: %s", error)
 
-    def _take(self, message: Message) -> None:
-        self._engine.longest_batch_seconds = _LONGEST_BATCH_SECONDS  # any message shows that a server is up
+    def _handle(self, message: Message) -> None:
+        self._engine.longest_batch_seconds = _LONGEST_BATCH_SECONDS  # Any message shows that a server is up.
         if message["kind"] == "cancel" and message["id"] in self._calls:
             self._end(message["id"])
         elif message["kind"] == "ask" and message["id"] not in self._calls:
@@ -138,15 +137,15 @@ class ChatDesk:
         self._used_at = time.monotonic()
 
     def _refuse(self, server: str, call_id: str, error: ApiError) -> None:
-        self._tell(server, call_id, error=[str(error), error.param, error.code, error.status])
+        self._add_event(server, call_id, error=[str(error), error.param, error.code, error.status])
 
-    def _tell(self, server: str, call_id: str, **event: object) -> None:
+    def _add_event(self, server: str, call_id: str, **event: object) -> None:
         self._events[server].append({"id": call_id, **event})
 
     def _flush(self) -> None:
         events, self._events = self._events, defaultdict(list)
-        for server, own in events.items():
-            if not (self._mailbox and self._mailbox.send(server, {"events": own})):
+        for server, server_events in events.items():
+            if not (self._mailbox and self._mailbox.send(server, {"events": server_events})):
                 for call_id in [call_id for call_id, call in self._calls.items() if call.server == server]:
                     self._end(call_id)
         work = self._engine.urgent_work

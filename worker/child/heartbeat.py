@@ -1,4 +1,4 @@
-"""A shift's heartbeat: it renews the claims, reports use, and hears what the shift should do."""
+"""A shift's heartbeat: it renews the claims, reports usage, and fetches the shift's directive."""
 
 import logging
 import os
@@ -23,9 +23,9 @@ from jobs.store.states import Directive
 from jobs.store.step_types import EngineWork
 from worker.host import sysfs
 
-_ROW_SECONDS = 60
 log = logging.getLogger(__name__)
-OVERHEAD: Mapping[int | None, float] = {None: 1.0}
+_ROW_SECONDS = 60
+_OVERHEAD: Mapping[int | None, float] = {None: 1.0}
 FOR_CHAT: Mapping[int | None, float] = {CHAT_USE: 1.0}
 
 
@@ -43,9 +43,8 @@ class Timeline:
         work = self.work - self._stored
         if not (work.prompt_tokens or work.decoded_tokens) or not (is_last or now - self._since >= _ROW_SECONDS):
             return None
-        return TimelineRow(
-            self._since, now, work, sysfs.temperature_celsius(self._hwmon_dir), sysfs.clock_mhz(self._cpus)
-        )
+        celsius = sysfs.temperature_celsius(self._hwmon_dir)
+        return TimelineRow(self._since, now, work, celsius, sysfs.clock_mhz(self._cpus))
 
     def forget(self, stored: TimelineRow | None) -> None:
         if stored:
@@ -55,7 +54,7 @@ class Timeline:
 class CpuAccount:
     """Divides this process's CPU time among the attempts that it is spent on."""
 
-    def __init__(self, otherwise: Mapping[int | None, float] = OVERHEAD) -> None:
+    def __init__(self, otherwise: Mapping[int | None, float]) -> None:
         self._lock = threading.Lock()
         self._since = time.time()
         self._mark = time.process_time()
@@ -71,12 +70,12 @@ class CpuAccount:
         self.switch(self._otherwise)
 
     def add(self, attempt_id: int, cpu_seconds: float) -> None:
-        """Time that another process spent on the attempt."""
+        """Charge the attempt for CPU time that another process spent on it."""
         with self._lock:
             self._used[attempt_id] += cpu_seconds
 
     def peek(self) -> tuple[float, float, dict[int | None, float]]:
-        """Since when, until when, and who used how much."""
+        """Return the start and end of the unreported period, and the CPU seconds of each attempt in it."""
         with self._lock:
             self._collect()
             return self._since, time.time(), dict(self._used)
@@ -101,23 +100,21 @@ class Heartbeat:
         self, database: Database, settings: Settings, shift_id: int, cpus: Collection[int] = (), is_chat: bool = False
     ) -> None:
         self.directive = Directive.WORK
-        self.cpu_account = CpuAccount(FOR_CHAT if is_chat else OVERHEAD)
+        self.cpu_account = CpuAccount(FOR_CHAT if is_chat else _OVERHEAD)
         self.chat = ChatUse()
         self.loading = True
         self.work = (0.0, 0.0, 0.0)  # HeartbeatUpdate's work_done, work_in_flight and work_seconds
         self.timeline = Timeline(settings, cpus)
         self._database = database
         self._shift_id = shift_id
-        self._interval_seconds = min(2.0, settings.lease_seconds / 4)
-        self._hang_seconds = settings.hang_seconds
-        self._lease_seconds = settings.lease_seconds
+        self._settings = settings
         self._ticks = 0
         self._in_touch = True
-        self._over = threading.Event()
+        self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
 
     def keep_going(self) -> bool:
-        """Called at every sign of progress, down to each node of a graph, so it has to be cheap."""
+        """Note progress, and return whether to go on. It must be cheap, as every node of a graph calls it."""
         self._ticks += 1
         return self.directive is not Directive.STOP
 
@@ -126,20 +123,22 @@ class Heartbeat:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._over.set()
+        self._stopped.set()
         self._thread.join()
         self._beat(is_last=True)
 
     def _run(self) -> None:
+        hang_seconds, lease_seconds = self._settings.hang_seconds, self._settings.lease_seconds
         seen, moved_at = self._progress(), time.monotonic()
-        while not self._over.wait(self._interval_seconds):
-            if (progress := self._progress()) != seen:
+        while not self._stopped.wait(min(2.0, lease_seconds / 4)):
+            progress = self._progress()
+            if progress != seen:
                 seen, moved_at = progress, time.monotonic()
             stuck_seconds = time.monotonic() - moved_at
-            if stuck_seconds < self._hang_seconds:
+            if stuck_seconds < hang_seconds:
                 self._beat()
-            elif stuck_seconds > self._hang_seconds + 3 * self._lease_seconds:
-                os._exit(1)  # another host's supervisor rescued the shift, and cannot kill this child
+            elif stuck_seconds > hang_seconds + 3 * lease_seconds:
+                os._exit(1)  # Another host's supervisor has rescued the shift, and cannot kill this child.
 
     def _progress(self) -> tuple[int, int]:
         # Mapping a large model can take minutes with no callback, but it shows as memory that grows.
@@ -149,12 +148,9 @@ class Heartbeat:
         since, until, used = self.cpu_account.peek()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         timeline_row = self.timeline.due(until, is_last)
+        update = HeartbeatUpdate(since, until, used, *self.work, peak, timeline_row, self.chat)
         try:
-            self.directive = shifts.heartbeat(
-                self._database,
-                self._shift_id,
-                HeartbeatUpdate(since, until, used, *self.work, peak, timeline_row, self.chat),
-            )
+            self.directive = shifts.heartbeat(self._database, self._shift_id, update)
         except SchemaChanged:
             self.directive = Directive.STOP
         except DBAPIError as error:

@@ -11,20 +11,21 @@ from jobs.store.step_types import Claim, Cost, Outcome
 from worker.child.heartbeat import Heartbeat
 
 _POLL_SECONDS = 0.05
-_MOST_CPU_SECONDS = 1800  # a page takes a few
+_MOST_CPU_SECONDS = 1800  # A page takes a few seconds.
 
 
 def read_pages(
     claims: Sequence[Claim], heartbeat: Heartbeat, wait: Callable[[float], None] = time.sleep
 ) -> Iterator[tuple[Claim, Outcome]]:
-    """Each page's outcome as it ends. Gives up on the rest when the shift is told to stop."""
+    """Yield each page's outcome as it ends, and give up on the rest when the shift is told to stop."""
     with ExitStack() as stack:
         running = [
             (claim, stack.enter_context(closing(Recognition(claim.input.picture or b"", claim.task.ocr_language))))
             for claim in claims
         ]
         charged = dict.fromkeys((claim.attempt_id for claim in claims), 0.0)
-        seconds, marked = dict(charged), time.monotonic()
+        seconds = dict(charged)
+        marked = time.monotonic()
         while running and heartbeat.directive is not Directive.STOP:
             wait(_POLL_SECONDS)
             share, marked = (time.monotonic() - marked) / len(running), time.monotonic()
@@ -49,7 +50,7 @@ def _outcome(recognition: Recognition, cost: Cost) -> Outcome:
         if not text and recognition.is_blank():
             return Outcome(page_text=BLANK, cost=cost)
         return Outcome(page_text=text + UNSURE if text and recognition.is_unsure() else text, cost=cost)
-    except PageDamaged:  # the rest of the scan is still worth having, and its note names the page
+    except PageDamaged:  # The rest of the scan is still worth having, and its note names the page.
         return Outcome(page_text="", cost=cost)
     except OcrFailed as error:
         return Outcome(error=str(error), cost=cost)

@@ -1,10 +1,9 @@
-"""One pinned process. It keeps its model loaded from shift to shift."""
+"""A child: one pinned process, which keeps its model loaded from shift to shift."""
 
 import contextlib
 import logging
 import os
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
@@ -42,13 +41,6 @@ from worker.supervisor.pool import NOTE
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Loaded:
-    digest: str
-    model: Model
-    runner: Runner
-
-
 def _note(line: str) -> None:
     log.warning("%s%s", NOTE, printable(line))
 
@@ -61,10 +53,10 @@ class Child:
         self._core_sets = core_sets
         self._machine = read_machine()
         self._database = Database(settings)
-        self._loaded: _Loaded | None = None
+        self._loaded: tuple[str, Model, Runner] | None = None  # with the model file's digest first
 
     def take_shift(self, job_id: int) -> None:
-        with contextlib.suppress(SchemaChanged):  # the supervisor is about to stop, and say why
+        with contextlib.suppress(SchemaChanged):  # The supervisor is about to stop, and says why.
             self._take_shift(job_id)
 
     def _take_shift(self, job_id: int) -> None:
@@ -84,7 +76,7 @@ class Child:
             log.error("%s: this worker cannot take it. %s", about, refusal.reason)
         except Exception as error:
             log.exception("%s: work failed on CPUs %s.", about, self._core_set)
-            if isinstance(error, DBAPIError) and is_lasting(error):  # no document is to blame
+            if isinstance(error, DBAPIError) and is_lasting(error):  # No document is to blame.
                 refusal = Refusal(cannot_use(error))
             else:
                 crash = f"{type(error).__name__}: {first_line(error)}"
@@ -93,7 +85,7 @@ class Child:
         log.info("%s: work ended on CPUs %s.", about, self._core_set)
 
     def _begin(self, job_id: int) -> Shift | None:
-        """A message may be old or a second copy. If it is dropped wrongly, dispatch sends another."""
+        """Begin a shift if the job is due, as a message may be stale. Dispatch resends one that is wrongly dropped."""
         with self._database.read() as connection:
             due = assign(rank_chats(queries.active_jobs(connection, self._worker_id)), 1)
         if not due or due[0].id != job_id:
@@ -105,23 +97,23 @@ class Child:
             check_ocr(shift.task.ocr_language)
         retry_through_outage(lambda: self._refuse_download(shift), heartbeat.keep_going)
         try:
-            path, loaded = self._load(shift.model, heartbeat)
+            path, digest, model, runner = self._load(shift.model, heartbeat)
         except OSError as error:
             kind = FetchError if error.errno in FULL else ModelError
             raise kind(f"Cannot load {shift.model}. {describe_fault(error)}.") from error
-        loaded.runner.keep_going = heartbeat.keep_going
+        runner.keep_going = heartbeat.keep_going
         reads_documents = not (shift.is_chat or shift.task.question(Reply))
-        reader = Reader(loaded.model, shift.task, loaded.runner.limits) if reads_documents else None
-        engine = reader.start(loaded.runner) if reader else Engine(loaded.runner, [])
-        completer = Completer(loaded.model, engine.scheduler.room_tokens)
+        reader = Reader(model, shift.task, runner.limits) if reads_documents else None
+        engine = reader.start(runner) if reader else Engine(runner, [])
+        completer = Completer(model, engine.scheduler.room_tokens)
         heartbeat.loading = False
         name = retry_through_outage(lambda: self._desk_name(shift), heartbeat.keep_going)
         with contextlib.closing(ChatDesk(self._settings, name, completer, engine, heartbeat)) as desk:
             retry_through_outage(
-                lambda: shifts.note_loaded(self._database, shift.id, path.name, loaded.digest), heartbeat.keep_going
+                lambda: shifts.note_loaded(self._database, shift.id, path.name, digest), heartbeat.keep_going
             )
             cores = len(self._core_set.cpus)
-            ShiftWork(self._database, shift, loaded.digest, reader, completer, engine, desk, heartbeat, cores).run()
+            ShiftWork(self._database, shift, digest, reader, completer, engine, desk, heartbeat, cores).run()
 
     def _refuse_download(self, shift: Shift) -> None:
         """Leave an HTTP caller's work to the workers that have its model."""
@@ -135,7 +127,7 @@ class Child:
         with self._database.read() as connection:
             return chats.desk_name(connection, shift.id)
 
-    def _load(self, name: str, heartbeat: Heartbeat) -> tuple[Path, _Loaded]:
+    def _load(self, name: str, heartbeat: Heartbeat) -> tuple[Path, str, Model, Runner]:
         def on_progress(_what: str, _done: float, _total: float | None) -> None:
             if not heartbeat.keep_going():
                 raise Interrupted
@@ -144,10 +136,10 @@ class Child:
         path = library.fetch(parse_model(name), settings, log.info, on_progress)
         check_fit(name, library.size_bytes(path), self._machine.memory_bytes)
         digest = model_digest(path, settings.home, on_progress)
-        if self._loaded and self._loaded.digest == digest:
-            return path, self._loaded
+        if self._loaded and self._loaded[0] == digest:
+            return path, *self._loaded
         self._unload()
-        with contextlib.suppress(OSError):  # so that the peak memory reported is this model's
+        with contextlib.suppress(OSError):  # This resets the peak memory, so that what is reported is this model's.
             Path("/proc/self/clear_refs").write_text("5")
         wants_copy = spans_nodes(self._core_sets)
         tuning = tuned.load(settings, path)
@@ -158,11 +150,11 @@ class Child:
         if tuning != tuned.Tuning():
             log.info("%s runs as tuned: %s.", name, tuning)
         try:
-            self._loaded = _Loaded(digest, model, Runner(model, limits, len(self._core_set.cpus)))
+            self._loaded = digest, model, Runner(model, limits, len(self._core_set.cpus))
         except BaseException:
             model.close()
             raise
-        return path, self._loaded
+        return path, *self._loaded
 
     def close(self) -> None:
         self._unload()
@@ -170,6 +162,7 @@ class Child:
 
     def _unload(self) -> None:
         if self._loaded:
-            self._loaded.runner.close()
-            self._loaded.model.close()
+            _, model, runner = self._loaded
+            runner.close()
+            model.close()
             self._loaded = None

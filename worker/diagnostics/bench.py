@@ -4,7 +4,6 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
@@ -15,7 +14,7 @@ from jobs.errors import NightmillError
 from jobs.settings import Settings
 from jobs.store import energy
 from jobs.store.database import Database
-from worker.diagnostics.bench_suite import PP_TOKENS, Suite, drift, stream_limits, thread_choices
+from worker.diagnostics.bench_suite import PP_TOKENS, Show, Suite, drift, stream_limits, thread_choices
 from worker.engine.kernels import load_kernels
 from worker.engine.loading import load_model
 from worker.engine.model import Interrupted
@@ -29,14 +28,13 @@ from worker.models import sizing
 from worker.models.catalogue import GB
 from worker.models.library import Say
 
-Show = Callable[[str, float, float], None]
 _METER_SECONDS = 1.0
 _MOST_IDLE_SECONDS = 12
 
 
 @dataclass(frozen=True)
 class BenchOptions:
-    threads: list[int] | None  # None is the sweep
+    threads: list[int] | None  # None sweeps over the usual counts.
     repetitions: int
     streams: list[int]
     prompt_tokens: int
@@ -48,7 +46,8 @@ class BenchOptions:
 def run(
     settings: Settings, database: Database, path: Path, wanted: BenchOptions, show: Show, say: Say
 ) -> dict[str, Any]:
-    settings, machine = replace(settings, meter_seconds=min(settings.meter_seconds, _METER_SECONDS)), read_machine()
+    settings = replace(settings, meter_seconds=min(settings.meter_seconds, _METER_SECONDS))
+    machine = read_machine()
     core_sets = place(machine, settings.cores)
     _check_memory(settings, path, wanted)
     with ExitStack() as stack:
@@ -63,16 +62,12 @@ def run(
         if machine.can_pin:
             pin(cpus)
         model = stack.enter_context(load_model(settings, path, say, lambda: not stop.is_set()))
-        suite, lengths = (
-            Suite(settings, machine, model, sampler, show, stop),
-            (wanted.prompt_tokens, wanted.output_tokens),
-        )
-        threads = [
-            suite.threads(some, wanted.repetitions) for some in thread_choices(machine, core_sets, wanted.threads)
-        ]
-        streams = [suite.streams(cpus, count, *lengths) for count in wanted.streams]
+        suite = Suite(settings, machine, model, sampler, show, stop, wanted.prompt_tokens, wanted.output_tokens)
+        choices = thread_choices(machine, core_sets, wanted.threads)
+        threads = [suite.threads(choice, wanted.repetitions) for choice in choices]
+        streams = [suite.streams(cpus, count) for count in wanted.streams]
         counters = asdict(suite.counters(cpus)) if wanted.counters else None
-        sustained = suite.sustain(cpus, wanted.sustain_seconds, *lengths) if wanted.sustain_seconds else []
+        sustained = suite.sustain(cpus, wanted.sustain_seconds) if wanted.sustain_seconds else []
         return {
             "model_file": path.name,
             "llama_cpp_python": version("llama-cpp-python"),
@@ -83,9 +78,9 @@ def run(
             "output_tokens": wanted.output_tokens,
             "idle_watts": idle_watts,
             "currency": settings.currency,
-            "threads": list(map(asdict, threads)),
-            "streams": list(map(asdict, streams)),
-            "sustained": list(map(asdict, sustained)),
+            "threads": threads,
+            "streams": streams,
+            "sustained": sustained,
             "drift": drift(sustained) if sustained else None,
             "counters": counters,
         }
@@ -97,9 +92,11 @@ def _as_keyboard_interrupt(_kind: object, error: BaseException | None, _tracebac
 
 
 def _check_memory(settings: Settings, path: Path, wanted: BenchOptions) -> None:
-    tokens, streams = max(PP_TOKENS, wanted.prompt_tokens + wanted.output_tokens), max(wanted.streams, default=1)
+    tokens = max(PP_TOKENS, wanted.prompt_tokens + wanted.output_tokens)
+    streams = max(wanted.streams, default=1)
     needed_bytes = sizing.need(read_shape(path), stream_limits(streams, tokens, settings.batch_tokens)).total_bytes()
-    if not sizing.fits(needed_bytes, free_bytes := memory.free_bytes(settings)):
+    free_bytes = memory.free_bytes(settings)
+    if not sizing.fits(needed_bytes, free_bytes):
         raise NightmillError(
             f"{streams} streams need {needed_bytes / GB:.1f} GB but {free_bytes / GB:.1f} GB is free. "
             "Use fewer --streams, or see `nightmill plan`."
@@ -107,11 +104,12 @@ def _check_memory(settings: Settings, path: Path, wanted: BenchOptions) -> None:
 
 
 def _idle_watts(database: Database, sampler: Sampler, show: Show) -> float | None:
-    """What the meter reads with nothing to do. It is kept, for the part of jobs' energy that is above idle."""
+    """Measure the idle power, and store it so that jobs' energy above idle can be worked out."""
     for second in range(_MOST_IDLE_SECONDS if sampler.meter else 0):
         show("Idle power", second, _MOST_IDLE_SECONDS)
         time.sleep(1)
-        if (reading := sampler.sample()).is_idle:
+        reading = sampler.sample()
+        if reading.is_idle:
             energy.note_idle(database, socket.gethostname(), reading)
             return reading.watts
     return None

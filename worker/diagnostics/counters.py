@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-Load = Callable[[], int]  # does some work, and says how many tokens it was
+Load = Callable[[], int]  # It does some work, and returns the number of tokens.
 
 # The quantized products are integer instructions, which floating-point events do not count.
 _INTEGER_EVENTS = {
@@ -39,8 +39,9 @@ _EVENTS = _INTEGER_EVENTS | {
     "core_power.lvl2_turbo_license": "Cycles at the clock limit for AVX-512",
 }
 _ANSWER_SECONDS = 30
-_SAMPLES_PER_SECOND = 499  # not a round number, which could keep step with a timer
+_SAMPLES_PER_SECOND = 499  # A round number could keep step with a timer.
 _SMALLEST_SHARE = 0.005
+_NO_COUNT = (None, None)
 
 
 @dataclass(frozen=True)
@@ -70,59 +71,52 @@ class Counters:
 
 
 class _PerfFailed(Exception):
-    """With what perf said."""
+    """perf failed. The message is its output."""
 
 
 def measure(reading: Load, writing: Load) -> Counters:
-    """Whatever goes wrong with perf is a result, and not an error."""
-    if not shutil.which("perf"):
-        return _not_counted("perf not found")
+    """Count both loads with perf. A failure of perf is part of the result, and is not raised."""
     notes: list[str] = []
     try:
-        offered = set(re.findall(r"[\w.]+", _ask("list", "--raw-dump", "pmu").lower()))
+        if not shutil.which("perf"):
+            raise _PerfFailed("perf not found")
+        offered = set(re.findall(r"[\w.]+", _run_perf("list", "--raw-dump", "pmu").lower()))
         names = [name for name in _EVENTS if name in offered]
         read, written = (_count(load, names, notes.append) for load in (reading, writing))
     except (_PerfFailed, OSError) as error:
-        return _not_counted(str(error))
-    problem, reservations = _judge(read, written)
-    return Counters(problem, list(dict.fromkeys(reservations + notes)), read, written)
+        problem, reason = _diagnose(str(error))
+        return Counters(problem, [f"Nothing was counted: {reason}"])
+    verdict, caveats = _judge(read, written)
+    return Counters(verdict, list(dict.fromkeys(caveats + notes)), read, written)
 
 
-def _not_counted(said: str) -> Counters:
-    paranoid = re.search(r"perf_event_paranoid setting is (-?\d+)", said)
-    if "perf not found" in said:  # Ubuntu's wrapper says so too, when it has no perf for the running kernel
-        problem, why = (
-            "perf_missing",
+def _diagnose(output: str) -> tuple[str, str]:
+    paranoid = re.search(r"perf_event_paranoid setting is (-?\d+)", output)
+    if "perf not found" in output:  # Ubuntu's wrapper says so too, when it has no perf for the running kernel.
+        return "perf_missing", (
             "perf is not installed. It is in the package linux-perf on Debian, linux-tools-$(uname -r) on Ubuntu "
-            "and perf on Fedora.",
+            "and perf on Fedora."
         )
-    elif paranoid and int(paranoid[1]) > 2:
-        problem, why = (
-            "refused",
+    if paranoid and int(paranoid[1]) > 2:
+        return "refused", (
             f"perf is not allowed, because kernel.perf_event_paranoid is {paranoid[1]}. "
-            "Run `sudo sysctl kernel.perf_event_paranoid=2` on the host. A container also needs `--cap-add PERFMON`.",
+            "Run `sudo sysctl kernel.perf_event_paranoid=2` on the host. A container also needs `--cap-add PERFMON`."
         )
-    elif paranoid or re.search("No permission|not permitted|Permission denied|Access to performance", said):
-        problem, why = (
-            "refused",
+    if paranoid or re.search("No permission|not permitted|Permission denied|Access to performance", output):
+        return "refused", (
             "perf is not allowed here, probably by a container or a security policy. "
-            "Start the container with `--cap-add PERFMON`, or run bench on the host.",
+            "Start the container with `--cap-add PERFMON`, or run bench on the host."
         )
-    else:
-        problem, why = (
-            "perf_failed",
-            f"perf failed ({_gist(said)}). It must be 5.10 or later, and `perf stat true` must work.",
-        )
-    return Counters(problem, [f"Nothing was counted: {why}"])
+    return "perf_failed", f"perf failed ({_gist(output)}). It must be 5.10 or later, and `perf stat true` must work."
 
 
 def _judge(*stretches: Counted) -> tuple[str | None, list[str]]:
-    if not any(one.cycles or one.instructions for one in stretches):
+    if not any(stretch.cycles or stretch.instructions for stretch in stretches):
         return "no_counters", [
             "Cycles and vector instructions were not counted: this machine gives perf no hardware counters, as is "
             "usual in a virtual machine. Turn on its virtual PMU, or run bench on bare metal."
         ]
-    events = [event for one in stretches for event in one.events]
+    events = [event for stretch in stretches for event in stretch.events]
     seen = {event.name for event in events if event.count}
     problem, notes = None, []
     if not seen & _INTEGER_EVENTS.keys():
@@ -144,13 +138,14 @@ def _count(load: Load, names: Sequence[str], note: Callable[[str], None]) -> Cou
     events = ",".join(f"{name}:u" for name in ("task-clock", "cycles", "instructions", *names))
     record = ["record", "-e", "cpu-clock:u", "-F", str(_SAMPLES_PER_SECOND), "--no-buildid", "--no-buildid-cache"]
     with tempfile.TemporaryDirectory(prefix="nightmill-perf-") as folder:
-        counts, samples, shares, unsampled = Path(folder, "counts"), Path(folder, "samples"), None, None
+        counts, samples = Path(folder, "counts"), Path(folder, "samples")
+        shares = unsampled = None
         with ExitStack() as stack:
             count = stack.enter_context(_attached(["stat", "-x", ";", "-e", events], counts))
             try:
                 stack.enter_context(_attached(record, samples))("enable")
             except _PerfFailed as error:
-                unsampled = error  # the counts are worth having without the samples
+                unsampled = error  # The counts are worth having without the samples.
             count("enable")
             tokens = load()
             count("disable")
@@ -160,34 +155,34 @@ def _count(load: Load, names: Sequence[str], note: Callable[[str], None]) -> Cou
             unsampled = error
         if unsampled:
             note(f"The time in each library is unknown: perf could not sample ({_gist(str(unsampled))}).")
-        found = _counts(counts.read_text(errors="replace") if counts.exists() else "")
-        if "cycles" not in found:
-            raise _PerfFailed(_said(counts))
+        totals = _parse_counts(counts.read_text(errors="replace") if counts.exists() else "")
+        if "cycles" not in totals:
+            raise _PerfFailed(_read_log(counts))
     # Work takes cycles: a zero comes from a hypervisor that only pretends to have counters.
-    cycles, instructions = (found.get(name, (None, None))[0] or None for name in ("cycles", "instructions"))
-    rows = [Event(name, _EVENTS[name], *found.get(name, (None, None))) for name in names if cycles or instructions]
-    return Counted(
-        tokens, cycles, instructions, instructions / cycles if cycles and instructions else None, rows, shares
-    )
+    cycles, instructions = (totals.get(name, _NO_COUNT)[0] or None for name in ("cycles", "instructions"))
+    rows = [Event(name, _EVENTS[name], *totals.get(name, _NO_COUNT)) for name in names if cycles or instructions]
+    per_cycle = instructions / cycles if cycles and instructions else None
+    return Counted(tokens, cycles, instructions, per_cycle, rows, shares)
 
 
-def _counts(text: str) -> dict[str, tuple[int | None, float | None]]:
-    """Each event's count, and the share of the time for which it was counted."""
-    found: dict[str, tuple[int | None, float | None]] = {}
+def _parse_counts(text: str) -> dict[str, tuple[int | None, float | None]]:
+    """Return each event's count, and the share of the time for which it was counted."""
+    totals: dict[str, tuple[int | None, float | None]] = {}
     # A hybrid CPU has a line for each kind of core, such as cpu_atom/cycles/u. Each is scaled up to the whole time,
     # so they do not add up: the one that ran longest stands for all.
     for value, name, percent in re.findall(r"^([^;\n]+);\w*;(?:\w+/)?([\w.]+)\S*?;\d+;([\d.]+)", text.lower(), re.M):
         share = float(percent) / 100
-        _, longest = found.setdefault(name, (None, None))
+        _, longest = totals.setdefault(name, (None, None))
         if value.isdigit() and share > (longest or 0):
-            found[name] = (int(value), share)
-    return found
+            totals[name] = (int(value), share)
+    return totals
 
 
 def _shares(recording: Path) -> dict[str, float]:
-    report = _ask("report", "-i", str(recording), "--stdio", "-q", "--sort", "dso", "--fields", "sample,dso")
+    report = _run_perf("report", "-i", str(recording), "--stdio", "-q", "--sort", "dso", "--fields", "sample,dso")
     samples = [(name, int(count)) for count, name in re.findall(r"^ *(\d+) +(\S.*?) *$", report, re.M)]
-    if not (total := sum(count for _, count in samples)):
+    total = sum(count for _, count in samples)
+    if not total:
         raise _PerfFailed("it took no samples")
     samples.sort(key=lambda sample: -sample[1])
     return {name: count / total for name, count in samples if count / total >= _SMALLEST_SHARE}
@@ -195,7 +190,7 @@ def _shares(recording: Path) -> dict[str, float]:
 
 @contextmanager
 def _attached(arguments: Sequence[str], output: Path) -> Iterator[Callable[[str], None]]:
-    """perf on this process and the threads it will start, switched off. Yields the switch, which waits for perf."""
+    """Attach perf, disabled, to this process and its future threads. Yield a switch that waits for perf's answer."""
     (commands, to_perf), (from_perf, answers) = os.pipe(), os.pipe()
 
     def switch(command: str) -> None:
@@ -204,8 +199,8 @@ def _attached(arguments: Sequence[str], output: Path) -> Iterator[Callable[[str]
         if not select.select([from_perf], [], [], _ANSWER_SECONDS)[0]:
             raise _PerfFailed(f"no answer in {_ANSWER_SECONDS} s")
         if not os.read(from_perf, 64):
-            _end(process)  # so that it has said all it has to say
-            raise _PerfFailed(_said(output))
+            _end(process)  # Its log is complete only when it has ended.
+            raise _PerfFailed(_read_log(output))
 
     with ExitStack() as stack:
         for end in (to_perf, from_perf):
@@ -225,14 +220,14 @@ def _attached(arguments: Sequence[str], output: Path) -> Iterator[Callable[[str]
             raise _PerfFailed(str(error)) from error
         finally:
             os.close(commands)
-            os.close(answers)  # or perf's death would not end the pipe
+            os.close(answers)  # Otherwise the pipe would stay open after perf's death.
         stack.callback(_end, process)
-        switch("disable")  # perf answers once it is attached
+        switch("disable")  # perf answers once it is attached.
         yield switch
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    process.send_signal(signal.SIGINT)  # on which perf writes its results
+    process.send_signal(signal.SIGINT)  # This makes perf write its results.
     try:
         process.wait(_ANSWER_SECONDS)
     except subprocess.TimeoutExpired:
@@ -240,7 +235,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
         process.wait()
 
 
-def _ask(*arguments: str) -> str:
+def _run_perf(*arguments: str) -> str:
     try:
         done = subprocess.run(
             ["perf", *arguments], capture_output=True, errors="replace", env=_environment(), timeout=_ANSWER_SECONDS
@@ -253,14 +248,14 @@ def _ask(*arguments: str) -> str:
 
 
 def _environment() -> dict[str, str]:
-    """The same output whatever the user's language and perf settings, and no fetching of symbols."""
+    """Return an environment in which perf ignores the user's language and settings, and fetches no symbols."""
     return os.environ | {"LC_ALL": "C", "PERF_CONFIG": os.devnull, "DEBUGINFOD_URLS": ""}
 
 
-def _said(output: Path) -> str:
+def _read_log(output: Path) -> str:
     return output.with_suffix(".log").read_text(errors="replace")
 
 
-def _gist(said: str) -> str:
-    lines = (line.strip().removeprefix("Error:").strip(" .") for line in said.splitlines())
+def _gist(output: str) -> str:
+    lines = (line.strip().removeprefix("Error:").strip(" .") for line in output.splitlines())
     return next((line for line in lines if line and not line.startswith("Events ")), "it gave no reason")

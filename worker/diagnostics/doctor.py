@@ -19,10 +19,10 @@ from jobs.store.database import Database, network_disk_warning, sqlite_file
 from jobs.store.energy import ESTIMATE
 from jobs.store.failures import explain
 from jobs.store.schema import check_revision
-from worker.host import instructions, memory, meters, sysfs
+from worker.host import memory, meters, sysfs
 from worker.host.placement import place
 from worker.host.power import estimate_scope
-from worker.host.topology import LIVE, read_machine
+from worker.host.topology import LIVE, Instructions, compare_instructions, read_machine
 from worker.kernels.choice import Choice, choose
 from worker.models.memory_fit import divided_for
 
@@ -48,7 +48,7 @@ class Checkup:
     pinned: bool
     memory_bytes: int
     free_memory_bytes: int | None
-    instructions: instructions.Instructions
+    instructions: Instructions
     rebuild_command: str | None
     energy_source: str
     energy_scope: str
@@ -62,18 +62,19 @@ class Checkup:
 
 def check_up(settings: Settings, sysroot: Path | None, cores: str | None) -> Checkup:
     machine = read_machine(sysroot or LIVE)
-    core_sets, kinds = place(machine, cores), sorted({core.kind for core in machine.cores})
-    core_sets = divided_for(settings, [] if sysroot else [settings.model], core_sets)
+    kinds = sorted({core.kind for core in machine.cores})
+    logical_cpus = sum(len(core.cpus) for core in machine.cores)
+    core_sets = divided_for(settings, [] if sysroot else [settings.model], place(machine, cores))
     system_info, kernels = _load_libraries(settings)
-    vectors = instructions.compare(sysroot or LIVE, system_info)
+    vectors = compare_instructions(sysroot or LIVE, system_info)
     meter, passed_over = meters.choose(settings, sysroot)
     if meter:
         meter.close()
     return Checkup(
-        logical_cpus=machine.logical_cpus,
+        logical_cpus=logical_cpus,
         physical_cores=len(machine.cores),
-        smt=machine.logical_cpus > len(machine.cores),
-        numa_nodes=machine.numa_nodes,
+        smt=logical_cpus > len(machine.cores),
+        numa_nodes=len({core.node for core in machine.cores}),
         allowed_cpus=tuple(sorted(machine.allowed_cpus)),
         cpu_quota=machine.cpu_quota,
         core_sets=[core_set.cpus for core_set in core_sets],
@@ -96,13 +97,13 @@ def check_up(settings: Settings, sysroot: Path | None, cores: str | None) -> Che
 
 
 def _load_libraries(settings: Settings) -> tuple[str | None, Choice]:
-    """What llama.cpp says of its build, and the kernels that it takes."""
+    """Load llama.cpp in a child process, and return its system info and the kernels that it takes."""
     command = [sys.executable, "-Pm", "worker.engine", "build", settings.kernels]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         return None, Choice(None, "llama.cpp does not start.", is_fault=True)
-    found = json.loads(done.stdout)
-    return found["system_info"], Choice(**found["kernels"])
+    report = json.loads(done.stdout)
+    return report["system_info"], Choice(**report["kernels"])
 
 
 def _rebuild_command() -> str:
@@ -113,7 +114,7 @@ def _rebuild_command() -> str:
 
 
 def _database(settings: Settings) -> Service:
-    """It is not migrated: that would lock out the older workers of a fleet."""
+    """Check the database without migrating it, which would lock out the older workers of a fleet."""
     address = hide_passwords(settings.database_url or f"SQLite in {settings.home}")
     try:
         settings.make_home()
@@ -124,7 +125,8 @@ def _database(settings: Settings) -> Service:
         return Service(address, str(error))
     except OSError as error:
         return Service(address, describe_fault(error))
-    fault = try_writing(file.parent) if (file := sqlite_file(settings)) else None
+    file = sqlite_file(settings)
+    fault = try_writing(file.parent) if file else None
     return Service(address, describe_fault(fault) if fault else None, network_disk_warning(settings))
 
 

@@ -63,35 +63,34 @@ class Search:
         self._started = time.monotonic()
         slots = wanted_limits(settings, self._shape, Tuning()).slots
         cores = len(divided_for(settings, [], self._core_sets)[0].cpus)
-        self._found = TuneResult(Tuning(cores, repack, slots))
+        self._result = TuneResult(Tuning(cores, repack, slots))
 
     def run(self) -> TuneResult:
-        """The settings that tend to matter most come first, in case time runs out."""
-        first = self._found.settings
+        """Try the settings that tend to matter most first, in case time runs out."""
+        first = self._result.settings
         assert first.cores_per_child and first.slots
         halves = [first.cores_per_child >> shift for shift in range(1, first.cores_per_child.bit_length())]
         whole = len(self._core_sets[0].cpus)
-        # A row ends at its first loss.
-        rows: list[list[tuple[str, Any]]] = [
-            *([] if self._is_packed else [[("repack", not first.repack)]]),
-            [("cores_per_child", cores) for cores in halves if may_divide(self._settings)],
-            *([[("cores_per_child", whole)]] if first.cores_per_child < whole else []),
-            [("fill_tokens", _FULLER_TOKENS)],
-            *([("slots", slots)] for slots in (max(1, first.slots // 2), 2 * first.slots) if self._differs(slots)),
-        ]
+        # Each row holds one setting's values, and ends at the first that loses.
+        rows: list[list[tuple[str, Any]]] = [] if self._is_packed else [[("repack", not first.repack)]]
+        rows.append([("cores_per_child", cores) for cores in halves if may_divide(self._settings)])
+        if first.cores_per_child < whole:
+            rows.append([("cores_per_child", whole)])
+        rows.append([("fill_tokens", _FULLER_TOKENS)])
+        rows += [[("slots", slots)] for slots in (max(1, first.slots // 2), 2 * first.slots) if self._differs(slots)]
         with holding_all(self._machine, self._core_sets, self._settings.core_locks):
             for number, row in enumerate(rows):
                 for step, (setting, value) in enumerate(row):
                     if not self._try(setting, value, len(rows) - number + (len(row) - step) // 2):
                         break
-        if self._found.documents_per_hour is None:
-            raise NightmillError(f"Nothing could be tried. {self._found.trials[-1].why_not_tried}")
+        if self._result.documents_per_hour is None:
+            raise NightmillError(f"Nothing could be tried. {self._result.trials[-1].why_not_tried}")
         # What did not change stays with the defaults, which follow the cores that a worker has.
-        changed = {name: value for name, value in vars(self._found.settings).items() if value != getattr(first, name)}
-        return replace(self._found, settings=replace(Tuning(**changed), repack=self._found.settings.repack))
+        changed = {name: value for name, value in vars(self._result.settings).items() if value != getattr(first, name)}
+        return replace(self._result, settings=replace(Tuning(**changed), repack=self._result.settings.repack))
 
     def _differs(self, slots: int) -> bool:
-        best = self._found.settings
+        best = self._result.settings
         return streams(self._setup(replace(best, slots=slots)).limits) != streams(self._setup(best).limits)
 
     def _setup(self, tuning: Tuning) -> Setup:
@@ -101,41 +100,40 @@ class Search:
         return Setup(core_sets, bool(tuning.repack), limits, self._settings.kernels)
 
     def _try(self, setting: str, value: Any, trials_left: int) -> bool:
-        found = self._found
-        rival = replace(found.settings, **{setting: value})
-        tried = Tried(setting, value, getattr(found.settings, setting))
+        result = self._result
+        rival = replace(result.settings, **{setting: value})
+        against = getattr(result.settings, setting)
         try:
-            held, won = self._race([self._setup(found.settings), self._setup(rival)], trials_left)
+            old, new = self._race([self._setup(result.settings), self._setup(rival)], trials_left)
         except TrialFailed as error:
-            found.trials.append(replace(tried, why_not_tried=str(error)))
+            result.trials.append(Tried(setting, value, against, why_not_tried=str(error)))
             return False
-        ratio = won.documents_per_hour / held.documents_per_hour
-        prefill_ratio, decode_ratio = (getattr(won, name) / getattr(held, name) for name in vars(won))
+        ratio = new.documents_per_hour / old.documents_per_hour
+        prefill_ratio = new.prefill_tokens_per_second / old.prefill_tokens_per_second
+        decode_ratio = new.decode_tokens_per_second / old.decode_tokens_per_second
         kept = ratio >= _CLEAR_WIN
-        found.trials.append(
-            replace(tried, kept=kept, ratio=ratio, prefill_ratio=prefill_ratio, decode_ratio=decode_ratio)
-        )
-        found.documents_per_hour = (won if kept else held).documents_per_hour
+        result.trials.append(Tried(setting, value, against, kept, ratio, prefill_ratio, decode_ratio))
+        result.documents_per_hour = (new if kept else old).documents_per_hour
         if kept:
-            found.settings, found.gain = rival, found.gain * ratio
+            result.settings = rival
+            result.gain *= ratio
         return kept
 
     def _bytes(self, setups: list[Setup]) -> int:
-        """Both sides share weights that are not repacked."""
-        each = (sizing.need(self._shape, one.limits).total_bytes(len(one.core_sets), one.repack) for one in setups)
-        return sum(each) - (0 if any(one.repack for one in setups) else self._shape.weights_bytes)
+        """Return the memory that both sides need together. They share weights that are not repacked."""
+        each = (sizing.need(self._shape, side.limits).total_bytes(len(side.core_sets), side.repack) for side in setups)
+        return sum(each) - (0 if any(side.repack for side in setups) else self._shape.weights_bytes)
 
     def _race(self, setups: list[Setup], trials_left: int) -> list[Speed]:
         left_seconds = self._started + self._seconds - time.monotonic()
-        if left_seconds <= 0 and self._found.documents_per_hour:
+        if left_seconds <= 0 and self._result.documents_per_hour:
             raise TrialFailed("The time was up; give it more --minutes.")
         free_bytes = memory.free_bytes(self._settings)
-        if all(one.repack for one in setups) and not sizing.fits(self._bytes(setups), free_bytes):
-            setups = [replace(one, repack=False) for one in setups]  # the nearest thing that can be measured
-        if not sizing.fits(needed_bytes := self._bytes(setups), free_bytes):
-            raise TrialFailed(
-                f"Both sides together need {needed_bytes / GB:.1f} GB but {free_bytes / GB:.1f} GB is free."
-            )
+        if all(side.repack for side in setups) and not sizing.fits(self._bytes(setups), free_bytes):
+            setups = [replace(side, repack=False) for side in setups]  # This is the nearest that can be measured.
+        need = self._bytes(setups)
+        if not sizing.fits(need, free_bytes):
+            raise TrialFailed(f"Both sides together need {need / GB:.1f} GB but {free_bytes / GB:.1f} GB is free.")
 
         def on_turn() -> None:
             self._show("Tuning", min(time.monotonic() - self._started, 0.99 * self._seconds), self._seconds)

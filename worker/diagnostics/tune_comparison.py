@@ -1,4 +1,4 @@
-"""Two settings against each other, on the same cores in the same seconds."""
+"""Timing two setups fairly on a machine whose speed drifts: they take short turns on the same cores."""
 
 import contextlib
 import json
@@ -22,11 +22,11 @@ from worker.host.placement import CoreSet
 from worker.models.sizing import Limits
 from worker.supervisor.pool import ENVIRONMENT
 
-# Timing rivals fairly on a machine whose speed drifts: all but one are frozen, and they change places often.
+_TURN_SECONDS = 0.4
 
 
 class Side:
-    """Some process groups that run together, and the times at which they ran."""
+    """Process groups that are frozen and resumed together, and the times at which they ran."""
 
     def __init__(self, groups: Collection[int]) -> None:
         self.groups = groups
@@ -46,16 +46,13 @@ class Side:
             self._turns.append((started, time.monotonic()))
 
     def seconds(self, since: float = -math.inf, until: float = math.inf) -> float:
-        """How long it ran between two readings of `time.monotonic`, which all processes of a host share."""
+        """Return how long the side ran between two readings of `time.monotonic`, which a host's processes share."""
         return sum(max(0.0, min(until, ended) - max(since, started)) for started, ended in self._turns)
 
     def _signal(self, number: int) -> None:
         for group in self.groups:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, number)
-
-
-_TURN_SECONDS = 0.4
 
 
 class TrialFailed(NightmillError):
@@ -72,7 +69,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Speed:
-    """Of all the children together."""
+    """The speed of all of a setup's children together."""
 
     prefill_tokens_per_second: float
     decode_tokens_per_second: float
@@ -90,25 +87,25 @@ class _Child:
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
-            # A group in our session: if we are killed while it is frozen, the kernel hangs it up.
+            # The group stays in our session, so the kernel hangs it up if we are killed while it is frozen.
             process_group=0,
             env=os.environ | ENVIRONMENT,
         )
         self.group = self._process.pid
         self._reports: dict[str, list[dict[str, Any]]] = {}
-        self._last_words = "it was killed"
+        self._last_line = "it was killed"
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
 
     def has_done(self, phase: str) -> bool:
         if not self._listener.is_alive():
-            raise TrialFailed(f"A trial of the model ended: {self._last_words}")
+            raise TrialFailed(f"A trial of the model ended: {self._last_line}")
         return phase in self._reports
 
     def tokens_per_second(self, phase: str, side: Side) -> float:
         done = list(self._reports[phase])
-        seconds = sum(side.seconds(one["since"], one["until"]) for one in done)
-        return float(sum(one["tokens"] for one in done) / max(seconds, 1e-6))
+        seconds = sum(side.seconds(report["since"], report["until"]) for report in done)
+        return float(sum(report["tokens"] for report in done) / max(seconds, 1e-6))
 
     def close(self) -> None:
         self._process.kill()
@@ -123,23 +120,20 @@ class _Child:
                     report = json.loads(line)
                     self._reports[report["phase"]] = [*self._reports.get(report["phase"], ()), report]
                 elif line.strip():
-                    self._last_words = line.strip()
+                    self._last_line = line.strip()
 
 
 def compare(
     settings: Settings, path: Path, setups: Sequence[Setup], can_pin: bool, until: float, on_turn: Callable[[], None]
 ) -> list[Speed]:
-    """It goes on past `until`, a time of `time.monotonic`, only for as long as some child has yet to write."""
+    """Measure each setup until the monotonic time `until`, or longer if some child has yet to decode."""
     with ExitStack() as stack:
         teams: list[tuple[Side, list[_Child]]] = []
         for setup in setups:
             plan = {"path": str(path), "can_pin": can_pin, "repack": setup.repack, "limits": asdict(setup.limits)}
-            # No more than these: a command line is public, and other settings hold passwords.
-            plan["settings"] = {
-                "home": str(settings.home),
-                "model_dir": str(settings.model_dir),
-                "kernels": setup.kernels,
-            }
+            # Only these settings are passed, as a command line is public and others hold passwords.
+            folders = {"home": str(settings.home), "model_dir": str(settings.model_dir)}
+            plan["settings"] = folders | {"kernels": setup.kernels}
             children = []
             for core_set in setup.core_sets:
                 children.append(_Child(plan | {"cpus": core_set.cpus}))
@@ -155,9 +149,8 @@ def compare(
                 with side.turn():
                     time.sleep(_TURN_SECONDS)
             on_turn()
-        return [
-            Speed(
-                *(sum(child.tokens_per_second(phase, side) for child in children) for phase in ("reading", "writing"))
-            )
-            for side, children in teams
-        ]
+        return [Speed(_rate("reading", *team), _rate("writing", *team)) for team in teams]
+
+
+def _rate(phase: str, side: Side, children: list[_Child]) -> float:
+    return sum(child.tokens_per_second(phase, side) for child in children)

@@ -4,6 +4,7 @@ It prints a line of JSON when it is ready, and one for each stretch of reading o
 """
 
 import json
+import math
 import random
 import signal
 import sys
@@ -25,7 +26,7 @@ _WRITING_STEPS = 6
 
 
 def streams(limits: Limits) -> int:
-    """How many articles a child would have in flight."""
+    """Return how many articles a child would have in flight."""
     return max(1, min(limits.slots, limits.context_tokens // _RESERVED_TOKENS))
 
 
@@ -37,16 +38,18 @@ class _Trial:
         self._random = random.Random(0)
 
     def run(self) -> None:
-        self._runner.restart(self._tokens(32))  # brings the weights into memory
+        self._runner.restart(self._tokens(32))  # This brings the weights into memory.
         print(json.dumps({"phase": "ready"}), flush=True)
-        signal.raise_signal(signal.SIGSTOP)  # until its side's first turn
+        signal.raise_signal(signal.SIGSTOP)  # Its side's first turn resumes it.
         while True:
             self._write(self._read())
 
     def _read(self) -> Chunk:
-        """As many articles as a worker would put into one batch. Returns the last one's end."""
-        limits, since = self._runner.limits, time.monotonic()
-        scheduler, count = Scheduler(limits, 0), min(streams(limits), -(-limits.fill_tokens // self._length))
+        """Prefill as many articles as a worker would put into one batch, and return the last chunk."""
+        limits = self._runner.limits
+        since = time.monotonic()
+        scheduler = Scheduler(limits, 0)
+        count = min(streams(limits), math.ceil(limits.fill_tokens / self._length))
         self._runner.restart([])
         for _ in range(count):
             scheduler.add(Request(Feed(self._tokens(self._length), lambda _logits: []), self._length))
@@ -57,13 +60,13 @@ class _Trial:
         return batch.chunks[-1]
 
     def _write(self, read: Chunk) -> None:
-        """Copies stand in for the other articles, whose reading would take most of the time."""
+        """Decode a few steps. Copies stand in for the other articles, whose prefill would take most of the time."""
         limits = self._runner.limits
-        others = [one for one in range(limits.sequences) if one not in (PREFIX_SEQUENCE, read.sequence)]
+        others = [number for number in range(limits.sequences) if number not in (PREFIX_SEQUENCE, read.sequence)]
         copies = others[: streams(limits) - 1]
         self._runner.replicate(read.sequence, copies)
         for position in range(self._length, self._length + _WRITING_STEPS):
-            chunks = [Chunk(read.request, one, position, self._tokens(1), True) for one in (read.sequence, *copies)]
+            chunks = [Chunk(read.request, seq, position, self._tokens(1), True) for seq in (read.sequence, *copies)]
             since = time.monotonic()
             self._runner.run(Batch([], [], chunks))
             _report("writing", len(chunks), since)

@@ -9,7 +9,7 @@ from jobs.settings import Settings
 from worker.engine.kernels import Use, load_kernels
 from worker.engine.model import Interrupted, Model, Packed
 from worker.engine.packing import PackedFiles, packable_weights
-from worker.host.instructions import built_with
+from worker.host.topology import built_with
 from worker.models.hub import OnProgress
 from worker.models.library import Say, model_digest
 

@@ -6,7 +6,7 @@ from worker.host.sysfs import parse_cpu_list, read
 
 
 def cpu_quota(root: Path) -> float | None:
-    """CPUs' worth of time. It does not show in the affinity mask, and threads beyond it crawl."""
+    """Return the tightest quota in CPUs. It does not show in the affinity mask, and threads beyond it crawl."""
     quotas = []
     for group in _groups(root, "cpu"):
         quota, _, period = read(group / "cpu.max").partition(" ")
@@ -19,7 +19,8 @@ def cpu_quota(root: Path) -> float | None:
 
 def cpuset(root: Path) -> frozenset[int] | None:
     for group in _groups(root, "cpuset"):
-        if cpus := read(group / "cpuset.cpus.effective") or read(group / "cpuset.effective_cpus"):
+        cpus = read(group / "cpuset.cpus.effective") or read(group / "cpuset.effective_cpus")
+        if cpus:
             return parse_cpu_list(cpus)
     return None
 
@@ -29,13 +30,13 @@ def memory_limit_bytes(root: Path) -> int | None:
 
 
 def _memory_limit(group: Path) -> int | None:
-    """Above `memory.high` nothing is killed, but the model's pages are dropped and read again for every token."""
+    """Count `memory.high` too: above it, the model's pages are dropped and read again for every token."""
     limits = (read(group / name) for name in ("memory.max", "memory.high", "memory.limit_in_bytes"))
     return min((int(limit) for limit in limits if limit.isdigit()), default=None)
 
 
 def memory_headroom_bytes(root: Path) -> int | None:
-    """What is left under the tightest limit. Cached files are dropped before anything is killed, so they are left."""
+    """Return the bytes left under the tightest limit. Cached files count as free, as the kernel drops them first."""
     left = []
     for group in _groups(root, "memory"):
         limit = _memory_limit(group)
@@ -48,14 +49,14 @@ def memory_headroom_bytes(root: Path) -> int | None:
 
 
 def _groups(root: Path, controller: str) -> list[Path]:
-    """This process's group and those above it, nearest first: a limit on any of them holds."""
+    """Return the folders of this process's group and its ancestors, nearest first. A limit on any of them holds."""
     groups: list[Path] = []
     for line in read(root / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             mount = root / "sys/fs/cgroup" / (controller if controllers else "")
-            own = Path(name.lstrip("/"))
-            groups += [mount / level for level in (own, *own.parents)]
+            group = Path(name.lstrip("/"))
+            groups += [mount / level for level in (group, *group.parents)]
             if "," in controllers:
-                groups += [mount.with_name(controllers) / level for level in (own, *own.parents)]
+                groups += [mount.with_name(controllers) / level for level in (group, *group.parents)]
     return groups

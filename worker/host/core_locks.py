@@ -1,4 +1,4 @@
-"""Keeps two workers on one host off the same cores, whatever their users, homes and databases."""
+"""Locks that keep two workers on one host off the same cores, whatever their users, homes and databases."""
 
 import errno
 import socket
@@ -34,7 +34,7 @@ class CoreLocks:
 
     def _take(self, cpu: int) -> bool:
         if cpu not in self._held:
-            lock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)  # it never listens
+            lock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)  # It is bound, but never listens.
             try:
                 lock.bind(f"\0{self._name}-core-{self._core_of[cpu]}")
             except OSError as error:
@@ -48,7 +48,7 @@ class CoreLocks:
 
 @contextmanager
 def holding_all(machine: Machine, core_sets: list[CoreSet], name: str) -> Iterator[None]:
-    """For a measurement, which a worker on the same cores would spoil."""
+    """Lock all these cores or raise, as a worker on any of them would spoil a measurement."""
     locks = CoreLocks(machine, core_sets, name)
     try:
         if locks.acquire() != core_sets:

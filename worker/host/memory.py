@@ -14,13 +14,13 @@ import psutil
 from jobs.settings import Settings
 from worker.host import cgroup
 
-# Far more than any cache.
+# The probe must be far larger than any CPU cache.
 _PROBE_BYTES, _PROBE_BYTES_PER_CPU = 512 * 2**20, 32 * 2**20
 _PASSES = 5
 
 
 def free_bytes(settings: Settings, held_bytes: int = 0) -> int:
-    """What a worker may use, given that its children hold this much already. The page cache counts as free."""
+    """Return the memory that a worker may use, including what its children hold. The page cache counts as free."""
     if settings.memory_gb:
         return round(settings.memory_gb * 1e9)
     free: int = psutil.virtual_memory().available
@@ -38,19 +38,20 @@ def private_bytes(processes: Sequence[psutil.Process]) -> int:
 
 
 def bandwidth_bytes_per_second(cpus: Sequence[int], most_bytes: int) -> float:
-    """The best of a few passes in which each CPU reads through an array of its own, as decoding reads weights."""
+    """Measure the best of a few passes in which each CPU reads its own array, as decoding reads weights."""
     import numpy as np
 
     each_bytes = min(max(_PROBE_BYTES // len(cpus), _PROBE_BYTES_PER_CPU), most_bytes // len(cpus))
-    line = threading.Barrier(len(cpus))
+    barrier = threading.Barrier(len(cpus))
 
     def passes(cpu: int) -> list[float]:
         if hasattr(os, "sched_setaffinity"):
-            os.sched_setaffinity(0, [cpu])  # this thread only
-        array, marks = np.ones(max(1, each_bytes // 4), np.int32), []
+            os.sched_setaffinity(0, [cpu])  # This pins the calling thread only.
+        array = np.ones(max(1, each_bytes // 4), np.int32)
+        marks = []
         for _ in range(_PASSES + 1):
             array.max()
-            line.wait()
+            barrier.wait()
             marks.append(time.perf_counter())
         return marks
 

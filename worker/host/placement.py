@@ -23,19 +23,20 @@ class CoreSet:
 
 
 def place(machine: Machine, cores: str | None = None) -> list[CoreSet]:
-    """One core set per kind of core and NUMA node, fastest first; or those that `cores` spells out."""
+    """Return one core set per kind of core and NUMA node, fastest first, or those that `cores` spells out."""
     if cores is not None:
-        return _as_typed(machine, cores)
+        return _parse_cores(machine, cores)
     budget = len(machine.cores) if machine.cpu_quota is None else max(1, int(machine.cpu_quota))
     groups: dict[tuple[int, int], list[int]] = {}
     for core in machine.cores:
-        if usable := machine.allowed_cpus.intersection(core.cpus):
+        usable = machine.allowed_cpus.intersection(core.cpus)
+        if usable:
             groups.setdefault((core.kind, core.node), []).append(min(usable))
     core_sets = []
     for (kind, node), cpus in sorted(groups.items()):
-        if taken := cpus[:budget]:
-            core_sets.append(CoreSet(tuple(sorted(taken)), node, kind))
-            budget -= len(taken)
+        if budget > 0:
+            core_sets.append(CoreSet(tuple(sorted(cpus[:budget])), node, kind))
+        budget -= len(cpus)
     return core_sets
 
 
@@ -44,7 +45,7 @@ def spans_nodes(core_sets: Sequence[CoreSet]) -> bool:
 
 
 def divide(core_sets: Sequence[CoreSet], cores_per_child: int) -> list[CoreSet]:
-    """Each into as many runs of neighbouring cores as it has room for. No core is left over."""
+    """Split each core set into as many runs of neighbouring cores as it has room for. No core is left over."""
     divided = []
     for core_set in core_sets:
         size = len(core_set.cpus)
@@ -54,14 +55,15 @@ def divide(core_sets: Sequence[CoreSet], cores_per_child: int) -> list[CoreSet]:
     return divided
 
 
-def _as_typed(machine: Machine, typed: str) -> list[CoreSet]:
+def _parse_cores(machine: Machine, typed: str) -> list[CoreSet]:
     try:
         groups = [parse_cpu_list(group) for group in typed.split("/")]
     except ValueError:
         groups = []
     if not groups or not all(groups):
         raise UsageError(f"--cores takes CPU numbers such as 0-7, or 0-3/4-7 for two processes, not {typed!r}.")
-    if outside := frozenset().union(*groups) - machine.allowed_cpus:
+    outside = frozenset().union(*groups) - machine.allowed_cpus
+    if outside:
         raise UsageError(
             f"--cores names CPU {format_cpu_list(outside)}, "
             f"but this process may use only {format_cpu_list(machine.allowed_cpus)}."

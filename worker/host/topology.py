@@ -1,4 +1,4 @@
-"""Which cores the machine has, and which of them this process may use."""
+"""The machine's CPUs: their cores, which of those this process may use, and their vector instructions."""
 
 import os
 import re
@@ -16,6 +16,19 @@ from worker.host.sysfs import parse_cpu_list, read
 LIVE = Path("/")
 # Cores of one kind differ by a few percent (boost bins); kinds differ by 20% or more.
 _KIND_GAP = 0.87
+# Each instruction set has our name, the kernel's and ggml's.
+_INSTRUCTION_SETS = (
+    ("AVX2", "avx2", "AVX2"),
+    ("AVX-VNNI", "avx_vnni", "AVX_VNNI"),
+    ("AVX-512", "avx512f", "AVX512"),
+    ("AVX-512 VNNI", "avx512_vnni", "AVX512_VNNI"),
+    ("AVX-512 BF16", "avx512_bf16", "AVX512_BF16"),
+    ("AMX", "amx_int8", "AMX_INT8"),
+    ("NEON", "asimd", "NEON"),
+    ("DOTPROD", "asimddp", "DOTPROD"),
+    ("I8MM", "i8mm", "MATMUL_INT8"),
+    ("SVE", "sve", "SVE"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,23 +46,25 @@ class Machine:
     memory_bytes: int
     can_pin: bool = True
 
-    @property
-    def logical_cpus(self) -> int:
-        return sum(len(core.cpus) for core in self.cores)
 
-    @property
-    def numa_nodes(self) -> int:
-        return len({core.node for core in self.cores})
+@dataclass(frozen=True)
+class Instructions:
+    cpu: list[str] | None  # None if the kernel does not say
+    built: list[str] | None  # None if llama.cpp does not start
+    unused: list[str]  # The CPU has these, but the build does not use them.
+    unsupported: list[str]  # The build uses these, and would crash.
 
 
 def read_machine(root: Path = LIVE) -> Machine:
-    """`root` holds `sys` and `proc`: this machine's, or a copy of another's."""
+    """Read the topology from `sys` and `proc` under `root`, which may be a copy of another machine's."""
     cpu_dir = root / "sys/devices/system/cpu"
     online = parse_cpu_list(read(cpu_dir / "online"))
+    if not online and root != LIVE:
+        raise NightmillError(f"{root} is not a system root: it has no sys/devices/system/cpu/online.")
     if not online:
-        if root != LIVE:
-            raise NightmillError(f"{root} is not a system root: it has no sys/devices/system/cpu/online.")
-        return _machine_without_sysfs()
+        count = psutil.cpu_count(logical=False) or 1
+        cores = tuple(Core((cpu,), 0, 0) for cpu in range(count))
+        return Machine(cores, frozenset(range(count)), None, psutil.virtual_memory().total, can_pin=False)
     allowed = online & (cgroup.cpuset(root) or online)
     if root == LIVE:
         allowed &= os.sched_getaffinity(0)
@@ -90,7 +105,22 @@ def _memory_bytes(root: Path) -> int:
     return min(int(total[1]) * 1024 if total else 0, cgroup.memory_limit_bytes(root) or sys.maxsize)
 
 
-def _machine_without_sysfs() -> Machine:
-    count = psutil.cpu_count(logical=False) or 1
-    cores = tuple(Core((cpu,), 0, 0) for cpu in range(count))
-    return Machine(cores, frozenset(range(count)), None, psutil.virtual_memory().total, can_pin=False)
+def cpu_flags(root: Path) -> set[str] | None:
+    listed = re.search(r"^(?:flags|Features)\s*:(.*)", read(root / "proc/cpuinfo"), re.MULTILINE)
+    return set(listed[1].split()) if listed else None
+
+
+def built_with(system_info: str) -> list[str]:
+    """Return the instruction sets that llama.cpp's system info line says it was built with."""
+    switched_on = re.findall(r"(\w+) = 1", system_info)
+    return [name for name, _, feature in _INSTRUCTION_SETS if feature in switched_on]
+
+
+def compare_instructions(root: Path, system_info: str | None) -> Instructions:
+    flags = cpu_flags(root)
+    cpu = None if flags is None else [name for name, flag, _ in _INSTRUCTION_SETS if flag in flags]
+    built = None if system_info is None else built_with(system_info)
+    if cpu is None or built is None:
+        return Instructions(cpu, built, [], [])
+    unused = [name for name in cpu if name not in built]
+    return Instructions(cpu, built, unused, [name for name in built if name not in cpu])

@@ -1,1 +1,1 @@
-"""The process that `nightmill worker` is: it starts the children, feeds them jobs and keeps the books."""
+"""The `nightmill worker` process, which starts the children, sends them jobs and records state and energy."""

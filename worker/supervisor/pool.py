@@ -1,4 +1,4 @@
-"""A worker's cores and the node that runs on them. Both are held only while there is work."""
+"""A worker's cores, the Celery node that runs on them while there is work, and the sending of shifts to it."""
 
 import contextlib
 import json
@@ -11,41 +11,39 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import astuple
-from functools import partial
+from datetime import datetime
+from typing import Any
 
 import psutil
 
 from jobs.errors import NightmillError, hide_passwords
-from jobs.queue.celery_app import queue_name
+from jobs.queue.celery_app import BrokerDown, make_app, queue_name, send_shift
 from jobs.settings import Settings
 from jobs.store.queries import LiveShift, WaitingJob
 from worker.host.core_locks import CoreLocks
 from worker.host.placement import CoreSet
-from worker.host.topology import Machine
 from worker.models.memory_fit import divided_for, fit_children
 
-# The supervisor's handle on its Celery node.
-
-
 log = logging.getLogger(__name__)
-#: A child's line that begins so is for the user, who needs it once however many children say it.
+#: A child's line with this prefix is for the user, who needs it once however many children print it.
 NOTE = "Note: "
+ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # numpy would start a thread for every CPU.
+    "OMP_PROC_BIND": "false",  # Nightmill pins the threads itself.
+    "GGML_NO_BACKTRACE": "1",  # An abort would wait for gdb.
+    "PYTHONWARNINGS": "ignore",
+    "PYTHONUTF8": "1",
+}
+_MOST_FALSE_STARTS = 5
+_RESEND_SECONDS = 3.0
+_UNANSWERED_SECONDS = 20.0
 
 
 class NodeProcess:
-    def __init__(
-        self,
-        settings: Settings,
-        worker_id: int,
-        fingerprint: str,
-        core_sets: list[CoreSet],
-        can_pin: bool,
-        queues: set[str],
-        on_note: Callable[[str], None],
-    ) -> None:
-        self.last_words = ""
+    def __init__(self, plan: dict[str, Any], on_note: Callable[[str], None]) -> None:
+        self.last_line = ""
         self._on_note = on_note
-        self._queues = set(queues)
+        self._queues = set(plan["queues"])
         environment = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
         self._process = subprocess.Popen(
             [sys.executable, "-Pm", "worker.node"],
@@ -60,15 +58,7 @@ class NodeProcess:
         )
         self._relay = threading.Thread(target=self._relay_log, daemon=True)
         self._relay.start()
-        plan = {
-            "settings": settings.as_text(),
-            "worker_id": worker_id,
-            "fingerprint": fingerprint,
-            "core_sets": [astuple(core_set) for core_set in core_sets],
-            "can_pin": can_pin,
-            "queues": sorted(queues),
-        }
-        self._tell(json.dumps(plan))
+        self._write_line(json.dumps(plan))
 
     @property
     def alive(self) -> bool:
@@ -76,13 +66,13 @@ class NodeProcess:
 
     @property
     def failed_by_itself(self) -> bool:
-        """It exited with an error. A node that was killed may well do better next time."""
+        """Return whether the node exited with an error. One that was killed may well do better next time."""
         return (self._process.poll() or 0) > 0
 
     def consume(self, queue: str) -> None:
         if queue not in self._queues:
             self._queues.add(queue)
-            self._tell(queue)
+            self._write_line(queue)
 
     def has_child(self, pid: int) -> bool:
         try:
@@ -91,13 +81,13 @@ class NodeProcess:
             return False
 
     def kill_child(self, pid: int) -> None:
-        """Celery starts another in its place."""
+        """Kill a child of this node. Celery starts another in its place."""
         if self.has_child(pid):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
 
     def kill(self) -> None:
-        """The node holds nothing that is not in the database, so there is no need to be gentle."""
+        """Kill the node and its children outright, as they hold nothing that is not in the database."""
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
@@ -106,9 +96,9 @@ class NodeProcess:
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.close()
 
-    def _tell(self, line: str) -> None:
+    def _write_line(self, line: str) -> None:
         assert self._process.stdin is not None
-        with contextlib.suppress(BrokenPipeError):  # the supervisor finds it dead at its next turn
+        with contextlib.suppress(BrokenPipeError):  # The supervisor finds the node dead at its next turn.
             self._process.stdin.write(f"{line}\n".encode())
             self._process.stdin.flush()
 
@@ -116,59 +106,42 @@ class NodeProcess:
         assert self._process.stdout is not None
         with self._process.stdout as output:
             for raw in output:
-                if line := hide_passwords(raw.decode(errors="replace").rstrip()):
-                    self.last_words = line
-                    if line.startswith(NOTE):
-                        self._on_note(line.removeprefix(NOTE))
-                    else:
-                        log.info("%s", line)
-
-
-ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",  # numpy would start a thread for every CPU
-    "OMP_PROC_BIND": "false",  # placement is ours
-    "GGML_NO_BACKTRACE": "1",  # or an abort waits for gdb
-    "PYTHONWARNINGS": "ignore",
-    "PYTHONUTF8": "1",
-}
-
-
-_MOST_FALSE_STARTS = 5
+                line = hide_passwords(raw.decode(errors="replace").rstrip())
+                self.last_line = line or self.last_line
+                if line.startswith(NOTE):
+                    self._on_note(line.removeprefix(NOTE))
+                elif line:
+                    log.info("%s", line)
 
 
 class ChildPool:
     def __init__(
-        self,
-        settings: Settings,
-        worker_id: int,
-        fingerprint: str,
-        machine: Machine,
-        wanted: list[CoreSet],
-        on_note: Callable[[str], None],
+        self, settings: Settings, plan: dict[str, Any], locks: CoreLocks, on_note: Callable[[str], None]
     ) -> None:
         self.node: NodeProcess | None = None
         self.core_sets: list[CoreSet] = []
         self._settings = settings
-        self._new_node = partial(NodeProcess, settings, worker_id, fingerprint)
-        self._can_pin = machine.can_pin
-        self._locks = CoreLocks(machine, wanted, settings.core_locks)
-        self._locked: list[CoreSet] = []  # `core_sets` divide these, or are fewer where memory is short
+        self._plan = plan  # the part of the node's plan that never changes
+        self._locks = locks
+        self._locked: list[CoreSet] = []  # `core_sets` divide these, or are fewer where memory is short.
         self._leading: set[str] = set()  # the models of the jobs that go first
-        self._divided: list[CoreSet] = []  # as those want them
-        self._on_note, self._noted = on_note, set[str]()
+        self._divided: list[CoreSet] = []  # the locked cores, as those models want them divided
+        self._on_note = on_note
+        self._noted: set[str] = set()
         self._false_starts = 0
         self._frozen_since: dict[int, float] = {}
 
     def start(self, jobs: Sequence[WaitingJob]) -> NodeProcess | None:
-        """The running node. None while other workers hold all the cores."""
+        """Return the node, started if need be, or None while other workers hold all the cores."""
+        if self.node:
+            return self.node
         models = {job.model for job in jobs}
-        if not self.node:
-            self._locked = self._locks.acquire()
-            self._divide_for(_leading_models(jobs))
-            self.core_sets = fit_children(self._settings, models, self._locked, self._divided)
-        if not self.node and self.core_sets:
-            queues = set(map(queue_name, models))
-            self.node = self._new_node(self.core_sets, self._can_pin, queues, self._note)
+        self._locked = self._locks.acquire()
+        self._divide_for(_leading_models(jobs))
+        self.core_sets = fit_children(self._settings, models, self._locked, self._divided)
+        if self.core_sets:
+            plan = {"settings": self._settings.as_text(), "core_sets": list(map(astuple, self.core_sets))}
+            self.node = NodeProcess({**self._plan, **plan, "queues": sorted(set(map(queue_name, models)))}, self._note)
         return self.node
 
     def _note(self, line: str) -> None:
@@ -178,25 +151,24 @@ class ChildPool:
             self._on_note(line)
 
     def why_restart(self, jobs: Sequence[WaitingJob]) -> str | None:
-        """The node's children are fixed when it starts."""
+        """Return why the node must restart, if it must. Its children and their cores are fixed when it starts."""
         if not self.node:
             return None
         if self._locks.acquire() != self._locked:
             return "more cores are free"
-        before, leading = self._divided, _leading_models(jobs)
+        before = self._divided
+        leading = _leading_models(jobs)
         if leading and leading != self._leading:
             self._divide_for(leading)
-        return (
-            None
-            if self._divided in (before, self.core_sets)
-            else "the next job's model wants the cores divided another way"
-        )
+        if self._divided in (before, self.core_sets):
+            return None
+        return "the next job's model wants the cores divided another way"
 
     def _divide_for(self, models: set[str]) -> None:
-        self._leading, self._divided = models, divided_for(self._settings, models, self._locked)
+        self._leading = models
+        self._divided = divided_for(self._settings, models, self._locked)
 
     def stop(self, keep_cores: bool = False) -> None:
-        """The children's memory goes with them."""
         if self.node:
             self.node.kill()
         self.node, self.core_sets = None, []
@@ -204,7 +176,7 @@ class ChildPool:
             self._locks.release()
 
     def dead_shifts(self, shifts: list[LiveShift]) -> list[LiveShift]:
-        """Our own dead children need no lease to run out."""
+        """Return the shifts whose child has died, so that they can be ended before their leases run out."""
         if shifts:
             self._false_starts = 0
         if self.node and not self.node.alive:
@@ -213,16 +185,60 @@ class ChildPool:
             log.warning("The Celery node died, and will be started again.")
             self._false_starts = self._false_starts + 1 if node.failed_by_itself else 0
             if self._false_starts >= _MOST_FALSE_STARTS:
-                raise NightmillError(f"The Celery node cannot start: {node.last_words}")
+                raise NightmillError(f"The Celery node cannot start: {node.last_line}")
         return [shift for shift in shifts if not (self.node and self.node.has_child(shift.pid))]
 
     def kill_frozen_children(self, shifts: list[LiveShift]) -> None:
-        """A stopped child may hold SQLite's lock, and then nothing could rescue its steps while it lives."""
+        """Kill children that have been stopped for a lease: one may hold SQLite's lock, which would block a rescue."""
         now = time.monotonic()
-        self._frozen_since = {s.pid: self._frozen_since.get(s.pid, now) for s in shifts if _is_stopped(s.pid)}
+        frozen = [shift.pid for shift in shifts if _is_stopped(shift.pid)]
+        self._frozen_since = {pid: self._frozen_since.get(pid, now) for pid in frozen}
         for pid, since in self._frozen_since.items():
             if self.node and now - since > self._settings.lease_seconds:
                 self.node.kill_child(pid)
+
+
+class Dispatcher:
+    """Sends shifts to the broker at a capped rate, and notices when no child takes them."""
+
+    def __init__(self, settings: Settings, fingerprint: str) -> None:
+        self.trouble: str | None = None
+        self._app = make_app(settings, fingerprint)
+        self._restarts = 0  # in a row, each because no shift began
+        # This holds the first and last time of sending, by job and last shift: a new shift uses up the messages.
+        self._sent: dict[tuple[int, datetime | None], tuple[float, float]] = {}
+
+    def send(self, node: NodeProcess, due: Sequence[WaitingJob]) -> None:
+        now = time.monotonic()
+        keys = [(job.id, job.last_shift_at) for job in due]
+        before = {key: times for key, times in self._sent.items() if key in keys}
+        self._sent = dict(before)
+        for job, key in zip(due, keys, strict=True):
+            first, last = before.get(key, (now, -_RESEND_SECONDS))
+            if now - last >= _RESEND_SECONDS:
+                node.consume(queue_name(job.model))
+                try:
+                    send_shift(self._app, job.id, job.model)
+                except BrokerDown as error:
+                    self.trouble = f"The broker is unreachable: {error}"
+                    self._sent = dict.fromkeys(keys, (time.monotonic(), time.monotonic()))
+                    return
+                self.trouble = "The worker's processes take no work; see worker.log" if self._restarts > 1 else None
+                self._sent[key] = (first, now)
+
+    @property
+    def unanswered(self) -> bool:
+        """Return whether Celery has stopped consuming: the broker takes messages, yet no idle child begins a shift."""
+        wait_seconds = _UNANSWERED_SECONDS * 2 ** min(self._restarts, 5)  # The node may only be slow to start.
+        return any(last - first > wait_seconds for first, last in self._sent.values())
+
+    def note_answered(self) -> None:
+        """Note that no child is idle while work waits. One busy child is not enough, as restarts cost it its work."""
+        self._restarts = 0
+
+    def reset(self) -> None:
+        self._restarts += self.unanswered
+        self._sent, self.trouble = {}, None
 
 
 def _leading_models(jobs: Sequence[WaitingJob]) -> set[str]:

@@ -11,8 +11,8 @@ from tests.support.meters import IPMI_READING, Bmc, set_counters, set_hwmon, wri
 from tests.support.stalling import assert_all_succeed, release, stalled_child, stalled_job
 from tests.support.waiting import until
 from worker.host import meters, power, sysfs
-from worker.host.meters import programs, redfish
-from worker.host.meters.meter import MeterError
+from worker.host.meters import redfish
+from worker.host.meters.meter import MeterError, command_watts, ipmi_watts
 from worker.host.power import Sampler
 from worker.host.topology import read_machine
 
@@ -95,7 +95,7 @@ def test_nonsense_from_the_acpi_meter_is_estimated_until_it_passes(tmp_path, set
 
 def test_ipmi_gives_the_instantaneous_reading(tmp_path):
     write_ipmitool(tmp_path, IPMI_READING)
-    assert programs.ipmi(str(tmp_path / "ipmitool"))() == 215
+    assert ipmi_watts(str(tmp_path / "ipmitool")) == 215
 
 
 @pytest.mark.parametrize(
@@ -116,14 +116,14 @@ def test_a_bmc_without_a_reading_is_passed_over_with_the_reason(tmp_path, settin
 
 @pytest.mark.parametrize("printed", ["84.5", " 84.5 W\\r", "84,5", '\\"84.5\\"', "8.45e1 watts"])
 def test_a_commands_watts_as_programs_print_them(printed):
-    assert programs.command(f'printf "{printed}\\n"')() == 84.5
+    assert command_watts(f'printf "{printed}\\n"') == 84.5
 
 
 @pytest.mark.parametrize(
     "line", ["echo nan", "echo 1,234", "echo 0.08 kW", "echo -5", "echo 80; exit 1", "/bin/sleep 60 | /bin/cat"]
 )
 def test_a_command_that_fails_hangs_or_prints_nonsense_is_no_meter(settings, monkeypatch, line):
-    monkeypatch.setattr(programs, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(meters.meter, "TIMEOUT_SECONDS", 0.5)
     meter, passed_over = meters.choose(settings(meter_command=line))
     assert meter is None and not isinstance(passed_over["command"], meters.meter.Absent)
 

@@ -13,7 +13,7 @@ from worker.engine import log
 from worker.engine.model import Model
 from worker.engine.runner import Runner
 from worker.engine.shape import read_shape
-from worker.host import cgroup, instructions
+from worker.host import cgroup, topology
 from worker.models import plan, sizing
 from worker.models.catalogue import CATALOGUE
 from worker.models.sizing import Limits
@@ -113,8 +113,8 @@ def test_a_cgroups_headroom_counts_cached_files_as_free(tmp_path):
 
 def test_a_build_for_another_cpu_is_noticed_either_way(tmp_path):
     write_files(tmp_path, {"proc/cpuinfo": "model name\t: x\nflags\t\t: fpu avx2 avx_vnni\nvmx flags\t: amx_int8"})
-    found = instructions.compare(tmp_path, "CPU : AVX = 1 | AVX2 = 1 | AVX512 = 1 | AMX_INT8 = 0 | ")
-    assert found == instructions.Instructions(["AVX2", "AVX-VNNI"], ["AVX2", "AVX-512"], ["AVX-VNNI"], ["AVX-512"])
+    found = topology.compare_instructions(tmp_path, "CPU : AVX = 1 | AVX2 = 1 | AVX512 = 1 | AMX_INT8 = 0 | ")
+    assert found == topology.Instructions(["AVX2", "AVX-VNNI"], ["AVX2", "AVX-512"], ["AVX-VNNI"], ["AVX-512"])
 
 
 def test_doctor_checks_the_build_and_the_servers(fleet, redis_server):

@@ -9,12 +9,19 @@ from jobs.store.energy import CPU, MACHINE
 from worker.host.meters.meter import Absent, MeterError, Polled, plausible
 from worker.host.sysfs import read
 
-# NVIDIA Grace has these for each socket, and none for the machine. Each takes in those after it.
+# NVIDIA Grace has these meters for each socket, and none for the machine. Each includes those after it.
 _GRACE_DOMAINS = ("Module", "Grace", "CPU")
+# A RAPL counter can wrap in five minutes, and a second wrap would not show.
+_LONGEST_SECONDS = 120
+_MOST_ZONE_WATTS = 1000
+_RAPL_ACCESS = (
+    'Only root may read its counters. To let others, run as root: echo \'SUBSYSTEM=="powercap", ACTION=="add", '
+    'RUN+="/bin/chmod a+r /sys%p/energy_uj"\' > /etc/udev/rules.d/70-rapl.rules && udevadm trigger -c add -s powercap'
+)
 
 
-def open_meter(hwmon_dir: Path, interval_seconds: float) -> Polled:
-    # By name, as graphics cards have a `power1_average` too. The kernel has put the files in both places.
+def open_acpi(hwmon_dir: Path, interval_seconds: float) -> Polled:
+    # The name decides, as graphics cards have a `power1_average` too. Kernels differ on which folder has the files.
     places = (place for chip in sorted(hwmon_dir.glob("hwmon*")) for place in (chip / "device", chip))
     devices = [
         place
@@ -28,31 +35,23 @@ def open_meter(hwmon_dir: Path, interval_seconds: float) -> Polled:
 
 
 def _grace_sockets(devices: Sequence[Path]) -> list[Path]:
-    """The widest meter of each socket."""
+    """Return the most inclusive meter of each socket."""
     widest: dict[str, Path] = {}
     for domain in _GRACE_DOMAINS:
         for device in devices:
-            if found := re.fullmatch(rf"{domain} Power Socket (\d+)", read(device / "power1_oem_info")):
-                widest.setdefault(found[1], device)
+            if match := re.fullmatch(rf"{domain} Power Socket (\d+)", read(device / "power1_oem_info")):
+                widest.setdefault(match[1], device)
     return list(widest.values())
 
 
 def _watts(devices: Sequence[Path]) -> float:
     total = 0
     for file in (device / "power1_average" for device in devices):
-        if not (microwatts := read(file)).isdigit():
+        microwatts = read(file)
+        if not microwatts.isdigit():
             raise MeterError(f"{file} cannot be read")
         total += int(microwatts)
     return total / 1e6
-
-
-# A counter can wrap in five minutes, and a second wrap would not show.
-_LONGEST_SECONDS = 120
-_MOST_ZONE_WATTS = 1000
-_ACCESS = (
-    'Only root may read its counters. To let others, run as root: echo \'SUBSYSTEM=="powercap", ACTION=="add", '
-    'RUN+="/bin/chmod a+r /sys%p/energy_uj"\' > /etc/udev/rules.d/70-rapl.rules && udevadm trigger -c add -s powercap'
-)
 
 
 class Rapl:
@@ -60,7 +59,7 @@ class Rapl:
     scope = CPU
 
     def __init__(self, powercap_dir: Path) -> None:
-        # The packages and their DRAM. Core zones lie inside a package, and `psys` and `mmio` repeat it.
+        # Only packages and their DRAM count: core zones lie inside a package, and `psys` and `mmio` repeat it.
         named = {zone: read(zone / "name") for zone in sorted(powercap_dir.glob("intel-rapl:*"))}
         self._zones = [zone for zone, name in named.items() if name.startswith("package") or name == "dram"]
         if not self._zones:
@@ -69,7 +68,7 @@ class Rapl:
             )
         self._last = self._counters()
         if self._last is None:
-            raise MeterError(_ACCESS)
+            raise MeterError(_RAPL_ACCESS)
         if not any(self._last):
             raise Absent("Its counters stay at zero, as under some hypervisors.")
 
@@ -85,13 +84,14 @@ class Rapl:
             top = read(zone / "max_energy_range_uj") if new < old else "0"
             if not top.isdigit():
                 raise MeterError("a counter went backwards")
-            if (used := new - old + int(top)) > 1e6 * _MOST_ZONE_WATTS * seconds:
+            used = new - old + int(top)
+            if used > 1e6 * _MOST_ZONE_WATTS * seconds:
                 raise MeterError("a counter jumped, or was reset")
             microjoules += used
         return plausible(microjoules / 1e6 / seconds) * seconds
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """Do nothing, as no file is held open."""
 
     def _counters(self) -> list[int] | None:
         values = [read(zone / "energy_uj") for zone in self._zones]

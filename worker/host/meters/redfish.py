@@ -1,4 +1,4 @@
-"""A BMC's Redfish service."""
+"""Reading a server's power from its BMC's Redfish service."""
 
 import ssl
 from collections.abc import Callable
@@ -8,25 +8,15 @@ from jobs.errors import first_line
 from worker.host.meters.meter import TIMEOUT_SECONDS, Absent, MeterError
 
 _CHASSIS = "/redfish/v1/Chassis"
-# Values of ChassisType.
+# These are values of ChassisType.
 _NODES = ("Blade", "Sled", "Cartridge")
 _CASES = ("RackMount", "StandAlone")
-_NO_SERVER = (
-    "Card",
-    "Component",
-    "Expansion",
-    "Sidecar",
-    "StorageEnclosure",
-    "Rack",
-    "RackGroup",
-    "Row",
-    "Pod",
-    "PowerStrip",
-)
+_PARTS = ("Card", "Component", "Expansion", "Sidecar", "StorageEnclosure")
+_SHARED = ("Rack", "RackGroup", "Row", "Pod", "PowerStrip")
 
 
 def connect(url: str | None, ca: str | None) -> Callable[[], float]:
-    """`url` is the BMC's, or one chassis's. `ca` is a certificate file to trust, or `none` to check nothing."""
+    """Return a reader of watts from a BMC's or a chassis's URL. `ca` is a certificate file to trust, or `none`."""
     if url is None:
         raise Absent("For a BMC, set NIGHTMILL_REDFISH_URL to https://USER:PASSWORD@HOST.")
     import httpx2
@@ -34,26 +24,26 @@ def connect(url: str | None, ca: str | None) -> Callable[[], float]:
     try:
         address = httpx2.URL(url)
         verify = ca != "none" and ssl.create_default_context(cafile=ca)
-    except httpx2.InvalidURL:  # whose message may quote the password
+    except httpx2.InvalidURL:  # Its message may quote the password.
         raise MeterError("NIGHTMILL_REDFISH_URL must look like https://USER:PASSWORD@HOST") from None
     except OSError as error:
         raise MeterError(f"NIGHTMILL_REDFISH_CA cannot be used: {first_line(error)}") from None
 
     def get(path: str) -> Any:
-        """Only a link's path is followed, so the password goes to no other host."""
+        """Fetch a resource as JSON. Only a link's path is followed, so the password goes to no other host."""
         try:
             with httpx2.Client(verify=verify, timeout=TIMEOUT_SECONDS, trust_env=False) as client:
                 reply = client.get(address.copy_with(path=httpx2.URL(path).path))
-                if reply.is_redirect:  # some BMCs want a slash at the end
+                if reply.is_redirect:  # Some BMCs want a slash at the end.
                     reply = client.get(address.copy_with(path=httpx2.URL(reply.headers["location"]).path))
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             hint = ". Set NIGHTMILL_REDFISH_CA to its certificate" if "CERTIFICATE" in str(error) else ""
             raise MeterError(f"the BMC cannot be reached: {first_line(error)}{hint}") from None
         if reply.status_code == 401 or (path == _CHASSIS and not reply.is_success):
             raise MeterError(f"the BMC answered {reply.status_code} {reply.reason_phrase}")
-        return reply.json() if reply.is_success else {}  # another resource may have the reading
+        return reply.json() if reply.is_success else {}  # Another resource may have the reading.
 
-    path = _checked(lambda: _find(get, address.path))
+    path = _checked(lambda: _find_reading(get, address.path))
     return lambda: _checked(lambda: float(_watts_in(get(path))))
 
 
@@ -64,15 +54,15 @@ def _checked(read: Callable[[], Any]) -> Any:
         raise MeterError("the BMC's answer has no power reading") from None
 
 
-def _find(get: Callable[[str], Any], given: str) -> str:
-    """The reading of the chassis that is the server. Readings are not added up, as one chassis may hold another."""
+def _find_reading(get: Callable[[str], Any], given: str) -> str:
+    """Return the path of the server's own power reading. Readings are not added up, as chassis may be nested."""
     if given.rstrip("/").startswith(f"{_CHASSIS}/"):
         return _reading_of(get, [get(given)])
     every = [get(member["@odata.id"]) for member in get(_CHASSIS)["Members"]]
-    servers = [one for one in every if one.get("ChassisType") not in _NO_SERVER]
+    servers = [chassis for chassis in every if chassis.get("ChassisType") not in _PARTS + _SHARED]
     best = min(map(_unlike_a_server, servers), default=None)
     try:
-        return _reading_of(get, [one for one in servers if _unlike_a_server(one) == best])
+        return _reading_of(get, [chassis for chassis in servers if _unlike_a_server(chassis) == best])
     except LookupError:
         if len(every) == len(servers) <= 1:
             raise
@@ -81,8 +71,9 @@ def _find(get: Callable[[str], Any], given: str) -> str:
 
 
 def _unlike_a_server(chassis: Any) -> tuple[bool, ...]:
-    """The least is the server: no enclosure of several, and no board inside one."""
-    links, kind = chassis.get("Links") or {}, chassis.get("ChassisType")
+    """Return a sort key that is least for the server, and greater for an enclosure of several or a board inside."""
+    links = chassis.get("Links") or {}
+    kind = chassis.get("ChassisType")
     systems = len(links.get("ComputerSystems") or ())
     return systems > 1, kind not in _NODES, kind not in _CASES, "ContainedBy" in links, not systems
 
