@@ -20,8 +20,6 @@ from jobs.store import benches
 from jobs.store.schema import open_database
 from worker.diagnostics.counters import measure
 
-needs_perf = pytest.mark.skipif(not shutil.which("perf"), reason="perf is not installed; apt-get install linux-perf")
-
 STAND_IN = r"""
 import json, os, select, signal, sys
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
@@ -51,7 +49,7 @@ open(option("-o"), "w").write("# started on Monday\n\n1.50;msec;task-clock:u;9;1
 
 @pytest.fixture
 def perf(tmp_path, monkeypatch):
-    """Puts a scripted perf on PATH. A count is (event, value) or (event, value, percent of the time)."""
+    """Put a scripted perf on PATH. A count is (event, value) or (event, value, percent of the time)."""
 
     def install(*counts, offered="", **errors):
         program = tmp_path / "bin" / "perf"
@@ -67,57 +65,74 @@ def perf(tmp_path, monkeypatch):
 
 @pytest.fixture
 def counted(capsys):
-    """The result as JSON has it, and as it is shown, with the columns' padding taken out."""
+    """Return a function that measures, and gives the JSON result and the shown text without its padding."""
 
     def run():
-        found = asdict(measure(lambda: 512, lambda: 128))
-        show_counters(found)
-        return found, re.sub(" +", " ", capsys.readouterr().out)
+        result = asdict(measure(lambda: 512, lambda: 128))
+        show_counters(result)
+        return result, re.sub(" +", " ", capsys.readouterr().out)
 
     return run
 
 
-def problems_expected_here():
+@pytest.fixture
+def has_counters():
+    """Return whether the real perf gets hardware counters here. Skip the test if it cannot run at all."""
+    if not shutil.which("perf"):
+        pytest.skip("perf is not installed; apt-get install linux-perf")
     done = subprocess.run(["perf", "stat", "-x;", "-e", "task-clock:u,cycles:u", "true"], capture_output=True)
     if done.returncode:
-        return {"refused", "perf_missing", "perf_failed"}
-    return {None, "no_vector_events"} if re.search(rb"^[1-9]\d*;;\S*cycles", done.stderr, re.M) else {"no_counters"}
+        pytest.skip("perf may not run here; see kernel.perf_event_paranoid")
+    return bool(re.search(rb"^[1-9]\d*;;\S*cycles", done.stderr, re.M))
 
 
-@needs_perf
-def test_bench_counts_with_the_real_perf_or_says_why_not_and_stores_it_beside_older_results(site):
+def spin(step=lambda: sum(range(100_000))):
+    until = time.thread_time() + 0.1
+    while time.thread_time() < until:
+        step()
+    return 1
+
+
+@pytest.mark.usefixtures("has_counters")
+def test_bench_samples_with_the_real_perf_and_stores_the_result_beside_older_ones(site):
     database = open_database(Settings(home=site.home))
     benches.add(database, "host", "model", {"threads": []})
     database.close()
-    one_cpu = min(os.sched_getaffinity(0))  # or a tiny model's threads mostly wait for each other
+    one_cpu = min(os.sched_getaffinity(0))  # On more, a tiny model's threads mostly wait for each other.
     shown = site("bench", "--threads", "none", "--streams", "none", "--counters", "--cores", one_cpu).stdout
-    older, found = (one["counters"] for one in site.json("bench", "--history"))
+    older, result = (bench["counters"] for bench in site.json("bench", "--history"))
     assert older is None
-    assert found["problem"] in problems_expected_here()
-    assert all(note in shown for note in found["notes"]) and (found["notes"] or not found["problem"])
-    for stretch in filter(None, (found["reading"], found["writing"])):
+    assert all(note in shown for note in result["notes"])
+    for stretch in (result["reading"], result["writing"]):
         assert stretch["tokens"] >= 128
-        assert stretch["cycles"] is None if found["problem"] == "no_counters" else stretch["cycles"] > 0
         assert any(re.match("libggml-cpu|_avx", name) and name in shown for name in stretch["library_shares"])
 
 
-@needs_perf
+@pytest.mark.usefixtures("has_counters")
 def test_the_real_perf_sees_new_threads_and_only_its_own_stretch():
-    def spin(step):
-        until = time.thread_time() + 0.1
-        while time.thread_time() < until:
-            step()
-        return 1
-
     def hash_in_a_new_thread():
         with ThreadPoolExecutor() as pool:
             return pool.submit(spin, lambda: hashlib.pbkdf2_hmac("sha256", b"a", b"b", 5000)).result()
 
-    found = measure(hash_in_a_new_thread, lambda: spin(lambda: sum(range(100_000))))
-    assert found.problem in problems_expected_here()
-    if found.reading:
-        busiest = next(iter(found.reading.library_shares))
-        assert "crypto" in busiest and busiest not in found.writing.library_shares
+    result = measure(hash_in_a_new_thread, spin)
+    busiest = next(iter(result.reading.library_shares))
+    assert "crypto" in busiest and busiest not in result.writing.library_shares
+
+
+def test_the_real_perf_without_hardware_counters_gives_no_count_and_says_why(has_counters):
+    if has_counters:
+        pytest.skip("this machine has hardware counters")
+    result = measure(spin, spin)
+    assert (result.problem, result.reading.cycles, result.writing.cycles) == ("no_counters", None, None)
+    assert "virtual PMU" in result.notes[0]
+
+
+def test_the_real_perf_counts_cycles_where_the_machine_has_counters(has_counters):
+    if not has_counters:
+        pytest.skip("this machine gives perf no hardware counters")
+    result = measure(spin, spin)
+    assert result.problem in (None, "no_vector_events")
+    assert result.reading.cycles > 0 and result.writing.cycles > 0
 
 
 def test_amx_cycles_and_only_the_events_that_perf_offers_are_shown(perf, counted):
@@ -131,11 +146,11 @@ def test_amx_cycles_and_only_the_events_that_perf_offers_are_shown(perf, counted
         offered="msr/tsc/ exe.amx_busy int_vec_retired.256bit int_vec_retired.vnni_256 "
         "fp_arith_inst_retired.512b_packed_single",
     )
-    found, shown = counted()
-    assert (found["problem"], found["reading"]["instructions_per_cycle"]) == (None, 2.5)
-    events = [(event["count"], event["counted_share"]) for event in found["writing"]["events"]]
+    result, shown = counted()
+    assert (result["problem"], result["reading"]["instructions_per_cycle"]) == (None, 2.5)
+    events = [(event["count"], event["counted_share"]) for event in result["writing"]["events"]]
     assert events == [(None, None), (0, 1), (800, 0.5), (100, 1)]
-    assert list(found["reading"]["library_shares"].items()) == [("_avx512.abi3.so", 0.897), ("libggml-cpu.so", 0.1)]
+    assert list(result["reading"]["library_shares"].items()) == [("_avx512.abi3.so", 0.897), ("libggml-cpu.so", 0.1)]
     assert "Instructions 5,000 2.50 5,000 2.50" in shown
     assert "AMX matrix unit busy 800 0.400 800 0.400 exe.amx_busy" in shown
     assert "integer instructions not counted" in shown and "VNNI instructions none seen" in shown
@@ -152,9 +167,9 @@ def test_amx_cycles_and_only_the_events_that_perf_offers_are_shown(perf, counted
 )
 def test_only_an_event_that_counts_integers_is_taken_as_proof(perf, counted, offered, event, problem):
     perf(("cycles:u", 10), ("instructions:u", 20), (f"{event}:u", 7), offered=offered)
-    found, shown = counted()
-    assert [(one["name"], one["count"]) for one in found["reading"]["events"]] == [(event, 7)]
-    assert (found["problem"], "cannot show" in shown) == (problem, bool(problem))
+    result, shown = counted()
+    assert [(row["name"], row["count"]) for row in result["reading"]["events"]] == [(event, 7)]
+    assert (result["problem"], "cannot show" in shown) == (problem, bool(problem))
 
 
 def test_the_scaled_counts_of_a_hybrid_cpu_are_not_added_up(perf, counted):
@@ -171,8 +186,8 @@ def test_the_scaled_counts_of_a_hybrid_cpu_are_not_added_up(perf, counted):
 @pytest.mark.parametrize("value", ["<not supported>", 0])
 def test_a_machine_without_counters_shows_no_count_but_still_the_libraries(perf, counted, value):
     perf(("cycles:u", value), ("instructions:u", value), ("exe.amx_busy:u", value), offered="exe.amx_busy")
-    found, shown = counted()
-    assert (found["problem"], found["reading"]["cycles"], found["reading"]["events"]) == ("no_counters", None, [])
+    result, shown = counted()
+    assert (result["problem"], result["reading"]["cycles"], result["reading"]["events"]) == ("no_counters", None, [])
     assert "virtual PMU" in shown and "libggml-cpu.so 10.0%" in shown and "Counter" not in shown
 
 
@@ -188,16 +203,16 @@ def test_a_machine_without_counters_shows_no_count_but_still_the_libraries(perf,
 )
 def test_a_perf_that_will_not_count_gets_its_reason_and_remedy(perf, counted, command, said, problem, words):
     perf(**{command: said})
-    found, shown = counted()
-    assert (found["problem"], found["reading"], found["writing"]) == (problem, None, None)
+    result, shown = counted()
+    assert (result["problem"], result["reading"], result["writing"]) == (problem, None, None)
     assert words in shown
 
 
 @pytest.mark.parametrize("command", ["record", "report"])
 def test_the_counts_are_kept_when_sampling_fails(perf, counted, command):
     perf(("cycles:u", 10), ("instructions:u", 20), **{command: "Out of locked memory"})
-    found, shown = counted()
-    assert (found["writing"]["cycles"], found["writing"]["library_shares"]) == (10, None)
+    result, shown = counted()
+    assert (result["writing"]["cycles"], result["writing"]["library_shares"]) == (10, None)
     assert shown.count("Out of locked memory") == 1
 
 
@@ -214,6 +229,6 @@ def test_interrupted_work_leaves_no_perf_running(perf):
 
 def test_without_perf_its_package_is_named(counted, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    found, shown = counted()
-    assert (found["problem"], found["reading"]) == ("perf_missing", None)
+    result, shown = counted()
+    assert (result["problem"], result["reading"]) == ("perf_missing", None)
     assert "linux-perf" in shown
