@@ -86,7 +86,7 @@ class _RawHeaders(email.policy.Compat32):
 
 
 def read_eml(data: bytes, budget: UnpackBudget) -> Content:
-    return _content(parse(data), budget)
+    return content_of(parse(data), budget)
 
 
 def parse(data: bytes) -> Message:
@@ -97,18 +97,13 @@ def _part_text(part: Message) -> str:
     return decode(_payload(part), part.get_content_charset())
 
 
-def _content(mail: Message, budget: UnpackBudget) -> Content:
-    charset = next(filter(None, mail.get_charsets()), None)
-    return content_of(
-        mail, {name: _decode_header(", ".join(mail.get_all(name, ())), charset) for name in _HEADERS}, budget
-    )
-
-
-def content_of(mail: Message, headers: Mapping[str, str], budget: UnpackBudget) -> Content:
+def content_of(mail: Message, budget: UnpackBudget, headers: Mapping[str, str] | None = None) -> Content:
+    """Read a parsed mail. `headers` replace those of the MIME, for a mail that Outlook has wrapped."""
+    headers = headers or {name: _decode_header(", ".join(mail.get_all(name, ())), _charset(mail)) for name in _HEADERS}
     signed_mime = signed_content(_payload(mail)) if mail.get_content_subtype() in _ENVELOPES else None
     if signed_mime:
         mail = parse(signed_mime)
-    charset = next(filter(None, mail.get_charsets()), None)
+    charset = _charset(mail)
     attached = (part for part in _leaves(mail) if not _is_body(part) and part.get_content_subtype() not in _SIGNATURES)
     members = [_member(part, charset, budget) for part in attached]
     note = None
@@ -130,6 +125,10 @@ def content_of(mail: Message, headers: Mapping[str, str], budget: UnpackBudget) 
         if any(is_large_in_body(_payload(part), part.get("Content-ID", ""), html) for part in pictures):
             omitted.add(Omitted.PICTURES)
     return Content([compose(headers, body)], members, note, omitted=omitted)
+
+
+def _charset(mail: Message) -> str | None:
+    return next(filter(None, mail.get_charsets()), None)
 
 
 def _parts(part: Message) -> list[Message]:
@@ -173,7 +172,7 @@ def _member(part: Message, charset: str | None, budget: UnpackBudget) -> Member:
         if part.get("Content-Transfer-Encoding", "").strip().lower() == "base64" and not inner.keys():
             inner["Content-Transfer-Encoding"] = "base64"
             return Member(name, lambda: charged(_payload(inner), budget))
-        return Member(name, partial(_content, inner, budget))
+        return Member(name, partial(content_of, inner, budget))
     if part.get_content_subtype() in ("ms-tnef", "vnd.ms-tnef"):
         name = "winmail.dat"  # some gateways number it
     name = name or "attachment"

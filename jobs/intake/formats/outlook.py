@@ -100,7 +100,7 @@ def _content(mail: _Storage, budget: UnpackBudget) -> Content:
         signed = attachments[0].binary(_DATA)
         mime = parse(signed_content(signed) or signed)
         if "Content-Type" in mime:
-            return content_of(mime, headers, budget)
+            return content_of(mime, budget, headers)
     html = mail.string(_HTML) or decode(mail.binary(_HTML), mail.charset(_INTERNET_CODE_PAGE))
     rtf = mail.binary(_RTF)
     body = _body(mail.string(_BODY), html, lambda: rtf and compressed_rtf.decompress(rtf), omitted)

@@ -1,8 +1,7 @@
-"""Word, PowerPoint, Excel, OpenDocument, RTF and EPUB, each known by its content.
+"""Word, PowerPoint, Excel, OpenDocument, RTF and EPUB, each recognized by its content.
 
-anydoc reads them all. It passes over some of what an author sees, such as headers, and reads some of what they do not,
-such as deletions. So a module for each format first rewrites those parts into a form that anydoc reads rightly, and
-has `text_of(data, omitted) -> str`.
+anydoc reads them all, but skips some visible text, such as headers, and reads some invisible text, such as deletions.
+So each format's module has a `text_of(data, omitted) -> str` that patches the file before anydoc reads it.
 """
 
 import importlib
@@ -12,9 +11,11 @@ import anydoc
 from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats import reader
 from jobs.intake.formats.archive import charge_package
-from jobs.intake.formats.office.ole import SIGNATURE
+from jobs.intake.formats.office.binary import SIGNATURE
 
-_MODULES = {"odt": "odf", "ods": "odf", "odp": "odf"}  # the others have the name of their format
+# The other formats' modules are named for them.
+_MODULES = {"doc": "binary.doc", "ppt": "binary.ppt", "xls": "binary.xls", "pptx": "drawingml"}
+_MODULES |= {"odt": "odf", "ods": "odf", "odp": "odf"}
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:
@@ -27,7 +28,7 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
     omitted: set[Omitted] = set()
     try:
         if kind is None:
-            anydoc.to_document(data, "docx")  # a password hides the kind, and any kind's reader then says so
+            anydoc.to_document(data, "docx")  # A password hides the format, and any format's reader reports it.
             kind = "docx"
         text = importlib.import_module(f"{__name__}.{_MODULES.get(kind, kind)}").text_of(data, omitted)
     except anydoc.EncryptedError as error:

@@ -4,13 +4,11 @@ import copy
 import re
 from collections.abc import Iterator
 
-from lxml import etree
-
 from jobs.intake.content import Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats import office
 from jobs.intake.formats.office.drawingml import note_pictures
 from jobs.intake.formats.office.model import FOOTER, HEADER, convert
-from jobs.intake.formats.office.package import Element, Package, attribute, local_name, remove
+from jobs.intake.formats.office.package import Element, Package, attribute, is_on, local_name, new_element, remove
 from jobs.intake.normalize import LOWER, RAISE
 
 _MISREAD = re.compile(
@@ -36,18 +34,19 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
             note_pictures(package.tree(name), omitted)
         if _MISREAD.search(source) or (source and has_hiding_styles):
             root = package.edit(name)
-            if name == main and (body := root.find("{*}body")) is not None:
+            body = root.find("{*}body")
+            if name == main and body is not None:
                 names = {key: name for key, _, name in related}
                 _insert_chunks(body, package, names, omitted)
-                _append_margins(body, package, names, parts.get("settings", ""))
+                _append_headers_and_footers(body, package, names, parts.get("settings", ""))
             has_styles = has_hiding_styles or root.find(".//{*}rStyle") is not None
-            _mend_runs(root, package.tree(parts.get("styles", "") if has_styles else ""), omitted)
+            _patch_runs(root, package.tree(parts.get("styles", "") if has_styles else ""), omitted)
             _remove_deleted_paragraphs(root, omitted)
     return convert(package.saved(), "docx", omitted)
 
 
 def _insert_chunks(body: Element, package: Package, names: dict[str, str], omitted: set[Omitted]) -> None:
-    """A chunk is a whole file of another kind, which Word merges in when it opens the document."""
+    """Insert the text of each altChunk, an embedded file that Word merges in when it opens the document."""
     for chunk in list(body.iter("{*}altChunk")):
         try:
             # Each is read once, and so the limit on unpacking holds for each.
@@ -60,13 +59,13 @@ def _insert_chunks(body: Element, package: Package, names: dict[str, str], omitt
             chunk.addprevious(_paragraph(body, page if isinstance(page, str) else ""))
 
 
-def _append_margins(body: Element, package: Package, names: dict[str, str], settings: str) -> None:
-    """A document keeps the headers for first and for even pages also while they are turned off."""
+def _append_headers_and_footers(body: Element, package: Package, names: dict[str, str], settings: str) -> None:
+    """Append the headers and footers in use. Those for first and even pages are stored even when turned off."""
     for reference in list(body.iter("{*}headerReference", "{*}footerReference")):
         pages = attribute(reference, "type")
-        if pages == "first" and not _is_on(reference.getparent().find("{*}titlePg")):
+        if pages == "first" and not is_on(reference.getparent().find("{*}titlePg")):
             continue
-        if pages == "even" and not _is_on(package.tree(settings).find("{*}evenAndOddHeaders")):
+        if pages == "even" and not is_on(package.tree(settings).find("{*}evenAndOddHeaders")):
             continue
         body.append(_paragraph(body, HEADER if local_name(reference) == "headerReference" else FOOTER))
         margin = package.tree(names.pop(attribute(reference, "id"), ""))
@@ -77,30 +76,30 @@ def _append_margins(body: Element, package: Package, names: dict[str, str], sett
         body.extend(map(copy.deepcopy, margin))
 
 
-def _mend_runs(root: Element, styles: Element, omitted: set[Omitted]) -> None:
+def _patch_runs(root: Element, styles: Element, omitted: set[Omitted]) -> None:
     by_style = {attribute(style, "styleId"): style.find("{*}rPr") for style in styles.iterfind("{*}style")}
-    hiding = {key for key, look in by_style.items() if look is not None and _is_on(look.find("{*}vanish"))}
+    hiding = {key for key, props in by_style.items() if props is not None and is_on(props.find("{*}vanish"))}
     for style in [style for style in root.iterfind(".//{*}p/{*}pPr/{*}pStyle") if attribute(style, "val") in hiding]:
         for run in style.getparent().getparent().findall(".//{*}r"):
             if _words(run) and run.find("{*}rPr/{*}vanish") is None:
                 omitted.add(Omitted.HIDDEN_TEXT)
                 remove(run)
-    for look in {mark.getparent() for mark in root.iter("{*}vanish", "{*}vertAlign", "{*}rStyle")}:
-        run, inherited = look.getparent(), by_style.get(attribute(look.find("{*}rStyle"), "val"))
+    for props in {mark.getparent() for mark in root.iter("{*}vanish", "{*}vertAlign", "{*}rStyle")}:
+        run, inherited = props.getparent(), by_style.get(attribute(props.find("{*}rStyle"), "val"))
         texts = [text for text in run.iterfind("{*}t") if text.text]
-        if texts and _is_on(_property("vanish", look, inherited)):
+        if texts and is_on(_property("vanish", props, inherited)):
             omitted.add(Omitted.HIDDEN_TEXT)
             remove(run)
-        elif attribute(_property("vertAlign", look, inherited), "val") == "superscript":
+        elif attribute(_property("vertAlign", props, inherited), "val") == "superscript":
             for text in texts:
                 text.text = f"{RAISE}{text.text}{LOWER}"
     for holder, text in list(_unread_marks(root)):
-        if local_name(run := holder.getparent()) == "r":
-            holder.addprevious(_text(run, text))
+        if local_name(holder.getparent()) == "r":
+            holder.addprevious(_text(holder.getparent(), text))
 
 
 def _remove_deleted_paragraphs(root: Element, omitted: set[Omitted]) -> None:
-    """They would keep their numbers in a list, and so move those of the items after them."""
+    """Remove deleted paragraphs, which would keep their list numbers and shift those of later items."""
     if root.find(".//{*}delText") is not None:
         omitted.add(Omitted.STRUCK)
     for mark in root.findall(".//{*}p/{*}pPr/{*}rPr/{*}del"):
@@ -110,7 +109,7 @@ def _remove_deleted_paragraphs(root: Element, omitted: set[Omitted]) -> None:
 
 
 def _unread_marks(root: Element) -> Iterator[tuple[Element, str]]:
-    """Each thing in a run that shows as text and is none, with that text."""
+    """Yield each element that shows as text but is not stored as text, with that text."""
     for mark in root.iter("{*}noBreakHyphen", "{*}sym", "{*}ruby", "{*}checkBox", "{*}ddList", "{*}textpath"):
         match local_name(mark):
             case "noBreakHyphen":
@@ -121,8 +120,8 @@ def _unread_marks(root: Element) -> Iterator[tuple[Element, str]]:
             case "ruby":
                 yield mark, f"{_words(mark.find('{*}rubyBase'))}({_words(mark.find('{*}rt'))})"
             case "checkBox":
-                state = _property("checked", mark, None)
-                is_ticked = _is_on(mark.find("{*}default") if state is None else state)
+                state = mark.find("{*}checked")
+                is_ticked = is_on(mark.find("{*}default") if state is None else state)
                 yield mark.getparent().getparent(), "[x] " if is_ticked else "[ ] "
             case "ddList":
                 entries, chosen = mark.findall("{*}listEntry"), int(attribute(mark.find("{*}result"), "val", "0"))
@@ -131,32 +130,24 @@ def _unread_marks(root: Element) -> Iterator[tuple[Element, str]]:
                 yield next(mark.iterancestors("{*}pict"), mark), f"{mark.get('string')} "
 
 
-def _property(name: str, look: Element, inherited: Element | None) -> Element | None:
-    own = look.find(f"{{*}}{name}")
-    return inherited.find(f"{{*}}{name}") if own is None and inherited is not None else own
-
-
-def _is_on(switch: Element | None) -> bool:
-    return switch is not None and attribute(switch, "val") not in ("0", "false", "off")
+def _property(name: str, props: Element, inherited: Element | None) -> Element | None:
+    direct = props.find(f"{{*}}{name}")
+    return inherited.find(f"{{*}}{name}") if direct is None and inherited is not None else direct
 
 
 def _words(element: Element | None) -> str:
     return "" if element is None else "".join(text.text or "" for text in element.iter("{*}t"))
 
 
-def _new(beside: Element, name: str) -> Element:
-    return beside.makeelement(etree.QName(etree.QName(beside).namespace, name))
-
-
 def _text(beside: Element, words: str) -> Element:
-    text = _new(beside, "t")
+    text = new_element(beside, "t")
     text.text = re.sub(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]", "", words)  # which XML cannot hold
     return text
 
 
 def _paragraph(beside: Element, words: str) -> Element:
-    paragraph, run = _new(beside, "p"), _new(beside, "r")
+    paragraph, run = new_element(beside, "p"), new_element(beside, "r")
     paragraph.append(run)
     for line in words.splitlines():
-        run.extend([_text(beside, line), _new(beside, "br")])
+        run.extend([_text(beside, line), new_element(beside, "br")])
     return paragraph

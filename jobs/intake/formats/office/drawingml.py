@@ -1,18 +1,44 @@
-"""The text of shapes and the size of pictures, which documents, slides and sheets write alike."""
+"""PowerPoint's XML format, and the text runs, shapes and pictures that documents and sheets share with it."""
+
+import re
 
 from jobs.intake.content import Omitted
-from jobs.intake.formats.office.package import Element, local_name, remove
+from jobs.intake.formats.office.model import FOOTER, convert
+from jobs.intake.formats.office.package import Element, Package, attribute, is_on, local_name, remove
 from jobs.intake.formats.picture_size import is_large, is_stated_large
 from jobs.intake.normalize import LOWER, RAISE
 
+_SLIDE = re.compile(r".*/(?:slides|notesSlides)/[^/]+\.xml")
+_RAISED = re.compile(rb"""baseline=["'][1-9]""")
+_FOOTER = re.compile(rb"""type=["']ftr""")
 
-def mend_runs(root: Element, omitted: set[Omitted]) -> None:
-    for look in root.findall(".//{*}r/{*}rPr"):
-        run = look.getparent()
-        if look.get("strike", "noStrike") != "noStrike":
+
+def text_of(data: bytes, omitted: set[Omitted]) -> str:
+    package = Package(data)
+    footers = []
+    for name in package.sizes:
+        if "/comments/" in name:
+            omitted.add(Omitted.COMMENTS)
+        elif _SLIDE.fullmatch(name):
+            if b"blip" in package.read(name):
+                note_pictures(package.tree(name), omitted)
+            if _RAISED.search(package.read(name)):
+                patch_runs(package.edit(name), omitted)
+            if _FOOTER.search(package.read(name)):
+                shapes = package.tree(name).iter("{*}sp")
+                footers += [words_in(shape) for shape in shapes if shape.find(".//{*}ph[@type='ftr']") is not None]
+    return convert(package.saved(), "pptx", omitted, "".join(FOOTER + footer for footer in footers))
+
+
+def patch_runs(root: Element, omitted: set[Omitted]) -> None:
+    """Remove struck-out runs and mark superscripts. A shape states these in attributes, and a cell in elements."""
+    for props in root.findall(".//{*}r/{*}rPr"):
+        run = props.getparent()
+        is_raised = float(props.get("baseline", "0").rstrip("%")) > 0
+        if props.get("strike", "noStrike") != "noStrike" or is_on(props.find("{*}strike")):
             omitted.add(Omitted.STRUCK)
             remove(run)
-        elif float(look.get("baseline", "0").rstrip("%")) > 0:
+        elif is_raised or attribute(props.find("{*}vertAlign"), "val") == "superscript":
             for text in run.iterfind("{*}t"):
                 text.text = f"{RAISE}{text.text or ''}{LOWER}"
 
@@ -31,7 +57,8 @@ def _is_large(image: Element) -> bool:
         if local_name(holder) in ("bg", "buBlip"):
             return False
         for path in ("{*}spPr/{*}xfrm/{*}ext", "{*}extent", "{*}ext"):
-            if (size := holder.find(path)) is not None and float(size.get("cx", 0)):
+            size = holder.find(path)
+            if size is not None and float(size.get("cx", 0)):
                 return is_large(float(size.get("cx")), float(size.get("cy", 0)), "emu")
         if local_name(holder) == "twoCellAnchor":
             columns, rows = (

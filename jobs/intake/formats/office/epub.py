@@ -1,4 +1,4 @@
-"""Books, which are a ZIP of web pages."""
+"""EPUB books, which are a ZIP of web pages."""
 
 import re
 
@@ -17,8 +17,8 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     if any(has_large_bitmap(package.read(name)) for name in package.sizes if PICTURE_NAME.fullmatch(name)):
         omitted.add(Omitted.PICTURES)
     for name in package.sizes:
-        if name.lower().endswith(("html", ".htm")) and _MARKED.search(page := package.read(name)):
-            package.write(name, _MARKED.sub(_spelled, re.sub(rb"<rp>[^<]*</rp>", b"", page)))
+        if name.lower().endswith(("html", ".htm")) and _MARKED.search(package.read(name)):
+            package.write(name, _MARKED.sub(_spelled, re.sub(rb"<rp>[^<]*</rp>", b"", package.read(name))))
     return convert(package.saved(), "epub", omitted)
 
 

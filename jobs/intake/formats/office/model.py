@@ -1,4 +1,4 @@
-"""From anydoc's document model to text. Its Markdown would spend the model's time on escapes and addresses."""
+"""Converts anydoc's document model to text. Its Markdown would spend the model's time on escapes and URLs."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,9 +9,9 @@ import anydoc
 from jobs.intake.content import Omitted
 from jobs.intake.normalize import LOWER, RAISE
 
-#: Each of these noncharacters starts a stretch of that kind, wherever in the document it was put.
+#: Each of these noncharacters starts a section of that kind, wherever in the document it was put.
 HEADER, BODY, FOOTER = "\ufdd2", "\ufdd3", "\ufdd4"
-_STRETCH = re.compile(f"([{HEADER}{BODY}{FOOTER}])")
+_SECTION_MARK = re.compile(f"([{HEADER}{BODY}{FOOTER}])")
 # A bare number of several digits may as well be that of an invoice or a room.
 _PAGE_NUMBER = re.compile(r"[\W_]*(?:(?:page|seite|p\.|페이지)\s*\d*|\d)?\s*(?:(?:of|von|/)\s*\d{0,3})?[\W_]*", re.I)
 # DOC and RTF keep ruby text and its base only in the instruction of a field, which their modules let show.
@@ -19,24 +19,25 @@ _RUBY = re.compile(r" ?EQ \\\* jc\d[^\n]{0,120}?\\o(?:\\a\w)?\(\\s\\(?:up|do) ?\
 
 
 def convert(data: bytes, kind: "anydoc.Format", omitted: set[Omitted], more: str = "") -> str:
-    """`more` is text that anydoc does not read, in stretches."""
-    document, writer = anydoc.to_document(data, kind), _Writer(omitted)
+    """Read a file with anydoc and append `more`, the marked sections of text that anydoc does not read."""
+    document = anydoc.to_document(data, kind)
+    writer = _Writer(omitted)
     notes = (block for note in document.notes for block in note.blocks)
     return arrange(f"{writer.text(document.blocks)}{BODY}{writer.text(notes)}{BODY}{more}")
 
 
 def arrange(text: str) -> str:
-    """Headers first and footers last, each line of them once."""
-    first, *rest = _STRETCH.split(text)
-    stretches: dict[str, list[str]] = {HEADER: [], BODY: [first], FOOTER: []}
-    for kind, stretch in zip(rest[::2], rest[1::2], strict=True):
-        stretches[kind].append(stretch)
-    parts = (_margin(stretches[HEADER]), *stretches[BODY], _margin(stretches[FOOTER]))
+    """Put headers first and footers last, without repeating their lines."""
+    first, *rest = _SECTION_MARK.split(text)
+    sections: dict[str, list[str]] = {HEADER: [], BODY: [first], FOOTER: []}
+    for kind, section in zip(rest[::2], rest[1::2], strict=True):
+        sections[kind].append(section)
+    parts = (_margin(sections[HEADER]), *sections[BODY], _margin(sections[FOOTER]))
     return "\n\n".join(part for part in parts if part.strip())
 
 
-def _margin(stretches: list[str]) -> str:
-    lines = dict.fromkeys(line.strip() for stretch in stretches for line in stretch.splitlines())
+def _margin(sections: list[str]) -> str:
+    lines = dict.fromkeys(line.strip() for section in sections for line in section.splitlines())
     return "\n".join(line for line in lines if len(line) > 30 or not _PAGE_NUMBER.fullmatch(line))
 
 
@@ -48,37 +49,38 @@ class _Writer:
         return gap.join(text for text in map(self._block, blocks) if text.strip())
 
     def _block(self, block: anydoc.Block) -> str:
-        if (content := block.content) is not None:
-            text = self._inlines(content).replace(RAISE + LOWER, "")
+        if block.content is not None:
+            text = self._inlines(block.content).replace(RAISE + LOWER, "")
             return _RUBY.sub(r"\2(\1)", text) if "EQ " in text else text
-        if (items := block.list) is not None:
-            return "\n".join(self._items(items))
-        if (table := block.table) is not None:
-            return "\n".join(filter(None, map(self._row, table.grid)))
+        if block.list is not None:
+            return "\n".join(self._items(block.list))
+        if block.table is not None:
+            return "\n".join(filter(None, map(self._row, block.table.grid)))
         return block.text or self.text(block.blocks or ())
 
     def _items(self, items: anydoc.List) -> Iterator[str]:
         for number, item in enumerate(items.items, items.start):
-            if text := self.text(item.blocks, "\n"):
+            text = self.text(item.blocks, "\n")
+            if text:
                 yield f"{item.marker_label or ('-' if items.marker == 'bullet' else f'{number}.')} {text}"
 
     def _row(self, slots: list[anydoc.CellSlot]) -> str:
-        return row([self.text(cell.blocks, " ") if (cell := slot.cell) else "" for slot in slots])
+        return row([self.text(slot.cell.blocks, " ") if slot.cell else "" for slot in slots])
 
     def _inlines(self, inlines: Iterable[anydoc.Inline]) -> str:
         return "".join(map(self._inline, inlines))
 
     def _inline(self, inline: anydoc.Inline) -> str:
-        if text := inline.text:
-            if (style := inline.style) and style.strike and text.strip():
+        if inline.text:
+            if inline.style and inline.style.strike and inline.text.strip():
                 self.omitted.add(Omitted.STRUCK)
                 return ""
-            return text
-        if (kind := inline.kind) == "line_break":
+            return inline.text
+        if inline.kind == "line_break":
             return "\n"
-        if kind == "checkbox":
+        if inline.kind == "checkbox":
             return "[x] " if inline.checked else "[ ] "
-        if kind == "image" and (inline.alt or "").startswith("Embedded object"):
+        if inline.kind == "image" and (inline.alt or "").startswith("Embedded object"):
             self.omitted.add(Omitted.OBJECTS)
         return self._inlines(inline.content or ())
 

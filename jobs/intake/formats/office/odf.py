@@ -23,28 +23,28 @@ _OMITTED = {"annotation": Omitted.COMMENTS, "deletion": Omitted.STRUCK, "object-
 
 def text_of(data: bytes, omitted: set[Omitted]) -> str:
     kind = anydoc.format_from_bytes(data) or "odt"
-    data, names, more = _mended(Package(data), kind, omitted)
+    data, names, more = _patched(Package(data), kind, omitted)
     return workbook_text(data, kind, names, omitted, more) if kind == "ods" else convert(data, kind, omitted, more)
 
 
-def _mended(package: Package, kind: str, omitted: set[Omitted]) -> tuple[bytes, list[str], str]:
-    """With the names of its sheets, and the text that anydoc does not read. Its tree is freed before anydoc's grows."""
+def _patched(package: Package, kind: str, omitted: set[Omitted]) -> tuple[bytes, list[str], str]:
+    """Return the patched file, its sheets' names and the text that anydoc skips. The tree is freed on return."""
     content, styles = package.edit("content.xml"), package.tree("styles.xml")
     frames = (image.getparent() for image in content.iter(f"{_DRAW}image"))
     if any(is_stated_large(attribute(frame, "width"), attribute(frame, "height")) is not False for frame in frames):
         omitted.add(Omitted.PICTURES)
     if b"opendocument.chart" in package.read("META-INF/manifest.xml"):
         omitted.add(Omitted.CHARTS)
-    looks = _looks(styles, content)
-    _mend(content, looks, omitted)
+    formats = _style_properties(styles, content)
+    _patch(content, formats, omitted)
     more = "".join(FOOTER + (footer.text or "") for footer in content.iter("{*}footer-decl"))
     if kind == "odp":
         etree.strip_elements(content, f"{_TEXT}page-number", with_tail=False)  # saved as "<number>"
     else:
         more += _margins(styles, content, omitted)
     if kind == "ods":
-        _remove_struck(content, looks, omitted)
-        names = _mend_sheets(content, looks, omitted)
+        _remove_struck(content, formats, omitted)
+        names = _patch_sheets(content, formats, omitted)
         more += "".join(BODY + _take_words(shape) for shape in _shapes(content))
         return package.saved(), names, more
     if kind == "odt":
@@ -53,41 +53,43 @@ def _mended(package: Package, kind: str, omitted: set[Omitted]) -> tuple[bytes, 
     return package.saved(), [], more
 
 
-def _looks(*roots: Element) -> dict[str, dict[str, str]]:
-    """The properties of each style, with those of its parent. Those of a later part replace an earlier one's."""
-    looks: dict[str, dict[str, str]] = {}
+def _style_properties(*roots: Element) -> dict[str, dict[str, str]]:
+    """Return each style's properties, including inherited ones. A later part overrides an earlier one."""
+    formats: dict[str, dict[str, str]] = {}
     for style in (style for root in roots for style in root.iterfind("*/{*}style")):
-        own = {key.rpartition("}")[2]: value for properties in style for key, value in properties.items()}
-        looks[attribute(style, "name")] = looks.get(attribute(style, "parent-style-name"), {}) | own
-    return looks
+        stated = {key.rpartition("}")[2]: value for properties in style for key, value in properties.items()}
+        formats[attribute(style, "name")] = formats.get(attribute(style, "parent-style-name"), {}) | stated
+    return formats
 
 
-def _mend(root: Element, looks: dict[str, dict[str, str]], omitted: set[Omitted]) -> None:
+def _patch(root: Element, formats: dict[str, dict[str, str]], omitted: set[Omitted]) -> None:
     for element in list(root.iter(*(f"{{*}}{name}" for name in _OMITTED))):
         omitted.add(_OMITTED[local_name(element)])
         remove(element)
     etree.strip_elements(root, f"{_TEXT}tracked-changes", with_tail=False)
     for element in [*_styled(root), *root.iter(f"{_TEXT}section", f"{_TEXT}ruby-text")]:
-        look = looks.get(element.get(f"{_TEXT}style-name"), {})
-        if "none" in (look.get("display"), element.get(f"{_TEXT}display")):
+        props = formats.get(element.get(f"{_TEXT}style-name"), {})
+        if "none" in (props.get("display"), element.get(f"{_TEXT}display")):
             omitted.add(Omitted.HIDDEN_TEXT)
             remove(element)
         elif local_name(element) == "ruby-text":
             _enclose(element, "(", ")")
-        elif local_name(element) == "span" and _RAISED.match(look.get("text-position", "")):
+        elif local_name(element) == "span" and _RAISED.match(props.get("text-position", "")):
             _enclose(element, RAISE, LOWER)
 
 
-def _remove_struck(root: Element, looks: dict[str, dict[str, str]], omitted: set[Omitted]) -> None:
-    """For cells and margins, whose looks anydoc does not give."""
+def _remove_struck(root: Element, formats: dict[str, dict[str, str]], omitted: set[Omitted]) -> None:
+    """Remove struck-out text from cells, headers and footers, whose styles anydoc does not report."""
     for element in _styled(root):
-        if _is_struck(looks.get(element.get(f"{_TEXT}style-name"), {})) and "".join(element.itertext()).strip():
+        if _is_struck(formats.get(element.get(f"{_TEXT}style-name"), {})) and "".join(element.itertext()).strip():
             omitted.add(Omitted.STRUCK)
             remove(element)
 
 
 def _styled(root: Element) -> list[Element]:
-    return [found for name in ("span", "p", "h") for found in root.iterfind(f".//{_TEXT}{name}[@{_TEXT}style-name]")]
+    return [
+        element for name in ("span", "p", "h") for element in root.iterfind(f".//{_TEXT}{name}[@{_TEXT}style-name]")
+    ]
 
 
 def _enclose(element: Element, before: str, after: str) -> None:
@@ -96,23 +98,23 @@ def _enclose(element: Element, before: str, after: str) -> None:
 
 
 def _margins(styles: Element, content: Element, omitted: set[Omitted]) -> str:
-    """Of the styles of page that are in use."""
+    """Return the headers and footers of the page styles that are in use."""
     pages = {attribute(page, "name"): page for page in styles.iterfind("*/{*}master-page")}
     used = [attribute(style, "master-page-name") for style in content.iterfind("*/{*}style")]
     used = [name for name in used if name] if content.find("*/{*}spreadsheet") is not None else ["Standard", *used]
     used += [attribute(pages.get(name), "next-style-name") for name in used]
-    texts, looks = [], _looks(styles)
+    texts, formats = [], _style_properties(styles)
     for margin in (margin for name in dict.fromkeys(used) for margin in pages.get(name, ())):
         if (kind := _MARGINS.fullmatch(local_name(margin))) and attribute(margin, "display") != "false":
-            _mend(margin, looks, omitted)
-            _remove_struck(margin, looks, omitted)
+            _patch(margin, formats, omitted)
+            _remove_struck(margin, formats, omitted)
             etree.strip_elements(margin, f"{_TEXT}sheet-name", with_tail=False)  # saved as "???"
             texts.append((HEADER if kind[1] == "header" else FOOTER) + _take_words(margin))
     return "".join(texts)
 
 
 def _shapes(content: Element) -> list[Element]:
-    """Those that hold text, and lie in no other."""
+    """Return the outermost shapes that hold text."""
     boxes = (box for box in content.iter(f"{_DRAW}*") if next(box.iterchildren(f"{_TEXT}*"), None) is not None)
     return [box for box in boxes if local_name(box) != "image" and not _is_in_shape(box)]
 
@@ -122,7 +124,7 @@ def _is_in_shape(box: Element) -> bool:
 
 
 def _box(shape: Element) -> None:
-    """anydoc keeps apart only the text of a box in a frame in a paragraph."""
+    """Turn a shape into a text box in a frame in a paragraph, the only form whose text anydoc keeps apart."""
     if local_name(shape) != "text-box":
         box = shape.makeelement(f"{_DRAW}text-box")
         box.extend(list(shape))
@@ -130,12 +132,13 @@ def _box(shape: Element) -> None:
         shape.append(box)
     outermost = [shape, *shape.iterancestors(f"{_DRAW}*")][-1]
     if next(outermost.iterancestors(*_PARAGRAPHS), None) is None:  # it is anchored to the page
-        outermost.addprevious(paragraph := shape.makeelement(f"{_TEXT}p"))
+        paragraph = shape.makeelement(f"{_TEXT}p")
+        outermost.addprevious(paragraph)
         paragraph.append(outermost)
 
 
 def _take_words(element: Element) -> str:
-    """Its paragraphs as lines. It is left empty."""
+    """Empty an element and return its paragraphs as lines."""
     for space in list(element.iter(f"{_TEXT}s", f"{_TEXT}tab", f"{_TEXT}line-break")):
         remove(space, "\n" if local_name(space) == "line-break" else " ")
     etree.strip_elements(element, "{*}binary-data", "{*}desc", with_tail=False)
@@ -146,11 +149,11 @@ def _take_words(element: Element) -> str:
     return words
 
 
-def _mend_sheets(content: Element, looks: dict[str, dict[str, str]], omitted: set[Omitted]) -> list[str]:
-    """Returns the names of those that are shown."""
-    names, has_struck = [], any(map(_is_struck, looks.values()))
+def _patch_sheets(content: Element, formats: dict[str, dict[str, str]], omitted: set[Omitted]) -> list[str]:
+    """Remove hidden and struck-out cells and hidden sheets, and return the names of the visible sheets."""
+    names, has_struck = [], any(map(_is_struck, formats.values()))
     for sheet in content.findall("*/{*}spreadsheet/{*}table"):
-        if looks.get(attribute(sheet, "style-name"), {}).get("display") == "false":
+        if formats.get(attribute(sheet, "style-name"), {}).get("display") == "false":
             omitted.add(Omitted.HIDDEN_SHEETS)
             remove(sheet)
             continue
@@ -168,12 +171,12 @@ def _mend_sheets(content: Element, looks: dict[str, dict[str, str]], omitted: se
                 omitted.add(Omitted.HIDDEN_CELLS)
                 remove(row)
             elif has_struck or has_hidden:
-                _mend_row(row, space, columns, looks, omitted)
+                _patch_row(row, space, columns, formats, omitted)
     return names
 
 
-def _mend_row(
-    row: Element, space: str, columns: list[Element], looks: dict[str, dict[str, str]], omitted: set[Omitted]
+def _patch_row(
+    row: Element, space: str, columns: list[Element], formats: dict[str, dict[str, str]], omitted: set[Omitted]
 ) -> None:
     number = 0
     for cell in row:
@@ -182,16 +185,16 @@ def _mend_row(
         if len(cell):
             style = cell.get(f"{space}style-name") or column.get(f"{space}default-cell-style-name")
             is_hidden = column.get(f"{space}visibility", "visible") != "visible"
-            if is_hidden or (_is_struck(looks.get(style, {})) and not _keep_unstruck(cell, looks, omitted)):
+            if is_hidden or (_is_struck(formats.get(style, {})) and not _keep_unstruck(cell, formats, omitted)):
                 omitted.add(Omitted.HIDDEN_CELLS if is_hidden else Omitted.STRUCK)
                 del cell[:]
                 etree.strip_attributes(cell, "{*}value-type")
 
 
-def _keep_unstruck(cell: Element, looks: dict[str, dict[str, str]], omitted: set[Omitted]) -> bool:
-    """Leaves of a struck cell only the spans that say they are not. Returns whether it has any."""
-    spans = ((span, looks.get(attribute(span, "style-name"), {})) for span in cell.iter(f"{_TEXT}span"))
-    kept = [span for span, look in spans if _lines(look) and not _is_struck(look)]
+def _keep_unstruck(cell: Element, formats: dict[str, dict[str, str]], omitted: set[Omitted]) -> bool:
+    """Reduce a struck-out cell to its spans that are marked as not struck, and return whether it has any."""
+    spans = ((span, formats.get(attribute(span, "style-name"), {})) for span in cell.iter(f"{_TEXT}span"))
+    kept = [span for span, props in spans if _lines(props) and not _is_struck(props)]
     if kept:
         omitted.add(Omitted.STRUCK)
         cell[:] = [cell.makeelement(f"{_TEXT}p")]
@@ -205,10 +208,10 @@ def _repeats(element: Element, space: str) -> range:
     return range(min(16_384, int(element.get(f"{space}number-columns-repeated", 1))))
 
 
-def _is_struck(look: dict[str, str]) -> bool:
-    return bool(lines := _lines(look)) and "none" not in lines
+def _is_struck(props: dict[str, str]) -> bool:
+    return bool(_lines(props)) and "none" not in _lines(props)
 
 
-def _lines(look: dict[str, str]) -> list[str]:
-    """What it says of a line through the text. LibreOffice may write only one of the two."""
-    return [look[key] for key in ("text-line-through-style", "text-line-through-type") if key in look]
+def _lines(props: dict[str, str]) -> list[str]:
+    """Return a style's line-through properties. LibreOffice may write only one of the two."""
+    return [props[key] for key in ("text-line-through-style", "text-line-through-type") if key in props]

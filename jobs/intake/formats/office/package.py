@@ -1,10 +1,10 @@
-"""A document that is a ZIP of XML parts, opened so that some of them can be rewritten."""
+"""A ZIP of XML parts that can be rewritten, and helpers for their elements."""
 
 import io
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, BinaryIO, TypeAlias
 from urllib.parse import unquote
 
@@ -24,21 +24,30 @@ def local_name(element: Element) -> str:
 
 
 def attribute(element: Element | None, name: str, default: str = "") -> str:
-    """In whichever namespace: the strict and the usual forms of a format differ in nothing else."""
+    """Return an attribute in any namespace, since a format's strict and usual forms differ only in that."""
     pairs = () if element is None else element.items()
     return next((value for key, value in pairs if key.rpartition("}")[2] == name), default)
 
 
+def is_on(switch: Element | None) -> bool:
+    return switch is not None and attribute(switch, "val") not in ("0", "false", "off")
+
+
+def new_element(beside: Element, name: str, **attributes: str) -> Element:
+    """Create an element in the namespace of another."""
+    return beside.makeelement(etree.QName(etree.QName(beside).namespace, name), attributes)
+
+
 def remove(element: Element, text: str = "") -> None:
-    """Put `text` in its place. lxml would take the text after it along."""
+    """Replace an element with `text`, keeping the text after it, which lxml would remove too."""
     parent, before = element.getparent(), element.getprevious()
     if parent is None:
         return
-    if text := text + (element.tail or ""):
-        if before is None:
-            parent.text = (parent.text or "") + text
-        else:
-            before.tail = (before.tail or "") + text
+    text += element.tail or ""
+    if text and before is None:
+        parent.text = (parent.text or "") + text
+    elif text:
+        before.tail = (before.tail or "") + text
     parent.remove(element)
 
 
@@ -52,34 +61,34 @@ class Package:
         self._is_changed = False
 
     def read(self, name: str) -> bytes:
-        """Nothing, if it is missing or is larger than anydoc takes."""
+        """Return a part's bytes, or none if it is missing or is larger than anydoc takes."""
         if name not in self._read and self.sizes.get(name, MAX_PART_BYTES) < MAX_PART_BYTES:
             with self._zip.open(name) as stream:
                 self._read[name] = stream.read(self.sizes[name] + 1)
         return self._read.get(name, b"")
 
     def open(self, name: str) -> IO[bytes]:
-        """To go through a part of any size once."""
         return self._zip.open(name)
 
     def write(self, name: str, data: bytes) -> None:
         self._read[name], self._is_changed = data, True
 
     def tree(self, name: str) -> Element:
-        """To look at. One that is missing or damaged is empty here, and anydoc judges whether the rest will do."""
+        """Parse a part for reading. A missing or damaged part is empty, and anydoc decides whether the rest will do."""
         try:
             return self._trees[name] if name in self._trees else parse(self.read(name))
         except etree.XMLSyntaxError:
             return etree.Element("unread")
 
     def edit(self, name: str) -> Element:
-        """To change."""
-        if (tree := self.tree(name)).tag != "unread":
+        """Parse a part whose changes are to be saved."""
+        tree = self.tree(name)
+        if tree.tag != "unread":
             self._trees[name], self._is_changed = tree, True
         return tree
 
     def related(self, name: str) -> Iterator[tuple[str, str, str]]:
-        """The id, the kind and the name of each part that a part refers to. The package itself is ""."""
+        """Yield the id, type and name of each part that a part refers to. The package itself is named ""."""
         folder, file = posixpath.split(name)
         for link in self.tree(posixpath.join(folder, "_rels", f"{file}.rels")):
             target = posixpath.normpath(posixpath.join("/", folder, unquote(link.get("Target", "")))).lstrip("/")
@@ -94,13 +103,17 @@ class Package:
         if not self._is_changed:
             self._stream.seek(0)
             return self._stream.read()
-        saved = io.BytesIO()
-        with zipfile.ZipFile(saved, "w") as package:
-            for name in self.sizes:
-                if name in self._trees:
-                    package.writestr(name, etree.tostring(self._trees[name], encoding="utf-8"))
-                elif PICTURE_NAME.fullmatch(name):
-                    package.writestr(name, b"")
-                else:
-                    package.writestr(name, self._read.get(name) or self._zip.read(name))
-        return saved.getvalue()
+        return zipped((name, self._saved_part(name)) for name in self.sizes)
+
+    def _saved_part(self, name: str) -> bytes:
+        if name in self._trees:
+            return bytes(etree.tostring(self._trees[name], encoding="utf-8"))
+        return b"" if PICTURE_NAME.fullmatch(name) else self._read.get(name) or self._zip.read(name)
+
+
+def zipped(parts: Iterable[tuple[str, bytes]]) -> bytes:
+    saved = io.BytesIO()
+    with zipfile.ZipFile(saved, "w") as package:
+        for name, part in parts:
+            package.writestr(name, part)
+    return saved.getvalue()

@@ -15,19 +15,19 @@ _TOKEN = re.compile(rb"\\[\\{}]|[{}]|\\(" + _WORDS + rb")(?![a-z])(-?\d{1,10})? 
 _RUBY_FIELD = re.compile(rb"\\\*\s*\\fldinst(?=(?:[\s{}]|\\[a-z]+-?\d*){0,80}EQ \\\\\* jc)")
 _WORD_ART = re.compile(rb"\{\\sp\s*\{\\sn gtextUNICODE\}\s*\{\\sv ([^{}]*)\}\s*\}")
 _PICTURE = re.compile(rb"\\pict(?![a-z])(?=(.{0,4000}?)[0-9a-fA-F]{16}|)", re.DOTALL)  # and the words before its bytes
-_STRETCHES = {b"head": HEADER, b"foot": FOOTER, b"shpt": BODY}
+_SECTIONS = {b"head": HEADER, b"foot": FOOTER, b"shpt": BODY}
 _ANY_TOKEN = re.compile(rb"\\([a-z]+)(-?\d{1,10})? ?|\\'([0-9a-fA-F]{2})|\\(.)|([{}])|([^\\{}\r\n]+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class _Look:
-    """What holds in a group, and ends with it."""
+class _Formatting:
+    """The formatting that applies inside an RTF group."""
 
     gone: frozenset[bytes] = frozenset()  # the words that take its text out
     is_raised: bool = False
     margin: tuple[str, int] | None = None  # of a header, a footer or a text box: its kind, and where it starts
 
-    def after(self, word: bytes, is_on: bool) -> "_Look":
+    def after(self, word: bytes, is_on: bool) -> "_Formatting":
         if word == b"plain":
             return replace(self, gone=frozenset(), is_raised=False)
         if word in (b"super", b"sub", b"nosupersub"):
@@ -46,7 +46,7 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     data = _WORD_ART.sub(rb"{\\shptxt \1}", _RUBY_FIELD.sub(rb"\\fldrslt", data))
     if rb"\shptxt" in data:
         data = data.replace(rb"{\shprslt", rb"{\*\unread")  # the same again, for older programs
-    text = convert(_mended(data) if _MISREAD.search(data) else data, "rtf", seen)
+    text = convert(_patched(data) if _MISREAD.search(data) else data, "rtf", seen)
     if Omitted.STRUCK in seen and re.search(rb"\\v(?![a-z0])", data):
         seen.add(Omitted.HIDDEN_TEXT)
         if not re.search(rb"\\(?:deleted|strike)", data):
@@ -62,22 +62,22 @@ def _is_large(picture: bytes) -> bool:
     return not (width and height) or is_large(width, height, "twip")
 
 
-def _mended(data: bytes) -> bytes:
-    """What is deleted or hidden becomes struck out, and headers, footers and text boxes go to the end."""
+def _patched(data: bytes) -> bytes:
+    """Strike out deleted and hidden text, and move headers, footers and text boxes to the end."""
     pieces: list[bytes] = []
     margins: list[bytes] = []
-    looks, position = [_Look()], 0
-    while (token := _TOKEN.search(data, position)) and not (token[0] == b"}" and len(looks) <= 2):
+    formats, position = [_Formatting()], 0
+    while (token := _TOKEN.search(data, position)) and not (token[0] == b"}" and len(formats) <= 2):
         pieces.append(data[position : token.start()])
-        position, word, look = token.end(), token[1], looks[-1]
+        position, word, props = token.end(), token[1], formats[-1]
         if token[0] == b"{":
-            looks.append(replace(look, margin=None) if look.margin else look)
+            formats.append(replace(props, margin=None) if props.margin else props)
             pieces.append(b"{")
         elif token[0] == b"}":
-            looks.pop()
-            pieces.append(_change_of_level(look, looks[-1]))
-            if look.margin:
-                kind, start = look.margin
+            formats.pop()
+            pieces.append(_change_of_level(props, formats[-1]))
+            if props.margin:
+                kind, start = props.margin
                 margins += [rb"\par\pard\plain ", _mark(kind), rb"\par{", *pieces[start:], rb"\par}"]
                 del pieces[start:]
             pieces.append(b"}")
@@ -85,19 +85,19 @@ def _mended(data: bytes) -> bytes:
             position += max(0, int(token[2] or 0))
             pieces.append(data[token.start() : position])
         elif word in (b"par", b"line", b"cell"):
-            pieces.append(_mark(LOWER) + token[0] + _mark(RAISE) if look.is_raised else token[0])
-        elif word[:4] in _STRETCHES:
-            kind = next((outer.margin[0] for outer in looks if outer.margin), _STRETCHES[word[:4]])
-            looks[-1] = replace(look, margin=(kind, len(pieces)))
+            pieces.append(_mark(LOWER) + token[0] + _mark(RAISE) if props.is_raised else token[0])
+        elif word[:4] in _SECTIONS:
+            kind = next((outer.margin[0] for outer in formats if outer.margin), _SECTIONS[word[:4]])
+            formats[-1] = replace(props, margin=(kind, len(pieces)))
         else:
-            looks[-1] = look.after(word, token[2] != b"0")
-            pieces += [_change_of_level(look, looks[-1]), token[0]]
-            if look.gone or looks[-1].gone:
-                pieces.append(rb"\strike%d " % bool(looks[-1].gone))
+            formats[-1] = props.after(word, token[2] != b"0")
+            pieces += [_change_of_level(props, formats[-1]), token[0]]
+            if props.gone or formats[-1].gone:
+                pieces.append(rb"\strike%d " % bool(formats[-1].gone))
     return b"".join([*pieces, data[position : token.start() if token else None], *margins, b"}"])
 
 
-def _change_of_level(before: _Look, after: _Look) -> bytes:
+def _change_of_level(before: _Formatting, after: _Formatting) -> bytes:
     return b"" if before.is_raised == after.is_raised else _mark(RAISE if after.is_raised else LOWER)
 
 
@@ -106,7 +106,7 @@ def _mark(character: str) -> bytes:
 
 
 def html_in(data: bytes) -> str:
-    """Outlook keeps an HTML body inside RTF, as [MS-OXRTFEX] lays out: all that is not marked as RTF's own."""
+    """Return the HTML that Outlook wrapped in RTF [MS-OXRTFEX], which is everything not marked as RTF only."""
     if rb"\fromhtml" not in data[:1000]:
         return ""
     page = re.search(rb"\\ansicpg(\d+)", data[:1000])

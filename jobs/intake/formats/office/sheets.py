@@ -31,7 +31,7 @@ _UNNAMED = re.compile(
 
 
 def plain_format(code: str) -> str:
-    """The number format in the part of its language that anydoc knows. Any other would leave a date a number."""
+    """Rewrite a number format in the syntax that anydoc knows. Otherwise it would show a date as a number."""
 
     def plain(token: re.Match[str]) -> str:
         spelled = {"numerals": "", "general": "General", "known": token[0], "year": "yyyy", "weekday": "ddd"}
@@ -41,12 +41,12 @@ def plain_format(code: str) -> str:
 
 
 def margin_text(code: str) -> str:
-    """Of a header or a footer, without its fonts and its fields, such as the page's number."""
-    return _MARGIN_CODE.sub(lambda found: found[1] or "\n" * bool(found[2]), code)
+    """Return the text of a header or a footer, without its fonts and fields, such as the page number."""
+    return _MARGIN_CODE.sub(lambda match: "\n" if match[2] else match[1] or "", code)
 
 
 def workbook_text(data: bytes, kind: "anydoc.Format", names: list[str], omitted: set[Omitted], more: str) -> str:
-    """`names` are those of the sheets that are shown."""
+    """Return a workbook's text, given the names of its visible sheets."""
     try:
         text = convert(data, kind, omitted, more)
     except anydoc.ResourceLimitError:
@@ -57,17 +57,21 @@ def workbook_text(data: bytes, kind: "anydoc.Format", names: list[str], omitted:
 
 
 def _values(data: bytes) -> str:
-    """For a workbook past anydoc's limits. calamine takes a fraction of the memory, and knows no formats but dates."""
+    """Read a workbook past anydoc's limits with calamine, which takes far less memory but formats only dates."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-    book, lines, characters = CalamineWorkbook.from_filelike(io.BytesIO(data)), [], 0
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    lines = []
+    characters = 0
     for sheet in book.sheets_metadata:
         if sheet.visible == SheetVisibleEnum.Visible and (cells := book.get_sheet_by_name(sheet.name)).height:
             lines.append(f"\n{sheet.name}\n")
             for values in cells.iter_rows():
-                if line := row([value if isinstance(value, str) else _shown(value) for value in values]):
+                line = row([value if isinstance(value, str) else _shown(value) for value in values])
+                if line:
                     lines.append(line)
-                    check_length(characters := characters + len(line) + 1, "It has at least")
+                    characters += len(line) + 1
+                    check_length(characters, "It has at least")
     return "\n".join(lines)
 
 

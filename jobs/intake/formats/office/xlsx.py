@@ -9,9 +9,8 @@ from lxml import etree
 from jobs.intake.content import Omitted
 from jobs.intake.formats.office import drawingml
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER
-from jobs.intake.formats.office.package import Element, Package, attribute, remove
+from jobs.intake.formats.office.package import Element, Package, attribute, is_on, new_element
 from jobs.intake.formats.office.sheets import LOCAL_FORMATS, SHOWS_NOTHING, margin_text, plain_format, workbook_text
-from jobs.intake.normalize import LOWER, RAISE
 
 _MARKED_RUN = re.compile(rb"[<:](?:strike|vertAlign)\b")
 _RUN = re.compile(rb"[<:]rPr\b")
@@ -21,9 +20,9 @@ _MARGINS = re.compile(rb"[<:](?:odd|first|even)(Header|Footer)(?: [^<>]*)?>([^<]
 # Programs other than Excel leave the value out. Some write a zero, and ask for the workbook to be worked out afresh.
 _NO_VALUE = re.compile(rb"</(?:x:)?f>\s*(<(?:x:)?v(?: ?/>|></(?:x:)?v>))?\s*</(?:x:)?c>")
 _ZERO_VALUE = re.compile(rb"</f>\s*<v>0</v>")
-_WORK_OUT_AFRESH = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
+_RECALCULATE_ON_LOAD = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _OMITTED = {"comments": Omitted.COMMENTS, "oleObject": Omitted.OBJECTS, "package": Omitted.OBJECTS}
-_MOST_WORKED_OUT_BYTES = 30_000_000
+_MAX_RECALCULATED_BYTES = 30_000_000
 _FIRST_FREE_FORMAT = 60_000
 
 
@@ -33,14 +32,14 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     related = list(package.related(book))
     by_id, by_kind = {key: name for key, _, name in related}, {kind: name for _, kind, name in related}
     sheets = package.tree(book).findall("{*}sheets/{*}sheet")
-    shown = {
-        by_id.get(attribute(s, "id"), ""): s.get("name", "") for s in sheets if s.get("state", "visible") == "visible"
-    }
+    visible = (sheet for sheet in sheets if sheet.get("state", "visible") == "visible")
+    shown = {by_id.get(attribute(sheet, "id"), ""): sheet.get("name", "") for sheet in visible}
     if len(shown) < len(sheets):
         omitted.add(Omitted.HIDDEN_SHEETS)
-    if unsaved := [name for name in shown if _lacks_values(package, name, book)]:
-        package = _worked_out(data, package, unsaved, omitted)
-    struck = _mend_styles(package, by_kind.get("styles", "xl/styles.xml"))
+    unsaved = [name for name in shown if _lacks_values(package, name, book)]
+    if unsaved:
+        package = _recalculated(data, package, unsaved, omitted)
+    struck = _patch_styles(package, by_kind.get("styles", "xl/styles.xml"))
     strings = by_kind.get("sharedStrings", "xl/sharedStrings.xml")
     for name in shown:
         if struck and struck & set(_STYLE_OF_CELL.findall(package.read(name))):
@@ -49,8 +48,8 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
                 _keep_unstruck(package.edit(name), package.edit(strings).findall("{*}si"), struck)
     for name in (strings, *shown):
         if _MARKED_RUN.search(package.read(name)):
-            _mend_runs(package.edit(name), omitted)
-    more = "".join(_beside_the_cells(package, name, omitted) for name in shown)
+            drawingml.patch_runs(package.edit(name), omitted)
+    more = "".join(_text_outside_cells(package, name, omitted) for name in shown)
     return workbook_text(package.saved(), "xlsx", list(shown.values()), omitted, more)
 
 
@@ -58,18 +57,18 @@ def _lacks_values(package: Package, sheet: str, book: str) -> bool:
     source = package.read(sheet)
     if b"f>" not in source:
         return False
-    if _WORK_OUT_AFRESH.search(package.read(book)) and _ZERO_VALUE.search(source):
+    if _RECALCULATE_ON_LOAD.search(package.read(book)) and _ZERO_VALUE.search(source):
         return True
     # A formula that gives an empty text has an empty value too.
     return any(
-        not found[1] or b't="str"' not in source[source.rfind(b"</", 0, found.start()) : found.start()]
-        for found in _NO_VALUE.finditer(source)
+        not match[1] or b't="str"' not in source[source.rfind(b"</", 0, match.start()) : match.start()]
+        for match in _NO_VALUE.finditer(source)
     )
 
 
-def _worked_out(data: bytes, package: Package, sheets: list[str], omitted: set[Omitted]) -> Package:
-    """With the values of its formulas, or else with the formulas themselves in their place."""
-    if sum(package.sizes.values()) < _MOST_WORKED_OUT_BYTES:
+def _recalculated(data: bytes, package: Package, sheets: list[str], omitted: set[Omitted]) -> Package:
+    """Return the package with its formulas calculated, or failing that with their text as their values."""
+    if sum(package.sizes.values()) < _MAX_RECALCULATED_BYTES:
         with suppress(OSError, ImportError):
             import formualizer
 
@@ -81,18 +80,18 @@ def _worked_out(data: bytes, package: Package, sheets: list[str], omitted: set[O
         for formula in package.edit(sheet).findall(".//{*}c/{*}f"):
             cell = formula.getparent()
             if cell.findtext("{*}v", "") in ("", "0"):
-                cell[:] = [formula]
-                formula.tag, formula.text = _sibling(cell, "v"), f"={formula.text or '…'}"
+                cell[:] = [new_element(cell, "v")]
+                cell[0].text = f"={formula.text or '…'}"
                 cell.set("t", "str")
     return package
 
 
-def _mend_styles(package: Package, name: str) -> set[bytes]:
-    """Returns the numbers of the styles that strike a whole cell out. These now show nothing."""
+def _patch_styles(package: Package, name: str) -> set[bytes]:
+    """Patch number formats and blank the styles that strike a whole cell out. Return those styles' numbers."""
     styles = package.tree(name)
     stated = {int(code.get("numFmtId", 0)): code.get("formatCode", "") for code in styles.iterfind("{*}numFmts/*")}
     codes = LOCAL_FORMATS | stated
-    fonts = {str(n) for n, font in enumerate(styles.iterfind("{*}fonts/*")) if _is_on(font.find("{*}strike"))}
+    fonts = {str(n) for n, font in enumerate(styles.iterfind("{*}fonts/*")) if is_on(font.find("{*}strike"))}
     wanted, struck = {}, set()
     for number, style in enumerate(styles.iterfind("{*}cellXfs/*")):
         key = int(style.get("numFmtId", 0))
@@ -103,16 +102,17 @@ def _mend_styles(package: Package, name: str) -> set[bytes]:
             wanted[number] = plain_format(codes[key])
     if wanted:
         styles = package.edit(name)
-        cells, formats = styles.findall("{*}cellXfs/*"), etree.SubElement(styles, _sibling(styles, "numFmts"))
-        styles.insert(0, formats)  # calamine wants them before the styles that use them
+        cells = styles.findall("{*}cellXfs/*")
+        formats = new_element(styles, "numFmts")
+        styles.insert(0, formats)  # calamine wants them before the styles that use them.
         for key, (number, code) in enumerate(wanted.items(), _FIRST_FREE_FORMAT):
             cells[number].set("numFmtId", str(key))
-            etree.SubElement(formats, _sibling(styles, "numFmt"), numFmtId=str(key), formatCode=code)
+            formats.append(new_element(styles, "numFmt", numFmtId=str(key), formatCode=code))
     return struck
 
 
 def _keep_unstruck(sheet: Element, strings: list[Element], struck: set[bytes]) -> None:
-    """Excel gives a cell the font of its first letters. A run that has a font of its own is not struck with them."""
+    """Keep the runs of a struck-out cell that have their own font. Excel gives a cell its first letters' font."""
     for cell in sheet.iter("{*}c"):
         if cell.get("s", "").encode() in struck:
             number = cell.findtext("{*}v") if cell.get("t") == "s" else None
@@ -122,18 +122,8 @@ def _keep_unstruck(sheet: Element, strings: list[Element], struck: set[bytes]) -
                 del cell.attrib["s"]
 
 
-def _mend_runs(root: Element, omitted: set[Omitted]) -> None:
-    for look in root.findall(".//{*}r/{*}rPr"):
-        if _is_on(look.find("{*}strike")):
-            omitted.add(Omitted.STRUCK)
-            remove(look.getparent())
-        elif attribute(look.find("{*}vertAlign"), "val") == "superscript":
-            for text in look.getparent().iterfind("{*}t"):
-                text.text = f"{RAISE}{text.text or ''}{LOWER}"
-
-
-def _beside_the_cells(package: Package, sheet: str, omitted: set[Omitted]) -> str:
-    """A sheet's headers, footers and text boxes."""
+def _text_outside_cells(package: Package, sheet: str, omitted: set[Omitted]) -> str:
+    """Return a sheet's headers, footers and text boxes, and note what it omits."""
     source = package.read(sheet)
     if _HIDDEN_CELLS.search(source):
         omitted.add(Omitted.HIDDEN_CELLS)
@@ -145,18 +135,10 @@ def _beside_the_cells(package: Package, sheet: str, omitted: set[Omitted]) -> st
         elif kind == "drawing":
             drawing = package.tree(name)
             etree.strip_elements(drawing, "{*}Fallback")
-            drawingml.mend_runs(drawing, omitted)
+            drawingml.patch_runs(drawing, omitted)
             drawingml.note_pictures(drawing, omitted)
             omitted.update(Omitted.CHARTS for _ in drawing.iter("{*}chart"))
             # anydoc gives a tick box its caption, which is here again as a hidden shape.
             shapes = (shape for shape in drawing.iter("{*}sp") if shape.find(".//{*}cNvPr[@hidden='1']") is None)
             texts += [BODY + drawingml.words_in(shape) for shape in shapes]
     return "".join(texts)
-
-
-def _is_on(switch: Element | None) -> bool:
-    return switch is not None and switch.get("val") not in ("0", "false")
-
-
-def _sibling(element: Element, name: str) -> str:
-    return str(etree.QName(etree.QName(element).namespace, name))

@@ -22,10 +22,9 @@ from jobs.intake.content import (
 )
 from jobs.intake.formats.pdf import font_map, marks, xfa
 from jobs.intake.formats.pdf.annotations import place_entries, read_annotations, strokes_in
-from jobs.intake.formats.pdf.columns import column_by_column
 from jobs.intake.formats.pdf.drawing import Drawing, SeenPictures
 from jobs.intake.formats.pdf.page_text import PageText
-from jobs.intake.formats.pdf.right_to_left import in_reading_order
+from jobs.intake.formats.pdf.reading_order import column_by_column, right_to_left
 from jobs.intake.notes import STAMP_CHARACTERS
 
 _DPI = 300
@@ -44,13 +43,16 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
     pages: list[str | Scan] = []
     omitted: set[Omitted] = set()
     seen: SeenPictures = {}
-    untouched = cache(partial(pdfium.PdfDocument, data))  # reading hides annotations that OCR must see
-    usual_page_bytes, lost = len(data) // max(1, len(document)), 0
+    untouched = cache(partial(pdfium.PdfDocument, data))  # Reading hides annotations that OCR must see.
+    usual_page_bytes = len(data) // max(1, len(document))
+    lost = 0
     for number in range(len(document)):
         try:
-            pages.append(_page(document, number, partial(_alone, untouched, number, usual_page_bytes), omitted, seen))
+            pages.append(
+                _page(document, number, partial(_single_page, untouched, number, usual_page_bytes), omitted, seen)
+            )
         except pdfium.PdfiumError:
-            pages.append("")  # it keeps its place, so that later pages keep their numbers
+            pages.append("")  # Later pages must keep their numbers.
             lost += 1
     note = f"It is damaged: {lost} of {len(document)} pages could not be read. Get another copy." if lost else None
     return Content(pages, members, note, has_pages=True, omitted=omitted)
@@ -62,7 +64,7 @@ def draw(page: pdfium.PdfPage) -> pdfium.PdfBitmap:
 
 
 def _page(
-    document: pdfium.PdfDocument, number: int, alone: Callable[[], bytes], omitted: set[Omitted], seen: SeenPictures
+    document: pdfium.PdfDocument, number: int, load_scan: Callable[[], bytes], omitted: set[Omitted], seen: SeenPictures
 ) -> str | Scan:
     page = document[number]
     try:
@@ -71,16 +73,17 @@ def _page(
             page.close()
             page = document[number]
         text = PageText(page)
-        if (lost := font_map.remove_gibberish(text)) and (1 - lost) * len(text.text) < 2 * STAMP_CHARACTERS:
-            return Scan(alone, has_broken_font=True)
+        lost = font_map.remove_gibberish(text)
+        if lost and (1 - lost) * len(text.text) < 2 * STAMP_CHARACTERS:
+            return Scan(load_scan, has_broken_font=True)
         drawing = Drawing(page, text)
         marks.remove_struck(text, [*drawing.strokes, *strokes_in(text, annotations.struck)], omitted)
         marks.attach_accents(text)
         marks.mark_superscripts(text)
         place_entries(text, annotations.entries)
-        words = font_map.mark_lost_words(text.joined(column_by_column(text, in_reading_order(text, text.lines()))))
+        words = font_map.mark_lost_words(text.joined(column_by_column(text, right_to_left(text, text.lines()))))
         if lost or drawing.is_scan(seen):
-            return Scan(alone, words)
+            return Scan(load_scan, words)
         if drawing.has_unread_pictures(seen):
             omitted.add(Omitted.PICTURES)
         return words
@@ -88,7 +91,7 @@ def _page(
         page.close()
 
 
-def _alone(opened: Callable[[], pdfium.PdfDocument], number: int, usual_page_bytes: int) -> bytes:
+def _single_page(opened: Callable[[], pdfium.PdfDocument], number: int, usual_page_bytes: int) -> bytes:
     document = opened()
     saved = io.BytesIO()
     single = pdfium.PdfDocument.new()

@@ -1,4 +1,4 @@
-"""What was filled in, ticked or typed onto a page. It lies over the page, and is no part of its text."""
+"""Form fields, ticks and typed notes, which lie over a page and are not part of its text."""
 
 import ctypes
 from collections.abc import Callable, Iterator
@@ -33,25 +33,25 @@ class Annotations:
 
 
 def read_annotations(document: pdfium.PdfDocument, page: pdfium.PdfPage, omitted: set[Omitted]) -> Annotations:
-    found = Annotations()
-    notes = [raw.FPDFPage_GetAnnot(page, number) for number in range(raw.FPDFPage_GetAnnotCount(page))]
-    shown = [(note, raw.FPDFAnnot_GetSubtype(note)) for note in notes if not raw.FPDFAnnot_GetFlags(note) & _UNSEEN]
+    annotations = Annotations()
+    items = [raw.FPDFPage_GetAnnot(page, number) for number in range(raw.FPDFPage_GetAnnotCount(page))]
+    shown = [(item, raw.FPDFAnnot_GetSubtype(item)) for item in items if not raw.FPDFAnnot_GetFlags(item) & _UNSEEN]
     # PDFium turns off a tick that has a value and no state, so the states are taken first.
-    states = [_string(raw.FPDFAnnot_GetStringValue, note, b"AS") for note, _ in shown]
+    states = [_string(raw.FPDFAnnot_GetStringValue, item, b"AS") for item, _ in shown]
     with _form(document, page, any(kind == raw.FPDF_ANNOT_WIDGET for _, kind in shown)) as form:
         pairs = zip(shown, states, strict=True)
-        done = [note for (note, kind), state in pairs if _take(note, kind, state, form, found, omitted)]
-    found.need_flattening = len(done) < len(shown)
-    for note in done if found.need_flattening else ():
-        raw.FPDFAnnot_SetFlags(note, raw.FPDF_ANNOT_FLAG_HIDDEN)
-    for note in notes:
-        raw.FPDFPage_CloseAnnot(note)
-    return found
+        done = [item for (item, kind), state in pairs if _record(item, kind, state, form, annotations, omitted)]
+    annotations.need_flattening = len(done) < len(shown)
+    for item in done if annotations.need_flattening else ():
+        raw.FPDFAnnot_SetFlags(item, raw.FPDF_ANNOT_FLAG_HIDDEN)
+    for item in items:
+        raw.FPDFPage_CloseAnnot(item)
+    return annotations
 
 
 @contextmanager
 def _form(document: pdfium.PdfDocument, page: pdfium.PdfPage, has_fields: bool) -> Iterator[Any]:
-    """pypdfium2 starts none for pages that were copied out of their form, though they keep their fields."""
+    """Open a form environment. pypdfium2 opens none for pages copied out of their form, which keep their fields."""
     if not has_fields:
         yield None
         return
@@ -65,44 +65,46 @@ def _form(document: pdfium.PdfDocument, page: pdfium.PdfPage, has_fields: bool) 
         raw.FPDFDOC_ExitFormFillEnvironment(form)
 
 
-def _take(note: Any, kind: int, state: str, form: Any, found: Annotations, omitted: set[Omitted]) -> bool:
-    """Whether all that it shows is now known."""
+def _record(item: Any, kind: int, state: str, form: Any, annotations: Annotations, omitted: set[Omitted]) -> bool:
+    """Record an annotation, and return whether everything that it shows is now known."""
     if kind == raw.FPDF_ANNOT_LINK:
         return True
-    raw.FPDFAnnot_GetRect(note, sides := raw.FS_RECTF())
+    sides = raw.FS_RECTF()
+    raw.FPDFAnnot_GetRect(item, sides)
     box = _box([sides.left, sides.right], [sides.bottom, sides.top])
-    words = _string(raw.FPDFAnnot_GetStringValue, note, b"Contents")
+    words = _string(raw.FPDFAnnot_GetStringValue, item, b"Contents")
     if kind == raw.FPDF_ANNOT_WIDGET:
-        field_kind = raw.FPDFAnnot_GetFormFieldType(form, note)
-        flags = raw.FPDFAnnot_GetFormFieldFlags(form, note) if field_kind == raw.FPDF_FORMFIELD_TEXTFIELD else 0
+        field_kind = raw.FPDFAnnot_GetFormFieldType(form, item)
+        flags = raw.FPDFAnnot_GetFormFieldFlags(form, item) if field_kind == raw.FPDF_FORMFIELD_TEXTFIELD else 0
         if field_kind == raw.FPDF_FORMFIELD_PUSHBUTTON or flags & raw.FPDF_FORMFLAG_TEXT_PASSWORD:
             return True
-        words = _value(form, note, field_kind, state)
-        found.entries += [_Entry(box, words, field_kind in _TICKS)] if words else []
+        words = _value(form, item, field_kind, state)
+        annotations.entries += [_Entry(box, words, field_kind in _TICKS)] if words else []
     elif kind == raw.FPDF_ANNOT_FREETEXT:
-        found.entries += [_Entry(box, words)] if words else []
+        annotations.entries += [_Entry(box, words)] if words else []
     elif kind == raw.FPDF_ANNOT_STRIKEOUT:
-        found.struck += list(_quads(note)) or [box]
+        annotations.struck += list(_quads(item)) or [box]
     elif kind not in _MAY_SHOW_TEXT and (words or kind == raw.FPDF_ANNOT_INK):
         omitted.add(Omitted.COMMENTS)
     if kind == raw.FPDF_ANNOT_STAMP or kind == raw.FPDF_ANNOT_WATERMARK or not words:
-        return kind not in _MAY_SHOW_TEXT or not raw.FPDFAnnot_HasKey(note, b"AP")
+        return kind not in _MAY_SHOW_TEXT or not raw.FPDFAnnot_HasKey(item, b"AP")
     return True
 
 
 def _value(form: Any, widget: Any, kind: int, state: str) -> str:
     if kind in _TICKS:
-        return "[ ]" if (state or _own_value(form, widget)) in ("", "Off") else "[x]"
+        return "[ ]" if (state or _widget_value(form, widget)) in ("", "Off") else "[x]"
     if kind in _CHOICES:
         options = range(raw.FPDFAnnot_GetOptionCount(form, widget))
         chosen = (option for option in options if raw.FPDFAnnot_IsOptionSelected(form, widget, option))
-        if labels := ", ".join(_string(raw.FPDFAnnot_GetOptionLabel, form, widget, option) for option in chosen):
+        labels = ", ".join(_string(raw.FPDFAnnot_GetOptionLabel, form, widget, option) for option in chosen)
+        if labels:
             return labels
-    return "" if kind == raw.FPDF_FORMFIELD_SIGNATURE else _own_value(form, widget)
+    return "" if kind == raw.FPDF_FORMFIELD_SIGNATURE else _widget_value(form, widget)
 
 
-def _own_value(form: Any, widget: Any) -> str:
-    """Two copies of a form in one file have fields of the same names, and PDFium gives both the first's values."""
+def _widget_value(form: Any, widget: Any) -> str:
+    """Prefer the widget's value to its field's: PDFium gives two copies of a form the values of the first."""
     return _string(raw.FPDFAnnot_GetStringValue, widget, b"V") or _string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
 
 
@@ -112,9 +114,10 @@ def _string(get: Callable[..., int], *arguments: Any) -> str:
     return "\n".join(bytes(buffer).decode("utf-16-le", "replace").rstrip("\0").strip().splitlines())
 
 
-def _quads(note: Any) -> Iterator[Box]:
-    for number in range(raw.FPDFAnnot_CountAttachmentPoints(note)):
-        raw.FPDFAnnot_GetAttachmentPoints(note, number, at := raw.FS_QUADPOINTSF())
+def _quads(item: Any) -> Iterator[Box]:
+    for number in range(raw.FPDFAnnot_CountAttachmentPoints(item)):
+        at = raw.FS_QUADPOINTSF()
+        raw.FPDFAnnot_GetAttachmentPoints(item, number, at)
         yield _box([at.x1, at.x2, at.x3, at.x4], [at.y1, at.y2, at.y3, at.y4])
 
 
@@ -127,12 +130,12 @@ def strokes_in(page: PageText, struck: list[Box]) -> list[Box]:
 
 
 def place_entries(page: PageText, entries: list[_Entry]) -> None:
-    """Each goes beside the words that it answers: those on its own level, or else those above it."""
+    """Insert each entry beside the words that it answers: those on its level, or else those above it."""
     entries = [entry._replace(box=entry.box.turned(page.quarters)) for entry in entries]
-    # From the top, and from the left among those on about one level.
-    entries = sorted(entries, key=lambda entry: (-round(entry.box.top / 8), entry.box.left))
+    # Go from the top, and from the left among entries on about the same level.
+    entries.sort(key=lambda entry: (-round(entry.box.top / 8), entry.box.left))
     before: dict[int, str] = {}
-    last = Box(0, 0, 0, 0)  # of those with no words beside them; a table's row stays on one line
+    last = Box(0, 0, 0, 0)  # The last entry with no words beside it, so that a table's row stays on one line.
     for box, words, is_tick in entries:
         level = [(near, line) for near, line in page.placed_lines if near.is_level_with(box)]
         left = [(near, line) for near, line in level if near.left < box.right]
@@ -142,12 +145,13 @@ def place_entries(page: PageText, entries: list[_Entry]) -> None:
         captions = [line for near, line in right if near.left - box.right < 2 * near.height]
         if captions and (is_tick or not (left or over)):
             before[captions[0][0]] = f"{before.get(captions[0][0], '')}{words} "
-        elif beside := left or over:
-            line = min(beside, key=lambda one: (max(0, one[0].gap_to(box)), -one[0].y))[1]
+        elif left or over:
+            line = min(left or over, key=lambda placed: (max(0, placed[0].gap_to(box)), -placed[0].y))[1]
             page.shown[_last_before(page, line, box.right)] += f" {words}"
         elif above:
-            parting, last = " " if box.is_level_with(last) else "\n", box
-            page.shown[min(above, key=lambda one: one[0].y)[1][-1]] += parting + words
+            separator = " " if box.is_level_with(last) else "\n"
+            page.shown[min(above, key=lambda placed: placed[0].y)[1][-1]] += separator + words
+            last = box
         else:
             before[0] = f"{before.get(0, '')}{words}\n"
     for index, words in before.items():
@@ -155,7 +159,7 @@ def place_entries(page: PageText, entries: list[_Entry]) -> None:
 
 
 def _last_before(page: PageText, line: Line, x: float) -> int:
-    """The end of the last word that starts before there."""
+    """Return the index of the last character of the last word that starts left of `x`."""
     starts = [index for index in page.inked(line) if index == line[0] or page.text[index - 1].isspace()]
     start = max((index for index in starts if page.box(index).x < x), default=line[0])
     return next((index - 1 for index in range(start, line[-1]) if page.text[index].isspace()), line[-1])

@@ -1,4 +1,4 @@
-"""What is drawn on a page beside its text, and whether that is a scan."""
+"""The pictures and paths on a page, and whether they make it a scan."""
 
 import ctypes
 import zlib
@@ -20,31 +20,32 @@ _OUTLINE_SEGMENTS = 500  # letters drawn as curves; a frame or a ruled page has 
 _STROKE_POINTS = 10
 _TILED_SHARE = 0.1  # of the page under small pictures, which may be the strips of a large one
 _BACKGROUND_SHARE = 0.9
-_MOST_LEVELS = 15
+_MAX_LEVELS = 15
 _MARGIN = 0.18  # of the page's height; it holds a letterhead or a notice
-_LOOK_PIXELS = 850  # along the longer side
+_PREVIEW_PIXELS = 850  # along the longer side
 _CONTRAST = 40  # of 255
 _WORD_CORNERS, _PARAGRAPH_CORNERS = 100, 2500  # as many as a word or two of print have, and a few lines
 
 
 class _Print(NamedTuple):
-    """How much of it a page's pictures show, in corners."""
+    """How much printed text a page's pictures show, counted in sharp corners."""
 
     anywhere: int
     between_margins: int
 
 
-#: By the pictures' checksums. A background is on every page, and slow to draw.
+#: The key is the pictures' checksums. A background is on every page, and is slow to draw.
 SeenPictures = dict[tuple[int, ...], _Print]
 
 
 class Drawing:
     def __init__(self, page: pdfium.PdfPage, text: PageText) -> None:
         self._page, self._text = page, text
+        self._sheet = Box(*page.get_bbox()).turned(text.quarters)
         self._pictures: list[tuple[Box, Any]] = []
         self.strokes: list[Box] = []  # thin and level
         self._paths: list[Any] = []
-        self._writing: list[Any] = []
+        self._text_objects: list[Any] = []
         self._sides = [ctypes.c_float() for _ in range(4)]
         self._walk(page.raw, raw.FPDFPage_CountObjects(page), raw.FPDFPage_GetObject, None, 0)
 
@@ -52,9 +53,10 @@ class Drawing:
         self, holder: Any, count: int, get: Callable[[Any, int], Any], matrix: pdfium.PdfMatrix | None, level: int
     ) -> None:
         for number in range(count):
-            kind = raw.FPDFPageObj_GetType(drawn := get(holder, number))
+            drawn = get(holder, number)
+            kind = raw.FPDFPageObj_GetType(drawn)
             if kind == raw.FPDF_PAGEOBJ_TEXT:
-                self._writing.append(drawn)
+                self._text_objects.append(drawn)
             elif kind == raw.FPDF_PAGEOBJ_PATH:
                 self._paths.append(drawn)
                 box = self._box(drawn, matrix)
@@ -62,10 +64,11 @@ class Drawing:
                     self.strokes.append(box)
             elif kind == raw.FPDF_PAGEOBJ_IMAGE:
                 self._pictures.append((self._box(drawn, matrix), drawn))
-            elif kind == raw.FPDF_PAGEOBJ_FORM and level < _MOST_LEVELS:
-                raw.FPDFPageObj_GetMatrix(drawn, found := raw.FS_MATRIX())
-                own = pdfium.PdfMatrix.from_raw(found)
-                inner = own.multiply(matrix) if matrix else own
+            elif kind == raw.FPDF_PAGEOBJ_FORM and level < _MAX_LEVELS:
+                raw_matrix = raw.FS_MATRIX()
+                raw.FPDFPageObj_GetMatrix(drawn, raw_matrix)
+                local = pdfium.PdfMatrix.from_raw(raw_matrix)
+                inner = local.multiply(matrix) if matrix else local
                 self._walk(drawn, raw.FPDFFormObj_CountObjects(drawn), raw.FPDFFormObj_GetObject, inner, level + 1)
 
     def _box(self, drawn: Any, matrix: pdfium.PdfMatrix | None) -> Box:
@@ -83,43 +86,40 @@ class Drawing:
         lines = [box for box, _ in self._text.placed_lines]
         # A notice may run up the margin.
         is_small = sorted(min(box.height, box.width) for box in lines)[len(lines) // 2] < _NOTICE_POINTS
-        sheet = Box(*self._page.get_bbox()).turned(self._text.quarters)
-        body = [
-            box for box in lines if box.width > box.height and abs(box.y - sheet.y) < (0.5 - _MARGIN) * sheet.height
-        ]
-        is_body = 2 * len(body) > len(lines)
+        reach = (0.5 - _MARGIN) * self._sheet.height
+        is_body = 2 * sum(box.width > box.height and abs(box.y - self._sheet.y) < reach for box in lines) > len(lines)
         if len("".join(text.split())) < STAMP_CHARACTERS:
-            return len(lines) < 2 or not is_body or self._print(seen).anywhere > _WORD_CORNERS
+            return len(lines) < 2 or not is_body or self._measure_print(seen).anywhere > _WORD_CORNERS
         if not is_small or sum(box.width * box.height for box in lines) >= _NOTICE_SHARE * area:
             return False
-        anywhere, between_margins = self._print(seen)
+        anywhere, between_margins = self._measure_print(seen)
         return between_margins > _WORD_CORNERS or anywhere > (_PARAGRAPH_CORNERS if is_body else _WORD_CORNERS)
 
     def has_unread_pictures(self, seen: SeenPictures) -> bool:
         """Return whether a picture could hold content. A letterhead cannot, nor a background without print."""
-        sheet = Box(*self._page.get_bbox()).turned(self._text.quarters)
-        area, reach = sheet.width * sheet.height, (0.5 - _MARGIN) * sheet.height
-        boxes = [box for box, _ in self._pictures if abs(box.y - sheet.y) - box.height / 2 < reach]
+        area, reach = self._sheet.width * self._sheet.height, (0.5 - _MARGIN) * self._sheet.height
+        boxes = [box for box, _ in self._pictures if abs(box.y - self._sheet.y) - box.height / 2 < reach]
         if not boxes or self._has_had_ocr():
             return False
         placed = [box for box in boxes if box.width * box.height < _BACKGROUND_SHARE * area]
         return (
             any(is_large(box.width, box.height, "pt") for box in placed)
             or sum(box.width * box.height for box in placed) > _TILED_SHARE * area
-            or (len(placed) < len(boxes) and self._print(seen).between_margins > _WORD_CORNERS)
+            or (len(placed) < len(boxes) and self._measure_print(seen).between_margins > _WORD_CORNERS)
         )
 
     def _has_had_ocr(self) -> bool:
-        """A scanner puts what it has read over the picture, as invisible text."""
-        modes = map(raw.FPDFTextObj_GetTextRenderMode, self._writing)
+        """Return whether the page has invisible text, which is how a scanner stores what it has read."""
+        modes = map(raw.FPDFTextObj_GetTextRenderMode, self._text_objects)
         return bool(self._text.text.strip()) and raw.FPDF_TEXTRENDERMODE_INVISIBLE in modes
 
-    def _print(self, seen: SeenPictures) -> _Print:
-        """The pictures are drawn together, as a scan may be in strips or in layers."""
-        if (key := tuple(_checksum(picture) for _, picture in self._pictures)) not in seen:
-            for drawn in (*self._writing, *self._paths):
+    def _measure_print(self, seen: SeenPictures) -> _Print:
+        """Measure the print in the pictures. They are drawn together, as a scan may be in strips or layers."""
+        key = tuple(_checksum(picture) for _, picture in self._pictures)
+        if key not in seen:
+            for drawn in (*self._text_objects, *self._paths):
                 raw.FPDFPageObj_SetIsActive(drawn, False)
-            scale = _LOOK_PIXELS / max(self._page.get_size())
+            scale = _PREVIEW_PIXELS / max(self._page.get_size())
             image = self._page.render(scale, grayscale=True, draw_annots=False).to_pil()
             margin = int(_MARGIN * image.height)
             middle = image.crop((0, margin, image.width, image.height - margin))
@@ -134,7 +134,7 @@ def _checksum(picture: Any) -> int:
 
 
 def _corners(image: Image.Image) -> int:
-    """Print is many sharp corners on bare paper. A photo has no paper, and bands and rules have few corners."""
+    """Count sharp corners on bare paper. A photo has no paper, and bands and rules have few corners."""
     edges = ImageChops.difference(image, ImageChops.offset(image, 1, 0))
     corners = ImageChops.difference(edges, ImageChops.offset(edges, 0, 1))
     shades, pixels = image.histogram(), image.width * image.height

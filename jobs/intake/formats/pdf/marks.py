@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[0-9][0-9,–−-]*(?<=[0-9])")
 _LETTERS_AFTER_NUMBER = re.compile(r"[0-9](?:\r\n| )?(?:st|nd|rd|th|er|re|ème|[a-z])\b")
 _AS_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 # In heights of the line.
-_SPACE, _LEAST_RISE, _MOST_RISE, _OVERHANG = 0.12, 0.15, 0.7, 0.7
+_SPACE, _MIN_RISE, _MAX_RISE, _OVERHANG = 0.12, 0.15, 0.7, 0.7
 _THROUGH = (0.12, 0.45)  # above the baseline; an underline is below it
 _NEAR = (0.06, 0.65)  # the same, by the line's first letter, as others may be of another size
 _DASH_GAP, _THICKEST = 0.45, 0.15
@@ -25,7 +25,7 @@ _THIN_POINTS = 3.5
 
 
 def attach_accents(page: PageText) -> None:
-    """TeX and others draw an accent apart from its letter. One that is over no letter is an apostrophe, or code."""
+    """Join accents that TeX and others draw apart to their letters. One over no letter is an apostrophe, or code."""
     for accent in _ACCENT.finditer(page.text):
         at, box = accent.start(), page.box(accent.start())
         before, after = page.neighbour(at, -1), page.neighbour(at, 1)
@@ -50,7 +50,7 @@ def _is_under(page: PageText, letter: int, accent: Box) -> bool:
 
 
 def mark_superscripts(page: PageText) -> None:
-    """Those with digits, which would change the number or the word before them."""
+    """Mark the superscripts that have digits or follow them, which would otherwise change a number or a word."""
     for number in _NUMBER.finditer(page.text):
         has_sign = page.text.endswith(("-", "−", "+", "("), 0, number.start())
         last, before = number.end() - 1, page.neighbour(number.start() - has_sign, -1)
@@ -58,7 +58,8 @@ def mark_superscripts(page: PageText) -> None:
         if before is None or page.baseline(before) != level:
             _mark_if_raised(page, last, level)
     for letters in _LETTERS_AFTER_NUMBER.finditer(page.text):
-        if (level := page.baseline(letters.end() - 1)) != page.baseline(letters.start()):
+        level = page.baseline(letters.end() - 1)
+        if level != page.baseline(letters.start()):
             _mark_if_raised(page, letters.end() - 1, level)
 
 
@@ -66,7 +67,8 @@ def _mark_if_raised(page: PageText, last: int, level: float) -> None:
     first = last
     while first and not page.text[first - 1].isspace() and abs(page.baseline(first - 1) - level) < 0.1:
         first -= 1
-    if (base := page.neighbour(first, -1)) is None or RAISE in page.shown[first]:
+    base = page.neighbour(first, -1)
+    if base is None or RAISE in page.shown[first]:
         return
     below, box = page.box(base), page.box(first)
     rise, gap = level - page.baseline(base), box.left - below.right
@@ -74,22 +76,23 @@ def _mark_if_raised(page: PageText, last: int, level: float) -> None:
     reach = 0.4 if box.height < 0.85 * below.height else _SPACE
     if rise < 0 and box.height < 0.85 * below.height and base == first - 1 and page.text[base].isdigit():
         page.shown[first : last + 1] = [digit.translate(_AS_SUBSCRIPTS) for digit in page.shown[first : last + 1]]
-    if not (_LEAST_RISE * below.height < rise < _MOST_RISE * below.height and abs(gap) < reach * below.height):
+    if not (_MIN_RISE * below.height < rise < _MAX_RISE * below.height and abs(gap) < reach * below.height):
         return
     while page.text[last + 1 : last + 2].strip() and abs(page.baseline(last + 1) - level) < 0.1:
         last += 1
     page.shown[first] = RAISE + page.shown[first]
     page.shown[last] += LOWER
     page.close_up(base, first)
-    if (after := page.neighbour(last, 1)) is not None and abs(page.baseline(after) - page.baseline(base)) < 0.1:
+    after = page.neighbour(last, 1)
+    if after is not None and abs(page.baseline(after) - page.baseline(base)) < 0.1:
         _rejoin(page, last, after)
 
 
 def _rejoin(page: PageText, first: int, last: int) -> None:
-    """PDFium takes a step up or back for a space or a new line."""
-    one, other = page.box(first), page.box(last)
-    if one.is_level_with(other):
-        page.close_up(first, last, " " if one.gap_to(other) > _SPACE * max(one.height, other.height) else "")
+    """Remove the space or line break that PDFium adds where the text steps up or back."""
+    left, right = page.box(first), page.box(last)
+    if left.is_level_with(right):
+        page.close_up(first, last, " " if left.gap_to(right) > _SPACE * max(left.height, right.height) else "")
 
 
 def remove_struck(page: PageText, strokes: Sequence[Box], omitted: set[Omitted]) -> None:
@@ -105,7 +108,7 @@ def remove_struck(page: PageText, strokes: Sequence[Box], omitted: set[Omitted])
 
 
 def _runs(strokes: list[Box], gap: float) -> list[list[Box]]:
-    """One stroke may be drawn in pieces, or in dashes."""
+    """Group the pieces or dashes that make up each stroke."""
     runs: list[list[Box]] = []
     for stroke in sorted(strokes):
         if runs and stroke.left <= runs[-1][-1].right + gap:
@@ -116,7 +119,7 @@ def _runs(strokes: list[Box], gap: float) -> list[list[Box]]:
 
 
 def _strike(page: PageText, line: Line, pieces: list[Box]) -> bool:
-    """A stroke starts and ends with its text. A chart's grid or a table's rule runs on past it."""
+    """Remove the text that a stroke crosses, and return whether any was. A grid line or rule runs on past text."""
     stroke, span = around(pieces), around(map(page.box, (line[0], page.neighbour(line[-1] + 1, -1) or 0)))
     if span.gap_to(stroke) > span.height:
         return False

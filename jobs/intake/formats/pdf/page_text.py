@@ -44,14 +44,14 @@ class Box(NamedTuple):
         return (self.bottom + self.top) / 2
 
     def gap_to(self, other: "Box") -> float:
-        """Sideways. Less than nothing, if they overlap."""
+        """Return the horizontal gap, which is negative if the boxes overlap."""
         return max(other.left - self.right, self.left - other.right)
 
     def is_level_with(self, other: "Box") -> bool:
         return self.bottom < other.y < self.top or other.bottom < self.y < other.top
 
     def turned(self, quarters: int) -> "Box":
-        """Clockwise, as a viewer turns the page."""
+        """Rotate the box clockwise, as a viewer turns the page."""
         return Box(self.bottom, -self.right, self.top, -self.left).turned(quarters - 1) if quarters else self
 
 
@@ -61,33 +61,37 @@ def around(boxes: Iterable[Box]) -> Box:
 
 
 class PageText:
-    """Asking where every character is would take longer than all the rest, so callers ask about few."""
+    """A page's characters. Asking PDFium where each one is would be slow, so callers ask about few."""
 
     def __init__(self, page: pdfium.PdfPage) -> None:
         self._text_page = page.get_textpage()
         self.quarters: int = raw.FPDFPage_GetRotation(page) % 4
-        if (upright := self._upright()) != self.quarters:
+        upright = self._upright()
+        if upright != self.quarters:
             self._text_page.close()
             page.set_rotation(90 * upright)
             self._text_page, self.quarters = page.get_textpage(), upright
         self.handle = self._text_page.raw
         self.text: str = self._text_page.get_text_range()
-        if len(self.text) != (count := self._text_page.count_chars()):  # it has left some out
+        count = self._text_page.count_chars()
+        if len(self.text) != count:  # PDFium has left some out.
             self.text = "".join(map(self._character, range(count)))
         #: The index of a space after the end, for a line that needs more than it has.
-        self.space, self.text = len(self.text), self.text + " "
+        self.space = len(self.text)
+        self.text += " "
         #: What is read for each character. An emptied line break joins two lines.
         self.shown = list(self.text)
         self._rectangle, self._x, self._y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
         self._line_ends = self._find_line_ends()
-        if missed := [at for line in self.lines() if len(line) > _LONG_LINE for at in self._missed_breaks(line)]:
+        missed = [at for line in self.lines() if len(line) > _LONG_LINE for at in self._missed_breaks(line)]
+        if missed:
             for at in missed:
                 self.shown[at] = "\n"
             self.text = "".join(self.shown)
             self._line_ends = self._find_line_ends()
 
     def _upright(self) -> int:
-        """The quarter turns that the page needs, which differ from its own if it is shown on its side."""
+        """Return the quarter turns that make the text upright, which differ from the page's if it lies on its side."""
         count = self._text_page.count_chars()
         probes = (count * sixth // 6 for sixth in range(1, 6) if count)
         drawn = [index for index in probes if not raw.FPDFText_IsGenerated(self._text_page.raw, index)]
@@ -100,9 +104,9 @@ class PageText:
         return _HYPHEN if code == 2 and raw.FPDFText_IsHyphen(self.handle, index) else chr(min(code, 0x10FFFF))
 
     def box(self, index: int) -> Box:
-        """As wide as the character's step, and as high as its font."""
-        raw.FPDFText_GetLooseCharBox(self.handle, index, found := self._rectangle)
-        box = Box(found.left, found.bottom, found.right, found.top)
+        """Return a character's box, as wide as its advance and as high as its font."""
+        raw.FPDFText_GetLooseCharBox(self.handle, index, self._rectangle)
+        box = Box(self._rectangle.left, self._rectangle.bottom, self._rectangle.right, self._rectangle.top)
         return box.turned(self.quarters) if self.quarters else box
 
     def baseline(self, index: int) -> float:
@@ -114,14 +118,14 @@ class PageText:
         return [index for index in line if not self.text[index].isspace()]
 
     def neighbour(self, index: int, step: int) -> int | None:
-        """The nearest character before or after it that is no space."""
+        """Return the index of the nearest character before or after `index` that is not a space."""
         while 0 <= (index := index + step) < len(self.text):
             if not self.text[index].isspace():
                 return index
         return None
 
     def close_up(self, first: int, last: int, space: str = "") -> None:
-        """Put `space` for all the spaces and line breaks between two characters."""
+        """Replace all the spaces and line breaks between two characters with `space`."""
         for index in range(first + 1, last):
             if self.text[index].isspace():
                 self.shown[index], space = space, ""
@@ -136,21 +140,22 @@ class PageText:
         return [*lines, range(start, len(self.text))]
 
     def _missed_breaks(self, line: Line) -> Iterator[int]:
-        """PDFium takes two columns for one line, if each row of one is half a line below that of the other."""
-        if abs(self.baseline(line[0]) - self.baseline(line[-2])) > (height := self.box(line[0]).height):
+        """Yield the line breaks that PDFium misses when one column's rows are half a line below the other's."""
+        height = self.box(line[0]).height
+        if abs(self.baseline(line[0]) - self.baseline(line[-2])) > height:
             for before, after in pairwise(self.inked(line)):
                 has_step = after > before + 1 and abs(self.baseline(before) - self.baseline(after)) > 0.2 * height
                 if has_step and self.box(before).gap_to(self.box(after)) > 5 * height:
                     yield after - 1
 
     def _find_line_ends(self) -> list[tuple[int, int]]:
-        """Where each line stops, and the next one starts."""
+        """Return where each line stops and the next one starts."""
         ends = [end.end() for end in _LINE_END.finditer(self.text)]
         return [(end - (self.text[end - 1] == "\n") - (self.text[end - 2 : end] == "\r\n"), end) for end in ends]
 
     @cached_property
     def placed_lines(self) -> list[tuple[Box, Line]]:
-        """The lines as they were drawn that have any ink, each with the box between its ends."""
+        """Return the lines that are not blank, as they were drawn, each with its box."""
         placed: list[tuple[Box, Line]] = []
         for line in self.lines():
             first, last = (self.neighbour(line[0] - 1, 1), self.neighbour(line[-1] + 1, -1)) if line else (None, None)
@@ -163,7 +168,7 @@ class PageText:
         return "".join(pieces).rstrip(" ")
 
     def joined(self, lines: Iterable[Line]) -> str:
-        """`normalize` decides on joining a hyphenated word."""
+        """Join the lines, leaving `normalize` to decide on hyphenated words."""
         text = "\n".join(map(self.words_of, lines)).replace(_HYPHEN + "\n", _HYPHEN)
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # it counts each half of a pair
         return _WRAP.sub(lambda wrap: " " if wrap[1].islower() else "\n", text).replace(_HYPHEN, "-\n")

@@ -33,10 +33,12 @@ def text_of(document: pdfium.PdfDocument, budget: UnpackBudget) -> str:
 
 
 def _packet(document: pdfium.PdfDocument, number: int, budget: UnpackBudget) -> bytes:
-    raw.FPDF_GetXFAPacketContent(document, number, None, 0, size := ctypes.c_ulong())
+    size = ctypes.c_ulong()
+    raw.FPDF_GetXFAPacketContent(document, number, None, 0, size)
     check_size(size.value)
     budget.unpack(size.value)
-    raw.FPDF_GetXFAPacketContent(document, number, buffer := ctypes.create_string_buffer(size.value), size.value, size)
+    buffer = ctypes.create_string_buffer(size.value)
+    raw.FPDF_GetXFAPacketContent(document, number, buffer, size.value, size)
     return buffer.raw
 
 
@@ -45,12 +47,13 @@ def _leaves(group: Element) -> Iterator[tuple[str, str]]:
         if len(element) and element.find("{http://www.w3.org/1999/xhtml}*") is None:
             yield from _leaves(element)
         else:
-            yield _name(element), "" if _PICTURE.fullmatch(words := _words(element)) else words
+            yield _name(element), "" if _PICTURE.fullmatch(_words(element)) else _words(element)
 
 
 def _lines(holder: Element, answers: dict[str, deque[str]]) -> Iterator[str]:
     for element in holder:
-        if (kind := _name(element)) == "draw":
+        kind = _name(element)
+        if kind == "draw":
             yield _value(element) if element.get("presence", "visible") == "visible" else ""
         elif kind == "exclGroup":
             answer = _answer(element, answers)

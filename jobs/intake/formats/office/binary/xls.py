@@ -1,12 +1,12 @@
-"""Excel's binary format, as [MS-XLS] lays it out: the workbook's own records, and then those of each sheet."""
+"""Excel's binary format [MS-XLS]: the workbook's global records, and then those of each sheet."""
 
 import struct
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from jobs.intake.content import Omitted
+from jobs.intake.formats.office.binary import container_of, streams_of
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER
-from jobs.intake.formats.office.ole import container_of, streams_of
 from jobs.intake.formats.office.sheets import LOCAL_FORMATS, SHOWS_NOTHING, margin_text, plain_format, workbook_text
 from jobs.intake.formats.picture_size import BITMAP, has_large_bitmap
 from jobs.intake.normalize import LOWER, RAISE
@@ -20,39 +20,42 @@ _TICK_BOX = 0x0B  # of the kinds of object; anydoc reads it
 _OBJECTS = {0x05: Omitted.CHARTS, 0x08: Omitted.PICTURES, 0x19: Omitted.COMMENTS}
 _NO_VALUE = bytes.fromhex("030000000000ffff")
 _FIRST_FREE_FORMAT = 60_000
-_MOST_CELL_CHARACTERS = 32_766
+_MAX_CELL_CHARACTERS = 32_766
 
 Record = tuple[int, bytes]
 
 
 def text_of(data: bytes, omitted: set[Omitted]) -> str:
     stream = streams_of(data, "Workbook").get("Workbook", b"")
-    own = list(_records(stream, 0)) if stream[4:6] == _EXCEL_97 else []
-    if not own or any(kind == _LOCK for kind, _ in own):
+    book = list(_records(stream, 0)) if stream[4:6] == _EXCEL_97 else []
+    if not book or any(kind == _LOCK for kind, _ in book):
         return workbook_text(data, "xlsx", [], omitted, "")
-    sheets = [body for kind, body in own if kind == _SHEET]
+    sheets = [body for kind, body in book if kind == _SHEET]
     shown = [sheet for sheet in sheets if not sheet[4] & 3]
     if len(shown) < len(sheets):
         omitted.add(Omitted.HIDDEN_SHEETS)
-    struck_fonts, raised_fonts = _marked_fonts(own)
-    mended, struck = _mend_styles(own, struck_fonts)
+    fonts = [body for kind, body in book if kind == _FONT]
+    fonts[4:4] = [b""]  # No font has the number 4.
+    struck_fonts = {number for number, font in enumerate(fonts) if _number(font, 2) & 0x08}
+    raised_fonts = {number for number, font in enumerate(fonts) if _number(font, 8) == 1}
+    patched, struck = _patch_styles(book, struck_fonts)
     if struck_fonts or raised_fonts:
         cells = dict(cell for sheet in shown for cell in _struck_strings(stream, _number(sheet, 0, 4), struck))
-        table, runs = _mended_strings(own, struck_fonts, raised_fonts, set(cells.values()), omitted)
-        mended[-1:-1] = table  # the later table is the one read
+        table, runs = _patched_strings(book, struck_fonts, raised_fonts, set(cells.values()), omitted)
+        patched[-1:-1] = table  # Of two string tables, anydoc reads the later. It does not promise to.
         stream = _unstruck(stream, [at for at, string in cells.items() if string in runs])
-    more = "".join(_beside_the_cells(_records(stream, _number(sheet, 0, 4)), struck, omitted) for sheet in shown)
+    more = "".join(_text_outside_cells(_records(stream, _number(sheet, 0, 4)), struck, omitted) for sheet in shown)
     if BITMAP.search(stream):  # its pixels tell more than that a sheet has a picture
         omitted.discard(Omitted.PICTURES)
         if has_large_bitmap(stream):
             omitted.add(Omitted.PICTURES)
-    if mended != own:
-        data = container_of({"Workbook": _with_own_records(stream, mended)})
+    if patched != book:
+        data = container_of({"Workbook": _with_global_records(stream, patched)})
     return workbook_text(data, "xlsx", [_string(sheet[7:], sheet[6]) for sheet in shown], omitted, more)
 
 
 def _records(stream: bytes, at: int) -> Iterator[Record]:
-    """From one that begins the workbook or a sheet to the one that ends it. A chart lies inside its sheet."""
+    """Yield the records of the workbook or the sheet that begins at an offset, including the charts inside it."""
     depth = 0
     while at + 4 <= len(stream):
         kind, size = struct.unpack_from("<HH", stream, at)
@@ -62,29 +65,25 @@ def _records(stream: bytes, at: int) -> Iterator[Record]:
             return
 
 
-def _with_own_records(stream: bytes, own: list[Record]) -> bytes:
-    """They go before the old ones, which nothing then refers to, so that every sheet moves by the same distance."""
-    shift = sum(4 + len(body) for _, body in own)
-    moved = ((k, struct.pack("<I", _number(b, 0, 4) + shift) + b[4:] if k == _SHEET else b) for k, b in own)
+def _with_global_records(stream: bytes, book: list[Record]) -> bytes:
+    """Prepend new global records. The old ones stay, unused, so that every sheet moves by the same distance."""
+    shift = sum(4 + len(body) for _, body in book)
+    moved = (
+        (kind, struct.pack("<I", _number(body, 0, 4) + shift) + body[4:] if kind == _SHEET else body)
+        for kind, body in book
+    )
     return b"".join(struct.pack("<HH", kind, len(body)) + body for kind, body in moved) + stream
 
 
-def _marked_fonts(own: list[Record]) -> tuple[set[int], set[int]]:
-    """The numbers of those that are struck out, and of those that are raised."""
-    fonts = [body for kind, body in own if kind == _FONT]
-    fonts[4:4] = [b""]  # no font has the number 4
-    struck_fonts = {number for number, font in enumerate(fonts) if _number(font, 2) & 0x08}
-    return struck_fonts, {number for number, font in enumerate(fonts) if _number(font, 8) == 1}
-
-
-def _mend_styles(own: list[Record], struck_fonts: set[int]) -> tuple[list[Record], set[int]]:
-    """With the numbers of the styles that strike a whole cell out. These now show nothing."""
-    stated = {_number(body, 0): _string(body[4:], _number(body, 2)) for kind, body in own if kind == _FORMAT}
+def _patch_styles(book: list[Record], struck_fonts: set[int]) -> tuple[list[Record], set[int]]:
+    """Return the records with patched cell styles, and the numbers of the styles that strike a whole cell out."""
+    # anydoc fault: it reads struck-out cells, and shows a date as a number if its format is a localized one.
+    stated = {_number(body, 0): _string(body[4:], _number(body, 2)) for kind, body in book if kind == _FORMAT}
     codes = LOCAL_FORMATS | stated
-    mended, struck = list(own), set()
+    patched, struck = list(book), set()
     formats: dict[str, int] = {}
-    for number, at in enumerate(at for at, (kind, _) in enumerate(own) if kind == _STYLE):
-        style = own[at][1]
+    for number, at in enumerate(at for at, (kind, _) in enumerate(book) if kind == _STYLE):
+        style = book[at][1]
         key = _number(style, 2)
         code = plain_format(codes[key]) if key in codes else None
         if _number(style, 0) in struck_fonts:
@@ -92,13 +91,13 @@ def _mend_styles(own: list[Record], struck_fonts: set[int]) -> tuple[list[Record
             struck.add(number)
         if code is not None and code != stated.get(key):
             key = formats.setdefault(code, _FIRST_FREE_FORMAT + len(formats))
-            mended[at] = _STYLE, style[:2] + struct.pack("<H", key) + style[4:]
-    mended[1:1] = [(_FORMAT, struct.pack("<H", key) + _packed(code)) for code, key in formats.items()]
-    return mended, struck
+            patched[at] = _STYLE, style[:2] + struct.pack("<H", key) + style[4:]
+    patched[1:1] = [(_FORMAT, struct.pack("<H", key) + _packed(code)) for code, key in formats.items()]
+    return patched, struck
 
 
 def _struck_strings(stream: bytes, at: int, struck: set[int]) -> Iterator[tuple[int, int]]:
-    """Where each cell of text that has such a style names it, and the number of its string."""
+    """Yield, for each text cell with a struck-out style, the offset of its style and the number of its string."""
     for kind, body in _records(stream, at) if struck else ():
         if kind == _TEXT_CELL and _number(body, 4) in struck:
             yield at + 8, _number(body, 6, 4)
@@ -106,24 +105,25 @@ def _struck_strings(stream: bytes, at: int, struck: set[int]) -> Iterator[tuple[
 
 
 def _unstruck(stream: bytes, styles: list[int]) -> bytes:
-    """A cell has the font of its first letters, which must not take the others out with them."""
+    """Reset the styles at these offsets. A cell has the font of its first letters, and the rest may not be struck."""
     changed = bytearray(stream)
     for at in styles:
         struct.pack_into("<H", changed, at, _PLAIN_STYLE)
     return bytes(changed)
 
 
-def _mended_strings(
-    own: list[Record], struck: set[int], raised: set[int], start_struck: set[int], omitted: set[Omitted]
+def _patched_strings(
+    book: list[Record], struck: set[int], raised: set[int], start_struck: set[int], omitted: set[Omitted]
 ) -> tuple[list[Record], set[int]]:
-    """With the numbers of those that change their font."""
+    """Return a patched table of shared strings, and the numbers of the strings that change font."""
+    # anydoc fault: it ignores the fonts inside a string, and so its strikeouts and superscripts. Only this needs xlrd.
     from xlrd.book import unpack_SST_table
 
-    start = next((at for at, (kind, _) in enumerate(own) if kind == _STRINGS), None)
+    start = next((at for at, (kind, _) in enumerate(book) if kind == _STRINGS), None)
     if start is None:
         return [], set()
-    kind, continued = next(groupby(own[start + 1 :], lambda record: record[0]))
-    table = [own[start][1], *(body for _, body in continued if kind == _CONTINUE)]
+    kind, continued = next(groupby(book[start + 1 :], lambda record: record[0]))
+    table = [book[start][1], *(body for _, body in continued if kind == _CONTINUE)]
     try:
         strings, runs = unpack_SST_table(table, _number(table[0], 4, 4))
     except (UnicodeError, IndexError, struct.error):  # xlrd takes no emoji cut in two, and no wrong count
@@ -140,9 +140,11 @@ def _mended_strings(
     return [(_STRINGS, table[0][:8]), *((_CONTINUE, _packed(text)) for text in strings)], set(runs)
 
 
-def _beside_the_cells(records: Iterator[Record], struck: set[int], omitted: set[Omitted]) -> str:
-    """A sheet's headers, footers and text boxes."""
-    texts, results, drawn, wanted = [], set(), 0, 0
+def _text_outside_cells(records: Iterator[Record], struck: set[int], omitted: set[Omitted]) -> str:
+    """Return a sheet's headers, footers and text boxes, and note what it omits."""
+    # anydoc fault: it reads none of these.
+    texts, results = [], set()
+    drawn = wanted = 0
     for kind, body in records:
         if kind in _CELLS:
             if struck and _number(body, 4) in struck:
@@ -153,15 +155,17 @@ def _beside_the_cells(records: Iterator[Record], struck: set[int], omitted: set[
             omitted.add(Omitted.HIDDEN_CELLS)
         elif kind in (_HEADER, _FOOTER):
             texts.append((HEADER if kind == _HEADER else FOOTER) + margin_text(_string(body[2:], _number(body, 0))))
-        elif kind == _OBJECT and (drawn := _number(body, 4)) in _OBJECTS:
-            omitted.add(_OBJECTS[drawn])
+        elif kind == _OBJECT:
+            drawn = _number(body, 4)
+            if drawn in _OBJECTS:
+                omitted.add(_OBJECTS[drawn])
         elif kind == _BOX_TEXT and drawn != _TICK_BOX and drawn not in _OBJECTS:
             texts.append(BODY)
             wanted = _number(body, 10)
         elif kind == _CONTINUE and wanted > 0:
             texts.append(_string(body, wanted))
             wanted -= len(texts[-1])
-    if results == {True}:  # one of them alone may well give an empty text
+    if results == {True}:  # A single formula may well give an empty text, so all must lack a value.
         omitted.add(Omitted.FORMULAS)
     return "".join(texts)
 
@@ -171,12 +175,12 @@ def _number(body: bytes, at: int, size: int = 2) -> int:
 
 
 def _string(body: bytes, characters: int) -> str:
-    """Its first byte tells whether a character has one byte or two."""
+    """Decode a string, whose first byte tells whether a character has one byte or two."""
     if _number(body, 0, 1) & 1:
         return body[1 : 1 + 2 * characters].decode("utf-16-le", "replace")
     return body[1 : 1 + characters].decode("latin-1")
 
 
 def _packed(text: str) -> bytes:
-    units = text.encode("utf-16-le", "surrogatepass")[: 2 * _MOST_CELL_CHARACTERS]
+    units = text.encode("utf-16-le", "surrogatepass")[: 2 * _MAX_CELL_CHARACTERS]
     return struct.pack("<HB", len(units) // 2, 1) + units

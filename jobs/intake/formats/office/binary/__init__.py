@@ -1,4 +1,7 @@
-"""The container of Office's binary formats, which holds streams by name."""
+"""The patches to Office's binary formats, and the OLE container in which they are handed to anydoc.
+
+Each patch has a comment, "anydoc fault:", and can go when that fault is fixed. `container_of` goes with the last.
+"""
 
 import io
 import struct
@@ -13,17 +16,17 @@ _STREAM, _ROOT = 2, 5
 
 
 def streams_of(data: bytes, *wanted: str) -> dict[str, bytes]:
-    """Those that it has at its top. A storage that has anything in it counts as an empty stream."""
+    """Return those of the wanted top-level streams that exist. A storage with content counts as an empty stream."""
     import olefile
 
     file = olefile.OleFileIO(io.BytesIO(data))
     paths = {path[0].lower(): path for path in file.listdir()}
-    found = {name: path for name in wanted if (path := paths.get(name.lower()))}
-    return {name: file.openstream(path).read() if len(path) == 1 else b"" for name, path in found.items()}
+    present = ((name, paths[name.lower()]) for name in wanted if name.lower() in paths)
+    return {name: file.openstream(path).read() if len(path) == 1 else b"" for name, path in present}
 
 
 def container_of(streams: Mapping[str, bytes]) -> bytes:
-    """The streams are padded with zeros, which these formats do not mind."""
+    """Build an OLE file from the streams, padding them with zeros, which these formats allow."""
     names = sorted(streams, key=lambda name: (len(name), name.upper()))
     sectors: list[bytes] = []
     chain: list[int] = []

@@ -1,16 +1,16 @@
-"""PowerPoint's binary format, as [MS-PPT] lays it out: records, some of which hold others."""
+"""PowerPoint's binary format [MS-PPT], which is a tree of records."""
 
 import re
 import struct
 from collections.abc import Iterator
 
 from jobs.intake.content import Omitted
+from jobs.intake.formats.office.binary import streams_of
 from jobs.intake.formats.office.model import FOOTER, convert
-from jobs.intake.formats.office.ole import streams_of
 from jobs.intake.formats.picture_size import has_large_bitmap
 from jobs.intake.normalize import LOWER, RAISE
 
-_WIDE_TEXT, _LOOKS, _NARROW_TEXT, _STRING, _MARGINS = 0x0FA0, 0x0FA1, 0x0FA8, 0x0FBA, 0x0FD9
+_WIDE_TEXT, _FORMATTING, _NARROW_TEXT, _STRING, _MARGINS = 0x0FA0, 0x0FA1, 0x0FA8, 0x0FBA, 0x0FD9
 _SLIDE_NUMBER = "*"
 _OMITTED = {0x0FC3: Omitted.OBJECTS, 0x2EE0: Omitted.COMMENTS}
 # A run of formatting has a mask, and then a field for each of these that the mask names: its bits, and its bytes.
@@ -26,28 +26,26 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     slides = streams.get("PowerPoint Document", b"")
     if streams.get("Pictures") and has_large_bitmap(streams["Pictures"]):
         omitted.add(Omitted.PICTURES)
-    footers, words, raised = "", "", dict[str, str]()
+    footers = words = ""
+    raised: dict[str, str] = {}
     for kind, outer, body in _records(slides):
         if kind in (_WIDE_TEXT, _NARROW_TEXT):
             words = body.decode("utf-16-le" if kind == _WIDE_TEXT else "latin-1", "replace")
-        elif kind == _LOOKS:
+        elif kind == _FORMATTING:
             raised |= _raised_lines(words, body)
         elif kind == _STRING and outer == _MARGINS:
             footers += FOOTER + body.decode("utf-16-le", "replace")
         elif kind in _OMITTED:
             omitted.add(_OMITTED[kind])
-    # The records cannot grow in place, so a line with a superscript is found again in the text.
+    # anydoc fault: it skips footers, does not report superscripts, and reads a slide number's placeholder as text.
+    # The records cannot grow in place, so its output is patched instead, line by line.
+    raised = {f"- {line}": f"- {marked}" for line, marked in raised.items()} | raised  # A line may have a bullet.
     lines = convert(data, "ppt", omitted, footers).split("\n")
-    return "\n".join(raised.get(line) or _after_bullet(line, raised) for line in lines if line != _SLIDE_NUMBER)
-
-
-def _after_bullet(line: str, raised: dict[str, str]) -> str:
-    bullet, space, rest = line.partition(" ")
-    return bullet + space + raised.get(rest, rest) if bullet == "-" else line
+    return "\n".join(raised.get(line, line) for line in lines if line != _SLIDE_NUMBER)
 
 
 def _records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
-    """The kind of each, the kind of the last container before it, and its body."""
+    """Yield each record's type, the type of the last container before it, and its body."""
     at = container = 0
     while at + 8 <= len(data):
         version, kind, size = struct.unpack_from("<HHI", data, at)
@@ -56,22 +54,22 @@ def _records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
         at, container = (at + 8, kind) if is_container else (at + 8 + size, container)
 
 
-def _raised_lines(words: str, looks: bytes) -> dict[str, str]:
-    """Each line that has a superscript, as anydoc gives it and with the marks."""
+def _raised_lines(words: str, formats: bytes) -> dict[str, str]:
+    """Map each line that has a superscript, as anydoc reads it, to the same line with superscript marks."""
 
     def number(size: int) -> int:
-        return int.from_bytes(looks[at : at + size], "little", signed=size == 2)
+        return int.from_bytes(formats[at : at + size], "little", signed=size == 2)
 
     units = words.encode("utf-16-le")  # in which runs are counted
     at = covered = 0
-    while 2 * covered <= len(units) and at + 10 <= len(looks):
-        count, mask = struct.unpack_from("<I2xI", looks, at)
+    while 2 * covered <= len(units) and at + 10 <= len(formats):
+        count, mask = struct.unpack_from("<I2xI", formats, at)
         at += 10 + _size(mask, _PARAGRAPH_FIELDS)
         at += (2 + 4 * abs(number(2)) if mask & _TABS else 0) + _size(mask, _FIELDS_AFTER_TABS)
         covered += count
     marked, covered = "", 0
-    while 2 * covered <= len(units) and at + 8 <= len(looks):
-        count, mask = struct.unpack_from("<II", looks, at)
+    while 2 * covered <= len(units) and at + 8 <= len(formats):
+        count, mask = struct.unpack_from("<II", formats, at)
         at += 8 + _size(mask, _CHARACTER_FIELDS)
         run = units[2 * covered : 2 * (covered + count)].decode("utf-16-le", "replace")
         marked += re.sub(r"[^\r\v]+", rf"{RAISE}\g<0>{LOWER}", run) if mask & _POSITION and number(2) > 0 else run

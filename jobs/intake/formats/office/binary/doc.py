@@ -1,8 +1,4 @@
-"""Word's binary format, as [MS-DOC] lays it out.
-
-The text is a table of pieces of one stream, with the body first and the notes, headers and text boxes after it. A new
-table puts them all into the body, and leaves out what is deleted.
-"""
+"""Word's binary format [MS-DOC], whose text is a table of pieces: the body, then notes, headers and text boxes."""
 
 import re
 import struct
@@ -12,17 +8,17 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 from jobs.intake.content import Omitted
+from jobs.intake.formats.office.binary import container_of, streams_of
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
-from jobs.intake.formats.office.ole import container_of, streams_of
 from jobs.intake.formats.picture_size import BITMAP, has_large_bitmap, is_large
 from jobs.intake.normalize import LOWER, RAISE
 
 # Offsets in the file's first block: of the lengths of its parts, and of where its tables are.
-_LENGTHS, _FOOTNOTES, _HEADERS, _LOOKS, _PIECES, _ENDNOTES = 0x4C, 0xAA, 0xF2, 0xFA, 0x1A2, 0x20A
+_LENGTHS, _FOOTNOTES, _HEADERS, _FORMATTING, _PIECES, _ENDNOTES = 0x4C, 0xAA, 0xF2, 0xFA, 0x1A2, 0x20A
 _WORD_97, _ENCRYPTED, _SECOND_TABLE, _NARROW = 0xC1, 0x100, 0x200, 0x40000000
 _SEPARATORS = 6  # lines above footnotes, which are stored as if they were headers
 _MARGINS = (HEADER, HEADER, FOOTER, FOOTER, HEADER, FOOTER)  # of a section: even, odd, even, odd, first, first
-_GONE = {0x0800: Omitted.STRUCK, 0x2A53: Omitted.STRUCK, 0x083C: Omitted.HIDDEN_TEXT}
+_OMITTED_BY = {0x0800: Omitted.STRUCK, 0x2A53: Omitted.STRUCK, 0x083C: Omitted.HIDDEN_TEXT}
 _LEVEL = 0x2A48
 _OPERAND_BYTES = (1, 1, 2, 4, 2, 2, 0, 3)  # by the top bits of a property's number; 0 where the operand tells
 _STRUCTURE = re.compile("[\r\x07\x0c\x13\x14\x15]")  # the ends of paragraphs and cells, and the marks of fields
@@ -52,28 +48,30 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     if "ObjectPool" in streams:
         omitted.add(Omitted.OBJECTS)
     sizes = (struct.unpack("<4H", size) for size in _INLINE_PICTURE.findall(streams.get("Data", b"")))
-    is_inline = any(
-        is_large(width * across / 1000, height * down / 1000, "twip") for width, height, across, down in sizes
-    )
+    is_inline = any(is_large(width * x / 1000, height * y / 1000, "twip") for width, height, x, y in sizes)
     if is_inline or (BITMAP.search(streams["WordDocument"]) and has_large_bitmap(streams["WordDocument"])):
         omitted.add(Omitted.PICTURES)
     if version >= _WORD_97 and not flags & _ENCRYPTED and table in streams:
         document = _Document(streams["WordDocument"], streams[table], omitted)
         if document.pieces:
-            text, tables = document.mended()
+            text, tables = document.patched()
             data = container_of({"WordDocument": text, table: tables, "Data": streams.get("Data", b"")})
     return convert(data, "doc", omitted)
 
 
 class _Document:
     def __init__(self, text: bytes, tables: bytes, omitted: set[Omitted]) -> None:
-        self._text, self._tables, self._omitted = bytearray(_RUBY_FIELD.sub(_unmarked, text)), tables, omitted
+        self._text = bytearray(_RUBY_FIELD.sub(_expose_ruby, text))
+        self._tables = tables
+        self._omitted = omitted
         self._modifiers, self._starts, self.pieces = _piece_table(self._table(_PIECES))
         self._runs = sorted(self._marked_runs(), key=lambda run: run[0])
         self._run_ends = [stop for _, stop, _ in self._runs]
 
-    def mended(self) -> tuple[bytes, bytes]:
-        pieces = [piece for kind, start, stop in self._stretches() for piece in self._stretch(kind, start, stop)]
+    def patched(self) -> tuple[bytes, bytes]:
+        """Return the text and table streams, with a new piece table that puts everything in the body."""
+        # anydoc fault: it skips headers, footers and text boxes.
+        pieces = [piece for kind, start, stop in self._sections() for piece in self._section(kind, start, stop)]
         starts = list(accumulate((piece.characters for piece in pieces), initial=0))
         table = struct.pack(f"<{len(starts)}I", *starts) + b"".join(piece.packed() for piece in pieces)
         table = self._modifiers + struct.pack("<BI", 2, len(table)) + table
@@ -87,18 +85,18 @@ class _Document:
         start, size = struct.unpack_from("<II", self._text, pointer)
         return self._tables[start : start + size]
 
-    def _stretches(self) -> Iterator[tuple[str, int, int]]:
+    def _sections(self) -> Iterator[tuple[str, int, int]]:
         lengths = struct.unpack_from("<8I", self._text, _LENGTHS)
         body, footnotes, headers, _, comments, endnotes, boxes, header_boxes = pairwise(accumulate(lengths, initial=0))
         if comments[1] > comments[0]:
             self._omitted.add(Omitted.COMMENTS)
-        yield from ((BODY, *stretch) for stretch in (body, boxes, footnotes, endnotes))
+        yield from ((BODY, *section) for section in (body, boxes, footnotes, endnotes))
         yield HEADER, *header_boxes
         bounds = [min(headers[0] + start, headers[1]) for start in _numbers(self._table(_HEADERS))]
-        for number, stretch in enumerate(pairwise(bounds[_SEPARATORS:])):
-            yield _MARGINS[number % len(_MARGINS)], *stretch
+        for number, section in enumerate(pairwise(bounds[_SEPARATORS:])):
+            yield _MARGINS[number % len(_MARGINS)], *section
 
-    def _stretch(self, kind: str, start: int, stop: int) -> Iterator[_Piece]:
+    def _section(self, kind: str, start: int, stop: int) -> Iterator[_Piece]:
         if stop <= start:
             return
         yield self._new(f"{kind}\r")
@@ -109,6 +107,7 @@ class _Document:
             yield from self._as_shown(piece.part(max(0, start - first), min(piece.characters, stop - first)))
 
     def _as_shown(self, piece: _Piece) -> Iterator[_Piece]:
+        # anydoc fault: it reads deleted, hidden and double-struck text, and does not report superscripts.
         done = 0
         for number in range(bisect_right(self._run_ends, piece.offset), len(self._runs)):
             first, last, why = self._runs[number]
@@ -133,7 +132,7 @@ class _Document:
         return "".join(map(chr, data if run.width == 1 else struct.unpack(f"<{len(data) // 2}H", data)))
 
     def _emptied(self, run: _Piece, why: Omitted) -> Iterator[_Piece]:
-        """Of all but its structure, which the text around it shares."""
+        """Remove a run's text but keep its paragraph, cell and field marks, which the text around it needs."""
         units = self._units(run)
         if any(map(str.isalnum, units)):
             self._omitted.add(why)
@@ -144,27 +143,29 @@ class _Document:
         return _Piece(len(self._text) - 2 * len(text), len(text), 2)
 
     def _marked_runs(self) -> Iterator[tuple[int, int, Omitted | None]]:
-        """The bytes at which each starts and ends, and why it is left out; None for a superscript."""
-        index = _numbers(self._table(_LOOKS))
+        """Yield the start and end offsets of each run to patch, with why it is omitted, or None for a superscript."""
+        index = _numbers(self._table(_FORMATTING))
         for number in set(index[len(index) // 2 + 1 :]):
             page = self._text[512 * number : 512 * (number + 1)]
             count = page[511] if len(page) == 512 else 0
             for run, (start, stop) in enumerate(pairwise(_numbers(page[: 4 * (count + 1)]))):
-                if at := 2 * page[4 * (count + 1) + run]:
-                    look = dict(_properties(page[at + 1 : at + 1 + page[at]]))
-                    why = next((why for key, why in _GONE.items() if look.get(key, 0) & 1), None)
-                    if why or look.get(_LEVEL) == 1:
+                at = 2 * page[4 * (count + 1) + run]
+                if at:
+                    props = dict(_properties(page[at + 1 : at + 1 + page[at]]))
+                    why = next((why for key, why in _OMITTED_BY.items() if props.get(key, 0) & 1), None)
+                    if why or props.get(_LEVEL) == 1:
                         yield start, stop, why
 
 
-def _unmarked(field: re.Match[bytes]) -> bytes:
-    """With noncharacters for its marks, so that it keeps its length and its instruction is read as text."""
+def _expose_ruby(field: re.Match[bytes]) -> bytes:
+    """Replace a field's marks with noncharacters, so that it keeps its length and is read as text."""
+    # anydoc fault: it drops a field's instruction, which is the only place where Word keeps ruby and its base text.
     units = field[0].decode("utf-16-le", "surrogatepass")
     return re.sub("[\x13-\x15]", "\ufdef", units).encode("utf-16-le", "surrogatepass")
 
 
 def _piece_table(data: bytes) -> tuple[bytes, list[int], list[_Piece]]:
-    """The modifiers that come before it, the character at which each piece starts, and the pieces."""
+    """Parse the piece table into its leading modifiers, each piece's first character, and the pieces."""
     at = 0
     while data[at : at + 1] == b"\1":
         at += 3 + int.from_bytes(data[at + 1 : at + 3], "little")
@@ -172,17 +173,15 @@ def _piece_table(data: bytes) -> tuple[bytes, list[int], list[_Piece]]:
     count = max(0, (len(table) - 4) // 12)
     starts = _numbers(table[: 4 * (count + 1)])
     entries = struct.iter_unpack("<2xIH", table[4 * (count + 1) :][: 8 * count])
-    pieces = [
-        _Piece((place ^ _NARROW) // 2, stop - start, 1, modifier)
-        if place & _NARROW
-        else _Piece(place, stop - start, 2, modifier)
-        for (start, stop), (place, modifier) in zip(pairwise(starts), entries, strict=True)
-    ]
+    pieces = []
+    for (start, stop), (place, modifier) in zip(pairwise(starts), entries, strict=True):
+        offset, width = ((place ^ _NARROW) // 2, 1) if place & _NARROW else (place, 2)
+        pieces.append(_Piece(offset, stop - start, width, modifier))
     return data[:at], starts, pieces
 
 
 def _properties(data: bytearray) -> Iterator[tuple[int, int]]:
-    """Each with the first byte of its operand."""
+    """Yield each character property's number and the first byte of its operand."""
     at = 0
     while at + 2 < len(data):
         key = data[at] | data[at + 1] << 8
