@@ -34,21 +34,21 @@ class Edit:
     label: str | None = None
     fields: Mapping[str, str] = field(default_factory=dict)  # an empty value is one that the document lacks
     summary: str | None = None
-    confirm: bool = False  # every answer that is not given
+    confirm: bool = False  # confirms every answer that is not given
     undo: bool = False
     redo: bool = False
-    stamp: str | None = None  # of the row as the person saw it
+    stamp: str | None = None  # the row's stamp as the person saw it
 
     @property
     def typed(self) -> dict[str, str]:
-        """By the names in `Question.correctable`."""
+        """Return the typed answers, by their names in `Task.correctable`."""
         given = {name: text for name, text in (("label", self.label), ("summary", self.summary)) if text is not None}
         return given | {f"fields.{name}": text for name, text in self.fields.items()}
 
 
 @dataclass(frozen=True)
 class Change:
-    """It is a confirmation if the two are the same."""
+    """An answer before and after a correction. It is a confirmation if the two are the same."""
 
     name: str
     before: str
@@ -67,10 +67,10 @@ def correct(database: Database, document_id: int, edit: Edit) -> list[Change]:
     if edit.undo or edit.redo:
         return _undo_or_redo(database, document_id, edit.redo, seen)
     confirmed = [name for question in task.questions for name in question.correctable() if edit.confirm]
-    return give(database, document_id, edit.typed, confirmed, seen)
+    return apply_correction(database, document_id, edit.typed, confirmed, seen)
 
 
-def give(
+def apply_correction(
     database: Database,
     document_id: int,
     typed: Mapping[str, str],
@@ -86,25 +86,26 @@ def give(
         text = scans.stored_text(connection, document.text_digest)
         stale = _stale(connection, document_id, task, seen)
     asked = {name: question for question in task.questions for name in question.correctable()}
-    there = {name: question.answer_in(document._asdict(), name) for name, question in asked.items()}
-    answers = {name: there[name] for name in confirmed}
+    stored = {name: question.answer_in(document._asdict(), name) for name, question in asked.items()}
+    answers = {name: stored[name] for name in confirmed}
     for typed_name, words in typed.items():
-        question = asked[name := _spelled(typed_name, asked)]
+        name = _match_name(typed_name, asked)
+        question = asked[name]
         if field_values.is_field(question) and words.strip():
-            answer = field_values.found_for(question, name, words, there[name], text)
+            answer = field_values.parse_field_value(question, name, words, stored[name], text)
         else:
             answer = question.typed_answer(words)
-        if question.shown_answer(answer) != question.shown_answer(there[name]):
+        if question.shown_answer(answer) != question.shown_answer(stored[name]):
             answers[name] = answer
         else:
-            stale.discard(name)  # the person agrees with whoever changed it
+            stale.discard(name)  # The person agrees with whoever changed it.
             if not only_edits:
-                answers[name] = there[name]  # with its evidence
+                answers[name] = stored[name]  # The stored answer has its evidence.
     before = _shown(document, task)
     if answers:
         terms = fingerprint(text) if any(asked[name].teaches for name in answers) else None
         with database.write() as connection:
-            removal.lock_texts(connection, shared=False)  # or a submit could copy the answer and miss the correction
+            removal.lock_texts(connection, shared=False)  # Otherwise a submit could copy the uncorrected answer.
             document, _ = _answered(connection, corrections.lock(connection, document_id))
             present = _shown(document, task)
             _refuse_changed(present, [name for name in answers if name in stale or present[name] != before[name]])
@@ -116,9 +117,10 @@ def _undo_or_redo(database: Database, document_id: int, is_redo: bool, seen: Seq
     with database.write() as connection:
         removal.lock_texts(connection, shared=False)
         document, task = _answered(connection, corrections.lock(connection, document_id))
-        before, stale = _shown(document, task), _stale(connection, document_id, task, seen)
+        before = _shown(document, task)
+        stale = _stale(connection, document_id, task, seen)
         names = (corrections.redo if is_redo else corrections.undo)(connection, document, task)
-        _refuse_changed(before, [name for name in names if name in stale])  # which rolls the change back
+        _refuse_changed(before, [name for name in names if name in stale])  # Raising rolls the change back.
         after = _shown(connection.execute(_by_id(document_id)).one(), task)
     return [Change(name, before[name], after[name]) for name in names]
 
@@ -169,17 +171,18 @@ def correctable_task(connection: Connection, job_id: int) -> Task:
     return task
 
 
-def _spelled(typed: str, names: Mapping[str, object]) -> str:
+def _match_name(typed: str, names: Mapping[str, object]) -> str:
     kind, _, part = typed.partition(".")
     wanted = (f"{kind}.{tidy(part)}" if part else kind).casefold()
-    if found := next((name for name in names if name.casefold() == wanted), None):
-        return found
+    for name in names:
+        if name.casefold() == wanted:
+            return name
     theirs = ", ".join(name.partition(".")[2] or f"a {name}" for name in names)
     raise UsageError(f"The job has no {f'field {part[:60]!r}' if part else kind}. It has {theirs}.")
 
 
 def find_document(connection: Connection, job_id: int, typed: str) -> tuple[int, str]:
-    """Its id and path, from that path or from the one on disk. A file that `--new-only` left out counts too."""
+    """Return a row's id and path, given that path or the one on disk. A file left out by `--new-only` counts too."""
     shown = {unicodedata.normalize(form, printable(typed).removeprefix("./")) for form in ("NFC", "NFD")}
     on_disk = (documents.c.file + "/" + documents.c.member).in_(
         [name + end for name in stored_names(Path(typed)) for end in ("", "/")]
@@ -187,6 +190,7 @@ def find_document(connection: Connection, job_id: int, typed: str) -> tuple[int,
     for night in (job_id, nights.newest(connection, job_id)):
         path = nights.as_seen_by(night, "path")
         for named in (path == printable(typed), path.in_(shown), on_disk):
-            if found := connection.execute(select(documents.c.id, path).where(nights.seen_by(night), named)).first():
-                return found.id, found.path
+            row = connection.execute(select(documents.c.id, path).where(nights.seen_by(night), named)).first()
+            if row:
+                return row.id, row.path
     raise NightmillError(f"Job {job_id} has no row {typed!r}. Give the path as `nightmill results {job_id}` shows it.")

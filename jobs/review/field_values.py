@@ -1,8 +1,7 @@
 """A field's value as a person types it, and its place in the document."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, TypeGuard
 
 from jobs.errors import UsageError
@@ -30,39 +29,37 @@ def is_date(question: Question, name: str) -> bool:
     return is_field(question) and question.correctable()[name] == DATE
 
 
-def found_for(question: Fields, name: str, typed: str, there: Values | None, text: str) -> Values:
-    """As the model's answer would be. A sum without a currency keeps that of the one that is `there`."""
-    kind, typed, name = question.correctable()[name], tidy(typed), name.partition(".")[2]
+def parse_field_value(question: Fields, name: str, typed: str, previous: Values | None, text: str) -> Values:
+    """Return a typed value in the form of the model's answers. A sum without a currency keeps the previous one."""
+    kind = question.correctable()[name]
+    typed, name = tidy(typed), name.partition(".")[2]
     check_text(typed, f"The value of {name}", MAX_VALUE_CHARACTERS)
-    found: dict[str, Any] = dict.fromkeys(("value", "text", "start", "end", "page")) | {"confidence": 1.0}
+    answer: dict[str, Any] = dict.fromkeys(("value", "text", "start", "end", "page")) | {"confidence": 1.0}
     if isinstance(kind, list) or kind == YES_NO:
         choices = YES_OR_NO if kind == YES_NO else {choice.casefold(): choice for choice in kind}
         if typed.casefold() not in choices:
             raise UsageError(f"{name} takes {'yes or no' if kind == YES_NO else ', '.join(kind)}, not {typed[:60]!r}.")
-        return found | {"value": choices[typed.casefold()]}
+        return answer | {"value": choices[typed.casefold()]}
     if kind == TEXT:
         place = re.search(r"\s+".join(map(re.escape, typed.split())), text, re.IGNORECASE)
-        return found | {"value": typed} | (_place(text, *place.span()) if place else {})
-    finders: dict[str, Callable[[str], list[Span]]] = {
-        DATE: partial(find_dates, order=question.date_order),
-        MONEY: find_money,
-        NUMBER: find_numbers,
-    }
-    meant = _only(finders[kind](typed) or (find_numbers(typed) if kind == MONEY else []), name, kind, typed)
+        return answer | {"value": typed} | (_place(text, *place.span()) if place else {})
+    find = {DATE: lambda text: find_dates(text, question.date_order), MONEY: find_money, NUMBER: find_numbers}[kind]
+    meant = _only(find(typed) or (find_numbers(typed) if kind == MONEY else []), name, kind, typed)
     text = text[:_MOST_SEARCHED_CHARACTERS]
-    spans = finders[kind](text)
+    spans = find(text)
     # A person who corrects only the sign means the same place.
     values = [meant.value, -meant.value] if isinstance(meant.value, int | float) else [meant.value]
     written = next((span for value in values for span in spans if span.value == value), None)
-    found["value"] = meant.value
+    answer["value"] = meant.value
     if kind == MONEY:
-        found["currency"] = _currency(meant, written, (there or {}).get("currency"), text)
-    return found | (_place(text, written.start, written.end) if written else {})
+        answer["currency"] = _currency(meant, written, (previous or {}).get("currency"), text)
+    return answer | (_place(text, written.start, written.end) if written else {})
 
 
 def _currency(typed: Span, written: Span | None, previous: str | None, text: str) -> str | None:
     """Return a typed sum's currency. What it leaves open comes from the sum as `written`, or the `previous` answer."""
-    if sign := typed.shared_sign:
+    sign = typed.shared_sign
+    if sign:
         if written and not written.shared_sign and written.currency in codes_of(sign):
             return written.currency
         currency, is_unclear = inferred_currency(sign, [currency_hints(text)])

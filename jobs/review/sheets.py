@@ -21,18 +21,10 @@ from jobs.results.export import (
     stamped_answers,
 )
 from jobs.results.row import rows_by_id
-from jobs.review.edits import Change, Conflict, Sighting, correctable_task, give, short_name
+from jobs.review import sheet_files
+from jobs.review.edits import Change, Conflict, Sighting, apply_correction, correctable_task, short_name
 from jobs.review.field_values import is_date
-from jobs.review.sheet_files import (
-    Line,
-    as_typed,
-    date_order_of,
-    is_unedited,
-    may_be_garbled,
-    read_lines,
-    without_guard,
-    yes_or_no,
-)
+from jobs.review.sheet_files import Line, as_typed, is_unedited, without_guard
 from jobs.store import nights
 from jobs.store.database import Database, batched
 from jobs.store.tables import documents
@@ -51,37 +43,41 @@ class Outcome:
 
 
 def correct_from(database: Database, job_id: int, file: Path) -> Outcome:
-    """A row that nobody has touched confirms nothing, as nobody may have read it."""
-    lines, outcome = read_lines(file), Outcome()
+    """Apply the file's edits and confirmations. An untouched row confirms nothing, as nobody may have read it."""
+    lines = sheet_files.read_lines(file)
+    outcome = Outcome()
     by_text = defaultdict[object, list[tuple[_Row, Line]]](list)
     with database.read() as connection:
-        sheet = _Sheet(task := correctable_task(connection, job_id))
-        for row, own in _match(connection, job_id, task, lines, outcome.problems):
-            by_text[row["text_digest"] or row["id"]] += [(row, line) for line in own]
+        task = correctable_task(connection, job_id)
+        for row, its_lines in _match(connection, job_id, task, lines, outcome.problems):
+            by_text[row["text_digest"] or row["id"]] += [(row, line) for line in its_lines]
             outcome.rows += 1
-    sheet.find_date_order([pair for pairs in by_text.values() for pair in pairs])
+    sheet = _Sheet(task, [pair for pairs in by_text.values() for pair in pairs])
     for pairs in by_text.values():
-        (row, line), typed = pairs[0], dict[str, str]()
-        edited, confirmed = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)  # by row
+        row, line = pairs[0]
+        typed: dict[str, str] = {}
+        confirmed = defaultdict[int, set[str]](set)  # by row id, as is `edited`
+        edited = defaultdict[int, set[str]](set)
+        touched, seen = [], list[Sighting]()
         try:
-            touched, seen = [], list[Sighting]()
             for row, line in pairs:
-                edits, marked = list(sheet.edits(row, line)), sheet.confirmed(row, line, outcome.problems)
+                edits = list(sheet.edits(row, line))
+                marked = sheet.confirmed(row, line, outcome.problems)
                 _gather(typed, edits)
                 edited[row["id"]].update(name for name, _ in edits)
                 confirmed[row["id"]].update(marked)
                 if edits or marked:
                     touched.append((row, line))
                     seen += sheet.seen(row, line, {*marked, *dict(edits)})
-            if disputed := [name for id_ in confirmed for name in confirmed[id_] - edited[id_] if name in typed]:
-                raise NightmillError(
-                    f"Its {short_name(min(disputed))} is confirmed, but changed in a copy of its text."
-                )
+            disputed = [name for id_ in confirmed for name in confirmed[id_] - edited[id_] if name in typed]
+            if disputed:
+                name = short_name(min(disputed))
+                raise NightmillError(f"Its {name} is confirmed, but changed in a copy of its text.")
             if touched:
                 row, line = touched[0]
                 names = set[str]().union(*confirmed.values())
-                if changes := give(database, row["id"], typed, names, seen, only_edits=True):
-                    outcome.changes |= {copy["path"]: changes for copy, _ in touched}
+                changes = apply_correction(database, row["id"], typed, names, seen, only_edits=True)
+                outcome.changes |= {copy["path"]: changes for copy, _ in touched if changes}
         except NightmillError as error:
             remedy = " Export it again, and check it there." if isinstance(error, Conflict) else ""
             outcome.problems.append(f"{row['path']} ({line.place}): {error}{remedy}")
@@ -89,52 +85,54 @@ def correct_from(database: Database, job_id: int, file: Path) -> Outcome:
 
 
 def _gather(typed: dict[str, str], edits: list[tuple[str, str]]) -> None:
-    """A workbook has a line in each sheet, and copies of a text have lines of their own."""
+    """Add the edits to `typed`, refusing any that disagree. A text can have lines in several sheets, and copies."""
     for name, words in edits:
-        if (other := typed.setdefault(name, words)).casefold() != words.casefold():
+        other = typed.setdefault(name, words)
+        if other.casefold() != words.casefold():
             raise NightmillError(f"Its {short_name(name)} is both {other[:60]!r} and {words[:60]!r}.")
 
 
 def _match(
     connection: Connection, job_id: int, task: Task, lines: Sequence[Line], problems: list[str]
 ) -> Iterator[tuple[_Row, list[Line]]]:
-    """Each row of results, with its text's digest, and its lines."""
+    """Yield each row of results, with its text's digest, and the lines that stand for it."""
     seen: dict[int, _Row] = {}
     for night in dict.fromkeys((nights.newest(connection, job_id), job_id)):
         wanted = select(*documents.c["id", "text_digest"], nights.as_seen_by(night, "path"))
-        seen |= {one.id: one._asdict() for one in connection.execute(wanted.where(nights.seen_by(night)))}
-    by_path = {spell(one["path"]): one for spell in (as_typed, str) for one in seen.values()}
-    found = defaultdict[int, list[Line]](list)
+        seen |= {row.id: row._asdict() for row in connection.execute(wanted.where(nights.seen_by(night)))}
+    by_path = {spell(row["path"]): row for spell in (as_typed, str) for row in seen.values()}
+    lines_by_id = defaultdict[int, list[Line]](list)
     for line in lines:
-        path, stamped = as_typed(line.cells.get("path")), _STAMP.fullmatch(as_typed(line.cells.get(STAMP)))
-        own = seen.get(int(stamped[1])) if stamped else None
-        if not (own and is_unedited(path, own["path"], "")):
-            own = by_path.get(str(line.cells.get("path"))) or by_path.get(path)
-        if own is None:
+        path = as_typed(line.cells.get("path"))
+        stamped = _STAMP.fullmatch(as_typed(line.cells.get(STAMP)))
+        match = seen.get(int(stamped[1])) if stamped else None
+        if not (match and is_unedited(path, match["path"], "")):
+            match = by_path.get(str(line.cells.get("path"))) or by_path.get(path)
+        if match is None:
             problems.append(f"{path or 'No path'} ({line.place}): Job {job_id} has no such row.")
-        elif stamped and int(stamped[1]) != own["id"] and _digest(connection, int(stamped[1])) != own["text_digest"]:
+        elif stamped and not _has_same_text(connection, int(stamped[1]), match):
             reason = f"It was not exported from the text that job {job_id} has. Give the job that it is from."
             problems.append(f"{path} ({line.place}): {reason}")
         else:
-            found[own["id"]].append(line)
-    for batch in batched(sorted(found), _BATCH):
-        for row in rows_by_id(connection, batch, task):
-            yield row | seen[row["id"]], found[row["id"]]
+            lines_by_id[match["id"]].append(line)
+    for batch in batched(sorted(lines_by_id), _BATCH):
+        for result in rows_by_id(connection, batch, task):
+            yield result | seen[result["id"]], lines_by_id[result["id"]]
 
 
-def _digest(connection: Connection, document_id: int) -> str | None:
-    digest: str | None = connection.scalar(select(documents.c.text_digest).where(documents.c.id == document_id))
-    return digest
+def _has_same_text(connection: Connection, document_id: int, row: _Row) -> bool:
+    digest = select(documents.c.text_digest).where(documents.c.id == document_id)
+    return bool(document_id == row["id"] or connection.scalar(digest) == row["text_digest"])
 
 
 class _Sheet:
     """The columns that a job's export has, and what in them is an edit."""
 
-    def __init__(self, task: Task) -> None:
-        self._task, self._date_order = task, ""
+    def __init__(self, task: Task, pairs: Sequence[tuple[_Row, Line]]) -> None:
+        self._task = task
         added = [heading.casefold() for heading in added_columns(task)]
         self._headings = [*EDITABLE, *added]
-        shown = list(zip((name for one in task.questions for name in one.sheet_names()), added, strict=True))
+        shown = list(zip((name for question in task.questions for name in question.sheet_names()), added, strict=True))
         # A sum has two cells, which make one answer. A label may be in either of two, and each is a whole answer.
         self._answers = [
             (name, headings, is_date(question, name))
@@ -142,19 +140,17 @@ class _Sheet:
             for name in question.correctable()
             for headings in (
                 [[column] for column in question.columns if column in EDITABLE]
-                or [[heading for own, heading in shown if own == name]]
+                or [[heading for answer, heading in shown if answer == name]]
             )
         ]
-
-    def find_date_order(self, pairs: Sequence[tuple[_Row, Line]]) -> None:
-        self._date_order = date_order_of(
+        self._date_order = sheet_files.date_order_of(
             (line.cells.get(heading), cell) for row, line in pairs for heading, cell in self._cells(row).items()
         )
 
     def edits(self, row: _Row, line: Line) -> Iterator[tuple[str, str]]:
-        """The name of each answer that was changed, and the words that it was changed to."""
+        """Yield the name of each answer that was changed, and the words that it was changed to."""
         if not any(as_typed(line.cells.get(heading)) for heading in self._headings):
-            return  # it was exported before it had answers
+            return  # It was exported before it had answers.
         now, models = self._cells(row), self._cells(row | (row["model_answers"] or {}))
         stamped = _STAMP.fullmatch(as_typed(line.cells.get(STAMP)))
         hashes = dict(zip(self._headings, stamped[2].split("-"), strict=False)) if stamped else {}
@@ -162,24 +158,25 @@ class _Sheet:
         def is_as_exported(heading: str) -> bool:
             cell = line.cells[heading]
             for column in ("label", "labels") if heading == "label" else (heading,):
-                known = [one[column] for one in (now, models) if cell_hash(one[column]) == hashes.get(column)]
+                known = [cells[column] for cells in (now, models) if cell_hash(cells[column]) == hashes.get(column)]
                 is_same = cell_hash(without_guard(cell)) == hashes.get(column)
-                if is_same or any(is_unedited(cell, one, self._date_order) for one in known or [now[column]]):
+                if is_same or any(is_unedited(cell, value, self._date_order) for value in known or [now[column]]):
                     return True
             return False
 
         for name, headings, is_day in self._answers:
-            if edited := [heading for heading in headings if heading in line.cells and not is_as_exported(heading)]:
-                if not line.is_unicode and may_be_garbled(line.cells[edited[0]], now[edited[0]]):
+            edited = [heading for heading in headings if heading in line.cells and not is_as_exported(heading)]
+            if edited:
+                if not line.is_unicode and sheet_files.may_be_garbled(line.cells[edited[0]], now[edited[0]]):
                     raise NightmillError(f"Its {edited[0]} may be garbled. Save the file as XLSX, or as CSV in UTF-8.")
                 cells = (line.cells[heading] if heading in edited else now[heading] for heading in headings)
-                first, *rest = (as_typed(cell, self._date_order * is_day) for cell in cells)
+                first, *rest = (as_typed(cell, self._date_order if is_day else "") for cell in cells)
                 yield name, " ".join([first, *rest]).strip() if first else ""
 
     def confirmed(self, row: _Row, line: Line, problems: list[str]) -> set[str]:
         """Return the names of the answers that the line confirms. It can confirm only those that it has cells for."""
         mark = as_typed(line.cells.get(CONFIRM))
-        is_yes = yes_or_no(mark)
+        is_yes = sheet_files.yes_or_no(mark)
         if is_yes is False:
             return set()
         shown = {name: short_name(name) for name, headings, _ in self._answers if headings[0] in line.cells}

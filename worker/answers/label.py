@@ -1,12 +1,12 @@
 """Asks which label is best, and for some jobs whether each label fits."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from jobs.store.step_types import StepInput
 from jobs.task.label import Label
 from jobs.task.question import Values
-from worker.answers import Asked, Asker, Branch, prompts
+from worker.answers import Asked, Asker, Branch, Framer, prompts
 from worker.answers.label_scores import LabelTree, Scoring, choose_label, label_chances, pool_scores
 from worker.engine.vocabulary import Vocabulary
 
@@ -19,7 +19,7 @@ _SHARE_THAT_COUNTS = 0.2
 
 
 class LabelAsker(Asker[Label]):
-    def __init__(self, question: Label, vocabulary: Vocabulary, frame: Callable[[tuple[str, str]], list[int]]) -> None:
+    def __init__(self, question: Label, vocabulary: Vocabulary, frame: Framer) -> None:
         super().__init__(question, vocabulary, frame)
         self._tree = LabelTree(question.labels, vocabulary)
         self._yes_or_no = LabelTree((prompts.YES, prompts.NO), vocabulary)
@@ -33,7 +33,8 @@ class LabelAsker(Asker[Label]):
 
     def ask(self, question: Label, step: StepInput, part_tokens: int) -> Asked:
         choice = Scoring(self._tree, self._which)
-        checks = {label: Scoring(self._yes_or_no, own) for label, own in self._checks.items() if question.checks_each}
+        checked = self._checks if question.checks_each else {}
+        checks = {label: Scoring(self._yes_or_no, tokens) for label, tokens in checked.items()}
 
         def answer() -> Values:
             said = {label: check.raw_scores() for label, check in checks.items()}
@@ -58,19 +59,19 @@ class LabelAsker(Asker[Label]):
         return label_chances(scores, self._blank_scores)
 
     def verdict(self, scores: Scores, fits: Scores) -> Values:
-        """`fits` are the log odds of yes."""
+        """Choose the labels from their scores and from `fits`, the log odds that the model says each one fits."""
         # Asked of each label alone, a model does not lean to the first in a list.
-        heard = {one: score + fits[one] for one, score in scores.items()} if self.question.multi_label else scores
+        heard = {name: score + fits[name] for name, score in scores.items()} if self.question.multi_label else scores
         label, confidence = choose_label(heard, self._blank_scores)
-        others = sorted((one for one in fits if one != label and fits[one] > _FITS), key=lambda one: -fits[one])
+        others = sorted((name for name in fits if name != label and fits[name] > _FITS), key=lambda name: -fits[name])
         # Made to choose among labels that are all wrong, a model can still be sure of its choice.
         doubt = "It may fit none of the labels." if fits and fits[label] < _FITS_NOT_AT_ALL else None
-        found = {"label": label, "confidence": confidence, "scores": scores, "fits": fits, "label_doubt": doubt}
-        return found | {"labels": [label, *others] if self.question.multi_label else None}
+        answer = {"label": label, "confidence": confidence, "scores": scores, "fits": fits, "label_doubt": doubt}
+        return answer | {"labels": [label, *others] if self.question.multi_label else None}
 
 
 def pool(parts: Sequence[Values]) -> tuple[Scores, Scores]:
-    """A long document's scores and fits, from those of its parts, each weighed by its length."""
+    """Return a long document's scores and fits, from those of its parts weighted by their lengths."""
     total = sum(part["share"] for part in parts)
     checked = [(part["share"] / total, part["fits"] or {}) for part in parts]
     return pool_scores(parts), {label: _best_share(checked, label) for label in checked[0][1]}

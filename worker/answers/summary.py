@@ -1,9 +1,10 @@
-"""Has the model write a summary, which stands as it is or shows what to quote."""
+"""Has the model write a summary, which either stands as written or guides what to quote."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
+from operator import attrgetter
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
@@ -40,7 +41,7 @@ class SummaryAsker(Asker[Summary]):
     def ask(self, question: Summary, step: StepInput, part_tokens: int) -> Asked:
         if not step.text and step.level:
             raise NoAnswer(_EMPTY)
-        wanted = named_language(question.language) if question.language else _own_language(step)
+        wanted = named_language(question.language) if question.language else _document_language(step)
         subject = Subject.SUMMARIES if step.level else Subject.PART if step.number else Subject.DOCUMENT
         # The questions are in English, so an English text needs no word about it.
         named = "" if wanted.language == "English" and not question.language else wanted.language or "the same language"
@@ -56,12 +57,13 @@ class SummaryAsker(Asker[Summary]):
             sentences = _styled(draft, question.summary_style, count, step)
             if not sentences and subject is not Subject.PART:
                 raise NoAnswer(_EMPTY)
-            doubt = self._doubt([one for one in sentences if not one.quoted], wanted, writing.cut_short)
+            doubt = self._doubt([sentence for sentence in sentences if not sentence.quoted], wanted, writing.cut_short)
             # Parts that the first release read have no passages.
-            stored = [asdict(one) for one in sentences] if all(one.evidence for one in sentences) else None
-            used = sorted({passage for one in sentences for passage in one.evidence}, key=lambda one: one.start)
-            found = {"summary": joined(sentences), "summary_sentences": stored, "summary_doubt": doubt}
-            return found | {"draft": draft, "passages": list(map(asdict, used))} | vars(wanted)
+            stored = list(map(asdict, sentences)) if all(sentence.evidence for sentence in sentences) else None
+            used = {passage for sentence in sentences for passage in sentence.evidence}
+            kept = {"draft": draft, "passages": [asdict(passage) for passage in sorted(used, key=attrgetter("start"))]}
+            summary = {"summary": joined(sentences), "summary_sentences": stored, "summary_doubt": doubt}
+            return summary | kept | vars(wanted)
 
         return Asked([writing], answer)
 
@@ -91,7 +93,7 @@ class SummaryAsker(Asker[Summary]):
 
 
 def _styled(draft: str, style: str, count: int, step: StepInput) -> list[Sentence]:
-    """A long document's summary rests on the passages that those of its parts rest on, so it is not read again."""
+    """Turn the draft into sentences with evidence. A long document's evidence comes from that of its parts."""
     if step.level:
         known = [Passage(**passage) for part in step.parts for passage in part["passages"] or ()]
     else:
@@ -109,8 +111,8 @@ def _styled(draft: str, style: str, count: int, step: StepInput) -> list[Sentenc
     return checked(draft, known, count, choose) if style == Style.CHECKED else written(draft, known)
 
 
-def _own_language(step: StepInput) -> TargetLanguage:
-    """Of a long document, the language of most of its parts: their summaries may have come out in another."""
+def _document_language(step: StepInput) -> TargetLanguage:
+    """Return the text's language. A long document has that of most parts, as their summaries may be in another."""
     if not step.parts:
         return detect_language(step.text or "")
     languages = Counter(TargetLanguage(part["language"], part["script"]) for part in step.parts)

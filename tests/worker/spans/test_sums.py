@@ -3,7 +3,7 @@
 import pytest
 
 from jobs.errors import UsageError
-from jobs.review.field_values import found_for
+from jobs.review.field_values import parse_field_value
 from jobs.store import reuse
 from jobs.task import TaskOptions, fields
 from jobs.task.field_lists import typed_field
@@ -178,7 +178,7 @@ def test_a_long_document_keeps_its_country_from_part_to_part(site):
 
 
 def corrected(typed, text="", previous=None, kind="money"):
-    return found_for(Fields((typed_field(f"f:{kind}"),)), "fields.f", typed, {"currency": previous}, text)
+    return parse_field_value(Fields((typed_field(f"f:{kind}"),)), "fields.f", typed, {"currency": previous}, text)
 
 
 @pytest.mark.parametrize("kind", ["money", "number"])
