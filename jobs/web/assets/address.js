@@ -1,15 +1,15 @@
 "use strict";
-// What is being looked at. The address is its only home, so Back, reload and a shared link all show the same.
+// The view: the filters, the page and the open row. Only the address holds it, so Back, reload and a link show the same.
 
 const FILTERS = ["q", "label", "state", "changed", "order"];
 const NO_FILTERS = Object.fromEntries([...FILTERS, "page"].map((name) => [name, ""]));
 const followers = [];
 let view = viewIn(location.search);
 
-// A value that this job does not offer, as in a link to another, is passed over.
+// Read a view from a query string. A value that this job does not offer, as in a link to another job, is ignored.
 function viewIn(search) {
   const given = new URLSearchParams(search);
-  const offered = (name) => ([...byId(name).options].some((one) => one.value === given.get(name)) ? given.get(name) : "");
+  const offered = (name) => ([...byId(name).options].some((option) => option.value === given.get(name)) ? given.get(name) : "");
   const number = (name) => (/^[1-9]\d{0,14}$/.test(given.get(name)) ? given.get(name) : "");
   return {
     q: (given.get("q") ?? "").slice(0, byId("q").maxLength).trim(),

@@ -5,66 +5,66 @@ const count = (number) => number.toLocaleString("en");
 const percent = (share) => `${Math.round(100 * share)}%`;
 const onPage = ({ page }) => (page ? `page ${page}` : "");
 
-// Spelled out, a control character cannot hide in a name or turn it round.
+// Escape control characters, so that none can hide in a name or reverse it.
 const harmless = (name) =>
-  name.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  name.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 // The server sends `shown` and `confidence_text`, so that a page writes a value as the commands do.
-const valueText = (found) => found?.shown ?? "";
+const valueText = (field) => field?.shown ?? "";
 
-const whereFound = (found) =>
-  [found.text && found.text !== valueText(found) && `“${found.text}”`, onPage(found)].filter(Boolean).join(", ");
+const whereFound = (field) =>
+  [field.text && field.text !== valueText(field) && `“${field.text}”`, onPage(field)].filter(Boolean).join(", ");
 
-function fieldValue(found) {
-  if (!found) return [make("span", "quiet", "not found")];
-  return [make("bdi", "", valueText(found)), " ", make("bdi", "quiet", whereFound(found))];
+function fieldValue(field) {
+  if (!field) return [make("span", "quiet", "not found")];
+  return [make("bdi", "", valueText(field)), " ", make("bdi", "quiet", whereFound(field))];
 }
 
 function fields(row, valueOf = fieldValue) {
   const pairs = Object.entries(row.fields ?? {});
-  const cells = pairs.flatMap(([name, found]) => [make("dt", "", name), make("dd", "", ...valueOf(found))]);
+  const cells = pairs.flatMap(([name, field]) => [make("dt", "", name), make("dd", "", ...valueOf(field))]);
   return pairs.length && make("dl", "fields facts", ...cells);
 }
 
 // A quoted sentence is its own evidence, so it needs only its page.
 function whereQuoted(sentences) {
-  const quoted = sentences.filter((one) => one.quoted);
-  const pages = [...new Set(quoted.flatMap((one) => one.evidence.map(onPage)))].filter(Boolean).join(" and ");
+  const quoted = sentences.filter((sentence) => sentence.quoted);
+  const pages = [...new Set(quoted.flatMap((sentence) => sentence.evidence.map(onPage)))].filter(Boolean).join(" and ");
   return quoted.length && `${quoted.length < sentences.length ? "Partly quoted" : "Quoted"}${pages && ` from ${pages}`}.`;
 }
 
 function evidence(row) {
-  const passages = (row.summary_sentences ?? []).filter((one) => !one.quoted).flatMap((one) => one.evidence);
-  const quotes = passages.map((one) => make("blockquote", "", make("p", "", one.text), make("p", "quiet", onPage(one))));
+  const passages = (row.summary_sentences ?? []).filter((sentence) => !sentence.quoted).flatMap((sentence) => sentence.evidence);
+  const quotes = passages.map((passage) => make("blockquote", "", make("p", "", passage.text), make("p", "quiet", onPage(passage))));
   return quotes.length && make("details", "", make("summary", "quiet", "Evidence"), ...quotes);
 }
 
 function tags(row) {
-  const found = (row.labels ?? []).map((label) => make("bdi", "label", label));
-  if (row.confidence_text) found.splice(1, 0, make("span", "quiet", row.confidence_text));
-  if (row.by_person?.length) found.push(make("span", "badge person", "by a person"));
-  if (row.state !== "succeeded") found.push(make("span", `badge ${row.state}`, row.state));
-  if (row.change && row.change !== "unchanged") found.push(make("span", "badge change", row.change));
-  return found.length && make("span", "tags", ...found);
+  const parts = (row.labels ?? []).map((label) => make("bdi", "label", label));
+  if (row.confidence_text) parts.splice(1, 0, make("span", "quiet", row.confidence_text));
+  if (row.by_person?.length) parts.push(make("span", "badge person", "by a person"));
+  if (row.state !== "succeeded") parts.push(make("span", `badge ${row.state}`, row.state));
+  if (row.change && row.change !== "unchanged") parts.push(make("span", "badge change", row.change));
+  return parts.length && make("span", "tags", ...parts);
 }
 
 const answerName = (name) => name.replace(/^fields\./, "");
 
 function remarks(row) {
   const ways = { full_read: "", person: "", learned: "Labelled with what was learned from corrections." };
-  const found = [
+  const parts = [
     row.by_person?.length && `Given or confirmed by a person: ${row.by_person.map(answerName).join(", ")}.`,
     row.answered_by && (ways[row.answered_by] ?? `Labelled by ${row.answered_by.replace("+", " and ")}.`),
     row.read_share > 0 && row.read_share < 1 && `The first ${percent(Math.min(0.99, Math.max(0.01, row.read_share)))} was read.`,
     whereQuoted(row.summary_sentences ?? []),
     row.note,
   ];
-  return make("p", "remarks quiet", found.filter(Boolean).join(" "));
+  return make("p", "remarks quiet", parts.filter(Boolean).join(" "));
 }
 
 const problems = (row) => [make("p", `error ${row.state === "failed" ? "bad" : "quiet"}`, row.error), make("p", "warn", row.review)];
 
-// Each label's share of the model's scores, which are logarithms.
+// Return each label's share of the model's scores, which are logarithms.
 function shares(row) {
   const scores = Object.entries(row.scores ?? {});
   const best = Math.max(...scores.map(([, score]) => score));
@@ -73,9 +73,9 @@ function shares(row) {
 }
 
 const shareBar = (share) =>
-  share === undefined ? [] : [having({ value: share, "aria-hidden": true }, make("progress")), make("span", "share quiet", percent(share))];
+  share === undefined ? [] : [withAttributes({ value: share, "aria-hidden": true }, make("progress")), make("span", "share quiet", percent(share))];
 
-// What the model said, where a person or `--learn` said otherwise.
+// Show what the model said, where a person or `--learn` said otherwise.
 function overruled(row) {
   const model = row.model_answers ?? {};
   const labelsOf = (answers) => (answers.labels ?? [answers.label]).filter(Boolean).join(", ");
@@ -84,7 +84,7 @@ function overruled(row) {
     labelsOf(model) && labelsOf(model) !== labelsOf(row) && ["label", labelsOf(model) + sureness],
     model.summary && model.summary !== row.summary && ["summary", model.summary],
     ...Object.entries(model.fields ?? {}).map(
-      ([name, found]) => valueText(found) !== valueText(row.fields?.[name]) && [name, valueText(found) || "not found"],
+      ([name, field]) => valueText(field) !== valueText(row.fields?.[name]) && [name, valueText(field) || "not found"],
     ),
   ].filter(Boolean);
   const cells = pairs.flatMap(([name, value]) => [make("dt", "", name), make("dd", "", make("bdi", "", value))]);

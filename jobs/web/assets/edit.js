@@ -3,7 +3,7 @@
 
 const form = byId("form");
 const choices = [...form.querySelectorAll("[name=label]")];
-// By the name that `by_person` has for each. All values are as a person types them.
+// The form's controls, by each answer's name in `by_person`. All values are as a person types them.
 const controls = new Map([...form.querySelectorAll("[data-answer]")].map((control) => [control.dataset.answer, control]));
 const PAUSE_MS = 800;
 // By row, the stamp of the answers that the person began with. A live update does not move it, as it may go unnoticed.
@@ -19,13 +19,13 @@ function setPaused(isPaused) {
 }
 
 function stored(row, name) {
-  if (name === "label") return choices.filter((one) => row.labels?.includes(one.value)).map((one) => one.value).join(";");
+  if (name === "label") return choices.filter((choice) => row.labels?.includes(choice.value)).map((choice) => choice.value).join(";");
   return name === "summary" ? (row.summary ?? "") : valueText(row.fields?.[answerName(name)]).replace(/[\r\n]+/g, " ");
 }
 
-const chosenLabels = () => choices.filter((one) => one.checked).map((one) => one.value);
+const chosenLabels = () => choices.filter((choice) => choice.checked).map((choice) => choice.value);
 
-// Whether the row has answers to correct.
+// Fill in the form, and return whether the row has answers to correct.
 function showForm(row) {
   form.hidden = byId("saving").hidden = row?.state !== "succeeded";
   for (const id of seen.keys()) if (id !== row?.id && !drafts.has(id)) seen.delete(id);
@@ -36,13 +36,13 @@ function showForm(row) {
     if (name === "label") continue;
     const value = draft[name] ?? stored(row, name);
     if (control.value !== value) control.value = value;
-    const found = row.fields?.[answerName(name)];
-    if (name !== "summary") patch(control.nextElementSibling, [found && make("bdi", "", whereFound(found)), new Text(" "), finder(found, "show")]);
+    const field = row.fields?.[answerName(name)];
+    if (name !== "summary") patch(control.nextElementSibling, [field && make("bdi", "", whereFound(field)), new Text(" "), finder(field, "show")]);
   }
-  const ofLabels = shares(row);
+  const labelShares = shares(row);
   for (const choice of choices) {
     choice.checked = (draft.label ?? row.labels ?? []).includes(choice.value);
-    patch(choice.parentNode.lastElementChild, shareBar(ofLabels.get(choice.value)));
+    patch(choice.parentNode.lastElementChild, shareBar(labelShares.get(choice.value)));
   }
   for (const [name, control] of controls) control.classList.toggle("edited", name in draft);
   const isEdited = drafts.has(row.id);
@@ -64,10 +64,10 @@ function noteEdit({ target }) {
   showForm(opened);
 }
 
-function editOf(row, { label, summary, ...ofFields }) {
-  const fields = Object.fromEntries(Object.entries(ofFields).map(([name, value]) => [answerName(name), value]));
-  // Of several labels the first is the row's own, so those that it had keep their order.
-  const labels = label && [...new Set([...(row.labels ?? []).filter((one) => label.includes(one)), ...label])];
+function editOf(row, { label, summary, ...typedFields }) {
+  const fields = Object.fromEntries(Object.entries(typedFields).map(([name, value]) => [answerName(name), value]));
+  // The first of several labels is the main one, so those that the row had keep their order.
+  const labels = label && [...new Set([...(row.labels ?? []).filter((name) => label.includes(name)), ...label])];
   return { label: labels?.join(";"), summary, fields };
 }
 
@@ -87,10 +87,10 @@ async function send(verb, edit) {
     seen.set(id, saved.row.stamp);
     // What was typed while this was on its way is still to be saved.
     if (drafts.get(id) === draft) drafts.delete(id);
-    const changes = saved.changes.filter((one) => one.before !== one.after).map(changeWords).join(", ");
+    const changes = saved.changes.filter((change) => change.before !== change.after).map(changeWords).join(", ");
     const done = `${verb} ${harmless(path)}${changes && `: ${changes}`}.`;
     if (view.row !== String(id)) return;
-    rowTurn++; // a refresh that set out before this would bring back the old answers
+    rowTurn++; // A refresh that began before the save would bring back the old answers.
     drawRow(saved.row);
     if (edit.undo || edit.redo) tell(done, "good");
     else if (saved.row.review || drafts.has(id)) tell(`${done}${saved.row.review ? " It is still to review." : ""}`, "good");
@@ -144,9 +144,9 @@ byId("discard").addEventListener("click", () => {
 document.addEventListener("keydown", (event) => {
   if (!["Enter", "c", "Control", "Meta"].includes(letterOf(event))) setPaused(false);
   if (!dialog.open || event.key !== "Enter" || event.isComposing) return;
-  const hasOwnUse = event.target.matches("a, button, summary, textarea") && !(event.ctrlKey || event.metaKey);
-  if (hasOwnUse && !event.repeat) return;
-  if (!event.target.matches("textarea") || !hasOwnUse) event.preventDefault();
+  const takesEnter = event.target.matches("a, button, summary, textarea") && !(event.ctrlKey || event.metaKey);
+  if (takesEnter && !event.repeat) return;
+  if (!event.target.matches("textarea") || !takesEnter) event.preventDefault();
   if (!event.repeat) save();
 });
 addEventListener("beforeunload", (event) => drafts.size && event.preventDefault());
@@ -155,7 +155,7 @@ Object.assign(keys, {
   u: pressed("undo"),
   r: pressed("redo"),
   c: pressed("confirm-label"),
-  l: () => (choices.find((one) => one.checked) ?? choices[0])?.focus(),
+  l: () => (choices.find((choice) => choice.checked) ?? choices[0])?.focus(),
   e: () => [...controls].find(([name]) => name !== "label")?.[1].focus(),
 });
 choices.slice(0, 9).forEach((choice, place) => (keys[place + 1] = () => form.hidden || choice.click()));

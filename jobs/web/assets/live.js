@@ -18,14 +18,14 @@ function showTrouble() {
   for (const notice of document.querySelectorAll(".trouble")) if (notice.textContent !== message) notice.textContent = message;
 }
 
-// A server that is frozen, or behind a dead tunnel, refuses nothing. Only its silence tells.
+// A server that is frozen, or behind a dead tunnel, refuses nothing. Only its silence shows the fault.
 function noteSilence() {
   if (new Date() - heardAt < SILENT_MS / 2) return;
   troubles.set(ask, NO_ANSWER);
   showTrouble();
 }
 
-// With `sent`, it is a POST.
+// Fetch from the server, with a POST if `sent` is given.
 async function ask(address, sent) {
   const request = { headers: { Accept: "application/json" }, signal: AbortSignal.timeout(GIVE_UP_MS) };
   if (sent) {
@@ -66,26 +66,21 @@ async function keepFresh(refresh) {
     const started = performance.now();
     if (!document.hidden) await attempt(refresh);
     const rest = troubles.has(refresh) ? 0 : Math.min(STALEST_MS, 10 * (performance.now() - started));
-    const [sleep, wake] = alarm(Math.max(FRESH_MS, rest));
-    sleepers.add(wake);
-    await sleep;
+    let wake;
+    await new Promise((resolve) => {
+      wake = resolve;
+      sleepers.add(wake);
+      setTimeout(wake, Math.max(FRESH_MS, rest));
+    });
     sleepers.delete(wake);
   }
-}
-
-function alarm(milliseconds) {
-  let wake;
-  const sleep = new Promise((resolve) => setTimeout((wake = resolve), milliseconds));
-  return [sleep, wake];
 }
 
 const refreshNow = () => sleepers.forEach((wake) => wake());
 document.addEventListener("visibilitychange", refreshNow);
 addEventListener("online", refreshNow);
 
-function parsed(html) {
-  return Object.assign(document.createElement("template"), { innerHTML: html }).content;
-}
+const parsed = (html) => Object.assign(document.createElement("template"), { innerHTML: html }).content;
 
 keepFresh(async () => {
   const { body } = await ask(location.pathname + (byId("results") ? "" : location.search));

@@ -18,7 +18,7 @@ function tell(message, tone = "") {
 }
 
 function finder(span, words) {
-  return hasText && Number.isInteger(span?.start) && having({ type: "button", "data-start": span.start }, make("button", "link", words));
+  return hasText && Number.isInteger(span?.start) && withAttributes({ type: "button", "data-start": span.start }, make("button", "link", words));
 }
 
 function scores(row) {
@@ -28,21 +28,21 @@ function scores(row) {
 }
 
 function passages(row) {
-  const spans = (row.summary_sentences ?? []).flatMap((one) => one.evidence);
+  const spans = (row.summary_sentences ?? []).flatMap((sentence) => sentence.evidence);
   const buttons = spans.map((span, place) => finder(span, [`passage ${place + 1}`, onPage(span)].filter(Boolean).join(", ")));
   return buttons.some(Boolean) && make("p", "passages tags", make("span", "quiet", "Evidence:"), ...buttons);
 }
 
 function drawRow(row) {
   opened = row;
-  const place = listed.findIndex((one) => one.id === row?.id);
+  const place = listed.findIndex((other) => other.id === row?.id);
   if (place >= 0) placeInList = place;
   patch(byId("opened-path"), [row && make("bdi", "", harmless(row.path))]);
   patch(byId("about"), row ? [tags(row), ...problems(row)] : []);
   const inForm = canEdit && showForm(row);
   const summary = row?.summary && make("div", "summary", make("h3", "", "Summary"), make("p", "", row.summary));
   const reply = row?.reply && make("div", "", make("h3", "", "Reply"), make("p", "reply", row.reply));
-  const withFinder = (found) => [...fieldValue(found), " ", finder(found, "show")];
+  const withFinder = (field) => [...fieldValue(field), " ", finder(field, "show")];
   patch(byId("answers"), row && !inForm ? [scores(row), fields(row, withFinder), summary, reply] : []);
   patch(byId("beside"), row ? [passages(row), evidence(row), overruled(row), remarks(row)] : []);
   if (hasText) showText(row);
@@ -82,7 +82,7 @@ function openRow(before) {
 }
 
 async function toNeighbour(step) {
-  const [from, place] = [view.row, listed.findIndex((one) => one.id === Number(view.row))];
+  const [from, place] = [view.row, listed.findIndex((other) => other.id === Number(view.row))];
   // A row that has left the list has given its place to the next.
   const wanted = firstOnPage() + (place >= 0 ? place + step : placeInList < 0 ? 0 : placeInList + Math.min(0, step));
   const [row] = wanted < 0 ? [] : listed[wanted - firstOnPage()] ? [listed[wanted - firstOnPage()]] : (await source.find(view, wanted, 1)).rows;
@@ -91,17 +91,17 @@ async function toNeighbour(step) {
   await go({ row: row.id, page: Math.floor(wanted / PAGE_ROWS) + 1 });
 }
 
-// The least confident row that is left, within the search and the filters. `done` is said first.
+// Open the least confident row that is left within the search and the filters. The message begins with `done`.
 async function toDoubtful(done = "") {
   const [from, wanted] = [view.row, { ...view, state: "review", order: "confidence" }];
   if (passed.size >= MOST_PASSED) passed.clear();
   if (from) passed.add(Number(from));
   const { rows, total } = await source.find(wanted, 0, passed.size + 1);
   if (from !== view.row) return;
-  let row = rows.find((one) => !passed.has(one.id));
+  let row = rows.find((other) => !passed.has(other.id));
   if (!row) {
     passed.clear();
-    row = rows.find((one) => one.id !== Number(from));
+    row = rows.find((other) => other.id !== Number(from));
   }
   if (row) await go({ row: row.id });
   const among = filterWords({ ...view, state: "" });

@@ -12,7 +12,7 @@ function make(tag, className, ...children) {
   return element;
 }
 
-function having(attributes, element) {
+function withAttributes(attributes, element) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   return element;
 }

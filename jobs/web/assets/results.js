@@ -4,16 +4,16 @@
 const PAGE_ROWS = 100;
 const PRINTED_ROWS = 2000;
 const firstOnPage = () => (Number(view.page || 1) - 1) * PAGE_ROWS;
-const listKey = (of) => asQuery({ ...of, row: "" });
+const listKey = (shownView) => asQuery({ ...shownView, row: "" });
 let listed = [];
 let listedKey;
 let listTurn = 0;
 
 function item(row) {
-  const link = having({ href: linkTo({ row: row.id }) }, make("a", "", make("bdi", "path", harmless(row.path))));
+  const link = withAttributes({ href: linkTo({ row: row.id }) }, make("a", "", make("bdi", "path", harmless(row.path))));
   const texts = make("div", "", make("p", "", row.summary), make("p", "reply", row.reply), fields(row), evidence(row), ...problems(row), remarks(row));
   const what = make("div", "what", link, tags(row), drafts.has(row.id) && make("span", "warn", "Your changes are not saved."));
-  return having({ "data-key": row.id }, make("li", "", what, texts));
+  return withAttributes({ "data-key": row.id }, make("li", "", what, texts));
 }
 
 function filterWords({ q, label, state, changed }) {
@@ -40,7 +40,7 @@ async function refreshList() {
   const page = await source.find(view, firstOnPage(), PAGE_ROWS);
   // An overtaken answer is still better than the rows of another search.
   if (key !== listKey(view) || (turn !== listTurn && key === listedKey)) return;
-  // A running job's rows leave a filter.
+  // A page can empty, as a running job's rows stop matching a filter.
   if (view.page && !page.rows.length) return go({ page: Math.ceil(page.total / PAGE_ROWS) }, { replace: true });
   drawList(page, firstOnPage());
 }

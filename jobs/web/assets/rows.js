@@ -6,13 +6,13 @@ const route = byId("results").dataset.route;
 const drafts = new Map();
 const fold = (text) => text.normalize("NFKC").toUpperCase().replaceAll("İ", "I");
 
-// As the server sorts: a row without the value comes last either way, and equal ones stay as submitted.
+// Sort as the server does: a row without the value comes last either way, and equal ones stay as submitted.
 function sorted(rows, order) {
   const [sign, name] = order.startsWith("-") ? [-1, order.slice(1)] : [1, order];
   if (!name) return rows;
   const valueOf = (row) => (name === "label" ? (row.labels?.[0] ?? null) : row[name]);
-  return rows.toSorted((one, other) => {
-    const [a, b] = [valueOf(one), valueOf(other)];
+  return rows.toSorted((first, second) => {
+    const [a, b] = [valueOf(first), valueOf(second)];
     return a === null || b === null ? (a === null) - (b === null) : sign * ((a > b) - (a < b));
   });
 }
@@ -24,26 +24,26 @@ function fromFile() {
     keys.forEach((key, place) => (row[key] = list[place]));
     return row;
   });
-  const spansOf = (row) => Object.values(row.fields ?? {}).map((found) => found?.text);
+  const spansOf = (row) => Object.values(row.fields ?? {}).map((field) => field?.text);
   const textOf = (row) => (row.text ??= fold([row.path, row.labels?.[0], row.summary, row.reply, row.error, ...spansOf(row)].join("\n")));
   const inOrder = {};
   return {
     find({ q, label, state, changed, order }, start, limit) {
       if (state === "review") order ||= byId("results").dataset.reviewOrder;
       const terms = fold(q).split(/\s+/).filter(Boolean);
-      const found = (inOrder[order] ??= sorted(rows, order)).filter(
+      const matches = (inOrder[order] ??= sorted(rows, order)).filter(
         (row) =>
           (!label || row.labels?.includes(label)) &&
           (!state || (state === "review" ? row.review : row.state === state)) &&
           (!changed || row.change !== "unchanged") &&
           terms.every((term) => textOf(row).includes(term)),
       );
-      return { rows: found.slice(start, start + limit), total: found.length };
+      return { rows: matches.slice(start, start + limit), total: matches.length };
     },
     row(id) {
-      const found = rows.find((row) => row.id === Number(id));
-      if (!found) throw Object.assign(new Error("This report has no such row."), { status: 404 });
-      return found;
+      const match = rows.find((row) => row.id === Number(id));
+      if (!match) throw Object.assign(new Error("This report has no such row."), { status: 404 });
+      return match;
     },
   };
 }

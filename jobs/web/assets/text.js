@@ -9,9 +9,9 @@ let textRow = null;
 let textTurn = 0;
 
 function marksOf(row) {
-  const passages = (row.summary_sentences ?? []).flatMap((one) => one.evidence).map((span) => ({ ...span, name: "" }));
-  const found = Object.entries(row.fields ?? {}).map(([name, span]) => ({ ...span, name }));
-  return [...passages, ...found].filter(({ start, end }) => Number.isInteger(start) && start < end);
+  const passages = (row.summary_sentences ?? []).flatMap((sentence) => sentence.evidence).map((span) => ({ ...span, name: "" }));
+  const fieldMarks = Object.entries(row.fields ?? {}).map(([name, span]) => ({ ...span, name }));
+  return [...passages, ...fieldMarks].filter(({ start, end }) => Number.isInteger(start) && start < end);
 }
 
 // Marks may overlap, so the text is cut wherever one of them, or a page, begins or ends.
@@ -25,8 +25,8 @@ function markedText({ start, characters, pageStarts }, marks) {
     const names = over.filter((mark) => mark.name && mark.end === to).map((mark) => mark.name);
     const piece = make(over.length ? "mark" : "span", over.some((mark) => mark.name) && "field", characters.slice(from - start, to - start).join(""));
     if (names.length) piece.dataset.names = names.join(", ");
-    const heading = page && pageStarts.length > 1 && having({ "data-key": `page ${page}`, "data-page": page }, make("span", "page"));
-    return [heading, having({ "data-key": from }, piece)];
+    const heading = page && pageStarts.length > 1 && withAttributes({ "data-key": `page ${page}`, "data-page": page }, make("span", "page"));
+    return [heading, withAttributes({ "data-key": from }, piece)];
   });
 }
 
@@ -40,7 +40,7 @@ function drawText(note = "") {
   patch(byId("text-note"), [new Text(note || part)]);
 }
 
-// `join` makes the new stretch from the one that came.
+// Fetch a part of the text. `join` combines it with the part that is already shown.
 async function loadText(offset, limit, join = (fresh) => fresh) {
   const turn = ++textTurn;
   try {
