@@ -41,7 +41,7 @@ def frame_for(model: Model, system: str) -> Frame:
         before, after = split_template(model.chat_template, system, token_names(vocabulary))
     except FAILURES as error:
         raise ModelError(f"Cannot use the chat template of {model.path}: {first_line(error)}") from error
-    return Frame(vocabulary.opened(vocabulary.markup(before)), vocabulary.markup(after))
+    return Frame(vocabulary.with_bos(vocabulary.markup(before)), vocabulary.markup(after))
 
 
 def token_names(vocabulary: Vocabulary) -> dict[str, str]:

@@ -59,7 +59,7 @@ class Completer:
         except FAILURES as error:
             reason = first_line(error).rstrip(".")
             raise ApiError(f"The model's chat template refuses these messages: {reason}.", "messages") from None
-        tokens = self._vocabulary.opened(self._vocabulary.markup(words[0]))
+        tokens = self._vocabulary.with_bos(self._vocabulary.markup(words[0]))
         for text, after in zip(texts, words[1:], strict=True):
             tokens += self._vocabulary.plain(text, self._context_tokens) + self._vocabulary.markup(after)
             if len(tokens) > self._context_tokens:

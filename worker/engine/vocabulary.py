@@ -57,7 +57,7 @@ class Vocabulary:
         """Tokenize part of a chat template: markers become their tokens."""
         return self._tokenize(text, parse_special=True)
 
-    def opened(self, tokens: list[int]) -> list[int]:
+    def with_bos(self, tokens: list[int]) -> list[int]:
         """Return the tokens with the BOS token in front, if the model wants one."""
         return [self.bos, *tokens] if self.wants_bos and tokens[:1] != [self.bos] else tokens
 
