@@ -31,7 +31,7 @@ def queue_name(model: str) -> str:
 
 
 def make_app(settings: Settings, fingerprint: str) -> Celery:
-    """`fingerprint` is the database's. A job's id means nothing to the workers of another that shares the broker."""
+    """Build the Celery app. The database's `fingerprint` keeps its job ids from others that share the broker."""
     app = Celery("nightmill", set_as_current=False, fixups=[])
     url = _verifying(settings.broker_url) if settings.broker_url else "filesystem://localhost"
     options = _redis_options(settings, fingerprint) if settings.broker_url else _folder_options(settings.home)
@@ -64,7 +64,7 @@ def make_app(settings: Settings, fingerprint: str) -> Celery:
 
 
 def _verifying(url: str) -> str:
-    """Unless the URL says what to check, kombu checks nothing."""
+    """Return the URL with certificate checks on, unless it sets them itself. By default kombu checks nothing."""
     if not url.startswith("rediss://") or re.search(r"[?&]ssl_cert_reqs=", url):
         return url
     return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
@@ -89,7 +89,7 @@ def _folder_options(home: Path) -> dict[str, Any]:
 
 
 def send_shift(app: Celery, job_id: int, model: str) -> None:
-    """The message holds only the job's id, so a second copy is harmless."""
+    """Ask for a shift on the job. The message holds only the job's id, so a second copy is harmless."""
     try:
         with app.connection_for_write() as connection:
             app.send_task(SHIFT_TASK, args=[job_id], queue=queue_name(model), connection=connection)

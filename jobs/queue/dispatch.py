@@ -12,7 +12,7 @@ _ABOVE_ANY_JOB = 10**6
 
 
 def rank_chats(jobs: Sequence[WaitingJob]) -> list[WaitingJob]:
-    """With priorities that give each chat one child ahead of all jobs, and more only if they are idle.
+    """Return the jobs with priorities that give each chat one child ahead of all jobs, and more only if idle.
 
     Any shift with its model answers a chat, so a job with that model need not stop for it.
     While it is the jobs' turn, a chat gets only idle children.
@@ -38,7 +38,7 @@ def rank_chats(jobs: Sequence[WaitingJob]) -> list[WaitingJob]:
 
 
 def assign(jobs: Sequence[WaitingJob], idle_children: int) -> list[WaitingJob]:
-    """A job for each idle child: by priority, then the fewest children, then the longest wait."""
+    """Choose a job for each idle child: by priority, then the fewest children, then the longest wait."""
     waiting = [job for job in jobs if job.ready_steps and not job.unknown_options]
     chosen: list[WaitingJob] = []
     while waiting and len(chosen) < idle_children:
@@ -53,7 +53,7 @@ def assign(jobs: Sequence[WaitingJob], idle_children: int) -> list[WaitingJob]:
 def make_way(
     jobs: Sequence[WaitingJob], shifts: Sequence[LiveShift], turn_seconds: float
 ) -> tuple[int, Directive] | None:
-    """Which of a busy worker's shifts should give its cores to a job that is due them, and how soon."""
+    """Choose the shift of a busy worker that should give its cores to a job that is due them, and how soon."""
     due = next(iter(assign(jobs, 1)), None)
     by_id = {job.id: job for job in jobs}
     serving = [(shift, by_id[shift.job_id]) for shift in shifts if shift.job_id in by_id]

@@ -28,7 +28,7 @@ class Channel(filesystem.Channel):
             draft.unlink(missing_ok=True)
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        """Whoever removes a message has it. kombu would move it to /tmp, which may be another, full, disk."""
+        """Take a message by removing its file. kombu would move it to /tmp, which may be another, full, disk."""
         for file in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):
             try:
                 content = file.read_bytes()

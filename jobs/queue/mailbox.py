@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 3.0  # with a receiver that has stopped reading
 
 
 class Mailbox(ABC):
-    """`on_message` is called in a thread of the mailbox's own."""
+    """A named receiver of messages, which calls `on_message` in a thread of its own."""
 
     def __init__(self, name: str, on_message: Callable[[Message], None]) -> None:
         self.name = name
@@ -31,7 +31,7 @@ class Mailbox(ABC):
         self._closed = threading.Event()
 
     def send(self, to: str, message: Message) -> bool:
-        """False if nobody is listening there."""
+        """Send a message, and return False if nobody is listening there."""
         return self._send(to, json.dumps(message | {"from": self.name}).encode())
 
     @abstractmethod
@@ -66,8 +66,8 @@ class _RedisMailbox(Mailbox):
     def _listen(self) -> None:
         while not self._closed.is_set():
             try:
-                if found := self._subscription.get_message(ignore_subscribe_messages=True, timeout=1):
-                    self._on_message(json.loads(found["data"]))
+                if message := self._subscription.get_message(ignore_subscribe_messages=True, timeout=1):
+                    self._on_message(json.loads(message["data"]))
             except BROKER_ERRORS:  # the next call connects and subscribes again
                 self._closed.wait(1)
         with suppress(*BROKER_ERRORS):
@@ -92,9 +92,9 @@ class _SocketMailbox(Mailbox):
         self._lock = threading.Lock()
         self._outgoing: dict[str, socket.socket] = {}
         self._incoming: set[socket.socket] = set()
-        self._clear_away_the_dead()
+        self._remove_dead_sockets()
         self._listener = socket.socket(socket.AF_UNIX)
-        # Under another name until it listens, or it could be taken for dead.
+        # It has another name until it listens, or it could be taken for dead.
         with self._address(f"{name}.new") as address:
             self._listener.bind(address)
         self._listener.listen()
@@ -103,7 +103,7 @@ class _SocketMailbox(Mailbox):
 
     @contextmanager
     def _address(self, name: str) -> Iterator[str]:
-        """A socket's path may have only 107 bytes, and a home's may be longer."""
+        """Yield a short path to a socket, as one may have only 107 bytes and a home's path may be longer."""
         folder = os.open(self._folder, os.O_RDONLY)
         try:
             short = Path(f"/proc/self/fd/{folder}")
@@ -122,7 +122,7 @@ class _SocketMailbox(Mailbox):
             raise
         return connection
 
-    def _clear_away_the_dead(self) -> None:
+    def _remove_dead_sockets(self) -> None:
         for file in self._folder.iterdir():
             with suppress(OSError):
                 try:

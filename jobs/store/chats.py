@@ -1,6 +1,6 @@
-"""Chat in the record. Its text is never here: only that a model is wanted, and what the answers used.
+"""What the database knows of chat: that a model is wanted, and what the answers used. It never holds chat text.
 
-Each model that is chatted with has a hidden job with no documents. It brings a child to the model if no real job has.
+Each model that is chatted with has a hidden job with no documents, which gets the model loaded if no other job has.
 """
 
 from collections.abc import Mapping
@@ -15,13 +15,13 @@ from jobs.store.states import Directive, JobState, WorkerState
 from jobs.store.tables import chats, jobs, refusals, shifts, workers
 from jobs.task import Task
 
-#: In place of an attempt's id, for the CPU time that chat used.
+#: This stands in for an attempt's id in the CPU time that chat used.
 CHAT_USE = 0
 
 
 @dataclass(frozen=True)
 class ChatUse:
-    """Since the shift began."""
+    """What chat has used since the shift began."""
 
     answers: int = 0
     prompt_tokens: int = 0
@@ -40,7 +40,7 @@ class ChatWorker:
 
 @dataclass(frozen=True)
 class Outlook:
-    """Who could answer a chat."""
+    """The shifts and workers that could answer a chat."""
 
     now: datetime
     desks: Mapping[str, str]  # the model of each shift that has loaded one, by its mailbox's name
@@ -61,27 +61,27 @@ def look(database: Database) -> Outlook:
         refused = select(*refusals.c["worker_id", "reason"], jobs.c.model).join_from(refusals, jobs)
         reasons = connection.execute(refused.where(jobs.c.state == JobState.CHAT)).all()
         standing = select(workers).where(is_alive(now), workers.c.only_job_id.is_(None))
-        found = [
+        chat_workers = [
             ChatWorker(
                 worker.only_model,
                 worker.opens_at if worker.state == WorkerState.CLOSED else None,
                 worker.trouble,
-                {one.model: one.reason for one in reasons if one.worker_id == worker.id},
+                {refusal.model: refusal.reason for refusal in reasons if refusal.worker_id == worker.id},
             )
             for worker in connection.execute(standing)
         ]
         desks = {desk_name(connection, shift.id): shift.model for shift in serving if shift.model_file}
-        return Outlook(now, desks, frozenset(shift.model for shift in serving if not shift.model_file), found)
+        return Outlook(now, desks, frozenset(shift.model for shift in serving if not shift.model_file), chat_workers)
 
 
 def want(database: Database, open_chats: Mapping[str, int]) -> None:
-    """By model, how many chats a server has in hand. Said again every few seconds, for as long as it holds."""
+    """Record how many chats a server has open for each model. The server repeats this every few seconds."""
     with database.write() as connection:
         now = clock(connection)
         for model, count in sorted(open_chats.items()):
             wanted = {"open_chats": count, "touched_at": now}
-            own = update(jobs).where(jobs.c.state == JobState.CHAT, jobs.c.model == model)
-            if not connection.execute(own.values(wanted)).rowcount:
+            chat_job = update(jobs).where(jobs.c.state == JobState.CHAT, jobs.c.model == model)
+            if not connection.execute(chat_job.values(wanted)).rowcount:
                 empty = {"source": "", "use_cache": False, "submitted_at": now} | Task().columns()
                 insert_row(connection, jobs, state=JobState.CHAT, model=model, **wanted, **empty)
 

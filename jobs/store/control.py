@@ -11,8 +11,6 @@ from jobs.store.fast import shortcuts
 from jobs.store.states import ACTIVE_JOB, ENDED_JOB, OPEN, UNDONE, AttemptState, Directive, JobState, State
 from jobs.store.tables import attempts, documents, jobs, refusals, shifts, steps
 
-_BATCH = 500
-
 
 def cancel(database: Database, job_id: int) -> bool:
     with database.write() as connection:
@@ -20,14 +18,11 @@ def cancel(database: Database, job_id: int) -> bool:
         if not _move(connection, job_id, (*ACTIVE_JOB, JobState.PAUSED), JobState.CANCELLED, finished_at=now):
             return False
         _stop_shifts(connection, job_id)
-        still_open = update(steps).where(steps.c.job_id == job_id, steps.c.state.in_(UNDONE))
+        undone_steps = update(steps).where(steps.c.job_id == job_id, steps.c.state.in_(UNDONE))
         for _ in range(2):  # a step that ends during the first pass may queue others, which that pass cannot see
-            connection.execute(still_open.values(state=State.CANCELLED))
-        connection.execute(
-            update(documents)
-            .where(documents.c.job_id == job_id, documents.c.state.in_(OPEN))
-            .values(state=State.CANCELLED, error="The job was cancelled.", finished_at=now)
-        )
+            connection.execute(undone_steps.values(state=State.CANCELLED))
+        undone = update(documents).where(documents.c.job_id == job_id, documents.c.state.in_(OPEN))
+        connection.execute(undone.values(state=State.CANCELLED, error="The job was cancelled.", finished_at=now))
         shortcuts.settle(connection, job_id)
         return True
 
@@ -40,7 +35,7 @@ def pause(database: Database, job_id: int) -> bool:
 
 
 def resume(database: Database, job_id: int) -> bool:
-    """Workers that could not use the job's model try it again too."""
+    """Resume a paused job, and let the workers that could not use its model try again."""
     with database.write() as connection:
         if resumed := _move(connection, job_id, (JobState.PAUSED,), JobState.QUEUED):
             outbox.forget_stall(connection, job_id)
@@ -48,7 +43,7 @@ def resume(database: Database, job_id: int) -> bool:
 
 
 def retry(database: Database, job_id: int) -> int:
-    """Queue the failed documents that have a stored text, with their crashes forgiven. Returns how many."""
+    """Queue the failed documents that have a stored text, with their crashes forgiven, and return their count."""
     with database.write() as connection:
         job = select(jobs.c.use_cache).where(jobs.c.id == job_id).with_for_update(key_share=True)
         shares_steps = bool(connection.scalar(job))
@@ -57,7 +52,7 @@ def retry(database: Database, job_id: int) -> int:
         theirs = (steps.c.job_id == job_id, steps.c.state == State.FAILED, steps.c.document_id.in_(failed))
         locked = select(steps.c.id, steps.c.document_id).where(*theirs).with_for_update(key_share=True)
         requeued = connection.execute(locked).all()
-        count = sum(_reopen(connection, job_id, batch, shares_steps) for batch in batched(requeued, _BATCH))
+        count = sum(_reopen(connection, job_id, batch, shares_steps) for batch in batched(requeued))
         if count:
             _move(connection, job_id, ENDED_JOB, JobState.QUEUED, finished_at=None)
         return count
@@ -66,19 +61,13 @@ def retry(database: Database, job_id: int) -> int:
 def _reopen(connection: Connection, job_id: int, requeued: Sequence[Row[int, int]], shares_steps: bool) -> int:
     ids = [step.id for step in requeued]
     connection.execute(update(steps).where(steps.c.id.in_(ids)).values(state=State.QUEUED, crashes=0))
-    connection.execute(
-        update(attempts)
-        .where(attempts.c.step_id.in_(ids), attempts.c.state == AttemptState.RECORDED)
-        .values(state=AttemptState.RETRIED)
-    )
+    recorded = update(attempts).where(attempts.c.step_id.in_(ids), attempts.c.state == AttemptState.RECORDED)
+    connection.execute(recorded.values(state=AttemptState.RETRIED))
     chosen: ColumnElement[bool] = documents.c.id.in_([step.document_id for step in requeued])
     if shares_steps:
         chosen = documents.c.text_digest.in_(connection.scalars(select(documents.c.text_digest).where(chosen)).all())
-    return connection.execute(
-        update(documents)
-        .where(documents.c.job_id == job_id, documents.c.state == State.FAILED, chosen)
-        .values(state=State.QUEUED, error=None, finished_at=None)
-    ).rowcount
+    failed = update(documents).where(documents.c.job_id == job_id, documents.c.state == State.FAILED, chosen)
+    return connection.execute(failed.values(state=State.QUEUED, error=None, finished_at=None)).rowcount
 
 
 def _move(connection: Connection, job_id: int, leaving: tuple[JobState, ...], state: JobState, **also: Any) -> bool:

@@ -22,11 +22,16 @@ from jobs.store.tables import corrected_files, corrections, documents
 from jobs.task import KINDS, Task
 from jobs.task.question import Correction, Question, Values
 
-# Keeping an answer without the document's words in it. Each is stored as its place in the text.
-
-
 _PIECES = "$pieces"
 _CASES: dict[str, Callable[[str], str]] = {"same": str, "upper": str.upper, "lower": str.lower, "title": str.capitalize}
+_COLUMNS = {kind.name: (*kind.columns, f"{kind.name}_doubt") for kind in KINDS}
+#: An undone correction is kept only so that `redo` can bring it back.
+IN_FORCE = corrections.c.undone_at.is_(None)
+_IS_CORRECTED = exists().where(corrections.c.text_digest == documents.c.text_digest, IN_FORCE)
+_ANSWERED = select(
+    *documents.c["id", "job_id", "text_digest", "leaning", "by_person", "model_answers"],
+    *(documents.c[name] for names in _COLUMNS.values() for name in names),
+).where((documents.c.state + "") == State.SUCCEEDED.value)  # so that the planner does not walk the job by state
 
 
 class OtherText(Exception):
@@ -34,12 +39,15 @@ class OtherText(Exception):
 
 
 def mask(answer: Any, text: str) -> dict[str, Any]:
+    """Return the answer with the document's words replaced by their places in its text."""
+
     def piece(part: str) -> Any:
-        if (at := text.find(part)) >= 0:
-            return [at, at + len(part), "same"]
-        found = re.search(re.escape(part), text, re.IGNORECASE)
-        cases = (name for name, change in _CASES.items() if found and change(found[0]) == part)
-        return [*found.span(), case] if found and (case := next(cases, None)) else part
+        start = text.find(part)
+        if start >= 0:
+            return [start, start + len(part), "same"]
+        if match := re.search(re.escape(part), text, re.IGNORECASE):
+            return next(([*match.span(), case] for case, change in _CASES.items() if change(match[0]) == part), part)
+        return part
 
     def pieces(string: str) -> dict[str, Any]:
         return {_PIECES: list(map(piece, [string] if string in text else re.findall(r"\w+|\W+", string)))}
@@ -69,18 +77,8 @@ def _checksum(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-_COLUMNS = {kind.name: (*kind.columns, f"{kind.name}_doubt") for kind in KINDS}
-#: An undone correction is kept only so that `redo` can bring it back.
-IN_FORCE = corrections.c.undone_at.is_(None)
-_IS_CORRECTED = exists().where(corrections.c.text_digest == documents.c.text_digest, IN_FORCE)
-_ANSWERED = select(
-    *documents.c["id", "job_id", "text_digest", "leaning", "by_person", "model_answers"],
-    *(documents.c[name] for names in _COLUMNS.values() for name in names),
-).where((documents.c.state + "") == State.SUCCEEDED.value)  # so that the planner does not walk the job by state
-
-
 def overlaid(*chosen: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
-    """For `refresh`: those of the chosen documents that show, or should show, more than the model's answers."""
+    """Select the chosen documents that show, or should show, more than the model's answers, for `refresh`."""
     has_more = _IS_CORRECTED | documents.c.leaning.is_not(None) | documents.c.model_answers.is_not(None)
     return _ANSWERED.where(*chosen, has_more)
 
@@ -88,17 +86,19 @@ def overlaid(*chosen: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
 def refresh(connection: Connection, which: Select[*tuple[Any, ...]], parameters: Values | None = None) -> None:
     task_of = cache(lambda job_id: Task.of_job(job_row(connection, job_id)))
     for row in connection.execute(which, parameters).mappings().all():
-        own = {**row, **(row["model_answers"] or {})}
-        shown, by_person, kept = dict(own), [], dict[str, Any]()
+        models = {**row, **(row["model_answers"] or {})}
+        shown = dict(models)
+        by_person = []
+        kept: dict[str, Any] = {}
         stored = _of_text(connection, row["text_digest"])
         for question in task_of(row["job_id"]).questions:
-            changes = dict(question.learned(own, row["leaning"]) if row["leaning"] else {})
+            changes = dict(question.learned(models, row["leaning"]) if row["leaning"] else {})
             for name, (_, correction) in _taken(connection, question, stored).items():
-                changes |= question.corrected(own | changes, name, correction.answer)
+                changes |= question.corrected(models | changes, name, correction.answer)
                 by_person.append(name)
             if changes:
                 shown |= changes
-                kept |= {name: own[name] for name in _COLUMNS[question.name]}
+                kept |= {name: models[name] for name in _COLUMNS[question.name]}
         values = {name: shown[name] for names in _COLUMNS.values() for name in names}
         values |= {"by_person": by_person or None, "model_answers": kept or None}
         if any(row[name] != value for name, value in values.items()):
@@ -113,20 +113,20 @@ def _of_text(connection: Connection, digest: str, which: ColumnElement[bool] = I
 def _taken(
     connection: Connection, question: Question, stored: Sequence[Row[Any]]
 ) -> dict[str, tuple[list[int], Correction]]:
-    """By the question's own names: the ids of the corrections that answer it, and the newest of them."""
-    found: dict[str, tuple[list[int], Correction]] = {}
+    """Return the ids of the corrections that answer the question, and the newest of them, by the answer's name."""
+    by_name: dict[str, tuple[list[int], Correction]] = {}
     for row in (row for row in stored if row.name.partition(".")[0] == question.name):
         with suppress(OtherText):
             answer = row.answer
             if question.quotes:
                 answer = unmask(answer, scans.stored_text(connection, row.text_digest))
             if name := question.name_for(correction := Correction(row.name, row.asked, answer)):
-                found[name] = ([*found.get(name, ([], None))[0], row.id], correction)
-    return {name: found[name] for name in question.correctable() if name in found}
+                by_name[name] = ([*by_name.get(name, ([], None))[0], row.id], correction)
+    return {name: by_name[name] for name in question.correctable() if name in by_name}
 
 
 def lock(connection: Connection, document_id: int) -> Row[Any] | None:
-    """The document, once all that have its text are locked: one that is being answered then sees the correction."""
+    """Lock all documents with this one's text, so that any being answered sees the correction. Return its row."""
     digest = select(documents.c.text_digest).where(documents.c.id == document_id).scalar_subquery()
     twins = select(documents.c.id).where(documents.c.text_digest == digest).order_by(documents.c.id)
     connection.execute(twins.with_for_update(key_share=True))
@@ -136,7 +136,7 @@ def lock(connection: Connection, document_id: int) -> Row[Any] | None:
 def save(
     connection: Connection, document: Row[Any], task: Task, answers: Mapping[str, Any], fingerprint: bytes | None
 ) -> None:
-    """`answers` are by the names in `Question.correctable`."""
+    """Store a person's answers, which are keyed by the names in `Question.correctable`."""
     replaced = _ids(connection, task, _of_text(connection, document.text_digest), answers)
     connection.execute(delete(corrections).where(corrections.c.id.in_(replaced)))
     for question in task.questions:
@@ -213,9 +213,7 @@ def mark_dropped(database: Database, job_id: int) -> None:
             if answers:
                 mark = f"A person had corrected its {' and '.join(answers)}, but its text has changed since."
                 doubt = f"{changed[name].reading_doubt or ''} {mark}".strip()
-                connection.execute(
-                    update(documents).where(documents.c.id == changed[name].id), {"reading_doubt": doubt}
-                )
+                connection.execute(update(documents).filter_by(id=changed[name].id).values(reading_doubt=doubt))
 
 
 def _overruled(row: Values, task: Task) -> list[str]:
@@ -232,7 +230,7 @@ def _overruled(row: Values, task: Task) -> list[str]:
 
 
 def count_in_job(connection: Connection, job_id: int) -> int:
-    """Of texts that have any."""
+    """Count the job's texts that have corrections."""
     corrected = select(func.count(documents.c.text_digest.distinct())).where(_IS_CORRECTED)
     return connection.execute(corrected.where(documents.c.job_id == job_id)).scalar_one()
 
@@ -257,9 +255,9 @@ def remember_files(connection: Connection, document_ids: Sequence[int]) -> None:
 
 
 def remove(connection: Connection, digests: Collection[str]) -> int:
-    """Returns how many of the texts had any."""
-    found = set(connection.scalars(select(corrections.c.text_digest).where(corrections.c.text_digest.in_(digests))))
+    """Delete the corrections of these texts, and return how many of the texts had any."""
+    corrected = set(connection.scalars(select(corrections.c.text_digest).where(corrections.c.text_digest.in_(digests))))
     for table in (corrections, corrected_files):
         connection.execute(delete(table).where(table.c.text_digest.in_(digests)))
-    refresh(connection, overlaid(documents.c.text_digest.in_(found)))
-    return len(found)
+    refresh(connection, overlaid(documents.c.text_digest.in_(corrected)))
+    return len(corrected)

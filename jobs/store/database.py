@@ -17,20 +17,12 @@ from jobs.errors import NightmillError
 from jobs.settings import Settings
 from jobs.store.failures import leave_standby, name_the_cause
 
-# Working through a long list a piece at a time.
-
-
 T = TypeVar("T")
 
-
-def batched(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    """Python 3.11 has no `itertools.batched`."""
-    return (items[start : start + size] for start in range(0, len(items), size))
-
-
-# Where the database is, from NIGHTMILL_DATABASE_URL.
-
-
+#: The newest migration. It is repeated here because importing Alembic would slow every command.
+REVISION = "0010"
+#: How many rows a statement or a short transaction handles.
+BATCH_ROWS = 500
 _SQLITE = re.compile(r"sqlite(\+\w+)?:///(?P<file>(?!:memory:)[^?]+)(\?.*)?")
 _POSTGRESQL = re.compile(
     r"postgres(ql)?(\+\w+)?://((?P<user>[^:/?]*)(:(?P<password>[^@/]*))?@)?"
@@ -39,24 +31,35 @@ _POSTGRESQL = re.compile(
 _HOST = re.compile(r"\[?(?P<host>(?<=\[)[^\]]+|[^:]*|.*:.*:.*?)\]?(:(?P<port>\d*))??")
 _BAD_URL = "NIGHTMILL_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/NAME."
 _NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "lustre", "gpfs", "beegfs", "afs", "9p", "sshfs", "gluster")
+# The keepalives notice a server that vanished in half a minute, not in the kernel's two hours.
+_POSTGRESQL_KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
+_POSTGRESQL_DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, **_POSTGRESQL_KEEPALIVES}
+# Behind PgBouncer each transaction may get another session, so nothing is prepared or set beyond one.
+_POSTGRESQL_NEEDS = {"client_encoding": "utf8", "prepare_threshold": None}
+
+
+def batched(items: Sequence[T], size: int = BATCH_ROWS) -> Iterator[Sequence[T]]:
+    """Yield the items in slices. Python 3.11 has no `itertools.batched`."""
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def sqlite_file(settings: Settings) -> Path | None:
-    """None for PostgreSQL."""
+    """Return the path of the SQLite file, or None for PostgreSQL."""
     if settings.database_url is None:
         return settings.home / "nightmill.db"
-    found = _SQLITE.fullmatch(settings.database_url)
-    return settings.home / unquote(found["file"]) if found else None
+    match = _SQLITE.fullmatch(settings.database_url)
+    return settings.home / unquote(match["file"]) if match else None
 
 
 def postgresql_parameters(url: str) -> dict[str, str]:
-    """By libpq's names. It takes libpq's URLs, and SQLAlchemy's, which may name a driver and repeat `host=`."""
-    if not (found := _POSTGRESQL.fullmatch(url)):
+    """Return libpq's parameters for one of its URLs, or SQLAlchemy's, which may name a driver and repeat `host=`."""
+    match = _POSTGRESQL.fullmatch(url)
+    if not match:
         raise NightmillError(_BAD_URL)
-    parameters = {name: unquote(found[name]) for name in ("user", "password", "dbname") if found[name]}
-    pairs = [pair.partition("=") for pair in (found["query"] or "").split("&") if pair]
-    hosts = ",".join(unquote(value) for name, _, value in pairs if name == "host") or unquote(found["hosts"])
-    parameters |= _hosts(unquote(found["hosts"])) | _hosts(hosts)
+    parameters = {name: unquote(match[name]) for name in ("user", "password", "dbname") if match[name]}
+    pairs = [pair.partition("=") for pair in (match["query"] or "").split("&") if pair]
+    hosts = ",".join(unquote(value) for name, _, value in pairs if name == "host") or unquote(match["hosts"])
+    parameters |= _hosts(unquote(match["hosts"])) | _hosts(hosts)
     for name, _, value in pairs:
         if name != "host":
             parameters[name] = unquote(value.replace("+", " ") if name == "options" else value)
@@ -66,26 +69,27 @@ def postgresql_parameters(url: str) -> dict[str, str]:
 
 
 def _hosts(typed: str) -> dict[str, str]:
-    """Each is a name, an address or a socket's folder, with a port or without."""
-    found = [_HOST.fullmatch(one) for one in typed.split(",")]
-    if not all(found):
+    """Split a list of names, addresses or socket folders, each perhaps with a port, into `host` and `port`."""
+    matches = [_HOST.fullmatch(host) for host in typed.split(",")]
+    if not all(matches):
         raise NightmillError(_BAD_URL)
-    lists = {name: ",".join(one[name] or "" for one in found if one) for name in ("host", "port")}
+    lists = {name: ",".join(match[name] or "" for match in matches if match) for name in ("host", "port")}
     return {name: value for name, value in lists.items() if value.strip(",")}
 
 
 def libpq_url(settings: Settings) -> str:
-    """For PostgreSQL's own programs, which want every odd character escaped."""
+    """Return the URL for PostgreSQL's own programs, which want every odd character escaped."""
     if file := sqlite_file(settings):
         raise NightmillError(f"The database is not PostgreSQL, but the SQLite file {file}.")
     return f"postgresql://?{urlencode(postgresql_parameters(settings.database_url or ''), quote_via=quote)}"
 
 
 def network_disk_warning(settings: Settings) -> str | None:
-    """SQLite's write-ahead log relies on memory that all its users share, and on locks that work."""
+    """Return a warning if the SQLite file is on a network disk: its log needs shared memory and working locks."""
     import psutil
 
-    if (file := sqlite_file(settings)) is None:
+    file = sqlite_file(settings)
+    if file is None:
         return None
     above = [mount for mount in psutil.disk_partitions(all=True) if file.resolve().is_relative_to(mount.mountpoint)]
     # Of two at one place, such as the automounter and what it has mounted, the later one is on top.
@@ -98,15 +102,8 @@ def network_disk_warning(settings: Settings) -> str | None:
     )
 
 
-# The newest migration, repeated here because importing Alembic would slow every command.
-REVISION = "0010"
-
-
 class SchemaChanged(NightmillError):
-    def __init__(self, found: str) -> None:
-        super().__init__(
-            f"The database is at revision {found}, newer than this program's {REVISION}. Upgrade Nightmill."
-        )
+    """A newer release has migrated the database."""
 
 
 class Database:
@@ -128,7 +125,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """One snapshot, so that figures read together agree."""
+        """Open a transaction on one snapshot, so that figures read together agree."""
         with self.engine.connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
@@ -140,7 +137,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """Never into a newer schema. Once it has read the revision, it holds off a migration until it ends."""
+        """Open a write transaction, unless the schema is newer. It holds off a migration until it ends."""
         with self.write_any_revision() as connection:
             refuse_newer(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one())
             yield connection
@@ -158,7 +155,7 @@ class Database:
             yield connection
 
     def scrub(self) -> bool:
-        """Deleted text lingers in SQLite's write-ahead log until it is emptied. False if a reader prevents that."""
+        """Empty SQLite's write-ahead log, where deleted text lingers. Return False if a reader prevents that."""
         if not self.file:
             return True
         with self.engine.connect() as connection:
@@ -171,30 +168,19 @@ class Database:
         self.engine.dispose()
 
 
-_POSTGRESQL_DEFAULTS = {
-    "connect_timeout": 10,
-    # Notice a server that vanished in half a minute, not in the kernel's two hours.
-    "keepalives_idle": 15,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 30_000,
-}
-# Behind PgBouncer each transaction may get another session, so nothing is prepared or set beyond one.
-_POSTGRESQL_NEEDS = {"client_encoding": "utf8", "prepare_threshold": None}
-
-
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA secure_delete = ON")
 
 
-def refuse_newer(found: str) -> None:
-    if found > REVISION:
-        raise SchemaChanged(found)
+def refuse_newer(stored: str) -> None:
+    if stored > REVISION:
+        newer = f"The database is at revision {stored}, newer than this program's {REVISION}."
+        raise SchemaChanged(f"{newer} Upgrade Nightmill.")
 
 
 def clock(connection: Connection) -> datetime:
-    """The database's time: hosts' clocks may disagree by more than a lease."""
+    """Return the database's time, as hosts' clocks may disagree by more than a lease."""
     if connection.dialect.name == "sqlite":
         return datetime.now(UTC)
     now: datetime = connection.exec_driver_sql("SELECT clock_timestamp()").scalar_one()
@@ -202,7 +188,7 @@ def clock(connection: Connection) -> datetime:
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> Sequence[int]:
-    """Their ids, in order. SQLite has no RETURNING before 3.35, but its one writer is given consecutive ids."""
+    """Insert rows and return their ids. SQLite has no RETURNING before 3.35, but gives its writer consecutive ids."""
     if connection.dialect.name != "sqlite":
         return connection.scalars(insert(table).returning(table.c.id, sort_by_parameter_order=True), rows).all()
     connection.execute(insert(table), rows)
@@ -211,11 +197,16 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Mapping[str
 
 
 def insert_row(connection: Connection, table: Table, **values: Any) -> int:
-    """Its id."""
+    """Insert a row and return its id."""
     return int(cast(Row[int], connection.execute(insert(table), values).inserted_primary_key)[0])
 
 
+def columns_of(table: Table, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values whose names are columns of the table."""
+    return {name: value for name, value in values.items() if name in table.c}
+
+
 def insert_missing(connection: Connection, table: Table) -> Insert:
-    """An INSERT that leaves alone the rows that are there already."""
+    """Return an INSERT that skips the rows that exist already."""
     dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
     return cast(Insert, dialect.insert(table).on_conflict_do_nothing())

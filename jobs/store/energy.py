@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Column, Connection, Row, bindparam, delete, func, insert, select, update
 
 from jobs.store.chats import CHAT_USE
-from jobs.store.database import Database, clock, insert_missing
+from jobs.store.database import Database, clock, columns_of, insert_missing
 from jobs.store.states import WorkerState
 from jobs.store.tables import attempts, chats, meters, readings, shifts, usage, workers
 
@@ -48,19 +48,17 @@ class CpuUse:
 
 
 def share_out(reading: MeterSample, uses: Sequence[CpuUse]) -> list[float]:
-    """Each use's joules. What other programs on the host used is charged to nobody."""
-    during = [
-        use.cpu_seconds * overlap / (use.until - use.since)
-        if (overlap := min(use.until, reading.until) - max(use.since, reading.since)) > 0
-        else 0.0
-        for use in uses
-    ]
+    """Return each use's joules. What other programs on the host used is charged to nobody."""
+    during = []
+    for use in uses:
+        overlap = min(use.until, reading.until) - max(use.since, reading.since)
+        during.append(use.cpu_seconds * overlap / (use.until - use.since) if overlap > 0 else 0.0)
     total = max(sum(during), reading.cpu_seconds)
     return [reading.joules * seconds / total if seconds else 0.0 for seconds in during]
 
 
 def join_sources(*sources: str | None) -> str | None:
-    """`estimate`, `rapl`, or `estimate+rapl` for a figure that is some of each. Scopes are joined alike."""
+    """Join the names of sources or of scopes: `estimate+rapl` stands for a figure that is some of each."""
     return "+".join(sorted({name for source in sources if source for name in source.split("+")})) or None
 
 
@@ -75,21 +73,20 @@ def add_reading(database: Database, host: str, reading: MeterSample) -> None:
         part = replace(reading, since=since, joules=reading.joules * kept, cpu_seconds=reading.cpu_seconds * kept)
         if part.idle_watts is None and meter.idle_source == part.source:
             part = replace(part, idle_watts=meter.idle_watts)
-        stored = {name: value for name, value in vars(part).items() if name in readings.c}
-        connection.execute(insert(readings).values(host=host, **stored))
+        connection.execute(insert(readings).values(host=host, **columns_of(readings, vars(part))))
         changes = {"read_until": reading.until} | (_idle_after(meter, part) if part.is_idle else {})
         connection.execute(update(meters).where(meters.c.host == host).values(changes))
 
 
 def note_idle(database: Database, host: str, reading: MeterSample) -> None:
-    """For a reading that is not to be shared out."""
+    """Update the host's idle power from a reading that is not to be shared out."""
     with database.write() as connection:
         idle = _idle_after(_lock_meter(connection, host), reading)
         connection.execute(update(meters).where(meters.c.host == host).values(idle))
 
 
 def _idle_after(meter: Row[Any], reading: MeterSample) -> dict[str, Any]:
-    """A running mean of what the meter reads when the host is idle."""
+    """Return the meter's columns for the running mean of its idle power, with this reading added."""
     before = meter.idle_watts if meter.idle_source == reading.source else reading.watts
     weight = min(1.0, (reading.until - reading.since) / _IDLE_MEMORY_SECONDS)
     return {"idle_source": reading.source, "idle_watts": before + weight * (reading.watts - before)}
@@ -115,13 +112,10 @@ def settle(database: Database, host: str, abandoned: bool = False) -> None:
         stored = select(*(usage.c[name] for name in CpuUse.__annotations__)).where(usage.c.shift_id.in_(on_host))
         uses = [CpuUse(*row) for row in connection.execute(stored)]
         for row in due:
-            reading = MeterSample(
-                row.since, row.until, row.joules, row.cpu_seconds, row.source, row.scope, row.idle_watts
-            )
-            if not _charge(connection, reading, uses):
-                connection.execute(delete(readings).where(readings.c.id == row.id))
-            else:
+            if _charge(connection, row, uses):
                 _join_to_last(connection, row)
+            else:
+                connection.execute(delete(readings).where(readings.c.id == row.id))
             settled_until = row.until
         connection.execute(update(meters).where(meters.c.host == host).values(settled_until=settled_until))
         spent_until = math.inf if abandoned and reported_until is None else settled_until
@@ -129,7 +123,7 @@ def settle(database: Database, host: str, abandoned: bool = False) -> None:
 
 
 def _join_to_last(connection: Connection, reading: Row[Any]) -> None:
-    """Once it is shared out, a reading serves only the charts, which have a point a minute at most."""
+    """Merge a settled reading into the one before. It now serves only charts, which have a point a minute at most."""
     alike = (readings.c[name] == getattr(reading, name) for name in ("host", "source", "scope", "idle_watts"))
     follows = (readings.c.until == reading.since, readings.c.since >= reading.until - MOST_READING_SECONDS)
     sums = {name: readings.c[name] + getattr(reading, name) for name in ("joules", "cpu_seconds")}
@@ -138,7 +132,7 @@ def _join_to_last(connection: Connection, reading: Row[Any]) -> None:
 
 
 def settle_abandoned(database: Database, lease_seconds: float) -> None:
-    """Hosts whose workers died with use unsettled would keep their jobs from finishing."""
+    """Settle the hosts whose workers have died, as their unsettled use would keep jobs from finishing."""
     with database.read() as connection:
         recently = clock(connection) - timedelta(seconds=lease_seconds)
         manned = select(workers.c.host).where(workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > recently)
@@ -153,39 +147,36 @@ def _lock_meter(connection: Connection, host: str) -> Row[Any]:
     return connection.execute(select(meters).where(meters.c.host == host).with_for_update()).one()
 
 
-def _charge(connection: Connection, reading: MeterSample, uses: Sequence[CpuUse]) -> bool:
-    overheads: defaultdict[int, float] = defaultdict(float)
-    shares: defaultdict[int, float] = defaultdict(float)
-    of_chat: defaultdict[int, float] = defaultdict(float)
+def _charge(connection: Connection, row: Row[Any], uses: Sequence[CpuUse]) -> bool:
+    """Add a stored reading's joules to the attempts, chats and shifts that used it. Return whether any did."""
+    reading = MeterSample(row.since, row.until, row.joules, row.cpu_seconds, row.source, row.scope, row.idle_watts)
+    overheads, of_attempts, of_chat = (defaultdict[int, float](float) for _ in range(3))
     for use, joules in zip(uses, share_out(reading, uses), strict=True):
         if joules and use.attempt_id is None:
             overheads[use.shift_id] += joules
         elif joules and use.attempt_id == CHAT_USE:
             of_chat[use.shift_id] += joules
         elif joules and use.attempt_id is not None:
-            shares[use.attempt_id] += joules
+            of_attempts[use.attempt_id] += joules
     _add_joules(connection, shifts.c.overhead_joules, overheads, reading)
-    _add_joules(connection, attempts.c.energy_joules, shares, reading)
+    _add_joules(connection, attempts.c.energy_joules, of_attempts, reading)
     _add_joules(connection, chats.c.energy_joules, of_chat, reading)
-    return bool(overheads or shares or of_chat)
+    return bool(overheads or of_attempts or of_chat)
 
 
 def _add_joules(connection: Connection, column: Column[float], joules: dict[int, float], reading: MeterSample) -> None:
-    table, rows = column.table, []
-    found = select(*table.c["id", "energy_source", "energy_scope", "above_idle_joules"]).where(table.c.id.in_(joules))
-    for row in connection.execute(found.order_by(table.c.id)) if joules else ():
+    table = column.table
+    charged = select(*table.c["id", "energy_source", "energy_scope", "above_idle_joules"]).where(table.c.id.in_(joules))
+    rows = []
+    for row in connection.execute(charged.order_by(table.c.id)) if joules else ():
         above_idle = row.above_idle_joules if row.energy_source else 0.0
-        if above_idle is not None and reading.idle_watts is not None:
+        if reading.idle_watts is None:
+            above_idle = None
+        elif above_idle is not None:
             above_idle += joules[row.id] * max(0.0, 1 - reading.idle_watts / reading.watts)
-        rows.append(
-            {
-                "row": row.id,
-                "joules": joules[row.id],
-                "energy_source": join_sources(row.energy_source, reading.source),
-                "energy_scope": join_sources(row.energy_scope, reading.scope),
-                "above_idle_joules": None if reading.idle_watts is None else above_idle,
-            }
-        )
+        source, scope = join_sources(row.energy_source, reading.source), join_sources(row.energy_scope, reading.scope)
+        origin = {"energy_source": source, "energy_scope": scope}
+        rows.append({"row": row.id, "joules": joules[row.id], "above_idle_joules": above_idle, **origin})
     if rows:
         change = update(table).where(table.c.id == bindparam("row")).values({column: column + bindparam("joules")})
         connection.execute(change, rows)

@@ -10,7 +10,7 @@ from jobs.store.tables import metadata
 
 _PATIENCE_SECONDS = 5
 # These hold only figures about machines and work. Workers write to them all the time, so they are never locked.
-_WITHOUT_CONTENT = {
+_WITHOUT_CONTENT = (
     "workers",
     "shifts",
     "steps",
@@ -21,7 +21,7 @@ _WITHOUT_CONTENT = {
     "chats",
     "benches",
     "refusals",
-}
+)
 _OLDER_READERS = """SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND pid <> pg_backend_pid() AND age(backend_xmin) > age(%s::text::xid)"""
 
@@ -45,7 +45,7 @@ def erase(database: Database) -> bool:
 
 
 def _wait_for_older_readers(connection: Connection) -> bool:
-    """A rewrite keeps each deleted row that a snapshot from before the deletion can still see."""
+    """Wait for snapshots from before the deletion, as a rewrite keeps the rows they see. Return whether they ended."""
     now = connection.exec_driver_sql("SELECT mod(txid_current(), 4294967296)").scalar_one()
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while connection.exec_driver_sql(_OLDER_READERS, (now,)).scalar_one():
@@ -70,7 +70,7 @@ def _rewrite(database: Database, connection: Connection, table: Table) -> bool:
 
 
 def _drop_statistics(database: Database, table: Table) -> bool:
-    """ANALYZE leaves the old statistics of an empty table in place. Declaring a column's type again drops them."""
+    """Drop an empty table's statistics, which ANALYZE leaves in place, by declaring its columns' types again."""
     quoted = (column for column in table.c if isinstance(column.type, Text | LargeBinary))
     changes = ", ".join(
         f'ALTER "{column.name}" TYPE {column.type.compile(database.engine.dialect)}' for column in quoted

@@ -33,7 +33,7 @@ _RESTORE = "Restore a backup, as docs/operation.md says"
 
 
 def is_outage(error: DBAPIError) -> bool:
-    """Could the same transaction succeed later? Deadlocks, lost connections and full disks are of this kind."""
+    """Tell whether the transaction could succeed later, as after a deadlock, a lost connection or a full disk."""
     if isinstance(error.orig, sqlite3.Error):
         return _sqlite_code(error.orig) in (*_SQLITE_BUSY, *_SQLITE_DISK)
     if state := getattr(error.orig, "sqlstate", None):
@@ -42,12 +42,12 @@ def is_outage(error: DBAPIError) -> bool:
 
 
 def is_lasting(error: DBAPIError) -> bool:
-    """Must someone mend the database or its URL? An error that concerns only one row is neither this nor an outage."""
+    """Tell whether someone must mend the database or its URL. An error about one row is not lasting."""
     return not (is_outage(error) or isinstance(error, DataError | IntegrityError))
 
 
 def explain(error: DBAPIError) -> str:
-    """The driver's first line: SQLAlchemy adds the statement, and later lines can quote rows."""
+    """Return the driver's first line. SQLAlchemy adds the statement, and later lines can quote rows."""
     return first_line(error.orig or error).rstrip(".")
 
 
@@ -56,7 +56,7 @@ def cannot_use(error: DBAPIError) -> str:
 
 
 def name_the_cause(file: Path, context: ExceptionContext) -> None:
-    """SQLite names no file, and calls a full disk an I/O error as often as not."""
+    """Reword SQLite's error, which names no file, and calls a full disk an I/O error as often as not."""
     error = context.original_exception
     code = _sqlite_code(error)
     if code in _SQLITE_DISK and (fault := try_writing(file.parent)):
@@ -72,7 +72,7 @@ def name_the_cause(file: Path, context: ExceptionContext) -> None:
 
 
 def leave_standby(context: ExceptionContext) -> None:
-    """After a failover, a new connection may find the host that can write."""
+    """Drop a connection to a standby: after a failover, a new one may find the host that can write."""
     if getattr(context.original_exception, "sqlstate", None) == _ON_STANDBY:
         context.is_disconnect = True
 
@@ -82,7 +82,7 @@ def _sqlite_code(error: BaseException) -> int:
 
 
 def retry_through_outage(transaction: Callable[[], T], on_wait: Callable[[], object] = lambda: None) -> T:
-    """It never gives up, so no finished work is lost. A child that waits here is killed when its worker stops."""
+    """Repeat the transaction until the outage ends. A child that waits here is killed when its worker stops."""
     complained = False
     while True:
         try:

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Table, Text, cast, delete, func, select, update
 
 from jobs.store import corrections, parts
-from jobs.store.database import Database, batched
+from jobs.store.database import BATCH_ROWS, Database, batched
 from jobs.store.fast import shortcuts
 from jobs.store.nights import Change
 from jobs.store.removal import lock_texts, remove_unused_texts
@@ -20,7 +20,6 @@ from jobs.store.reuse import NO_ANSWERS
 from jobs.store.states import FORGOTTEN, UNDONE, State
 from jobs.store.tables import corrected_files, documents, gone, jobs, left_out, steps
 
-_BATCH = 500
 _FORGOTTEN_ROW = NO_ANSWERS | {
     **dict.fromkeys(("text_digest", "signature", "page_starts", "cells", "note", "reading_doubt")),
     "state": State.SKIPPED,
@@ -31,14 +30,6 @@ _FORGOTTEN_ROW = NO_ANSWERS | {
     "member": "",
 }
 _SIGHTINGS = select(*documents.c["id", "job_id", "file", "member", "text_digest", "change"]).order_by(documents.c.id)
-
-
-class _Name(NamedTuple):
-    file: str
-    member: str
-
-    def __str__(self) -> str:
-        return f"{self.file}/{self.member}" if self.member else self.file
 
 
 @dataclass(frozen=True)
@@ -52,27 +43,27 @@ class Forgotten:
 def forget(database: Database, names: Collection[str]) -> Forgotten:
     """Forget these files, or all files under these folders. Their rows stay, as skipped, so that jobs still add up."""
     with database.read() as connection:
-        named = {
-            row.id: row for name in names for row in connection.execute(_SIGHTINGS.where(_is_named(documents, name)))
-        }
+        named = {}
+        for name in names:
+            named |= {row.id: row for row in connection.execute(_SIGHTINGS.where(_is_named(documents, name)))}
         renamed = _follow_renames(connection, named)
         rows = named | renamed
         digests = {row.text_digest for row in rows.values() if row.text_digest}
         for name in names:
-            digests.update(
-                connection.scalars(select(corrected_files.c.text_digest).where(_is_named(corrected_files, name)))
-            )
-    other_names = {str(_Name(row.file, row.member)) for row in renamed.values()}
-    corrected, copies = 0, set[str]()
+            remembered = select(corrected_files.c.text_digest).where(_is_named(corrected_files, name))
+            digests.update(connection.scalars(remembered))
+    other_names = set(map(_full_name, renamed.values()))
+    corrected = 0
+    copies: set[str] = set()
     # Corrections and stray names go first: if this is interrupted, the rows are the only way to find them again.
-    for some_digests in batched(sorted(digests), _BATCH):
+    for some_digests in batched(sorted(digests)):
         with database.write() as connection:
             kept = _keep_copies(connection, some_digests, rows.keys(), names)
             corrected += corrections.remove(connection, set(some_digests) - kept.keys())
             copies.update(*kept.values())
     with database.write() as connection:
         _forget_names(connection, {*names, *other_names})
-    for ids in batched(sorted(rows), _BATCH):
+    for ids in batched(sorted(rows)):
         with database.write() as connection:
             _forget(connection, ids)
         time.sleep(0.02)
@@ -81,7 +72,8 @@ def forget(database: Database, names: Collection[str]) -> Forgotten:
 
 def forget_documents(database: Database, *which: ColumnElement[bool]) -> None:
     """Forget rows that can have no corrections, with only a few of them in memory at a time."""
-    some, ids = select(documents.c.id).where(*which).order_by(documents.c.id).limit(_BATCH), [0]
+    some = select(documents.c.id).where(*which).order_by(documents.c.id).limit(BATCH_ROWS)
+    ids = [0]
     while True:
         with database.write() as connection:
             ids = list(connection.scalars(some.where(documents.c.id > ids[-1])))
@@ -91,14 +83,18 @@ def forget_documents(database: Database, *which: ColumnElement[bool]) -> None:
         time.sleep(0.02)
 
 
+def _full_name(row: Row[Any]) -> str:
+    return f"{row.file}/{row.member}" if row.member else str(row.file)
+
+
 def _is_named(table: Table, name: str) -> ColumnElement[bool]:
-    """A member's name goes on from its file's, as if the archive or mail were a folder."""
+    """Match the rows at or under this name. An archive or a mail counts as the folder of its members."""
     folder = name.rstrip("/") + "/"
     return func.substr(table.c.file + "/" + table.c.member + "/", 1, len(folder)) == folder
 
 
 def _is_missing(file: str) -> bool:
-    """Uploads, texts from Python and batches have made-up names, which no disk can be asked about."""
+    """Tell whether a file has left the disk. Uploads, texts from Python and batches have made-up names."""
     return file.startswith("/") and not file.startswith("/@") and not os.path.lexists(file)
 
 
@@ -107,7 +103,7 @@ def _follow_renames(connection: Connection, named: dict[int, Row[Any]]) -> dict[
     known, newest = dict(named), list(named.values())
     while newest:
         digests = sorted({row.text_digest for row in newest if row.text_digest})
-        newest = [row for some in batched(digests, _BATCH) for row in _renamed_rows(connection, some, known)]
+        newest = [row for some in batched(digests) for row in _renamed_rows(connection, some, known)]
         known.update((row.id, row) for row in newest)
     return {row_id: row for row_id, row in known.items() if row_id not in named}
 
@@ -148,7 +144,7 @@ def _keep_copies(
     copies = defaultdict[str, set[str]](set)
     for row in connection.execute(_SIGHTINGS.where(documents.c.text_digest.in_(digests))):
         if row.id not in forgotten_ids:
-            copies[row.text_digest].add(str(_Name(row.file, row.member)))
+            copies[row.text_digest].add(_full_name(row))
     of_texts = corrected_files.c.text_digest.in_(digests)
     for name in names:
         connection.execute(delete(corrected_files).where(of_texts, _is_named(corrected_files, name)))
@@ -156,7 +152,7 @@ def _keep_copies(
         if _is_missing(row.file):
             connection.execute(delete(corrected_files).where(corrected_files.c.id == row.id))
         else:
-            copies[row.text_digest].add(str(_Name(row.file, row.member)))
+            copies[row.text_digest].add(_full_name(row))
     return copies
 
 
@@ -169,7 +165,7 @@ def _forget_names(connection: Connection, names: Collection[str]) -> None:
         bases = (common, common.parent)
         vanished = connection.execute(select(gone.c.id, gone.c.path).where(gone.c.job_id == job.id))
         ids = [row.id for row in vanished if any(_is_among(base / row.path, names) for base in bases)]
-        for some_ids in batched(ids, _BATCH):
+        for some_ids in batched(ids):
             connection.execute(update(gone).where(gone.c.id.in_(some_ids)).values(path="forgotten"))
         kept = [
             f"/@forgotten/job-{job.id}" if _is_among(PurePosixPath(source), names) else source for source in sources

@@ -9,9 +9,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, update
 
-from jobs.store import corrections, states
+from jobs.store import corrections
 from jobs.store.database import Database, clock, insert_row
-from jobs.store.states import MAX_CRASHES, OPEN, AttemptState, Directive, State, StepKind
+from jobs.store.states import MAX_CRASHES, OPEN, AttemptState, Directive, State, StepKind, gave_up
 from jobs.store.step_types import Claim, Outcome, Shift
 from jobs.store.tables import attempts, documents, shifts, steps
 from jobs.store.workflow import BY_KIND
@@ -42,21 +42,23 @@ _CHANGE_DOCUMENT = update(documents).where(documents.c.id == bindparam("document
 
 
 def _is_copy() -> ColumnElement[bool]:
-    """The same text in the same job. Copies have no step, and share the outcome of the document that has."""
+    """Match the documents with the same text in the same job. Such copies have no step, and share its outcome."""
     first = documents.alias()
-    own = select(first.c.job_id, first.c.text_digest).where(first.c.id == bindparam("document"))
-    digest, job_id = (own.with_only_columns(column).scalar_subquery() for column in first.c["text_digest", "job_id"])
+    original = select(first.c.job_id, first.c.text_digest).where(first.c.id == bindparam("document"))
+    digest, job_id = (
+        original.with_only_columns(column).scalar_subquery() for column in first.c["text_digest", "job_id"]
+    )
     return (documents.c.text_digest == digest) & (documents.c.job_id == job_id)
 
 
-# Not a plain comparison of state, which would lead the planner to scan the job's queue.
+# The `+ ""` keeps the planner from scanning the job's queue by state.
 _CHANGE_COPIES = update(documents).where(_is_copy(), (documents.c.state + "") == State.QUEUED.value)
 _OVERLAID = corrections.overlaid(documents.c.id == bindparam("document"))
 _OVERLAID_COPIES = corrections.overlaid(_is_copy())
 
 
 def claim(database: Database, shift: Shift, model_digest: str, holding: bool) -> Claim | None:
-    """The job's next step. A shift that is `holding` others gets none that must run alone."""
+    """Claim the job's next step. A shift that is `holding` others gets none that must run alone."""
     with database.write() as connection:
         if not connection.scalar(MAY_CLAIM, {"shift": shift.id}):
             return None
@@ -69,25 +71,27 @@ def claim(database: Database, shift: Shift, model_digest: str, holding: bool) ->
         connection.execute(_CHANGE_DOCUMENT, {"document": step.document_id, "state": State.RUNNING})
         attempt = {"step_id": step.id, "shift_id": shift.id, "number": step.attempt, "state": AttemptState.RUNNING}
         attempt_id = insert_row(connection, attempts, **attempt, started_at=clock(connection))
-        kind, digest = BY_KIND[step.kind], connection.execute(_DIGEST, {"document": step.document_id}).scalar_one()
+        kind = BY_KIND[step.kind]
+        digest = connection.execute(_DIGEST, {"document": step.document_id}).scalar_one()
         task, carried = kind.to_ask(connection, shift, step, model_digest, digest)
         held = (attempt_id, step.attempt, step.id, step.document_id, step.weight, step.alone, StepKind(step.kind))
         return Claim(*held, task, digest, kind.input(connection, step, digest, task), carried)
 
 
 def finish(database: Database, shift: Shift, claim: Claim, outcome: Outcome) -> State:
-    """Record the step's one result, with what it cost. Returns the state that this leaves its document in."""
-    kind, which = BY_KIND[claim.kind], {"step": claim.step_id, "number": claim.attempt}
+    """Record the step's one result and its cost. Return the state that this leaves its document in."""
+    kind = BY_KIND[claim.kind]
     with database.write() as connection:
         now = clock(connection)
-        if (step := connection.execute(_HELD_STEP, which).first()) is None:
+        step = connection.execute(_HELD_STEP, {"step": claim.step_id, "number": claim.attempt}).first()
+        if step is None:
             raise ClaimLost
         connection.execute(_CHANGE_STEP, {"step": step.id, "state": kind.state_after(outcome)})
         ending = {"id_": claim.attempt_id, "state": AttemptState.RECORDED, "error": outcome.error, "ended_at": now}
         connection.execute(_END_ATTEMPT, ending | vars(outcome.cost))
         change = kind.record(connection, shift.task, claim, outcome, step.document_id)
         values = {**change.answers, "document": step.document_id, "state": change.state, "error": change.error}
-        reused = dict.fromkeys(["reused", *(f"{one.name}_reused" for one in shift.task.questions)], True)
+        reused = dict.fromkeys(["reused", *(f"{question.name}_reused" for question in shift.task.questions)], True)
         change_document(connection, values, (reused if change.answers else {}) if shift.use_cache else None, now)
         return change.state
 
@@ -95,7 +99,7 @@ def finish(database: Database, shift: Shift, claim: Claim, outcome: Outcome) -> 
 def change_document(
     connection: Connection, values: dict[str, Any], for_copies: dict[str, Any] | None, now: datetime
 ) -> None:
-    """When a document ends, so do its copies. `for_copies` is None in a job where they have steps of their own."""
+    """Update a document, and its copies if it has ended. `for_copies` is None if they have steps of their own."""
     ended = values["state"] not in OPEN
     values = values | {"finished_at": now if ended else None}
     connection.execute(_CHANGE_DOCUMENT, values)
@@ -117,12 +121,12 @@ def release_all(connection: Connection, shift_id: int, crash: str | None, use_ca
             continue
         # Among several steps in flight nobody knows which one crashed, so only a crash alone counts.
         crashes = step.crashes + bool(crash and step.alone)
-        state, error = (
-            (State.FAILED, states.gave_up(crashes, crash)) if crashes >= MAX_CRASHES else (State.QUEUED, None)
-        )
+        error = gave_up(crashes, crash) if crashes >= MAX_CRASHES else None
+        state = State.FAILED if error else State.QUEUED
         kind = BY_KIND[step.kind]
-        own = {"state": kind.state_after(Outcome(error=error)) if error else state, "alone": step.alone or bool(crash)}
-        connection.execute(_CHANGE_STEP, own | {"step": step.id, "crashes": crashes})
+        step_state = kind.state_after(Outcome(error=error)) if error else state
+        alone = step.alone or bool(crash)
+        connection.execute(_CHANGE_STEP, {"step": step.id, "state": step_state, "alone": alone, "crashes": crashes})
         change = kind.released(connection, step.document_id, state, error)
         values = {"document": step.document_id, "state": change.state, "error": change.error}
         change_document(connection, values, {} if use_cache else None, now)

@@ -45,7 +45,7 @@ class NotSelected(StrEnum):
 
 
 def series(connection: Connection, job_id: int) -> list[Row[Any]]:
-    """This job and the others on its folder with its task, oldest first. A sample or a batch is no night."""
+    """Return this job and the others on its folder with its task, oldest first."""
     job = job_row(connection, job_id)
     if (task := Task.of_job(job)).is_batch or job.is_sample:
         return [job]
@@ -64,17 +64,19 @@ def not_cancelled(nights: list[Row[Any]]) -> list[Row[Any]]:
 
 
 def seen_by(job_id: int) -> ColumnElement[bool]:
-    """A row for each file that the job saw: its own, or an earlier one if the file was left out or out of reach."""
-    own = documents.alias()
+    """Match a row for each file that the job saw: its own, or an earlier one if the file was left out or unread."""
+    read = documents.alias()
     earlier = select(left_out.c.document_id).where(left_out.c.job_id == job_id, left_out.c.change != _SPARED)
-    return documents.c.id.in_(select(own.c.id).where(own.c.job_id == job_id).union_all(earlier)) & _IS_NAMED
+    return documents.c.id.in_(select(read.c.id).where(read.c.job_id == job_id).union_all(earlier)) & _IS_NAMED
 
 
 def as_seen_by(job_id: int, name: str) -> ColumnElement[str]:
-    """The `path` or the `change` of one of those rows."""
-    # Not a plain comparison of the job, which would lead the planner to go through all its files for each.
-    own = (left_out.c.document_id == documents.c.id, left_out.c.job_id + 0 == job_id)
-    return func.coalesce(select(left_out.c[name]).where(*own).limit(1).scalar_subquery(), documents.c[name]).label(name)
+    """Return the `path` or `change` column as the job saw it, for rows that `seen_by` matches."""
+    # The `+ 0` keeps the planner from going through all the job's files for each row.
+    taken_over = select(left_out.c[name]).where(
+        left_out.c.document_id == documents.c.id, left_out.c.job_id + 0 == job_id
+    )
+    return func.coalesce(taken_over.limit(1).scalar_subquery(), documents.c[name]).label(name)
 
 
 def size_and_time(signature: str | None) -> str:
@@ -101,8 +103,8 @@ def compare(database: Database, job_id: int) -> None:
     for change, ids in comparison.changes.items():
         for batch in batched(ids, _BATCH):
             with database.write() as connection:
-                own = (documents.c.id.in_(batch), documents.c.job_id + 0 == job_id)
-                connection.execute(update(documents).where(*own).values(change=change))
+                of_job = (documents.c.id.in_(batch), documents.c.job_id + 0 == job_id)
+                connection.execute(update(documents).where(*of_job).values(change=change))
                 taken_over = (left_out.c.document_id.in_(batch), left_out.c.job_id + 0 == job_id)
                 connection.execute(update(left_out).where(*taken_over).values(change=change))
     vanished = [{"path": path} for path in sorted(comparison.vanished)]
@@ -121,13 +123,14 @@ def compare(database: Database, job_id: int) -> None:
 
 def hand_back(connection: Connection, job_id: int) -> None:
     """Before a job is deleted, give the night before it the `left_out` rows that `compare` dropped as repeats."""
-    if earlier := [night for night in series(connection, job_id) if night.id < job_id]:
+    earlier = [night for night in series(connection, job_id) if night.id < job_id]
+    if earlier:
         last_id = not_cancelled(earlier)[-1].id
         # NOT IN is quadratic on PostgreSQL once the list outgrows its memory.
         listed = set(connection.scalars(select(as_seen_by(last_id, "path")).where(seen_by(last_id))))
         lacking = [row._asdict() for row in connection.execute(_unchanged_in(job_id)) if row.path not in listed]
-        for rows in batched(lacking, _BATCH):
-            connection.execute(insert(left_out).values(job_id=last_id), list(rows))
+        if lacking:
+            connection.execute(insert(left_out).values(job_id=last_id), lacking)
 
 
 def _unchanged_in(job_id: int) -> Select[*tuple[Any, ...]]:
@@ -139,7 +142,8 @@ class _Comparison:
     """A job's files beside those of the night before. Texts are held as hashes, as a whole folder is in memory."""
 
     def __init__(self, connection: Connection, last_id: int, job_id: int) -> None:
-        self._connection, self._now = connection, clock(connection)
+        self._connection = connection
+        self._now = clock(connection)
         self._is_empty = cache(_is_empty)
         self.changes = defaultdict[Change, list[int]](list)
         self.vanished: list[str] = []
@@ -148,7 +152,7 @@ class _Comparison:
         self._unread: set[str] = set()  # paths that failed or were not selected
         self._opened: set[str] = set()  # files that gave members
         self._arrivals = defaultdict[int | None, list[int]](list)  # the ids of the rows at new paths, by text
-        before = {row.path: _marks(row) for row in self._rows(last_id)}
+        before = {row.path: _change_hashes(row) for row in self._rows(last_id)}
         holders: dict[str, str] = {}
         for row in self._rows(job_id):
             self._paths.add(row.path)
@@ -158,13 +162,14 @@ class _Comparison:
                 self._opened.add(row.file)
             elif row.file_rows > 1:
                 holders[row.file] = row.path
-            then, now = before.get(row.path), _marks(row)
-            if then is None:
-                self._arrivals[now[0]].append(row.id)
-                self.changes[Change.NEW].append(row.id)
-            else:
-                is_same = then[0] == now[0] if then[0] and now[0] else then[1] == now[1]
+            text_hash, stat_hash = _change_hashes(row)
+            if row.path in before:
+                old_text, old_stat = before[row.path]
+                is_same = old_text == text_hash if old_text and text_hash else old_stat == stat_hash
                 self.changes[Change.UNCHANGED if is_same else Change.CHANGED].append(row.id)
+            else:
+                self._arrivals[text_hash].append(row.id)
+                self.changes[Change.NEW].append(row.id)
         # `--new-only` keeps the row of an archive or a mail that was not selected, but not those of its members.
         self._unopened = {path for file, path in holders.items() if file not in self._opened}
         self.changes.setdefault(Change.MOVED, [])  # after NEW, which it overrides
@@ -172,9 +177,9 @@ class _Comparison:
     def carry_over(self, night_id: int, is_listed: bool) -> None:
         """Take over the night's rows whose files may still be there. A cancelled night's are only kept for reuse."""
         columns = documents.c["id", "file", "member", "text_digest", "signature"]
-        own = select(*columns, documents.c.path, documents.c.change, null().cast(Instant).label("missing_since"))
+        read = select(*columns, documents.c.path, documents.c.change, null().cast(Instant).label("missing_since"))
         taken_over = select(*columns, *left_out.c["path", "change", "missing_since"]).join_from(left_out, documents)
-        for query in (own.where(documents.c.job_id == night_id), taken_over.where(left_out.c.job_id == night_id)):
+        for query in (read.where(documents.c.job_id == night_id), taken_over.where(left_out.c.job_id == night_id)):
             for row in self._connection.execute(query.where(_IS_NAMED).execution_options(yield_per=_BATCH)):
                 self._settle(row, is_listed and row.change != _SPARED)
 
@@ -212,7 +217,7 @@ class _Comparison:
         return self._connection.execute(wanted.order_by(documents.c.id).execution_options(yield_per=_BATCH))
 
 
-def _marks(row: Row[*tuple[Any, ...]]) -> tuple[int | None, int]:
+def _change_hashes(row: Row[*tuple[Any, ...]]) -> tuple[int | None, int]:
     """Return the hashes of the row's text, if it has one, and of its file's size and time."""
     return row.text_digest and hash(row.text_digest), hash(size_and_time(row.signature))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, true, update
+from sqlalchemy import Connection, Row, delete, insert, select, true, update
 
 from jobs.store.database import Database, clock, insert_missing
 from jobs.store.tables import notices, subscriptions
@@ -48,13 +48,13 @@ def subscribe(connection: Connection, job_id: int, urls: Collection[str]) -> Non
 
 
 def forget_stall(connection: Connection, job_id: int) -> None:
-    """So that the job's next stall is news."""
-    own = update(subscriptions).where(subscriptions.c.job_id == job_id)
-    connection.execute(own.values(stuck_since=None, told_stall=None, version=subscriptions.c.version + 1))
+    """Clear the job's last stall, so that its next one is reported."""
+    of_job = update(subscriptions).where(subscriptions.c.job_id == job_id)
+    connection.execute(of_job.values(stuck_since=None, told_stall=None, version=subscriptions.c.version + 1))
 
 
 def record(database: Database, pending: PendingNotice) -> None:
-    """Of several workers that noticed the same thing, only the first leaves a message."""
+    """Store a notice. Of several workers that noticed the same thing, only the first leaves a message."""
     with database.write() as connection:
         for seen, values in pending.changes:
             unchanged = (subscriptions.c.id == seen.id, subscriptions.c.version == seen.version)
@@ -63,25 +63,23 @@ def record(database: Database, pending: PendingNotice) -> None:
                 connection.rollback()
                 return
         if pending.message:
-            now, to = clock(connection), {"job_id": pending.job_id, "url": pending.changes[0][0].url}
+            now = clock(connection)
+            to = {"job_id": pending.job_id, "url": pending.changes[0][0].url}
             if pending.job_id:  # older news of the job must not arrive after this
                 connection.execute(delete(notices).filter_by(**to))
             connection.execute(insert(notices).values(written_at=now, due_at=now, **to, **vars(pending.message)))
 
 
-def _of(job_id: int | None) -> ColumnElement[bool]:
-    return notices.c.job_id == job_id if job_id else true()
-
-
 def unsent(database: Database, job_id: int | None, within_seconds: float) -> Sequence[Row[Any]]:
-    """Those that are due so soon, of one job or of all."""
+    """Return the notices that are due within these seconds, of one job or of all."""
     with database.read() as connection:
         due = notices.c.due_at <= clock(connection) + timedelta(seconds=within_seconds)
-        return connection.execute(select(notices).where(_of(job_id), due).order_by(notices.c.id)).all()
+        of_job = notices.c.job_id == job_id if job_id else true()
+        return connection.execute(select(notices).where(of_job, due).order_by(notices.c.id)).all()
 
 
 def claim(database: Database, notice: Row[Any]) -> bool:
-    """Until `finish`, the try counts as unanswered: its sender may have to leave before a slow server replies."""
+    """Claim a notice. Until `finish` the try counts as unanswered, as its sender may leave before a slow reply."""
     with database.write() as connection:
         unclaimed = (notices.c.id == notice.id, notices.c.tries == notice.tries)
         if notice.error == UNANSWERED.reason and notice.tries >= UNANSWERED.most_tries:
@@ -92,12 +90,12 @@ def claim(database: Database, notice: Row[Any]) -> bool:
 
 
 def finish(database: Database, notice: Row[Any], failure: Failure | None) -> bool:
-    """Returns whether it will be tried again."""
+    """Record the outcome of sending a notice, and return whether it will be tried again."""
     with database.write() as connection:
-        now, own = clock(connection), notices.c.id == notice.id
+        now = clock(connection)
         if failure is None or notice.tries + 1 >= failure.most_tries or now - notice.written_at > _GIVE_UP_AFTER:
-            connection.execute(delete(notices).where(own))
+            connection.execute(delete(notices).filter_by(id=notice.id))
             return False
         pause = timedelta(seconds=min(2**notice.tries, _LONGEST_PAUSE_SECONDS))
-        connection.execute(update(notices).where(own).values(error=failure.reason, due_at=now + pause))
+        connection.execute(update(notices).filter_by(id=notice.id).values(error=failure.reason, due_at=now + pause))
         return True

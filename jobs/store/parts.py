@@ -29,30 +29,32 @@ def find(connection: Connection, step_id: int) -> Row[Any]:
 
 
 def offset(connection: Connection, document_id: int, part: Row[Any]) -> int:
-    """Where it begins in the text that was split. Shares are of that text's characters, and add up without a gap."""
+    """Return where the part begins in the text that was split. Shares are of its characters, and leave no gap."""
     earlier = (_of_documents([document_id]), parts.c.level == part.level, parts.c.number < part.number)
     before = connection.scalar(select(func.sum(parts.c.share)).where(*earlier))
     return round(before / part.share * len(part.content)) if before else 0
 
 
 def answers(connection: Connection, document_id: int) -> list[Values]:
-    own = select(*parts.c["level", "share", "answer"]).where(_of_documents([document_id])).order_by(parts.c.number)
-    return [_NO_ANSWER | row.answer | {"level": row.level, "share": row.share} for row in connection.execute(own)]
+    stored = select(*parts.c["level", "share", "answer"]).where(_of_documents([document_id])).order_by(parts.c.number)
+    return [_NO_ANSWER | row.answer | {"level": row.level, "share": row.share} for row in connection.execute(stored)]
 
 
-def save_answer(connection: Connection, step_id: int, found: Values) -> None:
-    answer = {name: found.get(name) for name in _NO_ANSWER}
+def save_answer(connection: Connection, step_id: int, answers: Values) -> None:
+    answer = {name: answers.get(name) for name in _NO_ANSWER}
     connection.execute(update(parts).where(parts.c.step_id == step_id).values(content=None, answer=answer))
 
 
 def overall_state(connection: Connection, document_id: int, noun: str) -> tuple[State, str | None]:
-    """The state that a document's steps add up to, and the error if it is `failed`.
+    """Return the state that a document's steps add up to, and the error if it is `failed`.
 
     A failure waits for the other parts to end, so that a retry has only the failed ones to do.
     """
     connection.execute(select(documents.c.id).where(documents.c.id == document_id).with_for_update(key_share=True))
     states = set(connection.scalars(select(steps.c.state).where(steps.c.document_id == document_id).distinct()))
-    state = next((one for one in (State.RUNNING, State.QUEUED, State.FAILED) if one in states), State.SUCCEEDED)
+    state = next(
+        (candidate for candidate in (State.RUNNING, State.QUEUED, State.FAILED) if candidate in states), State.SUCCEEDED
+    )
     if state is not State.FAILED:
         return state, None
     first = connection.execute(
@@ -68,9 +70,9 @@ def overall_state(connection: Connection, document_id: int, noun: str) -> tuple[
 
 def cut_losses(connection: Connection, document_id: int) -> None:
     """Once a few of a document's steps have given up, fail the rest: each would cost as many crashes again."""
-    own = select(steps.c.id).where(steps.c.document_id == document_id)
-    if len(connection.scalars(own.where(steps.c.crashes >= MAX_CRASHES)).all()) >= _MOST_GIVEN_UP:
-        queued = own.where(steps.c.state == State.QUEUED).with_for_update(skip_locked=True, key_share=True)
+    step_ids = select(steps.c.id).where(steps.c.document_id == document_id)
+    if len(connection.scalars(step_ids.where(steps.c.crashes >= MAX_CRASHES)).all()) >= _MOST_GIVEN_UP:
+        queued = step_ids.where(steps.c.state == State.QUEUED).with_for_update(skip_locked=True, key_share=True)
         connection.execute(update(steps).where(steps.c.id.in_(queued.correlate(None))).values(state=State.FAILED))
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
@@ -25,7 +25,7 @@ _MOST_CHILDREN = 64
 _HAS_OPEN_STEPS = exists().where(steps.c.job_id == jobs.c.id, steps.c.state.in_(OPEN))
 _UNSETTLED = exists().where(fast_jobs.c.job_id == jobs.c.id, ~fast_jobs.c.is_settled)
 HAS_WORK = _HAS_OPEN_STEPS | _UNSETTLED
-#: Of a job with `--fast`: its round has ended, and no shift is planning the next.
+#: A job with `--fast` needs a plan when its round has ended and no shift is planning the next.
 NEEDS_PLAN = _UNSETTLED.where(fast_jobs.c.planner_shift_id.is_(None)) & ~_HAS_OPEN_STEPS
 
 
@@ -55,7 +55,7 @@ class LiveShift:
 
 
 def find_job(connection: Connection, typed: str, to_delete: bool = False) -> int:
-    """The id that `typed`, a number or `last`, stands for. Only `delete` sees hidden jobs."""
+    """Return the id that `typed`, a number or `last`, stands for. Only `delete` sees hidden jobs."""
     typed = typed.strip().lower()
     known = select(jobs.c.id, jobs.c.state).where(VISIBLE | jobs.c.state.in_(HALF_JOB) if to_delete else VISIBLE)
     job = None
@@ -79,9 +79,9 @@ def hidden_jobs(connection: Connection) -> Sequence[Row[Any]]:
 
 
 def fingerprint(connection: Connection) -> str:
-    """The same for all workers of a database, however they spell its URL, and for those of no other.
+    """Return a hash that all workers of this database share, however they spell its URL.
 
-    The row of its first worker never changes. The name tells it from a copy that was restored beside it.
+    The row of the first worker never changes. The database's name tells it from a copy that was restored beside it.
     """
     first = select(*workers.c["host", "pid", "started_at"]).order_by(workers.c.id).limit(1)
     name = connection.engine.url.database or connection.scalar(select(func.current_database()))
@@ -93,7 +93,7 @@ def job_row(connection: Connection, job_id: int) -> Row[Any]:
 
 
 def is_alive(now: datetime) -> ColumnElement[bool]:
-    """Of a worker."""
+    """Match the workers that have checked in lately."""
     return (workers.c.state != WorkerState.STOPPED) & (workers.c.heartbeat_at > now - LOST_AFTER)
 
 
@@ -103,13 +103,13 @@ def job_ids(connection: Connection, since: datetime | None = None) -> list[int]:
 
 
 def newest_jobs(connection: Connection) -> list[int]:
-    """Those that have not ended come first."""
+    """Return the ids of the visible jobs: the unfinished ones first, and each group newest first."""
     every = select(jobs.c.id).where(VISIBLE)
     return list(connection.scalars(every.order_by(jobs.c.finished_at.is_not(None), jobs.c.id.desc())))
 
 
 def able_to_serve() -> ColumnElement[bool]:
-    """Relates a worker to the jobs that it may take."""
+    """Match the pairs of a worker and a job that it may take."""
     refused = exists().where(refusals.c.job_id == jobs.c.id, refusals.c.worker_id == workers.c.id)
     return (
         (func.coalesce(workers.c.only_model, jobs.c.model) == jobs.c.model)
@@ -127,7 +127,7 @@ _ACTIVE_JOBS = (
 
 
 def active_jobs(connection: Connection, worker_id: int) -> list[WaitingJob]:
-    """The unfinished jobs that this worker may work on."""
+    """Return the unfinished jobs that this worker may work on."""
     now = clock(connection)
     live = list(connection.scalars(select(shifts.c.job_id).where(shifts.c.ended_at.is_(None))))
     rows = connection.execute(_ACTIVE_JOBS.where(workers.c.id == worker_id)).all()
@@ -140,8 +140,7 @@ def active_jobs(connection: Connection, worker_id: int) -> list[WaitingJob]:
 
 
 def _due_at(job: Row[Any]) -> datetime:
-    due_at: datetime = max(job.submitted_at, job.not_before or job.submitted_at)
-    return due_at
+    return cast(datetime, max(job.submitted_at, job.not_before or job.submitted_at))
 
 
 def _owes_turn(connection: Connection, worker_id: int, job: Row[Any], chat_count: int) -> bool:
@@ -173,7 +172,7 @@ def _ready_steps(connection: Connection, job: Row[Any]) -> int:
 
 
 def children_coming(connection: Connection, job_id: int) -> int:
-    """Those of any worker that are loading the job's model, or are free for it, or have been told to become so."""
+    """Count the children of all workers that are loading the job's model, are free for it, or are told to become so."""
     claimed = exists().where(attempts.c.shift_id == shifts.c.id)
     live = select(shifts.c.worker_id).where(shifts.c.ended_at.is_(None), shifts.c.directive != Directive.STOP)
     busy = Counter(connection.scalars(live.where((shifts.c.job_id != job_id) | claimed)))
@@ -184,15 +183,8 @@ def children_coming(connection: Connection, job_id: int) -> int:
 
 def live_shifts(connection: Connection) -> list[LiveShift]:
     now = clock(connection)
+    live = select(*shifts.c["id", "job_id", "worker_id", "pid", "directive", "started_at", "heartbeat_at"])
     return [
-        LiveShift(
-            shift.id,
-            shift.job_id,
-            shift.worker_id,
-            shift.pid,
-            Directive(shift.directive),
-            age_seconds=(now - shift.started_at).total_seconds(),
-            silent_seconds=(now - shift.heartbeat_at).total_seconds(),
-        )
-        for shift in connection.execute(select(shifts).where(shifts.c.ended_at.is_(None)))
+        LiveShift(*ids, Directive(directive), (now - started_at).total_seconds(), (now - heartbeat_at).total_seconds())
+        for *ids, directive, started_at, heartbeat_at in connection.execute(live.where(shifts.c.ended_at.is_(None)))
     ]

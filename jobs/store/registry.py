@@ -49,12 +49,8 @@ def check_in(
     models: Sequence[str] = (),
 ) -> None:
     with database.write() as connection:
-        connection.execute(
-            update(workers)
-            .where(workers.c.id == worker_id)
-            .values(state=state, core_sets=core_sets, opens_at=opens_at, trouble=trouble)
-            .values(models=models, heartbeat_at=clock(connection))
-        )
+        report = {"state": state, "core_sets": core_sets, "opens_at": opens_at, "trouble": trouble, "models": models}
+        connection.execute(update(workers).filter_by(id=worker_id).values(heartbeat_at=clock(connection), **report))
 
 
 def downloaded_models(database: Database) -> set[str]:
@@ -68,7 +64,7 @@ def downloaded_models(database: Database) -> set[str]:
 
 
 def expire_refusals(database: Database, worker_id: int) -> bool:
-    """Let the worker try again the jobs that it put off. Returns whether there were any."""
+    """Let the worker try again the jobs that it put off, and return whether there were any."""
     with database.write() as connection:
         due = delete(refusals).where(refusals.c.worker_id == worker_id, refusals.c.expires_at < clock(connection))
         return bool(connection.execute(due).rowcount)
@@ -88,7 +84,7 @@ def _add_refusal(connection: Connection, job_id: int, worker_id: int, refusal: R
 
 
 def refuse(connection: Connection, job_id: int, worker_id: int, refusal: Refusal) -> None:
-    """The worker leaves the job alone. If that is for good and no other could take it, the job is paused."""
+    """Make the worker leave the job alone. Pause the job if that is for good and no other worker could take it."""
     _add_refusal(connection, job_id, worker_id, refusal)
     # Another of this worker's children may have been able to load it.
     at_work = select(shifts.c.id).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))

@@ -13,28 +13,14 @@ from jobs.store.control import cancel
 from jobs.store.database import Database, clock
 from jobs.store.queries import VISIBLE
 from jobs.store.states import ENDED_JOB, HIDDEN_JOB, OPEN, JobState, State
-from jobs.store.tables import (
-    batches,
-    documents,
-    fast_jobs,
-    files,
-    gone,
-    jobs,
-    left_out,
-    notices,
-    shifts,
-    steps,
-    subscriptions,
-    texts,
-    workers,
-)
+from jobs.store.tables import batches, documents, files, jobs, left_out, metadata, shifts, steps, texts, workers
 
 DEAD_SUBMIT_SECONDS = 300
 _BATCH = 500
 _TEXTS_LOCK = 0x4E4D54455854
 _BLANK: dict[str, object] = {"source": "", "labels": [], "options": {}, "error": None}
 _later = jobs.alias()
-# Of a hidden job: a `delete` began on it, and it is the newest. Without its row, `last` would mean the job before.
+# The newest job keeps its row until its `delete` ends. Without the row, `last` would mean the job before.
 _MAY_BE_ASKED_FOR = jobs.c.finished_at.is_not(None) & ~exists().where(
     _later.c.id > jobs.c.id, _later.c.state.not_in(HIDDEN_JOB)
 )
@@ -45,12 +31,12 @@ _AWAITED_TEXTS = select(_other.c.text_digest).where(
     _other.c.state.in_((*OPEN, State.CANCELLED)),
 )
 _IS_TAKEN_OVER = exists().where(left_out.c.document_id == documents.c.id)
-# Of a retired job's document: a later night has taken it over, or a job has its text and no answers to it.
+# A retired job's document stays if a later night has taken it over, or a job has its text and no answers to it.
 _IS_RELIED_ON = _IS_TAKEN_OVER | func.coalesce(documents.c.text_digest, "").in_(_AWAITED_TEXTS)
 
 
 def lock_texts(connection: Connection, shared: bool) -> None:
-    """Keeps a text from being removed between a submit finding it stored and referring to it."""
+    """Take the lock that keeps a text from being removed after a submit has found it stored."""
     if connection.dialect.name == "postgresql":
         lock = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
         connection.execute(select(lock(_TEXTS_LOCK)))
@@ -63,7 +49,7 @@ def count_relied_on(database: Database, job_id: int) -> int:
 
 
 def delete_job(database: Database, job_id: int) -> bool:
-    """Delete a job with the rows and texts that no other job relies on. Returns what `Database.scrub` does.
+    """Delete a job with the rows and texts that no other job relies on, and return whether they were scrubbed.
 
     Its row goes last of all. Until then `last` finds it, so an interrupted `delete last` can be given again.
     """
@@ -167,7 +153,7 @@ def _give_up_submits(database: Database, which: ColumnElement[bool]) -> None:
 
 
 def _empty(database: Database, job_id: int, deadline: float = math.inf) -> bool:
-    """False if the time ran out first."""
+    """Remove a hidden job's documents in batches. Return False if the time ran out first."""
     last_id = 0
     while last_id := _remove_batch(database, job_id, last_id):
         if time.monotonic() >= deadline:
@@ -177,22 +163,23 @@ def _empty(database: Database, job_id: int, deadline: float = math.inf) -> bool:
 
 
 def _remove_batch(database: Database, job_id: int, after_id: int) -> int:
-    """The id of the last document removed, or 0 if there are no more."""
+    """Remove some of a hidden job's documents. Return the id of the last, or 0 if there are no more."""
     with database.write() as connection:
         state = connection.scalar(select(jobs.c.state).where(jobs.c.id == job_id).with_for_update(key_share=True))
         if state not in (JobState.DELETING, JobState.RETIRED):
             return 0
         lock_texts(connection, shared=False)
-        own = select(documents.c.id, documents.c.text_digest).where(documents.c.job_id == job_id)
-        own = own.where(documents.c.id > after_id).order_by(documents.c.id).limit(_BATCH)
-        rows = connection.execute(own.where(~_IS_RELIED_ON) if state == JobState.RETIRED else own).all()
-        corrections.remember_files(connection, ids := [row.id for row in rows])
+        remaining = select(documents.c.id, documents.c.text_digest).where(documents.c.job_id == job_id)
+        remaining = remaining.where(documents.c.id > after_id).order_by(documents.c.id).limit(_BATCH)
+        rows = connection.execute(remaining.where(~_IS_RELIED_ON) if state == JobState.RETIRED else remaining).all()
+        ids = [row.id for row in rows]
+        corrections.remember_files(connection, ids)
         connection.execute(delete(documents).where(documents.c.id.in_(ids)))
         remove_unused_texts(connection, {row.text_digest for row in rows if row.text_digest})
         if len(rows) < _BATCH:
             _remove_upload(connection, job_id)
-            for table in (notices, subscriptions, fast_jobs, left_out, gone, batches, files):
-                connection.execute(delete(table).where(table.c.job_id == job_id))
+            for name in ("notices", "subscriptions", "fast_jobs", "left_out", "gone", "batches", "files"):
+                connection.execute(delete(metadata.tables[name]).filter_by(job_id=job_id))
         return ids[-1] if len(rows) == _BATCH else 0
 
 

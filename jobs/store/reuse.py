@@ -22,7 +22,7 @@ NO_ANSWERS |= {f"{kind}_reused": False for kind in _COLUMNS}
 
 
 def answer_keys(task: Task, model_digest: str, text_digest: str) -> dict[str, str]:
-    """By the names of their columns."""
+    """Return the reuse key of each answer that the task asks for, by the name of its column."""
     return {
         f"{kind}_key": hashlib.sha256(
             json.dumps([text_digest, kind, question, model_digest, PROMPT_VERSION]).encode()
@@ -34,22 +34,21 @@ def answer_keys(task: Task, model_digest: str, text_digest: str) -> dict[str, st
 def known_answers(
     connection: Connection, task: Task, model_digest: str, text_digests: Iterable[str]
 ) -> dict[str, dict[str, Any]]:
-    """By text digest, the columns of whichever of the model's answers exist already."""
+    """Return the columns of the model's answers that exist already, by text digest."""
     keys = {digest: answer_keys(task, model_digest, digest) for digest in text_digests}
     known: dict[str, dict[str, Any]] = {digest: {} for digest in keys}
     for kind in task.reuse_keys:
-        for digest, own, *values in connection.execute(
-            _lookup(kind), {"keys": [one[f"{kind}_key"] for one in keys.values()]}
-        ):
+        wanted = [text_keys[f"{kind}_key"] for text_keys in keys.values()]
+        for digest, model_answers, *values in connection.execute(_lookup(kind), {"keys": wanted}):
             known[digest] |= dict(zip((f"{kind}_key", *_COLUMNS[kind]), values, strict=True)) | {f"{kind}_reused": True}
-            known[digest] |= {name: value for name, value in (own or {}).items() if name in _COLUMNS[kind]}
+            known[digest] |= {name: value for name, value in (model_answers or {}).items() if name in _COLUMNS[kind]}
     return known
 
 
 @cache
 def _lookup(kind: str) -> Executable:
     key = documents.c[f"{kind}_key"]
-    # The model's latest, as `--no-cache` asks afresh. A copy may be of an older one, though it was made later.
+    # The latest answer wins, as `--no-cache` asks afresh. Copies come last, as a late one may be of an old answer.
     best_first = (documents.c[f"{kind}_reused"], documents.c.finished_at.desc(), documents.c.id.desc())
     place = func.row_number().over(partition_by=key, order_by=best_first).label("place")
     ranked = select(documents.c.id, place).where(key.in_(bindparam("keys"))).subquery()

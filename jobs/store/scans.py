@@ -13,8 +13,7 @@ _TEXT = select(texts.c.content).where(texts.c.digest == bindparam("digest"))
 
 
 def stored_text(connection: Connection, digest: str) -> str:
-    text: str = connection.execute(_TEXT, {"digest": digest}).scalar_one()
-    return text
+    return str(connection.execute(_TEXT, {"digest": digest}).scalar_one())
 
 
 def text_length(connection: Connection, digest: str) -> int:
@@ -23,7 +22,7 @@ def text_length(connection: Connection, digest: str) -> int:
 
 
 def whole_text(connection: Connection, digest: str) -> StepInput:
-    """The text, or else the pages that it waits for."""
+    """Return the stored text, or else the numbers of the pages that OCR has yet to read."""
     if text := stored_text(connection, digest):
         return StepInput(text)
     unread = select(pages.c.number).where(pages.c.text_digest == digest, pages.c.content.is_(None))
@@ -34,19 +33,19 @@ def whole_text(connection: Connection, digest: str) -> StepInput:
 
 def picture(connection: Connection, digest: str, number: int) -> bytes | None:
     page = select(pages.c.picture).where(pages.c.text_digest == digest, pages.c.number == number)
-    found: bytes | None = connection.scalar(page)
-    return found
+    content: bytes | None = connection.scalar(page)
+    return content
 
 
 def save_page(connection: Connection, digest: str, number: int, text: str) -> None:
-    # Locked, so that of two steps that end together the second sees both pages.
+    # The lock makes the second of two steps that end together see both pages.
     connection.execute(select(texts.c.digest).where(texts.c.digest == digest).with_for_update(key_share=True))
-    own = pages.c.text_digest == digest
-    page = update(pages).where(own, pages.c.number == number, pages.c.content.is_(None))
+    of_text = pages.c.text_digest == digest
+    page = update(pages).where(of_text, pages.c.number == number, pages.c.content.is_(None))
     if not connection.execute(page.values(content=text, picture=None)).rowcount:
         return
-    if connection.scalar(select(pages.c.number).where(own, pages.c.content.is_(None)).limit(1)) is None:
-        in_order = select(*pages.c["number", "content"]).where(own).order_by(pages.c.number)
+    if connection.scalar(select(pages.c.number).where(of_text, pages.c.content.is_(None)).limit(1)) is None:
+        in_order = select(*pages.c["number", "content"]).where(of_text).order_by(pages.c.number)
         read = {page.number: page.content for page in connection.execute(in_order)}
         numbers = range(1, max(read) + 1)  # a blank page has no row
         whole, starts = join_pages(read.get(n, "").rstrip(UNSURE + BLANK) for n in numbers)
@@ -56,7 +55,7 @@ def save_page(connection: Connection, digest: str, number: int, text: str) -> No
             unsure = _naming("OCR may have misread", [n for n, content in read.items() if content.endswith(UNSURE)])
             note = f"{empty} {unsure}".strip()
             connection.execute(insert(scan_notes).values(text_digest=digest, note=note, page_starts=starts))
-        connection.execute(delete(pages).where(own))
+        connection.execute(delete(pages).where(of_text))
 
 
 def _naming(fault: str, numbers: list[int]) -> str:

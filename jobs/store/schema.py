@@ -46,8 +46,8 @@ def _make_private(file: Path) -> None:
 
 
 def migrate(database: Database, revision: str = REVISION) -> None:
-    """Safe when several processes start at once: one migrates, and the rest wait and find it done."""
-    # All imported before the transaction, which may not stand idle.
+    """Upgrade the tables. If several processes start at once, one migrates, and the rest wait and find it done."""
+    # These are imported before the transaction, which may not stand idle.
     from alembic import command
     from alembic.config import Config
     from filelock import FileLock

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, exists, func, insert, select, update
 
 from jobs.store import chats, queries
 from jobs.store.chats import CHAT_USE, ChatUse
-from jobs.store.database import Database, clock, insert_row
+from jobs.store.database import Database, clock, columns_of, insert_row
 from jobs.store.fast import rounds
 from jobs.store.leases import release_all
 from jobs.store.queries import HAS_WORK, LiveShift
@@ -19,14 +19,12 @@ from jobs.store.tables import attempts, jobs, shifts, steps, timeline, usage, wo
 from jobs.task import Task
 
 _MOST_CRASHING_DOCUMENTS = 5
-# More than a plan of `--fast` may crash, which is then given up and the job read in full.
+# This exceeds the crashes allowed to a plan of `--fast`, after which the plan is given up and the job read in full.
 _MOST_IDLE_CRASHES = 2 * MAX_CRASHES
 
 
 @dataclass(frozen=True)
 class TimelineRow:
-    """A row of a shift's timeline."""
-
     since: float
     until: float
     work: EngineWork
@@ -50,7 +48,7 @@ class HeartbeatUpdate:
 
 
 def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str, at: float) -> Shift | None:
-    """None if the job or the worker no longer wants one. `at` is the time on the host's clock."""
+    """Start a shift, or return None if the job or the worker no longer wants one. `at` is the host's time."""
     with database.write() as connection:
         now = clock(connection)
         open_for_work = (workers.c.id == worker_id, workers.c.state == WorkerState.RUNNING)
@@ -58,14 +56,12 @@ def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str,
         if host is None:
             return None
         active = select(jobs).where(jobs.c.id == job_id, jobs.c.state.in_((*ACTIVE_JOB, JobState.CHAT)))
-        if (job := connection.execute(active.with_for_update(key_share=True)).first()) is None:
+        job = connection.execute(active.with_for_update(key_share=True)).first()
+        if job is None:
             return None
         is_chat = job.state == JobState.CHAT
-        running = {
-            "state": job.state if is_chat else JobState.RUNNING,
-            "started_at": job.started_at or now,
-            "last_shift_at": now,
-        }
+        state = job.state if is_chat else JobState.RUNNING
+        running = {"state": state, "started_at": job.started_at or now, "last_shift_at": now}
         connection.execute(update(jobs).where(jobs.c.id == job_id).values(running))
         who = {"job_id": job_id, "worker_id": worker_id, "host": host, "pid": pid, "cores": cores}
         when = {"started_at": now, "heartbeat_at": now, "reported_until": at}
@@ -81,9 +77,10 @@ def note_loaded(database: Database, shift_id: int, model_file: str, model_digest
 
 def heartbeat(database: Database, shift_id: int, report: HeartbeatUpdate) -> Directive:
     """Renew all the shift's claims. A shift that was rescued, or whose job was deleted, is told to stop."""
-    figures = {name: value for name, value in vars(report).items() if name in shifts.c}
+    figures = columns_of(shifts, vars(report))
     with database.write() as connection:
-        if (shift := _lock_live(connection, shift_id)) is None:
+        shift = _lock_live(connection, shift_id)
+        if shift is None:
             return Directive.STOP
         renewed = {"heartbeat_at": clock(connection), "reported_until": report.until}
         connection.execute(update(shifts).where(shifts.c.id == shift_id).values(renewed | figures))
@@ -93,13 +90,9 @@ def heartbeat(database: Database, shift_id: int, report: HeartbeatUpdate) -> Dir
             connection.execute(insert(usage), rows)
         if CHAT_USE in report.cpu_seconds:
             chats.record_use(connection, shift_id, shift.job_id, report.chat)
-        if timeline_row := report.timeline_row:
-            row = {
-                name: value
-                for name, value in (vars(timeline_row) | vars(timeline_row.work)).items()
-                if name in timeline.c
-            }
-            connection.execute(insert(timeline), row | {"shift_id": shift_id})
+        if report.timeline_row:
+            sample = vars(report.timeline_row) | vars(report.timeline_row.work)
+            connection.execute(insert(timeline).values(shift_id=shift_id, **columns_of(timeline, sample)))
         return Directive(shift.directive)
 
 
@@ -110,11 +103,8 @@ def _lock_live(connection: Connection, shift_id: int) -> Row[Any] | None:
 
 def direct(database: Database, shift_id: int, directive: Directive) -> None:
     with database.write() as connection:
-        connection.execute(
-            update(shifts)
-            .where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None), shifts.c.directive != Directive.STOP)
-            .values(directive=directive)
-        )
+        live = update(shifts).where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None))
+        connection.execute(live.where(shifts.c.directive != Directive.STOP).values(directive=directive))
 
 
 def end(
@@ -124,11 +114,12 @@ def end(
     refusal: Refusal | None = None,
     if_silent_seconds: float | None = None,
 ) -> bool:
-    """End a shift and requeue what it holds. False if it was over already, or has not been silent for that long."""
+    """End a shift and requeue what it holds. Return False if it was over, or has not been silent for that long."""
     with database.write() as connection:
         job_id = select(shifts.c.job_id).where(shifts.c.id == shift_id).scalar_subquery()
         job = connection.execute(select(jobs).where(jobs.c.id == job_id).with_for_update(key_share=True)).first()
-        shift, now = _lock_live(connection, shift_id), clock(connection)
+        shift = _lock_live(connection, shift_id)
+        now = clock(connection)
         if job is None or shift is None:
             return False
         if if_silent_seconds is not None and (now - shift.heartbeat_at).total_seconds() <= if_silent_seconds:
@@ -147,18 +138,16 @@ def end(
 
 
 def _blame_the_model(connection: Connection, job_id: int, worker_id: int, crash: str) -> Refusal | None:
-    """Crashes that no one document explains."""
-    own = (shifts.c.job_id == job_id, shifts.c.worker_id == worker_id)
+    """Return a refusal of the job if the worker's crashes on it are not explained by any one document."""
+    of_worker = (shifts.c.job_id == job_id, shifts.c.worker_id == worker_id)
     claimed = exists().where(attempts.c.shift_id == shifts.c.id).label("claimed")
-    last = connection.execute(
-        select(shifts, claimed).where(*own).order_by(shifts.c.id.desc()).limit(_MOST_IDLE_CRASHES)
-    )
-    idle_crashes = list(takewhile(lambda shift: shift.error and not shift.claimed, last))
+    latest = select(shifts, claimed).where(*of_worker).order_by(shifts.c.id.desc()).limit(_MOST_IDLE_CRASHES)
+    idle_crashes = list(takewhile(lambda shift: shift.error and not shift.claimed, connection.execute(latest)))
     if sum(not shift.model_file for shift in idle_crashes[:MAX_CRASHES]) == MAX_CRASHES:
         return Refusal(f"The model failed to load {MAX_CRASHES} times: {crash}. It may not fit in memory.")
     if len(idle_crashes) == _MOST_IDLE_CRASHES:
         return Refusal(f"It crashed {_MOST_IDLE_CRASHES} times in a row before taking a document: {crash}.")
-    tried = select(attempts.c.step_id).select_from(attempts.join(shifts)).where(*own)
+    tried = select(attempts.c.step_id).select_from(attempts.join(shifts)).where(*of_worker)
     if connection.scalar(tried.where(attempts.c.prompt_tokens > 0).limit(1)):
         return None
     crashed_alone = select(func.count(steps.c.document_id.distinct())).where(steps.c.id.in_(tried), steps.c.crashes > 0)
@@ -177,7 +166,7 @@ def finish_jobs(database: Database) -> list[int]:
         ~exists().where(of_job, usage.c.shift_id == shifts.c.id),
     )
     with database.write() as connection:
-        # Locked first and judged afresh, or a retry committed meanwhile would be closed with its steps queued.
+        # Lock first and judge afresh, or a job that was retried meanwhile would be closed with its steps queued.
         ids = connection.scalars(select(jobs.c.id).where(*done).with_for_update(key_share=True, skip_locked=True)).all()
         if not ids:
             return []

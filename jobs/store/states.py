@@ -1,4 +1,4 @@
-"""The words in the `state`, `kind` and `directive` columns. docs/architecture.md has the diagram."""
+"""The values of the `state`, `kind` and `directive` columns. docs/architecture.md has the diagram."""
 
 from enum import StrEnum
 
@@ -16,7 +16,7 @@ class JobState(StrEnum):
 
 
 class State(StrEnum):
-    """Of a document or a step."""
+    """The state of a document or a step."""
 
     QUEUED = "queued"
     RUNNING = "running"
@@ -52,7 +52,7 @@ class WorkerState(StrEnum):
 
 
 class Directive(StrEnum):
-    """What a shift is told through its heartbeat."""
+    """The order that a shift gets in reply to its heartbeat."""
 
     WORK = "work"
     DRAIN = "drain"  # finish the steps in flight and claim no more

@@ -3,27 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    DateTime,
-    Dialect,
-    Double,
-    ForeignKey,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    TypeDecorator,
-    false,
-    true,
-)
+import sqlalchemy as sa
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, LargeBinary, Table, Text
 
-metadata = MetaData(
+metadata = sa.MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
         "fk": "fk_%(table_name)s_%(column_0_name)s",
@@ -34,22 +17,39 @@ metadata = MetaData(
 _Id = BigInteger().with_variant(Integer, "sqlite")
 
 
-class Instant(TypeDecorator[datetime]):
-    """UTC in both databases. SQLite would hand back naive times."""
+class Instant(sa.TypeDecorator[datetime]):
+    """A time in UTC on both databases. SQLite would hand back naive times."""
 
-    impl = DateTime(timezone=True)
+    impl = sa.DateTime(timezone=True)
     cache_ok = True
 
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and value.astimezone(UTC)
 
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
 def _table(name: str, *parts: Any) -> Table:
     # Ids are never reused, so a stale message or claim cannot land on a newer row.
     return Table(name, metadata, Column("id", _Id, primary_key=True), *parts, sqlite_autoincrement=True)
+
+
+def _keyed_table(name: str, *columns: Column[Any]) -> Table:
+    return Table(name, metadata, *columns)
+
+
+def _key(name: str, table: str) -> Column[int]:
+    return Column(name, _Id, ForeignKey(f"{table}.id", ondelete="CASCADE"), primary_key=True, autoincrement=False)
+
+
+def _json(name: str) -> Column[Any]:
+    return Column(name, JSON(none_as_null=True))
+
+
+def _energy_origin() -> tuple[Column[Any], ...]:
+    """Return the columns that go with a sum of joules. The last is null where the idle power was not known."""
+    return Column("energy_source", Text), Column("energy_scope", Text), Column("above_idle_joules", Double)
 
 
 def _count(name: str) -> Column[int]:
@@ -76,10 +76,12 @@ jobs = _table(
     _count("priority"),
     Column("not_before", Instant),
     Column("use_cache", Boolean, nullable=False),
-    Column("may_download", Boolean, nullable=False, server_default=true()),  # its model; false for a caller over HTTP
-    Column("is_sample", Boolean, nullable=False, server_default=false()),  # for `try` or `eval`
+    Column(
+        "may_download", Boolean, nullable=False, server_default=sa.true()
+    ),  # its model; false for a caller over HTTP
+    Column("is_sample", Boolean, nullable=False, server_default=sa.false()),  # for `try` or `eval`
     Column("compared_with", _Id),  # the job of the night before, which may since be deleted
-    _count("open_chats"),  # of a model's row for chat, as of `touched_at`
+    _count("open_chats"),  # of a chat job, as of `touched_at`
     Column("touched_at", Instant, nullable=False),
     Column("submitted_at", Instant, nullable=False),
     Column("started_at", Instant),
@@ -87,28 +89,25 @@ jobs = _table(
     Column("finished_at", Instant),
 )
 
-texts = Table(
+texts = _keyed_table(
     "texts",
-    metadata,
     Column("digest", Text, primary_key=True),
     Column("content", Text, nullable=False),  # empty for a scan, until its pages are read
 )
 
-pages = Table(
+pages = _keyed_table(
     "pages",
-    metadata,
     Column("text_digest", Text, ForeignKey("texts.digest", ondelete="CASCADE"), primary_key=True),
     Column("number", BigInteger, primary_key=True),
     Column("content", Text),
     Column("picture", LargeBinary),  # until OCR has given it a content
 )
 
-scan_notes = Table(
+scan_notes = _keyed_table(
     "scan_notes",
-    metadata,
     Column("text_digest", Text, ForeignKey("texts.digest", ondelete="CASCADE"), primary_key=True),
     Column("note", Text, nullable=False),  # may be empty
-    Column("page_starts", JSON(none_as_null=True)),
+    _json("page_starts"),
 )
 
 documents = _table(
@@ -124,26 +123,26 @@ documents = _table(
     Column("state", Text, nullable=False),
     Column("text_digest", Text, ForeignKey("texts.digest")),
     _count("text_bytes"),
-    # Not the text's own, as a text file may have the words of a PDF. A scan's are in `scan_notes`.
-    Column("page_starts", JSON(none_as_null=True)),
-    Column("cells", JSON(none_as_null=True)),  # of a table's row, by heading
+    # These are not kept with the text, as a text file may have the words of a PDF. A scan's are in `scan_notes`.
+    _json("page_starts"),
+    _json("cells"),  # of a table's row, by heading
     Column("change", Text),  # since the night before
-    Column("by_person", JSON(none_as_null=True)),  # the names of those answers
-    Column("model_answers", JSON(none_as_null=True)),  # by column, where a person or `--learn` has replaced them
-    Column("leaning", JSON(none_as_null=True)),  # what `--learn` makes of the text
+    _json("by_person"),  # the names of the answers that a person gave
+    _json("model_answers"),  # by column, where a person or `--learn` has replaced them
+    _json("leaning"),  # what `--learn` makes of the text
     Column("label", Text),
     Column("confidence", Double),
-    Column("scores", JSON(none_as_null=True)),
-    Column("labels", JSON(none_as_null=True)),
+    _json("scores"),
+    _json("labels"),
     Column("label_doubt", Text),
     Column("summary", Text),
-    Column("part_summaries", JSON(none_as_null=True)),
-    Column("summary_sentences", JSON(none_as_null=True)),
+    _json("part_summaries"),
+    _json("summary_sentences"),
     Column("summary_doubt", Text),
-    Column("fields", JSON(none_as_null=True)),
+    _json("fields"),
     Column("fields_doubt", Text),
     Column("reply", Text),
-    Column("response", JSON(none_as_null=True)),  # the whole of it, in OpenAI's form
+    _json("response"),  # the whole response, in OpenAI's form
     Column("reply_doubt", Text),
     Column("read_tokens", BigInteger),
     Column("read_share", Double),
@@ -154,14 +153,14 @@ documents = _table(
     Column("reply_key", Text),  # no index, as a reply is never reused
     Column("summary_reused", Boolean, nullable=False),
     Column("label_reused", Boolean, nullable=False),
-    Column("fields_reused", Boolean, nullable=False, server_default=false()),
-    Column("reply_reused", Boolean, nullable=False, server_default=false()),
+    Column("fields_reused", Boolean, nullable=False, server_default=sa.false()),
+    Column("reply_reused", Boolean, nullable=False, server_default=sa.false()),
     Column("reused", Boolean, nullable=False),
     Column("error", Text),
     Column("finished_at", Instant),
     Index("ix_documents_job_id_state", "job_id", "state", "reused"),
     Index("ix_documents_text_digest_job_id", "text_digest", "job_id"),
-    # A hash, as PostgreSQL's B-tree refuses the longest paths.
+    # This is a hash index, as PostgreSQL's B-tree refuses the longest paths.
     Index("ix_documents_file", "file", postgresql_using="hash"),
     Index("ix_documents_job_id_id", "job_id", "id"),
 )
@@ -178,15 +177,15 @@ left_out = _table(
 
 gone = _table("gone", _owner("job_id", "jobs"), Column("path", Text, nullable=False))
 
-# One answer of a person's. No foreign key, as it outlives the text.
+# An answer that a person gave. It has no foreign key, as it outlives the text.
 corrections = _table(
     "corrections",
     Column("text_digest", Text, nullable=False, index=True),
     Column("name", Text, nullable=False),
-    Column("asked", JSON(none_as_null=True)),
+    _json("asked"),
     Column("answer", JSON),
     Column("fingerprint", LargeBinary),  # this and the model's scores are for `--learn`
-    Column("scores", JSON(none_as_null=True)),
+    _json("scores"),
     Column("corrected_at", Instant, nullable=False),
     Column("undone_at", Instant),  # An undone correction counts for nothing, and is kept so that it can be redone.
 )
@@ -214,10 +213,9 @@ steps = _table(
 )
 
 # What a `part` or `ocr` step works on, and what it found. Kept until the document has its answers.
-parts = Table(
+parts = _keyed_table(
     "parts",
-    metadata,
-    Column("step_id", _Id, ForeignKey("steps.id", ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    _key("step_id", "steps"),
     _count("level"),
     _count("number"),
     _amount("share"),
@@ -225,10 +223,9 @@ parts = Table(
     Column("answer", JSON),
 )
 
-fast_jobs = Table(
+fast_jobs = _keyed_table(
     "fast_jobs",
-    metadata,
-    Column("job_id", _Id, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    _key("job_id", "jobs"),
     Column("progress", JSON, nullable=False),
     Column("planner_shift_id", _Id),
     _count("crashes"),  # while planning
@@ -236,20 +233,18 @@ fast_jobs = Table(
 )
 
 # The next two are kept until their job is settled.
-skims = Table(
+skims = _keyed_table(
     "skims",
-    metadata,
-    Column("step_id", _Id, ForeignKey("steps.id", ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    _key("step_id", "steps"),
     _count("most_tokens"),
-    Column("scores", JSON(none_as_null=True)),
+    _json("scores"),
     Column("read_tokens", BigInteger),
     Column("read_share", Double),
 )
 
-guesses = Table(
+guesses = _keyed_table(
     "guesses",
-    metadata,
-    Column("document_id", _Id, ForeignKey("documents.id", ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    _key("document_id", "documents"),
     Column("label", Text, nullable=False),
     _amount("certainty"),
     Column("shortcut", Text, nullable=False),
@@ -274,11 +269,10 @@ workers = _table(
     Column("heartbeat_at", Instant, nullable=False),
 )
 
-refusals = Table(
+refusals = _keyed_table(
     "refusals",
-    metadata,
-    Column("job_id", _Id, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
-    Column("worker_id", _Id, ForeignKey("workers.id", ondelete="CASCADE"), primary_key=True),
+    _key("job_id", "jobs"),
+    _key("worker_id", "workers"),
     Column("reason", Text, nullable=False),
     Column("expires_at", Instant),
 )
@@ -303,9 +297,7 @@ shifts = _table(
     _amount("work_seconds"),
     _count("peak_memory_bytes"),
     _amount("overhead_joules"),
-    Column("energy_source", Text),
-    Column("energy_scope", Text),
-    Column("above_idle_joules", Double),  # null where the idle power was not known
+    *_energy_origin(),
 )
 
 attempts = _table(
@@ -326,16 +318,13 @@ attempts = _table(
     Column("first_token_seconds", Double),
     Column("last_token_seconds", Double),
     _amount("energy_joules"),
-    Column("energy_source", Text),
-    Column("energy_scope", Text),
-    Column("above_idle_joules", Double),  # null where the idle power was not known
+    *_energy_origin(),
     Index("ix_attempts_shift_id_state", "shift_id", "state"),
 )
 
 # What chat has used of a shift. It has the shift's id but no foreign key, as it outlives the job whose shift it was.
-chats = Table(
+chats = _keyed_table(
     "chats",
-    metadata,
     Column("id", _Id, primary_key=True, autoincrement=False),
     Column("model", Text, nullable=False),
     Column("started_at", Instant, nullable=False),
@@ -345,9 +334,7 @@ chats = Table(
     _count("output_tokens"),
     _amount("engine_seconds"),
     _amount("energy_joules"),
-    Column("energy_source", Text),
-    Column("energy_scope", Text),
-    Column("above_idle_joules", Double),
+    *_energy_origin(),
 )
 
 # A file of the OpenAI API. An upload has chunks; a batch's output is written from its job's rows when it is asked for.
@@ -362,10 +349,9 @@ files = _table(
     Column("touched_at", Instant, nullable=False),
 )
 
-file_chunks = Table(
+file_chunks = _keyed_table(
     "file_chunks",
-    metadata,
-    Column("file_id", _Id, ForeignKey("files.id", ondelete="CASCADE"), primary_key=True),
+    _key("file_id", "files"),
     Column("number", BigInteger, primary_key=True),
     Column("content", LargeBinary, nullable=False),
 )
@@ -375,13 +361,13 @@ batches = _table(
     Column("state", Text, nullable=False, index=True),
     Column("input_file", Text, nullable=False),  # as callers name it. It may since be deleted.
     Column("endpoint", Text, nullable=False),
-    Column("metadata", JSON(none_as_null=True)),
+    _json("metadata"),
     _count("priority"),
     _count("attempt"),  # at validating it
-    Column("errors", JSON(none_as_null=True)),
+    _json("errors"),
     Column("model", Text),
     Column("job_id", _Id, ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
-    Column("outcome", JSON(none_as_null=True)),  # its counts, usage and files, as of `job_finished_at`
+    _json("outcome"),  # its counts, usage and files, as of `job_finished_at`
     Column("job_finished_at", Instant),
     Column("created_at", Instant, nullable=False),
     Column("touched_at", Instant),
@@ -390,9 +376,8 @@ batches = _table(
 )
 
 # Times in the next four tables, and shifts.reported_until, are Unix seconds on the host's own clock.
-meters = Table(
+meters = _keyed_table(
     "meters",
-    metadata,
     Column("host", Text, primary_key=True),
     _amount("read_until"),
     _amount("settled_until"),

@@ -1,7 +1,7 @@
 """What each kind of step is given, and what follows from its outcome. It all runs in the transactions of `leases`.
 
-A `read` or `combine` step either answers or unfolds into a step for each part or page. When the last of those ends,
-one step follows them, and it may unfold in its turn.
+A `read` or `combine` step either answers or splits into a step for each part or page. When the last of those ends,
+one step follows them, and it may split in its turn.
 """
 
 from abc import ABC, abstractmethod
@@ -23,8 +23,8 @@ from jobs.task.question import Values
 
 
 @dataclass(frozen=True)
-class Change:
-    """Of the step's document."""
+class Effect:
+    """What a step's outcome changes in its document."""
 
     state: State
     error: str | None = None
@@ -35,7 +35,7 @@ class Step(ABC):
     def to_ask(
         self, connection: Connection, shift: Shift, step: Row[Any], model_digest: str, digest: str
     ) -> tuple[Task, Values]:
-        """A claim's `task` and `carried`. Another job may have answered since this one was submitted."""
+        """Return a claim's `task` and `carried`. Another job may have answered since this one was submitted."""
         known = known_answers(connection, shift.task, model_digest, [digest])[digest] if shift.use_cache else {}
         return shift.task.less(known), answer_keys(shift.task, model_digest, digest) | known
 
@@ -43,28 +43,28 @@ class Step(ABC):
     def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput: ...
 
     def state_after(self, outcome: Outcome) -> State:
-        """The step's own."""
+        """Return the state in which the outcome leaves the step."""
         return State.SKIPPED if outcome.skipped else State.FAILED if outcome.error else State.SUCCEEDED
 
     @abstractmethod
-    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Change:
-        """`document_id` is the claim's, unless `forget` has handed the step on to a copy."""
+    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Effect:
+        """Store the outcome. `document_id` is the claim's, unless `forget` has handed the step on to a copy."""
 
-    def released(self, connection: Connection, document_id: int, state: State, error: str | None) -> Change:
-        """The step was taken back with no outcome, and is now queued or given up."""
-        return Change(state, error)
+    def released(self, connection: Connection, document_id: int, state: State, error: str | None) -> Effect:
+        """Return the update for a step that was taken back with no outcome, and is now queued or given up."""
+        return Effect(state, error)
 
 
 class _Read(Step):
     def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
         return scans.whole_text(connection, digest)
 
-    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Change:
+    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Effect:
         if outcome.error:
-            return Change(self.state_after(outcome), outcome.error)
+            return Effect(self.state_after(outcome), outcome.error)
         if not (claim.task.questions and (outcome.parts or claim.input.unread_pages)):
             answers = {name: outcome.answers.get(name) for name in ANSWER_COLUMNS}
-            return Change(State.SUCCEEDED, None, {**answers, **claim.carried, "reused": not claim.task.questions})
+            return Effect(State.SUCCEEDED, None, {**answers, **claim.carried, "reused": not claim.task.questions})
         # The new steps take over its weight.
         connection.execute(update(steps).where(steps.c.id == claim.step_id).values(weight=0))
         if outcome.parts:
@@ -74,7 +74,7 @@ class _Read(Step):
             kind, weight, rows = StepKind.OCR, OCR_PAGE_WEIGHT, [{"number": n} for n in claim.input.unread_pages]
         ids = _queue(connection, claim, document_id, kind, [weight] * len(rows))
         parts.add(connection, document_id, claim.input.level, dict(zip(ids, rows, strict=True)))
-        return Change(State.QUEUED)
+        return Effect(State.QUEUED)
 
 
 class _Combine(_Read):
@@ -85,8 +85,9 @@ class _Combine(_Read):
         text = "".join(question.text_to_combine(done) for question in task.questions)
         return StepInput(text, max(part["level"] for part in done) + 1, parts=[p for p in done if p["level"] == 0])
 
-    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Change:
-        if (change := super().record(connection, task, claim, outcome, document_id)).answers:
+    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Effect:
+        change = super().record(connection, task, claim, outcome, document_id)
+        if change.answers:
             parts.discard(connection, [document_id])
         return change
 
@@ -101,21 +102,21 @@ class _Piece(Step):
 
     @abstractmethod
     def following(self, connection: Connection, task: Task, claim: Claim) -> tuple[StepKind, int]:
-        """The kind and weight of the step that comes after the last of them."""
+        """Return the kind and weight of the step that follows the last piece."""
 
-    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Change:
+    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Effect:
         if not outcome.error:
             self.save(connection, claim, outcome)
         state, error = parts.overall_state(connection, document_id, self.noun)
         if state is not State.SUCCEEDED:
-            return Change(state, error)
+            return Effect(state, error)
         kind, weight = self.following(connection, task, claim)
         _queue(connection, claim, document_id, kind, [weight])
-        return Change(State.QUEUED)
+        return Effect(State.QUEUED)
 
-    def released(self, connection: Connection, document_id: int, state: State, error: str | None) -> Change:
+    def released(self, connection: Connection, document_id: int, state: State, error: str | None) -> Effect:
         parts.cut_losses(connection, document_id)
-        return Change(*parts.overall_state(connection, document_id, self.noun))
+        return Effect(*parts.overall_state(connection, document_id, self.noun))
 
 
 class _Part(_Piece):
@@ -161,12 +162,12 @@ class _Skim(Step):
     def state_after(self, outcome: Outcome) -> State:
         return State.SUCCEEDED if outcome.answers else State.SKIPPED
 
-    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Change:
+    def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Effect:
         shortcuts.save_skim(connection, claim.step_id, outcome)
-        return Change(State.QUEUED)
+        return Effect(State.QUEUED)
 
-    def released(self, connection: Connection, document_id: int, state: State, error: str | None) -> Change:
-        return Change(State.QUEUED)
+    def released(self, connection: Connection, document_id: int, state: State, error: str | None) -> Effect:
+        return Effect(State.QUEUED)
 
 
 BY_KIND: dict[str, Step] = {

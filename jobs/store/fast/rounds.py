@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 def claim(database: Database, shift: Shift) -> tuple[RoundProgress, int] | None:
-    """How far the job has got, and how often this plan has crashed. None unless a plan is due and is this shift's."""
+    """Claim the next plan if one is due. Return the job's progress, and how often this plan has crashed."""
     with database.write() as connection:
         _lock_job(connection, shift.job_id)
         may_claim = connection.scalar(MAY_CLAIM, {"shift": shift.id})
@@ -46,7 +46,7 @@ def hand_back(connection: Connection, job_id: int, shift_id: int, crashed: bool 
 
 
 def carry_out(database: Database, shift: Shift, move: Move, on_progress: Callable[[], None] = lambda: None) -> None:
-    """Raises ClaimLost if the shift was rescued or the job cancelled."""
+    """Write a round's plan. Raise ClaimLost if the shift was rescued or the job cancelled."""
 
     def in_batches(write: Callable[[Connection, Sequence[T]], None], items: Sequence[T]) -> None:
         for batch in batched(items, _BATCH):
@@ -55,14 +55,14 @@ def carry_out(database: Database, shift: Shift, move: Move, on_progress: Callabl
             on_progress()
             time.sleep(0.02)  # SQLite has no queue of writers
 
-    own_row = update(fast_jobs).where(fast_jobs.c.job_id == shift.job_id)
+    fast_job = update(fast_jobs).where(fast_jobs.c.job_id == shift.job_id)
     if move.guesses:
-        with _planning(database, shift) as connection:  # those of a planner that was cut short
-            own = select(documents.c.id).where(documents.c.job_id == shift.job_id)
-            connection.execute(delete(guesses).where(guesses.c.document_id.in_(own)))
+        with _planning(database, shift) as connection:  # a planner that was cut short may have left guesses
+            of_job = select(documents.c.id).where(documents.c.job_id == shift.job_id)
+            connection.execute(delete(guesses).where(guesses.c.document_id.in_(of_job)))
     in_batches(partial(_freeze, move.guesses), list(move.guesses))
     with _planning(database, shift) as connection:
-        connection.execute(own_row.values(progress=asdict(move.progress)))
+        connection.execute(fast_job.values(progress=asdict(move.progress)))
     in_batches(partial(_accept, shift, move.accepted), list(move.accepted))
     in_batches(partial(_queue_skims, shift), move.skims)
     reads = move.reads
@@ -77,7 +77,7 @@ def carry_out(database: Database, shift: Shift, move: Move, on_progress: Callabl
             left = update(steps).where(steps.c.job_id == shift.job_id, steps.c.state == HELD)
             connection.execute(left.values(state=State.QUEUED))
             shortcuts.settle(connection, shift.job_id)
-        connection.execute(own_row.values(planner_shift_id=None, crashes=0))
+        connection.execute(fast_job.values(planner_shift_id=None, crashes=0))
 
 
 def _planned_by(job_id: int, shift_id: int) -> tuple[ColumnElement[bool], ...]:
@@ -98,7 +98,7 @@ def _planning(database: Database, shift: Shift) -> Iterator[Connection]:
 
 
 def _held_steps(connection: Connection, document_ids: Sequence[int]) -> dict[int, Row[Any]]:
-    """By document, and locked. Any may have been forgotten since the plan was made."""
+    """Lock the documents' held steps and return them by document. Some may have been forgotten since the plan."""
     held = select(steps).where(steps.c.document_id.in_(document_ids), steps.c.state == HELD).order_by(steps.c.id)
     return {step.document_id: step for step in connection.execute(held.with_for_update(key_share=True))}
 
@@ -115,7 +115,8 @@ def _release(connection: Connection, document_ids: Sequence[int]) -> None:
 
 def _queue_skims(shift: Shift, connection: Connection, wanted: Sequence[tuple[Entry, int]]) -> None:
     held = _held_steps(connection, [entry.document_id for entry, _ in wanted])
-    if not (wanted := [(entry, tokens) for entry, tokens in wanted if entry.document_id in held]):
+    wanted = [(entry, tokens) for entry, tokens in wanted if entry.document_id in held]
+    if not wanted:
         return
     step = {"job_id": shift.job_id, "kind": StepKind.SKIM, "state": State.QUEUED, "alone": False}
     rows = [
@@ -125,22 +126,23 @@ def _queue_skims(shift: Shift, connection: Connection, wanted: Sequence[tuple[En
         for entry, tokens in wanted
     ]
     ids = insert_rows(connection, steps, rows)
-    connection.execute(
-        insert(skims), [{"step_id": id_, "most_tokens": tokens} for id_, (_, tokens) in zip(ids, wanted, strict=True)]
-    )
+    limits = [{"step_id": id_, "most_tokens": tokens} for id_, (_, tokens) in zip(ids, wanted, strict=True)]
+    connection.execute(insert(skims), limits)
 
 
 def _accept(shift: Shift, accepted: Mapping[int, Guess], connection: Connection, document_ids: Sequence[int]) -> None:
-    """A guess becomes its document's answer. It gets no key, so no other job reuses it."""
-    if not (held := _held_steps(connection, document_ids)):
+    """Make each guess its document's answer. It gets no reuse key, so no other job takes it."""
+    held = _held_steps(connection, document_ids)
+    if not held:
         return
-    now, step_ids = clock(connection), [step.id for step in held.values()]
+    now = clock(connection)
+    step_ids = [step.id for step in held.values()]
     connection.execute(update(steps).where(steps.c.id.in_(step_ids)).values(state=State.SUCCEEDED, attempt=1))
-    # An attempt that cost nothing, so that the document counts for this shift.
+    # An attempt that cost nothing makes the document count for this shift.
     attempt = {"shift_id": shift.id, "number": 1, "state": AttemptState.RECORDED, "started_at": now, "ended_at": now}
     connection.execute(insert(attempts), [attempt | {"step_id": step_id} for step_id in step_ids])
-    own_skims = select(steps.c.document_id, skims).join_from(skims, steps).where(steps.c.document_id.in_(held))
-    skimmed = {(skim.document_id, skim.most_tokens): skim._asdict() for skim in connection.execute(own_skims)}
+    their_skims = select(steps.c.document_id, skims).join_from(skims, steps).where(steps.c.document_id.in_(held))
+    skimmed = {(skim.document_id, skim.most_tokens): skim._asdict() for skim in connection.execute(their_skims)}
     for_copies = {"reused": True, f"{Label.name}_reused": True} if shift.use_cache else None
     for document_id in held:
         guess = accepted[document_id]

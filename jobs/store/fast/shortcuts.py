@@ -11,40 +11,38 @@ from jobs.store.tables import documents, fast_jobs, guesses, pages, skims, steps
 
 
 def skim_tokens(connection: Connection, step_id: int) -> int:
-    most_tokens: int = connection.execute(select(skims.c.most_tokens).where(skims.c.step_id == step_id)).scalar_one()
-    return most_tokens
+    return int(connection.execute(select(skims.c.most_tokens).where(skims.c.step_id == step_id)).scalar_one())
 
 
 def save_skim(connection: Connection, step_id: int, outcome: Outcome) -> None:
-    found = {name: outcome.answers.get(name) for name in ("scores", "read_tokens", "read_share")}
-    connection.execute(update(skims).where(skims.c.step_id == step_id).values(found))
+    skim = {name: outcome.answers.get(name) for name in ("scores", "read_tokens", "read_share")}
+    connection.execute(update(skims).where(skims.c.step_id == step_id).values(skim))
 
 
 def discard(connection: Connection, document_ids: Sequence[int] | Select[int]) -> None:
-    own_steps = select(steps.c.id).where(steps.c.document_id.in_(document_ids))
-    connection.execute(delete(skims).where(skims.c.step_id.in_(own_steps)))
+    step_ids = select(steps.c.id).where(steps.c.document_id.in_(document_ids))
+    connection.execute(delete(skims).where(skims.c.step_id.in_(step_ids)))
     connection.execute(delete(guesses).where(guesses.c.document_id.in_(document_ids)))
 
 
 def settle(connection: Connection, job_id: int) -> None:
-    """There will be no further round."""
+    """Mark the job as having no further round, and drop its skims and guesses."""
     unsettled = update(fast_jobs).where(fast_jobs.c.job_id == job_id, ~fast_jobs.c.is_settled)
     if connection.execute(unsettled.values(is_settled=True, planner_shift_id=None)).rowcount:
         discard(connection, select(documents.c.id).where(documents.c.job_id == job_id))
 
 
 def survey(connection: Connection, shift: Shift, chances: Callable[[dict[str, float]], Chances]) -> list[Entry]:
-    """Every text that is held or has ended without a shortcut. `chances` turns the model's raw scores into them."""
-    own = documents.c.job_id == shift.job_id
-    held = set(
-        connection.scalars(select(steps.c.document_id).where(steps.c.job_id == shift.job_id, steps.c.state == HELD))
-    )
+    """Return an entry for each text that is held or ended without a shortcut. `chances` converts raw scores."""
+    of_job = documents.c.job_id == shift.job_id
+    its_steps = select(steps.c.document_id).where(steps.c.job_id == shift.job_id)
+    held = set(connection.scalars(its_steps.where(steps.c.state == HELD)))
     by_text: dict[object, Entry] = {}
     by_document: dict[int, Entry] = {}
     is_scan = exists().where(pages.c.text_digest == documents.c.text_digest).label("is_scan")
     for row in connection.execute(
         select(*documents.c["id", "text_digest", "text_bytes", "label", "scores", "reused", "model_answers"], is_scan)
-        .where(own, documents.c.text_digest.is_not(None), documents.c.shortcut.is_(None))
+        .where(of_job, documents.c.text_digest.is_not(None), documents.c.shortcut.is_(None))
         .order_by(documents.c.id)
         .execution_options(yield_per=500)
     ):
@@ -58,19 +56,17 @@ def survey(connection: Connection, shift: Shift, chances: Callable[[dict[str, fl
         if row.id in held:
             entry.document_id, entry.is_held = row.id, True
         by_document[row.id] = entry
-    for skim in connection.execute(
-        select(steps.c.document_id, skims).join_from(skims, steps).where(steps.c.job_id == shift.job_id)
-    ):
+    for skim in connection.execute(its_steps.add_columns(skims).join_from(skims, steps)):
         if entry := by_document.get(skim.document_id):
             entry.skims[skim.most_tokens] = chances(skim.scores) if skim.scores else None
-    for one in connection.execute(select(guesses).join_from(guesses, documents).where(own)):
-        if entry := by_document.get(one.document_id):
-            entry.guess = Guess(one.label, one.certainty, Shortcut(one.shortcut), one.skim_tokens, one.drawn_rows)
+    for row in connection.execute(select(guesses).join_from(guesses, documents).where(of_job)):
+        if entry := by_document.get(row.document_id):
+            entry.guess = Guess(row.label, row.certainty, Shortcut(row.shortcut), row.skim_tokens, row.drawn_rows)
     return list(by_text.values())
 
 
 def starts(connection: Connection, document_ids: Sequence[int], characters: int) -> Mapping[int, str]:
-    """A document that has been forgotten meanwhile is left out."""
+    """Return the start of each document's text, by id. One that has been forgotten meanwhile is left out."""
     start = func.substr(texts.c.content, 1, characters)
     chosen = select(documents.c.id, start).join_from(documents, texts).where(documents.c.id.in_(document_ids))
     return dict(connection.execute(chosen).all())
