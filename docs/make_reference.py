@@ -8,15 +8,13 @@ from typing import Any
 import typer
 
 from jobs.cli.app import app
-from jobs.intake.file_options import FileOptions
 from jobs.settings import Settings
-from jobs.task import TaskOptions
+from jobs.task.options import FileOptions, TaskOptions, declarations
 
 PAGE = Path(__file__).with_name("commands.md")
 MARK = "<!-- The rest of this page is written by `make docs`. -->\n"
 _SHARED = {
-    title: {field.name for field in fields(group)}
-    for title, group in (("Task options", TaskOptions), ("File options", FileOptions))
+    title: set(declarations(group)) for title, group in (("Task options", TaskOptions), ("File options", FileOptions))
 }
 
 

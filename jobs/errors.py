@@ -1,6 +1,9 @@
 """Errors that the user can act on. The command line prints them as one line, with no traceback."""
 
 import re
+from collections.abc import Callable, Container
+from string import Formatter
+from typing import Self
 from urllib.parse import quote, unquote
 
 # Passwords in the database and broker URLs.
@@ -23,8 +26,42 @@ def hide_passwords(text: str) -> str:
     return _IN_TEXT.sub(lambda found: f"{found[1]}***@" if found[1] else f"{found[2]}***", text)
 
 
+def flag_for(option: str) -> str:
+    """Spell an option's name as the command line does."""
+    return "--field" if option == "fields" else f"--{option.replace('_', '-')}"
+
+
+def keyword_for(option: str) -> str:
+    """Spell an option's name as Python and HTTP do."""
+    return f"`{option}`"
+
+
 class NightmillError(Exception):
     exit_code = 1
+    _template: tuple[str, tuple[object, ...]] | None = None
+
+    @classmethod
+    def naming(cls, template: str, *values: object) -> Self:
+        """Make an error that names options, as in `naming("{fast} needs {labels|labels_file}, not {!r}.", value)`.
+
+        `{a|b}` reads "a or b". The values fill the unnamed places, so that nothing a user typed is taken for a name.
+        """
+        error = cls()
+        error._template = template, values
+        error.args = (error.spelled(flag_for),)
+        return error
+
+    def spelled(self, spell: Callable[[str], str], hidden: Container[str] = ()) -> str:
+        """Return the message with options spelled for one interface, less the alternatives that it has `hidden`."""
+        if self._template is None:
+            return str(self)
+        template, values = self._template
+        spellings = {}
+        for _, place, _, _ in Formatter().parse(template):
+            if place:
+                first, *others = place.split("|")
+                spellings[place] = " or ".join(map(spell, [first, *(name for name in others if name not in hidden)]))
+        return template.format(*values, **spellings)
 
 
 class UsageError(NightmillError):

@@ -201,10 +201,10 @@ def parse_settings(texts: dict[str, str], origin: Callable[[str], str] = str) ->
     return Settings(**values)
 
 
-def load_settings(**flags: str | None) -> Settings:
+def load_settings(**flags: str | Path | None) -> Settings:
     variables = {setting.name: os.environ.get(f"NIGHTMILL_{setting.name.upper()}") for setting in fields(Settings)}
     given = {name: text for name, text in variables.items() if text}
-    given |= {name: text for name, text in flags.items() if text is not None}
+    given |= {name: str(value) for name, value in flags.items() if value is not None}
     given.setdefault("home", str(Settings.home))
     file = _path(given["home"]) / "config.toml"
     try:

@@ -1,21 +1,13 @@
-"""Options, text and numbers as people type them."""
+"""Tidying and checking text and numbers as people type them."""
 
 import re
 import unicodedata
-from dataclasses import dataclass
 
 from jobs.errors import UsageError
 
 
-@dataclass(frozen=True)
-class Flag:
-    """In a field's annotation, it makes the field an option of the command line."""
-
-    help: str
-    metavar: str | None = None
-
-
 def tidy(text: str) -> str:
+    """Return the text in NFC form, with single spaces between its words."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
@@ -26,9 +18,13 @@ def check_text(text: str, what: str, most_characters: int) -> None:
         raise UsageError(f"{what} {text[:100]!r} has control characters or is not UTF-8.")
 
 
-def parse_share(typed: str, option: str, lowest: float) -> float:
-    if number := re.fullmatch(r"\s*(\d{0,3}[.,]?\d{1,17})\s*(%?)\s*", typed, re.ASCII):
-        value = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
-        if lowest <= value <= 1:
-            return value
-    raise UsageError(f"{option} must be from {lowest} to 1, such as 0.8 or 80%, not {typed!r}.")
+def parse_share(given: float | str, option: str, lowest: float) -> float:
+    """Parse a share such as 0.8, "0,8" or "80%". `option` is a placeholder for the error, such as "{agreement}"."""
+    share = None
+    if not isinstance(given, str):
+        share = round(float(given), 15)
+    elif match := re.fullmatch(r"\s*(\d{0,3}[.,]?\d{1,17})\s*(%?)\s*", given, re.ASCII):
+        share = float(match[1].replace(",", ".")) / (100 if match[2] else 1)
+    if share is None or not lowest <= share <= 1:
+        raise UsageError.naming(option + " must be from {} to 1, such as 0.8 or 80%, not {!r}.", lowest, given)
+    return share

@@ -61,11 +61,11 @@ def parse_window(typed: str) -> Window:
     return Window(opens, closes, _weekdays(found["days"]), _zone(found["zone"]))
 
 
-def parse_start(typed: str, now: datetime) -> datetime:
+def parse_start(typed: str | datetime, now: datetime) -> datetime:
     """`HH:MM [ZONE]`, the next time the clock shows it, or an ISO date and time."""
-    found = re.fullmatch(rf"{_CLOCK}(?:\s+(\S+))?", typed.strip())
+    found = re.fullmatch(rf"{_CLOCK}(?:\s+(\S+))?", typed.strip()) if isinstance(typed, str) else None
     if not found:
-        return _iso(typed, "--at takes 22:00, '22:00 Asia/Seoul' or '2027-01-31 22:00'")
+        return _iso(typed, "{at} takes 22:00, '22:00 Asia/Seoul' or '2027-01-31 22:00'")
     clock, zone = _clock(found[1], found[2]), _zone(found[3])
     today = now.astimezone(zone).date()
     # Typed within the minute itself, it means now and not tomorrow.
@@ -73,18 +73,22 @@ def parse_start(typed: str, now: datetime) -> datetime:
     return next(start for start in starts if start + timedelta(minutes=1) > now)
 
 
-def parse_since(typed: str, now: datetime, option: str = "--modified-since") -> datetime:
+def parse_since(typed: str | date | timedelta, now: datetime, option: str = "{modified_since}") -> datetime:
     """An ISO date, with a time or without, or a span back from now such as `7d`."""
-    if ago := _AGO.fullmatch(typed.strip()):
+    if isinstance(typed, timedelta):
+        return now - min(abs(typed), timedelta(days=99_999))
+    if isinstance(typed, str) and (ago := _AGO.fullmatch(typed.strip())):
         return now - timedelta(hours=int(ago[1]) * {"h": 1, "d": 24, "w": 168}[ago[2][0].lower()])
     return _iso(typed, f"{option} takes 2027-01-31, '2027-01-31 18:00', 12h, 7d or 2w")
 
 
-def _iso(typed: str, forms: str) -> datetime:
+def _iso(typed: str | date, forms: str) -> datetime:
     try:
-        return datetime.fromisoformat(typed.strip()).astimezone(UTC)
+        if isinstance(typed, str):
+            return datetime.fromisoformat(typed.strip()).astimezone(UTC)
+        return (typed if isinstance(typed, datetime) else datetime.combine(typed, time())).astimezone(UTC)
     except (ValueError, OverflowError):
-        raise UsageError(f"{forms}, not {typed!r}.") from None
+        raise UsageError.naming(forms + ", not {!r}.", typed) from None
 
 
 def _clock(hours: str, minutes: str) -> time:

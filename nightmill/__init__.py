@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from jobs.actions.submit import DryRun
     from jobs.errors import NightmillError, UsageError
     from jobs.review.edits import Change
     from jobs.stats.figures import Stats
     from jobs.stats.status import Status
-    from nightmill._errors import Stalled, WaitTimeout
-    from nightmill._job import Job, get_job
-    from nightmill._options import Options
-    from nightmill._submit import DryRun, dry_run, run, submit
+    from jobs.task.options import Options
+    from nightmill._job import Job, Stalled, WaitTimeout, get_job
+    from nightmill._submit import dry_run, run, submit
 
 __all__ = [
     "Change",
@@ -42,10 +42,10 @@ _MODULES = {
     "jobs.stats.figures": ("Stats",),
     "jobs.stats.status": ("Status",),
     "jobs.review.edits": ("Change",),
-    "nightmill._errors": ("Stalled", "WaitTimeout"),
-    "nightmill._job": ("Job", "get_job"),
-    "nightmill._options": ("Options",),
-    "nightmill._submit": ("DryRun", "dry_run", "run", "submit"),
+    "jobs.actions.submit": ("DryRun",),
+    "nightmill._job": ("Job", "Stalled", "WaitTimeout", "get_job"),
+    "jobs.task.options": ("Options",),
+    "nightmill._submit": ("dry_run", "run", "submit"),
 }
 
 

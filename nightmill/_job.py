@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from jobs.actions import Progress
 from jobs.actions.control import Command, give
-from jobs.actions.job_options import checked_value
-from jobs.errors import UsageError
+from jobs.actions.job_options import check_type
+from jobs.errors import NightmillError, UsageError
 from jobs.notify.notifier import tell_of_end
 from jobs.results.beside import beside_table
 from jobs.results.export import cell_text, flat_rows
@@ -29,7 +29,7 @@ from jobs.store.database import Database
 from jobs.store.queries import find_job, job_row
 from jobs.store.schema import open_database
 from jobs.task import Task
-from nightmill._errors import Stalled, WaitTimeout, for_python, refuse_older_job
+from nightmill._errors import for_python, refuse_older_job
 from nightmill._options import path_of
 
 FieldValue = str | float | Decimal | bool | date | None
@@ -47,6 +47,24 @@ def typed_value(value: FieldValue) -> str:
 Cores = str | Sequence[int]
 _POLL_SECONDS = 0.5
 _PATIENCE_SECONDS = 20.0  # a worker that was started just now, or is being restarted, has checked in by then
+
+
+class _NotEnded(NightmillError):
+    def __init__(self, message: str, job: "Job") -> None:
+        super().__init__(message)
+        self.job = job
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle the job too, as a process pool pickles what is raised."""
+        return type(self), (str(self), self.job)
+
+
+class Stalled(_NotEnded):
+    """The job is paused, or no worker can take it. It is `.job`, and what is done of it is kept."""
+
+
+class WaitTimeout(_NotEnded, TimeoutError):
+    """The time ran out before the job ended. It is `.job`, and it goes on."""
 
 
 class Notes(Progress):
@@ -94,7 +112,7 @@ class Job:
         Raises WaitTimeout after `timeout` seconds. With no timeout, raises Stalled once the job has been paused or
         without a worker for 20 s; `math.inf` waits through that. Raises Stalled at once if the workers give the job up.
         """
-        seconds = checked_value("timeout", math.inf if timeout is None else timeout, float)
+        seconds = check_type("timeout", math.inf if timeout is None else timeout, float)
         if not seconds >= 0:
             raise UsageError(f"`timeout` must be 0 or more, not {seconds}.")
         began = served_at = time.monotonic()
@@ -148,7 +166,7 @@ class Job:
         The arguments are the options of `nightmill results`. A row has the keys of its JSON, and one for each field.
         """
         with self._opened() as database, database.read() as connection:
-            order = checked_value("sort", sort or "", str)
+            order = check_type("sort", sort or "", str)
             wanted = Filter.typed(_listed("label", label), _listed("state", state), review, changed, order)
             task, rows = Task.of_job(job_row(connection, self.id)), View(wanted).rows(connection, self.id)
             if not with_columns:
@@ -176,11 +194,11 @@ class Job:
 
         `path` is the row's, or a text's place in its list. A field that is None is not in the document.
         """
-        values = checked_value("fields", fields or {}, dict[str, FieldValue])
+        values = check_type("fields", fields or {}, dict[str, FieldValue])
         edit = edits.Edit(
             None if label is None else "; ".join(_listed("label", label)),
             {name: typed_value(value) for name, value in values.items()},
-            checked_value("summary", summary, str | None),
+            check_type("summary", summary, str | None),
             bool(confirm),
             bool(undo),
             bool(redo),
@@ -232,10 +250,10 @@ def get_job(job_id: int | str = "last") -> Job:
 
 def typed_cores(cores: Cores | None) -> str | None:
     """A lone number is refused, as it could as well mean how many."""
-    given = checked_value("cores", cores, Cores | None)
+    given = check_type("cores", cores, Cores | None)
     return given if given is None or isinstance(given, str) else ",".join(map(str, given)) or "none"
 
 
 def _listed(name: str, given: object) -> list[str]:
-    found = checked_value(name, given, str | Sequence[str] | None)
+    found = check_type(name, given, str | Sequence[str] | None)
     return [found] if isinstance(found, str) else list(found or ())

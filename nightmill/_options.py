@@ -1,45 +1,32 @@
 """The arguments that `run`, `submit` and `dry_run` share: what to read, and the job's options."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from datetime import date, datetime, timedelta
-from inspect import Parameter, signature
+from collections.abc import Callable, Iterable, Mapping, Set
+from inspect import Parameter, cleandoc, signature
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_args
 
-from jobs.actions.job_options import JobOptions
-from jobs.errors import UsageError
+from jobs.errors import UsageError, keyword_for
 from jobs.intake.handed import Handed, handed_texts
+from jobs.task.options import declarations
 
 F = TypeVar("F", bound=Callable[..., Any])
-_DEFAULTS = {"priority": 0, "order": "path"}
-
-
-class Options(JobOptions, total=False):
-    """Each is the command line's option of that name, as docs/commands.md describes it. `fields` is `--field`."""
-
-    labels_file: str | Path | None
-    fields_file: str | Path | None
-    model: str | Path | None
-    modified_since: str | datetime | date | timedelta | None
-    new_only: bool
-    notify: str | Sequence[str] | None
-
-
-def showing_options(function: F) -> F:
-    """`help` and a notebook's completion then list each option, as a type checker does."""
-    shown = signature(function)
-    *own, _ = shown.parameters.values()
-    for name, hint in get_type_hints(Options).items():
-        default = False if hint is bool else _DEFAULTS.get(name)
-        own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
-    function.__signature__ = shown.replace(parameters=own)  # type: ignore[attr-defined]
-    return function
-
-
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Texts = Iterable[str] | Mapping[str, str] | Mapping[int, str]
 _USE_TEXTS = "For texts in memory, use `texts=`."
+
+
+def showing_options(function: F) -> F:
+    """List the function's `**options` in its signature and docstring, for `help` and a notebook's completion."""
+    shown = signature(function)
+    *parameters, options = shown.parameters.values()
+    lines = [cleandoc(function.__doc__ or ""), "", "Options:"]
+    for name, option in declarations(*get_args(options.annotation)).items():
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=option.default, annotation=option.hint))
+        lines.append(f"    {name}: {option.help(keyword_for)}")
+    function.__signature__ = shown.replace(parameters=parameters)  # type: ignore[attr-defined]
+    function.__doc__ = "\n".join(lines)
+    return function
 
 
 def source_of(paths: Paths | None, texts: Texts | None) -> list[Path] | Handed:

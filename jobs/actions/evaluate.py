@@ -12,7 +12,8 @@ from typing import Any
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
-from jobs.actions import SILENT, Progress
+from jobs.actions import Progress
+from jobs.actions.job_options import with_files_read
 from jobs.actions.submit import find_files, prepare_job, queue_job
 from jobs.actions.work import work_until_done
 from jobs.errors import NightmillError, UsageError
@@ -22,12 +23,12 @@ from jobs.results.row import result_rows
 from jobs.settings import Settings
 from jobs.stats.figures import Stats, job_stats
 from jobs.stats.status import Status
-from jobs.store.database import Database
 from jobs.store.schema import open_database
 from jobs.store.submission import NewJob
-from jobs.task import TaskOptions
+from jobs.task import Task
 from jobs.task.label import Label
-from jobs.task.label_lists import checked
+from jobs.task.label_lists import check_labels, parse_labels
+from jobs.task.options import TaskOptions
 from jobs.typed import tidy
 from jobs.units import counted
 
@@ -63,50 +64,47 @@ class Evaluation:
     wrong_in_review: int
 
 
-def evaluate_folder(
-    settings: Settings,
-    folder: Path,
-    asked: TaskOptions,
-    selection: Selection,
-    sample: int | None = None,
-    seed: int = 1,
-    use_cache: bool = True,
-    progress: Progress = SILENT,
-) -> tuple[Evaluation, Status]:
-    """Label a folder whose subfolders name the right labels."""
-    readable = list(filter(selection.admits, find_files([folder], selection)))
-    found = [entry for entry in readable if "/" in entry.path]
-    labels, truths = _labels_for({entry.path.split("/")[0] for entry in found}, asked.given_labels(), folder)
-    if loose := len(readable) - len(found):
-        progress.say(f"Left out {counted(loose, 'file')} in no subfolder.")
-    job = NewJob(asked.task(Label.parse(asked, labels)), use_cache=use_cache, is_sample=True)
-    with closing(open_database(settings)) as database:
-        status = run_job(settings, database, folder, job, drawn(found, sample, seed), selection, progress)
-        with database.read() as connection:
-            rows = result_rows(connection, status.id, uncorrected=True)
-            # What it has learned from is no test of what it has learned.
-            unseen = (row for row in rows if not (asked.learn and Label.name in (row["by_person"] or ())))
-            answers = ((truths[row["path"].split("/")[0]], row) for row in unseen)
-            return evaluate(job_stats(connection, status.id), list(labels), answers), status
+@dataclass(frozen=True)
+class EvaluationSetup:
+    """The folder of an evaluation, and how its job is run."""
+
+    settings: Settings
+    folder: Path
+    selection: Selection
+    sample: int | None
+    seed: int
+    use_cache: bool
+    progress: Progress
+
+    def files(self) -> list[FoundFile]:
+        return list(filter(self.selection.admits, find_files([self.folder], self.selection)))
+
+    def run(self, task: Task, files: list[FoundFile]) -> tuple[Status, Stats, list[dict[str, Any]]]:
+        """Do the task here on a random sample of the files. The rows returned have the model's uncorrected answers."""
+        random.Random(self.seed).shuffle(files)
+        drawn = sorted(files[: self.sample], key=lambda entry: entry.path)
+        job = NewJob(task, use_cache=self.use_cache, is_sample=True)
+        with closing(open_database(self.settings)) as database:
+            job = prepare_job(self.settings, database, [self.folder], job, self.progress, works_here=True)
+            job_id = queue_job(database, job, drawn, self.selection, self.progress, works_here=True).id
+            status = work_until_done(self.settings, database, job_id, self.progress)
+            with database.read() as connection:
+                return status, job_stats(connection, job_id), list(result_rows(connection, job_id, uncorrected=True))
 
 
-def drawn(found: list[FoundFile], sample: int | None, seed: int) -> list[FoundFile]:
-    random.Random(seed).shuffle(found)
-    return sorted(found[:sample], key=lambda entry: entry.path)
-
-
-def run_job(
-    settings: Settings,
-    database: Database,
-    folder: Path,
-    job: NewJob,
-    found: list[FoundFile],
-    selection: Selection,
-    progress: Progress,
-) -> Status:
-    job = prepare_job(settings, database, [folder], job, progress, works_here=True)
-    queued = queue_job(database, job, found, selection, progress, works_here=True)
-    return work_until_done(settings, database, queued.id, progress)
+def evaluate_labels(setup: EvaluationSetup, options: TaskOptions) -> tuple[Evaluation, Status]:
+    """Label a folder whose subfolders name the right labels, and score the result."""
+    readable = setup.files()
+    files = [entry for entry in readable if "/" in entry.path]
+    options = with_files_read(options)
+    subfolders = {entry.path.split("/")[0] for entry in files}
+    labels, truths = _labels_for(subfolders, parse_labels(options.get("labels")), setup.folder)
+    if len(files) < len(readable):
+        setup.progress.say(f"Left out {counted(len(readable) - len(files), 'file')} in no subfolder.")
+    status, stats, rows = setup.run(Task.parse({**options, "labels": labels}), files)
+    # The rows that the job has learned from are no test of what it has learned.
+    unseen = (row for row in rows if not (options.get("learn") and Label.name in (row["by_person"] or ())))
+    return evaluate(stats, list(labels), ((truths[row["path"].split("/")[0]], row) for row in unseen)), status
 
 
 def interval(right: int, tries: int) -> tuple[float, float]:
@@ -159,7 +157,7 @@ def _labels_for(subfolders: set[str], given: dict[str, str], folder: Path) -> tu
     """The labels with their descriptions, and the label of each subfolder."""
     if len(subfolders) < (1 if given else 2):
         raise UsageError(f"{folder} needs a subfolder of documents for each label, and has {len(subfolders)}.")
-    labels = given or checked((name, "") for name in sorted(subfolders))
+    labels = given or check_labels((name, "") for name in sorted(subfolders))
     by_name = {label.casefold(): label for label in labels}
     if missing := sorted(name for name in subfolders if tidy(name).casefold() not in by_name):
         raise UsageError(f"The subfolder {missing[0]!r} is not one of the labels. Add it, or --exclude it.")

@@ -6,27 +6,20 @@ import json
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from jobs.actions import SILENT, Progress
-from jobs.actions.evaluate import drawn, interval, run_job
-from jobs.actions.submit import find_files
+from jobs.actions.evaluate import EvaluationSetup, interval
+from jobs.actions.job_options import parse_task
 from jobs.errors import NightmillError, UsageError
-from jobs.intake.changes import Selection
-from jobs.results.row import result_rows
-from jobs.settings import Settings
-from jobs.stats.figures import Stats, job_stats
+from jobs.intake.option_files import text_in
+from jobs.stats.figures import Stats
 from jobs.stats.status import Status
-from jobs.store.schema import open_database
-from jobs.store.submission import NewJob
-from jobs.task import TaskOptions
 from jobs.task.field_lists import DATE, MONEY, NUMBER, YES_NO, Field
 from jobs.task.fields import Fields
-from jobs.task.option_files import text_in
+from jobs.task.options import TaskOptions
 from jobs.task.question import Values
 from jobs.typed import tidy
 from jobs.units import counted
@@ -82,39 +75,28 @@ class FieldEvaluation:
     documents_per_hour: float
 
 
-def evaluate_fields(
-    settings: Settings,
-    folder: Path,
-    file: Path,
-    asked: TaskOptions,
-    selection: Selection,
-    sample: int | None = None,
-    seed: int = 1,
-    use_cache: bool = True,
-    progress: Progress = SILENT,
-) -> tuple[FieldEvaluation, Status]:
-    task, references = asked.task(), read_references(file)
-    if not (question := task.question(Fields)):
+def evaluate_fields(setup: EvaluationSetup, options: TaskOptions, file: Path) -> tuple[FieldEvaluation, Status]:
+    """Find the fields in the documents that the file of references names, and score the result."""
+    task = parse_task(options)
+    references = read_references(file)
+    question = task.question(Fields)
+    if not question:
         raise UsageError("--references needs --field or --fields-file.")
     for field in question.fields:
         _check_references(field, references, question.date_order, file)
     wanted = {"/".join(path.split("/")[:depth]) for path in references for depth in range(1, path.count("/") + 2)}
-    found = [entry for entry in filter(selection.admits, find_files([folder], selection)) if tidy(entry.path) in wanted]
-    if not found:
-        raise UsageError(f"{file} names no file of {folder}. Its first path is {next(iter(references))!r}.")
-    with closing(open_database(settings)) as database:
-        job = NewJob(task, use_cache=use_cache, is_sample=True)
-        status = run_job(settings, database, folder, job, drawn(found, sample, seed), selection, progress)
-        with database.read() as connection:
-            rows = list(result_rows(connection, status.id, uncorrected=True))
-            stats = job_stats(connection, status.id)
-    if not sample and (absent := references.keys() - {tidy(row["path"]) for row in rows}):
-        progress.say(f"Left out {counted(len(absent), 'reference')} with no file, such as {min(absent)!r}.")
+    files = [entry for entry in setup.files() if tidy(entry.path) in wanted]
+    if not files:
+        raise UsageError(f"{file} names no file of {setup.folder}. Its first path is {next(iter(references))!r}.")
+    status, stats, rows = setup.run(task, files)
+    absent = references.keys() - {tidy(row["path"]) for row in rows}
+    if absent and not setup.sample:
+        setup.progress.say(f"Left out {counted(len(absent), 'reference')} with no file, such as {min(absent)!r}.")
     return score_fields(stats, question, rows, references), status
 
 
 def read_references(file: Path) -> References:
-    text = text_in(file, "--references", MAX_REFERENCES_BYTES)
+    text = text_in(file, "{references}", MAX_REFERENCES_BYTES)
     try:
         by_path = json.loads(text) if text.startswith(("{", "[")) else _from_table(text)
     except (ValueError, RecursionError, csv.Error) as error:

@@ -1,9 +1,10 @@
 """The way from paths to a queued job."""
 
+import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -15,6 +16,7 @@ from jobs.intake.extract import is_document
 from jobs.intake.handed import Handed
 from jobs.intake.ocr import check_ocr
 from jobs.intake.walk import FoundFile, printable, walk
+from jobs.notify.notifier import tell_of_end
 from jobs.results.changes import count_changes, count_missing, describe_changes
 from jobs.review.learning import learn
 from jobs.settings import Settings
@@ -27,7 +29,7 @@ from jobs.store.nights import MISSING_DAYS
 from jobs.store.queries import job_ids
 from jobs.store.schema import open_database
 from jobs.store.states import State
-from jobs.store.submission import LeftOut, NewDocument, NewJob, Preview, TextGone
+from jobs.store.submission import LeftOut, NewDocument, NewJob, TextGone
 from jobs.task import Task
 from jobs.units import counted, gigabytes
 from worker.host.placement import place
@@ -39,6 +41,14 @@ from worker.models.library import model_digest
 _MOST_REASONS_SHOWN = 10
 
 
+@dataclass(frozen=True, kw_only=True)
+class DryRun(Forecast):
+    """The keys of `nightmill submit --dry-run --json`. The forecast is None until a job has run with the model."""
+
+    documents: dict[str, int]
+    reused_documents: int
+
+
 def submit(
     settings: Settings,
     source: list[Path] | Handed,
@@ -47,8 +57,13 @@ def submit(
     progress: Progress = SILENT,
     works_here: bool = False,
     fetch: bool = True,
+    schedule: Callable[..., object] = operator.call,
 ) -> Status:
-    """Store the texts of the source, and queue a job for them. Without `fetch`, nothing downloads the model."""
+    """Store the source's texts and queue a job for them. Without `fetch`, nothing downloads the model.
+
+    A job that has nothing left to do ends at once, and no worker would announce that. `schedule` is given the call
+    that does, which may be slow.
+    """
     paths, found = _paths_of(source), find_files(source, selection)
     with closing(open_database(settings)) as database:
         job = prepare_job(settings, database, paths, job, progress, works_here, fetch)
@@ -56,13 +71,21 @@ def submit(
         if settings.keep_nights and (old := removal.retire_nights(database, status.id, settings.keep_nights)):
             kept = counted(settings.keep_nights, "night")
             progress.say(f"Deleted {counted(len(old), 'older job')} of this folder, to keep {kept}.")
-        return status
+    if status.ended and job.notify and not works_here:
+        schedule(_announce_end, settings, status.id, progress)
+    return status
+
+
+def _announce_end(settings: Settings, job_id: int, progress: Progress) -> None:
+    with closing(open_database(settings)) as database:
+        for failure in tell_of_end(database, settings, job_id):
+            progress.say(failure)
 
 
 def dry_run(
     settings: Settings, source: list[Path] | Handed, job: NewJob, selection: Selection, progress: Progress = SILENT
-) -> tuple[Preview, Forecast, str]:
-    """What `submit` would queue, when it would be done, and a sentence on its files. Nothing is stored or fetched."""
+) -> tuple[DryRun, str]:
+    """Return what `submit` would queue and when it would end, and a sentence on its files. Store nothing."""
     paths, found, account = _paths_of(source), find_files(source, selection), FileAccount(progress)
     with closing(open_database(settings)) as database:
         job = prepare_job(settings, database, paths, job, progress, works_here=False, fetch=False)
@@ -72,7 +95,8 @@ def dry_run(
         demand = Demand(job.model, job.task.writes, seen.weight, job.priority, job.not_before)
         with database.read() as connection:
             forecast = Forecaster(connection).forecast(demand) if seen.weight else Forecast(0.0)
-    return seen, forecast, account.sum_up(seen.documents, seen.reused_documents)
+    outcome = DryRun(documents=seen.documents, reused_documents=seen.reused_documents, **vars(forecast))
+    return outcome, account.sum_up(seen.documents, seen.reused_documents)
 
 
 def _paths_of(source: list[Path] | Handed) -> list[Path]:
@@ -82,10 +106,10 @@ def _paths_of(source: list[Path] | Handed) -> list[Path]:
 def find_files(source: list[Path] | Handed, selection: Selection) -> list[FoundFile]:
     found = source.files if isinstance(source, Handed) else walk(source)
     if not any(map(selection.admits, found)):
-        reason = next((entry.error for entry in found if entry.error), "No file there is of a kind that is read.")
-        if any(is_document(entry.name) and not entry.skipped for entry in found):
-            reason = "--include and --exclude leave no document."
         where = f"the {source.noun}" if isinstance(source, Handed) else ", ".join(map(str, source))
+        if any(is_document(entry.name) and not entry.skipped for entry in found):
+            raise NightmillError.naming("Nothing to read in {}. {include} and {exclude} leave no document.", where)
+        reason = next((entry.error for entry in found if entry.error), "No file there is of a kind that is read.")
         raise NightmillError(f"Nothing to read in {where}. {reason}")
     return found
 

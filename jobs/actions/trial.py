@@ -22,8 +22,9 @@ from jobs.stats.figures import Stats, job_stats
 from jobs.stats.status import Status
 from jobs.store import removal, submission
 from jobs.store.schema import open_database
-from jobs.store.submission import MAX_PRIORITY, LeftOut, NewDocument, NewJob
+from jobs.store.submission import LeftOut, NewDocument, NewJob
 from jobs.task import BYTES_PER_PAGE, PART_TOKENS, Task
+from jobs.task.options import MAX_PRIORITY
 from jobs.task.question import join_pages
 from worker.host.placement import place
 from worker.host.topology import read_machine

@@ -22,7 +22,7 @@ from jobs.cli.commands import (
     submit,
     worker,
 )
-from jobs.cli.options import Command, flatten
+from jobs.cli.options import Command, with_job_options
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError
 from jobs.files import describe_fault
@@ -66,7 +66,7 @@ for command in (
     bench.bench,
     bench.tune,
 ):
-    app.command(command.__name__.rstrip("_").replace("_", "-"), cls=Command)(flatten(command))
+    app.command(command.__name__.rstrip("_").replace("_", "-"), cls=Command)(with_job_options(command))
 app.add_typer(models.app, name="models")
 
 

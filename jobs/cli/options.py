@@ -1,28 +1,27 @@
 """Arguments and options that several commands share."""
 
 import re
-from collections.abc import Callable
-from dataclasses import is_dataclass
+from collections.abc import Callable, Sequence
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin, is_typeddict
 
 from typer import Argument, BadParameter, Option
 from typer.core import TyperArgument, TyperCommand
 
+from jobs.errors import flag_for
 from jobs.settings import load_settings
 from jobs.store.database import Database
 from jobs.store.queries import find_job
 from jobs.store.schema import open_database
-from jobs.store.submission import MAX_PRIORITY, Order
-from jobs.typed import Flag
+from jobs.task.options import declarations
 
 
 def path(typed: str) -> Path:
-    if not typed:  # an unset shell variable, which Path would take for the working directory
+    if not typed:  # Path would take an unset shell variable for the working directory.
         raise BadParameter("it is empty.")
-    if re.match(r"[\w+]+://", typed):  # not quoted, as it may hold a secret
+    if re.match(r"[\w+]+://", typed):  # The URL is not quoted, as it may hold a secret.
         raise BadParameter("it is a URL. Each URL to notify needs a --notify of its own.")
     return Path(typed)
 
@@ -43,21 +42,7 @@ PricePerKwh = Annotated[str | None, Option(metavar="PRICE", help="The price of e
 PricePerHour = Annotated[
     str | None, Option(metavar="PRICE", help="The price of one machine for an hour. The two add up.")
 ]
-Notify = Annotated[
-    list[str] | None,
-    Option(
-        metavar="URL", help="Tell this Apprise URL when the job ends or stalls, or a window closes. May be repeated."
-    ),
-]
-Priority = Annotated[
-    int, Option(metavar="N", min=-MAX_PRIORITY, max=MAX_PRIORITY, help="A higher number goes first. Default: 0.")
-]
-Ordering = Annotated[Order, Option(metavar="path|newest|shortest", help="Which documents come first. Default: path.")]
 Seed = Annotated[int, Option(metavar="N", help="Another number draws other documents. Default: 1.")]
-NoCache = Annotated[bool, Option("--no-cache", help="Read and answer every file afresh, duplicates too.")]
-NewOnly = Annotated[
-    bool, Option("--new-only", help="Leave out files that a job with the same task has done, failed or queued.")
-]
 
 
 def open_job(job: str, to_delete: bool = False) -> tuple[Database, int]:
@@ -66,16 +51,13 @@ def open_job(job: str, to_delete: bool = False) -> tuple[Database, int]:
         return database, find_job(connection, job, to_delete)
 
 
-# What Typer has no way to say: options that commands share as a group, and help as the manual writes it.
-
-
 class Command(TyperCommand):
-    """Typer would add brackets of its own to the arguments, and Python's types."""
+    """A command whose help shows arguments as the manual does, without Typer's brackets and Python's types."""
 
     def __init__(self, name: str | None, **options: Any) -> None:
         super().__init__(name, **options)
-        self.short_help = (self.help or "").split(". ")[0].rstrip(".") + "."  # wrapped in the list, and not cut off
-        self._arguments = [one for one in self.params if isinstance(one, TyperArgument)]
+        self.short_help = (self.help or "").split(". ")[0].rstrip(".") + "."  # Typer would cut it off.
+        self._arguments = [param for param in self.params if isinstance(param, TyperArgument)]
         for argument in self._arguments:
             argument.display_type_rich = lambda ctx: ""  # type: ignore[method-assign]
 
@@ -83,27 +65,54 @@ class Command(TyperCommand):
         return ["[OPTIONS]", *(str(argument.metavar) for argument in self._arguments)]
 
 
-def flatten(command: Callable[..., None]) -> Callable[..., None]:
-    """Where the command takes a dataclass, Typer is shown its fields."""
-    own = signature(command).parameters
-    groups = {name: signature(own[name].annotation).parameters for name in own if is_dataclass(own[name].annotation)}
+def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the job options that a command takes, as `jobs.task.options` declares them.
+
+    A parameter whose type is a group of options gets those of them that were given. A parameter that has no Typer
+    annotation is the job option of its name.
+    """
+    parameters = signature(command).parameters.values()
+    groups = {item.name: declarations(item.annotation) for item in parameters if is_typeddict(item.annotation)}
 
     @wraps(command)
-    def flat(**given: Any) -> None:
-        built = {name: own[name].annotation(**{field: given.pop(field) for field in groups[name]}) for name in groups}
-        command(**given, **built)
+    def call(**arguments: Any) -> None:
+        for parameter_name, group in groups.items():
+            given = {name: arguments.pop(name) for name in group}
+            arguments[parameter_name] = {
+                name: value if group[name].flag.joined_by is None else str(group[name].flag.joined_by).join(value)
+                for name, value in given.items()
+                if value is not None and value is not False
+            }
+        command(**arguments)
 
-    shown = [_as_option(one) for name in own for one in groups.get(name, {name: own[name]}).values()]
-    flat.__signature__ = Signature([one.replace(kind=Parameter.KEYWORD_ONLY) for one in shown])  # type: ignore[attr-defined]
-    flat.__annotations__ = {one.name: one.annotation for one in shown}
-    return flat
+    shown = []
+    for parameter in parameters:
+        if get_origin(parameter.annotation) is Annotated:
+            shown.append(parameter.replace(kind=Parameter.KEYWORD_ONLY))
+        else:
+            shown += map(_job_option, groups.get(parameter.name, [parameter.name]))
+    call.__signature__ = Signature(shown)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return call
 
 
-def _as_option(parameter: Parameter) -> Parameter:
-    kind, *notes = get_args(parameter.annotation)
-    if not isinstance(flag := notes[0], Flag):
-        return parameter
-    name, parser = f"--{parameter.name.replace('_', '-')}", path if Path in get_args(kind) else None
-    return parameter.replace(
-        annotation=Annotated[kind, Option(name, metavar=flag.metavar, help=flag.help, parser=parser)]
+def _job_option(name: str) -> Parameter:
+    declared = declarations()[name]
+    types = [get_origin(member) or member for member in (declared.hint, *get_args(declared.hint))]
+    kind: Any = str  # Whatever may be given as text is left to the option's own parser.
+    if Sequence in types:
+        kind = list[str]
+    elif declared.is_file:
+        kind = Path
+    elif str not in types:
+        kind = next((member for member in types if member in (bool, int, float)), str)
+    option = Option(
+        flag_for(name),
+        metavar=declared.flag.metavar,
+        help=declared.help(flag_for),
+        parser=path if declared.is_file else None,
+        min=declared.flag.bounds[0],
+        max=declared.flag.bounds[1],
     )
+    annotation = Annotated[kind | None, option]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=declared.default, annotation=annotation)

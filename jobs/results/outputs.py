@@ -14,13 +14,12 @@ from sqlalchemy import Connection, select
 from jobs.errors import UsageError
 from jobs.files import replacing
 from jobs.intake.formats import format_of
+from jobs.intake.option_files import labels_in_file, text_in
 from jobs.intake.walk import stored_names
 from jobs.settings import Settings
 from jobs.store.database import Database
 from jobs.store.schema import open_database
 from jobs.store.tables import documents, jobs
-from jobs.task.label_lists import labels_in_file
-from jobs.task.option_files import text_in
 
 _MODEL_SUFFIXES = (".gguf", ".packed", ".safetensors")
 _DATABASE_ENDINGS = ("", "-wal", "-shm", "-journal")
@@ -28,7 +27,7 @@ _REPORT_MARK = b'<meta name="generator" content="Nightmill">'
 
 
 @contextmanager
-def open_output(database: Database, file: Path, mode: str = "w", option: str = "--output") -> Iterator[Any]:
+def open_output(database: Database, file: Path, mode: str = "w", option: str = "{output}") -> Iterator[Any]:
     """Open the file as `replacing` does, unless that would overwrite something that Nightmill reads."""
     _check(database, file, (), option)
     with replacing(file, mode) as out:
@@ -36,7 +35,7 @@ def open_output(database: Database, file: Path, mode: str = "w", option: str = "
 
 
 def check_output(
-    settings: Settings, file: Path | None, inputs: Iterable[Path | None] = (), option: str = "--output"
+    settings: Settings, file: Path | None, inputs: Iterable[Path | None] = (), option: str = "{output}"
 ) -> None:
     """Refuse before a long job what `open_output` would refuse after it. `inputs` are what the job will read."""
     if file is not None:
@@ -46,14 +45,15 @@ def check_output(
 
 def _check(database: Database, file: Path, inputs: Iterable[str], option: str) -> None:
     if file.is_dir() or not file.absolute().parent.is_dir():
-        raise UsageError(f"{option} needs a file in a folder that exists, not {file}.")
-    if reason := _why_protected(database, file, inputs):
-        raise UsageError(f"{option} would overwrite {file}, which {reason}. Name another file.")
+        raise UsageError.naming(option + " needs a file in a folder that exists, not {}.", file)
+    reason = _why_protected(database, file, inputs)
+    if reason:
+        raise UsageError.naming(option + " would overwrite {}, which {}. Name another file.", file, reason)
 
 
 def _why_protected(database: Database, file: Path, inputs: Iterable[str]) -> str | None:
     target = Path(os.path.realpath(file))
-    # By name, before anything is opened: closing a file of SQLite's would drop this process's locks on it.
+    # Compare names before opening anything: closing a file of SQLite's would drop this process's locks on it.
     if database.file and str(target) in (os.path.realpath(database.file) + end for end in _DATABASE_ENDINGS):
         return "is the database"
     if not file.is_file():
@@ -66,7 +66,7 @@ def _why_protected(database: Database, file: Path, inputs: Iterable[str]) -> str
         return "is a database"
     if head.startswith(b"GGUF") or target.suffix.lower() in _MODEL_SUFFIXES:
         return "is a model"
-    if _REPORT_MARK in head:  # a later submit may have listed an earlier report
+    if _REPORT_MARK in head:  # A later submit may have listed an earlier report.
         return None
     with database.read() as connection:
         if _holds_options(connection, target):

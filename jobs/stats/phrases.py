@@ -16,7 +16,8 @@ from jobs.stats.tonight import USUAL_NIGHT_SECONDS, Night
 from jobs.stats.workers import Worker
 from jobs.store.energy import CPU, ESTIMATE, MACHINE, join_sources
 from jobs.store.states import OPEN, JobState
-from jobs.task import Task, TaskOptions
+from jobs.task import Task
+from jobs.task.options import TaskOptions
 from jobs.units import brief_money, counted, duration, local_time, watt_hours
 
 _METERS = {"redfish": "Redfish", "command": "your command"}
@@ -95,7 +96,7 @@ def describe_forecast(status: Forecast) -> str | None:
 def describe_task(status: Status) -> str:
     asked = Task.of_job(status)
     task = [question.describe() for question in reversed(asked.questions)]
-    typed = {*vars(TaskOptions()), *asked.unknown}
+    typed = {*TaskOptions.__annotations__, *asked.unknown} - {"fields"}
     flags = {name.replace("_", "-"): value for name, value in status.options.items() if name in typed}
     task += [f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items() if value]
     return "; ".join(task)

@@ -24,9 +24,6 @@ _BATCH_CHARACTERS = 4_000_000
 TOUCH_SECONDS = 60.0
 
 
-MAX_PRIORITY = 1000
-
-
 class TextGone(NightmillError):
     """An unchanged file was not read again, and the job that had its text has been deleted since."""
 

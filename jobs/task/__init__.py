@@ -3,15 +3,16 @@
 import re
 from dataclasses import dataclass, field, replace
 from dataclasses import fields as dataclass_fields
-from typing import Annotated, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from jobs.errors import UsageError
-from jobs.task.fields import FieldOptions, Fields
-from jobs.task.label import Label, LabelOptions
+from jobs.task.fields import Fields
+from jobs.task.label import Label
+from jobs.task.options import TaskOptions, declarations
 from jobs.task.question import Question, Values
 from jobs.task.reply import Reply
-from jobs.task.summary import Summary, SummaryOptions
-from jobs.typed import Flag, parse_share
+from jobs.task.summary import Summary
+from jobs.typed import parse_share
 
 KINDS: tuple[type[Question], ...] = (Label, Summary, Fields, Reply)
 #: A longer text is read in parts: attention slows with length, and small models lose the middle.
@@ -24,16 +25,8 @@ FAST_RISK = 0.05
 BYTES_PER_TOKEN = 4
 BYTES_PER_PAGE = 2000
 OCR_PAGE_WEIGHT = 1500
-_READING_OPTIONS = ("max_input_tokens", "ocr_language", "agreement")
 
 Q = TypeVar("Q", bound=Question)
-Ocr = Annotated[bool, Flag("Read scans and pictures with Tesseract.")]
-OcrLanguage = Annotated[
-    str | None, Flag("Tesseract's names for their languages, such as kor+eng. Default: eng.", "NAMES")
-]
-ModelName = Annotated[
-    str | None, Flag("A catalogue name, a GGUF file, or OWNER/REPOSITORY:FILE.gguf. Default: granite-1b.", "MODEL")
-]
 
 
 @dataclass(frozen=True)
@@ -42,8 +35,22 @@ class Task:
     max_input_tokens: int = 0  # 0: all of the text
     ocr_language: str = ""  # "": no OCR
     agreement: float = 0.0  # 0: no `--fast`
+    #: The task options in use that have no field of their own, here or in a question.
+    extra_options: Values = field(default_factory=dict)
     #: Options of a later release that are in use, which is to say not empty.
     unknown: Values = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, options: TaskOptions) -> Self:
+        """Check the options and make their task. Their label and field files must have been read already."""
+        asked = tuple(filter(None, (kind.parse(options) for kind in KINDS)))
+        questions = asked or (Summary.parse({"summarize": True}),)
+        tokens = options.get("max_input_tokens")
+        if tokens is not None and tokens < FEWEST_INPUT_TOKENS:
+            raise UsageError.naming("{max_input_tokens} must be {} or more, not {}.", FEWEST_INPUT_TOKENS, tokens)
+        language = parse_ocr_language(options.get("ocr", False), options.get("ocr_language"))
+        extra = {name: options.get(name) for name in _EXTRA_OPTIONS if name in options}
+        return cls(questions, tokens or 0, language, _parse_agreement(options, questions), extra)
 
     @classmethod
     def of(cls, **stored: Any) -> Self:
@@ -56,6 +63,7 @@ class Task:
             for kind in KINDS
         ]
         own = {name: left.pop(name) for name in _READING_OPTIONS if name in left}
+        own["extra_options"] = {name: left.pop(name) for name in _EXTRA_OPTIONS if name in left}
         return cls(tuple(filter(None, asked)), **own, unknown={name: value for name, value in left.items() if value})
 
     @classmethod
@@ -66,7 +74,9 @@ class Task:
     def columns(self) -> dict[str, Any]:
         """For a row of the jobs table, in which two of the options have columns of their own."""
         options = {name: value for kind in KINDS for name, value in vars(self.question(kind)).items()}
-        options |= {name: getattr(self, name) for name in _READING_OPTIONS} | dict(self.unknown)
+        options |= (
+            {name: getattr(self, name) for name in _READING_OPTIONS} | dict(self.extra_options) | dict(self.unknown)
+        )
         return {"sentences": options.pop("sentences"), "labels": options.pop("labels"), "options": options}
 
     def question(self, kind: type[Q]) -> Q:
@@ -89,7 +99,8 @@ class Task:
     @property
     def reuse_keys(self) -> dict[str, list[Any]]:
         """For each kind of answer that is asked, everything in the task that the answer depends on."""
-        return {one.name: [*one.reuse_key(), self.max_input_tokens, *self.unknown.items()] for one in self.questions}
+        shared = [self.max_input_tokens, *self.extra_options.items(), *self.unknown.items()]
+        return {one.name: [*one.reuse_key(), *shared] for one in self.questions}
 
     def is_covered_by(self, earlier: Self) -> bool:
         """For `--new-only`: whether the same options made both, and no upgrade has outdated its sums."""
@@ -113,46 +124,31 @@ class Task:
         return text_bytes + sum(question.weight(parts) for question in self.questions)
 
 
-@dataclass(frozen=True)
-class TaskOptions(FieldOptions, LabelOptions, SummaryOptions):
-    """A task as a person gives it. Each field is an option of the commands that make a job."""
+_READING_OPTIONS = [item.name for item in dataclass_fields(Task) if item.name in declarations(TaskOptions)]
+_HELD_IN_FIELDS = {item.name for holder in (Task, *KINDS) for item in dataclass_fields(holder)}
+_EXTRA_OPTIONS = [
+    name for name, option in declarations(TaskOptions).items() if option.flag.stored and name not in _HELD_IN_FIELDS
+]
 
-    fast: Annotated[bool, Flag("For labels alone: read only as much as the answer needs.")] = False
-    agreement: Annotated[
-        str | None, Flag("With --fast, the share of labels that must match a full read. Default: 0.95.", "P")
-    ] = None
-    max_input_tokens: Annotated[
-        int | None, Flag("Read only the first N tokens of each document. Default: all.", "N")
-    ] = None
-    ocr: Ocr = False
-    ocr_language: OcrLanguage = None
-    model: ModelName = None
 
-    def task(self, *given: Question) -> Task:
-        """A question that is `given` stands in for the options of its kind."""
-        questions = tuple(filter(None, (Task(given).question(kind) or kind.parse(self) for kind in KINDS)))
-        if self.max_input_tokens is not None and self.max_input_tokens < FEWEST_INPUT_TOKENS:
-            raise UsageError(f"--max-input-tokens must be {FEWEST_INPUT_TOKENS} or more, not {self.max_input_tokens}.")
-        language = parse_ocr_language(self.ocr, self.ocr_language)
-        task = Task(questions or (Summary.parse(SummaryOptions(summarize=True)),), self.max_input_tokens or 0, language)
-        # Naming an agreement asks for `--fast` too.
-        return replace(task, agreement=self._agreement(task)) if self.fast or self.agreement is not None else task
-
-    def _agreement(self, task: Task) -> float:
-        if not task.question(Label):
-            raise UsageError("--fast needs --labels or --labels-file.")
-        for question in task.questions:
-            if needing := question.needs_whole_text():
-                raise UsageError(f"{needing} needs the whole of each document, so it cannot go with --fast.")
-        if self.agreement is None:
-            return DEFAULT_AGREEMENT
-        return parse_share(self.agreement, "--agreement", LOWEST_AGREEMENT)
+def _parse_agreement(options: TaskOptions, questions: tuple[Question, ...]) -> float:
+    """Return the agreement that `--fast` must reach, or 0 without it. Naming an agreement implies `--fast`."""
+    agreement = options.get("agreement")
+    if agreement is None and not options.get("fast"):
+        return 0.0
+    if not any(isinstance(question, Label) for question in questions):
+        raise UsageError.naming("{fast} needs {labels|labels_file}.")
+    for question in questions:
+        if obstacle := question.needs_whole_text():
+            raise UsageError.naming(obstacle + " needs the whole of each document, so it cannot go with {fast}.")
+    return DEFAULT_AGREEMENT if agreement is None else parse_share(agreement, "{agreement}", LOWEST_AGREEMENT)
 
 
 def parse_ocr_language(ocr: bool, typed: str | None) -> str:
-    """Naming a language asks for OCR too. "" is none."""
+    """Return Tesseract's languages, or "" for no OCR. Naming a language implies OCR."""
     if typed is None:
         return "eng" if ocr else ""
-    if not re.fullmatch(r"[\w/+, -]{1,200}", typed, re.ASCII) or not (names := re.findall(r"\w[\w/-]*", typed)):
-        raise UsageError(f"--ocr-language takes Tesseract's names, such as eng or kor+eng, not {typed[:40]!r}.")
+    names = re.findall(r"\w[\w/-]*", typed)
+    if not names or not re.fullmatch(r"[\w/+, -]{1,200}", typed, re.ASCII):
+        raise UsageError.naming("{ocr_language} takes Tesseract's names, such as eng or kor+eng, not {!r}.", typed[:40])
     return "+".join(names)

@@ -4,33 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from jobs.errors import UsageError
-from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, NUMBER, Field, checked, fields_in_file, typed_field
+from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, NUMBER, Field, parse_fields
+from jobs.task.options import TaskOptions
 from jobs.task.question import Correction, Question, Values, with_page
-from jobs.typed import Flag
 
 _FIELD_WEIGHT = 130
 #: Raise it when sums or numbers that are stored may be wrong. They are then found again, even with `--new-only`.
 SUMS_VERSION = 1
-
-
-@dataclass(frozen=True)
-class FieldOptions:
-    field: Annotated[
-        list[str] | None,
-        Flag("Find this in each document: text, date, money, number, yes-no or A,B. May be repeated.", "NAME:TYPE"),
-    ] = None
-    fields_file: Annotated[Path | None, Flag("Fields with types and descriptions, as TOML.", "FILE")] = None
-    date_order: Annotated[
-        str | None, Flag("How to read 03/04/27 in a document whose other dates do not tell.", "|".join(DATE_ORDERS))
-    ] = None
-
-    def given_fields(self) -> list[Field]:
-        in_file = fields_in_file(self.fields_file) if self.fields_file else []
-        return [*in_file, *map(typed_field, self.field or ())]
 
 
 @dataclass(frozen=True)
@@ -44,15 +27,17 @@ class Fields(Question):
     sums_version: int = 0  # SUMS_VERSION when the job was submitted, if it asks for a sum or a number
 
     @classmethod
-    def parse(cls, typed: FieldOptions) -> Self:
-        fields = checked(typed.given_fields())
+    def parse(cls, options: TaskOptions) -> Self:
+        fields = parse_fields(options.get("fields"))
         version = _sums_version(fields)
-        if typed.date_order is None:
+        typed_order = options.get("date_order")
+        if typed_order is None:
             return cls(fields, "", version)
-        if (order := typed.date_order.strip().lower()) not in DATE_ORDERS:
-            raise UsageError(f"--date-order takes {', '.join(DATE_ORDERS)}, not {typed.date_order[:40]!r}.")
+        order = typed_order.strip().lower()
+        if order not in DATE_ORDERS:
+            raise UsageError.naming("{date_order} takes {}, not {!r}.", ", ".join(DATE_ORDERS), typed_order[:40])
         if not any(field["type"] == DATE for field in fields):
-            raise UsageError("--date-order needs a date to find, such as --field due:date.")
+            raise UsageError.naming("{date_order} needs a date to find, such as {fields} due:date.")
         return cls(fields, order, version)
 
     def reuse_key(self) -> list[Any]:

@@ -4,36 +4,16 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from jobs.errors import UsageError
-from jobs.task.label_lists import labels_in_file, typed_labels
+from jobs.task.label_lists import parse_labels
+from jobs.task.options import TaskOptions
 from jobs.task.question import Correction, Question, Values
-from jobs.typed import Flag, parse_share, tidy
+from jobs.typed import parse_share, tidy
 
 DOUBT_BELOW = 0.7
 _CERTAIN: dict[str, Any] = {"confidence": 1.0, "label_doubt": None}
-
-
-@dataclass(frozen=True)
-class LabelOptions:
-    labels: Annotated[list[str] | None, Flag("Give each document one of these labels.", "A,B,C")] = None
-    labels_file: Annotated[
-        Path | None, Flag("Labels with descriptions: TOML, CSV, JSON, or `label: description` lines.", "FILE")
-    ] = None
-    multi_label: Annotated[bool, Flag("Give each document every label that fits.")] = False
-    min_confidence: Annotated[
-        str | None, Flag("Mark a row for review if its confidence is lower: 0.8, or 80%. With 0, none is.", "P")
-    ] = None
-    learn: Annotated[bool, Flag("Label better, from the labels that people have corrected or confirmed.")] = False
-
-    def given_labels(self) -> dict[str, str]:
-        if self.labels is not None and self.labels_file is not None:
-            raise UsageError("Give --labels or --labels-file, not both.")
-        if self.labels_file is not None:
-            return labels_in_file(self.labels_file)
-        return {} if self.labels is None else typed_labels(",".join(self.labels))
 
 
 @dataclass(frozen=True)
@@ -51,17 +31,20 @@ class Label(Question):
     learn: bool = False  # no part of the reuse key, as it changes nothing that the model is asked
 
     @classmethod
-    def parse(cls, typed: LabelOptions, labels: dict[str, str] | None = None) -> Self:
-        labels = labels or typed.given_labels()
-        if not labels and (typed.multi_label or typed.min_confidence is not None):
-            raise UsageError("--multi-label and --min-confidence need --labels or --labels-file.")
-        if typed.learn and (typed.multi_label or not labels):
-            raise UsageError("--learn needs --labels or --labels-file, and cannot go with --multi-label.")
+    def parse(cls, options: TaskOptions) -> Self:
+        labels = parse_labels(options.get("labels"))
+        multi_label = options.get("multi_label", False)
+        learn = options.get("learn", False)
+        min_confidence = options.get("min_confidence")
+        if not labels and (multi_label or min_confidence is not None):
+            raise UsageError.naming("{multi_label} and {min_confidence} need {labels|labels_file}.")
+        if learn and (multi_label or not labels):
+            raise UsageError.naming("{learn} needs {labels|labels_file}, and cannot go with {multi_label}.")
         descriptions = tuple(labels.values()) if any(labels.values()) else ()
-        asked = cls(tuple(labels), descriptions, typed.multi_label, learn=typed.learn)
-        if typed.min_confidence is None:
+        asked = cls(tuple(labels), descriptions, multi_label, learn=learn)
+        if min_confidence is None:
             return replace(asked, doubt_below=DOUBT_BELOW) if labels else asked
-        return replace(asked, min_confidence=parse_share(typed.min_confidence, "--min-confidence", 0))
+        return replace(asked, min_confidence=parse_share(min_confidence, "{min_confidence}", 0))
 
     @property
     def described(self) -> dict[str, str]:
@@ -86,7 +69,7 @@ class Label(Question):
         return f"label as {', '.join(self.labels)}"
 
     def needs_whole_text(self) -> str | None:
-        return "--multi-label" if self.multi_label else "--learn" if self.learn else None
+        return "{multi_label}" if self.multi_label else "{learn}" if self.learn else None
 
     def answer_in(self, row: Values, name: str) -> list[str]:
         return list(row["labels"] or [row["label"]])

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from jobs.task.options import TaskOptions
+
 _BETWEEN = "\n\n"
 
 
@@ -67,8 +69,8 @@ class Question(ABC):
 
     @classmethod
     @abstractmethod
-    def parse(cls, typed: Any) -> Self:
-        """From its options as a person gives them."""
+    def parse(cls, options: TaskOptions) -> Self:
+        """Check the question's options and make it. It is empty if they do not ask for it."""
 
     @abstractmethod
     def reuse_key(self) -> list[Any]:

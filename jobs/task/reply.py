@@ -20,7 +20,7 @@ class Reply(Question):
     endpoint: str = ""  # one of `jobs.completions.ENDPOINTS`
 
     @classmethod
-    def parse(cls, typed: Any) -> Self:
+    def parse(cls, options: Any) -> Self:
         """No option asks for it: a batch's file does."""
         return cls()
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from jobs.errors import UsageError
 from jobs.task.languages import find_language
+from jobs.task.options import TaskOptions
 from jobs.task.question import Correction, Question, Values, with_page
-from jobs.typed import Flag, check_text, tidy
+from jobs.typed import check_text, tidy
 from jobs.units import counted
 
 DEFAULT_SENTENCES, PART_SENTENCES, MAX_SENTENCES = 2, 3, 20
@@ -25,24 +26,6 @@ class Style(StrEnum):
 
 
 @dataclass(frozen=True)
-class SummaryOptions:
-    summarize: Annotated[bool, Flag("Summarize each document. A job with no labels or fields does so anyway.")] = False
-    summary_style: Annotated[
-        str | None,
-        Flag(
-            "The document's own sentences; the model's where the document supports them; or the model's. "
-            "Default: quoted, but written with --language or --instructions.",
-            "|".join(Style),
-        ),
-    ] = None
-    sentences: Annotated[int | None, Flag("The most sentences in a summary. Default: 2.", "N")] = None
-    instructions: Annotated[str | None, Flag("What a summary should dwell on.", "TEXT")] = None
-    language: Annotated[
-        str | None, Flag("The summaries' language, such as Korean or ko. Default: each document's.", "NAME")
-    ] = None
-
-
-@dataclass(frozen=True)
 class Summary(Question):
     name = "summary"
     columns = ("summary", "part_summaries", "summary_sentences")
@@ -55,16 +38,18 @@ class Summary(Question):
     summary_style: str = ""  # "" is written, with no row marked for weak support
 
     @classmethod
-    def parse(cls, typed: SummaryOptions) -> Self:
-        if typed.sentences is not None and not 1 <= typed.sentences <= MAX_SENTENCES:
-            raise UsageError(f"--sentences must be from 1 to {MAX_SENTENCES}, not {typed.sentences}.")
-        instructions = tidy(typed.instructions or "")
-        check_text(instructions, "--instructions", MAX_INSTRUCTIONS_CHARACTERS)
-        language = "" if typed.language is None else _language(tidy(typed.language))
-        if not (typed.summarize or typed.sentences or instructions or language or typed.summary_style is not None):
+    def parse(cls, options: TaskOptions) -> Self:
+        sentences = options.get("sentences")
+        if sentences is not None and not 1 <= sentences <= MAX_SENTENCES:
+            raise UsageError.naming("{sentences} must be from 1 to {}, not {}.", MAX_SENTENCES, sentences)
+        instructions = tidy(options.get("instructions") or "")
+        check_text(instructions, "The text of the instructions", MAX_INSTRUCTIONS_CHARACTERS)
+        typed_language = options.get("language")
+        language = "" if typed_language is None else _language(tidy(typed_language))
+        style = options.get("summary_style")
+        if not (options.get("summarize") or sentences or instructions or language or style is not None):
             return cls()
-        style = _style(typed.summary_style, instructions, language)
-        return cls(typed.sentences or DEFAULT_SENTENCES, instructions, language, style.value)
+        return cls(sentences or DEFAULT_SENTENCES, instructions, language, _style(style, instructions, language).value)
 
     def reuse_key(self) -> list[Any]:
         return [self.sentences, self.instructions, self.language, self.summary_style]
@@ -132,9 +117,9 @@ def _style(typed: str | None, instructions: str, language: str) -> Style:
     if typed is None:
         return Style.WRITTEN if instructions or language else Style.QUOTED
     if (name := typed.strip().lower()) not in list(Style):
-        raise UsageError(f"--summary-style takes {', '.join(Style)}, not {typed[:40]!r}.")
+        raise UsageError.naming("{summary_style} takes {}, not {!r}.", ", ".join(Style), typed[:40])
     if language and name != Style.WRITTEN:
-        raise UsageError(f"A {name} summary keeps the document's own words, so it cannot go with --language.")
+        raise UsageError.naming("A {} summary keeps the document's own words, so it cannot go with {language}.", name)
     return Style(name)
 
 
@@ -144,5 +129,7 @@ def _language(typed: str) -> str:
     if known := find_language(locale[1] if locale else typed):
         return known.name
     if locale or not re.fullmatch(r"(?=[^\W\d_]).{4,40}", typed) or not typed.isprintable():
-        raise UsageError(f"--language does not know {typed[:40]!r}. Give the language's English name, such as Korean.")
+        raise UsageError.naming(
+            "{language} does not know {!r}. Give the language's English name, such as Korean.", typed[:40]
+        )
     return typed

@@ -23,7 +23,7 @@ from jobs.openai.batches import NewBatch
 from jobs.openai.files import Kind
 from jobs.settings import Settings
 from jobs.store.database import Database
-from jobs.store.submission import MAX_PRIORITY
+from jobs.task.options import MAX_PRIORITY
 from jobs.typed import check_text
 from jobs.web.api import json_response
 from jobs.web.auth import Access

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args, get_type_hints
+from typing import Any, cast, get_args
 
 from fastapi import APIRouter, BackgroundTasks, HTTPException, Request, Response
 from pydantic import TypeAdapter
@@ -17,25 +17,28 @@ from starlette.requests import ClientDisconnect
 
 from jobs.actions import submit as actions
 from jobs.actions.control import Command, TooLate, give
-from jobs.actions.job_options import JobOptions, checked_values, job_from, with_names
+from jobs.actions.job_options import check_options, parse_job
 from jobs.actions.served_models import model_at_hand
-from jobs.errors import NightmillError, UsageError
+from jobs.errors import NightmillError, UsageError, keyword_for
 from jobs.files import describe_fault
 from jobs.intake.handed import Handed, handed_uploads
+from jobs.intake.option_files import without_repeats
 from jobs.notify.notifier import tell_of_end
 from jobs.settings import Settings
 from jobs.stats.status import Status
 from jobs.store.database import Database, SchemaChanged
 from jobs.store.queries import find_job
-from jobs.task.label_lists import without_repeats
+from jobs.task.options import Declaration, Flag, declarations
 from jobs.web.api import Job, Problem, json_response
-
-# The form of `POST /api/jobs`: its files, and its options as JSON.
-
 
 MOST_FILES = 10_000
 MOST_OPTIONS_BYTES = 1_000_000
 _PARTS = "A job takes its documents as parts named `files`, and its options as one JSON object in the part `options`."
+_READ_AT_ONCE = 2  # Each upload starts processes of its own, which take cores from the workers.
+_CLOSED_OPTIONS = {name for name, option in declarations().items() if option.is_local}
+_OPTIONS = {name: option for name, option in declarations().items() if name not in _CLOSED_OPTIONS} | {
+    "model": Declaration(str | None, Flag("The name of a model that the server has. Default: the server's own."))
+}
 
 
 class _Parser(MultiPartParser):
@@ -109,15 +112,6 @@ def _content(upload: UploadFile) -> bytes:
     return upload.file.read()
 
 
-_READ_AT_ONCE = 2  # each starts processes of its own, which take cores from the workers
-
-
-class UploadOptions(JobOptions, total=False):
-    model: str | None
-    at: str | None
-    dry_run: bool
-
-
 def submitting_routes(settings: Settings, database: Database) -> APIRouter:
     router = APIRouter(prefix="/api/jobs", responses={"4XX": {"model": Problem}})
     turns = asyncio.Semaphore(_READ_AT_ONCE)
@@ -131,7 +125,7 @@ def submitting_routes(settings: Settings, database: Database) -> APIRouter:
         except SchemaChanged as error:
             raise HTTPException(503, str(error)) from None
         except NightmillError as error:
-            raise HTTPException(422, with_names(str(error), UploadOptions.__annotations__)) from None
+            raise HTTPException(422, error.spelled(keyword_for, hidden=_CLOSED_OPTIONS)) from None
         except OSError as error:
             raise HTTPException(503, describe_fault(error)) from None
 
@@ -156,22 +150,24 @@ def submitting_routes(settings: Settings, database: Database) -> APIRouter:
 
 
 def _submit(settings: Settings, database: Database, form: FormData, afterwards: BackgroundTasks) -> Response:
-    uploads, values = uploads_in(form), checked_values(options_in(form), UploadOptions)
-    settings = replace(settings, model=model_at_hand(settings, database, values.pop("model", None)))
-    job, selection = job_from(values, settings, is_handed=True)
-    if values.get("dry_run"):
-        seen, forecast, _ = actions.dry_run(settings, uploads, job, selection)
-        return json_response({"documents": seen.documents, "reused_documents": seen.reused_documents} | vars(forecast))
-    status = actions.submit(settings, uploads, job, selection, fetch=False)  # no caller may start a download
-    if status.ended and job.notify:
-        afterwards.add_task(tell_of_end, database, settings, status.id)
+    uploads = uploads_in(form)
+    options = check_options(options_in(form), _OPTIONS)
+    settings = replace(settings, model=model_at_hand(settings, database, cast(str | None, options.get("model"))))
+    job, selection = parse_job(options, settings, is_handed=True)
+    if options.get("dry_run"):
+        return json_response(actions.dry_run(settings, uploads, job, selection)[0])
+    # No caller may start a download.
+    status = actions.submit(settings, uploads, job, selection, fetch=False, schedule=afterwards.add_task)
     response = json_response(status)
     response.status_code, response.headers["Location"] = 201, f"/api/jobs/{status.id}"
     return response
 
 
 def _form_schema() -> dict[str, Any]:
-    options = {name: TypeAdapter(hint).json_schema() for name, hint in get_type_hints(UploadOptions).items()}
+    options = {
+        name: TypeAdapter(option.hint).json_schema() | {"description": option.help(keyword_for)}
+        for name, option in _OPTIONS.items()
+    }
     parts = {
         "files": {"type": "array", "items": {"type": "string", "format": "binary"}, "maxItems": MOST_FILES},
         "options": {"type": "object", "properties": options, "additionalProperties": False},

@@ -49,8 +49,8 @@ def batch(
     model: Annotated[
         str | None, Option("--model", metavar="MODEL", help="Use this model, whichever the lines name.")
     ] = None,
-    priority: options.Priority = 0,
-    notify: options.Notify = None,
+    priority: int = 0,
+    notify: list[str] | None = None,
     cores: options.Cores = None,
     queue: Annotated[bool, Option("--queue", help="Only queue it for the workers, and print the job's id.")] = False,
     job: Annotated[
@@ -93,9 +93,9 @@ def batch(
 
 def _check_outputs(settings: Settings, source: Path, output: Path | None, errors: Path | None) -> None:
     """Before the night's work and not after it."""
-    for option, file in (("--output", output), ("--errors", errors)):
+    for option, file in (("{output}", output), ("{errors}", errors)):
         if file and _is_same_file(file, source):
-            raise UsageError(f"{option} would overwrite {file}, which has the requests. Name another file.")
+            raise UsageError.naming(option + " would overwrite {}, which has the requests. Name another file.", file)
         check_output(settings, file, option=option)
     if output and errors and _is_same_file(output, errors):
         raise UsageError("--output and --errors need a file each.")
@@ -170,7 +170,7 @@ def _write(database: Database, status: Status, output: Path | None, errors: Path
         out.flush()
     failed = sum(status.documents[state] for state in STATES[Kind.ERRORS])
     if errors and (failed or errors.exists()):  # an earlier run's errors must not pass for this one's
-        with open_output(database, errors, "wb", "--errors") as out:
+        with open_output(database, errors, "wb", "{errors}") as out:
             out.writelines(file_content(database, status.id, Kind.ERRORS))
     say(f"Job {status.id} is {status.state}: {describe_documents(status.documents)}.")
     if output:

@@ -14,7 +14,6 @@ from jobs.results.outputs import check_output, open_output
 from jobs.settings import load_settings
 from jobs.store import benches
 from jobs.store.schema import open_database
-from jobs.task import ModelName
 from jobs.units import counted
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ _MOST_THREADS, _MOST_STREAMS = 512, 128
 
 
 def bench(
-    model: ModelName = None,
+    model: str | None = None,
     threads: Annotated[
         str | None,
         Option(metavar="N,N", help="For pp512 and tg128, or `none`. Default: half, all physical, all logical."),
@@ -107,7 +106,7 @@ _MOST_MINUTES = 600
 
 
 def tune(
-    model: ModelName = None,
+    model: str | None = None,
     minutes: Annotated[float, Option(metavar="N", help="About how long to take. Default: 5.")] = 5,
     reset: Annotated[bool, Option("--reset", help="Measure nothing, and go back to the defaults.")] = False,
     cores: options.Cores = None,

@@ -8,10 +8,10 @@ from typer import Argument, Exit, Option
 from jobs.cli import options
 from jobs.cli.terminal import show_pairs, show_table
 from jobs.errors import UsageError
-from jobs.intake.file_options import FileOptions
+from jobs.intake.file_options import parse_selection
 from jobs.results.export import to_json
 from jobs.settings import load_settings
-from jobs.task import TaskOptions
+from jobs.task.options import SampleOptions
 from jobs.units import counted
 
 if TYPE_CHECKING:
@@ -31,33 +31,28 @@ def eval_(
             parser=options.path,
         ),
     ],
-    asked: TaskOptions,
-    files: FileOptions,
+    given: SampleOptions,
     references: Annotated[
         Path | None,
         Option(metavar="FILE", parser=options.path, help="Score fields against these values by path: JSON or CSV."),
     ] = None,
     sample: Annotated[int | None, Option(metavar="N", min=1, help="Use N files drawn at random. Default: all.")] = None,
     seed: options.Seed = 1,
-    no_cache: options.NoCache = False,
+    no_cache: bool = False,
     cores: options.Cores = None,
     json: options.Json = False,
 ) -> None:
     """Show how often the model is right: in the labels of a folder that is sorted already, or in fields."""
-    from jobs.actions.evaluate import Evaluation, evaluate_folder
+    from jobs.actions.evaluate import Evaluation, EvaluationSetup, evaluate_labels
     from jobs.actions.field_scores import evaluate_fields
     from jobs.cli.progress import Bar
 
-    if not references and (asked.field or asked.fields_file):
+    if not references and ("fields" in given or "fields_file" in given):
         raise UsageError("To score fields, give their right values with --references FILE.")
-    settings = load_settings(model=asked.model, cores=cores)
+    settings = load_settings(model=given.get("model"), cores=cores)
     with Bar() as bar:
-        how = (asked, files.selection(), sample, seed, not no_cache, bar)
-        found, status = (
-            evaluate_fields(settings, folder, references, *how)
-            if references
-            else evaluate_folder(settings, folder, *how)
-        )
+        setup = EvaluationSetup(settings, folder, parse_selection(given), sample, seed, not no_cache, bar)
+        found, status = evaluate_fields(setup, given, references) if references else evaluate_labels(setup, given)
     if json:
         print(to_json(found, indent=2))
     elif isinstance(found, Evaluation):

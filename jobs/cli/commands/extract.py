@@ -9,10 +9,10 @@ from typer import Argument, Exit
 from jobs.cli import options
 from jobs.cli.terminal import say
 from jobs.errors import NightmillError, UsageError
-from jobs.intake import file_options
+from jobs.intake.file_options import parse_columns
 from jobs.intake.tables import NO_TABLE, is_table
 from jobs.store.states import State
-from jobs.task import Ocr, OcrLanguage, parse_ocr_language
+from jobs.task import parse_ocr_language
 from jobs.task.question import join_pages
 
 if TYPE_CHECKING:
@@ -21,18 +21,20 @@ if TYPE_CHECKING:
 
 def extract(
     file: Annotated[Path, Argument(metavar="FILE", help="The file to read.", parser=options.path)],
-    ocr: Ocr = False,
-    ocr_language: OcrLanguage = None,
-    rows: file_options.Rows = None,
-    id_column: file_options.IdColumn = None,
+    ocr: bool = False,
+    ocr_language: str | None = None,
+    rows: list[str] | None = None,
+    id_column: str | None = None,
 ) -> None:
     """Print the text that the model would read, and that of any files inside."""
     from jobs.intake.ocr import check_ocr
     from jobs.intake.pool import Extractors
 
-    if (columns := file_options.columns(rows, id_column)) and not is_table(file.name):
+    columns = parse_columns(rows, id_column)
+    if columns and not is_table(file.name):
         raise UsageError(f"{file} is no table. {NO_TABLE}")
-    if language := parse_ocr_language(ocr, ocr_language):
+    language = parse_ocr_language(ocr, ocr_language)
+    if language:
         check_ocr(language)
     with Extractors(ocr=bool(language), columns=columns) as extractors:
         any_text = False

@@ -12,7 +12,6 @@ from jobs.cli.terminal import say, show_table
 from jobs.errors import NightmillError, UsageError
 from jobs.results.export import to_json
 from jobs.settings import Settings, load_settings
-from jobs.task import ModelName
 from jobs.units import gigabytes
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ _CONTEXT_TOKENS = 1024
 
 
 def plan(
-    model: ModelName = None,
+    model: str | None = None,
     params: Annotated[
         str | None, Option(metavar="COUNT", help="In place of a model: 70B, or 30B-A3B for 3B active.")
     ] = None,

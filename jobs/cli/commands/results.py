@@ -69,7 +69,7 @@ def stats(
     if chat and job is not None:
         raise UsageError("Chat belongs to no job, so --chat takes no JOB.")
     settings = load_settings(price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
-    prices, earliest = Prices.of(settings), None if since is None else parse_since(since, datetime.now(UTC), "--since")
+    prices, earliest = Prices.of(settings), None if since is None else parse_since(since, datetime.now(UTC), "{since}")
     if chat:
         _show_chat(settings, earliest, json)
         return

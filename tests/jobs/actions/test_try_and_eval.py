@@ -11,7 +11,7 @@ from jobs.actions.submit import submit
 from jobs.actions.trial import try_task
 from jobs.intake.changes import Selection
 from jobs.store.submission import NewJob
-from jobs.task import TaskOptions
+from jobs.task import Task
 from tests.support.site import EXAMPLES
 
 
@@ -85,7 +85,7 @@ def test_a_program_can_submit_and_try_with_no_terminal(site, capfd):
         def say(self, line):
             said.append(line)
 
-    shown, said, folder, task = set(), [], site.folder(7), TaskOptions(labels=["a,b"]).task()
+    shown, said, folder, task = set(), [], site.folder(7), Task.parse({"labels": "a,b"})
     queued = submit(site.parsed_settings(), [folder], NewJob(task), Selection(), Listener())
     assert (queued.documents["queued"], said) == (7, ["Job 1: 7 queued."]) and ("Reading files", 7, 7) in shown
     with ThreadPoolExecutor(1) as thread:

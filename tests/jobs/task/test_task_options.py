@@ -6,11 +6,11 @@ import unicodedata
 import pytest
 
 from jobs.errors import UsageError
+from jobs.intake.option_files import labels_in_file
 from jobs.store.reuse import NO_ANSWERS
 from jobs.store.tables import documents
-from jobs.task import KINDS, TaskOptions
+from jobs.task import KINDS, Task
 from jobs.task.label import DOUBT_BELOW
-from jobs.task.label_lists import labels_in_file
 from jobs.task.reply import Reply
 from tests.support.records import new_task
 from worker.answers import summary
@@ -26,18 +26,18 @@ CSV = 'lease,Renting of land: by the year\r\ntax return,\r\n정치,"선거와 �
     ("options", "task"),
     [
         ({}, new_task(2)),
-        ({"labels": ["a,b"], "min_confidence": "0"}, new_task(0, ("a", "b"))),
-        ({"labels": ["a,b"]}, new_task(0, ("a", "b"))),
-        ({"sentences": 3, "labels": [" tax  return , Law,", "c"]}, new_task(3, ("tax return", "Law", "c"))),
-        ({"summarize": True, "labels": [unicodedata.normalize("NFD", "정치，경제")]}, new_task(2, ("정치", "경제"))),
+        ({"labels": "a,b", "min_confidence": "0"}, new_task(0, ("a", "b"))),
+        ({"labels": "a,b"}, new_task(0, ("a", "b"))),
+        ({"sentences": 3, "labels": " tax  return , Law,,c"}, new_task(3, ("tax return", "Law", "c"))),
+        ({"summarize": True, "labels": unicodedata.normalize("NFD", "정치，경제")}, new_task(2, ("정치", "경제"))),
         *(({"language": typed}, new_task(2, language="Korean")) for typed in ("ko", "korean", "한국어", "ko_KR.UTF-8")),
         ({"language": "Swahili"}, new_task(2, language="Swahili")),
         (
-            {"labels": ["a,b"], "instructions": "Name\r\nthe parties."},
+            {"labels": "a,b", "instructions": "Name\r\nthe parties."},
             new_task(2, ("a", "b"), instructions="Name the parties."),
         ),
         *(
-            ({"labels": ["a,b"], "min_confidence": typed}, new_task(0, ("a", "b"), min_confidence=0.8))
+            ({"labels": "a,b", "min_confidence": typed}, new_task(0, ("a", "b"), min_confidence=0.8))
             for typed in ("0.8", ".8", "0,8", "80%", "80 %")
         ),
         ({"ocr": True}, new_task(2, ocr_language="eng")),
@@ -45,14 +45,14 @@ CSV = 'lease,Renting of land: by the year\r\ntax return,\r\n정치,"선거와 �
     ],
 )
 def test_task_options_as_typed(options, task):
-    stored = TaskOptions(**options).task().columns()
+    stored = Task.parse(options).columns()
     defaults = {"summary_style": "", "doubt_below": 0.0}  # these have tests of their own
     assert stored | {"options": stored["options"] | defaults} == task.columns()
 
 
 @pytest.mark.parametrize(("typed", "least"), [(None, DOUBT_BELOW), ("0", 0), ("0.9", 0.9)])
 def test_doubtful_labels_are_marked_unless_told_otherwise_and_that_asks_the_model_no_more(typed, least):
-    [label] = TaskOptions(labels=["a,b"], min_confidence=typed).task().questions
+    [label] = Task.parse({"labels": "a,b", "min_confidence": typed}).questions
     assert (label.review_below(), label.checks_each) == ({"confidence": least}, typed == "0.9")
 
 

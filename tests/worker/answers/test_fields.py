@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 
 from jobs.actions.field_scores import Verdict, judge, read_references
 from jobs.errors import UsageError
+from jobs.intake.option_files import fields_in_file
 from jobs.store import leases
 from jobs.store.step_types import Outcome, StepInput
-from jobs.task import Task, TaskOptions
-from jobs.task.field_lists import fields_in_file, typed_field
+from jobs.task import Task
+from jobs.task.field_lists import typed_field
 from jobs.task.fields import SUMS_VERSION, Fields
 from tests.support import sample_files
 from tests.support.records import new_job, new_shift, take
@@ -66,7 +67,7 @@ def test_a_bad_fields_file_is_refused_with_the_cause(tmp_path, content, phrase):
 
 
 def test_typed_fields_need_no_summary_and_are_stored_as_given():
-    task = TaskOptions(field=[" total : MONEY :The total to pay", "긴급:low|high"]).task()
+    task = Task.parse({"fields": [" total : MONEY :The total to pay", "긴급:low|high"]})
     assert task.questions == (Fields(tuple(FIELDS), "", SUMS_VERSION),)
     stored = json.loads(json.dumps(task.columns()))
     assert Task.of(sentences=stored["sentences"], labels=stored["labels"], **stored["options"]) == task
@@ -76,18 +77,18 @@ def test_typed_fields_need_no_summary_and_are_stored_as_given():
 @pytest.mark.parametrize(
     ("options", "phrase"),
     [
-        ({"field": [":money"]}, "needs a name"),
-        ({"field": ["due:date,total"]}, "Repeat it"),
-        ({"field": ["a:text", "A:date"]}, "duplicate"),
-        ({"field": [f"f{n}" for n in range(51)]}, "at most 50"),
-        ({"field": ["a:text"], "date_order": "dmy"}, "needs a date"),
-        ({"field": ["a:date"], "date_order": "us"}, "dmy, mdy"),
-        ({"field": ["a:date"], "labels": ["a,b"], "fast": True}, "--fast"),
+        ({"fields": [":money"]}, "needs a name"),
+        ({"fields": ["due:date,total"]}, "Repeat it"),
+        ({"fields": ["a:text", "A:date"]}, "duplicate"),
+        ({"fields": [f"f{n}" for n in range(51)]}, "at most 50"),
+        ({"fields": ["a:text"], "date_order": "dmy"}, "needs a date"),
+        ({"fields": ["a:date"], "date_order": "us"}, "dmy, mdy"),
+        ({"fields": ["a:date"], "labels": "a,b", "fast": True}, "--fast"),
     ],
 )
 def test_bad_options_are_refused_with_the_cause(options, phrase):
     with pytest.raises(UsageError, match=phrase):
-        TaskOptions(**options).task()
+        Task.parse(options)
 
 
 def asker_for(typed):
@@ -199,7 +200,7 @@ def span(value, text, **more):
 
 @pytest.fixture
 def answered(site):
-    task = TaskOptions(field=["total:money", "due:date", "state:text", "=paid:yes-no"], summarize=True).task()
+    task = Task.parse({"fields": ["total:money", "due:date", "state:text", "=paid:yes-no"], "summarize": True})
     shift = new_shift(site.database, new_job(site.database, 2, task))
     fields = {"total": span(-1234.5, "-1.234,50 €", currency="EUR"), "due": span("2027-01-08", "8 January 2027")}
     fields |= {"state": span("=1+1 Ohio", "=1+1 Ohio"), "=paid": None}

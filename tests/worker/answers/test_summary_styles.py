@@ -7,7 +7,7 @@ import pytest
 from jobs.errors import UsageError
 from jobs.store import leases
 from jobs.store.step_types import StepInput
-from jobs.task import TaskOptions
+from jobs.task import Task
 from tests.support import sample_files
 from tests.support.records import ANSWER, new_shift, new_task, take
 from tests.support.site import EXAMPLES
@@ -178,20 +178,20 @@ def test_a_long_documents_quotes_come_from_all_over_it(answer_to):
     ("options", "style"),
     [
         ({}, "quoted"),
-        ({"labels": ["a,b"], "summary_style": " Checked"}, "checked"),
+        ({"labels": "a,b", "summary_style": " Checked"}, "checked"),
         ({"language": "ko"}, "written"),
         ({"instructions": "Name the sum."}, "written"),
         ({"instructions": "Name the sum.", "summary_style": "quoted"}, "quoted"),
     ],
 )
 def test_the_style_that_options_imply(options, style):
-    assert TaskOptions(**options).task().columns()["options"]["summary_style"] == style
+    assert Task.parse(options).columns()["options"]["summary_style"] == style
 
 
 @pytest.mark.parametrize("options", [{"summary_style": "short"}, {"summary_style": "quoted", "language": "German"}])
 def test_a_style_that_cannot_be_is_refused(options):
     with pytest.raises(UsageError, match=options["summary_style"]):
-        TaskOptions(**options).task()
+        Task.parse(options)
 
 
 def evidence_of(row):

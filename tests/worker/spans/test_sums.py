@@ -5,7 +5,7 @@ import pytest
 from jobs.errors import UsageError
 from jobs.review.field_values import parse_field_value
 from jobs.store import reuse
-from jobs.task import TaskOptions, fields
+from jobs.task import Task, fields
 from jobs.task.field_lists import typed_field
 from jobs.task.fields import Fields
 from tests.worker.answers.test_fields import answer, asker_for
@@ -205,7 +205,7 @@ def test_a_typed_sum_takes_the_currency_that_it_leaves_open_from_the_row_or_docu
 
 def test_only_the_keys_of_sums_and_numbers_change_with_their_version(monkeypatch):
     def keys():
-        tasks = (TaskOptions(field=[f"f:{kind}"], labels=["a,b"]).task() for kind in ("money", "number", "date"))
+        tasks = (Task.parse({"fields": [f"f:{kind}"], "labels": "a,b"}) for kind in ("money", "number", "date"))
         return [key for task in tasks for _, key in sorted(reuse.answer_keys(task, "model", "text").items())]
 
     present = keys()
