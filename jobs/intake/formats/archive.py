@@ -62,7 +62,7 @@ def _with_names(entries: list[zipfile.ZipInfo]) -> list[tuple[str, zipfile.ZipIn
     legacy = (entry for entry in entries if not (entry.flag_bits & _UTF8_NAME or entry.orig_filename.isascii()))
     written = {entry: entry.orig_filename.encode("cp437") for entry in legacy}
     if written:
-        import chardet  # it can be held to a few code pages, which is what a few short names need
+        import chardet  # It can be limited to a few code pages, which short names need.
 
         sample = b"\n".join(written.values())
         guess = chardet.detect(

@@ -35,7 +35,7 @@ _NO_LINE = ("NONE", "3D")
 
 
 def read_hwp(data: bytes, budget: UnpackBudget) -> Content:
-    if data.startswith(b"PK"):  # renamed, for a web form that takes only .hwp
+    if data.startswith(b"PK"):  # People rename HWPX files for web forms that take only .hwp.
         return read_hwpx(data, budget)
     if data.startswith((b"HWP Document File V", b"<?xml", b"\xef\xbb\xbf<?xml")):
         raise Unreadable("It is in HWP 3 or HWPML, which are not read. Save it as HWPX.")
@@ -130,7 +130,7 @@ def read_hwpx(data: bytes, budget: UnpackBudget) -> Content:
 class _HwpxReader:
     styles: dict[str | None, Element]
     omitted: set[Omitted] = field(default_factory=set)
-    _is_deleted: bool = False  # a tracked deletion runs from one mark to another, across runs and paragraphs
+    _is_deleted: bool = False  # A tracked deletion may span runs and paragraphs.
 
     def pieces(self, element: Element) -> Iterator[str]:
         name = _local_name(element)

@@ -63,7 +63,7 @@ def main_text(html: str, omitted: set[Omitted]) -> str:
     if len(page.css("a[href]")) >= _LINKS_OF_A_SITE:
         article = _article(page)
         if len("".join(article.split())) >= _MIN_ARTICLE_SHARE * whole:
-            omitted.discard(Omitted.HIDDEN_TEXT)  # what a site hides is its menus and dialogs
+            omitted.discard(Omitted.HIDDEN_TEXT)  # A site hides only its menus and dialogs.
             omitted.add(Omitted.CLUTTER)
             return article
     menus = list(filter(_is_menu, page.css(f"{', '.join(_MENU_TAGS)}, [role], [id], [class]")))
@@ -127,7 +127,7 @@ def _article(page: LexborHTMLParser) -> str:
 
 def _layout(root: LexborNode) -> str:
     pieces: list[str] = []
-    gap = ""  # owed before the next words
+    gap = ""  # It is written only when more words follow.
     # Old pages nest too deep for recursion, as they never close their tags. A string is the gap after an element.
     pending: list[tuple[LexborNode | str, bool]] = [(root, False)]
     while pending:

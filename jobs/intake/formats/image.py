@@ -29,15 +29,15 @@ def open_image(data: bytes) -> Image.Image:
 
 def upright_grey(picture: Image.Image) -> Image.Image:
     picture = ImageOps.exif_transpose(picture)
-    if picture.mode.startswith("I"):  # converting 16 bits to 8 clips them
+    if picture.mode.startswith("I"):  # Converting 16 bits to 8 would clip them.
         picture = picture.convert("I").point(lambda value: value / 257)
-    if picture.has_transparency_data:  # what lies under clear pixels is often black
+    if picture.has_transparency_data:  # Transparent pixels are often black underneath.
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return picture if picture.mode == "1" else picture.convert("L")
 
 
 def _whole(picture: Image.Image, data: bytes) -> bytes:
-    picture.load()  # so that damage is reported now, and not in the morning
+    picture.load()  # Decoding it now reports damage at submission, not during OCR.
     return data
 
 

@@ -174,7 +174,7 @@ def _member(part: Message, charset: str | None, budget: UnpackBudget) -> Member:
             return Member(name, lambda: charged(_payload(inner), budget))
         return Member(name, partial(content_of, inner, budget))
     if part.get_content_subtype() in ("ms-tnef", "vnd.ms-tnef"):
-        name = "winmail.dat"  # some gateways number it
+        name = "winmail.dat"  # Some gateways add a number to the name.
     name = name or "attachment"
     if not PurePosixPath(name).suffix:
         name += mimetypes.guess_extension(part.get_content_type()) or ""

@@ -139,7 +139,7 @@ def _date(mail: _Storage) -> str:
     if sent:
         return str(sent)
     tenths_of_microseconds = mail.number(_SENT) or mail.number(_RECEIVED)
-    if not 0 < tenths_of_microseconds < 2**59:  # a draft has none, or one in the year 4501
+    if not 0 < tenths_of_microseconds < 2**59:  # A draft has no date, or one in the year 4501.
         return ""
     return format_datetime(datetime(1601, 1, 1, tzinfo=UTC) + timedelta(microseconds=tenths_of_microseconds // 10))
 
@@ -187,7 +187,7 @@ def read_tnef(data: bytes, budget: UnpackBudget) -> Content:
 def _tnef_member(file: TNEFAttachment, budget: UnpackBudget) -> Member:
     try:
         name = file_name(_tnef_string(file.long_filename(), file.codepage))
-    except UnicodeDecodeError as error:  # the library takes a short name for UTF-8, whatever the code page
+    except UnicodeDecodeError as error:  # tnefparse decodes a short name as UTF-8, whatever the code page.
         name = file_name(_tnef_string(error.object, file.codepage))
     name = f"{name or 'message'}.tnef" if hasattr(file, "embed") else name or "attachment"
     return Member(name, lambda: charged(bytes(file.data), budget))

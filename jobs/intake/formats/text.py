@@ -63,8 +63,8 @@ def decode(data: bytes, declared: str | None = None) -> str:
     return text
 
 
-def open_text(stream: BinaryIO) -> TextIO:
-    """Open a stream as text, detecting its encoding from the first megabyte that is not plain ASCII."""
+def open_text(stream: BinaryIO) -> tuple[TextIO, str | None]:
+    """Open a stream as text, with a note if its encoding is a weak guess. The first megabyte beyond ASCII decides."""
     blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
     sample = b"".join(islice((block for block in blocks if not block.isascii()), _SAMPLE_BLOCKS))
     try:
@@ -76,7 +76,7 @@ def open_text(stream: BinaryIO) -> TextIO:
     text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, errors="replace", newline="")
     _check_is_text(text.read(_SAMPLE_CHARACTERS))
     text.seek(0)
-    return text
+    return text, _GUESSED if _is_weak_guess(sample, sample.decode(text.encoding, "replace")) else None
 
 
 def _check_is_text(sample: str) -> None:
@@ -91,7 +91,7 @@ def _detected_encoding(data: bytes) -> Iterator[str]:
 
 def _codec(label: str | None) -> str:
     with suppress(LookupError, ValueError):
-        b" ".decode(label or "utf-8", "ignore")  # refuses what is no encoding of text, such as "zip"
+        b" ".decode(label or "utf-8", "ignore")  # This refuses codecs that are not for text, such as "zip".
         name = codecs.lookup(label or "utf-8").name
         return _SUPERSETS.get(name, name)
     return "utf-8"

@@ -30,7 +30,7 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     has_hiding_styles = b":vanish" in package.read(parts.get("styles", ""))
     for name in (main, parts.get("footnotes", ""), parts.get("endnotes", "")):
         source = package.read(name)
-        if b"blip" in source or b"imagedata" in source:  # a picture in a header or a footer is stationery
+        if b"blip" in source or b"imagedata" in source:  # A picture in a header or a footer is only stationery.
             note_pictures(package.tree(name), omitted)
         if _MISREAD.search(source) or (source and has_hiding_styles):
             root = package.edit(name)
@@ -141,7 +141,7 @@ def _words(element: Element | None) -> str:
 
 def _text(beside: Element, words: str) -> Element:
     text = new_element(beside, "t")
-    text.text = re.sub(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]", "", words)  # which XML cannot hold
+    text.text = re.sub(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]", "", words)  # XML cannot hold these characters.
     return text
 
 

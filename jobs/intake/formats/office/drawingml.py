@@ -65,7 +65,7 @@ def _is_large(image: Element) -> bool:
                 int(holder.findtext(f"{{*}}to/{{*}}{axis}", "0")) - int(holder.findtext(f"{{*}}from/{{*}}{axis}", "0"))
                 for axis in ("col", "row")
             )
-            return is_large(64 * (columns + 1), 20 * (rows + 1), "px")  # the usual size of a cell
+            return is_large(64 * (columns + 1), 20 * (rows + 1), "px")  # A cell is usually 64 by 20 pixels.
     return True
 
 

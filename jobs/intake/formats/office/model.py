@@ -49,13 +49,14 @@ class _Writer:
         return gap.join(text for text in map(self._block, blocks) if text.strip())
 
     def _block(self, block: anydoc.Block) -> str:
-        if block.content is not None:
-            text = self._inlines(block.content).replace(RAISE + LOWER, "")
+        content, items, table = block.content, block.list, block.table
+        if content is not None:
+            text = self._inlines(content).replace(RAISE + LOWER, "")
             return _RUBY.sub(r"\2(\1)", text) if "EQ " in text else text
-        if block.list is not None:
-            return "\n".join(self._items(block.list))
-        if block.table is not None:
-            return "\n".join(filter(None, map(self._row, block.table.grid)))
+        if items is not None:
+            return "\n".join(self._items(items))
+        if table is not None:
+            return "\n".join(filter(None, map(self._row, table.grid)))
         return block.text or self.text(block.blocks or ())
 
     def _items(self, items: anydoc.List) -> Iterator[str]:
@@ -65,17 +66,18 @@ class _Writer:
                 yield f"{item.marker_label or ('-' if items.marker == 'bullet' else f'{number}.')} {text}"
 
     def _row(self, slots: list[anydoc.CellSlot]) -> str:
-        return row([self.text(slot.cell.blocks, " ") if slot.cell else "" for slot in slots])
+        return row([self.text(cell.blocks, " ") if (cell := slot.cell) else "" for slot in slots])
 
     def _inlines(self, inlines: Iterable[anydoc.Inline]) -> str:
         return "".join(map(self._inline, inlines))
 
     def _inline(self, inline: anydoc.Inline) -> str:
-        if inline.text:
-            if inline.style and inline.style.strike and inline.text.strip():
+        text = inline.text
+        if text:
+            if inline.style and inline.style.strike and text.strip():
                 self.omitted.add(Omitted.STRUCK)
                 return ""
-            return inline.text
+            return text
         if inline.kind == "line_break":
             return "\n"
         if inline.kind == "checkbox":

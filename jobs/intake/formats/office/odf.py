@@ -39,7 +39,7 @@ def _patched(package: Package, kind: str, omitted: set[Omitted]) -> tuple[bytes,
     _patch(content, formats, omitted)
     more = "".join(FOOTER + (footer.text or "") for footer in content.iter("{*}footer-decl"))
     if kind == "odp":
-        etree.strip_elements(content, f"{_TEXT}page-number", with_tail=False)  # saved as "<number>"
+        etree.strip_elements(content, f"{_TEXT}page-number", with_tail=False)  # It is saved as "<number>".
     else:
         more += _margins(styles, content, omitted)
     if kind == "ods":
@@ -108,7 +108,7 @@ def _margins(styles: Element, content: Element, omitted: set[Omitted]) -> str:
         if (kind := _MARGINS.fullmatch(local_name(margin))) and attribute(margin, "display") != "false":
             _patch(margin, formats, omitted)
             _remove_struck(margin, formats, omitted)
-            etree.strip_elements(margin, f"{_TEXT}sheet-name", with_tail=False)  # saved as "???"
+            etree.strip_elements(margin, f"{_TEXT}sheet-name", with_tail=False)  # It is saved as "???".
             texts.append((HEADER if kind[1] == "header" else FOOTER) + _take_words(margin))
     return "".join(texts)
 
@@ -131,7 +131,7 @@ def _box(shape: Element) -> None:
         shape.tag = f"{_DRAW}frame"
         shape.append(box)
     outermost = [shape, *shape.iterancestors(f"{_DRAW}*")][-1]
-    if next(outermost.iterancestors(*_PARAGRAPHS), None) is None:  # it is anchored to the page
+    if next(outermost.iterancestors(*_PARAGRAPHS), None) is None:  # It is anchored to the page.
         paragraph = shape.makeelement(f"{_TEXT}p")
         outermost.addprevious(paragraph)
         paragraph.append(outermost)

@@ -23,7 +23,7 @@ _ANY_TOKEN = re.compile(rb"\\([a-z]+)(-?\d{1,10})? ?|\\'([0-9a-fA-F]{2})|\\(.)|(
 class _Formatting:
     """The formatting that applies inside an RTF group."""
 
-    gone: frozenset[bytes] = frozenset()  # the words that take its text out
+    gone: frozenset[bytes] = frozenset()  # the control words that hide or delete its text
     is_raised: bool = False
     margin: tuple[str, int] | None = None  # of a header, a footer or a text box: its kind, and where it starts
 
@@ -45,7 +45,7 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     seen: set[Omitted] = set()
     data = _WORD_ART.sub(rb"{\\shptxt \1}", _RUBY_FIELD.sub(rb"\\fldrslt", data))
     if rb"\shptxt" in data:
-        data = data.replace(rb"{\shprslt", rb"{\*\unread")  # the same again, for older programs
+        data = data.replace(rb"{\shprslt", rb"{\*\unread")  # It repeats the text for older programs.
     text = convert(_patched(data) if _MISREAD.search(data) else data, "rtf", seen)
     if Omitted.STRUCK in seen and re.search(rb"\\v(?![a-z0])", data):
         seen.add(Omitted.HIDDEN_TEXT)

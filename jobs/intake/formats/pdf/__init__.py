@@ -47,10 +47,9 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
     usual_page_bytes = len(data) // max(1, len(document))
     lost = 0
     for number in range(len(document)):
+        load_scan = partial(_single_page, untouched, number, usual_page_bytes)
         try:
-            pages.append(
-                _page(document, number, partial(_single_page, untouched, number, usual_page_bytes), omitted, seen)
-            )
+            pages.append(_page(document, number, load_scan, omitted, seen))
         except pdfium.PdfiumError:
             pages.append("")  # Later pages must keep their numbers.
             lost += 1

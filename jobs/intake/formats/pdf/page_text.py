@@ -97,7 +97,7 @@ class PageText:
         drawn = [index for index in probes if not raw.FPDFText_IsGenerated(self._text_page.raw, index)]
         turns = {round(-2 * raw.FPDFText_GetCharAngle(self._text_page.raw, index) / math.pi) % 4 for index in drawn}
         turn = turns.pop() if len(drawn) > 1 and len(turns) == 1 else self.quarters
-        return turn if (turn - self.quarters) % 2 else self.quarters  # half a turn may be a font of negative size
+        return turn if (turn - self.quarters) % 2 else self.quarters  # Half a turn may be a negative font size.
 
     def _character(self, index: int) -> str:
         code = raw.FPDFText_GetUnicode(self.handle, index)
@@ -170,5 +170,5 @@ class PageText:
     def joined(self, lines: Iterable[Line]) -> str:
         """Join the lines, leaving `normalize` to decide on hyphenated words."""
         text = "\n".join(map(self.words_of, lines)).replace(_HYPHEN + "\n", _HYPHEN)
-        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # it counts each half of a pair
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # PDFium splits surrogate pairs.
         return _WRAP.sub(lambda wrap: " " if wrap[1].islower() else "\n", text).replace(_HYPHEN, "-\n")

@@ -56,7 +56,7 @@ def column_by_column(page: PageText, lines: list[Line]) -> list[Line]:
             for side in sides:
                 ordered += column_by_column(page, [piece.line for piece in side])
         else:
-            stop = stop if stop - start > 2 * _MIN_ROWS else start + 1  # a short one may start in a heading
+            stop = stop if stop - start > 2 * _MIN_ROWS else start + 1  # A short block may start in a heading.
             ordered += lines[start:stop]
         start = stop
     return ordered
@@ -158,7 +158,7 @@ def right_to_left(page: PageText, lines: list[Line]) -> list[Line]:
         return lines
     page_from_right = len(_RIGHT_TO_LEFT_WORD.findall(page.text)) >= len(_LATIN_WORD.findall(page.text))
     ordered: list[Line] = []
-    in_table = False  # in which a row without such letters has its cells in the order of the others
+    in_table = False  # In a table, a row without such letters follows the order of the other rows.
     for row in _level_rows(page, lines):
         has_any = any(_RIGHT_TO_LEFT.search(page.words_of(line)) for line in row)
         glyphs = _spaced(page, _glyphs(page, [index for line in row for index in line])) if has_any or in_table else []

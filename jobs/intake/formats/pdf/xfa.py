@@ -76,7 +76,7 @@ def _field(field: Element, answer: str) -> str:
     if field.find("{*}ui/{*}checkButton") is not None:
         ticked = lists[0][0] if lists and lists[0] else "1"
         return f"{'[x]' if answer == ticked else '[ ]'} {caption or field.get('name', '')}"
-    if len(lists) == 2:  # what is shown, and what is saved for it
+    if len(lists) == 2:  # The first list is shown, and the second is saved.
         answer = dict(zip(lists[1], lists[0], strict=False)).get(answer, answer)
     return f"{(caption or field.get('name', '')).rstrip(':')}: {answer}" if answer else caption
 

@@ -60,7 +60,7 @@ def _raised_lines(words: str, formats: bytes) -> dict[str, str]:
     def number(size: int) -> int:
         return int.from_bytes(formats[at : at + size], "little", signed=size == 2)
 
-    units = words.encode("utf-16-le")  # in which runs are counted
+    units = words.encode("utf-16-le")  # Runs are counted in UTF-16 units.
     at = covered = 0
     while 2 * covered <= len(units) and at + 10 <= len(formats):
         count, mask = struct.unpack_from("<I2xI", formats, at)

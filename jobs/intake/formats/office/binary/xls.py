@@ -45,7 +45,7 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
         patched[-1:-1] = table  # Of two string tables, anydoc reads the later. It does not promise to.
         stream = _unstruck(stream, [at for at, string in cells.items() if string in runs])
     more = "".join(_text_outside_cells(_records(stream, _number(sheet, 0, 4)), struck, omitted) for sheet in shown)
-    if BITMAP.search(stream):  # its pixels tell more than that a sheet has a picture
+    if BITMAP.search(stream):  # The pixels tell whether the picture is large enough to matter.
         omitted.discard(Omitted.PICTURES)
         if has_large_bitmap(stream):
             omitted.add(Omitted.PICTURES)
@@ -126,7 +126,7 @@ def _patched_strings(
     table = [book[start][1], *(body for _, body in continued if kind == _CONTINUE)]
     try:
         strings, runs = unpack_SST_table(table, _number(table[0], 4, 4))
-    except (UnicodeError, IndexError, struct.error):  # xlrd takes no emoji cut in two, and no wrong count
+    except (UnicodeError, IndexError, struct.error):  # xlrd fails on a split emoji or a wrong count.
         return [], set()
     for number, changes in runs.items():
         units, pieces = strings[number].encode("utf-16-le"), []
