@@ -24,6 +24,7 @@ from jobs.settings import Settings
 from jobs.stats.figures import Stats, job_stats
 from jobs.stats.status import Status
 from jobs.store.schema import open_database
+from jobs.store.states import JobKind
 from jobs.store.submission import NewJob
 from jobs.task import Task
 from jobs.task.label import Label
@@ -83,7 +84,7 @@ class EvaluationSetup:
         """Do the task here on a random sample of the files. The rows returned have the model's uncorrected answers."""
         random.Random(self.seed).shuffle(files)
         drawn = sorted(files[: self.sample], key=lambda entry: entry.path)
-        job = NewJob(task, use_cache=self.use_cache, is_sample=True)
+        job = NewJob(task, use_cache=self.use_cache, kind=JobKind.SAMPLE)
         with closing(open_database(self.settings)) as database:
             job = prepare_job(self.settings, database, [self.folder], job, self.progress, works_here=True)
             job_id = queue_job(database, job, drawn, self.selection, self.progress, works_here=True).id

@@ -22,6 +22,7 @@ from jobs.stats.figures import Stats, job_stats
 from jobs.stats.status import Status
 from jobs.store import removal, submission
 from jobs.store.schema import open_database
+from jobs.store.states import JobKind
 from jobs.store.submission import LeftOut, NewDocument, NewJob
 from jobs.task import BYTES_PER_PAGE, PART_TOKENS, Task
 from jobs.task.options import MAX_PRIORITY
@@ -74,7 +75,7 @@ def try_task(
     # A trial is for now, so it goes before every job and reads only the start of a long document.
     short = replace(task, agreement=0.0, max_input_tokens=min(task.max_input_tokens or PART_TOKENS, PART_TOKENS))
     with closing(open_database(settings)) as database:
-        job = NewJob(short, priority=MAX_PRIORITY + 1, use_cache=False, is_sample=True)
+        job = NewJob(short, priority=MAX_PRIORITY + 1, use_cache=False, kind=JobKind.SAMPLE)
         job = prepare_job(settings, database, paths, job, progress, works_here=True)
         with closing(documents_for(database, job, found, selection)) as by_file:
             watched = account.watch(by_file, min(len(found), MOST_SURVEYED_FILES))

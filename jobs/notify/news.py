@@ -18,7 +18,7 @@ from jobs.stats.status import Status, count_documents, job_status
 from jobs.store.database import clock
 from jobs.store.energy import ESTIMATE, join_sources
 from jobs.store.outbox import Message, PendingNotice
-from jobs.store.queries import CHAT_PAUSE, VISIBLE, able_to_serve, is_alive, job_row
+from jobs.store.queries import CHAT_PAUSE, IS_CHAT, VISIBLE, able_to_serve, is_alive, job_row
 from jobs.store.states import OPEN, JobState, State
 from jobs.store.tables import attempts, documents, jobs, shifts, subscriptions, workers
 from jobs.units import brief_money, counted, duration, local_time
@@ -130,11 +130,11 @@ def job_health(connection: Connection, job: Row[Any], lease_seconds: float, stuc
         return JobHealth.WELL
     lease_start = now - timedelta(seconds=lease_seconds)
     beating = (shifts.c.ended_at.is_(None), shifts.c.heartbeat_at > lease_start)
-    live = connection.execute(select(shifts).join(jobs).where(*beating, jobs.c.state != JobState.CHAT)).all()
+    live = connection.execute(select(shifts).join(jobs).where(*beating, ~IS_CHAT)).all()
     if own := [shift for shift in live if shift.job_id == job.id]:
         if not (loaded := [shift.id for shift in own if shift.model_file]):
             return JobHealth.LOADING
-        is_chatting = exists().where(jobs.c.state == JobState.CHAT, jobs.c.touched_at > now - CHAT_PAUSE)
+        is_chatting = exists().where(IS_CHAT, jobs.c.touched_at > now - CHAT_PAUSE)
         has_moved = exists().where(attempts.c.shift_id.in_(loaded), attempts.c.ended_at > (stuck_since or lease_start))
         return JobHealth.WELL if connection.scalar(select(~is_chatting | has_moved)) else JobHealth.STUCK
     alive = is_alive(now)

@@ -21,7 +21,7 @@ from jobs.errors import NightmillError
 from jobs.settings import Settings
 from jobs.store import submission
 from jobs.store.database import Database
-from jobs.store.states import State
+from jobs.store.states import JobKind, State
 from jobs.store.submission import NewDocument, NewJob
 from jobs.task import Task
 from jobs.task.reply import Reply
@@ -207,7 +207,13 @@ class Intake:
             settings = replace(settings, model=served_model(settings, self.model))
         # No question of ours takes room in the context. Whether a request fits is for the worker to say.
         job = prepare_job(settings, database, [], replace(job, task=Task()), progress, works_here, self._may_download)
-        job = replace(job, task=Task((Reply(self._checked.endpoint),)), use_cache=False, source=self._source.name)
+        job = replace(
+            job,
+            task=Task((Reply(self._checked.endpoint),)),
+            kind=JobKind.BATCH,
+            use_cache=False,
+            source=self._source.name,
+        )
         return submission.submit(database, job, self._documents(progress), on_publish=on_publish)
 
     def _documents(self, progress: Progress) -> Iterator[NewDocument]:

@@ -21,10 +21,8 @@ from jobs.organize.tree import Obstacle, member_paths, members_folder, reason, s
 from jobs.organize.unpack import CannotUnpack, Unpacker
 from jobs.stats.status import job_status
 from jobs.store.nights import as_seen_by, newest, seen_by
-from jobs.store.queries import job_row
 from jobs.store.states import FORGOTTEN, State
 from jobs.store.tables import documents
-from jobs.task import Task
 
 Key = tuple[str, str]  # a file and a member
 _GONE = "The file is no longer where it was submitted from."
@@ -77,11 +75,11 @@ class Inventory:
 
     def __init__(self, connection: Connection, job_id: int, sync: bool) -> None:
         job = job_status(connection, job_id)
-        if Task.of_job(job).is_batch:
+        if not job.kind.rules.has_files:
             raise NightmillError(f"Job {job_id} is a batch of requests, so it has no files to sort.")
         if not job.labels:
             raise NightmillError(f"Job {job_id} has no labels to sort by. Submit the folder with --labels.")
-        if sync and job_row(connection, job_id).is_sample:
+        if sync and not job.kind.rules.is_night:
             raise NightmillError(f"Job {job_id} read only a sample. Sync with a job from `submit` or `run`.")
         job_id = newest(connection, job_id) if sync else job_id
         columns = documents.c["id", "file", "member", "signature", "state", "error", "text_digest", "label", "labels"]
@@ -163,9 +161,8 @@ class Inventory:
             try:
                 path.lstat()
             except OSError as error:
-                if isinstance(error, FileNotFoundError | NotADirectoryError) and str(path) not in self.source.split(
-                    ", "
-                ):
+                is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+                if is_missing and str(path) not in self.source.split(", "):
                     continue
                 return False
             return path != file and any(name[0] != "." for _, _, names in os.walk(path) for name in names)

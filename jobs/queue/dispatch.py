@@ -39,7 +39,7 @@ def rank_chats(jobs: Sequence[WaitingJob]) -> list[WaitingJob]:
 
 def assign(jobs: Sequence[WaitingJob], idle_children: int) -> list[WaitingJob]:
     """Choose a job for each idle child: by priority, then the fewest children, then the longest wait."""
-    waiting = [job for job in jobs if job.ready_steps and not job.unknown_options]
+    waiting = [job for job in jobs if job.ready_steps]
     chosen: list[WaitingJob] = []
     while waiting and len(chosen) < idle_children:
         job = min(waiting, key=_rank)

@@ -62,7 +62,7 @@ class Filter:
         if self.folder:
             conditions.append(_is_under(documents.c.path, self.folder))
         if self.changed:
-            conditions.append(is_news(documents.c.change))
+            conditions.append(documents.c.change.in_(NEWS))
         return conditions
 
     def ordering(self, task: Task) -> list[ColumnElement[Any]]:
@@ -72,11 +72,6 @@ class Filter:
             return [documents.c.id]
         column = documents.c[order.removeprefix("-")]
         return [(column.desc() if order.startswith("-") else column.asc()).nulls_last(), documents.c.id]
-
-
-def is_news(change: ColumnElement[str]) -> ColumnElement[bool]:
-    """Select the new, changed and moved rows, and those that record no change, such as a batch's."""
-    return change.in_(NEWS) | change.is_(None)
 
 
 def needs_review(task: Task) -> ColumnElement[bool]:

@@ -9,7 +9,8 @@ from typing import Annotated, Any, NotRequired, get_type_hints
 from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case, func, null, select
 from typing_extensions import TypedDict  # Pydantic refuses that of `typing` before Python 3.12.
 
-from jobs.results.filters import DOUBTS, Filter, answers_to_check, is_news, search
+from jobs.results.changes import NEWS
+from jobs.results.filters import DOUBTS, Filter, answers_to_check, search
 from jobs.store import nights
 from jobs.store.database import batched
 from jobs.store.energy import join_sources
@@ -215,7 +216,7 @@ def seen_rows(connection: Connection, job_id: int, wanted: Filter) -> Iterator[d
     path, change = (nights.as_seen_by(job_id, name) for name in ("path", "change"))
     conditions = replace(wanted, changed=False).conditions(task)
     if wanted.changed:
-        conditions.append(is_news(change))
+        conditions.append(change.in_(NEWS))
     query = select(documents.c.id, path, change).where(nights.seen_by(job_id), *conditions)
     files = connection.execute(query.order_by(*wanted.ordering(task)[:-1], path)).all()
     batches = ({file.id: file._asdict() for file in batch} for batch in batched(files, BATCH_ROWS))

@@ -16,7 +16,7 @@ from jobs.review import field_values
 from jobs.store import corrections, nights, removal, scans
 from jobs.store.database import Database
 from jobs.store.queries import job_row
-from jobs.store.states import State
+from jobs.store.states import JobKind, State
 from jobs.store.tables import documents
 from jobs.task import Task
 from jobs.typed import tidy
@@ -166,9 +166,10 @@ def _answered(connection: Connection, document: Row[Any] | None) -> tuple[Row[An
 
 
 def correctable_task(connection: Connection, job_id: int) -> Task:
-    if (task := Task.of_job(job_row(connection, job_id))).is_batch:
+    job = job_row(connection, job_id)
+    if not JobKind(job.kind).rules.has_files:
         raise NightmillError(f"Job {job_id} is a batch, and its replies cannot be corrected.")
-    return task
+    return Task.of_job(job)
 
 
 def _match_name(typed: str, names: Mapping[str, object]) -> str:

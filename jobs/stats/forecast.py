@@ -14,8 +14,8 @@ from jobs.errors import UsageError
 from jobs.results.row import RECORDED
 from jobs.store.database import clock
 from jobs.store.energy import join_sources
-from jobs.store.queries import CHAT_PAUSE, is_alive
-from jobs.store.states import ACTIVE_JOB, UNDONE, JobState
+from jobs.store.queries import CHAT_PAUSE, IS_CHAT, is_alive
+from jobs.store.states import ACTIVE_JOB, UNDONE, JobKind, JobState
 from jobs.store.tables import attempts, chats, jobs, refusals, shifts, steps, workers
 from jobs.store.turns import JOB_SHARE
 from jobs.task import Task
@@ -130,7 +130,7 @@ class Forecaster:
 
     @cached_property
     def _chats(self) -> Sequence[Row[Any]]:
-        recent = select(jobs).where(jobs.c.state == JobState.CHAT, jobs.c.touched_at > self._now - CHAT_PAUSE)
+        recent = select(jobs).where(IS_CHAT, jobs.c.touched_at > self._now - CHAT_PAUSE)
         return self._connection.execute(recent).all()
 
     @cached_property
@@ -148,7 +148,7 @@ class Forecaster:
         """Newest first. Writing and scoring differ in their mix of work, so the same workload is preferred."""
         chat_seconds = func.coalesce(chats.c.engine_seconds, 0)
         worked = (
-            select(shifts, *jobs.c["sentences", "labels", "options"], chat_seconds.label("chat_seconds"))
+            select(shifts, *jobs.c["kind", "sentences", "labels", "options"], chat_seconds.label("chat_seconds"))
             .join_from(shifts, jobs)
             .outerjoin(chats, chats.c.id == shifts.c.id)
             .where(jobs.c.model == workload[0])
@@ -156,7 +156,7 @@ class Forecaster:
         newest = worked.where(shifts.c.work_done > 0).order_by(shifts.c.id.desc()).limit(_RECENT_SHIFTS)
         recent = list(self._connection.execute(newest))
         tasks = ((shift, Task.of_job(shift)) for shift in recent)
-        return [shift for shift, task in tasks if (task.writes, task.is_batch) == workload[1:]] or recent
+        return [shift for shift, task in tasks if (task.writes, shift.kind == JobKind.BATCH) == workload[1:]] or recent
 
     def _read_pace(self, workload: Workload, host: str | None) -> _Pace:
         used, seconds = [], 0.0
@@ -210,7 +210,7 @@ class Forecaster:
     def demand_of(self, job: Row[Any]) -> Demand:
         if job.id not in self._demand_by_job:
             task, weight = Task.of_job(job), self.weights_left[job.id]
-            own = (job.priority, job.not_before, job.id, task.is_batch)
+            own = (job.priority, job.not_before, job.id, job.kind == JobKind.BATCH)
             self._demand_by_job[job.id] = Demand(job.model, task.writes, weight, *own)
         return self._demand_by_job[job.id]
 

@@ -34,7 +34,7 @@ def describe_hold_up(status: Status) -> str:
 
 
 def row_noun(status: Status) -> str:
-    return "request" if Task.of_job(status).is_batch else "file"
+    return "file" if status.kind.rules.has_files else "request"
 
 
 def describe_done(status: Status) -> str:
@@ -96,7 +96,7 @@ def describe_forecast(status: Forecast) -> str | None:
 def describe_task(status: Status) -> str:
     asked = Task.of_job(status)
     task = [question.describe() for question in reversed(asked.questions)]
-    typed = {*TaskOptions.__annotations__, *asked.unknown} - {"fields"}
+    typed = TaskOptions.__annotations__.keys() - {"fields"}
     flags = {name.replace("_", "-"): value for name, value in status.options.items() if name in typed}
     task += [f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items() if value]
     return "; ".join(task)

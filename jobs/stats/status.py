@@ -12,7 +12,7 @@ from jobs.stats.forecast import Forecast, Forecaster
 from jobs.stats.workers import HoldUps
 from jobs.store.database import Database, batched
 from jobs.store.queries import VISIBLE
-from jobs.store.states import ENDED_JOB, JobState, State
+from jobs.store.states import ENDED_JOB, JobKind, JobState, State
 from jobs.store.tables import documents, jobs, steps
 from jobs.task import Task
 
@@ -22,6 +22,7 @@ _BATCH = 500
 @dataclass(frozen=True, kw_only=True)
 class Status(Forecast):
     id: int
+    kind: JobKind
     state: JobState
     source: str
     model: str
@@ -78,6 +79,7 @@ def _statuses(
             forecast = Forecast() if job.state == JobState.PAUSED else forecaster.forecast(demand)
         yield Status(
             id=job.id,
+            kind=JobKind(job.kind),
             state=JobState(job.state),
             source=job.source,
             model=job.model,

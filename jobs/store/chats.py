@@ -10,8 +10,8 @@ from datetime import datetime
 from sqlalchemy import Connection, select, update
 
 from jobs.store.database import Database, clock, insert_missing, insert_row
-from jobs.store.queries import fingerprint, is_alive
-from jobs.store.states import Directive, JobState, WorkerState
+from jobs.store.queries import IS_CHAT, fingerprint, is_alive
+from jobs.store.states import Directive, JobKind, JobState, WorkerState
 from jobs.store.tables import chats, jobs, refusals, shifts, workers
 from jobs.task import Task
 
@@ -59,7 +59,7 @@ def look(database: Database) -> Outlook:
         live = live.where(shifts.c.ended_at.is_(None), shifts.c.directive != Directive.STOP, is_alive(now))
         serving = connection.execute(live).all()
         refused = select(*refusals.c["worker_id", "reason"], jobs.c.model).join_from(refusals, jobs)
-        reasons = connection.execute(refused.where(jobs.c.state == JobState.CHAT)).all()
+        reasons = connection.execute(refused.where(IS_CHAT)).all()
         standing = select(workers).where(is_alive(now), workers.c.only_job_id.is_(None))
         chat_workers = [
             ChatWorker(
@@ -80,10 +80,10 @@ def want(database: Database, open_chats: Mapping[str, int]) -> None:
         now = clock(connection)
         for model, count in sorted(open_chats.items()):
             wanted = {"open_chats": count, "touched_at": now}
-            chat_job = update(jobs).where(jobs.c.state == JobState.CHAT, jobs.c.model == model)
+            chat_job = update(jobs).where(IS_CHAT, jobs.c.model == model)
             if not connection.execute(chat_job.values(wanted)).rowcount:
                 empty = {"source": "", "use_cache": False, "submitted_at": now} | Task().columns()
-                insert_row(connection, jobs, state=JobState.CHAT, model=model, **wanted, **empty)
+                insert_row(connection, jobs, kind=JobKind.CHAT, state=JobState.CHAT, model=model, **wanted, **empty)
 
 
 def record_use(connection: Connection, shift_id: int, job_id: int, use: ChatUse) -> None:

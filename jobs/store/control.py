@@ -29,7 +29,8 @@ def cancel(database: Database, job_id: int) -> bool:
 
 def pause(database: Database, job_id: int) -> bool:
     with database.write() as connection:
-        if paused := _move(connection, job_id, ACTIVE_JOB, JobState.PAUSED):
+        paused = _move(connection, job_id, ACTIVE_JOB, JobState.PAUSED)
+        if paused:
             _stop_shifts(connection, job_id)
         return paused
 
@@ -37,7 +38,8 @@ def pause(database: Database, job_id: int) -> bool:
 def resume(database: Database, job_id: int) -> bool:
     """Resume a paused job, and let the workers that could not use its model try again."""
     with database.write() as connection:
-        if resumed := _move(connection, job_id, (JobState.PAUSED,), JobState.QUEUED):
+        resumed = _move(connection, job_id, (JobState.PAUSED,), JobState.QUEUED)
+        if resumed:
             outbox.forget_stall(connection, job_id)
         return bool(connection.execute(delete(refusals).where(refusals.c.job_id == job_id)).rowcount) or resumed
 

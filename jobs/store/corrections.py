@@ -120,7 +120,9 @@ def _taken(
             answer = row.answer
             if question.quotes:
                 answer = unmask(answer, scans.stored_text(connection, row.text_digest))
-            if name := question.name_for(correction := Correction(row.name, row.asked, answer)):
+            correction = Correction(row.name, row.asked, answer)
+            name = question.name_for(correction)
+            if name:
                 by_name[name] = ([*by_name.get(name, ([], None))[0], row.id], correction)
     return {name: by_name[name] for name in question.correctable() if name in by_name}
 

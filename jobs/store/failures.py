@@ -36,7 +36,8 @@ def is_outage(error: DBAPIError) -> bool:
     """Tell whether the transaction could succeed later, as after a deadlock, a lost connection or a full disk."""
     if isinstance(error.orig, sqlite3.Error):
         return _sqlite_code(error.orig) in (*_SQLITE_BUSY, *_SQLITE_DISK)
-    if state := getattr(error.orig, "sqlstate", None):
+    state = getattr(error.orig, "sqlstate", None)
+    if state:
         return error.connection_invalidated or state.startswith(_POSTGRESQL_PASSING)
     return isinstance(error, OperationalError | InterfaceError) and not _TURNED_AWAY.search(str(error.orig))
 

@@ -13,15 +13,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, delete, func, insert, null, select, update
 
-from jobs.store.database import Database, batched, clock
+from jobs.store.database import BATCH_ROWS, Database, batched, clock
 from jobs.store.queries import VISIBLE, job_row
-from jobs.store.states import JobState, State
+from jobs.store.states import JobKind, JobState, State
 from jobs.store.tables import Instant, documents, gone, jobs, left_out
 from jobs.task import Task
 
 #: How long the files of an empty folder or table count as present. Nothing tells a share that is away from a deletion.
 MISSING_DAYS = 14
-_BATCH = 500
 # The `change` of a `left_out` row that is not listed. It only keeps the answers of a file that was not read.
 _SPARED = "spared"
 _IS_NAMED = ~documents.c.file.startswith("/@forgotten/")
@@ -47,11 +46,12 @@ class NotSelected(StrEnum):
 def series(connection: Connection, job_id: int) -> list[Row[Any]]:
     """Return this job and the others on its folder with its task, oldest first."""
     job = job_row(connection, job_id)
-    if (task := Task.of_job(job)).is_batch or job.is_sample:
+    if not JobKind(job.kind).rules.is_night:
         return [job]
-    on_folder = select(jobs).where(jobs.c.source == job.source, ~jobs.c.is_sample)
+    reuse_keys = Task.of_job(job).reuse_keys
+    on_folder = select(jobs).where(jobs.c.source == job.source, jobs.c.kind == job.kind)
     others = connection.execute(on_folder.where(VISIBLE | (jobs.c.id == job_id)).order_by(jobs.c.id))
-    return [one for one in others if task.is_covered_by(own := Task.of_job(one)) or own.is_covered_by(task)]
+    return [other for other in others if Task.of_job(other).reuse_keys == reuse_keys]
 
 
 def newest(connection: Connection, job_id: int) -> int:
@@ -101,7 +101,7 @@ def compare(database: Database, job_id: int) -> None:
     with database.write() as connection:
         connection.execute(update(jobs).where(jobs.c.id == job_id).values(compared_with=last_id))
     for change, ids in comparison.changes.items():
-        for batch in batched(ids, _BATCH):
+        for batch in batched(ids):
             with database.write() as connection:
                 of_job = (documents.c.id.in_(batch), documents.c.job_id + 0 == job_id)
                 connection.execute(update(documents).where(*of_job).values(change=change))
@@ -109,7 +109,7 @@ def compare(database: Database, job_id: int) -> None:
                 connection.execute(update(left_out).where(*taken_over).values(change=change))
     vanished = [{"path": path} for path in sorted(comparison.vanished)]
     for table, rows in ((gone, vanished), (left_out, list(comparison.carried.values()))):
-        for batch_rows in batched(rows, _BATCH):
+        for batch_rows in batched(rows):
             with database.write() as connection:
                 connection.execute(insert(table).values(job_id=job_id), list(batch_rows))
     # The newest finished night is left out, as `retry` may still lead to its being cancelled.
@@ -180,7 +180,7 @@ class _Comparison:
         read = select(*columns, documents.c.path, documents.c.change, null().cast(Instant).label("missing_since"))
         taken_over = select(*columns, *left_out.c["path", "change", "missing_since"]).join_from(left_out, documents)
         for query in (read.where(documents.c.job_id == night_id), taken_over.where(left_out.c.job_id == night_id)):
-            for row in self._connection.execute(query.where(_IS_NAMED).execution_options(yield_per=_BATCH)):
+            for row in self._connection.execute(query.where(_IS_NAMED).execution_options(yield_per=BATCH_ROWS)):
                 self._settle(row, is_listed and row.change != _SPARED)
 
     def _settle(self, row: Row[*tuple[Any, ...]], is_listed: bool) -> None:
@@ -214,7 +214,7 @@ class _Comparison:
     def _rows(self, job_id: int) -> Iterable[Row[*tuple[Any, ...]]]:
         columns = documents.c["id", "file", "member", "file_rows", "state", "error", "text_digest", "signature"]
         wanted = select(*columns, as_seen_by(job_id, "path")).where(seen_by(job_id))
-        return self._connection.execute(wanted.order_by(documents.c.id).execution_options(yield_per=_BATCH))
+        return self._connection.execute(wanted.order_by(documents.c.id).execution_options(yield_per=BATCH_ROWS))
 
 
 def _change_hashes(row: Row[*tuple[Any, ...]]) -> tuple[int | None, int]:

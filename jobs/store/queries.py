@@ -11,12 +11,14 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from jobs.errors import NightmillError
 from jobs.store.database import clock
-from jobs.store.states import ACTIVE_JOB, HALF_JOB, HIDDEN_JOB, OPEN, Directive, JobState, State, WorkerState
+from jobs.store.states import ACTIVE_JOB, HALF_JOB, HIDDEN_JOB, OPEN, Directive, JobKind, JobState, State, WorkerState
 from jobs.store.tables import attempts, fast_jobs, jobs, refusals, shifts, steps, workers
 from jobs.store.turns import JOB_SHARE, is_jobs_turn, recent_turns
-from jobs.task import Task
 
-VISIBLE = jobs.c.state.not_in(HIDDEN_JOB)
+_LISTED_KINDS = [kind for kind in JobKind if kind.rules.is_listed]
+VISIBLE = jobs.c.state.not_in(HIDDEN_JOB) & jobs.c.kind.in_(_LISTED_KINDS)
+IS_CHAT = jobs.c.kind == JobKind.CHAT
+TAKES_SHIFTS = jobs.c.state.in_(ACTIVE_JOB) | IS_CHAT
 #: A supervisor checks in every 3 s. One silent for this long is not counted on to take a job.
 LOST_AFTER = timedelta(seconds=20)
 #: A pause in a chat that is shorter than this does not cost it its model.
@@ -38,9 +40,8 @@ class WaitingJob:
     ready_steps: int  # those that may be claimed now, counted only as far as there could be children to take them
     live_shifts: int
     last_shift_at: datetime | None
-    unknown_options: tuple[str, ...] = ()
     is_chat: bool = False  # then it has work while people chat, and a ready step for each chat that is open
-    must_wait: bool = False  # of a chat: it has had its turn on this worker, and the jobs have theirs
+    must_wait: bool = False  # a chat has had its turn on this worker, and the jobs have theirs
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def able_to_serve() -> ColumnElement[bool]:
 _ACTIVE_JOBS = (
     select(jobs, HAS_WORK.label("has_work"), NEEDS_PLAN.label("needs_plan"))
     .join_from(jobs, workers, able_to_serve())
-    .where(jobs.c.state.in_((*ACTIVE_JOB, JobState.CHAT)))
+    .where(TAKES_SHIFTS)
     .order_by(jobs.c.id)
 )
 
@@ -153,15 +154,12 @@ def _owes_turn(connection: Connection, worker_id: int, job: Row[Any], chat_count
 
 
 def _waiting(connection: Connection, job: Row[Any], live_shifts: int, now: datetime) -> WaitingJob:
-    if job.state == JobState.CHAT:
+    if job.kind == JobKind.CHAT:
         has_work = job.touched_at > now - CHAT_PAUSE
         open_chats = job.open_chats if has_work else 0
         return WaitingJob(job.id, job.model, 0, has_work, open_chats, live_shifts, job.last_shift_at, is_chat=True)
     ready_steps = 0 if job.not_before and job.not_before > now else _ready_steps(connection, job)
-    unknown = tuple(Task.of_job(job).unknown)
-    return WaitingJob(
-        job.id, job.model, job.priority, job.has_work, ready_steps, live_shifts, job.last_shift_at, unknown
-    )
+    return WaitingJob(job.id, job.model, job.priority, job.has_work, ready_steps, live_shifts, job.last_shift_at)
 
 
 def _ready_steps(connection: Connection, job: Row[Any]) -> int:

@@ -70,22 +70,11 @@ def expire_refusals(database: Database, worker_id: int) -> bool:
         return bool(connection.execute(due).rowcount)
 
 
-def leave_alone(database: Database, job_id: int, worker_id: int, reason: str) -> None:
-    """The job itself is not touched, so that it goes on as soon as a worker starts that can do it."""
-    with database.write() as connection:
-        if connection.scalar(select(jobs.c.id).where(jobs.c.id == job_id).with_for_update(key_share=True)):
-            _add_refusal(connection, job_id, worker_id, Refusal(reason))
-
-
-def _add_refusal(connection: Connection, job_id: int, worker_id: int, refusal: Refusal) -> None:
+def refuse(connection: Connection, job_id: int, worker_id: int, refusal: Refusal) -> None:
+    """Make the worker leave the job alone. Pause the job if that is for good and no other worker could take it."""
     expires_at = clock(connection) + _TRY_AGAIN if refusal.passing else None
     row = {"job_id": job_id, "worker_id": worker_id, "reason": refusal.reason, "expires_at": expires_at}
     connection.execute(insert_missing(connection, refusals), row)
-
-
-def refuse(connection: Connection, job_id: int, worker_id: int, refusal: Refusal) -> None:
-    """Make the worker leave the job alone. Pause the job if that is for good and no other worker could take it."""
-    _add_refusal(connection, job_id, worker_id, refusal)
     # Another of this worker's children may have been able to load it.
     at_work = select(shifts.c.id).where(shifts.c.job_id == job_id, shifts.c.ended_at.is_(None))
     if refusal.passing or connection.scalar(at_work.where(shifts.c.model_file.is_not(None)).limit(1)):

@@ -10,19 +10,17 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, 
 from jobs.completions import FILE
 from jobs.store import corrections, nights
 from jobs.store.control import cancel
-from jobs.store.database import Database, clock
+from jobs.store.database import BATCH_ROWS, Database, clock
 from jobs.store.queries import VISIBLE
-from jobs.store.states import ENDED_JOB, HIDDEN_JOB, OPEN, JobState, State
+from jobs.store.states import ENDED_JOB, OPEN, JobKind, JobState, State
 from jobs.store.tables import batches, documents, files, jobs, left_out, metadata, shifts, steps, texts, workers
 
 DEAD_SUBMIT_SECONDS = 300
-_BATCH = 500
 _TEXTS_LOCK = 0x4E4D54455854
-_BLANK: dict[str, object] = {"source": "", "labels": [], "options": {}, "error": None}
 _later = jobs.alias()
 # The newest job keeps its row until its `delete` ends. Without the row, `last` would mean the job before.
-_MAY_BE_ASKED_FOR = jobs.c.finished_at.is_not(None) & ~exists().where(
-    _later.c.id > jobs.c.id, _later.c.state.not_in(HIDDEN_JOB)
+_MAY_BE_ASKED_FOR = jobs.c.finished_at.is_not(None) & (
+    jobs.c.id > select(func.coalesce(func.max(jobs.c.id), 0)).where(VISIBLE).correlate(None).scalar_subquery()
 )
 
 _other = documents.alias()
@@ -56,13 +54,12 @@ def delete_job(database: Database, job_id: int) -> bool:
     cancel(database, job_id)
     is_relied_on = bool(count_relied_on(database, job_id))
     with database.write() as connection:
-        hide = update(jobs).where(jobs.c.id == job_id)
         if connection.scalar(exists().where(left_out.c.job_id == jobs.c.id, jobs.c.id == job_id, VISIBLE).select()):
             nights.hand_back(connection, job_id)
         if is_relied_on:
             _retire(connection, [job_id])
         else:
-            connection.execute(hide.values(state=JobState.DELETING, finished_at=clock(connection), **_BLANK))
+            _hide(connection, jobs.c.id == job_id, finished_at=clock(connection))
     _empty(database, job_id)
     sweep(database, sparing=job_id)
     _thin_retired(database)
@@ -135,21 +132,25 @@ def _give_up_trials(database: Database, dead_seconds: float) -> None:
     """Hide the job of each `try` that was killed before it could delete it, so that the sweep removes it."""
     with database.read() as connection:
         since = clock(connection) - timedelta(seconds=dead_seconds)
-        is_trial = jobs.c.is_sample & (jobs.c.priority > 0)  # the sample of `eval` has no priority, and is kept
+        is_trial = (jobs.c.kind == JobKind.SAMPLE) & (jobs.c.priority > 0)  # `eval` gives its sample no priority
         is_tended = exists().where(workers.c.only_job_id == jobs.c.id, workers.c.heartbeat_at > since)
-        dead = select(jobs.c.id).where(is_trial, jobs.c.state.not_in(HIDDEN_JOB), jobs.c.touched_at < since, ~is_tended)
+        dead = select(jobs.c.id).where(is_trial, VISIBLE, jobs.c.touched_at < since, ~is_tended)
         ids = connection.scalars(dead).all()
     for job_id in ids:
         cancel(database, job_id)
         with database.write() as connection:
-            hide = update(jobs).where(jobs.c.id == job_id)
-            connection.execute(hide.values(state=JobState.DELETING, finished_at=None, **_BLANK))
+            _hide(connection, jobs.c.id == job_id, finished_at=None)
 
 
 def _give_up_submits(database: Database, which: ColumnElement[bool]) -> None:
     with database.write() as connection:
-        under_way = update(jobs).where(which, jobs.c.state == JobState.SUBMITTING)
-        connection.execute(under_way.values(state=JobState.DELETING, **_BLANK))
+        _hide(connection, which, jobs.c.state == JobState.SUBMITTING)
+
+
+def _hide(connection: Connection, *which: ColumnElement[bool], **changes: object) -> None:
+    """Mark jobs as being deleted, and blank all that their rows say of the documents."""
+    blank = update(jobs).where(*which).values(state=JobState.DELETING, source="", labels=[], options={}, error=None)
+    connection.execute(blank.values(**changes))
 
 
 def _empty(database: Database, job_id: int, deadline: float = math.inf) -> bool:
@@ -170,17 +171,17 @@ def _remove_batch(database: Database, job_id: int, after_id: int) -> int:
             return 0
         lock_texts(connection, shared=False)
         remaining = select(documents.c.id, documents.c.text_digest).where(documents.c.job_id == job_id)
-        remaining = remaining.where(documents.c.id > after_id).order_by(documents.c.id).limit(_BATCH)
+        remaining = remaining.where(documents.c.id > after_id).order_by(documents.c.id).limit(BATCH_ROWS)
         rows = connection.execute(remaining.where(~_IS_RELIED_ON) if state == JobState.RETIRED else remaining).all()
         ids = [row.id for row in rows]
         corrections.remember_files(connection, ids)
         connection.execute(delete(documents).where(documents.c.id.in_(ids)))
         remove_unused_texts(connection, {row.text_digest for row in rows if row.text_digest})
-        if len(rows) < _BATCH:
+        if len(rows) < BATCH_ROWS:
             _remove_upload(connection, job_id)
             for name in ("notices", "subscriptions", "fast_jobs", "left_out", "gone", "batches", "files"):
                 connection.execute(delete(metadata.tables[name]).filter_by(job_id=job_id))
-        return ids[-1] if len(rows) == _BATCH else 0
+        return ids[-1] if len(rows) == BATCH_ROWS else 0
 
 
 def _remove_upload(connection: Connection, job_id: int) -> None:

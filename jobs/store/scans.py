@@ -23,10 +23,12 @@ def text_length(connection: Connection, digest: str) -> int:
 
 def whole_text(connection: Connection, digest: str) -> StepInput:
     """Return the stored text, or else the numbers of the pages that OCR has yet to read."""
-    if text := stored_text(connection, digest):
+    text = stored_text(connection, digest)
+    if text:
         return StepInput(text)
     unread = select(pages.c.number).where(pages.c.text_digest == digest, pages.c.content.is_(None))
-    if numbers := tuple(connection.scalars(unread.order_by(pages.c.number))):
+    numbers = tuple(connection.scalars(unread.order_by(pages.c.number)))
+    if numbers:
         return StepInput(unread_pages=numbers)
     return StepInput(stored_text(connection, digest))  # another job may have read the last page this instant
 

@@ -11,9 +11,9 @@ from jobs.store.chats import CHAT_USE, ChatUse
 from jobs.store.database import Database, clock, columns_of, insert_row
 from jobs.store.fast import rounds
 from jobs.store.leases import release_all
-from jobs.store.queries import HAS_WORK, LiveShift
+from jobs.store.queries import HAS_WORK, TAKES_SHIFTS, LiveShift
 from jobs.store.registry import Refusal, refuse
-from jobs.store.states import ACTIVE_JOB, MAX_CRASHES, Directive, JobState, WorkerState
+from jobs.store.states import ACTIVE_JOB, MAX_CRASHES, Directive, JobKind, JobState, WorkerState
 from jobs.store.step_types import EngineWork, Shift
 from jobs.store.tables import attempts, jobs, shifts, steps, timeline, usage, workers
 from jobs.task import Task
@@ -55,11 +55,11 @@ def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str,
         host = connection.scalar(select(workers.c.host).where(*open_for_work))
         if host is None:
             return None
-        active = select(jobs).where(jobs.c.id == job_id, jobs.c.state.in_((*ACTIVE_JOB, JobState.CHAT)))
+        active = select(jobs).where(jobs.c.id == job_id, TAKES_SHIFTS)
         job = connection.execute(active.with_for_update(key_share=True)).first()
         if job is None:
             return None
-        is_chat = job.state == JobState.CHAT
+        is_chat = job.kind == JobKind.CHAT
         state = job.state if is_chat else JobState.RUNNING
         running = {"state": state, "started_at": job.started_at or now, "last_shift_at": now}
         connection.execute(update(jobs).where(jobs.c.id == job_id).values(running))
@@ -130,7 +130,7 @@ def end(
         rounds.hand_back(connection, job.id, shift_id, crashed=bool(crash))
         if crash:
             refusal = _blame_the_model(connection, job.id, shift.worker_id, crash)
-        if refusal and job.state == JobState.CHAT:  # nobody could resume it
+        if refusal and job.kind == JobKind.CHAT:  # nobody could resume it
             refusal = replace(refusal, passing=True)
         if refusal:
             refuse(connection, job.id, shift.worker_id, refusal)

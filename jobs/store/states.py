@@ -1,6 +1,34 @@
 """The values of the `state`, `kind` and `directive` columns. docs/architecture.md has the diagram."""
 
 from enum import StrEnum
+from typing import NamedTuple
+
+
+class KindRules(NamedTuple):
+    """What a kind of job allows."""
+
+    is_listed: bool  # commands and pages show it
+    has_files: bool  # its rows are files, which have a `change`, and can be corrected and organized
+    is_night: bool  # it read its whole folder, so nights are compared with it, and `organize --sync` can follow it
+
+
+class JobKind(StrEnum):
+    FOLDER = "folder"
+    SAMPLE = "sample"  # some files of a folder, for `try` or `eval`
+    BATCH = "batch"  # requests in OpenAI's form
+    CHAT = "chat"  # no documents: it only keeps a model loaded for chat
+
+    @property
+    def rules(self) -> KindRules:
+        return _RULES[self]
+
+
+_RULES = {
+    JobKind.FOLDER: KindRules(is_listed=True, has_files=True, is_night=True),
+    JobKind.SAMPLE: KindRules(is_listed=True, has_files=True, is_night=False),
+    JobKind.BATCH: KindRules(is_listed=True, has_files=False, is_night=False),
+    JobKind.CHAT: KindRules(is_listed=False, has_files=False, is_night=False),
+}
 
 
 class JobState(StrEnum):
@@ -12,7 +40,7 @@ class JobState(StrEnum):
     CANCELLED = "cancelled"
     DELETING = "deleting"  # hidden too
     RETIRED = "retired"  # deleted for its age, but for the rows that later nights rely on
-    CHAT = "chat"  # hidden: it stands for the chats with a model
+    CHAT = "chat"  # the only state of a chat job, which is never queued and never ends
 
 
 class State(StrEnum):
@@ -27,7 +55,7 @@ class State(StrEnum):
 
 
 class StepKind(StrEnum):
-    """`workflow.py` has what each does. A new kind needs a migration, which stops the workers that do not know it."""
+    """The kinds of step in `workflow.py`. A new one needs a migration, which stops workers that do not know it."""
 
     READ = "read"  # a document's text, whole
     PART = "part"
@@ -64,7 +92,7 @@ MAX_CRASHES = 3
 ACTIVE_JOB = (JobState.QUEUED, JobState.RUNNING)
 ENDED_JOB = (JobState.FINISHED, JobState.CANCELLED)
 HALF_JOB = (JobState.SUBMITTING, JobState.DELETING)
-HIDDEN_JOB = (*HALF_JOB, JobState.RETIRED, JobState.CHAT)
+HIDDEN_JOB = (*HALF_JOB, JobState.RETIRED)
 OPEN = (State.QUEUED, State.RUNNING)
 #: The state of a `read` step that waits to hear whether `--fast` needs it. Its document is `queued`.
 HELD = "held"

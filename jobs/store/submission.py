@@ -13,13 +13,12 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from jobs.errors import NightmillError
 from jobs.store import corrections, nights, outbox, removal
-from jobs.store.database import Database, clock, insert_missing, insert_row, insert_rows
+from jobs.store.database import BATCH_ROWS, Database, clock, insert_missing, insert_row, insert_rows
 from jobs.store.reuse import NO_ANSWERS, known_answers
-from jobs.store.states import HELD, JobState, State, StepKind
+from jobs.store.states import HELD, JobKind, JobState, State, StepKind
 from jobs.store.tables import documents, fast_jobs, jobs, left_out, pages, steps, texts
 from jobs.task import OCR_PAGE_WEIGHT, Task
 
-_BATCH_DOCUMENTS = 500
 _BATCH_CHARACTERS = 4_000_000
 TOUCH_SECONDS = 60.0
 
@@ -45,7 +44,7 @@ class NewJob:
     model: str = ""
     model_digest: str | None = None  # None where the model is not on the machine that submits
     notify: tuple[str, ...] = field(default=(), repr=False)  # Apprise URLs
-    is_sample: bool = False  # of the folder, so that it is no night to compare others with
+    kind: JobKind = JobKind.FOLDER
     may_download: bool = True  # whether a worker that lacks the model may fetch it
 
 
@@ -87,21 +86,24 @@ class LeftOut:
 def submit(
     database: Database,
     job: NewJob,
-    found: Iterable[NewDocument | LeftOut],
+    items: Iterable[NewDocument | LeftOut],
     on_stored: Callable[[Database, int], None] = lambda database, job_id: None,
     on_publish: Callable[[Connection, int], None] = lambda connection, job_id: None,
 ) -> int:
-    """`on_stored` gets the job while it is whole but still hidden, and `on_publish` the transaction that shows it."""
+    """Store a job and return its id.
+
+    `on_stored` gets the job while it is whole but still hidden, and `on_publish` the transaction that shows it.
+    """
     with database.write() as connection:
         now = clock(connection)
-        names = ("source", "model", "priority", "not_before", "use_cache", "is_sample", "may_download")
+        names = ("source", "model", "priority", "not_before", "use_cache", "kind", "may_download")
         asked = {name: getattr(job, name) for name in names}
         begun = {"state": JobState.SUBMITTING, "submitted_at": now, "touched_at": now}
         job_id = insert_row(connection, jobs, **asked, **begun, **job.task.columns())
         outbox.subscribe(connection, job_id, job.notify)
     try:
         with _kept_alive(database, job_id):
-            for batch in batches(found):
+            for batch in batches(items):
                 with database.write() as connection:
                     _touch(connection, job_id)
                     _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)])
@@ -121,7 +123,7 @@ def submit(
 
 @contextmanager
 def _kept_alive(database: Database, job_id: int) -> Iterator[None]:
-    """One large archive can take longer to read than a silent submit is allowed to live."""
+    """Touch the job now and then, as one large archive can take longer to read than a silent submit may live."""
     over = threading.Event()
 
     def touch() -> None:
@@ -138,14 +140,14 @@ def _kept_alive(database: Database, job_id: int) -> Iterator[None]:
         thread.join()
 
 
-def batches(found: Iterable[NewDocument | LeftOut]) -> Iterator[list[NewDocument | LeftOut]]:
-    """A batch is emptied before the next is read, so that a long text is not held beside the next one."""
+def batches(items: Iterable[NewDocument | LeftOut]) -> Iterator[list[NewDocument | LeftOut]]:
+    """Yield the items in batches. Each is emptied before the next is read, so that long texts do not add up."""
     batch, size = [], 0
-    for item in found:
+    for item in items:
         batch.append(item)
         if isinstance(item, NewDocument):
             size += len(item.text or "") + sum(map(len, item.pages))
-        if len(batch) >= _BATCH_DOCUMENTS or size >= _BATCH_CHARACTERS:
+        if len(batch) >= BATCH_ROWS or size >= _BATCH_CHARACTERS:
             yield batch
             del batch[:], item
             size = 0
@@ -167,7 +169,8 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
         return
     _store_texts(connection, batch)
     digests = {new.text_digest for new in batch if new.text_digest}
-    known, now = _known(connection, job, batch), clock(connection)
+    known = _known(connection, job, batch)
+    now = clock(connection)
     answered = {
         digest: answers | {"state": State.SUCCEEDED, "reused": True, "finished_at": now}
         for digest, answers in known.items()
@@ -176,7 +179,7 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
     # A copy of a text that the job already has gets no step: it shares the outcome of the first.
     in_job = exists().where(documents.c.text_digest == texts.c.digest, documents.c.job_id == job_id)
     covered = set(connection.scalars(select(texts.c.digest).where(texts.c.digest.in_(digests), in_job)))
-    change = None if job.task.is_batch else nights.Change.NEW
+    change = nights.Change.NEW if job.kind.rules.has_files else None
     rows = [_document_row(job_id, new, change) | answered.get(new.text_digest or "", {}) for new in batch]
     ids = insert_rows(connection, documents, rows)
     new_steps = []
@@ -213,8 +216,9 @@ def _store_texts(connection: Connection, batch: list[NewDocument]) -> None:
 
 
 def _leave_out(connection: Connection, job_id: int, batch: list[LeftOut]) -> None:
-    own = {"job_id": job_id, "change": nights.Change.UNCHANGED}
-    if rows := [own | {"document_id": item.document_id, "path": item.path} for item in batch if item.document_id]:
+    unchanged = {"job_id": job_id, "change": nights.Change.UNCHANGED}
+    rows = [unchanged | {"document_id": item.document_id, "path": item.path} for item in batch if item.document_id]
+    if rows:
         connection.execute(insert(left_out), rows)
     # The stored text stands for a file whose time has changed, so that it is not extracted every night.
     for new, document_id in ((item.touched, item.document_id) for item in batch if item.touched):
@@ -255,11 +259,11 @@ class Preview:
     weight: int
 
 
-def preview(database: Database, job: NewJob, found: Iterable[NewDocument | LeftOut]) -> Preview:
-    """What a submit would queue, with nothing written."""
+def preview(database: Database, job: NewJob, items: Iterable[NewDocument | LeftOut]) -> Preview:
+    """Count what a submit would queue, and write nothing."""
     counts = {state.value: 0 for state in State}
     weight, seen = 0, set()
-    for batch in batches(found):
+    for batch in batches(items):
         new = [item for item in batch if isinstance(item, NewDocument)]
         with database.read() as connection:
             known = _known(connection, job, new)

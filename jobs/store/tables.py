@@ -66,6 +66,7 @@ def _owner(name: str, table: str, index: bool = True) -> Column[int]:
 
 jobs = _table(
     "jobs",
+    Column("kind", Text, nullable=False, server_default="folder"),
     Column("state", Text, nullable=False, index=True),
     Column("source", Text, nullable=False),
     Column("model", Text, nullable=False),
@@ -79,7 +80,6 @@ jobs = _table(
     Column(
         "may_download", Boolean, nullable=False, server_default=sa.true()
     ),  # its model; false for a caller over HTTP
-    Column("is_sample", Boolean, nullable=False, server_default=sa.false()),  # for `try` or `eval`
     Column("compared_with", _Id),  # the job of the night before, which may since be deleted
     _count("open_chats"),  # of a chat job, as of `touched_at`
     Column("touched_at", Instant, nullable=False),

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select
 
-from jobs.store.states import JobState
+from jobs.store.states import JobKind
 from jobs.store.tables import chats, jobs, shifts
 
 #: The part of the engine that chat leaves to a waiting job.
@@ -47,7 +47,7 @@ def is_jobs_turn(turns: Iterable[Turn]) -> bool:
 def recent_turns(connection: Connection, worker_id: int, since: datetime) -> list[Turn]:
     """Return the worker's last shifts, oldest first. Chat from before `since` kept no job waiting."""
     recent = (
-        select(shifts, jobs.c.state, *chats.c["answers", "output_tokens", "engine_seconds"])
+        select(shifts, jobs.c.kind, *chats.c["answers", "output_tokens", "engine_seconds"])
         .join_from(shifts, jobs)
         .outerjoin(chats, chats.c.id == shifts.c.id)
         .where(shifts.c.worker_id == worker_id, shifts.c.heartbeat_at > since)
@@ -55,7 +55,7 @@ def recent_turns(connection: Connection, worker_id: int, since: datetime) -> lis
     turns = []
     for shift in connection.execute(recent.order_by(shifts.c.id.desc()).limit(_RECENT_SHIFTS)):
         seconds = (shift.heartbeat_at - max(since, shift.started_at)).total_seconds()
-        if shift.state == JobState.CHAT:
+        if shift.kind == JobKind.CHAT:
             has_written = shift.answers or (shift.output_tokens or 0) >= _WORTHWHILE_TOKENS
             turns.append(Turn(True, seconds, may_end=bool(has_written or shift.ended_at)))
         else:

@@ -37,8 +37,6 @@ class Task:
     agreement: float = 0.0  # 0: no `--fast`
     #: The task options in use that have no field of their own, here or in a question.
     extra_options: Values = field(default_factory=dict)
-    #: Options of a later release that are in use, which is to say not empty.
-    unknown: Values = field(default_factory=dict)
 
     @classmethod
     def parse(cls, options: TaskOptions) -> Self:
@@ -64,7 +62,7 @@ class Task:
         ]
         own = {name: left.pop(name) for name in _READING_OPTIONS if name in left}
         own["extra_options"] = {name: left.pop(name) for name in _EXTRA_OPTIONS if name in left}
-        return cls(tuple(filter(None, asked)), **own, unknown={name: value for name, value in left.items() if value})
+        return cls(tuple(filter(None, asked)), **own)
 
     @classmethod
     def of_job(cls, job: Any) -> Self:
@@ -74,19 +72,12 @@ class Task:
     def columns(self) -> dict[str, Any]:
         """For a row of the jobs table, in which two of the options have columns of their own."""
         options = {name: value for kind in KINDS for name, value in vars(self.question(kind)).items()}
-        options |= (
-            {name: getattr(self, name) for name in _READING_OPTIONS} | dict(self.extra_options) | dict(self.unknown)
-        )
+        options |= {name: getattr(self, name) for name in _READING_OPTIONS} | dict(self.extra_options)
         return {"sentences": options.pop("sentences"), "labels": options.pop("labels"), "options": options}
 
     def question(self, kind: type[Q]) -> Q:
         """An empty one, which is false, if it is not asked."""
         return next((one for one in self.questions if isinstance(one, kind)), None) or kind()
-
-    @property
-    def is_batch(self) -> bool:
-        """Its documents are requests, not the files of a folder."""
-        return bool(self.question(Reply))
 
     @property
     def writes(self) -> bool:
@@ -99,15 +90,13 @@ class Task:
     @property
     def reuse_keys(self) -> dict[str, list[Any]]:
         """For each kind of answer that is asked, everything in the task that the answer depends on."""
-        shared = [self.max_input_tokens, *self.extra_options.items(), *self.unknown.items()]
+        shared = [self.max_input_tokens, *self.extra_options.items()]
         return {one.name: [*one.reuse_key(), *shared] for one in self.questions}
 
     def is_covered_by(self, earlier: Self) -> bool:
-        """For `--new-only`: whether the same options made both, and no upgrade has outdated its sums."""
-        if earlier.question(Fields).sums_version < self.question(Fields).sums_version:
-            return False
-        released = replace(self, questions=tuple(one.as_first_released() for one in self.questions))
-        return earlier.reuse_keys in (self.reuse_keys, released.reuse_keys)
+        """Tell whether an earlier job asked the same, and no upgrade has outdated its sums since."""
+        is_outdated = earlier.question(Fields).sums_version < self.question(Fields).sums_version
+        return earlier.reuse_keys == self.reuse_keys and not is_outdated
 
     def less(self, known: Values) -> Self:
         """Without the questions that have an answer."""

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from jobs.errors import UsageError
@@ -26,8 +26,7 @@ class Label(Question):
     labels: tuple[str, ...] = ()
     descriptions: tuple[str, ...] = ()  # of the labels, in their order; empty if none has one
     multi_label: bool = False
-    min_confidence: float = 0.0
-    doubt_below: float = 0.0  # stands in for it when none is given, and asks the model nothing more
+    min_confidence: float | None = None  # None marks rows under DOUBT_BELOW, and asks the model nothing more
     learn: bool = False  # no part of the reuse key, as it changes nothing that the model is asked
 
     @classmethod
@@ -41,10 +40,8 @@ class Label(Question):
         if learn and (multi_label or not labels):
             raise UsageError.naming("{learn} needs {labels|labels_file}, and cannot go with {multi_label}.")
         descriptions = tuple(labels.values()) if any(labels.values()) else ()
-        asked = cls(tuple(labels), descriptions, multi_label, learn=learn)
-        if min_confidence is None:
-            return replace(asked, doubt_below=DOUBT_BELOW) if labels else asked
-        return replace(asked, min_confidence=parse_share(min_confidence, "{min_confidence}", 0))
+        share = None if min_confidence is None else parse_share(min_confidence, "{min_confidence}", 0)
+        return cls(tuple(labels), descriptions, multi_label, share, learn)
 
     @property
     def described(self) -> dict[str, str]:
@@ -53,7 +50,7 @@ class Label(Question):
     @property
     def checks_each(self) -> bool:
         """Whether the model is also asked of each label, on its own, if it fits."""
-        return self.multi_label or self.min_confidence > 0
+        return self.multi_label or bool(self.min_confidence)
 
     def reuse_key(self) -> list[Any]:
         return [sorted(self.described.items()), self.multi_label, self.checks_each]
@@ -107,7 +104,7 @@ class Label(Question):
         return {"label": best, "confidence": 1 / sum(math.exp(logit - logits[best]) for logit in logits.values())}
 
     def review_below(self) -> dict[str, float]:
-        return {"confidence": self.min_confidence or self.doubt_below}
+        return {"confidence": DOUBT_BELOW if self.min_confidence is None else self.min_confidence}
 
     def fill_in(self, row: Values) -> Values:
         return {"labels": row["labels"] or [row["label"]]} if row["label"] else {}

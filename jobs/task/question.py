@@ -119,10 +119,6 @@ class Question(ABC):
         """The changes that `--learn` makes to a row's columns."""
         return {}
 
-    def as_first_released(self) -> Self:
-        """Without the defaults that came later. `--new-only` does not redo a folder for their sake."""
-        return self
-
     def text_to_combine(self, parts: Sequence[Values]) -> str:
         """What the model reads in the step that combines."""
         return ""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Self
 
@@ -35,7 +35,7 @@ class Summary(Question):
     sentences: int = 0
     instructions: str = ""
     language: str = ""  # "" is each document's own
-    summary_style: str = ""  # "" is written, with no row marked for weak support
+    summary_style: str = ""
 
     @classmethod
     def parse(cls, options: TaskOptions) -> Self:
@@ -53,10 +53,6 @@ class Summary(Question):
 
     def reuse_key(self) -> list[Any]:
         return [self.sentences, self.instructions, self.language, self.summary_style]
-
-    def as_first_released(self) -> Self:
-        is_default = self.summary_style in (Style.WRITTEN, _style(None, self.instructions, self.language))
-        return replace(self, summary_style="") if is_default else self
 
     def weight(self, parts: int) -> int:
         return _SENTENCE_WEIGHT * (self.sentences + (parts * PART_SENTENCES if parts > 1 else 0))

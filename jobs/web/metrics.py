@@ -14,7 +14,7 @@ from jobs.stats.status import job_statuses
 from jobs.stats.workers import list_workers
 from jobs.store.database import Database, clock
 from jobs.store.queries import VISIBLE
-from jobs.store.states import HIDDEN_JOB, JobState, State
+from jobs.store.states import ACTIVE_JOB, ENDED_JOB, JobState, State
 from jobs.store.tables import jobs
 
 _KEPT_FOR = timedelta(days=1)  # A job's series stay so long after it has ended.
@@ -33,9 +33,8 @@ class QueueCollector:
 def _totals(connection: Connection) -> Iterator[Metric]:
     counts = dict(connection.execute(select(jobs.c.state, func.count()).group_by(jobs.c.state)).all())
     of_jobs = GaugeMetricFamily("nightmill_jobs", "Jobs.", labels=["state"])
-    for job_state in JobState:
-        if job_state not in HIDDEN_JOB:
-            of_jobs.add_metric([job_state.value], counts.get(job_state, 0))
+    for job_state in (*ACTIVE_JOB, JobState.PAUSED, *ENDED_JOB):
+        of_jobs.add_metric([job_state.value], counts.get(job_state, 0))
     workers = list_workers(connection)
     of_workers = GaugeMetricFamily("nightmill_workers", "Workers.", labels=["state"])
     for state, count in (dict.fromkeys(_WORKER_STATES, 0) | Counter(worker.state for worker in workers)).items():

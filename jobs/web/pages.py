@@ -149,7 +149,7 @@ def page_routes(database: Database, prices: Prices, access: Access) -> APIRouter
                 return RedirectResponse(f"/jobs/{job_id}?{request.url.query}".removesuffix("?"))
             status = job_status(connection, job_id)
         withheld = None if access.text else NO_TEXT
-        can_edit = access.edit and not Task.of_job(status).is_batch
+        can_edit = access.edit and status.kind.rules.has_files
         return page("job.html", status=status, withheld=withheld, shows_text=not withheld, can_edit=can_edit)
 
     @router.get("/jobs/{job}/overview")

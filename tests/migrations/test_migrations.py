@@ -39,7 +39,10 @@ def test_a_half_done_job_of_revision_0001_is_read_and_finished(request, tmp_path
     database = schema.open_database(settings)
     shift = new_shift(database, 1)
     claim = take(database, shift)
-    assert (claim.task, claim.input.text) == (new_task(2, ("a", "b")), "Second")
+    assert (claim.task, claim.input.text) == (
+        new_task(2, ("a", "b"), summary_style="written", min_confidence=0),
+        "Second",
+    )
     leases.finish(database, shift, claim, ANSWER)
     first, second = rows(database, 1)
     assert (first["summary"], first["labels"], first["read_share"], second["summary"]) == ("Old.", ["a"], 1, "Done.")

@@ -1,4 +1,4 @@
-"""The two promises: scripts written against a release keep working, and what it stored opens whole."""
+"""What a release stored opens whole."""
 
 import json
 import lzma
@@ -11,7 +11,8 @@ import openai
 import psycopg
 import pytest
 
-from tests.migrations.releases import FOLDER, HOOK, RELEASES, contract, shown, use_model
+from jobs.store.database import Database
+from tests.migrations.releases import FOLDER, HOOK, RELEASES, shown, use_model
 from tests.support.batch_files import records
 from tests.support.browsing import serve
 from tests.support.waiting import until
@@ -19,20 +20,9 @@ from tests.support.waiting import until
 _ANSWER = ("path", "state", "label", "confidence", "labels", "summary", "part_summaries", "review", "finished_at")
 
 
-@pytest.mark.parametrize(
-    "part", [*(one for one in contract.PARTS if one != "machine"), pytest.param("machine", marks=pytest.mark.slow)]
-)
-def test_the_contract_of_every_release_holds(site, tiny, part):
-    use_model(site, tiny["qwen3moe"])
-    lines = (FOLDER / "c27c239/contract.txt").read_text().splitlines()
-    promised = {line.partition(" ")[2] for line in lines if line.startswith(f"{part} ")}
-    assert promised or part == "python"  # which is younger than the first release
-    assert (found := set(contract.PARTS[part](site))) and not promised - found
-
-
 @pytest.fixture(params=["sqlite", "postgresql"])
 def stored(request, site, tiny, hook, release):
-    """Puts the release's database in place, and gives what the release showed of it."""
+    """Put the release's database in place, and return what the release showed of it."""
     record = lzma.decompress((FOLDER / release / f"{request.param}.json.xz").read_bytes()).decode()
     kept = json.loads(record.replace("/srv", str(site.root)))
     for path, (content, modified) in kept.get("tree", {}).items():
@@ -46,11 +36,20 @@ def stored(request, site, tiny, hook, release):
         site.settings["database_url"] = request.getfixturevalue("postgres").new_database()
         with psycopg.connect(site.settings["database_url"]) as connection:
             connection.execute(kept["dump"].replace(HOOK, hook.url))
+    for job in kept["shown"]["jobs"]:
+        upgrade_options(job["status"])
     return kept["shown"]
 
 
+def upgrade_options(status):
+    """Change a release's status as the changelog says that its options have changed."""
+    options = status["options"]
+    if options.pop("doubt_below", 0) or not status["labels"]:
+        options["min_confidence"] = None
+
+
 def assert_kept(then, now, where=""):
-    """A later release may add keys, and nothing else."""
+    """Assert that `now` differs from `then` only by added keys."""
     if isinstance(then, dict):
         for key, value in then.items():
             assert_kept(value, now[key], f"{where}.{key}")
@@ -124,3 +123,49 @@ def test_stored_batches_keep_their_files(site, stored):
         assert (failed.status, completed.status) == ("failed", "completed")
         for file_id in (completed.input_file_id, completed.output_file_id):
             assert list(records(client.files.content(file_id).text)) == ["first", "second"]
+
+
+@pytest.mark.parametrize("release", ["d89fa56"])
+def test_stored_jobs_get_their_kinds(site, stored):
+    kinds = dict(site.sql("SELECT id, kind FROM jobs WHERE kind <> 'folder'"))
+    assert kinds == {10: "batch", 11: "batch", 12: "chat"}
+    assert site.sql("SELECT id FROM jobs WHERE state = 'chat'") == [(12,)]
+
+
+def before_the_upgrade(site, statement):
+    with closing(Database(site.parsed_settings())) as database, database.write_any_revision() as connection:
+        connection.exec_driver_sql(statement)
+
+
+@pytest.mark.parametrize("release", ["d89fa56"])
+def test_a_stored_sample_stays_one(site, stored):
+    before_the_upgrade(site, "UPDATE jobs SET is_sample = true WHERE id = 2")
+    assert site.json("status", 2)["kind"] == "sample"
+
+
+@pytest.mark.parametrize("release", ["d89fa56"])
+def test_a_stored_row_that_was_partly_read_is_marked(site, stored):
+    note = "Its hidden sheets were not read."
+    before_the_upgrade(site, f"UPDATE documents SET note = '{note}' WHERE job_id = 9 AND path LIKE '%%T-1'")
+    assert [note in (row["review"] or "") for row in site.rows(9).values()] == [True, False]
+
+
+@pytest.mark.parametrize("release", ["d89fa56"])
+def test_outdated_sums_are_redone_within_the_same_series_of_nights(site, stored):
+    asked = ["--labels", "bill,note", "--summarize", "--field", "total:money", "--field", "due:date", "--new-only"]
+    site.settings["keep_nights"] = 2
+    night = site.submit("inbox", *asked)
+    assert [(row["state"], row["change"]) for row in site.rows(night).values()] == [("queued", "unchanged")] * 6
+    assert site.sql("SELECT id FROM jobs WHERE source LIKE '%%inbox' AND state <> 'retired' ORDER BY id") == [
+        (6,),
+        (night,),
+    ]
+    assert not site.rows(site.submit("inbox", *asked))
+
+
+@pytest.mark.parametrize("release", ["c27c239"])
+def test_the_first_releases_jobs_get_the_values_that_it_implied(site, stored):
+    options = site.json("status", 4)["options"]
+    assert (options["summary_style"], options["min_confidence"]) == ("written", 0)
+    assert {row["change"] for row in site.rows(1).values()} == {"new"}
+    assert site.json("bench", "--history")[0]["kernels"] is None

@@ -17,7 +17,7 @@ def _found(value, words=None, **more):
 
 def answered_job(database):
     """Its first row is of INVOICE. The others are awkward for a spreadsheet program."""
-    task = new_task(2, ("bill", "letter", "other", "007"), fields=tuple(map(typed_field, _FIELDS)), doubt_below=0.7)
+    task = new_task(2, ("bill", "letter", "other", "007"), fields=tuple(map(typed_field, _FIELDS)), min_confidence=None)
     shift = new_shift(database, new_job(database, [INVOICE, f"{INVOICE} Again.", f"{INVOICE} 또."], task))
     evidence = [{"text": QUOTE, "start": INVOICE.index(QUOTE), "end": len(INVOICE)}]
     fields = {"total": _found(900, "€900", currency="EUR"), "total due": _found("2027-03-06", "6 March 2027")}

@@ -25,7 +25,7 @@ INBOX_TASK = new_task(
     2,
     LABELS,
     summary_style="quoted",
-    doubt_below=0.7,
+    min_confidence=None,
     fields=[{"name": name, "type": kind, "description": ""} for name, kind in _FIELDS.items()],
 )
 

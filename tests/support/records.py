@@ -20,6 +20,7 @@ DIGEST = "digest-of-the-model"
 
 
 def new_task(sentences=0, labels=(), descriptions=(), **options):
+    options.setdefault("min_confidence", 0.0 if labels else None)
     return Task.of(sentences=sentences, labels=labels, descriptions=descriptions, **options)
 
 

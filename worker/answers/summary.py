@@ -58,8 +58,7 @@ class SummaryAsker(Asker[Summary]):
             if not sentences and subject is not Subject.PART:
                 raise NoAnswer(_EMPTY)
             doubt = self._doubt([sentence for sentence in sentences if not sentence.quoted], wanted, writing.cut_short)
-            # Parts that the first release read have no passages.
-            stored = list(map(asdict, sentences)) if all(sentence.evidence for sentence in sentences) else None
+            stored = list(map(asdict, sentences))
             used = {passage for sentence in sentences for passage in sentence.evidence}
             kept = {"draft": draft, "passages": [asdict(passage) for passage in sorted(used, key=attrgetter("start"))]}
             summary = {"summary": joined(sentences), "summary_sentences": stored, "summary_doubt": doubt}
@@ -79,7 +78,7 @@ class SummaryAsker(Asker[Summary]):
             has_strange_figure(one.text, one.evidence) if is_translated else support(one.text, one.evidence) < WEAK
             for one in own
         )
-        return "The summary has weak support in the document." if self.question.summary_style and any(weak) else None
+        return "The summary has weak support in the document." if any(weak) else None
 
     def combine(self, parts: Sequence[Values]) -> Values:
         summaries = [part["summary"] for part in parts]
@@ -95,7 +94,7 @@ class SummaryAsker(Asker[Summary]):
 def _styled(draft: str, style: str, count: int, step: StepInput) -> list[Sentence]:
     """Turn the draft into sentences with evidence. A long document's evidence comes from that of its parts."""
     if step.level:
-        known = [Passage(**passage) for part in step.parts for passage in part["passages"] or ()]
+        known = [Passage(**passage) for part in step.parts for passage in part["passages"]]
     else:
         known = [passage.moved(step.offset) for passage in passages(step.text or "")]
 

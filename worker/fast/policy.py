@@ -42,7 +42,7 @@ class Policy:
         self._starts = starts
         self._seed = seed
         self._held = [entry for entry in entries if entry.is_held]
-        self._least_certainty = max(_LEAST_CERTAINTY, task.question(Label).min_confidence)
+        self._least_certainty = max(_LEAST_CERTAINTY, task.question(Label).min_confidence or 0)
         # Rows of earlier nights must not buy misses for tonight's.
         labelled_rows = sum(entry.rows for entry in entries if entry.is_held or (entry.label and not entry.is_reused))
         self._afforded = bound.afforded_misses(labelled_rows, task.agreement)

@@ -124,7 +124,6 @@ class Supervisor:
         check_revision(self._database)  # A query that no longer fits the tables would pass for an outage.
         self._follow_window()
         jobs, live = self._read_work()
-        self._refuse_newer_jobs(jobs)
         self._pool.kill_frozen_children(live)
         dead = self._pool.dead_shifts(live)
         for shift in dead:
@@ -151,14 +150,6 @@ class Supervisor:
             live = [shift for shift in queries.live_shifts(connection) if shift.worker_id == self._id]
             self._last_shift_ids = {shift.id for shift in live}
             return rank_chats(queries.active_jobs(connection, self._id)), live
-
-    def _refuse_newer_jobs(self, jobs: list[WaitingJob]) -> None:
-        for job in jobs:
-            names = ", ".join(f"--{name.replace('_', '-')}" for name in job.unknown_options)
-            if names:
-                reason = f"The worker on {self._host} does not know the option {names}. Upgrade Nightmill there."
-                registry.leave_alone(self._database, job.id, self._id, reason)
-                log.warning("Job %d is left alone. %s", job.id, reason)
 
     def _follow_window(self) -> None:
         opens_at = self._window.next_opening(self._now()) if self._window else None

@@ -27,6 +27,7 @@ from jobs.stats.phrases import describe_documents, describe_done, describe_forec
 from jobs.stats.status import Status, read_status
 from jobs.store.database import Database
 from jobs.store.schema import open_database
+from jobs.store.states import JobKind
 from jobs.store.submission import NewJob
 from jobs.task import Task
 from jobs.units import counted
@@ -77,7 +78,8 @@ def batch(
         database, status = _submit(settings, file, new, own_model=model is not None, works_here=not queue)
     else:
         database, job_id = options.open_job(job or "")
-        if not Task.of_job(status := read_status(database, job_id)).is_batch:
+        status = read_status(database, job_id)
+        if status.kind != JobKind.BATCH:
             raise NightmillError(f"Job {job_id} is no batch. `nightmill results {job_id}` shows its answers.")
         _check_outputs(settings, Path(status.source), output, errors)
     if queue:

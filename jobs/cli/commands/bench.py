@@ -53,8 +53,7 @@ def bench(
 
     settings = load_settings(model=model, cores=cores, price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
     if history:
-        # Results of the first release lack these keys.
-        stored = [{"kernels": None, "counters": None} | one for one in benches.every(open_database(settings))]
+        stored = benches.every(open_database(settings))
         return print(to_json(stored, indent=2)) if json else bench_tables.show_history(stored)
 
     from jobs.actions.submit import prepare_model

@@ -104,7 +104,8 @@ def _held_steps(connection: Connection, document_ids: Sequence[int]) -> dict[int
 
 
 def _freeze(made: Mapping[int, Guess], connection: Connection, document_ids: Sequence[int]) -> None:
-    if held := _held_steps(connection, document_ids):
+    held = _held_steps(connection, document_ids)
+    if held:
         connection.execute(insert(guesses), [asdict(made[id_]) | {"document_id": id_} for id_ in held])
 
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import update
 
-from jobs.organize.manifest import NAME
+from jobs.intake.walk import MANIFEST_NAME, walk
 from jobs.organize.originals import Inventory
 from jobs.organize.sync import OrganizeOptions, organize
 from jobs.organize.tree import SET_ASIDE, folder_names, member_paths
@@ -24,7 +24,11 @@ from tests.support.waiting import until
 
 def tree(folder):
     """Return the bytes of each file or link by path, except for the manifest and what is set aside."""
-    files = {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file() and path.name != NAME}
+    files = {
+        str(path.relative_to(folder)): path
+        for path in folder.rglob("*")
+        if path.is_file() and path.name != MANIFEST_NAME
+    }
     return {name: path.read_bytes() for name, path in files.items() if not name.startswith(SET_ASIDE)}
 
 
@@ -206,7 +210,9 @@ def test_a_sync_follows_the_folder_night_after_night(site, options):
     assert synced(site, *options, job=first) == wanted | ({"x/changed.txt": "refreshed"} if options else {})
     paths = ["x/same.txt", "x/changed.txt", "x/new.txt", "y/new.txt", "y/wrong.txt"]
     assert tree(out) == {path: (folder / path[2:]).read_bytes() for path in paths}
-    assert sorted(path.name for path in out.iterdir()) == ([NAME, SET_ASIDE, "x", "y"] if options else [NAME, "x", "y"])
+    assert sorted(path.name for path in out.iterdir()) == (
+        [MANIFEST_NAME, SET_ASIDE, "x", "y"] if options else [MANIFEST_NAME, "x", "y"]
+    )
     relabel(site, {"new.txt": ["y"]})
     (out / "x/same.txt").unlink()
     assert synced(site, *options) == {"x/new.txt": "removed", "x/same.txt": "new"}
@@ -356,7 +362,7 @@ def test_a_file_that_an_older_manifest_adopted_is_set_aside(site):
     folder, out = site.folder({"b.txt": "Two."}), site.folder({"x/a.txt": "Mine."}, "out")
     entry = {"target": "x/a.txt", "source": str(folder), "file": str(folder / "a.txt"), "member": "", "path": "a.txt"}
     entry |= {"label": "x", "proof": hashlib.sha256(b"Mine.").hexdigest(), "original_stamp": "5:1:1", "own_stamp": ""}
-    (out / NAME).write_text(
+    (out / MANIFEST_NAME).write_text(
         "".join(f"{json.dumps(line)}\n" for line in ({"manifest": 1}, {"synced": str(folder)}, entry))
     )
     night(site, folder, {})
@@ -367,7 +373,7 @@ def test_what_is_new_is_private_and_what_is_replaced_keeps_its_mode(site):
     folder, out = labelled(site, {"sub/a.txt": "One."}, "xy", {"sub/a.txt": ["x"]}), site.root / "out"
     out.mkdir()
     site("organize", "last", out, "--copy", umask=0o022)
-    files = [out / "x/sub/a.txt", out / NAME]
+    files = [out / "x/sub/a.txt", out / MANIFEST_NAME]
     assert [mode(path) for path in (out / "x", out / "x/sub", *files)] == [0o700, 0o700, 0o600, 0o600]
     for file in files:
         file.chmod(0o640)
@@ -488,7 +494,7 @@ def test_a_sync_that_is_killed_at_any_point_loses_track_of_nothing(site, copy):
         has_ended = sync_until_killed(wanted, mended, copy, calls)
         assert not {item.state for item in organize(inventory(site, job), mended, options)} & {"failed", "edited"}
         assert tree(mended) == {f"{label}/{path}": (folder / path).read_bytes() for path, label in label_of.items()}
-        records = map(json.loads, (mended / NAME).read_text().splitlines())
+        records = map(json.loads, (mended / MANIFEST_NAME).read_text().splitlines())
         assert {record["target"] for record in records if "target" in record} == tree(mended).keys()
         assert set(tree(mended / SET_ASIDE).values()) == old_texts
         if has_ended:
@@ -502,9 +508,9 @@ def test_a_sync_reaches_nothing_outside_by_a_link_or_by_its_manifest(site):
     synced(site, "--copy")
     outside = (out / "x").rename(site.root / "outside")
     (out / "x").symlink_to(outside)
-    entry = json.loads((out / NAME).read_text().splitlines()[-1])
+    entry = json.loads((out / MANIFEST_NAME).read_text().splitlines()[-1])
     planted = [entry | {"target": target, "file": "/gone"} for target in ("../outside/a.txt", str(outside / "a.txt"))]
-    with (out / NAME).open("a") as manifest:
+    with (out / MANIFEST_NAME).open("a") as manifest:
         manifest.write("\n".join([*map(json.dumps, [*planted, {"folder": ".."}, [], {"draft": 1}]), '{"cut sho']))
     relabel(site, {"a.txt": ["y"]})
     assert synced(site, "--copy") == {"y/a.txt": "new"}
@@ -514,14 +520,23 @@ def test_a_sync_reaches_nothing_outside_by_a_link_or_by_its_manifest(site):
 @pytest.mark.slow
 def test_a_sync_that_could_do_harm_is_refused(site):
     labelled(site, {"a.txt": "One."}, "xy", {"a.txt": ["x"]})
-    out = site.folder({NAME: "Something else."}, "out")
+    out = site.folder({MANIFEST_NAME: "Something else."}, "out")
     assert "damaged" in site.refusal("organize", "last", out, "--sync", code=1)
-    (out / NAME).unlink()
+    (out / MANIFEST_NAME).unlink()
     lock = os.open(out, os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
     assert "Another organize" in site.refusal("organize", "last", out, "--sync", code=1)
     os.close(lock)
     with site.database.write() as connection:
-        connection.execute(update(jobs).values(is_sample=True))
+        connection.execute(update(jobs).values(kind="sample"))
     assert "only a sample" in site.refusal("organize", 1, out, "--sync", code=1)
     assert not list(out.iterdir())
+
+
+def test_a_later_submit_skips_a_destination_inside_the_folder(site):
+    folder = labelled(site, {"a.txt": "A letter"}, ["x", "y"], {"a.txt": ["x"]})
+    site("organize", "last", folder / "sorted", "--copy")
+    site.submit(folder, "--labels", "x,y")
+    rows = site.rows()
+    assert (sorted(rows), rows["sorted"]["state"]) == (["a.txt", "sorted"], "skipped")
+    assert "x/a.txt" in [entry.path for entry in walk([folder / "sorted"])]

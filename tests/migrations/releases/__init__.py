@@ -1,4 +1,4 @@
-"""What each release promised and stored, in a folder named for its commit. `record.py` adds one."""
+"""What each release stored, in a folder named for its commit. `record.py` adds one."""
 
 import shutil
 from pathlib import Path
