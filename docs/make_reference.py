@@ -8,6 +8,7 @@ from typing import Any
 import typer
 
 from jobs.cli.app import app
+from jobs.results.row import COLUMNS, Place
 from jobs.settings import Settings
 from jobs.task.options import FileOptions, TaskOptions, declarations
 
@@ -24,7 +25,10 @@ def render() -> str:
     lines += _commands("nightmill", group)
     for title, options in _SHARED.items():
         lines += [f"### {title}", "", *_table(one for one in group.commands["run"].params if one.name in options)]
-    lines += ["## Settings", ""]
+    lines += ["## Columns of results", "", "| Key | Meaning | In CSV and XLSX |", "|---|---|---|"]
+    for name, column in COLUMNS.items():
+        lines.append(f"| `{name}` | {column.meaning} | {'yes' if Place.SHEET in column.places else 'no'} |")
+    lines += ["", "## Settings", ""]
     lines += ["Flags come first, then `NIGHTMILL_NAME` variables, then `name = value` in the home's `config.toml`.", ""]
     lines += ["| Name | Meaning |", "|---|---|"]
     for setting in fields(Settings):

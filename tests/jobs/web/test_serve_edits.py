@@ -50,6 +50,15 @@ def test_a_row_is_read_corrected_and_put_back(anywhere):
         assert "POST /api/jobs/{job}/results/{id}/correction" in web.get("docs").text
 
 
+def test_a_page_gets_its_display_texts_from_the_server(site):
+    with client(site, "--edit") as web:
+        [row] = web.get("api/jobs/1/results?display=true&q=a.pdf").json()
+        assert (row["confidence_text"], row["fields"]["signed"]["shown"]) == ("40%", "yes")
+        row = web.post(f"{CORRECTION}?display=true", json={"label": "loan", "fields": {"total": "360"}}).json()["row"]
+        shown = [(part["confidence_text"], part["fields"]["total"]["shown"]) for part in (row, row["model_answers"])]
+        assert shown == [("", "EUR 360"), ("40%", "EUR 1,234.50")]
+
+
 def test_an_answer_that_changed_since_it_was_read_is_a_conflict(site):
     with client(site, "--edit") as web:
         seen = {"stamp": web.get(ROW).json()["stamp"]}
