@@ -18,7 +18,7 @@ _ONE_THREAD = {"OMP_THREAD_LIMIT": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_TH
 
 
 class Confined:
-    """Runs `module`, which must call `confine` before all else."""
+    """A child process that runs `module`, which must call `confine` before all else."""
 
     def __init__(self, module: str, arguments: Sequence[str], stdin: int, stdout: int) -> None:
         watched, held = os.pipe()
@@ -39,16 +39,14 @@ class Confined:
         finally:
             os.close(watched)
 
-    def kill(self) -> int:
-        """Its exit status, which is its own if it had ended already."""
+    def kill(self) -> None:
         self.process.kill()
-        status = self.process.wait()
+        self.process.wait()
         self._lifeline.close()
-        return status
 
 
 def memory_file(data: bytes = b"") -> BinaryIO:
-    """Unlike a pipe it never makes its writer wait, and unlike a temporary file it is not on disk."""
+    """Return a file in memory. Unlike a pipe it never blocks its writer, and it leaves nothing on disk."""
     file = os.fdopen(os.memfd_create("page"), "w+b")
     file.write(data)
     file.seek(0)
@@ -56,7 +54,7 @@ def memory_file(data: bytes = b"") -> BinaryIO:
 
 
 def confine() -> list[str]:
-    """The child's side. Returns its arguments. All of this holds across an exec."""
+    """Limit this child process, and return its arguments. The limits hold across an exec."""
     # Ctrl-C and systemd signal the whole group. The parent decides what stops, or the file would get the blame.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -70,7 +68,7 @@ def confine() -> list[str]:
 
 
 def _die_with_parent(lifeline: int) -> None:
-    """The kernel sends a signal when the pipe's other end closes, which ends even a process that is stuck in C.
+    """Have the kernel kill this process when the pipe's other end closes, even if it is stuck in C.
 
     PR_SET_PDEATHSIG would fire as soon as the thread that started this process ended.
     """

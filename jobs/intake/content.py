@@ -1,12 +1,26 @@
-"""What the reader of a format hands back, or raises."""
+"""What a format's reader returns or raises, what extraction makes of it, and the limits on both."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from jobs.errors import NightmillError
 from jobs.store.states import State
 
+# A file past one of these limits is refused. docs/formats.md lists them.
+MAX_FILE_BYTES = 500_000_000
+MAX_UNPACKED_BYTES = 1_000_000_000
+MAX_MEMBERS = 50_000
+MAX_NESTING = 8
+MAX_TEXT_CHARACTERS = 50_000_000  # a text is one value in the database
+MAX_PAGE_BYTES = 100_000_000  # and so is a scanned page
+MAX_PIXELS = 150_000_000
+MAX_OCR_PIXELS = 40_000_000  # A2 at 300 dpi; a larger page is scaled down, not refused
+MAX_MEMORY_BYTES = 4_000_000_000
+MAX_SECONDS = 300
+
+OUT_OF_MEMORY = f"Reading it takes more than {MAX_MEMORY_BYTES / 1e9:.0f} GB of memory. Split it into smaller files."
 DAMAGED = "It is damaged, or not the kind of file that its name says. Open it and save it again, or get another copy."
 LOCKED = "It is protected by a password. Save a copy without one."
 
@@ -51,7 +65,7 @@ class InMemory:
 
 @dataclass(frozen=True)
 class Member:
-    """A file inside a file. It is unpacked only when its turn comes, so that a fault in it is its own."""
+    """A file inside a file. It is unpacked only when its turn comes, so that a fault in it fails no other."""
 
     name: str
     load: Callable[[], "bytes | Content"]  # a mail inside a mail is parsed with it, and has no bytes of its own
@@ -76,22 +90,21 @@ class Content:
     omitted: Collection[Omitted] = frozenset()
 
 
-# Sizes past which a file is refused. docs/formats.md lists them.
+@dataclass(frozen=True)
+class Extracted:
+    """The text of one file, member or table row, or the reason why it has none."""
 
-
-MAX_FILE_BYTES = 500_000_000
-MAX_UNPACKED_BYTES = 1_000_000_000
-MAX_MEMBERS = 50_000
-MAX_NESTING = 8
-MAX_TEXT_CHARACTERS = 50_000_000  # a text is one value in the database
-LONG_TEXT_CHARACTERS = 10_000_000  # a reader holds no other text while one so long is stored
-MAX_PAGE_BYTES = 100_000_000  # and so is a scanned page
-MAX_PIXELS = 150_000_000
-MAX_OCR_PIXELS = 40_000_000  # A2 at 300 dpi; a larger page is scaled down, not refused
-MAX_MEMORY_BYTES = 4_000_000_000
-MAX_SECONDS = 300
-
-OUT_OF_MEMORY = f"Reading it takes more than {MAX_MEMORY_BYTES / 1e9:.0f} GB of memory. Split it into smaller files."
+    member: str = ""  # the path inside the file, or "" for the file itself
+    state: State = State.QUEUED
+    error: str | None = None
+    text: str = ""
+    pages: tuple[str | bytes, ...] = ()  # in place of `text` when some need OCR; those are the bytes
+    scan_digest: str = ""  # with `pages`: the SHA-256 of the file or member
+    note: str | None = None  # what was not read, though the rest was
+    doubt: str | None = None  # the part of `note` that marks the row for review
+    page_starts: list[int] | None = None  # offsets in `text`
+    file_rows: int = field(default=1, compare=False)  # how many items the file is known by now to have
+    cells: dict[str, Any] | None = None  # a table row's cells, by heading
 
 
 def check_size(size_bytes: int, limit_bytes: int = MAX_FILE_BYTES, what: str = "It is") -> None:

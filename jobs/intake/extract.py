@@ -1,4 +1,4 @@
-"""From a file to the texts that the model reads: its own, and those of the files inside it."""
+"""Extracts the texts that the model reads from a file and from the files inside it."""
 
 import errno
 import hashlib
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from jobs.intake.content import (
     DAMAGED,
@@ -18,6 +18,7 @@ from jobs.intake.content import (
     MAX_UNPACKED_BYTES,
     OUT_OF_MEMORY,
     Content,
+    Extracted,
     InMemory,
     Member,
     Scan,
@@ -30,28 +31,12 @@ from jobs.intake.content import (
 from jobs.intake.formats import CONTAINERS, format_of, reader
 from jobs.intake.handed import Names
 from jobs.intake.normalize import normalize, normalize_pages
-from jobs.intake.notes import check_readable_without_ocr, doubt_on, note_on, note_on_scans
+from jobs.intake.notes import check_readable_without_ocr, doubt_on, join_notes, note_on, note_on_scans
 from jobs.intake.tables import Columns, is_table
-from jobs.store.states import State
 from jobs.task.question import join_pages
 
 #: Raise it when a file could give another text, so that unchanged files are read afresh.
 VERSION = 4
-
-
-@dataclass(frozen=True)
-class Extracted:
-    member: str = ""  # the path inside the file, or "" for the file itself
-    state: State = State.QUEUED
-    error: str | None = None
-    text: str = ""
-    pages: tuple[str | bytes, ...] = ()  # in place of `text` when some need OCR; those are the bytes
-    scan_digest: str = ""  # with `pages`: the SHA-256 of the file or member
-    note: str | None = None  # what was not read, though the rest was
-    doubt: str | None = None  # the part of `note` that marks the row for review
-    page_starts: list[int] | None = None  # in `text`
-    file_rows: int = field(default=1, compare=False)  # how many items the file is known by now to have
-    cells: dict[str, Any] | None = None  # of a table's row, by heading
 
 
 def is_document(name: str) -> bool:
@@ -59,7 +44,7 @@ def is_document(name: str) -> bool:
 
 
 def extract(file: Path, ocr: bool = False) -> list[Extracted]:
-    """The file itself, then every file inside it. A bad file gives an item with the reason, and never raises."""
+    """Return an item for the file, then one for each file inside it. A bad file gives an error, and never raises."""
     return list(Extraction(ocr).of(file))
 
 
@@ -92,7 +77,7 @@ class Extraction:
             yield from self._items(inner, member, depth + 1)
 
     def _read(self, path: str, source: Member, depth: int, members: list[Member]) -> Extracted:
-        """Adds to `members` those that it has, which are read even if its own text is not."""
+        """Read one file, and add the files inside it to `members`. They are read even if its text cannot be."""
         note = None
         try:
             module = self._format_for(path, source, depth)
@@ -117,7 +102,7 @@ class Extraction:
         return module
 
     def _content(self, source: Member, module: str) -> tuple[Content, str]:
-        """With the digest of its bytes, if it has scans."""
+        """Return the member's content, and the SHA-256 of its bytes if it has scans."""
         loaded = source.load()
         if isinstance(loaded, Content):
             return loaded, ""
@@ -137,7 +122,7 @@ class Extraction:
         if not text:
             raise _nothing_in(content)
         unread_scans = note_on_scans(content)
-        note, doubt = (" ".join(filter(None, (unread_scans, rest))) or None for rest in (note, doubt_on(content)))
+        note, doubt = join_notes(unread_scans, note), join_notes(unread_scans, doubt_on(content))
         return Extracted(path, text=text, note=note, doubt=doubt, page_starts=starts if content.has_pages else None)
 
     def _scan(self, page: Scan) -> bytes:
@@ -147,7 +132,7 @@ class Extraction:
         return data
 
     def _load(self, file: Path | InMemory, opened: ExitStack) -> bytes | Content:
-        """An archive or a mailbox stays open, and its members are taken from the disk one by one."""
+        """Return the file's bytes. An archive or a mailbox stays open, so that members are read one by one."""
         with _disk_faults():
             stream, size_bytes = _open(file, opened)
             if not size_bytes or (module := format_of(file.name)) not in CONTAINERS:
@@ -171,7 +156,7 @@ def _rows(file: Path | InMemory, columns: Columns, opened: ExitStack) -> Iterato
 
 
 def _open(file: Path | InMemory, opened: ExitStack) -> tuple[BinaryIO, int]:
-    """With its size."""
+    """Return the open file and its size in bytes."""
     if isinstance(file, InMemory):
         return io.BytesIO(file.data), len(file.data)
     # Without O_NONBLOCK, a pipe that has just taken the file's place would block for ever.
@@ -202,7 +187,7 @@ def _nothing_in(content: Content) -> Unreadable:
 
 @contextmanager
 def _any_fault_is_damage() -> Iterator[None]:
-    """Parsers raise anything at all on a bad file, and their messages may quote it."""
+    """Turn a parser's error into Unreadable. Parsers raise anything, and their messages may quote the file."""
     try:
         yield
     except (Unreadable, KeyboardInterrupt, SystemExit, GeneratorExit):

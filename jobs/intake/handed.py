@@ -13,14 +13,11 @@ from jobs.intake.normalize import normalize
 from jobs.intake.walk import FoundFile
 from jobs.typed import check_text
 
-# Paths for rows, from names that a file or a caller chose.
-
-
 MAX_NAME_CHARACTERS = 500
 
 
 class Names:
-    """Such names may repeat, climb out with "..", or hold anything."""
+    """Makes safe, distinct paths from names that an archive or a caller chose, which may repeat or contain ".."."""
 
     def __init__(self) -> None:
         self._paths: set[str] = set()
@@ -41,13 +38,13 @@ class Names:
 @dataclass(frozen=True)
 class Handed:
     noun: str
-    #: Made up, and never opened. It is their own, so that they are no night of another job's, and `forget` can name it.
+    #: A made-up folder, unique to these documents, so that no other job is compared with them and `forget` can name it.
     folder: Path
     files: list[FoundFile]
 
 
 def handed_texts(by_name: Mapping[str, str]) -> Handed:
-    """Each is read as a text file is, whatever its name ends in. Names are kept, as the caller will look them up."""
+    """Present each text as a text file, whatever its name ends in. Names are kept, as the caller looks them up."""
     for name in by_name:
         if not name.strip():
             raise UsageError("The name of a text is empty.")
@@ -56,7 +53,7 @@ def handed_texts(by_name: Mapping[str, str]) -> Handed:
 
 
 def handed_uploads(files: Iterable[tuple[str, Callable[[], bytes]]]) -> Handed:
-    """Each is loaded when its turn comes, and is named as a file in an archive is."""
+    """Present uploads as files that load when their turn comes, and that are named as an archive's members are."""
     names = Names()
     return _handed("uploads", ((names.path_for(name), load) for name, load in files))
 
@@ -67,5 +64,5 @@ def _handed(noun: str, files: Iterable[tuple[str, Callable[[], bytes]]], suffix:
 
 
 def _encoded(text: str) -> bytes:
-    """Half of a surrogate pair is marked as a bad byte of a file is, so that the row's note tells of it."""
+    """Encode the text as UTF-8. A lone surrogate becomes U+FFFD, as a file's bad byte does, and so gets a note."""
     return re.sub(r"[\ud800-\udfff]", "\ufffd", text).encode()

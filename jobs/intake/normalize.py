@@ -1,4 +1,4 @@
-"""The same words give the same text, whichever program saved them."""
+"""Normalizes text, so that the same words give the same text whichever program saved them."""
 
 import re
 import unicodedata
@@ -36,7 +36,7 @@ def normalize(text: str) -> str:
 
 
 def normalize_pages(pages: Sequence[str]) -> list[str]:
-    """Block by block, as each step would take another copy of a long text."""
+    """Normalize each page block by block, as every step would otherwise make another copy of a long text."""
     tidied = [list(map(_tidy, _blocks(page))) for page in pages]
     if any(map(_LINE_END_HYPHEN.search, chain(*tidied))):
         compounds = {compound for block in chain(*tidied) for compound in _COMPOUND.findall(block.lower())}
@@ -66,8 +66,9 @@ def _tidy(text: str) -> str:
 
 
 def _superscript(raised: re.Match[str]) -> str:
-    """It must not join the number before it: ten to the fourth is not 104."""
-    if _HAS_SUPERSCRIPTS.fullmatch(words := raised[1]):
+    """Mark a superscript, so that it does not join the number before it: ten to the fourth is not 104."""
+    words = raised[1]
+    if _HAS_SUPERSCRIPTS.fullmatch(words):
         return words.translate(_AS_SUPERSCRIPTS)
     return words if _READS_AS_IT_IS.fullmatch(words.strip()) else f"^{words}"
 
@@ -77,14 +78,14 @@ def _tidy_lines(text: str) -> str:
 
 
 def _join_hyphens(text: str, compounds: set[tuple[str, str]]) -> str:
-    """Only between small letters, which leaves lists, rules, ranges and names such as "COVID-19" alone."""
+    """Join words split at a line's end. Only lower case is joined, which spares lists, ranges and "COVID-19"."""
 
     def join(hyphen: re.Match[str]) -> str:
         before = _LAST_WORD.search(text[max(0, hyphen.start() - 40) : hyphen.start()])
         if not (before and before[2][-1].islower() and hyphen[1][0].islower()):
             return hyphen[0]
-        # The hyphen is the word's own if the text spells it so elsewhere, or in a longer chain or an address.
-        own = before[1] or hyphen[2] or (before[2].lower(), hyphen[1].lower()) in compounds
-        return hyphen[0][0] if own else ""
+        # The hyphen belongs to the word if the text spells it so elsewhere, or in a longer chain or an address.
+        keeps_hyphen = before[1] or hyphen[2] or (before[2].lower(), hyphen[1].lower()) in compounds
+        return hyphen[0][0] if keeps_hyphen else ""
 
     return _LINE_END_HYPHEN.sub(join, text)

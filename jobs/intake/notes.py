@@ -1,4 +1,4 @@
-"""What a row says of the parts of its file that were not read."""
+"""Words the notes that tell which parts of a file were not read."""
 
 import re
 from collections.abc import Collection
@@ -13,6 +13,10 @@ _ISO_2022 = re.compile(r"\x1b\$[@B()]")
 _HARMLESS = (Omitted.STRUCK, Omitted.HIDDEN_WORDS, Omitted.CLUTTER)
 
 
+def join_notes(*notes: str | None) -> str | None:
+    return " ".join(filter(None, notes)) or None
+
+
 def note_on(content: Content, ignored: Collection[Omitted] = ()) -> str | None:
     omitted = set(content.omitted)
     if any(not (member.skipped or format_of(member.name)) for member in content.members):
@@ -20,7 +24,7 @@ def note_on(content: Content, ignored: Collection[Omitted] = ()) -> str | None:
     kinds = [kind for kind in Omitted if kind in omitted and kind not in ignored]
     left_out = f"Left out: {'; '.join(kinds)}." if kinds else None
     is_misread = any(isinstance(page, str) and ("\ufffd" in page or _ISO_2022.search(page)) for page in content.pages)
-    return " ".join(filter(None, (content.note, _MISREAD if is_misread else None, left_out))) or None
+    return join_notes(content.note, _MISREAD if is_misread else None, left_out)
 
 
 def doubt_on(content: Content) -> str | None:
@@ -48,5 +52,6 @@ def note_on_scans(content: Content) -> str | None:
         (partly, "has a scan beside its text, and the scan was", "have scans beside their text, and the scans were"),
         (broken, "has a broken font map and was", "have a broken font map and were"),
     )
-    said = [f"{n} of {len(content.pages)} pages {one if n == 1 else many} not read." for n, one, many in kinds if n]
-    return " ".join([*said, "Use --ocr."]) if said else None
+    total = len(content.pages)
+    notes = [f"{n} of {total} pages {singular if n == 1 else plural} not read." for n, singular, plural in kinds if n]
+    return join_notes(*notes, "Use --ocr.") if notes else None

@@ -1,4 +1,4 @@
-"""Reading a scanned page with Tesseract, in a process of its own."""
+"""Reads a scanned page with Tesseract, in a confined process."""
 
 import os
 import re
@@ -19,11 +19,11 @@ _LEAST_CONFIDENCE = 60  # of 100, on average; clean print has over 90
 
 
 class OcrFailed(NightmillError):
-    """One page could not be read."""
+    """A page could not be read, though another attempt may succeed."""
 
 
 class PageDamaged(OcrFailed):
-    """And it never will be."""
+    """A page can never be read."""
 
 
 def check_ocr(language: str) -> None:
@@ -37,7 +37,8 @@ def check_ocr(language: str) -> None:
         raise NightmillError(f"--ocr needs Tesseract. On Debian or Ubuntu: apt-get install {' '.join(packages)}")
     listing = subprocess.run(["tesseract", "--list-langs"], capture_output=True, text=True, errors="replace")
     installed = [name for name in listing.stdout.splitlines()[1:] if name != "osd"]
-    if missing := [name for name in wanted if name not in installed]:
+    missing = [name for name in wanted if name not in installed]
+    if missing:
         raise NightmillError(
             f"Tesseract has no language {' or '.join(missing)}; it has {', '.join(installed) or 'none'}. "
             "Its names have three letters, such as kor or deu. "
@@ -50,12 +51,12 @@ def _package(language: str) -> str:
 
 
 class Recognition:
-    """One page being read. It starts at once."""
+    """The OCR of one page, which starts at once."""
 
     def __init__(self, page: bytes, language: str) -> None:
         self._language = language
         self._cpu_seconds = 0.0
-        self._said = b""
+        self._stdout = b""
         self._output = memory_file()
         with memory_file(page) as source:
             self._child = Confined("jobs.intake.ocr_process", [language], source.fileno(), self._output.fileno())
@@ -85,14 +86,14 @@ class Recognition:
             except NightmillError as error:
                 raise OcrFailed(str(error)) from None
             raise PageDamaged("Tesseract could not read the page. Scan it again, at about 300 dpi.")
-        return normalize(re.sub(" {2,}", " ", _TABLE_ROW.sub("", self._said.decode(errors="replace"))))
+        return normalize(re.sub(" {2,}", " ", _TABLE_ROW.sub("", self._stdout.decode(errors="replace"))))
 
     def is_blank(self) -> bool:
-        return self._said.startswith(BLANK_ROW.encode())
+        return self._stdout.startswith(BLANK_ROW.encode())
 
     def is_unsure(self) -> bool:
         """Return whether Tesseract doubts the text that it gave, as it does for handwriting or another script."""
-        rows = _TABLE_ROW.findall(self._said.decode(errors="replace"))
+        rows = _TABLE_ROW.findall(self._stdout.decode(errors="replace"))
         confidences = [float(confidence) for confidence, word in rows if word.strip()]
         return sum(confidences) < _LEAST_CONFIDENCE * len(confidences)
 
@@ -103,7 +104,7 @@ class Recognition:
         self._child.kill()
         with self._output:
             self._output.seek(0)
-            self._said = self._output.read()
+            self._stdout = self._output.read()
 
     def _has_ended(self, flags: int) -> bool:
         # WNOWAIT leaves the process unreaped, so that its final CPU time can still be read.

@@ -1,29 +1,33 @@
-"""Extraction in parallel, in processes whose crash or hang costs one file.
+"""Extracts files in parallel, in processes whose crash or hang costs one file.
 
-multiprocessing's pools do not serve. Their processes share one queue and its lock, which a crash can leave held,
+multiprocessing's pools will not do. Their processes share one queue and its lock, which a crash can leave held,
 and starting them without a fork imports from the working directory.
 """
 
 import os
 import pickle
 import subprocess
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
 from typing import Self
 
-from jobs.intake.confinement import Confined
-from jobs.intake.content import LONG_TEXT_CHARACTERS, MAX_MEMORY_BYTES, MAX_SECONDS, InMemory
-from jobs.intake.extract import Extracted
+from jobs.intake.confinement import Confined, confine
+from jobs.intake.content import MAX_MEMORY_BYTES, MAX_SECONDS, Extracted, InMemory
+from jobs.intake.extract import Extraction
 from jobs.intake.tables import Columns
 from jobs.store.states import State
 
 _MAX_PROCESSES = 8
 _AHEAD_FILES = 64
 _AHEAD_BYTES = 20_000_000
+_LONG_TEXT_CHARACTERS = 10_000_000  # a reader holds no other text while one so long is stored
 _MAX_MEMBERS_GIVEN_UP = 5  # each costs another reading of the whole file
 REST = "(the rest)"  # the row for those members that a reader never got to
 _CRASHED = (
@@ -33,7 +37,7 @@ _CRASHED = (
 
 
 @dataclass(eq=False)
-class _Order:
+class _Reading:
     """A file on its way through the pool."""
 
     file: str | InMemory
@@ -41,9 +45,9 @@ class _Order:
     given_up: dict[str, str] = field(default_factory=dict)
     deadline: float = 0.0
     items: deque[Extracted] = field(default_factory=deque)  # received, and not yet handed on
-    size_bytes: int = 0  # of those
+    size_bytes: int = 0  # of `items`
     received: int = 0
-    awaits_word: bool = False
+    is_paused: bool = False
     is_done: bool = False
 
 
@@ -55,7 +59,7 @@ class Extractors:
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._size = min(cpus, _MAX_PROCESSES)
         self._children: dict[Connection, Confined] = {}
-        self._busy: dict[Connection, _Order] = {}
+        self._busy: dict[Connection, _Reading] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -65,9 +69,9 @@ class Extractors:
             self._dismiss(channel)
 
     def each(self, files: Iterable[str | InMemory]) -> Iterator[Iterator[Extracted]]:
-        """What `extract` gives for each file, in order. Take a file's items before asking for the next file."""
+        """Yield each file's items, in order. Consume a file's items before asking for the next file."""
         waiting = iter(files)
-        ahead: deque[_Order] = deque()
+        ahead: deque[_Reading] = deque()
         for channel in list(self._busy):  # with the files of a call that was abandoned
             self._dismiss(channel)
         while self._fill(ahead, waiting):
@@ -76,14 +80,14 @@ class Extractors:
             deque(items, maxlen=0)
             ahead.popleft()
 
-    def _fill(self, ahead: deque[_Order], waiting: Iterator[str | InMemory]) -> bool:
-        """Whether any file is left."""
+    def _fill(self, ahead: deque[_Reading], waiting: Iterator[str | InMemory]) -> bool:
+        """Start as many files as there is room for, and return whether any file is left."""
         while len(self._busy) < self._size and _has_room(ahead) and (file := next(waiting, None)) is not None:
-            ahead.append(_Order(file))
+            ahead.append(_Reading(file))
             self._start(ahead[-1])
         return bool(ahead)
 
-    def _items_of_first(self, ahead: deque[_Order], waiting: Iterator[str | InMemory]) -> Iterator[Extracted]:
+    def _items_of_first(self, ahead: deque[_Reading], waiting: Iterator[str | InMemory]) -> Iterator[Extracted]:
         first = ahead[0]
         while first.items or not first.is_done:
             if first.items:
@@ -94,7 +98,7 @@ class Extractors:
                 self._collect(list(ahead) if _has_room(ahead) else [first])
                 self._fill(ahead, waiting)
 
-    def _start(self, order: _Order) -> None:
+    def _start(self, reading: _Reading) -> None:
         for channel in [channel for channel in self._children if channel not in self._busy]:
             if self._children[channel].process.poll() is None:
                 break
@@ -102,64 +106,66 @@ class Extractors:
         else:
             channel, theirs = Pipe()
             with theirs:
-                self._children[channel] = Confined(
-                    "jobs.intake.extract_process", [], theirs.fileno(), subprocess.DEVNULL
-                )
-        self._busy[channel] = order
-        order.member, order.deadline = "", time.monotonic() + self._limit_seconds
+                self._children[channel] = Confined(__name__, [], theirs.fileno(), subprocess.DEVNULL)
+        self._busy[channel] = reading
+        reading.member, reading.deadline = "", time.monotonic() + self._limit_seconds
         try:
-            channel.send((order.file, self._ocr, self._columns, order.given_up, order.received))
+            channel.send((reading.file, self._ocr, self._columns, reading.given_up, reading.received))
         except OSError:
             self._give_up(channel, _CRASHED)
 
-    def _collect(self, orders: list[_Order]) -> None:
-        heard = {channel: order for channel, order in self._busy.items() if order in orders}
-        for channel, order in heard.items():
-            if order.awaits_word and not order.items:
-                order.awaits_word, order.deadline = False, time.monotonic() + self._limit_seconds
+    def _collect(self, readings: list[_Reading]) -> None:
+        listened = {channel: reading for channel, reading in self._busy.items() if reading in readings}
+        for channel, reading in listened.items():
+            if reading.is_paused and not reading.items:
+                reading.is_paused, reading.deadline = False, time.monotonic() + self._limit_seconds
                 with suppress(OSError):  # it has died, as the next read will find
                     channel.send(None)
-        heard = {channel: order for channel, order in heard.items() if not order.awaits_word}
-        wait_seconds = min(order.deadline for order in heard.values()) - time.monotonic()
-        ready = wait(list(heard), max(0, wait_seconds))
+        listened = {channel: reading for channel, reading in listened.items() if not reading.is_paused}
+        wait_seconds = min(reading.deadline for reading in listened.values()) - time.monotonic()
+        ready = wait(list(listened), max(0, wait_seconds))
         now = time.monotonic()
-        for channel, order in heard.items():
+        for channel, reading in listened.items():
             if channel in ready:
-                self._receive(channel, order)
-            elif now >= order.deadline:
+                self._receive(channel, reading)
+            elif now >= reading.deadline:
                 limit = f"{self._limit_seconds:g} seconds"
                 self._give_up(channel, f"Reading it took more than {limit}. Open it and save it again, or split it.")
 
-    def _receive(self, channel: Connection, order: _Order) -> None:
+    def _receive(self, channel: Connection, reading: _Reading) -> None:
         try:
             data = channel.recv_bytes()
         except (EOFError, OSError):
             self._give_up(channel, _CRASHED)
             return
         message = pickle.loads(data)
-        order.deadline = time.monotonic() + self._limit_seconds
+        reading.deadline = time.monotonic() + self._limit_seconds
         if message is None:
-            order.is_done = True
+            reading.is_done = True
             del self._busy[channel]
         elif isinstance(message, str):
-            order.member = message
+            reading.member = message
         else:
-            order.items.append(message)
-            order.awaits_word = len(message.text) > LONG_TEXT_CHARACTERS
-            order.member, order.received, order.size_bytes = "", order.received + 1, order.size_bytes + len(data)
+            reading.items.append(message)
+            reading.is_paused = len(message.text) > _LONG_TEXT_CHARACTERS
+            reading.member, reading.received, reading.size_bytes = (
+                "",
+                reading.received + 1,
+                reading.size_bytes + len(data),
+            )
 
     def _give_up(self, channel: Connection, reason: str) -> None:
-        """On the member that was being read, if there was one, so that the others are still read."""
-        order = self._busy[channel]
+        """Fail the member that was being read and read the others again, or else fail the rest of the file."""
+        reading = self._busy[channel]
         self._dismiss(channel)
-        if order.member and order.member not in order.given_up and len(order.given_up) < _MAX_MEMBERS_GIVEN_UP:
-            order.given_up[order.member] = reason
-            self._start(order)
+        if reading.member and reading.member not in reading.given_up and len(reading.given_up) < _MAX_MEMBERS_GIVEN_UP:
+            reading.given_up[reading.member] = reason
+            self._start(reading)
             return
-        if order.received:
-            reason = f"From {order.member or 'here'} on, the files in it were not read. {reason}"
-        order.items.append(Extracted(REST if order.received else "", State.FAILED, reason))
-        order.is_done = True
+        if reading.received:
+            reason = f"From {reading.member or 'here'} on, the files in it were not read. {reason}"
+        reading.items.append(Extracted(REST if reading.received else "", State.FAILED, reason))
+        reading.is_done = True
 
     def _dismiss(self, channel: Connection) -> None:
         self._busy.pop(channel, None)
@@ -167,5 +173,25 @@ class Extractors:
         channel.close()
 
 
-def _has_room(ahead: deque[_Order]) -> bool:
-    return len(ahead) < _AHEAD_FILES and sum(order.size_bytes for order in ahead) < _AHEAD_BYTES
+def _has_room(ahead: deque[_Reading]) -> bool:
+    return len(ahead) < _AHEAD_FILES and sum(reading.size_bytes for reading in ahead) < _AHEAD_BYTES
+
+
+def _serve(pool: Connection) -> None:
+    """Run in the child. For each file, send each member's path before reading it, each item, and then None."""
+    while True:
+        file, ocr, columns, given_up, sent_before = pool.recv()
+        source = Path(file) if isinstance(file, str) else file
+        for item in islice(Extraction(ocr, pool.send, given_up, columns).of(source), sent_before, None):
+            data, is_long = pickle.dumps(item), len(item.text) > _LONG_TEXT_CHARACTERS
+            del item  # or it would be held while the next is read
+            pool.send_bytes(data)
+            del data
+            if is_long:
+                pool.recv()  # the parent has stored it
+        pool.send(None)
+
+
+if __name__ == "__main__":
+    confine()
+    _serve(Connection(os.dup(sys.stdin.fileno())))

@@ -1,4 +1,4 @@
-"""Finding every file under the submitted paths, and matching `--include` and `--exclude`."""
+"""Finds every file under the submitted paths, and matches `--include` and `--exclude`."""
 
 import os
 import unicodedata
@@ -12,6 +12,9 @@ from jobs.intake.content import InMemory
 from jobs.intake.formats import format_of
 from jobs.store.nights import NotSelected
 
+MANIFEST_NAME = ".nightmill-manifest"  # `organize` keeps it in its destination
+ORGANIZED = "It is a folder that `organize` sorts into. To read the files in it, submit it by itself."
+
 
 @dataclass(frozen=True, slots=True)
 class FoundFile:
@@ -19,7 +22,7 @@ class FoundFile:
     path: str  # as results show it
     skipped: str | None = None  # why it is not to be read
     error: str | None = None  # why a folder could not be listed
-    load: Callable[[], bytes] | None = None  # if it was handed over, and is on no disk
+    load: Callable[[], bytes] | None = None  # for a file that was handed over and is on no disk
     suffix: str = ""  # tells its format, where its path does not
 
     @property
@@ -33,35 +36,35 @@ class FoundFile:
 
 
 def printable(name: str) -> str:
-    """A name that can be stored and shown: bytes that are not UTF-8 are spelled out."""
+    """Return a name that can be stored and shown, with bytes that are not UTF-8 spelled out."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def stored_names(path: Path) -> set[str]:
-    """What the record may call it. A file that is itself a link is stored under its own name."""
+    """Return the names that the database may have for the path. A file that is a link is stored by the link's name."""
     return {printable(os.path.realpath(path)), printable(str(Path(os.path.realpath(path.parent), path.name)))}
 
 
 def walk(paths: Sequence[Path]) -> list[FoundFile]:
-    """Each file once, in order of path. Paths are relative to the folder, or to what several have in common."""
+    """Return each file once, sorted by its path relative to the folder that all the paths have in common."""
     for path in paths:
         if not path.exists():
             raise UsageError(f"{path} does not exist.")
     # A folder has one name however it was reached, so that later jobs know its files. A file keeps its own.
     roots = [path.resolve() if path.is_dir() else path.parent.resolve() / path.name for path in paths]
     base = Path(os.path.commonpath([root if root.is_dir() else root.parent for root in roots]))
-    found = {entry.file: entry for root in roots for entry in _walk(root, base)}
-    if not found:
+    by_file = {entry.file: entry for root in roots for entry in _walk(root, base)}
+    if not by_file:
         raise NightmillError(f"There are no files in {', '.join(map(str, paths))}.")
-    return sorted(found.values(), key=lambda entry: entry.path)
+    return sorted(by_file.values(), key=lambda entry: entry.path)
 
 
 def _walk(root: Path, base: Path) -> Iterator[FoundFile]:
-    def found(file: str, skipped: str | None, error: str | None = None) -> FoundFile:
+    def listed(file: str, skipped: str | None, error: str | None = None) -> FoundFile:
         return FoundFile(file, printable(file.removeprefix(str(base)).lstrip("/") or "."), skipped, error)
 
     if not root.is_dir():
-        yield found(str(root), None)
+        yield listed(str(root), None)
         return
     pending: list[tuple[str, str | None]] = [(str(root), None)]
     while pending:
@@ -70,12 +73,14 @@ def _walk(root: Path, base: Path) -> Iterator[FoundFile]:
             with os.scandir(folder) as entries:
                 for entry in entries:
                     skipped = folder_skipped or why_unwanted(entry.name)
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append((entry.path, skipped))
+                    if not entry.is_dir(follow_symlinks=False):
+                        yield listed(entry.path, skipped)
+                    elif os.path.lexists(f"{entry.path}/{MANIFEST_NAME}"):
+                        yield listed(entry.path, ORGANIZED)
                     else:
-                        yield found(entry.path, skipped)
+                        pending.append((entry.path, skipped))
         except OSError as error:
-            yield found(folder, folder_skipped, f"Cannot list this folder: {error.strerror}.")
+            yield listed(folder, folder_skipped, f"Cannot list this folder: {error.strerror}.")
 
 
 def why_unwanted(name: str) -> str | None:
@@ -98,7 +103,7 @@ class Patterns:
 
 
 def _matches(path: str, pattern: str) -> bool:
-    """The path or a folder above it, whatever the case. A pattern with no slash inside matches at any depth."""
+    """Match the path or a folder above it, ignoring case. A pattern with no slash inside matches at any depth."""
     path, pattern = (unicodedata.normalize("NFC", text).casefold() for text in (path, pattern))
     names = path.split("/")
     pattern = pattern.rstrip("/")

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from jobs.errors import NightmillError
+from jobs.intake.walk import MANIFEST_NAME
 from jobs.organize.tree import LINK, Obstacle, Tree
 
-NAME = ".nightmill-manifest"  # hidden, so that a submit skips it
 _HEADER = {"manifest": 1}
 
 
@@ -49,7 +49,7 @@ class Manifest:
     def __init__(self, tree: Tree) -> None:
         self.entries: dict[str, Entry] = {}  # by target
         self._folders: set[str] = set()
-        self._tree, self._file = tree, tree.root / NAME
+        self._tree, self._file = tree, tree.root / MANIFEST_NAME
         self._saved, self._has_appended = self._read(), False
         for line in self._saved.splitlines()[1:]:
             with suppress(ValueError, TypeError, RecursionError, Obstacle, OSError):  # a damaged line
@@ -76,7 +76,7 @@ class Manifest:
         data = "".join(json.dumps(record) + "\n" for record in [_HEADER, *folders, *entries]).encode()
         if self._tree.dry_run or (data == self._saved and not self._has_appended):
             return
-        draft = self._file.with_name(f"{NAME}.draft")  # always this name, so that a leftover is cleared away
+        draft = self._file.with_name(f"{MANIFEST_NAME}.draft")  # always this name, so that a leftover is cleared away
         draft.unlink(missing_ok=True)
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as out:
             with suppress(OSError):  # there is no manifest yet, or the drive has no permissions
@@ -88,7 +88,7 @@ class Manifest:
         self._saved = data
 
     def _read(self) -> bytes:
-        status = self._tree.status(NAME)
+        status = self._tree.status(MANIFEST_NAME)
         data = self._file.read_bytes() if status and stat.S_ISREG(status.st_mode) else b""
         if status and data.splitlines()[:1] != [json.dumps(_HEADER).encode()]:
             raise NightmillError(
@@ -106,8 +106,10 @@ class Manifest:
                 self.entries[entry.target] = entry
         elif "folder" in record:
             self._folders.add(record["folder"])
-        elif record.get("draft", "").endswith(".draft") and (status := self._tree.status(record["draft"])):
-            self._tree.remove(record["draft"], status)
+        elif record.get("draft", "").endswith(".draft"):
+            status = self._tree.status(record["draft"])
+            if status:
+                self._tree.remove(record["draft"], status)
 
     def _record_path(self, kind: str, path: str) -> None:
         self._append({kind: path})

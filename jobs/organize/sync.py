@@ -184,8 +184,9 @@ class _Organizer:
                 if is_last_copy:
                     self._set_aside[target] = self._tree.set_aside(target)
                 self._tree.move(draft, target, occupant)
-        if made := self._tree.status(target):
-            self._entries[target] = replace(copied, own_stamp=stamp(made))
+        written = self._tree.status(target)
+        if written:
+            self._entries[target] = replace(copied, own_stamp=stamp(written))
 
     def _remove(self, entry: Entry) -> Placement:
         try:

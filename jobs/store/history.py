@@ -23,6 +23,7 @@ class Earlier:
     text_digest: str | None
     text_bytes: int
     page_starts: list[int] | None
+    cells: dict[str, object] | None
     id: int
 
 

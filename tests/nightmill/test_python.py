@@ -281,7 +281,7 @@ def test_an_interrupt_hands_the_work_back_and_a_thread_goes_on_with_it(here):
 
 
 def readers():
-    return [child for child in psutil.Process().children() if "jobs.intake.extract_process" in child.cmdline()]
+    return [child for child in psutil.Process().children() if "jobs.intake.pool" in child.cmdline()]
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])

@@ -16,7 +16,7 @@ from jobs.task import parse_ocr_language
 from jobs.task.question import join_pages
 
 if TYPE_CHECKING:
-    from jobs.intake.extract import Extracted
+    from jobs.intake.content import Extracted
 
 
 def extract(

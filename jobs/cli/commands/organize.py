@@ -68,10 +68,8 @@ def organize(
         verb, files = "Would set" if dry_run else "Set", counted(len(set_aside), "file")
         say(f"{verb} aside the last copy of {files} in {destination / SET_ASIDE}, such as {min(set_aside)}.")
     _say_exceptions(placements, {original.row.path for original in originals if not original.labels}, unpack)
-    if any(
-        destination.resolve().is_relative_to(source) for source in (inventory.source, *inventory.source.split(", "))
-    ):
-        say("DEST is inside the submitted folder, so a later submit will list these too, unless you --exclude them.")
+    if str(destination.resolve()) in (inventory.source, *inventory.source.split(", ")):
+        say("DEST is the submitted folder itself, so a later submit will read these too. Use a folder inside it.")
     raise Exit(1 if any(placement.state is PlacementState.FAILED for placement in placements) else 0)
 
 

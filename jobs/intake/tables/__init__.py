@@ -16,7 +16,7 @@ NO_TABLE = "--rows reads CSV, TSV, XLSX, XLS, ODS and JSON Lines files that are 
 
 @dataclass(frozen=True)
 class Columns:
-    """As they were typed."""
+    """The names given to `--rows` and `--id-column`, as they were typed."""
 
     texts: tuple[str, ...]
     id: str | None = None
@@ -30,8 +30,8 @@ class Columns:
 class Row:
     number: int  # as a spreadsheet program shows it, or the line of JSON
     cells: dict[str, Any] = field(default_factory=dict)  # by heading
-    chosen: dict[str, Any] = field(default_factory=dict)  # those of `Columns.names`, by these names
-    sheet: str = ""  # unless it is the first that has the columns
+    chosen: dict[str, Any] = field(default_factory=dict)  # the cells of `Columns.names`, by those names
+    sheet: str = ""  # empty for the first sheet that has the columns
     error: str | None = None  # why its text cannot be trusted
     note: str | None = None
 
@@ -44,12 +44,9 @@ def is_table(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
-# What grows with a table is kept on disk, so that memory does not.
-
-
 @contextmanager
 def scratch_database(table: str) -> Iterator[sqlite3.Connection]:
-    """SQLite holds 2 MB of it in memory, and the rest in a file that has no name and goes with the process."""
+    """Open a temporary database, so that memory does not grow with a table. Its nameless file goes with it."""
     try:
         with closing(sqlite3.connect("")) as connection:
             connection.execute("PRAGMA temp_store = FILE")

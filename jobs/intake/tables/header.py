@@ -1,4 +1,4 @@
-"""Finding the header of a grid of cells, and the columns in it."""
+"""Finds the header in a grid of cells, and makes rows of the lines below it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -32,13 +32,14 @@ class Doubted(str):
 class MissingColumn(Unreadable):
     def __init__(self, name: str, headings: Sequence[str]) -> None:
         named = ", ".join(repr(heading[:40]) for heading in headings[:_MOST_HEADINGS_NAMED])
-        more = f" and {len(headings) - _MOST_HEADINGS_NAMED:,} more" * (len(headings) > _MOST_HEADINGS_NAMED)
+        unnamed = len(headings) - _MOST_HEADINGS_NAMED
+        more = f" and {unnamed:,} more" if unnamed > 0 else ""
         super().__init__(f"It has no column {name!r}. Its columns are {named}{more}.")
 
 
 @dataclass(frozen=True)
 class Header:
-    """The row that is most like one. It may lack some of the columns."""
+    """A row that may be the header. It may lack some of the wanted columns."""
 
     number: int
     headings: list[str]
@@ -54,7 +55,7 @@ def heading_of(cell: object) -> str:
 
 
 def find_column(name: str, headings: Sequence[str]) -> int | None:
-    """In any case, though the very spelling wins."""
+    """Return the column's index, ignoring case unless a heading is spelled exactly so."""
     wanted = heading_of(name)
     alike = [place for place, heading in enumerate(headings) if heading.casefold() == wanted.casefold()]
     places = [place for place in alike if headings[place] == wanted] or alike
@@ -68,26 +69,26 @@ def filled(lines: Iterable[Line]) -> Iterator[Line]:
 
 
 def find_header(head: Sequence[Line], columns: Columns) -> Header:
-    """The first row that has all the columns, or else the first of the widest that have the most of them."""
+    """Return the first row that has all the columns, or else the first of the widest that have the most of them."""
     candidates = []
     for number, cells in head:
         headings = list(map(heading_of, cells))
-        there = {heading.casefold() for heading in headings}
-        candidates.append(
-            Header(number, headings, [name for name in columns.names if heading_of(name).casefold() not in there])
-        )
+        present = {heading.casefold() for heading in headings}
+        missing = [name for name in columns.names if heading_of(name).casefold() not in present]
+        candidates.append(Header(number, headings, missing))
     for place, first in enumerate(candidates):
         if not first.missing:
             # A title may be the very name of the column: "Feedback", above "Date, Feedback".
             below = candidates[place : place + _TITLE_ROWS]
-            return next((one for one in below if not one.missing and one.width > 1), first)
-    return min(candidates, key=lambda one: (len(one.missing), -one.width))
+            return next((row for row in below if not row.missing and row.width > 1), first)
+    return min(candidates, key=lambda row: (len(row.missing), -row.width))
 
 
 def rows_below_header(lines: Iterable[Line], columns: Columns, is_delimited: bool = False) -> Iterator[Row]:
-    """In a delimited text, a row that is not as wide as the header may have been split in the wrong places."""
+    """Yield the rows under the header. In delimited text, one of another width may have been split wrongly."""
     lines = filled(lines)
-    if not (head := list(islice(lines, HEAD_ROWS))):
+    head = list(islice(lines, HEAD_ROWS))
+    if not head:
         return
     header = find_header(head, columns)
     if header.missing:

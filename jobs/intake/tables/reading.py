@@ -1,4 +1,4 @@
-"""From a table to a document for each row. The whole table is checked before the first is handed on."""
+"""Makes a document of each row of a table. The whole table is checked before the first is handed on."""
 
 import json
 import pickle
@@ -7,11 +7,10 @@ from dataclasses import replace
 from sqlite3 import Connection, IntegrityError
 from typing import BinaryIO
 
-from jobs.intake.content import Content, Skipped, Unreadable, check_length
-from jobs.intake.extract import Extracted
+from jobs.intake.content import Content, Extracted, Skipped, Unreadable, check_length
 from jobs.intake.formats.text import open_text
 from jobs.intake.normalize import normalize
-from jobs.intake.notes import doubt_on, note_on
+from jobs.intake.notes import doubt_on, join_notes, note_on
 from jobs.intake.tables import JSON_LINES, WORKBOOK_STARTS, Columns, Row, scratch_database, text_files
 from jobs.store.states import State
 from jobs.typed import tidy
@@ -20,7 +19,7 @@ MAX_ID_CHARACTERS = 500
 
 
 def items(name: str, stream: BinaryIO, columns: Columns) -> Iterator[Extracted]:
-    """The file has an item of its own only if some of it was left out."""
+    """Yield an item for each row, after one for the file itself if some of it was left out."""
     notes: list[str] = []
     with scratch_database("items (member TEXT UNIQUE, place, item)") as kept:
         count = 0
@@ -36,17 +35,18 @@ def items(name: str, stream: BinaryIO, columns: Columns) -> Iterator[Extracted]:
 
 
 def _rows(name: str, stream: BinaryIO, columns: Columns, notes: list[str]) -> Iterator[Row]:
-    """A workbook is known by its content, as web applications export CSV under the name `.xls`."""
+    """Return the table's rows. A workbook is known by its content, as web applications name CSV exports `.xls`."""
     is_workbook = stream.read(4) in WORKBOOK_STARTS
     stream.seek(0)
     if is_workbook:
         from jobs.intake.tables import workbooks
 
         return workbooks.rows(stream, columns, notes)
-    text = open_text(stream)
-    return (
-        text_files.json_rows(text, columns) if name.lower().endswith(JSON_LINES) else text_files.csv_rows(text, columns)
-    )
+    text, weak_guess = open_text(stream)
+    rows = (text_files.json_rows if name.lower().endswith(JSON_LINES) else text_files.csv_rows)(text, columns)
+    if not weak_guess:
+        return rows
+    return (row if str(row.chosen).isascii() else replace(row, note=join_notes(row.note, weak_guess)) for row in rows)
 
 
 def _keep(kept: Connection, row: Row, item: Extracted) -> None:
@@ -61,21 +61,21 @@ def _keep(kept: Connection, row: Row, item: Extracted) -> None:
 
 
 def _item(row: Row, columns: Columns) -> Extracted:
-    own_id = "" if columns.id is None else tidy(normalize(_as_text(row.chosen.get(columns.id))))
-    if len(own_id) > MAX_ID_CHARACTERS:
+    row_id = "" if columns.id is None else tidy(normalize(_as_text(row.chosen.get(columns.id))))
+    if len(row_id) > MAX_ID_CHARACTERS:
         raise Unreadable(f"The id in {row.place} is over {MAX_ID_CHARACTERS} characters long. Check --id-column.")
-    name = own_id or (str(row.number) if columns.id is None else f"(row {row.number})")
-    item = Extracted("/".join(_inside(part) for part in (row.sheet, name) if part), cells=row.cells or None)
+    name = row_id or (str(row.number) if columns.id is None else f"(row {row.number})")
+    item = Extracted("/".join(_path_safe(part) for part in (row.sheet, name) if part), cells=row.cells or None)
     if row.error:
         return replace(item, state=State.FAILED, error=row.error)
     written = "\n\n".join(_as_text(row.chosen.get(name)) for name in columns.texts)
     check_length(len(written), f"Its {row.place} has")
-    if not (text := normalize(written)):
+    text = normalize(written)
+    if not text:
         return replace(item, state=State.SKIPPED, error=f"It has no text in {' or '.join(map(repr, columns.texts))}.")
-    no_id = None if own_id or columns.id is None else f"It has no id in {columns.id!r}, so it goes by its number."
+    no_id = None if row_id or columns.id is None else f"It has no id in {columns.id!r}, so it goes by its number."
     content = Content([written], note=row.note)
-    note = " ".join(filter(None, (note_on(content), no_id))) or None
-    return replace(item, text=text, note=note, doubt=doubt_on(content))
+    return replace(item, text=text, note=join_notes(note_on(content), no_id), doubt=doubt_on(content))
 
 
 def _as_text(cell: object) -> str:
@@ -84,8 +84,8 @@ def _as_text(cell: object) -> str:
     return "" if cell is None else cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
 
 
-def _inside(name: str) -> str:
-    """An id such as 2027/14 stays as it is. One that a path would shorten, or that would climb out, is escaped."""
+def _path_safe(name: str) -> str:
+    """Escape an id that a path would shorten or that would climb out of it. One such as 2027/14 stays as it is."""
     if not {"", ".", ".."} & set(name.split("/")):
         return name
     return name.replace("/", "%2F") if "/" in name else name.replace(".", "%2E")

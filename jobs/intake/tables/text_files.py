@@ -1,4 +1,4 @@
-"""The rows of tables that are text: CSV with any separator, and JSON Lines."""
+"""Reads the rows of tables that are text: CSV with any separator, and JSON Lines."""
 
 import csv
 import io
@@ -26,6 +26,9 @@ from jobs.intake.tables.header import (
 # The first stands for none: in a table of one column, a comma is part of the text.
 _SEPARATORS = "\x1f,;\t|"
 _HEAD_CHARACTERS = 200_000
+_MOST_KEYS_KEPT = 1000
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def csv_rows(text: TextIO, columns: Columns) -> Iterator[Row]:
@@ -47,9 +50,10 @@ def find_separator(text: TextIO, columns: Columns) -> str:
 
 
 def _lines(text: Iterable[str], separator: str, strict: bool) -> Iterator[Line]:
-    """Unless it is strict, a quote that is never closed swallows the rows after it."""
+    """Yield the numbered rows. Unless `strict`, a quote that is never closed swallows the rows after it."""
     without_nul = (line.replace("\0", "") for line in text)
-    reader, number = csv.reader(without_nul, delimiter=separator, skipinitialspace=True, strict=strict), 0
+    reader = csv.reader(without_nul, delimiter=separator, skipinitialspace=True, strict=strict)
+    number = 0
     try:
         for number, cells in enumerate(reader, 1):
             yield number, cells
@@ -60,24 +64,22 @@ def _lines(text: Iterable[str], separator: str, strict: bool) -> Iterator[Line]:
         ) from error
 
 
-_MOST_KEYS_KEPT = 1000
-_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
 def json_rows(text: Iterable[str], columns: Columns) -> Iterator[Row]:
-    """A line may lack a key, but some line must have it."""
+    """Yield a row for each line. A line may lack a wanted key, but some line must have it."""
     missing, is_empty = list(columns.names), True
     seen: dict[str, None] = {}
-    for number, line in enumerate(text, 1):
-        if not (line := line.replace("\0", "").strip().lstrip("\ufeff")):
+    for number, raw in enumerate(text, 1):
+        line = raw.replace("\0", "").strip().lstrip("\ufeff")
+        if not line:
             continue
         is_empty = False
-        if (cells := _object_in(line)) is None:
+        cells = _object_in(line)
+        if cells is None:
             yield Row(number, error="Its line is not a JSON object. Mend the line, or export the file again.")
         elif cells:
             chosen = {name: cells[key] for name, key in _keys_for(columns, tuple(cells)).items()}
-            if (missing := [name for name in missing if name not in chosen]) and len(seen) < _MOST_KEYS_KEPT:
+            missing = [name for name in missing if name not in chosen]
+            if missing and len(seen) < _MOST_KEYS_KEPT:
                 seen |= dict.fromkeys(cells)
             yield Row(number, cells, chosen)
     if missing and seen:
@@ -103,7 +105,7 @@ def _keys_for(columns: Columns, keys: tuple[str, ...]) -> dict[str, str]:
 
 
 def _finite(written: str) -> float | str:
-    return number if math.isfinite(number := float(written)) else written
+    return float(written) if math.isfinite(float(written)) else written
 
 
 # Python writes NaN for an empty cell. It is no JSON, and PostgreSQL would refuse it.

@@ -1,4 +1,8 @@
-"""The cells of an XLSX, row by row. anydoc and calamine hold a whole sheet in memory, and openpyxl all its strings."""
+"""Reads the cells of an XLSX, row by row.
+
+python-calamine will not do: it holds a sheet in memory, and loses the zeros that pad an id such as 00017. anydoc holds
+a sheet too, and openpyxl all its strings.
+"""
 
 import re
 from collections.abc import Iterator
@@ -30,26 +34,26 @@ def sheets(package: Package, book: str) -> Iterator[Sheet]:
     related, root = list(package.related(book)), package.tree(book)
     by_id, by_kind = {key: name for key, _, name in related}, {kind: name for _, kind, name in related}
     with scratch_database("strings (number INTEGER PRIMARY KEY, string, is_struck)") as strings:
-        if (shared := by_kind.get("sharedStrings", "xl/sharedStrings.xml")) in package.sizes:
-            items = enumerate(_each(package, shared, "si"))
-            strings.executemany(
-                "INSERT INTO strings VALUES (?, ?, ?)", ((n, _string(s), _is_struck(s)) for n, s in items)
-            )
+        shared = by_kind.get("sharedStrings", "xl/sharedStrings.xml")
+        if shared in package.sizes:
+            rows = ((n, _string(item), _is_struck(item)) for n, item in enumerate(elements(package, shared, "si")))
+            strings.executemany("INSERT INTO strings VALUES (?, ?, ?)", rows)
         styles = package.tree(by_kind.get("styles", "xl/styles.xml"))
         fonts = {str(number) for number, font in enumerate(styles.iterfind("{*}fonts/*")) if _is_struck(font)}
         cells = _Cells(
             strings,
-            _looks(styles),
+            _number_formats(styles),
             {str(n) for n, style in enumerate(styles.iterfind("{*}cellXfs/*")) if style.get("fontId") in fonts},
             is_from_1904=attribute(root.find("{*}workbookPr"), "date1904") in _TRUE,
             is_worked_out_on_load=attribute(root.find("{*}calcPr"), "fullCalcOnLoad") in _TRUE,
         )
         for sheet in root.iterfind("{*}sheets/{*}sheet"):
-            lines = cells.lines(_each(package, by_id[attribute(sheet, "id")], "row"))
+            lines = cells.lines(elements(package, by_id[attribute(sheet, "id")], "row"))
             yield sheet.get("name", ""), lines if sheet.get("state", "visible") == "visible" else None
 
 
-def _each(package: Package, part: str, tag: str) -> Iterator[Element]:
+def elements(package: Package, part: str, tag: str) -> Iterator[Element]:
+    """Yield a part's elements with this tag, and free each one afterwards."""
     with package.open(part) as stream:
         for _, element in etree.iterparse(stream, tag=f"{{*}}{tag}", resolve_entities=False, remove_comments=True):
             yield element
@@ -59,7 +63,7 @@ def _each(package: Package, part: str, tag: str) -> Iterator[Element]:
 
 
 def _string(element: Element) -> str:
-    """Without the reading that Japanese Excel keeps beside it."""
+    """Return a string's text, without the pronunciation that Japanese Excel keeps beside it."""
     runs = (run.text or "" for run in element.iter("{*}t") if not run.getparent().tag.endswith("rPh"))
     return _unescaped("".join(runs))
 
@@ -69,20 +73,21 @@ def _is_struck(element: Element) -> bool:
 
 
 def _unescaped(text: str) -> str:
-    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text)
 
 
-def _looks(styles: Element) -> dict[str, int]:
-    """By style, `_DATE` or the digits to which a number is filled with zeros, as an id may be."""
+def _number_formats(styles: Element) -> dict[str, int]:
+    """Return for each style `_DATE`, or the number of digits to which it pads with zeros."""
     stated = {int(code.get("numFmtId", 0)): code.get("formatCode", "") for code in styles.iterfind("{*}numFmts/*")}
-    codes, looks = _BUILT_IN_FORMATS | stated, {}
+    codes = _BUILT_IN_FORMATS | stated
+    formats = {}
     for number, style in enumerate(styles.iterfind("{*}cellXfs/*")):
         code = codes.get(int(style.get("numFmtId", 0)), "")
         if re.fullmatch("00+", code):
-            looks[str(number)] = len(code)
+            formats[str(number)] = len(code)
         elif re.search("[ymdhs]", _LITERALS.sub("", code), re.IGNORECASE) and "[h" not in code.lower():
-            looks[str(number)] = _DATE
-    return looks
+            formats[str(number)] = _DATE
+    return formats
 
 
 @cache
@@ -93,7 +98,7 @@ def _place(letters: str) -> int:
 @dataclass(frozen=True)
 class _Cells:
     strings: Connection
-    looks: dict[str, int]
+    number_formats: dict[str, int]
     struck_styles: set[str]
     is_from_1904: bool
     is_worked_out_on_load: bool
@@ -126,12 +131,12 @@ class _Cells:
             string, is_struck = self.strings.execute(query, (int(value),)).fetchone()
             return Doubted(string) if is_struck else string
         if kind == "n":
-            return self._number(float(value), self.looks.get(cell.get("s", "0")))
+            return self._number(float(value), self.number_formats.get(cell.get("s", "0")))
         return value in _TRUE if kind == "b" else NoValue(value) if kind == "e" else _unescaped(value)
 
-    def _number(self, number: float, look: int | None) -> object:
-        if look == _DATE and number >= 0:
+    def _number(self, number: float, digits: int | None) -> object:
+        if digits == _DATE and number >= 0:
             with suppress(OverflowError):
                 moment = xldate_as_datetime(number, self.is_from_1904)
                 return moment.time() if number < 1 else moment.date() if moment.time() == time() else moment
-        return f"{number:0{look}.0f}" if look and look > 0 and number.is_integer() else number
+        return f"{number:0{digits}.0f}" if digits and digits > 0 and number.is_integer() else number

@@ -10,7 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from jobs.intake.extract import Extracted, extract
+from jobs.intake.content import Extracted
+from jobs.intake.extract import extract
 from jobs.intake.pool import Extractors
 from tests.support import sample_files as make
 from tests.support.waiting import until
@@ -60,7 +61,7 @@ def all_of(pool, names):
 
 def extractors(parent=None):
     children = psutil.Process(parent).children()
-    return [child for child in children if is_alive(child) and "jobs.intake.extract_process" in child.cmdline()]
+    return [child for child in children if is_alive(child) and "jobs.intake.pool" in child.cmdline()]
 
 
 def is_alive(process):

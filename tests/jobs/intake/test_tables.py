@@ -4,12 +4,14 @@ import csv
 import io
 import json
 import tracemalloc
+import zipfile
 from datetime import date, datetime
 
 import openpyxl
 import pytest
 import xlsxwriter
 import xlwt
+from sqlalchemy import select
 
 from jobs.errors import UsageError
 from jobs.intake.changes import Selection, documents_for
@@ -20,6 +22,7 @@ from jobs.results.beside import beside_table
 from jobs.results.row import result_rows
 from jobs.store import submission
 from jobs.store.submission import NewJob
+from jobs.store.tables import documents
 from tests.support.records import new_task
 
 GRID = [["ID", "Customer", "Body"], ["T-1", "Zoë", 'Grüße, the "pump"; it leaks.\nAgain.'], ["T-2", "Jo", "Café | bar"]]
@@ -93,7 +96,8 @@ def test_a_table_gives_the_same_rows_however_it_was_saved(table, name):
     items = table(name, SAVED[name])
     assert texts(items) == TEXTS
     assert [list(item.cells.values()) for item in items.values()] == GRID[1:]
-    assert not any(item.note or item.error for item in items.values())
+    is_weak_guess = name == "semicolons.csv"  # it is short, and not in Unicode
+    assert all(bool(item.note) == is_weak_guess and not item.error for item in items.values())
 
 
 @pytest.mark.parametrize("name", ["untidy.csv", "shared.xlsx", "old.xls"])
@@ -318,3 +322,47 @@ def test_forget_removes_a_rows_cells(site, text):
     submit(site.database, file)
     site("forget", file / "1")
     assert site.sql("SELECT path FROM documents WHERE cells IS NOT NULL") == [("t.csv/2",)]
+
+
+def test_new_only_brings_the_other_cells_of_a_known_row_up_to_date(database, tmp_path):
+    (file := tmp_path / "t.csv").write_text("id,status,body\n1,open,One\n2,open,One\n")
+    submit(database, file)
+    file.write_text("id,status,body\n1,closed,One\n2,open,One\n")
+    assert submit(database, file, new_only=True)[1] == []
+    with database.read() as connection:
+        stored = connection.scalars(select(documents.c.cells).order_by(documents.c.id))
+        assert [cells["status"] for cells in stored] == ["closed", "open"]
+
+
+def test_a_hidden_row_of_an_xls_is_doubted(table):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Tickets")
+    for number, text in enumerate(["body", "plain", "hidden", "last"], 1):
+        sheet.write(number, 0, text)
+    sheet.row(3).hidden = True
+    book.save(data := io.BytesIO())
+    items = table("a.xls", data.getvalue(), Columns(("body",)))
+    assert [item.text for item in items.values() if item.doubt] == ["hidden"]
+
+
+def test_a_hidden_row_of_an_ods_is_doubted(table):
+    def row(text, attributes=""):
+        cell = f'<table:table-cell office:value-type="string"><text:p>{text}</text:p></table:table-cell>'
+        return f"<table:table-row {attributes}>{cell}</table:table-row>"
+
+    rows = '<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>' + row("body")
+    rows += row("twice", 'table:number-rows-repeated="2"') + row("hidden", 'table:visibility="filter"') + row("last")
+    spaces = " ".join(f'xmlns:{name}="urn:{name}"' for name in ("office", "table", "text"))
+    sheet = f'<table:table table:name="A">{rows}</table:table>'
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as package:
+        package.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        package.writestr("META-INF/manifest.xml", "<manifest/>")
+        package.writestr("content.xml", f"<office:document-content {spaces}>{sheet}</office:document-content>")
+    items = table("a.ods", data.getvalue(), Columns(("body",)))
+    assert [item.text for item in items.values() if item.doubt] == ["hidden"]
+
+
+@pytest.mark.parametrize(("encoding", "doubted"), [("cp1252", ["2"]), ("utf-8", []), ("utf-8-sig", []), ("utf-16", [])])
+def test_a_weak_guess_of_the_encoding_marks_the_rows_that_depend_on_it(table, encoding, doubted):
+    items = table("a.csv", "id,body\n1,Tea\n2,Café\n".encode(encoding))
+    assert [member for member, item in items.items() if item.doubt] == doubted

@@ -13,7 +13,7 @@ from sqlalchemy import update
 from jobs.actions import SILENT
 from jobs.actions.submit import find_files, queue_job
 from jobs.intake.changes import Selection
-from jobs.organize.manifest import NAME
+from jobs.intake.walk import MANIFEST_NAME
 from jobs.organize.originals import Inventory
 from jobs.organize.sync import OrganizeOptions, organize
 from jobs.organize.tree import SET_ASIDE, stamp
@@ -29,7 +29,9 @@ paths, labels = st.sampled_from(_PATHS), st.sampled_from("xy")
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink() and path.name != NAME)
+    files = (
+        path for path in folder.rglob("*") if path.is_file() and not path.is_symlink() and path.name != MANIFEST_NAME
+    )
     return {file.read_text() for file in files}
 
 
