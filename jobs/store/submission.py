@@ -223,8 +223,9 @@ def _leave_out(connection: Connection, job_id: int, batch: list[LeftOut]) -> Non
     # The stored text stands for a file whose time has changed, so that it is not extracted every night.
     for new, document_id in ((item.touched, item.document_id) for item in batch if item.touched):
         same = (documents.c.file == new.file, documents.c.member == new.member)
-        outcome = documents.c.text_digest == new.text_digest if new.text_digest else documents.c.id == document_id
-        names = ("signature", "file_rows", "page_starts", "note", "reading_doubt")
+        by_id = new.cells or not new.text_digest  # no index finds a table's row by its text
+        outcome = documents.c.id == document_id if by_id else documents.c.text_digest == new.text_digest
+        names = ("signature", "file_rows", "page_starts", "note", "reading_doubt", "cells")
         connection.execute(update(documents).where(*same, outcome).values({name: getattr(new, name) for name in names}))
 
 
