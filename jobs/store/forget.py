@@ -43,7 +43,7 @@ class Forgotten:
 def forget(database: Database, names: Collection[str]) -> Forgotten:
     """Forget these files, or all files under these folders. Their rows stay, as skipped, so that jobs still add up."""
     with database.read() as connection:
-        named = {}
+        named: dict[int, Row[Any]] = {}
         for name in names:
             named |= {row.id: row for row in connection.execute(_SIGHTINGS.where(_is_named(documents, name)))}
         renamed = _follow_renames(connection, named)

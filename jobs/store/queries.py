@@ -181,8 +181,10 @@ def children_coming(connection: Connection, job_id: int) -> int:
 
 def live_shifts(connection: Connection) -> list[LiveShift]:
     now = clock(connection)
-    live = select(*shifts.c["id", "job_id", "worker_id", "pid", "directive", "started_at", "heartbeat_at"])
-    return [
-        LiveShift(*ids, Directive(directive), (now - started_at).total_seconds(), (now - heartbeat_at).total_seconds())
-        for *ids, directive, started_at, heartbeat_at in connection.execute(live.where(shifts.c.ended_at.is_(None)))
-    ]
+    live = []
+    for shift in connection.execute(select(shifts).where(shifts.c.ended_at.is_(None))):
+        age, silence = (now - shift.started_at).total_seconds(), (now - shift.heartbeat_at).total_seconds()
+        live.append(
+            LiveShift(shift.id, shift.job_id, shift.worker_id, shift.pid, Directive(shift.directive), age, silence)
+        )
+    return live
