@@ -50,7 +50,7 @@ _MODULES = {
 
 
 def _load(name: str) -> object:
-    """On first use, so that `import nightmill` waits for no library."""
+    """Import a public name on first use, so that `import nightmill` waits for no library."""
     for module, names in _MODULES.items():
         if name in names:
             _refuse_namesakes()
@@ -60,15 +60,15 @@ def _load(name: str) -> object:
 
 
 def _refuse_namesakes() -> None:
-    """A script's folder comes first on the import path, and `jobs` and `worker` are common names."""
+    """Refuse a script's own `jobs` or `worker`, which would come before Nightmill's on the import path."""
     for name in ("jobs", "worker"):
         spec = importlib.util.find_spec(name)
-        found = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
-        if found and Path(found).resolve() != Path(__file__).resolve().parents[1] / name / "__init__.py":
-            raise ImportError(f"{found} hides Nightmill's own package `{name}`. Rename it.")
+        origin = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+        if origin and Path(origin).resolve() != Path(__file__).resolve().parents[1] / name / "__init__.py":
+            raise ImportError(f"{origin} hides Nightmill's own package `{name}`. Rename it.")
 
 
-if not TYPE_CHECKING:  # or a type checker would let any misspelt name pass
+if not TYPE_CHECKING:  # A type checker would otherwise let any misspelt name pass.
     __getattr__ = _load
 
 

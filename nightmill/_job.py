@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, Self
 
 from jobs.actions import Progress
-from jobs.actions.control import Command, give
+from jobs.actions.control import Command, control_job
 from jobs.actions.job_options import check_type
 from jobs.errors import NightmillError, UsageError
 from jobs.notify.notifier import tell_of_end
@@ -29,24 +29,25 @@ from jobs.store.database import Database
 from jobs.store.queries import find_job, job_row
 from jobs.store.schema import open_database
 from jobs.task import Task
+from jobs.task.options import Strings, as_list
 from nightmill._errors import for_python, refuse_older_job
 from nightmill._options import path_of
 
 FieldValue = str | float | Decimal | bool | date | None
+Cores = str | Sequence[int]
+_POLL_SECONDS = 0.5
+_PATIENCE_SECONDS = 20.0  # A worker that was started just now, or is being restarted, has checked in by then.
 
 
-def typed_value(value: FieldValue) -> str:
+def _as_text(value: FieldValue) -> str:
+    """Write a field's value as a person would type it in a correction."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float | Decimal):
-        whole, point, decimals = cell_text(float(value)).partition(".")
-        return whole + point + decimals + "0" * (len(decimals) == 3)  # or the point could be one between thousands
+        text = cell_text(float(value))
+        # Before exactly three digits, the point could be read as a thousands separator.
+        return f"{text}0" if len(text.partition(".")[2]) == 3 else text
     return cell_text(value)
-
-
-Cores = str | Sequence[int]
-_POLL_SECONDS = 0.5
-_PATIENCE_SECONDS = 20.0  # a worker that was started just now, or is being restarted, has checked in by then
 
 
 class _NotEnded(NightmillError):
@@ -68,7 +69,7 @@ class WaitTimeout(_NotEnded, TimeoutError):
 
 
 class Notes(Progress):
-    """Keeps what a command would print."""
+    """Keeps the lines that a command would print."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
@@ -78,7 +79,7 @@ class Notes(Progress):
 
 
 class Job:
-    """From `run`, `submit` or `get_job`. It holds no connection, so any thread or process may use it."""
+    """A job from `run`, `submit` or `get_job`. It holds no connection, so any thread or process may use it."""
 
     def __init__(self, job_id: int, settings: Settings, notes: Notes) -> None:
         self._id, self._settings, self._notes = job_id, settings, notes
@@ -88,7 +89,7 @@ class Job:
 
     @property
     def id(self) -> int:
-        """The number that the command line knows it by."""
+        """The job's number, as the command line shows it."""
         return self._id
 
     @property
@@ -97,12 +98,12 @@ class Job:
         return list(self._notes.lines)
 
     def status(self) -> Status:
-        """As `nightmill status JOB --json`."""
+        """Return the job's status, as `nightmill status JOB --json` does."""
         with self._opened() as database:
             return read_status(database, self.id)
 
     def stats(self) -> Stats:
-        """Tokens, times, energy and cost, as `nightmill stats JOB --json`."""
+        """Return the tokens, times, energy and cost, as `nightmill stats JOB --json` does."""
         with self._opened() as database, database.read() as connection:
             return job_stats(connection, self.id, Prices.of(self._settings))
 
@@ -119,7 +120,8 @@ class Job:
         with self._opened() as database:
             while True:
                 with database.read() as connection:
-                    status, is_served = job_status(connection, self.id), HoldUps(connection).has_worker(self.id)
+                    status = job_status(connection, self.id)
+                    is_served = HoldUps(connection).has_worker(self.id)
                 now = time.monotonic()
                 served_at = now if is_served else served_at
                 if status.ended:
@@ -154,21 +156,22 @@ class Job:
     def results(
         self,
         *,
-        label: str | Sequence[str] | None = None,
-        state: str | Sequence[str] | None = None,
+        label: Strings = None,
+        state: Strings = None,
         review: bool = False,
         changed: bool = False,
         sort: str | None = None,
         with_columns: bool = False,
     ) -> list[dict[str, Any]]:
-        """A row for each document, also while the job runs. `pandas.DataFrame` takes the list as it is.
+        """Return a row for each document, also while the job runs. `pandas.DataFrame` takes the list as it is.
 
         The arguments are the options of `nightmill results`. A row has the keys of its JSON, and one for each field.
         """
         with self._opened() as database, database.read() as connection:
             order = check_type("sort", sort or "", str)
             wanted = Filter.typed(_listed("label", label), _listed("state", state), review, changed, order)
-            task, rows = Task.of_job(job_row(connection, self.id)), View(wanted).rows(connection, self.id)
+            task = Task.of_job(job_row(connection, self.id))
+            rows = View(wanted).rows(connection, self.id)
             if not with_columns:
                 return flat_rows(rows, task)
             headings, lines = beside_table(connection, self.id, rows, task)
@@ -183,7 +186,7 @@ class Job:
         self,
         path: str | int | os.PathLike[str],
         *,
-        label: str | Sequence[str] | None = None,
+        label: Strings = None,
         fields: Mapping[str, FieldValue] | None = None,
         summary: str | None = None,
         confirm: bool = False,
@@ -197,7 +200,7 @@ class Job:
         values = check_type("fields", fields or {}, dict[str, FieldValue])
         edit = edits.Edit(
             None if label is None else "; ".join(_listed("label", label)),
-            {name: typed_value(value) for name, value in values.items()},
+            {name: _as_text(value) for name, value in values.items()},
             check_type("summary", summary, str | None),
             bool(confirm),
             bool(undo),
@@ -210,50 +213,47 @@ class Job:
 
     def pause(self) -> Status:
         """Stop work on the job until it is resumed."""
-        return self._give("pause")
+        return self._control("pause")
 
     def resume(self) -> Status:
         """Let a paused job go on."""
-        return self._give("resume")
+        return self._control("resume")
 
     def cancel(self) -> Status:
         """Stop the job and cancel its remaining documents. What is finished is kept."""
-        return self._give("cancel")
+        return self._control("cancel")
 
-    def _give(self, command: Command) -> Status:
+    def _control(self, command: Command) -> Status:
         with self._opened() as database:
-            status, has_ended_it = give(database, self.id, command)
-        if has_ended_it:
-            self._tell_of_end()
+            status, has_ended_it = control_job(database, self.id, command)
+            if has_ended_it:
+                self._notes.lines += tell_of_end(database, self._settings, self.id)
         return status
-
-    def _tell_of_end(self) -> None:
-        with self._opened() as database:
-            self._notes.lines += tell_of_end(database, self._settings, self.id)
 
     @contextmanager
     def _opened(self) -> Iterator[Database]:
         with for_python(), closing(open_database(self._settings)) as database:
             with database.read() as connection:
-                find_job(connection, str(self.id))  # it may have been deleted since
+                find_job(connection, str(self.id))  # It may have been deleted since.
             yield database
 
 
 def get_job(job_id: int | str = "last") -> Job:
-    """The job with this id, however it was submitted. "last" is the newest."""
-    with for_python(), closing(open_database(settings := load_settings())) as database, database.read() as connection:
-        number = find_job(connection, str(job_id))
-        if not str(job_id).strip().isdigit():
-            refuse_older_job(connection, number)
+    """Return the job with this id, however it was submitted. "last" is the newest."""
+    with for_python():
+        settings = load_settings()
+        with closing(open_database(settings)) as database, database.read() as connection:
+            number = find_job(connection, str(job_id))
+            if not str(job_id).strip().isdigit():
+                refuse_older_job(connection, number)
         return Job(number, settings, Notes())
 
 
 def typed_cores(cores: Cores | None) -> str | None:
-    """A lone number is refused, as it could as well mean how many."""
+    """Return the CPUs as the `cores` setting has them. A lone number is refused, as it could mean how many."""
     given = check_type("cores", cores, Cores | None)
     return given if given is None or isinstance(given, str) else ",".join(map(str, given)) or "none"
 
 
 def _listed(name: str, given: object) -> list[str]:
-    found = check_type(name, given, str | Sequence[str] | None)
-    return [found] if isinstance(found, str) else list(found or ())
+    return as_list(check_type(name, given, Strings))

@@ -38,7 +38,8 @@ def source_of(paths: Paths | None, texts: Texts | None) -> list[Path] | Handed:
 def path_of(given: object, name: str) -> Path:
     if not isinstance(given, str | os.PathLike):
         raise UsageError(f"`{name}` takes a str or a Path, not {type(given).__name__}.")
-    if not (typed := os.fsdecode(given)) or "\0" in typed:  # Path takes an empty one for the working directory
+    typed = os.fsdecode(given)
+    if not typed or "\0" in typed:  # Path would take an empty string for the working directory.
         raise UsageError(f"`{name}` has a path that is empty, or holds a NUL.")
     return Path(os.path.expanduser(typed))  # noqa: PTH111 - Path.expanduser raises on `~nobody-known`
 
@@ -47,7 +48,8 @@ def _paths(given: Any) -> list[Path]:
     if isinstance(given, Mapping):
         raise UsageError(f"`paths` takes no mapping. {_USE_TEXTS}")
     is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    if not (paths := [path_of(one, "paths") for one in (given if is_many else [given])]):
+    paths = [path_of(item, "paths") for item in (given if is_many else [given])]
+    if not paths:
         raise UsageError("`paths` is empty.")
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name as long as a text

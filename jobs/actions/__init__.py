@@ -1,21 +1,21 @@
-"""What a user can have done, as functions that know nothing of a terminal."""
+"""The actions behind the commands, the Python API and HTTP. They know nothing of a terminal."""
 
 from jobs.stats.phrases import describe_progress
 from jobs.stats.status import Status
 
 
 class Progress:
-    """What an action calls to tell how far it has got. This one is silent."""
+    """Receives an action's progress reports. This base class ignores them."""
 
     def show(self, what: str, done: float, total: float | None, detail: str | None = None) -> None:
-        """Often."""
+        """Update the progress display. It is called often."""
 
     def show_job(self, status: Status) -> None:
         detail = ". ".join(filter(None, (describe_progress(status), status.waiting_reason)))
         self.show(f"Job {status.id}", status.progress, 1, detail)
 
     def say(self, line: str) -> None:
-        """Something that the user should know."""
+        """Tell the user something that should stay on the screen."""
 
 
 SILENT = Progress()

@@ -9,7 +9,7 @@ from jobs.store.database import Database
 from jobs.store.states import ACTIVE_JOB, JobState
 
 Command = Literal["pause", "resume", "cancel"]
-_CHANGES_AND_AIMS = {
+_CHANGES_AND_END_STATES = {
     "pause": (control.pause, (JobState.PAUSED,)),
     "resume": (control.resume, ACTIVE_JOB),
     "cancel": (control.cancel, (JobState.CANCELLED,)),
@@ -20,13 +20,14 @@ class TooLate(NightmillError):
     """The job is past the state that was asked for."""
 
 
-def give(database: Database, job_id: int, command: Command) -> tuple[Status, bool]:
-    """With whether it has ended the job, of which the caller must then `tell_of_end`.
+def control_job(database: Database, job_id: int, command: Command) -> tuple[Status, bool]:
+    """Apply the command. Return the status, and whether the command ended the job, which the caller must announce.
 
     A command that finds the job as it wants it has succeeded, so a script may give it twice.
     """
-    change, aims = _CHANGES_AND_AIMS[command]
-    has_changed, status = change(database, job_id), read_status(database, job_id)
-    if status.state not in aims:
+    change, end_states = _CHANGES_AND_END_STATES[command]
+    has_changed = change(database, job_id)
+    status = read_status(database, job_id)
+    if status.state not in end_states:
         raise TooLate(f"Job {job_id} is already {status.state}.")
     return status, has_changed and status.ended

@@ -1,4 +1,4 @@
-"""A job's labels against the right ones. The field names are the keys of `eval --json`."""
+"""Scoring a job's labels against the right ones. The field names are the keys of `eval --json`."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -108,25 +108,27 @@ def evaluate_labels(setup: EvaluationSetup, options: TaskOptions) -> tuple[Evalu
     return evaluate(stats, list(labels), ((truths[row["path"].split("/")[0]], row) for row in unseen)), status
 
 
-def interval(right: int, tries: int) -> tuple[float, float]:
+def wilson_interval(right: int, tries: int) -> tuple[float, float]:
     low, high = binomtest(right, tries).proportion_ci(method="wilson")
     return float(low), float(high)
 
 
 def evaluate(stats: Stats, labels: Sequence[str], answers: Iterable[tuple[str, dict[str, Any]]]) -> Evaluation:
-    """`answers` are each right label with its row of results."""
+    """Score the answers, each of which is the right label and a row of results."""
     confusion = {truth: dict.fromkeys(labels, 0) for truth in labels}
     judged: list[tuple[float, bool]] = []
-    marked: list[bool] = []  # of each row for review, whether it is wrong
+    marked: list[bool] = []  # For each row that is marked for review, whether it is wrong.
     for truth, row in answers:
         if row["label"] is not None:
             confusion[truth][row["label"]] += 1
             judged.append((row["confidence"], row["label"] == truth))
-            marked += [row["label"] != truth] * bool(row["review"])
+            if row["review"]:
+                marked.append(row["label"] != truth)
     if not judged:
         raise NightmillError(f"No document got a label. `nightmill results {stats.id}` says why.")
     confidences, are_right = zip(*judged, strict=True)
-    right, bands = sum(are_right), _bands(judged)
+    right = sum(are_right)
+    bands = _bands(judged)
     return Evaluation(
         id=stats.id,
         model=stats.model,
@@ -134,7 +136,7 @@ def evaluate(stats: Stats, labels: Sequence[str], answers: Iterable[tuple[str, d
         unlabelled_documents=stats.documents["total"] - len(judged),
         right=right,
         accuracy=right / len(judged),
-        accuracy_interval=interval(right, len(judged)),
+        accuracy_interval=wilson_interval(right, len(judged)),
         confusion=confusion,
         bands=bands,
         auroc=float(roc_auc_score(are_right, confidences)) if 0 < right < len(judged) else None,
@@ -155,11 +157,12 @@ def _bands(judged: Sequence[tuple[float, bool]]) -> list[Band]:
 
 
 def _labels_for(subfolders: set[str], given: dict[str, str], folder: Path) -> tuple[dict[str, str], dict[str, str]]:
-    """The labels with their descriptions, and the label of each subfolder."""
+    """Return the labels with their descriptions, and the label of each subfolder."""
     if len(subfolders) < (1 if given else 2):
         raise UsageError(f"{folder} needs a subfolder of documents for each label, and has {len(subfolders)}.")
     labels = given or check_labels((name, "") for name in sorted(subfolders))
     by_name = {label.casefold(): label for label in labels}
-    if missing := sorted(name for name in subfolders if tidy(name).casefold() not in by_name):
+    missing = sorted(name for name in subfolders if tidy(name).casefold() not in by_name)
+    if missing:
         raise UsageError(f"The subfolder {missing[0]!r} is not one of the labels. Add it, or --exclude it.")
     return labels, {name: by_name[tidy(name).casefold()] for name in subfolders}

@@ -1,4 +1,4 @@
-"""A job's fields against a file of the right values. The field names are the keys of `eval --references --json`."""
+"""Scoring a job's fields against the right values. The field names are the keys of `eval --references --json`."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from jobs.actions.evaluate import EvaluationSetup, interval
+from jobs.actions.evaluate import EvaluationSetup, wilson_interval
 from jobs.actions.job_options import parse_task
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.option_files import text_in
@@ -27,7 +27,7 @@ from worker.spans.amounts import find_money, find_numbers
 from worker.spans.dates import find_dates
 from worker.spans.support import terms
 
-MAX_REFERENCES_BYTES = 50_000_000
+_MAX_REFERENCES_BYTES = 50_000_000
 _TRUTHS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 _FORM = 'Give JSON such as {"a.pdf": {"total": 12.5}}, or CSV with a column named path and one for each field.'
 
@@ -96,23 +96,26 @@ def evaluate_fields(setup: EvaluationSetup, options: TaskOptions, file: Path) ->
 
 
 def read_references(file: Path) -> References:
-    text = text_in(file, "{references}", MAX_REFERENCES_BYTES)
+    text = text_in(file, "{references}", _MAX_REFERENCES_BYTES)
     try:
         by_path = json.loads(text) if text.startswith(("{", "[")) else _from_table(text)
     except (ValueError, RecursionError, csv.Error) as error:
         raise UsageError(f"Cannot read {file}: {str(error).rstrip('.')}. {_FORM}") from error
-    if not (by_path and isinstance(by_path, dict) and all(isinstance(own, dict) for own in by_path.values())):
+    if not (by_path and isinstance(by_path, dict) and all(isinstance(values, dict) for values in by_path.values())):
         raise UsageError(f"{file} has no values by path. {_FORM}")
     return {
-        tidy(path).replace("\\", "/").removeprefix("./"): {tidy(name).casefold(): value for name, value in own.items()}
-        for path, own in by_path.items()
+        tidy(path).replace("\\", "/").removeprefix("./"): {
+            tidy(name).casefold(): value for name, value in values.items()
+        }
+        for path, values in by_path.items()
     }
 
 
 def _from_table(text: str) -> References:
     separator = max(",;\t", key=text.partition("\n")[0].count)
     header, *lines = [*csv.reader(io.StringIO(text), delimiter=separator)] or [[]]
-    if "path" not in (names := [tidy(name).casefold() for name in header]):
+    names = [tidy(name).casefold() for name in header]
+    if "path" not in names:
         raise ValueError("it has no column named path")
     # A line's empty cells at its end are trimmed with its spaces, if they are tabs.
     rows = (dict.fromkeys(names, "") | dict(zip(names, line, strict=False)) for line in lines if any(line))
@@ -120,11 +123,11 @@ def _from_table(text: str) -> References:
 
 
 def _check_references(field: Field, references: References, date_order: str, file: Path) -> None:
-    """Before the work, and not after it."""
+    """Refuse references that could not score the field, before any work is done."""
     name = field["name"].casefold()
-    if not any(name in own for own in references.values()):
+    if not any(name in values for values in references.values()):
         raise UsageError(f"{file} has no values for the field {field['name']!r}.")
-    given = [own[name] for own in references.values() if not _is_empty(own.get(name))]
+    given = [values[name] for values in references.values() if not _is_empty(values.get(name))]
     if given and not any(_expected(field, reference, date_order) for reference in given):
         raise UsageError(f"In {file}, a {name} such as {str(given[0])[:40]!r} is not of the field's type.")
 
@@ -135,13 +138,15 @@ def score_fields(stats: Stats, question: Fields, rows: Iterable[Values], referen
     verdicts: dict[str, list[tuple[Verdict, bool]]] = {}
     mistakes = []
     for row in answered:
-        own, is_marked = references[tidy(row["path"])], bool(row["review"])
-        for field in (field for field in question.fields if field["name"].casefold() in own):
-            expected, found = own[field["name"].casefold()], row["fields"][field["name"]]
-            verdict = judge(field, expected, found, question.date_order)
+        values = references[tidy(row["path"])]
+        is_marked = bool(row["review"])
+        for field in (field for field in question.fields if field["name"].casefold() in values):
+            expected = values[field["name"].casefold()]
+            answer = row["fields"][field["name"]]
+            verdict = judge(field, expected, answer, question.date_order)
             verdicts.setdefault(field["name"], []).append((verdict, is_marked))
             if verdict is not Verdict.RIGHT:
-                shown = found and (found["text"] or found["value"])
+                shown = answer and (answer["text"] or answer["value"])
                 mistakes.append(Mistake(row["path"], field["name"], expected, shown, is_marked))
     if not verdicts:
         raise NightmillError(f"No document got its fields. `nightmill results {stats.id}` says why.")
@@ -151,8 +156,8 @@ def score_fields(stats: Stats, question: Fields, rows: Iterable[Values], referen
         documents=len(answered),
         review_documents=sum(bool(row["review"]) for row in answered),
         unanswered_documents=len(wanted) - len(answered),
-        overall=_score([one for own in verdicts.values() for one in own]),
-        fields={name: _score(own) for name, own in verdicts.items()},
+        overall=_score([verdict for of_field in verdicts.values() for verdict in of_field]),
+        fields={name: _score(of_field) for name, of_field in verdicts.items()},
         mistakes=mistakes,
         documents_per_hour=stats.documents_per_hour,
     )
@@ -161,28 +166,35 @@ def score_fields(stats: Stats, question: Fields, rows: Iterable[Values], referen
 def _score(verdicts: list[tuple[Verdict, bool]]) -> Score:
     counts = Counter(verdict for verdict, _ in verdicts)
     unmarked = sum(verdict in (Verdict.WRONG, Verdict.UNCALLED) and not is_marked for verdict, is_marked in verdicts)
-    right, values = counts[Verdict.RIGHT], len(verdicts)
+    right = counts[Verdict.RIGHT]
+    values = len(verdicts)
     by_verdict = {verdict.value: counts[verdict] for verdict in Verdict}
     return Score(
-        values, unmarked=unmarked, accuracy=right / values, accuracy_interval=interval(right, values), **by_verdict
+        values,
+        unmarked=unmarked,
+        accuracy=right / values,
+        accuracy_interval=wilson_interval(right, values),
+        **by_verdict,
     )
 
 
-def judge(field: Field, reference: Any, found: Values | None, date_order: str = "") -> Verdict:
+def judge(field: Field, reference: Any, answer: Values | None, date_order: str = "") -> Verdict:
     if _is_empty(reference):
-        return Verdict.UNCALLED if found else Verdict.RIGHT
-    if not found:
+        return Verdict.UNCALLED if answer else Verdict.RIGHT
+    if not answer:
         return Verdict.MISSED
     expected = _expected(field, reference, date_order)
-    own = {**found, "value": _letters(found["value"])} if field["type"] not in (DATE, MONEY, NUMBER, YES_NO) else found
+    if field["type"] not in (DATE, MONEY, NUMBER, YES_NO):
+        answer = {**answer, "value": _letters(answer["value"])}
     # A date that is copied as the document has it is right, however the reference's order is to be read.
-    is_copy = field["type"] == DATE and terms(found["text"]) == terms(str(reference))
-    return Verdict.RIGHT if is_copy or (expected and expected.items() <= own.items()) else Verdict.WRONG
+    is_copy = field["type"] == DATE and terms(answer["text"]) == terms(str(reference))
+    return Verdict.RIGHT if is_copy or (expected and expected.items() <= answer.items()) else Verdict.WRONG
 
 
 def _expected(field: Field, reference: Any, date_order: str) -> Mapping[str, Any] | None:
-    """The keys of a found field that must be equal. None if the reference is not of the field's type."""
-    kind, text = field["type"], str(reference).strip()
+    """Return the keys that a right answer must match, or None if the reference is not of the field's type."""
+    kind = field["type"]
+    text = str(reference).strip()
     if kind == YES_NO:
         return {"value": _TRUTHS[text.lower()]} if text.lower() in _TRUTHS else None
     if kind not in (DATE, MONEY, NUMBER):

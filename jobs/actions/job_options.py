@@ -30,7 +30,7 @@ def parse_job(options: Options, settings: Settings, is_handed: bool = False) -> 
         raise UsageError.naming(
             "{new_only} and {modified_since} are for files in a folder. Answers are reused all the same."
         )
-    if is_handed and order == Order.NEWEST:
+    if is_handed and order == "newest":
         raise UsageError.naming("Only files in a folder have an age, so {order} cannot be newest.")
     at = cast(SubmitOrDryRunOptions, options).get("at")
     job = NewJob(

@@ -11,15 +11,16 @@ from worker.models.catalogue import CATALOGUE, describe_missing, model_name, par
 
 
 def served_models(settings: Settings) -> dict[str, str]:
-    """By the name that callers use, the one that a job stores. The server's own comes first."""
-    own = model_name(parse_model(settings.model))
-    return {Path(own).name.removesuffix(".gguf"): own} | {name: name for name in CATALOGUE}
+    """Map the names that callers use to those that jobs store. The server's own model comes first."""
+    default = model_name(parse_model(settings.model))
+    return {Path(default).name.removesuffix(".gguf"): default} | {name: name for name in CATALOGUE}
 
 
 def served_model(settings: Settings, name: str) -> str:
     served = served_models(settings)
-    if found := served.get(name) or served.get(name.lower()):
-        return found
+    model = served.get(name) or served.get(name.lower())
+    if model:
+        return model
     raise ApiError(f"There is no model {name[:80]!r}. Use one of {', '.join(served)}.", "model", "model_not_found", 404)
 
 
@@ -38,7 +39,8 @@ def models_at_hand(settings: Settings, database: Database) -> dict[str, str]:
 
 def model_at_hand(settings: Settings, database: Database, name: str | None) -> str:
     """Return the stored name of the model that an HTTP caller names, or of the server's own. Refuse any download."""
-    served, at_hand = served_models(settings), models_at_hand(settings, database)
+    served = served_models(settings)
+    at_hand = models_at_hand(settings, database)
     name = next(iter(served)) if name is None else name
     model = served.get(name) or served.get(name.lower())
     if model and model in at_hand.values():

@@ -1,4 +1,4 @@
-"""The way from paths to a queued job."""
+"""Submitting a job: find its files, check its model, read the files and queue them."""
 
 import operator
 from collections import Counter
@@ -64,10 +64,10 @@ def submit(
     A job that has nothing left to do ends at once, and no worker would announce that. `schedule` is given the call
     that does, which may be slow.
     """
-    paths, found = _paths_of(source), find_files(source, selection)
+    files = find_files(source, selection)
     with closing(open_database(settings)) as database:
-        job = prepare_job(settings, database, paths, job, progress, works_here, fetch)
-        status = queue_job(database, job, found, selection, progress, works_here)
+        job = prepare_job(settings, database, source, job, progress, works_here, fetch)
+        status = queue_job(database, job, files, selection, progress, works_here)
         if settings.keep_nights and (old := removal.retire_nights(database, status.id, settings.keep_nights)):
             kept = counted(settings.keep_nights, "night")
             progress.say(f"Deleted {counted(len(old), 'older job')} of this folder, to keep {kept}.")
@@ -86,52 +86,51 @@ def dry_run(
     settings: Settings, source: list[Path] | Handed, job: NewJob, selection: Selection, progress: Progress = SILENT
 ) -> tuple[DryRun, str]:
     """Return what `submit` would queue and when it would end, and a sentence on its files. Store nothing."""
-    paths, found, account = _paths_of(source), find_files(source, selection), FileAccount(progress)
+    files = find_files(source, selection)
+    account = FileAccount(progress)
     with closing(open_database(settings)) as database:
-        job = prepare_job(settings, database, paths, job, progress, works_here=False, fetch=False)
-        with closing(documents_for(database, job, found, selection)) as by_file:
-            seen = submission.preview(database, job, chain.from_iterable(account.watch(by_file, len(found))))
-        account.tell("A real submit lists every file.")
-        demand = Demand(job.model, job.task.writes, seen.weight, job.priority, job.not_before)
+        job = prepare_job(settings, database, source, job, progress, works_here=False, fetch=False)
+        with closing(documents_for(database, job, files, selection)) as by_file:
+            preview = submission.preview(database, job, chain.from_iterable(account.watch(by_file, len(files))))
+        account.report("A real submit lists every file.")
+        demand = Demand(job.model, job.task.writes, preview.weight, job.priority, job.not_before)
         with database.read() as connection:
-            forecast = Forecaster(connection).forecast(demand) if seen.weight else Forecast(0.0)
-    outcome = DryRun(documents=seen.documents, reused_documents=seen.reused_documents, **vars(forecast))
-    return outcome, account.sum_up(seen.documents, seen.reused_documents)
-
-
-def _paths_of(source: list[Path] | Handed) -> list[Path]:
-    return [source.folder] if isinstance(source, Handed) else source
+            forecast = Forecaster(connection).forecast(demand) if preview.weight else Forecast(0.0)
+    outcome = DryRun(documents=preview.documents, reused_documents=preview.reused_documents, **vars(forecast))
+    return outcome, account.sum_up(preview.documents, preview.reused_documents)
 
 
 def find_files(source: list[Path] | Handed, selection: Selection) -> list[FoundFile]:
-    found = source.files if isinstance(source, Handed) else walk(source)
-    if not any(map(selection.admits, found)):
+    files = source.files if isinstance(source, Handed) else walk(source)
+    if not any(map(selection.admits, files)):
         where = f"the {source.noun}" if isinstance(source, Handed) else ", ".join(map(str, source))
-        if any(is_document(entry.name) and not entry.skipped for entry in found):
+        if any(is_document(entry.name) and not entry.skipped for entry in files):
             raise NightmillError.naming("Nothing to read in {}. {include} and {exclude} leave no document.", where)
-        reason = next((entry.error for entry in found if entry.error), "No file there is of a kind that is read.")
+        reason = next((entry.error for entry in files if entry.error), "No file there is of a kind that is read.")
         raise NightmillError(f"Nothing to read in {where}. {reason}")
-    return found
+    return files
 
 
 def prepare_job(
     settings: Settings,
     database: Database,
-    paths: list[Path],
+    source: list[Path] | Handed,
     job: NewJob,
     progress: Progress,
     works_here: bool,
     fetch: bool = True,
 ) -> NewJob:
-    """Everything that can be refused quickly is checked before a model is downloaded."""
-    model, machine = parse_model(settings.model), read_machine()
-    source = ", ".join(printable(str(path.resolve())) for path in paths)
-    job = replace(job, source=source, model=model_name(model), may_download=fetch)
+    """Fill in the job's source and model. Whatever can be refused quickly is checked before a model is downloaded."""
+    model = parse_model(settings.model)
+    machine = read_machine()
+    paths = [source.folder] if isinstance(source, Handed) else source
+    shown = ", ".join(printable(str(path.resolve())) for path in paths)
+    job = replace(job, source=shown, model=model_name(model), may_download=fetch)
     removal.sweep(database)
     if warning := network_disk_warning(settings):
         progress.say(warning)
     if works_here:
-        place(machine, settings.cores)  # refuses cores that are not there
+        place(machine, settings.cores)  # This refuses cores that are not there.
     # In a fleet this machine may only submit, and need not have the model, the memory or Tesseract.
     in_fleet = not works_here and not database.is_sqlite
     if job.task.ocr_language and not in_fleet:
@@ -143,7 +142,9 @@ def prepare_job(
     path = prepare_model(settings, model, progress, job.task)
     if not in_fleet:
         check_fit(job.model, library.size_bytes(path), machine.memory_bytes)
-    if settings.model is None and (better := better_than_default(machine.memory_bytes)) and _is_first_job(database):
+    better = better_than_default(machine.memory_bytes)
+    # The advice is given only once, or cron would mail it every night.
+    if settings.model is None and better and _is_first_job(database):
         progress.say(
             f"This machine has room for a better model than the default: --model {better.name} "
             f"(slower; a download of {gigabytes(better.file_bytes)})."
@@ -152,14 +153,13 @@ def prepare_job(
 
 
 def _is_first_job(database: Database) -> bool:
-    """Advice is given once, or cron would mail it every night."""
     with database.read() as connection:
         return not job_ids(connection)
 
 
 def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress, task: Task | None = None) -> Path:
     """Fetch the model if need be, and refuse now a file or a task that a worker would refuse in the night."""
-    from worker.answers import checks  # llama.cpp, which a machine that only submits need not run
+    from worker.answers import checks  # It loads llama.cpp, which a machine that only submits need not have.
 
     path = library.fetch(model, settings, progress.say, progress.show)
     try:
@@ -177,7 +177,7 @@ def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress
 def queue_job(
     database: Database,
     job: NewJob,
-    found: Sequence[FoundFile],
+    files: Sequence[FoundFile],
     selection: Selection,
     progress: Progress,
     works_here: bool,
@@ -186,8 +186,8 @@ def queue_job(
         account = FileAccount(progress)
         try:
             # A traceback that is held, as in a notebook, would otherwise keep the reader processes alive.
-            with closing(documents_for(database, job, found, selection)) as by_file:
-                documents = chain.from_iterable(account.watch(by_file, len(found)))
+            with closing(documents_for(database, job, files, selection)) as by_file:
+                documents = chain.from_iterable(account.watch(by_file, len(files)))
                 job_id = submission.submit(database, job, documents, partial(learn, progress.say))
             break
         except TextGone:
@@ -197,26 +197,27 @@ def queue_job(
     status = read_status(database, job_id)
     progress.say(f"Job {status.id}: {account.sum_up(status.documents, status.reused_documents)}")
     with database.read() as connection:
-        if changes := count_changes(connection, job_id):
-            progress.say(f"Since the last job on this folder: {describe_changes(changes)}.")
+        changes = count_changes(connection, job_id)
         missing, example = count_missing(connection, job_id)
+    if changes:
+        progress.say(f"Since the last job on this folder: {describe_changes(changes)}.")
     if missing:
         progress.say(
             f"A folder or table is empty that had {counted(missing, 'document')}, such as {example}. In case that is a "
             f"fault, their answers are kept for {MISSING_DAYS} days. If they have gone for good, remove it."
         )
-    account.tell(f"`nightmill results {status.id}` lists every file.")
+    account.report(f"`nightmill results {status.id}` lists every file.")
     if forecast := describe_forecast(replace(status, eta_needs_worker=False) if works_here else status):
         progress.say(f"It should be {forecast}.")
     return status
 
 
 class FileAccount:
-    """What could not be read, by reason, so that the user hears of it while still at the desk."""
+    """Counts the files that could not be read, by reason, so that the user hears of them at once."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self.left_out = 0
+        self._left_out = 0
         self._counts: Counter[tuple[str, str]] = Counter()
         self._first_paths: dict[tuple[str, str], str] = {}
 
@@ -225,23 +226,25 @@ class FileAccount:
     ) -> Iterator[Iterator[NewDocument | LeftOut]]:
         for done, items in enumerate(by_file, 1):
             self._progress.show("Reading files", done, files)
-            yield map(self._noted, items)
+            yield map(self._count, items)
 
-    def _noted(self, item: NewDocument | LeftOut) -> NewDocument | LeftOut:
+    def _count(self, item: NewDocument | LeftOut) -> NewDocument | LeftOut:
         if isinstance(item, LeftOut):
-            self.left_out += 1
+            self._left_out += 1
             return item
-        is_archive = item.state is State.SKIPPED and item.file_rows > 1 and not item.member  # no text, and no news
-        if not is_archive and (reason := item.error or item.note):
+        # An archive's own row never has text, which is not worth reporting.
+        is_archive = item.state is State.SKIPPED and item.file_rows > 1 and not item.member
+        reason = item.error or item.note
+        if reason and not is_archive:
             self._counts[item.state, reason] += 1
             self._first_paths.setdefault((item.state, reason), item.path)
         return item
 
     def sum_up(self, counts: dict[str, int], reused: int) -> str:
-        left_out = f" Left out {counted(self.left_out, 'document')} that earlier jobs have." if self.left_out else ""
+        left_out = f" Left out {counted(self._left_out, 'document')} that earlier jobs have." if self._left_out else ""
         return f"{describe_documents(counts, reused) or 'nothing new'}.{left_out}"
 
-    def tell(self, where_the_rest_are: str) -> None:
+    def report(self, where_the_rest_are: str) -> None:
         reasons = sorted(self._counts, key=lambda key: (key[0], -self._counts[key]))
         for key in reasons[:_MOST_REASONS_SHOWN]:
             others = self._counts[key] - 1

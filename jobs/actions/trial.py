@@ -31,8 +31,8 @@ from worker.host.placement import place
 from worker.host.topology import read_machine
 from worker.models.memory_fit import divided_for
 
-# The survey of sizes ends at either, once it has its sample.
-MOST_SURVEYED_FILES = 1000
+# Once the survey of sizes has its sample, it ends at either of these limits.
+_MOST_SURVEYED_FILES = 1000
 _MOST_SURVEY_SECONDS = 20
 _TRIAL_PAGES = 2
 
@@ -67,20 +67,21 @@ def try_task(
     seed: int = 1,
     progress: Progress = SILENT,
 ) -> tuple[list[dict[str, Any]], Projection | None, Status]:
-    """The rows of `count` documents drawn at random, the projection, and how their job ended. The job is not kept."""
+    """Do `count` random documents in a job that is not kept. Return their rows, the projection and the status."""
     if task.agreement:
         progress.say("--fast needs the whole folder, so this tries and projects a full read.")
-    found, account = list(filter(selection.admits, find_files(paths, selection))), FileAccount(progress)
-    random.Random(seed).shuffle(found)
+    files = list(filter(selection.admits, find_files(paths, selection)))
+    account = FileAccount(progress)
+    random.Random(seed).shuffle(files)
     # A trial is for now, so it goes before every job and reads only the start of a long document.
     short = replace(task, agreement=0.0, max_input_tokens=min(task.max_input_tokens or PART_TOKENS, PART_TOKENS))
     with closing(open_database(settings)) as database:
         job = NewJob(short, priority=MAX_PRIORITY + 1, use_cache=False, kind=JobKind.SAMPLE)
         job = prepare_job(settings, database, paths, job, progress, works_here=True)
-        with closing(documents_for(database, job, found, selection)) as by_file:
-            watched = account.watch(by_file, min(len(found), MOST_SURVEYED_FILES))
-            seen = survey(watched, len(found), task, count, random.Random(seed))
-        account.tell("`nightmill submit` lists every file.")
+        with closing(documents_for(database, job, files, selection)) as by_file:
+            watched = account.watch(by_file, min(len(files), _MOST_SURVEYED_FILES))
+            seen = survey(watched, len(files), task, count, random.Random(seed))
+        account.report("`nightmill submit` lists every file.")
         if not seen.sample:
             raise NightmillError(f"Nothing in {', '.join(map(str, paths))} could be read.")
         job_id = submission.submit(database, job, seen.sample, partial(learn, progress.say))
@@ -88,7 +89,7 @@ def try_task(
             status = work_until_done(settings, database, job_id, progress)
             with database.read() as connection:
                 rows, stats = list(result_rows(connection, job_id)), job_stats(connection, job_id)
-        except Unfinished as error:  # its advice on how to go on does not hold
+        except Unfinished as error:  # Its advice on how to go on does not hold, as the job is deleted.
             error.args = ("Stopped." if error.stopped_by else error.status.error or str(error),)
             raise
         finally:
@@ -101,14 +102,14 @@ def try_task(
 def survey(
     by_file: Iterable[Iterable[NewDocument | LeftOut]], files: int, task: Task, count: int, chance: random.Random
 ) -> Survey:
-    """The files must come in random order. A text that is there twice is weighed once, as a job would read it."""
+    """Draw a sample and weigh the files, which must come in random order. A repeated text is weighed once."""
     deadline = time.monotonic() + _MOST_SURVEY_SECONDS
     weights: dict[str | None, int] = {}
     firsts: list[NewDocument] = []
-    spares: list[NewDocument] = []  # so that one archive does not make up the whole sample
+    spares: list[NewDocument] = []  # These come last, so that one archive does not make up the whole sample.
     surveyed = documents = 0
     for items in by_file:
-        new: list[NewDocument] = []  # a few at random: the texts of an archive or a table do not all fit in memory
+        new: list[NewDocument] = []  # Only a random few are kept, as a large archive would not fit in memory.
         before = len(weights)
         for item in items:
             if isinstance(item, NewDocument) and item.text_digest:
@@ -117,9 +118,10 @@ def survey(
                     weights[item.text_digest] = item.weight(task)
                     new.insert(chance.randrange(len(weights) - before), item)
                     del new[count:]
-        firsts, spares = [*firsts, *new[:1]][:count], [*spares, *new[1:]][:count]
+        firsts = [*firsts, *new[:1]][:count]
+        spares = [*spares, *new[1:]][:count]
         surveyed += 1
-        if len(firsts) == count and (surveyed >= MOST_SURVEYED_FILES or time.monotonic() > deadline):
+        if len(firsts) == count and (surveyed >= _MOST_SURVEYED_FILES or time.monotonic() > deadline):
             break
     sample = sorted(map(_for_trial, [*firsts, *spares][:count]), key=lambda item: item.path)
     return Survey(sample, files, surveyed, documents, sum(weights.values()))
@@ -143,10 +145,10 @@ def _for_trial(document: NewDocument) -> NewDocument:
 
 
 def project(seen: Survey, task: Task, rows: list[dict[str, Any]], trial: Stats, children: int) -> Projection | None:
-    """`rows` are the sample's. None if the model read none of them."""
+    """Scale the sample's time and energy up to all files. Return None if the model read none of its `rows`."""
     uncut = replace(task, max_input_tokens=0)
     shares = [row["read_share"] for row in rows]
-    read = sum(one.weight(uncut, share) for one, share in zip(seen.sample, shares, strict=True) if share)
+    read = sum(item.weight(uncut, share) for item, share in zip(seen.sample, shares, strict=True) if share)
     if not read:
         return None
     unseen = seen.files / seen.surveyed_files

@@ -22,7 +22,7 @@ from jobs.stats.status import Status, read_status
 from jobs.store.database import Database
 from worker.supervisor.loop import Supervisor
 
-_SHOW_SECONDS = 2  # each look at the status takes time from the children
+_SHOW_SECONDS = 2  # Each look at the status takes time from the children.
 
 
 class Unfinished(NightmillError):
@@ -43,14 +43,14 @@ class _LogFile(WatchedFileHandler):
         return open(self.baseFilename, "a", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600))
 
     def handleError(self, record: logging.LogRecord) -> None:
-        """A line that cannot be written is lost, and nothing is printed."""
+        """Drop a line that cannot be written, and print nothing."""
 
     def close(self) -> None:
-        with suppress(OSError):  # the disk is still full
+        with suppress(OSError):  # The disk may still be full.
             super().close()
 
     def emit(self, record: logging.LogRecord) -> None:
-        with suppress(OSError, ValueError):  # reopening after a rotation can fail, and must not end the night
+        with suppress(OSError, ValueError):  # Reopening after a rotation can fail, and must not end the night.
             super().emit(record)
 
 
@@ -63,7 +63,7 @@ def _dated(handler: logging.Handler) -> logging.Handler:
 
 @contextmanager
 def worker_log(settings: Settings, also_to: TextIO | None = None) -> Iterator[None]:
-    logging.raiseExceptions = False  # a full disk must not turn every line into a traceback
+    logging.raiseExceptions = False  # A full disk must not turn every line into a traceback.
     logging.getLogger("worker").setLevel(logging.INFO)
     with ExitStack() as stack:
         file = stack.enter_context(closing(_LogFile(settings)))
@@ -74,7 +74,7 @@ def worker_log(settings: Settings, also_to: TextIO | None = None) -> Iterator[No
 
 
 def supervise(supervisor: Supervisor, until_idle: bool, on_turn: Callable[[], None] = lambda: None) -> int | None:
-    """Work until idle or told to stop. Returns the signal that stopped it, if one did."""
+    """Work until idle or told to stop. Return the signal that stopped it, if one did."""
     received = None
 
     def request_stop(number: int) -> None:
@@ -99,9 +99,8 @@ def work_until_done(settings: Settings, database: Database, job_id: int, progres
     with worker_log(settings):
         supervisor = _supervisor_of(settings, database, job_id, progress)
         stopped_by = supervise(supervisor, True, show)
-    for sentence in list(supervisor.notifier.failures.values()):
-        progress.say(sentence)
-    if (status := read_status(database, job_id)).ended:
+    status = _outcome(supervisor, database, job_id, progress)
+    if status.ended:
         return status
     stopped = (
         f"Stopped, with {describe_done(status)} done and kept. To go on: "
@@ -111,10 +110,15 @@ def work_until_done(settings: Settings, database: Database, job_id: int, progres
 
 
 def work_as_guest(settings: Settings, database: Database, job_id: int, progress: Progress = SILENT) -> Status:
-    """The same inside another's program, whose logging and signal handlers stay its own. The job may not have ended."""
+    """Work on one job inside a caller's program, leaving its logging and signal handlers alone. It may not end."""
     with closing(_dated(_LogFile(settings))) as file, diverted("worker", file, logging.INFO), diverted("jobs", file):
         supervisor = _supervisor_of(settings, database, job_id, progress)
-        _supervise_aside(supervisor)
+        _supervise_in_thread(supervisor)
+    return _outcome(supervisor, database, job_id, progress)
+
+
+def _outcome(supervisor: Supervisor, database: Database, job_id: int, progress: Progress) -> Status:
+    """Report the notifications that failed, and return the job's status."""
     for sentence in list(supervisor.notifier.failures.values()):
         progress.say(sentence)
     return read_status(database, job_id)
@@ -124,8 +128,8 @@ def _supervisor_of(settings: Settings, database: Database, job_id: int, progress
     return Supervisor(replace(settings, window=None), database, only_job_id=job_id, on_note=progress.say)
 
 
-def _supervise_aside(supervisor: Supervisor) -> None:
-    """In a thread, so that whatever a signal's handler raises lands in our wait and not in the middle of a turn."""
+def _supervise_in_thread(supervisor: Supervisor) -> None:
+    """Run the supervisor in a thread, so that what a signal handler raises interrupts this wait and not a turn."""
     over: Future[None] = Future()
 
     def run() -> None:
@@ -138,7 +142,7 @@ def _supervise_aside(supervisor: Supervisor) -> None:
     thread = threading.Thread(target=run, name="nightmill-worker", daemon=True)
     try:
         thread.start()
-        while not wait([over], 0.2).done:  # a signal that another thread receives ends no wait of ours
+        while not wait([over], 0.2).done:  # A signal that another thread receives would not end a longer wait.
             pass
     finally:
         supervisor.stop_requested = True

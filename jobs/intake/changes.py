@@ -50,7 +50,7 @@ def documents_for(
 ) -> Generator[Iterator[NewDocument | LeftOut], None, None]:
     """Yield for each file its document and those of the files inside it. They are read as they are consumed."""
     if selection.columns and not any(is_table(entry.path) for entry in filter(selection.admits, entries)):
-        raise UsageError(f"There is no table to read. {NO_TABLE}")
+        raise UsageError.naming("There is no table to read. " + NO_TABLE)
     ocr_language = job.task.ocr_language
     refused: list[NewDocument] = []
     tried = 0

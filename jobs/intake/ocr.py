@@ -28,13 +28,15 @@ class PageDamaged(OcrFailed):
 
 def check_ocr(language: str) -> None:
     if not hasattr(os, "memfd_create"):
-        raise NightmillError("--ocr needs Linux. Run Nightmill in its container.")
+        raise NightmillError.naming("{ocr} needs Linux. Run Nightmill in its container.")
     wanted = language.split("+")
     if not all(re.fullmatch(r"\w[\w/-]*", name) for name in wanted):
         raise NightmillError(f"{language!r} is not an OCR language. Use Tesseract's names, such as eng or kor+eng.")
     if not shutil.which("tesseract"):
         packages = ["tesseract-ocr", *(_package(name) for name in wanted if name != "eng")]
-        raise NightmillError(f"--ocr needs Tesseract. On Debian or Ubuntu: apt-get install {' '.join(packages)}")
+        raise NightmillError.naming(
+            "{ocr} needs Tesseract. On Debian or Ubuntu: apt-get install {}", " ".join(packages)
+        )
     listing = subprocess.run(["tesseract", "--list-langs"], capture_output=True, text=True, errors="replace")
     installed = [name for name in listing.stdout.splitlines()[1:] if name != "osd"]
     missing = [name for name in wanted if name not in installed]

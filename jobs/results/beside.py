@@ -20,7 +20,9 @@ def beside_table(
     """Return the headings and the lines. A document that is no table's row has only its answers."""
     original = _original_headings(connection, job_id)
     if not original:
-        raise UsageError(f"Job {job_id} has no rows of a table, so there are no columns to add. Submit it with --rows.")
+        raise UsageError.naming(
+            "Job {} has no rows of a table, so there are no columns to add. Submit it with {rows}.", job_id
+        )
     # A table's row is known by its own cells, so `path` and `id` come last.
     names = sorted(columns_in(Place.BESIDE), key=lambda name: name in ("path", "id"))
     layout = Layout(task, [name for name in names if name not in unasked_columns(task)])

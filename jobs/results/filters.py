@@ -44,11 +44,13 @@ class Filter:
         order: str = "",
     ) -> Self:
         if order and order.removeprefix("-") not in ORDERS:
-            raise UsageError(f"--sort takes {', '.join(ORDERS)}, or one of them after a minus, not {order[:40]!r}.")
+            raise UsageError.naming(
+                "{sort} takes {}, or one of them after a minus, not {!r}.", ", ".join(ORDERS), order[:40]
+            )
         names = [name.strip().lower() for text in states or () for name in text.split(",")]
         unknown = [name for name in names if name not in list(State)]
         if unknown:
-            raise UsageError(f"--state takes {', '.join(State)}, not {unknown[0]!r}.")
+            raise UsageError.naming("{state} takes {}, not {!r}.", ", ".join(State), unknown[0])
         return cls(tuple(map(tidy, labels or ())), tuple(map(State, names)), review, "", changed, order)
 
     def conditions(self, task: Task) -> list[ColumnElement[bool]]:

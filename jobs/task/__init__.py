@@ -114,7 +114,7 @@ class Task:
 
 
 _READING_OPTIONS = [item.name for item in dataclass_fields(Task) if item.name in declarations(TaskOptions)]
-_HELD_IN_FIELDS = {item.name for holder in (Task, *KINDS) for item in dataclass_fields(holder)}
+_HELD_IN_FIELDS = {*_READING_OPTIONS, *(item.name for kind in KINDS for item in dataclass_fields(kind))}
 _EXTRA_OPTIONS = [
     name for name, option in declarations(TaskOptions).items() if option.flag.stored and name not in _HELD_IN_FIELDS
 ]

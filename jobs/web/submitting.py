@@ -16,7 +16,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from jobs.actions import submit as actions
-from jobs.actions.control import Command, TooLate, give
+from jobs.actions.control import Command, TooLate, control_job
 from jobs.actions.job_options import check_options, parse_job
 from jobs.actions.served_models import model_at_hand
 from jobs.errors import NightmillError, UsageError, keyword_for
@@ -42,7 +42,7 @@ _OPTIONS = {name: option for name, option in declarations().items() if name not 
 
 
 class _Parser(MultiPartParser):
-    """It keeps a file of over 1 MB in a temporary file that has no name and that only this user can read."""
+    """A form parser that keeps a file of over 1 MB in a temporary file that has no name and is private to this user."""
 
     is_whole = False
 
@@ -50,7 +50,7 @@ class _Parser(MultiPartParser):
         self.is_whole = True
 
     def on_headers_finished(self) -> None:
-        if len(self.items) > MOST_FILES:  # one of them may be the options
+        if len(self.items) > MOST_FILES:  # One of the parts may be the options.
             raise _too_many()
         super().on_headers_finished()
 
@@ -60,7 +60,7 @@ def _too_many() -> HTTPException:
 
 
 @asynccontextmanager
-async def received(request: Request) -> AsyncIterator[FormData]:
+async def _read_form(request: Request) -> AsyncIterator[FormData]:
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "multipart/form-data":
         raise HTTPException(415, f"Send a form, as `multipart/form-data`. {_PARTS}")
     if request.query_params:
@@ -71,14 +71,14 @@ async def received(request: Request) -> AsyncIterator[FormData]:
     except (MultiPartException, ClientDisconnect) as error:
         raise HTTPException(400, f"The form cannot be read: {getattr(error, 'message', 'it broke off.')}") from None
     try:
-        if not parser.is_whole:  # its last file would be left out in silence
+        if not parser.is_whole:  # Its last file would be left out silently.
             raise HTTPException(400, "The form ends before its last boundary.")
         yield form
     finally:
         await form.close()
 
 
-def uploads_in(form: FormData) -> Handed:
+def _uploads_in(form: FormData) -> Handed:
     if unknown := [name for name in form if name not in ("files", "options")]:
         raise UsageError(f"There is no part {unknown[0][:60]!r}. {_PARTS}")
     parts = form.getlist("files")
@@ -92,11 +92,12 @@ def uploads_in(form: FormData) -> Handed:
     return handed_uploads((file.filename or "", partial(_content, file)) for file in files)
 
 
-def options_in(form: FormData) -> dict[str, Any]:
+def _options_in(form: FormData) -> dict[str, Any]:
     parts = form.getlist("options") or ["{}"]
     if len(parts) > 1:
         raise UsageError(f"`options` is there {len(parts)} times. {_PARTS}")
-    if isinstance(part := parts[0], UploadFile) and (part.size or 0) > MOST_OPTIONS_BYTES:
+    part = parts[0]
+    if isinstance(part, UploadFile) and (part.size or 0) > MOST_OPTIONS_BYTES:
         raise HTTPException(413, f"`options` is over {MOST_OPTIONS_BYTES:,} bytes.")
     try:
         given = json.loads(part if isinstance(part, str) else _content(part), object_pairs_hook=without_repeats)
@@ -120,7 +121,7 @@ def submitting_routes(settings: Settings, database: Database) -> APIRouter:
     async def submit(request: Request, afterwards: BackgroundTasks) -> Response:
         """As `nightmill submit --json`, for the documents in `files`, with the JSON object in `options`."""
         try:
-            async with received(request) as form, turns:
+            async with _read_form(request) as form, turns:
                 return await run_in_threadpool(_submit, settings, database, form, afterwards)
         except SchemaChanged as error:
             raise HTTPException(503, str(error)) from None
@@ -130,18 +131,18 @@ def submitting_routes(settings: Settings, database: Database) -> APIRouter:
             raise HTTPException(503, describe_fault(error)) from None
 
     def route_for(command: Command) -> Callable[..., Response]:
-        def steer(job: Job, afterwards: BackgroundTasks) -> Response:
+        def control(job: Job, afterwards: BackgroundTasks) -> Response:
             with database.read() as connection:
                 job_id = find_job(connection, job)
             try:
-                status, has_ended_it = give(database, job_id, command)
+                status, has_ended_it = control_job(database, job_id, command)
             except TooLate as error:
                 raise HTTPException(409, str(error)) from None
             if has_ended_it:
                 afterwards.add_task(tell_of_end, database, settings, job_id)
             return json_response(status)
 
-        return steer
+        return control
 
     for command in get_args(Command):
         about = f"As `nightmill {command} JOB`. It may be given twice."
@@ -150,8 +151,8 @@ def submitting_routes(settings: Settings, database: Database) -> APIRouter:
 
 
 def _submit(settings: Settings, database: Database, form: FormData, afterwards: BackgroundTasks) -> Response:
-    uploads = uploads_in(form)
-    options = check_options(options_in(form), _OPTIONS)
+    uploads = _uploads_in(form)
+    options = check_options(_options_in(form), _OPTIONS)
     settings = replace(settings, model=model_at_hand(settings, database, cast(str | None, options.get("model"))))
     job, selection = parse_job(options, settings, is_handed=True)
     if options.get("dry_run"):

@@ -82,7 +82,7 @@ class Reader:
             is_ours = context_tokens < model.trained_context_tokens
             raise ModelError(
                 f"The labels, instructions and summary leave no room for a document in a context of {context_tokens:,} "
-                f"tokens. Ask for less, or {'raise NIGHTMILL_CONTEXT_TOKENS' if is_ours else 'change --model'}."
+                f"tokens. Ask for less, or {'raise NIGHTMILL_CONTEXT_TOKENS' if is_ours else 'change the model'}."
             )
 
     def start(self, runner: Runner) -> Engine:

@@ -61,19 +61,20 @@ def _parse_cores(machine: Machine, typed: str) -> list[CoreSet]:
     except ValueError:
         groups = []
     if not groups or not all(groups):
-        raise UsageError(f"--cores takes CPU numbers such as 0-7, or 0-3/4-7 for two processes, not {typed!r}.")
+        raise UsageError.naming("{cores} takes CPU numbers such as 0-7, or 0-3/4-7 for two processes, not {!r}.", typed)
     outside = frozenset().union(*groups) - machine.allowed_cpus
     if outside:
-        raise UsageError(
-            f"--cores names CPU {format_cpu_list(outside)}, "
-            f"but this process may use only {format_cpu_list(machine.allowed_cpus)}."
+        raise UsageError.naming(
+            "{cores} names CPU {}, but this process may use only {}.",
+            format_cpu_list(outside),
+            format_cpu_list(machine.allowed_cpus),
         )
     core_sets = []
     free = set(machine.cores)
     for group in groups:
         chosen = [core for core in machine.cores if group.intersection(core.cpus)]
         if not free.issuperset(chosen):
-            raise UsageError(f"--cores {typed} gives one physical core to two processes.")
+            raise UsageError.naming("{cores} {} gives one physical core to two processes.", typed)
         free.difference_update(chosen)
         cpus = sorted(min(group.intersection(core.cpus)) for core in chosen)
         core_sets.append(CoreSet(tuple(cpus), chosen[0].node, chosen[0].kind))

@@ -56,7 +56,7 @@ def explain(error: Exception, repository: str, folder: Path | str) -> str:
             status = cause.response.status_code
             advice = "Check the name; a gated model needs HF_TOKEN." if status < 429 else "Try again later."
             return f"the hub answered {status} for {repository}. {advice}"
-    return f"{first_line(error.__cause__ or error).rstrip('.')}. Try again, or give --model a GGUF file."
+    return f"{first_line(error.__cause__ or error).rstrip('.')}. Try again, or give a GGUF file as the model."
 
 
 def pick_files(model: HubModel, available: list[str]) -> list[str]:

@@ -94,7 +94,7 @@ def batch(
 
 
 def _check_outputs(settings: Settings, source: Path, output: Path | None, errors: Path | None) -> None:
-    """Before the night's work and not after it."""
+    """Refuse output files that cannot be written, before any work is done."""
     for option, file in (("{output}", output), ("{errors}", errors)):
         if file and _is_same_file(file, source):
             raise UsageError.naming(option + " would overwrite {}, which has the requests. Name another file.", file)
@@ -103,10 +103,10 @@ def _check_outputs(settings: Settings, source: Path, output: Path | None, errors
         raise UsageError("--output and --errors need a file each.")
 
 
-def _is_same_file(one: Path, other: Path) -> bool:
-    if os.path.exists(one) and os.path.exists(other):  # noqa: PTH110 - Path.exists raises on a name that is too long
-        return one.is_file() and one.samefile(other)
-    return os.path.realpath(one) == os.path.realpath(other)
+def _is_same_file(file: Path, other: Path) -> bool:
+    if os.path.exists(file) and os.path.exists(other):  # noqa: PTH110 - Path.exists raises on a name that is too long
+        return file.is_file() and file.samefile(other)
+    return os.path.realpath(file) == os.path.realpath(other)
 
 
 @contextmanager
@@ -117,10 +117,11 @@ def _source(file: Path) -> Iterator["Source"]:
     if not file.exists() or file.is_dir():
         raise UsageError(f"{file} {'is a folder, not a file of requests' if file.exists() else 'does not exist'}.")
     with file.open("rb") as given, nullcontext(given) if given.seekable() else tempfile.TemporaryFile() as kept:
-        if kept is not given:  # a pipe can be read only once
+        if kept is not given:  # A pipe can be read only once.
             shutil.copyfileobj(given, kept)
             kept.flush()
-        check_size(os.fstat(handle := kept.fileno()).st_size)
+        handle = kept.fileno()
+        check_size(os.fstat(handle).st_size)
 
         def from_start() -> BufferedReader:
             os.lseek(handle, 0, os.SEEK_SET)
@@ -134,7 +135,7 @@ def _submit(settings: Settings, file: Path, job: NewJob, own_model: bool, works_
     from jobs.openai.batch_input import Intake
     from worker.models.catalogue import parse_model
 
-    parse_model(settings.model)  # a mistyped name is refused before any line is blamed for it
+    parse_model(settings.model)  # A mistyped name is refused before any line is blamed for it.
     with _source(file) as source:
         intake, faults = Intake(settings, source, own_model=own_model), 0
         for faults, fault in enumerate(intake.faults(), 1):  # noqa: B007 - the count is used below
@@ -143,7 +144,8 @@ def _submit(settings: Settings, file: Path, job: NewJob, own_model: bool, works_
         if faults:
             raise NightmillError(f"{file} has {counted(faults, 'error')}. Nothing is queued.")
         with Bar() as bar:
-            job_id = intake.queue(database := open_database(settings), job, bar, works_here)
+            database = open_database(settings)
+            job_id = intake.queue(database, job, bar, works_here)
     status = read_status(database, job_id)
     say(f"Job {job_id}: {counted(status.documents['total'], 'request')} queued.")
     if forecast := describe_forecast(replace(status, eta_needs_worker=False) if works_here else status):
@@ -171,7 +173,7 @@ def _write(database: Database, status: Status, output: Path | None, errors: Path
         out.writelines(file_content(database, status.id, Kind.OUTPUT))
         out.flush()
     failed = sum(status.documents[state] for state in STATES[Kind.ERRORS])
-    if errors and (failed or errors.exists()):  # an earlier run's errors must not pass for this one's
+    if errors and (failed or errors.exists()):  # An earlier run's errors must not pass for this one's.
         with open_output(database, errors, "wb", "{errors}") as out:
             out.writelines(file_content(database, status.id, Kind.ERRORS))
     say(f"Job {status.id} is {status.state}: {describe_documents(status.documents)}.")

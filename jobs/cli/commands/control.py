@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from jobs.actions.control import Command, give
+from jobs.actions.control import Command, control_job
 from jobs.cli import options
 from jobs.cli.options import open_job
 from jobs.cli.terminal import say
@@ -32,9 +32,9 @@ def _erase(database: Database) -> None:
         )
 
 
-def _give(command: Command, job: str) -> None:
+def _control(command: Command, job: str) -> None:
     database, job_id = open_job(job)
-    status, has_ended_it = give(database, job_id, command)
+    status, has_ended_it = control_job(database, job_id, command)
     say(f"Job {job_id} is {status.state}: {describe_documents(status.documents)}.")
     if has_ended_it:
         say(*tell_of_end(database, load_settings(), job_id))
@@ -42,17 +42,17 @@ def _give(command: Command, job: str) -> None:
 
 def cancel(job: options.Job) -> None:
     """Stop a job and cancel its remaining documents. What is finished is kept."""
-    _give("cancel", job)
+    _control("cancel", job)
 
 
 def pause(job: options.Job) -> None:
     """Stop work on a job until it is resumed."""
-    _give("pause", job)
+    _control("pause", job)
 
 
 def resume(job: options.Job) -> None:
     """Let a paused job go on."""
-    _give("resume", job)
+    _control("resume", job)
 
 
 def retry(job: options.Job) -> None:

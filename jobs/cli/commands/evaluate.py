@@ -52,13 +52,13 @@ def eval_(
     settings = load_settings(model=given.get("model"), cores=cores)
     with Bar() as bar:
         setup = EvaluationSetup(settings, folder, parse_selection(given), sample, seed, not no_cache, bar)
-        found, status = evaluate_fields(setup, given, references) if references else evaluate_labels(setup, given)
+        result, status = evaluate_fields(setup, given, references) if references else evaluate_labels(setup, given)
     if json:
-        print(to_json(found, indent=2))
-    elif isinstance(found, Evaluation):
-        _show(found)
+        print(to_json(result, indent=2))
+    elif isinstance(result, Evaluation):
+        _show_labels(result)
     else:
-        _show_fields(found)
+        _show_fields(result)
     raise Exit(status.exit_code)
 
 
@@ -66,79 +66,73 @@ def _accuracy(right: int, tries: int, interval: tuple[float, float]) -> str:
     return f"{right / tries:.1%}: {right:,} of {tries:,} (95% interval {interval[0]:.0%} to {interval[1]:.0%})"
 
 
-def _show_fields(found: "FieldEvaluation") -> None:
-    overall, unanswered = found.overall, found.unanswered_documents
-    pairs = [
-        (f"Job {found.id}", found.model),
-        ("Accuracy", _accuracy(overall.right, overall.values, overall.accuracy_interval)),
-        ("To review", f"{found.review_documents:,} of {counted(found.documents, 'row')}"),
-        ("No fields", unanswered and f"{counted(unanswered, 'file')}, not counted"),
-        ("Throughput", found.documents_per_hour and f"{found.documents_per_hour:,.0f} documents an hour"),
-    ]
-    show_pairs([pair for pair in pairs if pair[1]])
-    print()
+def _show_fields(result: "FieldEvaluation") -> None:
+    accuracy = _accuracy(result.overall.right, result.overall.values, result.overall.accuracy_interval)
+    review = f"{result.review_documents:,} of {counted(result.documents, 'row')}"
+    _show_headlines(result, accuracy, review, "No fields", result.unanswered_documents)
     show_table(
         ("Field", "Right", "Wrong value", "Missed", "Should be null", "Bad and unmarked"),
         (
-            (name, f"{one.accuracy:.0%}", one.wrong, one.missed, one.uncalled, one.unmarked)
-            for name, one in found.fields.items()
+            (name, f"{score.accuracy:.0%}", score.wrong, score.missed, score.uncalled, score.unmarked)
+            for name, score in result.fields.items()
         ),
     )
-    if shown := found.mistakes[:_MOST_MISTAKES_SHOWN]:
+    shown = result.mistakes[:_MOST_MISTAKES_SHOWN]
+    if shown:
         print()
-        rows = ((one.path, one.field, one.expected, one.found, "marked" * one.marked) for one in shown)
+        rows = ((item.path, item.field, item.expected, item.found, "marked" if item.marked else "") for item in shown)
         cells = (["null" if cell is None else str(cell) for cell in row] for row in rows)
         show_table(("Mistakes", "Field", "Right value", "Found", ""), cells)
-    if len(found.mistakes) > len(shown):
-        print(f"--json has all {len(found.mistakes):,}.")
+    if len(result.mistakes) > len(shown):
+        print(f"--json has all {len(result.mistakes):,}.")
 
 
-def _show(found: "Evaluation") -> None:
-    caught = f"{found.wrong_in_review:,} of the {found.documents - found.right:,} wrong"
+def _show_labels(result: "Evaluation") -> None:
+    caught = f"{result.wrong_in_review:,} of the {result.documents - result.right:,} wrong"
+    review = f"{counted(result.review_documents, 'row')}, with {caught}" if result.review_documents else ""
+    accuracy = _accuracy(result.right, result.documents, result.accuracy_interval)
+    _show_headlines(result, accuracy, review, "No label", result.unlabelled_documents)
+    _show_confusion(result.confusion)
+    print()
+    _show_confidence(result)
+
+
+def _show_headlines(
+    result: "Evaluation | FieldEvaluation", accuracy: str, review: str, lack: str, lacking: int
+) -> None:
     pairs = [
-        (f"Job {found.id}", found.model),
-        ("Accuracy", _accuracy(found.right, found.documents, found.accuracy_interval)),
-        ("To review", found.review_documents and f"{counted(found.review_documents, 'row')}, with {caught}"),
-        ("No label", found.unlabelled_documents and f"{counted(found.unlabelled_documents, 'file')}, not counted"),
-        ("Throughput", found.documents_per_hour and f"{found.documents_per_hour:,.0f} documents an hour"),
+        (f"Job {result.id}", result.model),
+        ("Accuracy", accuracy),
+        ("To review", review),
+        (lack, lacking and f"{counted(lacking, 'file')}, not counted"),
+        ("Throughput", result.documents_per_hour and f"{result.documents_per_hour:,.0f} documents an hour"),
     ]
     show_pairs([pair for pair in pairs if pair[1]])
     print()
-    _show_confusion(found.confusion)
-    print()
-    _show_confidence(found)
 
 
 def _show_confusion(confusion: dict[str, dict[str, int]]) -> None:
     if len(confusion) > _WIDEST_MATRIX:
-        wrong = [
-            (n, truth, label) for truth, given in confusion.items() for label, n in given.items() if label != truth
-        ]
-        commonest = [mistake for mistake in sorted(wrong, key=lambda mistake: -mistake[0]) if mistake[0]]
+        cells = ((count, truth, label) for truth, given in confusion.items() for label, count in given.items())
+        commonest = sorted((cell for cell in cells if cell[0] and cell[1] != cell[2]), key=lambda cell: -cell[0])
         show_table(("Mistakes", "Right label", "Given"), commonest[:_MOST_MISTAKES_SHOWN])
         print("These are the commonest. --json has the whole matrix.")
         return
-    show_table(
-        ("Right label \\ given", *(f"({number})" for number in range(1, len(confusion) + 1)), "Found"),
-        (
-            (
-                f"({number}) {truth}",
-                *given.values(),
-                f"{given[truth] / total:.0%}" if (total := sum(given.values())) else "",
-            )
-            for number, (truth, given) in enumerate(confusion.items(), 1)
-        ),
-    )
+    rows = []
+    for number, (truth, given) in enumerate(confusion.items(), 1):
+        total = sum(given.values())
+        rows.append((f"({number}) {truth}", *given.values(), f"{given[truth] / total:.0%}" if total else ""))
+    show_table(("Right label \\ given", *(f"({number})" for number in range(1, len(confusion) + 1)), "Found"), rows)
 
 
-def _show_confidence(found: "Evaluation") -> None:
-    rows, documents, right = [], 0, 0.0
-    for band in reversed(found.bands):
+def _show_confidence(result: "Evaluation") -> None:
+    rows = []
+    documents, right = 0, 0.0
+    for band in reversed(result.bands):
         documents, right = documents + band.documents, right + band.documents * band.accuracy
-        above = f"{documents / found.documents:.0%} of documents, {right / documents:.0%} right"
+        above = f"{documents / result.documents:.0%} of documents, {right / documents:.0%} right"
         rows.append((f"{band.low:.0%} to {band.high:.0%}", f"{band.documents:,}", f"{band.accuracy:.0%}", above))
     show_table(("Confidence", "Documents", "Right", "This and above"), rows)
-    if found.auroc is not None:
-        print(
-            f"\nA right answer is more confident than a wrong one {found.auroc:.0%} of the time (AUROC; chance is 50%)."
-        )
+    if result.auroc is not None:
+        how_often = f"{result.auroc:.0%} of the time"
+        print(f"\nA right answer is more confident than a wrong one {how_often} (AUROC; chance is 50%).")

@@ -32,7 +32,7 @@ def extract(
 
     columns = parse_columns(rows, id_column)
     if columns and not is_table(file.name):
-        raise UsageError(f"{file} is no table. {NO_TABLE}")
+        raise UsageError.naming("{} is no table. " + NO_TABLE, file)
     language = parse_ocr_language(ocr, ocr_language)
     if language:
         check_ocr(language)
@@ -44,7 +44,7 @@ def extract(
 
 
 def _show(item: "Extracted", file: Path, language: str, after_text: bool) -> bool:
-    """Whether it has any text."""
+    """Print a document's text, or the reason that it has none. Return whether it has any."""
     name = f"{file}/{item.member}" if item.member else file
     try:
         text = _text_of(item, language)
@@ -53,7 +53,8 @@ def _show(item: "Extracted", file: Path, language: str, after_text: bool) -> boo
             say(f"{name}: {error} {item.note or ''}".rstrip())
         return False
     if item.member:
-        print(f"{chr(10) * after_text}==> {item.member} <==")
+        gap = "\n" if after_text else ""
+        print(f"{gap}==> {item.member} <==")
     print(text, flush=True)
     if item.note:
         say(f"{name}: {item.note}")
@@ -68,6 +69,7 @@ def _text_of(item: "Extracted", language: str) -> str:
             return recognition.text()
 
     pages = (page if isinstance(page, str) else read(page) for page in item.pages)
-    if text := item.text or join_pages(pages)[0]:
-        return text
-    raise NightmillError(item.error or "OCR found no text in it.")
+    text = item.text or join_pages(pages)[0]
+    if not text:
+        raise NightmillError(item.error or "OCR found no text in it.")
+    return text

@@ -11,7 +11,7 @@ from jobs.intake.content import Unreadable
 JSON_LINES = (".jsonl", ".ndjson")
 WORKBOOK_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", *JSON_LINES)
-NO_TABLE = "--rows reads CSV, TSV, XLSX, XLS, ODS and JSON Lines files that are not inside an archive or a mail."
+NO_TABLE = "{rows} reads CSV, TSV, XLSX, XLS, ODS and JSON Lines files that are not inside an archive or a mail."
 
 
 @dataclass(frozen=True)
