@@ -13,7 +13,7 @@ from jobs.task.question import Correction, Question, Values, with_page
 
 _FIELD_WEIGHT = 130
 #: Raise it when sums or numbers that are stored may be wrong. They are then found again, even with `--new-only`.
-SUMS_VERSION = 1
+SUMS_VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from jobs.intake import content
-from jobs.intake.extract import Extracted, extract, is_document
+from jobs.intake.content import Extracted
+from jobs.intake.extract import extract, is_document
 from jobs.intake.normalize import normalize
 from tests.support import sample_files as make
 from tests.support.ole_files import ole

@@ -9,7 +9,7 @@ import compressed_rtf
 import pytest
 from asn1crypto import cms
 
-from jobs.intake.extract import Extracted
+from jobs.intake.content import Extracted
 from tests.support import sample_files as make
 from tests.support.ole_files import ole
 from tests.support.reading import KOREAN, WESTERN, outcomes
