@@ -29,6 +29,7 @@ _REPORT_MARK = b'<meta name="generator" content="Nightmill">'
 @contextmanager
 def open_output(database: Database, file: Path, mode: str = "w", option: str = "{output}") -> Iterator[Any]:
     """Open the file as `replacing` does, unless that would overwrite something that Nightmill reads."""
+    _check_folder(file, option)
     _check(database, file, (), option)
     with replacing(file, mode) as out:
         yield out
@@ -39,13 +40,17 @@ def check_output(
 ) -> None:
     """Refuse before a long job what `open_output` would refuse after it. `inputs` are what the job will read."""
     if file is not None:
+        _check_folder(file, option)  # A mistyped path should not create a database.
         with closing(open_database(settings)) as database:
             _check(database, file, [os.path.realpath(path) for path in inputs if path], option)
 
 
-def _check(database: Database, file: Path, inputs: Iterable[str], option: str) -> None:
+def _check_folder(file: Path, option: str) -> None:
     if file.is_dir() or not file.absolute().parent.is_dir():
         raise UsageError.naming(option + " needs a file in a folder that exists, not {}.", file)
+
+
+def _check(database: Database, file: Path, inputs: Iterable[str], option: str) -> None:
     reason = _why_protected(database, file, inputs)
     if reason:
         raise UsageError.naming(option + " would overwrite {}, which {}. Name another file.", file, reason)

@@ -47,7 +47,7 @@ class Task:
         if tokens is not None and tokens < FEWEST_INPUT_TOKENS:
             raise UsageError.naming("{max_input_tokens} must be {} or more, not {}.", FEWEST_INPUT_TOKENS, tokens)
         language = parse_ocr_language(options.get("ocr", False), options.get("ocr_language"))
-        extra = {name: options.get(name) for name in _EXTRA_OPTIONS if name in options}
+        extra = {name: options.get(name) for name in _EXTRA_OPTIONS if options.get(name, False) is not False}
         return cls(questions, tokens or 0, language, _parse_agreement(options, questions), extra)
 
     @classmethod

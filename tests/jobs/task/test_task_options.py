@@ -5,7 +5,7 @@ import unicodedata
 
 import pytest
 
-from jobs.errors import UsageError
+from jobs.errors import UsageError, keyword_for
 from jobs.intake.option_files import labels_in_file
 from jobs.store.reuse import NO_ANSWERS
 from jobs.store.tables import documents
@@ -169,3 +169,10 @@ def test_the_kinds_of_answer_share_no_name_and_each_has_its_columns_and_its_aske
         assert len(set(every)) == len(every)
     assert set(NO_ANSWERS) <= set(documents.c.keys()) and {*ASKERS, Reply} == set(KINDS)
     assert sum(kind.rereads for kind in KINDS) == 1
+
+
+def test_each_interface_spells_an_errors_options_but_not_what_the_user_typed():
+    error = UsageError.naming("{fields} needs {labels|labels_file}, not {!r}.", "--fast {ocr}")
+    assert str(error) == "--field needs --labels or --labels-file, not '--fast {ocr}'."
+    assert error.spelled(keyword_for) == "`fields` needs `labels` or `labels_file`, not '--fast {ocr}'."
+    assert error.spelled(keyword_for, hidden={"labels_file"}) == "`fields` needs `labels`, not '--fast {ocr}'."
