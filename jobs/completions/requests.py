@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NoReturn
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -36,18 +36,22 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Penalty = Annotated[float, Field(ge=-2, le=2)]
 _Tokens = Annotated[int, Field(ge=1, le=2**31)]
+_TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
 
 
-@dataclass(frozen=True)
-class Sampling:
-    temperature: float = 1.0
-    top_p: float = 1.0
-    top_k: int = 0
-    min_p: float = 0.0
-    frequency_penalty: float = 0.0
-    presence_penalty: float = 0.0
-    logit_bias: dict[str, float] = field(default_factory=dict)
-    seed: int | None = None
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Sampling(_Strict):
+    temperature: float = Field(1.0, ge=0, le=2)
+    top_p: _Share = 1.0
+    top_k: int = Field(0, ge=-1, le=2**31)
+    min_p: _Share = 0.0
+    frequency_penalty: _Penalty = 0.0
+    presence_penalty: _Penalty = 0.0
+    logit_bias: dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]] = Field({}, max_length=1024)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**64)
     ignore_eos: bool = False
 
 
@@ -57,23 +61,19 @@ class Ask:
 
     model: str
     turns: Sequence[tuple[str, str]] | None  # a chat's roles and texts
-    prompt: str | None  # or else the text to go on with
-    sampling: Sampling = field(default_factory=Sampling)
-    max_tokens: int | None = None
-    stop: list[str] = field(default_factory=list)
-    top_logprobs: int | None = None  # None gives no logprobs, and 0 only the chosen token's
-    grammar: str | None = None
-    stream: bool = False
-    usage_at_end: bool = False  # of a stream
-    usage_throughout: bool = False
+    prompt: str | None  # a text completion's prompt
+    max_tokens: int | None
+    top_logprobs: int | None  # None gives no logprobs, and 0 only the chosen token's.
+    sampling: Sampling
+    stop: list[str]
+    grammar: str | None
+    stream: bool
+    usage_at_end: bool  # of a stream
+    usage_throughout: bool
 
     @property
     def is_chat(self) -> bool:
         return self.turns is not None
-
-
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
 class _Part(_Strict):
@@ -90,7 +90,7 @@ class _Schema(_Strict):
     name: str = ""
     description: str = ""
     schema_: dict[str, Any] = Field(alias="schema")
-    strict: bool = True  # it is kept either way
+    strict: bool = True  # The schema is enforced either way.
 
 
 class _Format(_Strict):
@@ -103,20 +103,12 @@ class _Streaming(_Strict):
     continuous_usage_stats: bool = False
 
 
-class _Body(_Strict):
+class _Head(_Strict):
     model: str = Field(min_length=1, max_length=200)
     max_tokens: _Tokens | None = None
-    temperature: float = Field(1.0, ge=0, le=2)
-    top_p: _Share = 1.0
-    top_k: int = Field(0, ge=-1, le=2**31)
-    min_p: _Share = 0.0
-    frequency_penalty: _Penalty = 0.0
-    presence_penalty: _Penalty = 0.0
-    logit_bias: dict[Annotated[str, Field(pattern=r"^[0-9]{1,9}$")], Annotated[float, Field(ge=-100, le=100)]] = Field(
-        {}, max_length=1024
-    )
-    seed: int | None = Field(None, ge=-(2**63), lt=2**64)
-    ignore_eos: bool = False
+
+
+class _Body(Sampling, _Head):  # The last base is checked first, so a missing model is the first error.
     stop: list[Annotated[str, Field(min_length=1, max_length=1000)]] = Field([], max_length=16)
     response_format: _Format = _Format(type="text")
     stream: bool = False
@@ -140,7 +132,7 @@ class _TextBody(_Body):
 
 
 def parse_json(data: bytes | str) -> Any:
-    """JSON whose every string can be stored and tokenized, within the limits of size and nesting."""
+    """Parse JSON within the limits of size and nesting, refusing strings that cannot be stored or tokenized."""
     if len(data) > MOST_BODY_BYTES:
         raise ApiError(f"A request may have {MOST_BODY_BYTES:,} bytes at most.", status=413, code="request_too_large")
     too_deep = ApiError(f"The JSON is nested more than {MOST_DEPTH} deep.", code="invalid_json")
@@ -155,8 +147,9 @@ def parse_json(data: bytes | str) -> Any:
         raise ApiError(f"This is not valid JSON: {error}.", code="invalid_json") from None
     level = [value]
     for _ in range(MOST_DEPTH + 1):
-        boxes = (one for one in level if isinstance(one, dict | list))
-        if not (level := [item for box in boxes for item in (box.values() if isinstance(box, dict) else box)]):
+        containers = (item for item in level if isinstance(item, dict | list))
+        level = [item for outer in containers for item in (outer.values() if isinstance(outer, dict) else outer)]
+        if not level:
             return value
     raise too_deep
 
@@ -166,46 +159,44 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def parse_ask(endpoint: str, body: object) -> Ask:
-    """`endpoint` is CHAT or TEXT. Whether the model exists is left to the caller."""
+    """Check the body of a request to CHAT or TEXT. Whether the model exists is left to the caller."""
     if not isinstance(body, dict):
         raise ApiError("The request must be a JSON object.")
     try:
-        found = (_ChatBody if endpoint == CHAT else _TextBody).model_validate(_plain(body))
+        checked = (_ChatBody if endpoint == CHAT else _TextBody).model_validate(_normalize(body))
     except ValidationError as error:
         raise _refusal(error) from None
-    if "stream_options" in found.model_fields_set and not found.stream:
+    if "stream_options" in checked.model_fields_set and not checked.stream:
         raise ApiError("`stream_options` needs `stream`.", "stream_options")
-    common = {
-        "sampling": Sampling(**found.model_dump(include=set(Sampling.__annotations__))),
-        "stop": found.stop,
-        "grammar": _grammar(found),
-        "stream": found.stream,
-        "usage_at_end": found.stream_options.include_usage,
-        "usage_throughout": found.stream_options.continuous_usage_stats,
-    }
-    return _chat(found, common) if isinstance(found, _ChatBody) else _text(found, common)
-
-
-def _chat(body: _ChatBody, common: dict[str, Any]) -> Ask:
-    if body.top_logprobs and not body.logprobs:
+    common = (
+        checked,
+        checked.stop,
+        _grammar(checked),
+        checked.stream,
+        checked.stream_options.include_usage,
+        checked.stream_options.continuous_usage_stats,
+    )
+    if isinstance(checked, _TextBody):
+        max_tokens = checked.max_tokens or _DEFAULT_TEXT_TOKENS
+        return Ask(checked.model, None, checked.prompt, max_tokens, checked.logprobs, *common)
+    if checked.top_logprobs and not checked.logprobs:
         raise ApiError("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
+    limit = min(filter(None, (checked.max_tokens, checked.max_completion_tokens)), default=None)
+    return Ask(checked.model, _turns(checked), None, limit, checked.top_logprobs if checked.logprobs else None, *common)
+
+
+def _turns(body: _ChatBody) -> list[tuple[str, str]]:
     turns: list[tuple[str, str]] = [
         ("system" if message.role == "developer" else message.role, "\n".join(part.text for part in message.content))
         for message in body.messages
     ]
-    if wanted := body.response_format.json_schema:
+    schema = body.response_format.json_schema
+    if schema:
         # Held to a schema that it has not seen, a model begins "3 January" and must go on as the year 3101.
-        shown = f"Answer in JSON that follows this schema:\n{json.dumps(wanted.schema_, ensure_ascii=False)}"
+        instruction = f"Answer in JSON that follows this schema:\n{json.dumps(schema.schema_, ensure_ascii=False)}"
         system = turns.pop(0)[1] if turns[0][0] == "system" else ""
-        turns.insert(0, ("system", "\n\n".join(filter(None, (system, wanted.description, shown)))))
-    most = min(filter(None, (body.max_tokens, body.max_completion_tokens)), default=None)
-    top = body.top_logprobs if body.logprobs else None
-    return Ask(body.model, turns, None, max_tokens=most, top_logprobs=top, **common)
-
-
-def _text(body: _TextBody, common: dict[str, Any]) -> Ask:
-    most = body.max_tokens or _DEFAULT_TEXT_TOKENS
-    return Ask(body.model, None, body.prompt, max_tokens=most, top_logprobs=body.logprobs, **common)
+        turns.insert(0, ("system", "\n\n".join(filter(None, (system, schema.description, instruction)))))
+    return turns
 
 
 def _grammar(body: _Body) -> str | None:
@@ -220,41 +211,43 @@ def _grammar(body: _Body) -> str | None:
     return grammar_for(form.json_schema.schema_ if form.json_schema else {"type": "object"})
 
 
-def _plain(body: dict[str, Any]) -> dict[str, Any]:
-    """With one spelling for each thing that OpenAI lets a caller say in two."""
-    body = _given(body)
+def _normalize(body: dict[str, Any]) -> dict[str, Any]:
+    """Return the body with one spelling for each option that OpenAI accepts in two."""
+    body = _without_neutral(body)
     if isinstance(body.get("stop"), str):
         body["stop"] = [body["stop"]]
-    if isinstance(prompts := body.get("prompt"), list) and len(prompts) == 1:
-        body["prompt"] = prompts[0]
-    if isinstance(messages := body.get("messages"), list):
-        body["messages"] = [_plain_message(one) if isinstance(one, dict) else one for one in messages]
-    if isinstance(options := body.get("stream_options"), dict):
-        body["stream_options"] = _given(options)
-    if isinstance(form := body.get("response_format"), dict):
-        named = form.get("json_schema")
-        body["response_format"] = _given(form | {"json_schema": _given(named) if isinstance(named, dict) else named})
+    if isinstance(body.get("prompt"), list) and len(body["prompt"]) == 1:
+        body["prompt"] = body["prompt"][0]
+    if isinstance(body.get("messages"), list):
+        body["messages"] = [_normalize_message(item) if isinstance(item, dict) else item for item in body["messages"]]
+    if isinstance(body.get("stream_options"), dict):
+        body["stream_options"] = _without_neutral(body["stream_options"])
+    if isinstance(body.get("response_format"), dict):
+        form = body["response_format"] = _without_neutral(body["response_format"])
+        if isinstance(form.get("json_schema"), dict):
+            form["json_schema"] = _without_neutral(form["json_schema"])
     return body
 
 
-def _plain_message(message: dict[str, Any]) -> dict[str, Any]:
-    content = message.get("content")
-    message = message | {"parsed": None}  # the `openai` package's own copy of the content
-    return _given(message) | ({"content": [{"type": "text", "text": content}]} if isinstance(content, str) else {})
+def _normalize_message(message: dict[str, Any]) -> dict[str, Any]:
+    message = _without_neutral(message | {"parsed": None})  # The `openai` package copies the content to `parsed`.
+    if isinstance(message.get("content"), str):
+        message["content"] = [{"type": "text", "text": message["content"]}]
+    return message
 
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
+def _without_neutral(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value not in (None, *_NEUTRAL.get(name, ()))}
 
 
 def _refusal(error: ValidationError) -> ApiError:
     problems = error.errors(include_input=False)
-    first = next((one for one in problems if one["type"] == "extra_forbidden"), problems[0])
+    first = next((problem for problem in problems if problem["type"] == "extra_forbidden"), problems[0])
     param = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:60]}" for part in first["loc"])[1:]
     if first["type"] == "extra_forbidden":
         neutral = _NEUTRAL.get(str(first["loc"][-1]))
-        but = f", other than {json.dumps(neutral[0])}" if neutral else ""
-        return ApiError(f"Nightmill does not support `{param}`{but}.", param, "unsupported_parameter")
+        exception = f", other than {json.dumps(neutral[0])}" if neutral else ""
+        return ApiError(f"Nightmill does not support `{param}`{exception}.", param, "unsupported_parameter")
     if first["type"] == "missing":
         return ApiError(f"`{param}` is missing.", param, "missing_required_parameter")
     reason = "Input should be an object" if first["type"] == "model_type" else first["msg"]

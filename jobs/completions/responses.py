@@ -44,8 +44,8 @@ class Response:
 
     def whole(self, pieces: Sequence[Piece], usage: Usage) -> dict[str, Any]:
         text = "".join(piece.text for piece in pieces)
-        said = {"message": {"role": "assistant", "content": text, "refusal": None}}
-        choice = self._choice(pieces, said if self._ask.is_chat else {"text": text})
+        message = {"message": {"role": "assistant", "content": text, "refusal": None}}
+        choice = self._choice(pieces, message if self._ask.is_chat else {"text": text})
         return self._body("chat.completion", [choice]) | {"usage": usage.body()}
 
     def chunk(self, pieces: Sequence[Piece], usage: Usage) -> dict[str, Any]:
@@ -65,23 +65,23 @@ class Response:
         kind = chat_kind if self._ask.is_chat else "text_completion"
         return {"id": self._id, "object": kind, "created": self._created, "model": self._ask.model, "choices": choices}
 
-    def _choice(self, pieces: Sequence[Piece], said: dict[str, Any]) -> dict[str, Any]:
+    def _choice(self, pieces: Sequence[Piece], content: dict[str, Any]) -> dict[str, Any]:
         logprobs = None
         if self._ask.top_logprobs is not None:
             entries = [entry for piece in pieces for entry in piece.logprobs]
             logprobs = {"content": entries, "refusal": None} if self._ask.is_chat else self._text_logprobs(entries)
-        return {"index": 0, **said, "logprobs": logprobs, "finish_reason": pieces[-1].finish_reason}
+        return {"index": 0, **content, "logprobs": logprobs, "finish_reason": pieces[-1].finish_reason}
 
     def _text_logprobs(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
         offsets = []
         for entry in entries:
             offsets.append(self._offset)
-            self._offset += sum(byte & 0xC0 != 0x80 for byte in entry["bytes"])  # the characters that begin in it
+            self._offset += sum(byte & 0xC0 != 0x80 for byte in entry["bytes"])  # This counts UTF-8 lead bytes.
         return {
             "tokens": [entry["token"] for entry in entries],
             "token_logprobs": [entry["logprob"] for entry in entries],
             "top_logprobs": [
-                {one["token"]: one["logprob"] for one in (*entry["top_logprobs"], entry)} for entry in entries
+                {top["token"]: top["logprob"] for top in (*entry["top_logprobs"], entry)} for entry in entries
             ],
             "text_offset": offsets,
         }

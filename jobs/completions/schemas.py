@@ -11,28 +11,28 @@ from jobs.completions import ApiError
 MOST_SCHEMA_BYTES = 100_000
 # llguidance follows references by recursion, and overflows the stack somewhere past 3,000 levels.
 _MOST_LEVELS = 1000
-_MOST_EXACT = 2**53  # it holds numbers as floats
+_MOST_EXACT = 2**53  # llguidance holds numbers as floats.
 _OPTIONS: Any = {
     "item_separator": ", ",
     "key_separator": ": ",
-    "whitespace_flexible": False,  # or a small model may write white space until its tokens run out
-    "json_allowed_escapes": 'nrbtf\\"',  # with \u, a key could be written twice, in two spellings
+    "whitespace_flexible": False,  # A small model may otherwise write white space until its tokens run out.
+    "json_allowed_escapes": 'nrbtf\\"',  # With \u, a key could be written twice, in two spellings.
 }
 _BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
-# Its own dates have a 29 February in every year.
+# The `date` format of llguidance allows 29 February in every year.
 _LEAP = "(0[48]|[2468][048]|[13579][26])"
 _REAL_DAY = f"^([0-9]{{4}}-(0[13-9]|1[0-2]|02-([01]|2[0-8]))|([0-9]{{2}}{_LEAP}|{_LEAP}00)-02-29)"
 
 
 def grammar_for(schema: dict[str, Any]) -> str:
-    """A schema with a keyword that could not be kept is refused."""
+    """Compile a JSON schema to a grammar. A schema with a keyword that cannot be enforced is refused."""
     text = json.dumps(schema, ensure_ascii=False)
     if len(text.encode()) > MOST_SCHEMA_BYTES:
         raise ApiError(f"A schema may have {MOST_SCHEMA_BYTES:,} bytes at most.", "response_format", "invalid_value")
     return _compile(text)
 
 
-@lru_cache(maxsize=16)  # the requests of a batch mostly share one
+@lru_cache(maxsize=16)  # The requests of a batch mostly share one schema.
 def _compile(text: str) -> str:
     references: dict[str, int] = {}
     schema = _tightened(json.loads(text), 1, references)
@@ -49,26 +49,26 @@ def _compile(text: str) -> str:
 
 
 def _tightened(schema: Any, level: int, references: dict[str, int]) -> Any:
-    """Mends or refuses what llguidance would let slip. Notes the deepest level at which each reference is made."""
+    """Tighten or refuse what llguidance would not enforce, and note the deepest level of each reference."""
     if isinstance(schema, list):
-        return [_tightened(one, level + 1, references) for one in schema]
+        return [_tightened(item, level + 1, references) for item in schema]
     if not isinstance(schema, dict):
         return schema
     tight: dict[str, Any] = {}
     for keyword, value in schema.items():
         if keyword in _BY_NAME and isinstance(value, dict):
-            tight[keyword] = {name: _tightened(one, level + 2, references) for name, one in value.items()}
-        elif keyword != "x-guidance":  # its own options, which can loosen a schema
-            inner = _tightened(value, level + 1, references)  # a reference may point even into a value
+            tight[keyword] = {name: _tightened(item, level + 2, references) for name, item in value.items()}
+        elif keyword != "x-guidance":  # These options of llguidance can loosen a schema.
+            inner = _tightened(value, level + 1, references)  # A reference may point even into a value.
             tight[keyword] = value if keyword in ("const", "enum") else inner
-    if isinstance(target := schema.get("$ref"), str):
-        references[target] = max(level, references.get(target, 0))
+    if isinstance(schema.get("$ref"), str):
+        references[schema["$ref"]] = max(level, references.get(schema["$ref"], 0))
     if _is_inexact([schema.get("const"), schema.get("enum")]):
         raise _refusal(f"it asks for a whole number past {_MOST_EXACT:,}. Make that a string")
-    if isinstance(fewest := schema.get("minProperties"), int) and fewest > 1:
+    if isinstance(schema.get("minProperties"), int) and schema["minProperties"] > 1:
         raise _refusal("`minProperties` could be met by one key twice. Use `required`")
-    if schema.get("format") in ("date", "date-time") and isinstance(others := tight.get("allOf", []), list):
-        tight["allOf"] = [*others, {"pattern": _REAL_DAY}]
+    if schema.get("format") in ("date", "date-time") and isinstance(tight.setdefault("allOf", []), list):
+        tight["allOf"].append({"pattern": _REAL_DAY})
     return tight
 
 

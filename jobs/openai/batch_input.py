@@ -40,7 +40,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Fault:
-    """The field names are those of OpenAI's `errors`."""
+    """An error in a file of requests, with the field names of OpenAI's `errors`."""
 
     code: str
     message: str
@@ -55,13 +55,15 @@ def check_size(size: int) -> None:
 
 
 class BatchReader:
-    """For one pass over a file. What it is not told of the endpoint and the model, the first request settles."""
+    """Reads a file of requests once. The first request settles the endpoint and the model, unless they are given."""
 
     def __init__(self, find_model: Callable[[str], object], endpoint: str = "", replace_model: str = "") -> None:
-        """`find_model` raises ApiError if there is none of that name."""
-        self.endpoint, self.model = endpoint, replace_model
-        self._find_model, self._replaces_model = find_model, bool(replace_model)
-        self._first_lines: dict[bytes, int] = {}  # by a hash of the custom_id, which may be long
+        """Take a `find_model` that raises ApiError for an unknown name."""
+        self.endpoint = endpoint
+        self.model = replace_model
+        self._find_model = find_model
+        self._replaces_model = bool(replace_model)
+        self._first_lines: dict[bytes, int] = {}  # The key is a hash of the custom_id, which may be long.
 
     def read(self, stream: io.BufferedReader) -> Iterator[Request | Fault]:
         requests = 0
@@ -82,15 +84,17 @@ class BatchReader:
                 yield Fault("empty_file", "The file has no requests.")
 
     def _request(self, number: int, line: str) -> Request:
-        item = _object_in(line)
+        item = _parse_line(line)
         self._check_id(item["custom_id"], number)
         if item["method"] != "POST":
             raise ApiError("`method` must be POST.", "method", "invalid_method")
-        if item["url"] not in (allowed := (self.endpoint,) if self.endpoint else ENDPOINTS):
+        allowed = (self.endpoint,) if self.endpoint else ENDPOINTS
+        if item["url"] not in allowed:
             which = ", the endpoint of this batch" if self.endpoint else ""
             raise ApiError(f"`url` must be {' or '.join(allowed)}{which}.", "url", "invalid_url")
         self.endpoint = item["url"]
-        if not isinstance(body := item["body"], dict):
+        body = item["body"]
+        if not isinstance(body, dict):
             raise ApiError("`body` must be a JSON object.", "body", "invalid_value")
         if self._replaces_model:
             body["model"] = self.model
@@ -111,7 +115,7 @@ class BatchReader:
     def _check_body(self, body: dict[str, Any]) -> None:
         ask = parse_ask(self.endpoint, body)
         if not self.model:
-            self.model = ask.model  # also if there is no such model, which is then said only once
+            self.model = ask.model  # It is set first, so that an unknown model is reported only once.
             self._find_model(ask.model)
         if ask.model != self.model:
             message = f"A batch has one model. This line names {ask.model!r}, and an earlier one {self.model!r}."
@@ -121,7 +125,7 @@ class BatchReader:
 
 
 def _lines(stream: io.BufferedReader) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, numbered as an editor does. One that is too long is cut, and is still too long."""
+    """Yield the non-blank lines, numbered as in an editor. An overlong line is cut to just past the limit."""
     # A byte that does not fit becomes half a surrogate pair, for which its line is refused.
     with io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), "surrogateescape") as text:
         for number in count(1):
@@ -131,12 +135,13 @@ def _lines(stream: io.BufferedReader) -> Iterator[tuple[int, str]]:
             while rest and not rest.endswith("\n"):
                 rest = text.readline(MOST_BODY_BYTES)
             line = line.removesuffix("\n")
-            # Files that were joined have a byte order mark where each began.
-            if len(line) > MOST_BODY_BYTES or (line := line.lstrip("\ufeff")).strip():
+            if len(line) <= MOST_BODY_BYTES:
+                line = line.lstrip("\ufeff")  # Files that were joined have a byte order mark where each began.
+            if len(line) > MOST_BODY_BYTES or line.strip():
                 yield number, line
 
 
-def _object_in(line: str) -> dict[str, Any]:
+def _parse_line(line: str) -> dict[str, Any]:
     try:
         item = parse_json(line.encode())
     except UnicodeError:
@@ -147,9 +152,11 @@ def _object_in(line: str) -> dict[str, Any]:
         raise ApiError(message, code="invalid_json_line" if error.code == "invalid_json" else error.code) from None
     if not isinstance(item, dict):
         raise ApiError("Each line must be one JSON object, with no list around them.", code="invalid_json_line")
-    if missing := next((key for key in _KEYS if key not in item), None):
-        raise ApiError(f"`{missing}` is missing.", missing, "missing_required_parameter")
-    if unknown := next((key[:60] for key in item if key not in _KEYS), None):
+    for key in _KEYS:
+        if key not in item:
+            raise ApiError(f"`{key}` is missing.", key, "missing_required_parameter")
+    unknown = next((key[:60] for key in item if key not in _KEYS), None)
+    if unknown:
         raise ApiError(f"A line has only {', '.join(_KEYS)}, and no `{unknown}`.", unknown, "unsupported_parameter")
     return item
 
@@ -161,7 +168,7 @@ class Source:
 
 
 class Intake:
-    """One batch on its way in. With `own_model`, that of the settings answers, whichever the lines name.
+    """Checks and queues one batch. With `own_model`, the settings' model answers, whichever the lines name.
 
     A server gives its database as `served_from`, and then the model is never downloaded.
     """
@@ -179,19 +186,16 @@ class Intake:
         find_model = partial(model_at_hand, settings, served_from) if served_from else partial(served_model, settings)
         replacement = Path(settings.model or "").name.removesuffix(".gguf") if own_model else ""
         self._new_reader = partial(BatchReader, find_model, endpoint, replacement)
-        self._checked, self._requests, self._own_model = self._new_reader(), 0, own_model
-
-    @property
-    def model(self) -> str:
-        """As callers name it. It is known once `faults` has found none."""
-        return self._checked.model
+        self.reader = self._new_reader()  # It knows the model and the endpoint once `faults` has run.
+        self._request_count = 0
+        self._replaces_model = own_model
 
     def faults(self) -> Iterator[Fault]:
-        for item in self._checked.read(self._source.open()):
+        for item in self.reader.read(self._source.open()):
             if isinstance(item, Fault):
                 yield item
             else:
-                self._requests += 1
+                self._request_count += 1
 
     def queue(
         self,
@@ -203,37 +207,30 @@ class Intake:
     ) -> int:
         """Queue the batch, and return its job's id."""
         settings = self._settings
-        if not self._own_model:
-            settings = replace(settings, model=served_model(settings, self.model))
+        if not self._replaces_model:
+            settings = replace(settings, model=served_model(settings, self.reader.model))
         # No question of ours takes room in the context. Whether a request fits is for the worker to say.
         job = prepare_job(settings, database, [], replace(job, task=Task()), progress, works_here, self._may_download)
-        job = replace(
-            job,
-            task=Task((Reply(self._checked.endpoint),)),
-            kind=JobKind.BATCH,
-            use_cache=False,
-            source=self._source.name,
-        )
+        task = Task((Reply(self.reader.endpoint),))
+        job = replace(job, task=task, kind=JobKind.BATCH, use_cache=False, source=self._source.name)
         return submission.submit(database, job, self._documents(progress), on_publish=on_publish)
 
     def _documents(self, progress: Progress) -> Iterator[NewDocument]:
-        done, changed = 0, NightmillError(f"{self._source.name} changed while it was being read. Nothing is queued.")
+        changed = NightmillError(f"{self._source.name} changed while it was being read. Nothing is queued.")
+        done = 0
         for done, item in enumerate(self._new_reader().read(self._source.open()), 1):
             if isinstance(item, Fault):
                 raise changed
-            progress.show("Storing requests", done, self._requests)
-            yield self._document(item)
-        if done != self._requests:
+            progress.show("Storing requests", done, self._request_count)
+            encoded = item.body.encode()
+            yield NewDocument(
+                item.custom_id,
+                self._source.name,
+                State.QUEUED,
+                text_digest=hashlib.sha256(encoded).hexdigest(),
+                text_bytes=len(encoded),
+                text=item.body,
+                member=item.custom_id,
+            )
+        if done != self._request_count:
             raise changed
-
-    def _document(self, request: Request) -> NewDocument:
-        encoded = request.body.encode()
-        return NewDocument(
-            request.custom_id,
-            self._source.name,
-            State.QUEUED,
-            text_digest=hashlib.sha256(encoded).hexdigest(),
-            text_bytes=len(encoded),
-            text=request.body,
-            member=request.custom_id,
-        )

@@ -1,4 +1,4 @@
-"""Takes each chat to a child that has its model, and the answer back from its `worker/child/chat_desk.py`.
+"""Routes each chat to the desk (`worker/child/chat_desk.py`) of a child that has its model, and the answer back.
 
 The tokens received so far are all that is needed to go on, so a chat outlives a lost message, a shift and a child.
 """
@@ -30,7 +30,7 @@ MOST_OPEN_CHATS = 128
 _WAIT_SECONDS = 60  # for a child with the model
 _ASK_AGAIN_SECONDS = 5
 _WANT_AGAIN_SECONDS = 5
-_MOST_LOSSES = 2  # of desks, with no token between: it may be this chat that kills them
+_MOST_LOSSES = 2  # A chat that loses more desks with no token between may be what kills them.
 
 
 @dataclass(eq=False, repr=False)
@@ -41,12 +41,13 @@ class Call:
     answers: asyncio.Queue[tuple[list[Piece], Usage] | ApiError] = field(default_factory=asyncio.Queue)
     written: list[int] = field(default_factory=list)
     desk: str | None = None
-    id: str = ""  # a new one for each desk, so that what an earlier one still sends is not taken
-    since: float = field(default_factory=time.monotonic)  # it has waited for a desk, or not heard from its desk
+    id: str = ""  # It is new for each desk, so that what an earlier desk still sends is ignored.
+    since: float = field(default_factory=time.monotonic)  # when it began to wait for a desk, or last heard from it
     losses: int = 0
 
     async def next(self) -> tuple[list[Piece], Usage]:
-        if isinstance(answer := await self.answers.get(), ApiError):
+        answer = await self.answers.get()
+        if isinstance(answer, ApiError):
             raise answer
         return answer
 
@@ -55,36 +56,38 @@ def _unavailable(message: str, code: str, retry_seconds: float = 10) -> ApiError
     return ApiError(message, None, code, 503, max(1, math.ceil(retry_seconds)))
 
 
-def why_not(outlook: Outlook, model: str, waited_seconds: float) -> ApiError | None:
-    """Why a chat that no child has taken should wait no longer."""
+def _reason_to_give_up(outlook: Outlook, model: str, waited_seconds: float) -> ApiError | None:
+    """Return the error for a chat that no child has taken, or None if it should go on waiting."""
     is_late = waited_seconds > _WAIT_SECONDS
     if model in outlook.loading:
         message = "The model is still being loaded. Try again soon."
         return _unavailable(message, "model_loading") if is_late else None
     if model in outlook.desks.values():
         return _unavailable("The workers cannot be reached through the broker.", "no_worker") if is_late else None
-    if not (able := [worker for worker in outlook.workers if worker.only_model in (None, model)]):
+    able = [worker for worker in outlook.workers if worker.only_model in (None, model)]
+    if not able:
         which = " for this model" if outlook.workers else ""
         return _unavailable(f"No worker is running{which}. Start one with `nightmill worker`.", "no_worker")
-    if not (at_work := [worker for worker in able if not worker.opens_at]):
+    if all(worker.opens_at for worker in able):
         opens_at = min(worker.opens_at for worker in able if worker.opens_at)
         message = f"The workers' window is closed until {opens_at.isoformat(timespec='minutes')}."
         return _unavailable(message, "window_closed", (opens_at - outlook.now).total_seconds())
-    if all(reasons := [worker.refusals.get(model) or worker.trouble for worker in at_work]):
+    reasons = [worker.refusals.get(model) or worker.trouble for worker in able if not worker.opens_at]
+    if all(reasons):
         return _unavailable(f"No worker can answer with this model now. {reasons[0]}", "model_unavailable", 60)
     message = "The workers are busy with another model, for a job or a chat. Try again soon."
     return _unavailable(message, "model_unavailable") if is_late else None
 
 
-class Switchboard:
-    """It lives on the event loop, and sends what could block to a thread."""
+class ChatRouter:
+    """Holds the open chats. It runs on the event loop, and hands what could block to a thread."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self.database = settings, database
         self._mailbox: Mailbox | None = None
         self._calls: list[Call] = []
         self._placed: dict[str, Call] = {}
-        self._desks: dict[str, str] = {}  # those that have been greeted, with their models
+        self._desks: dict[str, str] = {}  # the model of each desk that has been greeted
         self._outbox: asyncio.Queue[tuple[str, Message]] = asyncio.Queue()
         self._needed = asyncio.Event()
         self._chatted: set[str] = set()  # the models used since the workers were last told
@@ -101,7 +104,7 @@ class Switchboard:
                 task.cancel()
             if self._mailbox:
                 self._mailbox.close()
-            if self._told:  # or the workers would hold the cores for chats that are gone
+            if self._told:  # The workers would otherwise hold the cores for chats that are gone.
                 with suppress(DBAPIError, NightmillError):
                     chats.want(self.database, dict.fromkeys(self._told, 0))
 
@@ -109,7 +112,8 @@ class Switchboard:
         if len(self._calls) >= MOST_OPEN_CHATS:
             message = f"{MOST_OPEN_CHATS} chats are being answered or waiting. Try again soon, or send a batch."
             raise ApiError(message, None, "queue_full", 429, retry_seconds=5)
-        self._calls.append(call := Call(model, endpoint, body))
+        call = Call(model, endpoint, body)
+        self._calls.append(call)
         self._chatted.add(model)
         self._place(call)
         return call
@@ -135,7 +139,7 @@ class Switchboard:
         call.desk, call.since = None, time.monotonic()
 
     def _place(self, call: Call) -> None:
-        load = Counter(one.desk for one in self._calls)
+        load = Counter(other.desk for other in self._calls)
         desks = [name for name, model in self._desks.items() if model == call.model]
         if not desks:
             self._needed.set()
@@ -147,8 +151,8 @@ class Switchboard:
     def _ask(self, call: Call) -> None:
         assert call.desk
         call.since = time.monotonic()
-        asked = {"id": call.id, "endpoint": call.endpoint, "body": call.body, "written": list(call.written)}
-        self._outbox.put_nowait((call.desk, {"kind": "ask"} | asked))
+        request = {"id": call.id, "endpoint": call.endpoint, "body": call.body, "written": list(call.written)}
+        self._outbox.put_nowait((call.desk, {"kind": "ask"} | request))
 
     def _lose(self, desk: str, is_orderly: bool = False) -> None:
         self._desks.pop(desk, None)
@@ -167,13 +171,14 @@ class Switchboard:
 
     def _receive(self, message: Message) -> None:
         for event in message["events"]:
-            if not (call := self._placed.get(event["id"])):
+            call = self._placed.get(event["id"])
+            if not call:
                 self._outbox.put_nowait((message["from"], {"kind": "cancel", "id": event["id"]}))
             elif "error" in event:
                 self._end(call, ApiError(*event["error"]))
             elif event.get("returned"):
                 self._lose(message["from"], is_orderly=True)
-            elif event["at"] != len(call.written):  # a message was lost
+            elif event["at"] != len(call.written):  # A message was lost.
                 self._take_back(call)
                 self._place(call)
             else:
@@ -198,8 +203,9 @@ class Switchboard:
                 for call in unplaced:
                     # An answer that has begun waits out a job's turn, however long that takes.
                     waited_seconds = 0 if call.written else time.monotonic() - call.since
-                    if not call.desk and (error := why_not(outlook, call.model, waited_seconds)):
-                        self._end(call, error)
+                    refusal = _reason_to_give_up(outlook, call.model, waited_seconds)
+                    if refusal and not call.desk:
+                        self._end(call, refusal)
                 await self._tell_workers()
             except (DBAPIError, BrokerDown, NightmillError) as error:
                 for call in [call for call in self._calls if not call.desk]:
@@ -211,7 +217,7 @@ class Switchboard:
         loop = asyncio.get_running_loop()
 
         def on_message(message: Message) -> None:
-            with suppress(RuntimeError):  # the server is stopping
+            with suppress(RuntimeError):  # The loop is closed when the server stops.
                 loop.call_soon_threadsafe(self._receive, message)
 
         if not self._mailbox:
@@ -229,14 +235,15 @@ class Switchboard:
             if not call.desk and call.model in self._desks.values():
                 self._place(call)
             elif call.desk and time.monotonic() - call.since > _ASK_AGAIN_SECONDS:
-                self._ask(call)  # a desk that has it takes no notice
+                self._ask(call)  # A desk that has the chat already ignores this.
 
     async def _tell_workers(self) -> None:
-        """When a chat needs a child, when the last one ends, and now and then between."""
+        """Record the demand for each model when a chat needs a child, when the last one ends, and at intervals."""
         counts = dict(Counter(call.model for call in self._calls))
         is_due = (counts or self._chatted) and time.monotonic() - self._told_at > _WANT_AGAIN_SECONDS
         if is_due or counts.keys() != self._told.keys():
-            ended, self._chatted = dict.fromkeys([*self._told, *self._chatted], 0), set()
+            ended = dict.fromkeys([*self._told, *self._chatted], 0)
+            self._chatted = set()
             await asyncio.to_thread(chats.want, self.database, ended | counts)
             self._told, self._told_at = counts, time.monotonic()
 

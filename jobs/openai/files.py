@@ -1,22 +1,24 @@
 """The files of the OpenAI API. Each is stored and removed in short transactions, and is hidden meanwhile."""
 
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 from enum import StrEnum
 from functools import partial
 from typing import Any, BinaryIO
 
-from sqlalchemy import Connection, Row, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, exists, insert, select, update
 
-from jobs.completions import FILE, ApiError
+from jobs.completions import ApiError
+from jobs.openai import Resource
 from jobs.store import forget, removal
 from jobs.store.database import Database, clock, insert_row
 from jobs.store.states import ENDED_JOB, State
 from jobs.store.tables import documents, file_chunks, files, jobs
 
 _CHUNK_BYTES = 2**20
-_CHUNKS_AT_ONCE = 8  # between gaps. SQLite has no queue of writers; without one, workers would never get a turn
+_CHUNKS_AT_ONCE = 8  # SQLite has no queue of writers, so without a gap after these, workers would never get a turn.
 _GAP_SECONDS = 0.02
 
 
@@ -32,90 +34,73 @@ class Kind(StrEnum):
 
 #: Which of a job's rows each file has. A forgotten row is in neither.
 STATES = {Kind.OUTPUT: (State.SUCCEEDED,), Kind.ERRORS: (State.FAILED, State.CANCELLED)}
-_JOB_IS_AS_IT_WAS = exists().where(
+_JOB_IS_UNCHANGED = exists().where(
     jobs.c.id == files.c.job_id, jobs.c.state.in_(ENDED_JOB), jobs.c.finished_at == files.c.job_finished_at
 )
-_SHOWN = select(files).where(files.c.bytes.is_not(None), files.c.job_id.is_(None) | _JOB_IS_AS_IT_WAS)
+_IS_VISIBLE = files.c.bytes.is_not(None) & (files.c.job_id.is_(None) | _JOB_IS_UNCHANGED)
+FILES = Resource("file", "file-", files, select(files).where(_IS_VISIBLE))
 
 
-def name_of(file: Row[Any]) -> str:
-    return FILE.name(file.id, file.created_at)
-
-
-def find(connection: Connection, name: str, param: str = "file_id") -> Row[Any]:
-    file = connection.execute(_SHOWN.where(files.c.id == FILE.row_id(name, param))).first()
-    if file is None or name_of(file) != name:
-        raise FILE.missing(name, param)
-    return file
-
-
-def page(
-    connection: Connection, purpose: str | None, after: str | None, oldest_first: bool, limit: int
-) -> Sequence[Row[Any]]:
-    wanted = _SHOWN.where(files.c.kind.in_([kind for kind in Kind if purpose in (None, kind.purpose)]))
-    if after:
-        last_id = FILE.row_id(after, "after")
-        wanted = wanted.where(files.c.id > last_id if oldest_first else files.c.id < last_id)
-    return connection.execute(wanted.order_by(files.c.id if oldest_first else files.c.id.desc()).limit(limit)).all()
+def documents_in(job_id: int, kind: Kind) -> ColumnElement[bool]:
+    # A plain comparison of state would lead the planner to sort all the job's rows for each page.
+    return (documents.c.job_id == job_id) & (documents.c.state + "").in_(STATES[kind])
 
 
 def upload(database: Database, filename: str, stream: BinaryIO) -> Row[Any]:
     with database.write() as connection:
         now = clock(connection)
         file_id = insert_row(connection, files, filename=filename, kind=Kind.INPUT, created_at=now, touched_at=now)
-    size, own = 0, files.c.id == file_id
+    size = 0
     for number, content in enumerate(iter(partial(stream.read, _CHUNK_BYTES), b""), 1):
         with database.write() as connection:
-            connection.execute(update(files).where(own).values(touched_at=clock(connection)))
+            connection.execute(update(files).filter_by(id=file_id).values(touched_at=clock(connection)))
             connection.execute(insert(file_chunks), {"file_id": file_id, "number": number, "content": content})
         size += len(content)
         if not number % _CHUNKS_AT_ONCE:
             time.sleep(_GAP_SECONDS)
     with database.write() as connection:
-        connection.execute(update(files).where(own).values(bytes=size))
-        return connection.execute(select(files).where(own)).one()
+        connection.execute(update(files).filter_by(id=file_id).values(bytes=size))
+        return connection.execute(select(files).filter_by(id=file_id)).one()
 
 
-def add_of_job(connection: Connection, job: Row[Any], kind: Kind, filename: str, size: int) -> str:
-    """Its name."""
+def add_batch_output(connection: Connection, job: Row[Any], kind: Kind, filename: str, size: int) -> str:
+    """Add the output or error file of a batch's job, and return its API id."""
     now = clock(connection)
     of_job = {"job_id": job.id, "job_finished_at": job.finished_at, "created_at": now, "touched_at": now}
-    return FILE.name(insert_row(connection, files, filename=filename, kind=kind, bytes=size, **of_job), now)
+    file_id = insert_row(connection, files, filename=filename, kind=kind, bytes=size, **of_job)
+    return FILES.api_id(connection.execute(select(files).filter_by(id=file_id)).one())
 
 
 def chunks(database: Database, file: Row[Any]) -> Iterator[bytes]:
-    """Of an upload. No transaction stays open while the reader takes its time."""
-    own, number, left = select(file_chunks.c.content).where(file_chunks.c.file_id == file.id), 0, file.bytes
-    while left:
-        number += 1
+    """Yield the chunks of an upload, with no transaction open while the reader takes its time."""
+    for number in range(1, math.ceil(file.bytes / _CHUNK_BYTES) + 1):
         with database.read() as connection:
-            if (content := connection.scalar(own.where(file_chunks.c.number == number))) is None:
-                raise ApiError("The file was deleted while it was being read.", code="file_not_found", status=404)
-        left -= len(content)
+            content = connection.scalar(select(file_chunks.c.content).filter_by(file_id=file.id, number=number))
+        if content is None:
+            raise ApiError("The file was deleted while it was being read.", code="file_not_found", status=404)
         yield content
 
 
 def remove(database: Database, file: Row[Any]) -> None:
-    """With a batch's output go the requests and replies that it was written from."""
-    own = files.c.id == file.id
+    """Delete a file and, if it is a batch's output, the requests and replies that it was written from."""
     with database.write() as connection:
-        connection.execute(update(files).where(own).values(bytes=None, touched_at=clock(connection)))
+        connection.execute(update(files).filter_by(id=file.id).values(bytes=None, touched_at=clock(connection)))
     if file.job_id:
-        # Not a plain comparison of state, which would lead the planner to sort all the rows for each few.
-        its_rows = (documents.c.job_id == file.job_id, (documents.c.state + "").in_(STATES[Kind(file.kind)]))
-        forget.forget_documents(database, *its_rows, exists().where(own, _JOB_IS_AS_IT_WAS))
+        is_current = exists().where(files.c.id == file.id, _JOB_IS_UNCHANGED)
+        forget.forget_documents(database, documents_in(file.job_id, Kind(file.kind)), is_current)
     while _remove_chunks(database, file.id):
         time.sleep(_GAP_SECONDS)
     with database.write() as connection:
-        connection.execute(delete(files).where(own))
+        connection.execute(delete(files).filter_by(id=file.id))
     database.scrub()
 
 
 def _remove_chunks(database: Database, file_id: int) -> bool:
-    own = file_chunks.c.file_id == file_id
-    some = select(file_chunks.c.number).where(own).limit(_CHUNKS_AT_ONCE)
+    in_next_few = file_chunks.c.number.in_(
+        select(file_chunks.c.number).filter_by(file_id=file_id).limit(_CHUNKS_AT_ONCE)
+    )
     with database.write() as connection:
-        return bool(connection.execute(delete(file_chunks).where(own, file_chunks.c.number.in_(some))).rowcount)
+        return bool(connection.execute(delete(file_chunks).filter_by(file_id=file_id).where(in_next_few)).rowcount)
 
 
 def sweep(database: Database, dead_seconds: float = removal.DEAD_SUBMIT_SECONDS) -> None:

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
-from jobs.completions import FILE
+from jobs.completions import row_id_of
 from jobs.store import corrections, nights
 from jobs.store.control import cancel
 from jobs.store.database import BATCH_ROWS, Database, clock
@@ -189,7 +189,7 @@ def _remove_upload(connection: Connection, job_id: int) -> None:
     for name in connection.scalars(select(batches.c.input_file).where(batches.c.job_id == job_id)).all():
         other_batch = (batches.c.job_id != job_id) | (batches.c.job_id.is_(None) & batches.c.ended_at.is_(None))
         in_use = exists().where(batches.c.input_file == name, other_batch)
-        connection.execute(delete(files).where(files.c.id == FILE.row_id(name, "input_file_id"), ~in_use))
+        connection.execute(delete(files).where(files.c.id == row_id_of(name), ~in_use))
 
 
 def remove_unused_texts(connection: Connection, digests: Collection[str]) -> None:

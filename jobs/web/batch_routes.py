@@ -1,14 +1,13 @@
 """The routes of `/v1/files` and `/v1/batches`."""
 
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from sqlalchemy import Row
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
@@ -18,9 +17,9 @@ from jobs.completions.requests import parse_json
 from jobs.openai import batches, files
 from jobs.openai.batch_input import check_size
 from jobs.openai.batch_output import COMPLETION_WINDOW, batch_body, file_content
-from jobs.openai.batch_processor import Clerk
-from jobs.openai.batches import NewBatch
-from jobs.openai.files import Kind
+from jobs.openai.batch_processor import BatchProcessor
+from jobs.openai.batches import BATCHES
+from jobs.openai.files import FILES, Kind
 from jobs.settings import Settings
 from jobs.store.database import Database
 from jobs.task.options import MAX_PRIORITY
@@ -28,58 +27,60 @@ from jobs.typed import check_text
 from jobs.web.api import json_response
 from jobs.web.auth import Access
 
-
-class Paging(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    after: str | None = Field(None, description="The `last_id` of the page before.")
-
-
-def list_response(items: list[dict[str, Any]], has_more: bool) -> Response:
-    first_id, last_id = (items[0]["id"], items[-1]["id"]) if items else (None, None)
-    body = {"object": "list", "data": items, "first_id": first_id, "last_id": last_id, "has_more": has_more}
-    return json_response(body)
-
-
 _MOST_NAME_CHARACTERS = 255
+_PRIORITY_KEY = "nightmill_priority"
+_REQUIRED = ("input_file_id", "endpoint", "completion_window")
+_MOST_PAIRS, _MOST_KEY_CHARACTERS, _MOST_VALUE_CHARACTERS = 16, 64, 512
 
 
-class FilePaging(Paging):
+class BatchPaging(BaseModel, extra="forbid"):
+    after: str | None = Field(None, description="The `last_id` of the page before.")
+    limit: int = Field(20, ge=1, le=100, description="The most batches in a page.")
+
+
+class FilePaging(BatchPaging):
     limit: int = Field(10_000, ge=1, le=10_000, description="The most files in a page.")
     order: Literal["asc", "desc"] = Field("desc", description="By age. With `desc`, the newest comes first.")
     purpose: str | None = Field(None, description="Only those of `batch`, or of `batch_output`.")
 
 
+def _list_response(rows: Sequence[Row[Any]], limit: int, describe: Callable[[Row[Any]], dict[str, Any]]) -> Response:
+    items = list(map(describe, rows[:limit]))
+    ends = {"first_id": items[0]["id"] if items else None, "last_id": items[-1]["id"] if items else None}
+    return json_response({"object": "list", "data": items, **ends, "has_more": len(rows) > limit})
+
+
 def file_routes(database: Database, access: Access) -> APIRouter:
     router = APIRouter(prefix="/v1/files")
 
-    def find(name: str) -> Row[Any]:
+    def find(file_id: str) -> Row[Any]:
         with database.read() as connection:
-            return files.find(connection, name)
+            return FILES.find(connection, file_id)
 
     @router.post("")
     async def upload_file(request: Request) -> Response:
         """Store a batch's input. The body is a form, with `file` and `purpose=batch`."""
         async with request.form(max_files=1, max_fields=16) as form:
-            given = _upload_in(form)
-            file = await run_in_threadpool(files.upload, database, given.filename or "input.jsonl", given.file)
-        return json_response(_body(file))
+            upload = _upload_in(form)
+            file = await run_in_threadpool(files.upload, database, upload.filename or "input.jsonl", upload.file)
+        return json_response(_file_body(file))
 
     @router.get("")
     def list_files(paging: Annotated[FilePaging, Query()]) -> Response:
-        """The uploads, and the output and error files of the batches."""
+        """List the uploads, and the output and error files of the batches."""
+        has_purpose = FILES.table.c.kind.in_([kind for kind in Kind if paging.purpose in (None, kind.purpose)])
         with database.read() as connection:
-            found = files.page(connection, paging.purpose, paging.after, paging.order == "asc", paging.limit + 1)
-        return list_response(list(map(_body, found[: paging.limit])), len(found) > paging.limit)
+            rows = FILES.page(connection, paging.after, paging.limit + 1, has_purpose, ascending=paging.order == "asc")
+        return _list_response(rows, paging.limit, _file_body)
 
     @router.get("/{file_id}")
     def retrieve_file(file_id: str) -> Response:
-        """A file's name, size and purpose."""
-        return json_response(_body(find(file_id)))
+        """Return a file's name, size and purpose."""
+        return json_response(_file_body(find(file_id)))
 
     @router.get("/{file_id}/content")
     def download_file(file_id: str) -> Response:
-        """A file's bytes."""
+        """Return a file's bytes."""
         file = find(file_id)
         if file.kind == Kind.INPUT:  # Its requests are the batch's documents.
             access.check_text()
@@ -93,7 +94,7 @@ def file_routes(database: Database, access: Access) -> APIRouter:
     def delete_file(file_id: str) -> Response:
         """Remove a file. With an output or error file go its requests and replies in the job."""
         with database.read() as connection:
-            file = files.find(connection, file_id)
+            file = FILES.find(connection, file_id)
             if batches.is_being_read(connection, file_id):
                 message = "A batch is still validating this file. Delete it after that, or cancel the batch."
                 raise ApiError(message, "file_id", "file_in_use", 409, retry_seconds=5)
@@ -104,21 +105,23 @@ def file_routes(database: Database, access: Access) -> APIRouter:
 
 
 def _upload_in(form: FormData) -> UploadFile:
-    if unknown := next((name.partition("[")[0][:60] for name in form if name not in ("file", "purpose")), None):
+    unknown = next((name.partition("[")[0][:60] for name in form if name not in ("file", "purpose")), None)
+    if unknown:
         raise ApiError(f"Nightmill does not support `{unknown}`.", unknown, "unsupported_parameter")
-    if not isinstance(file := form.get("file"), UploadFile):
+    file = form.get("file")
+    if not isinstance(file, UploadFile):
         message = "`file` is missing. Send it with a file name, as multipart/form-data."
         raise ApiError(message, "file", "missing_required_parameter")
     if form.get("purpose") != Kind.INPUT.purpose:
-        raise ApiError("`purpose` must be batch, as Nightmill has no other use for a file.", "purpose", "invalid_value")
+        raise _invalid("purpose", "must be batch, as Nightmill has no other use for a file")
     check_text(file.filename or "", "The file's name", _MOST_NAME_CHARACTERS)
     check_size(file.size or 0)
     return file
 
 
-def _body(file: Row[Any]) -> dict[str, Any]:
+def _file_body(file: Row[Any]) -> dict[str, Any]:
     return {
-        "id": files.name_of(file),
+        "id": FILES.api_id(file),
         "object": "file",
         "bytes": file.bytes,
         "created_at": int(file.created_at.timestamp()),
@@ -128,64 +131,49 @@ def _body(file: Row[Any]) -> dict[str, Any]:
     }
 
 
-PRIORITY_KEY = "nightmill_priority"
-_REQUIRED = ("input_file_id", "endpoint", "completion_window")
-_MOST_PAIRS, _MOST_KEY_CHARACTERS, _MOST_VALUE_CHARACTERS = 16, 64, 512
-
-
-class BatchPaging(Paging):
-    limit: int = Field(20, ge=1, le=100, description="The most batches in a page.")
-
-
 async def _content(request: Request) -> bytes:
     return await request.body()
 
 
 def batch_routes(settings: Settings, database: Database) -> APIRouter:
-    @asynccontextmanager
-    async def with_clerk(_app: object) -> AsyncIterator[None]:
-        clerk = Clerk(settings, database)
-        clerk.start()
-        yield
-        clerk.stop()
+    router = APIRouter(prefix="/v1/batches", lifespan=BatchProcessor(settings, database).running)
 
-    router = APIRouter(prefix="/v1/batches", lifespan=with_clerk)
-
-    def described(name: str) -> dict[str, Any]:
+    def describe(batch_id: str) -> dict[str, Any]:
         with database.read() as connection:
-            return batch_body(connection, batches.find(connection, name))
+            return batch_body(connection, BATCHES.find(connection, batch_id))
 
     @router.post("")
     def create_batch(content: Annotated[bytes, Depends(_content)]) -> Response:
         """Make a batch of an uploaded file. It is `validating` until its job is queued."""
-        new = _new_batch(parse_json(content))
+        body = _check_new_batch(parse_json(content))
+        priority = _check_metadata(body.get("metadata"))
         with database.read() as connection:
-            if files.find(connection, new.input_file, "input_file_id").kind != files.Kind.INPUT:
+            if FILES.find(connection, body["input_file_id"], "input_file_id").kind != Kind.INPUT:
                 raise _invalid("input_file_id", "must be a file that was uploaded, not a batch's output")
-        batch = batches.create(database, new)
+        batch = batches.create(database, body["input_file_id"], body["endpoint"], body.get("metadata"), priority)
         with database.read() as connection:
             return json_response(batch_body(connection, batch))
 
     @router.get("")
     def list_batches(paging: Annotated[BatchPaging, Query()]) -> Response:
-        """The batches, newest first."""
+        """List the batches, newest first."""
         with database.read() as connection:
-            found = batches.page(connection, paging.after, paging.limit + 1)
-            bodies = [batch_body(connection, batch) for batch in found[: paging.limit]]
-        return list_response(bodies, len(found) > paging.limit)
+            rows = BATCHES.page(connection, paging.after, paging.limit + 1)
+            return _list_response(rows, paging.limit, lambda batch: batch_body(connection, batch))
 
     @router.get("/{batch_id}")
     def retrieve_batch(batch_id: str) -> Response:
-        """Where a batch stands."""
-        return json_response(described(batch_id))
+        """Return a batch's status and counts."""
+        return json_response(describe(batch_id))
 
     @router.post("/{batch_id}/cancel")
     def cancel_batch(batch_id: str) -> Response:
         """Stop a batch. What is answered goes to its output file."""
         with database.read() as connection:
-            batch = batches.find(connection, batch_id)
+            batch = BATCHES.find(connection, batch_id)
         batches.cancel(database, batch.id)
-        if not (body := described(batch_id))["cancelling_at"]:
+        body = describe(batch_id)
+        if not body["cancelling_at"]:
             message = f"A batch whose status is {body['status']} cannot be cancelled."
             raise ApiError(message, "batch_id", "batch_not_cancellable", 409)
         return json_response(body)
@@ -193,7 +181,7 @@ def batch_routes(settings: Settings, database: Database) -> APIRouter:
     return router
 
 
-def _new_batch(body: object) -> NewBatch:
+def _check_new_batch(body: object) -> dict[str, Any]:
     if not isinstance(body, dict):
         raise ApiError("The request must be a JSON object.")
     for name, value in body.items():
@@ -208,22 +196,23 @@ def _new_batch(body: object) -> NewBatch:
         raise _invalid("endpoint", f"must be {' or '.join(ENDPOINTS)}")
     if body["completion_window"] != COMPLETION_WINDOW:
         raise _invalid("completion_window", f"must be {COMPLETION_WINDOW}")
-    metadata = body.get("metadata")
-    return NewBatch(body["input_file_id"], body["endpoint"], metadata, 0 if metadata is None else _priority(metadata))
+    return body
 
 
-def _priority(metadata: object) -> int:
-    """The rest of the metadata is checked on the way."""
+def _check_metadata(metadata: object) -> int:
+    """Check a batch's metadata, and return the priority that it asks for."""
+    if metadata is None:
+        return 0
     if not isinstance(metadata, dict) or len(metadata) > _MOST_PAIRS:
         raise _invalid("metadata", f"must be an object of {_MOST_PAIRS} pairs at most")
     for key, value in metadata.items():
         if len(key) > _MOST_KEY_CHARACTERS or not isinstance(value, str) or len(value) > _MOST_VALUE_CHARACTERS:
             limits = f"keys of up to {_MOST_KEY_CHARACTERS} characters, and strings of up to {_MOST_VALUE_CHARACTERS}"
             raise _invalid("metadata", f"takes {limits}")
-    typed = metadata.get(PRIORITY_KEY, "0")
-    if not re.fullmatch(r"[-+]?[0-9]+", typed) or abs(int(typed)) > MAX_PRIORITY:
-        raise _invalid(f"metadata.{PRIORITY_KEY}", f"must be a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}")
-    return int(typed)
+    priority = metadata.get(_PRIORITY_KEY, "0")
+    if not re.fullmatch(r"[-+]?[0-9]+", priority) or abs(int(priority)) > MAX_PRIORITY:
+        raise _invalid(f"metadata.{_PRIORITY_KEY}", f"must be a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}")
+    return int(priority)
 
 
 def _invalid(param: str, rule: str) -> ApiError:

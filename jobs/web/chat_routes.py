@@ -12,10 +12,10 @@ from starlette.types import Receive, Scope, Send
 from jobs.actions.served_models import model_at_hand, models_at_hand
 from jobs.completions import CHAT, TEXT, ApiError, responses
 from jobs.completions.requests import Ask, parse_ask, parse_json
-from jobs.openai.chat_router import Call, Switchboard
+from jobs.openai.chat_router import Call, ChatRouter
 from jobs.settings import Settings
 
-# Telling a caller what went wrong, in the form that OpenAI's clients read.
+_STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
 
 
 def problem(error: ApiError) -> JSONResponse:
@@ -23,65 +23,63 @@ def problem(error: ApiError) -> JSONResponse:
     return JSONResponse(error.body(), error.status, headers)
 
 
-_STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
-
-
-def chat_routes(settings: Settings, switchboard: Switchboard) -> APIRouter:
+def chat_routes(settings: Settings, chat_router: ChatRouter) -> APIRouter:
     started_at = int(time.time())
-    router = APIRouter(lifespan=switchboard.running)
-    database = switchboard.database
+    router = APIRouter(lifespan=chat_router.running)
+    database = chat_router.database
 
     def describe(name: str) -> dict[str, Any]:
         return {"id": name, "object": "model", "created": started_at, "owned_by": "nightmill"}
 
     def check(endpoint: str, data: bytes) -> tuple[Any, Ask, str]:
-        ask = parse_ask(endpoint, body := parse_json(data))
+        body = parse_json(data)
+        ask = parse_ask(endpoint, body)
         return body, ask, model_at_hand(settings, database, ask.model)
 
     async def answer(request: Request, endpoint: str) -> Response:
-        body, ask, model = await asyncio.to_thread(check, endpoint, await request.body())  # a schema takes time
-        return _Answer(switchboard, ask, switchboard.open(model, endpoint, body))
+        body, ask, model = await asyncio.to_thread(check, endpoint, await request.body())  # A schema takes time.
+        return _Answer(chat_router, ask, chat_router.open(model, endpoint, body))
 
     @router.get("/health")
     async def health() -> dict[str, str]:
-        """That the server is up, whether or not a worker is."""
+        """Report that the server is up, whether or not a worker is."""
         return {"status": "ok"}
 
     @router.get("/v1/models")
     def models() -> dict[str, Any]:
-        """The models that are downloaded, with the default first."""
+        """List the models that are downloaded, with the default first."""
         return {"object": "list", "data": list(map(describe, models_at_hand(settings, database)))}
 
     @router.get("/v1/models/{name:path}")
     def model(name: str) -> dict[str, Any]:
-        """One of those."""
+        """Describe a model that is downloaded."""
         model_at_hand(settings, database, name)
         return describe(name)
 
     @router.post(CHAT)
     async def chat(request: Request) -> Response:
-        """As OpenAI's, ahead of any job."""
+        """Answer a chat as OpenAI does, ahead of any job."""
         return await answer(request, CHAT)
 
     @router.post(TEXT)
     async def text(request: Request) -> Response:
-        """The same, for a prompt with no chat template."""
+        """Complete a prompt with no chat template, ahead of any job."""
         return await answer(request, TEXT)
 
     return router
 
 
 class _Answer(Response):
-    """It sends nothing before the first token, so that any refusal has its own status."""
+    """A response that sends nothing before the first token, so that any refusal has its own status."""
 
-    def __init__(self, switchboard: Switchboard, ask: Ask, call: Call) -> None:
+    def __init__(self, chat_router: ChatRouter, ask: Ask, call: Call) -> None:
         super().__init__()
-        self._switchboard, self._ask, self._call = switchboard, ask, call
+        self._chat_router, self._ask, self._call = chat_router, ask, call
         self._form = responses.Response(ask)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answering = asyncio.create_task(self._answer(scope, receive, send))
-        hung_up = asyncio.ensure_future(receive())  # the body has been read, so there is no other message
+        hung_up = asyncio.ensure_future(receive())  # The body has been read, so there is no other message.
         try:
             await asyncio.wait([answering, hung_up], return_when=asyncio.FIRST_COMPLETED)
             if answering.done():
@@ -89,7 +87,7 @@ class _Answer(Response):
         finally:
             answering.cancel()
             hung_up.cancel()
-            self._switchboard.close(self._call)
+            self._chat_router.close(self._call)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -120,5 +118,5 @@ class _Answer(Response):
 
 
 def _event(body: dict[str, Any]) -> bytes:
-    """In ASCII, as some clients split lines at U+2028 too."""
+    """Encode a server-sent event in ASCII, as some clients split lines at U+2028 too."""
     return f"data: {json.dumps(body, separators=(',', ':'))}\n\n".encode()

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from jobs.completions import ApiError
 from jobs.errors import NightmillError, UsageError
-from jobs.openai.chat_router import Switchboard
+from jobs.openai.chat_router import ChatRouter
 from jobs.settings import Settings
 from jobs.stats.figures import Prices
 from jobs.store.database import Database
@@ -76,9 +76,9 @@ def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
 def _add_api(app: FastAPI, settings: Settings, database: Database, access: Access) -> None:
     """Add the routes that make work."""
     app.include_router(submitting_routes(settings, database))
-    switchboard = Switchboard(settings, database)
-    app.include_router(chat_routes(settings, switchboard))
-    app.state.before_stop = switchboard.close_all
+    chat_router = ChatRouter(settings, database)
+    app.include_router(chat_routes(settings, chat_router))
+    app.state.before_stop = chat_router.close_all
     app.include_router(file_routes(database, access))
     app.include_router(batch_routes(settings, database))
 

@@ -7,9 +7,8 @@ import pytest
 
 from jobs.completions import CHAT, ApiError
 from jobs.openai import batches, files
-from jobs.openai.batch_output import batch_body, file_content
-from jobs.openai.batch_processor import MOST_ATTEMPTS, MOST_FAULTS, finalize_ended, validate
-from jobs.openai.batches import NewBatch
+from jobs.openai.batch_output import batch_body, file_content, finalize_ended
+from jobs.openai.batch_processor import MOST_ATTEMPTS, MOST_FAULTS, validate
 from jobs.store import control, removal, shifts
 from jobs.store.states import MAX_CRASHES
 from jobs.store.tables import documents, file_chunks, jobs, texts
@@ -26,7 +25,7 @@ class Desk:
 
     def create(self, *lines):
         file = files.upload(self.database, "in.jsonl", io.BytesIO(jsonl(*lines)))
-        return batches.create(self.database, NewBatch(files.name_of(file), CHAT))
+        return batches.create(self.database, files.FILES.api_id(file), CHAT)
 
     def validate(self, claimed=None):
         validate(self.settings, self.database, claimed or batches.claim(self.database, LAPSED))
@@ -38,7 +37,7 @@ class Desk:
 
     def body(self, batch):
         with self.database.read() as connection:
-            return batch_body(connection, batches.find(connection, batches.name_of(batch)))
+            return batch_body(connection, batches.BATCHES.find(connection, batches.BATCHES.api_id(batch)))
 
     def final(self, batch):
         finalize_ended(self.database)
@@ -46,7 +45,7 @@ class Desk:
 
     def file(self, name):
         with self.database.read() as connection:
-            return files.find(connection, name)
+            return files.FILES.find(connection, name)
 
     def records(self, name):
         file = self.file(name)
@@ -173,8 +172,8 @@ def test_deleting_the_job_removes_the_batch_and_its_files(desk):
     desk.final(batch)
     removal.delete_job(desk.database, job_id)
     with desk.database.read() as connection:
-        assert batches.page(connection, None, 9) == []
-        assert files.page(connection, None, None, True, 9) == []
+        assert batches.BATCHES.page(connection, None, 9) == []
+        assert files.FILES.page(connection, None, 9) == []
     assert count(desk.database, texts) == count(desk.database, documents) == 0
 
 
@@ -186,7 +185,7 @@ def test_an_upload_that_was_cut_short_is_never_shown_and_is_cleared_away(desk):
     with pytest.raises(ZeroDivisionError):
         files.upload(desk.database, "in.jsonl", Failing(b"secret"))
     with desk.database.read() as connection:
-        assert files.page(connection, None, None, True, 9) == []
+        assert files.FILES.page(connection, None, 9) == []
     files.sweep(desk.database, LONG)
     assert count(desk.database, file_chunks) == 1
     files.sweep(desk.database, LAPSED)

@@ -12,7 +12,6 @@ from openai.types.chat import ChatCompletion
 
 from jobs.completions import CHAT, TEXT
 from jobs.openai import batches
-from jobs.openai.batches import NewBatch
 from tests.support.batch_files import MODEL, answer, jsonl, records, request
 from tests.support.browsing import launch, serve, visit
 from tests.support.waiting import until
@@ -135,7 +134,7 @@ def test_a_server_takes_up_what_a_killed_one_left_and_a_worker_answers_it(site):
     file = upload(connect(site), *(request(name) | {"url": TEXT, "body": body} for name in "ab"))
     site.server.kill()
     site.server.wait()
-    batches.create(site.database, NewBatch(file.id, TEXT))
+    batches.create(site.database, file.id, TEXT)
     batches.claim(site.database, 5)
     client = connect(site)
     batch = reached(client, client.batches.list().data[0], "in_progress")

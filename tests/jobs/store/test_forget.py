@@ -7,7 +7,6 @@ import psycopg
 
 from jobs.completions import CHAT
 from jobs.openai import batches, files
-from jobs.openai.batches import NewBatch
 from jobs.store import removal
 from jobs.store.tables import file_chunks
 from tests.support.records import count, new_job
@@ -95,14 +94,14 @@ def test_the_names_of_unread_gone_and_single_files_are_taken(site):
 
 
 def test_deleting_a_batch_removes_its_upload_once_no_other_batch_has_it(database):
-    name = files.name_of(files.upload(database, "in.jsonl", io.BytesIO(b"Zebra")))
+    name = files.FILES.api_id(files.upload(database, "in.jsonl", io.BytesIO(b"Zebra")))
     job_ids = []
     for _ in range(2):
-        batches.create(database, NewBatch(name, CHAT))
+        batches.create(database, name, CHAT)
         claimed = batches.claim(database, 30)
         job_ids.append(new_job(database, 1))
         with database.write() as connection:
-            batches.give_job(claimed, "model", connection, job_ids[-1])
+            batches.link_job(claimed, "model", connection, job_ids[-1])
     removal.delete_job(database, job_ids[0])
     assert count(database, file_chunks) == 1
     removal.delete_job(database, job_ids[1])
