@@ -55,27 +55,6 @@ class Sampling(_Strict):
     ignore_eos: bool = False
 
 
-@dataclass(frozen=True, repr=False)
-class Ask:
-    """A request that has passed every check that needs no model."""
-
-    model: str
-    turns: Sequence[tuple[str, str]] | None  # a chat's roles and texts
-    prompt: str | None  # a text completion's prompt
-    max_tokens: int | None
-    top_logprobs: int | None  # None gives no logprobs, and 0 only the chosen token's.
-    sampling: Sampling
-    stop: list[str]
-    grammar: str | None
-    stream: bool
-    usage_at_end: bool  # of a stream
-    usage_throughout: bool
-
-    @property
-    def is_chat(self) -> bool:
-        return self.turns is not None
-
-
 class _Part(_Strict):
     type: Literal["text"]
     text: str
@@ -131,6 +110,22 @@ class _TextBody(_Body):
     logprobs: int | None = Field(None, ge=0, le=20)
 
 
+@dataclass(frozen=True, repr=False)
+class Ask:
+    """A request that has passed every check that needs no model."""
+
+    options: _Body
+    grammar: str | None
+    max_tokens: int | None
+    top_logprobs: int | None  # None gives no logprobs, and 0 only the chosen token's.
+    turns: Sequence[tuple[str, str]] | None = None  # a chat's roles and texts
+    prompt: str | None = None  # a text completion's prompt
+
+    @property
+    def is_chat(self) -> bool:
+        return self.turns is not None
+
+
 def parse_json(data: bytes | str) -> Any:
     """Parse JSON within the limits of size and nesting, refusing strings that cannot be stored or tokenized."""
     if len(data) > MOST_BODY_BYTES:
@@ -168,21 +163,15 @@ def parse_ask(endpoint: str, body: object) -> Ask:
         raise _refusal(error) from None
     if "stream_options" in checked.model_fields_set and not checked.stream:
         raise ApiError("`stream_options` needs `stream`.", "stream_options")
-    common = (
-        checked,
-        checked.stop,
-        _grammar(checked),
-        checked.stream,
-        checked.stream_options.include_usage,
-        checked.stream_options.continuous_usage_stats,
-    )
+    grammar = _grammar(checked)
     if isinstance(checked, _TextBody):
-        max_tokens = checked.max_tokens or _DEFAULT_TEXT_TOKENS
-        return Ask(checked.model, None, checked.prompt, max_tokens, checked.logprobs, *common)
+        return Ask(
+            checked, grammar, checked.max_tokens or _DEFAULT_TEXT_TOKENS, checked.logprobs, prompt=checked.prompt
+        )
     if checked.top_logprobs and not checked.logprobs:
         raise ApiError("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
-    limit = min(filter(None, (checked.max_tokens, checked.max_completion_tokens)), default=None)
-    return Ask(checked.model, _turns(checked), None, limit, checked.top_logprobs if checked.logprobs else None, *common)
+    max_tokens = min(filter(None, (checked.max_tokens, checked.max_completion_tokens)), default=None)
+    return Ask(checked, grammar, max_tokens, checked.top_logprobs if checked.logprobs else None, _turns(checked))
 
 
 def _turns(body: _ChatBody) -> list[tuple[str, str]]:

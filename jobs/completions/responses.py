@@ -37,6 +37,7 @@ class Piece:
 class Response:
     def __init__(self, ask: Ask) -> None:
         self._ask = ask
+        self._model = ask.options.model
         self._id = f"{'chatcmpl' if ask.is_chat else 'cmpl'}-{secrets.token_hex(12)}"
         self._created = int(time.time())
         self._offset = len(ask.prompt or "")
@@ -54,8 +55,9 @@ class Response:
         self._has_begun = True
         choice = self._choice(pieces, {"delta": delta} if self._ask.is_chat else {"text": text})
         body = self._body("chat.completion.chunk", [choice])
-        if self._ask.usage_throughout or self._ask.usage_at_end:
-            body["usage"] = usage.body() if self._ask.usage_throughout else None
+        streaming = self._ask.options.stream_options
+        if streaming.continuous_usage_stats or streaming.include_usage:
+            body["usage"] = usage.body() if streaming.continuous_usage_stats else None
         return body
 
     def usage_chunk(self, usage: Usage) -> dict[str, Any]:
@@ -63,7 +65,7 @@ class Response:
 
     def _body(self, chat_kind: str, choices: list[dict[str, Any]]) -> dict[str, Any]:
         kind = chat_kind if self._ask.is_chat else "text_completion"
-        return {"id": self._id, "object": kind, "created": self._created, "model": self._ask.model, "choices": choices}
+        return {"id": self._id, "object": kind, "created": self._created, "model": self._model, "choices": choices}
 
     def _choice(self, pieces: Sequence[Piece], content: dict[str, Any]) -> dict[str, Any]:
         logprobs = None

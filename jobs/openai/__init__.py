@@ -31,7 +31,12 @@ class Resource:
         return row
 
     def page(
-        self, connection: Connection, after: str | None, limit: int, *where: ColumnElement[bool], ascending: bool = False
+        self,
+        connection: Connection,
+        after: str | None,
+        limit: int,
+        *where: ColumnElement[bool],
+        ascending: bool = False,
     ) -> Sequence[Row[Any]]:
         column = self.table.c.id
         query = self.visible.where(*where).order_by(column if ascending else column.desc()).limit(limit)

@@ -61,15 +61,16 @@ class BatchReader:
         """Take a `find_model` that raises ApiError for an unknown name."""
         self.endpoint = endpoint
         self.model = replace_model
+        self.request_count = 0
         self._find_model = find_model
         self._replaces_model = bool(replace_model)
         self._first_lines: dict[bytes, int] = {}  # The key is a hash of the custom_id, which may be long.
 
     def read(self, stream: io.BufferedReader) -> Iterator[Request | Fault]:
-        requests = 0
         try:
-            for requests, (number, line) in enumerate(_lines(stream), 1):
-                if requests > MOST_REQUESTS:
+            for number, line in _lines(stream):
+                self.request_count += 1
+                if self.request_count > MOST_REQUESTS:
                     too_many = f"A batch may have {MOST_REQUESTS:,} requests at most. Split the file before this line."
                     yield Fault("too_many_tasks", too_many, None, number)
                     return
@@ -80,7 +81,7 @@ class BatchReader:
         except UnicodeError:
             yield Fault("invalid_json_line", "The file begins as UTF-16 or UTF-32, but is not. Save it as UTF-8.")
         else:
-            if not requests:
+            if not self.request_count:
                 yield Fault("empty_file", "The file has no requests.")
 
     def _request(self, number: int, line: str) -> Request:
@@ -113,14 +114,14 @@ class BatchReader:
             raise ApiError(f"Line {first} has the same `custom_id`.", "custom_id", "duplicate_custom_id")
 
     def _check_body(self, body: dict[str, Any]) -> None:
-        ask = parse_ask(self.endpoint, body)
+        options = parse_ask(self.endpoint, body).options
         if not self.model:
-            self.model = ask.model  # It is set first, so that an unknown model is reported only once.
-            self._find_model(ask.model)
-        if ask.model != self.model:
-            message = f"A batch has one model. This line names {ask.model!r}, and an earlier one {self.model!r}."
+            self.model = options.model  # It is set first, so that an unknown model is reported only once.
+            self._find_model(options.model)
+        if options.model != self.model:
+            message = f"A batch has one model. This line names {options.model!r}, and an earlier one {self.model!r}."
             raise ApiError(message, "model", "mismatched_model")
-        if ask.stream:
+        if options.stream:
             raise ApiError("A batch cannot `stream`.", "stream", "unsupported_parameter")
 
 
@@ -161,14 +162,8 @@ def _parse_line(line: str) -> dict[str, Any]:
     return item
 
 
-@dataclass(frozen=True)
-class Source:
-    name: str  # the job's `source`, and the `file` of its rows
-    open: Callable[[], io.BufferedReader]
-
-
 class Intake:
-    """Checks and queues one batch. With `own_model`, the settings' model answers, whichever the lines name.
+    """Checks and queues one batch. With `replaces_model`, the settings' model answers, whichever the lines name.
 
     A server gives its database as `served_from`, and then the model is never downloaded.
     """
@@ -176,26 +171,22 @@ class Intake:
     def __init__(
         self,
         settings: Settings,
-        source: Source,
+        source: str,
+        open_file: Callable[[], io.BufferedReader],
         endpoint: str = "",
-        own_model: bool = False,
+        replaces_model: bool = False,
         served_from: Database | None = None,
     ) -> None:
-        self._settings, self._source = settings, source
+        self._settings, self._source, self._open_file = settings, source, open_file
         self._may_download = served_from is None
         find_model = partial(model_at_hand, settings, served_from) if served_from else partial(served_model, settings)
-        replacement = Path(settings.model or "").name.removesuffix(".gguf") if own_model else ""
+        replacement = Path(settings.model or "").name.removesuffix(".gguf") if replaces_model else ""
         self._new_reader = partial(BatchReader, find_model, endpoint, replacement)
-        self.reader = self._new_reader()  # It knows the model and the endpoint once `faults` has run.
-        self._request_count = 0
-        self._replaces_model = own_model
+        self.reader = self._new_reader()  # It knows the model, endpoint and count once `faults` has run.
+        self._replaces_model = replaces_model
 
     def faults(self) -> Iterator[Fault]:
-        for item in self.reader.read(self._source.open()):
-            if isinstance(item, Fault):
-                yield item
-            else:
-                self._request_count += 1
+        return (item for item in self.reader.read(self._open_file()) if isinstance(item, Fault))
 
     def queue(
         self,
@@ -212,25 +203,25 @@ class Intake:
         # No question of ours takes room in the context. Whether a request fits is for the worker to say.
         job = prepare_job(settings, database, [], replace(job, task=Task()), progress, works_here, self._may_download)
         task = Task((Reply(self.reader.endpoint),))
-        job = replace(job, task=task, kind=JobKind.BATCH, use_cache=False, source=self._source.name)
+        job = replace(job, task=task, kind=JobKind.BATCH, use_cache=False, source=self._source)
         return submission.submit(database, job, self._documents(progress), on_publish=on_publish)
 
     def _documents(self, progress: Progress) -> Iterator[NewDocument]:
-        changed = NightmillError(f"{self._source.name} changed while it was being read. Nothing is queued.")
+        changed = NightmillError(f"{self._source} changed while it was being read. Nothing is queued.")
         done = 0
-        for done, item in enumerate(self._new_reader().read(self._source.open()), 1):
+        for done, item in enumerate(self._new_reader().read(self._open_file()), 1):
             if isinstance(item, Fault):
                 raise changed
-            progress.show("Storing requests", done, self._request_count)
+            progress.show("Storing requests", done, self.reader.request_count)
             encoded = item.body.encode()
             yield NewDocument(
                 item.custom_id,
-                self._source.name,
+                self._source,
                 State.QUEUED,
                 text_digest=hashlib.sha256(encoded).hexdigest(),
                 text_bytes=len(encoded),
                 text=item.body,
                 member=item.custom_id,
             )
-        if done != self._request_count:
+        if done != self.reader.request_count:
             raise changed

@@ -3,10 +3,9 @@
 The work is found in the database, so another server, or this one after a restart, takes up what is left.
 """
 
-import io
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from itertools import islice
@@ -19,7 +18,7 @@ from jobs.errors import NightmillError
 from jobs.files import describe_fault
 from jobs.notify.notifier import urls_to_notify
 from jobs.openai import batches, files
-from jobs.openai.batch_input import Fault, Intake, Source
+from jobs.openai.batch_input import Fault, Intake
 from jobs.openai.batch_output import finalize_ended
 from jobs.settings import Settings
 from jobs.store import removal
@@ -104,8 +103,7 @@ def _queue(settings: Settings, database: Database, claimed: Row[Any]) -> list[Fa
     with database.read() as connection:
         file = files.FILES.find(connection, claimed.input_file)
     name = f"{batches.BATCHES.api_id(claimed)} ({file.filename})"
-    source = Source(name, lambda: io.BufferedReader(_ChunkStream(files.chunks(database, file))))
-    intake = Intake(settings, source, claimed.endpoint, served_from=database)
+    intake = Intake(settings, name, partial(files.open_upload, database, file), claimed.endpoint, served_from=database)
     remaining = intake.faults()
     faults = list(islice(remaining, MOST_FAULTS))
     unlisted = sum(1 for _ in remaining)
@@ -115,18 +113,3 @@ def _queue(settings: Settings, database: Database, claimed: Row[Any]) -> list[Fa
         job = NewJob(Task(), claimed.priority, notify=urls_to_notify(None, settings.notify))
         intake.queue(database, job, on_publish=partial(batches.link_job, claimed, intake.reader.model))
     return faults
-
-
-class _ChunkStream(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-        self._chunk = io.BytesIO()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        size = self._chunk.readinto(buffer)
-        if not size:
-            self._chunk = io.BytesIO(next(self._chunks, b""))
-        return size or self._chunk.readinto(buffer)

@@ -1,6 +1,6 @@
 """The files of the OpenAI API. Each is stored and removed in short transactions, and is hidden meanwhile."""
 
-import math
+import io
 import time
 from collections.abc import Iterator
 from datetime import timedelta
@@ -73,12 +73,35 @@ def add_batch_output(connection: Connection, job: Row[Any], kind: Kind, filename
 
 def chunks(database: Database, file: Row[Any]) -> Iterator[bytes]:
     """Yield the chunks of an upload, with no transaction open while the reader takes its time."""
-    for number in range(1, math.ceil(file.bytes / _CHUNK_BYTES) + 1):
+    number = 0
+    bytes_left = file.bytes
+    while bytes_left:
+        number += 1
         with database.read() as connection:
             content = connection.scalar(select(file_chunks.c.content).filter_by(file_id=file.id, number=number))
         if content is None:
             raise ApiError("The file was deleted while it was being read.", code="file_not_found", status=404)
+        bytes_left -= len(content)
         yield content
+
+
+def open_upload(database: Database, file: Row[Any]) -> io.BufferedReader:
+    return io.BufferedReader(_ChunkStream(chunks(database, file)))
+
+
+class _ChunkStream(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._chunk = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size = self._chunk.readinto(buffer)
+        if not size:
+            self._chunk = io.BytesIO(next(self._chunks, b""))
+        return size or self._chunk.readinto(buffer)
 
 
 def remove(database: Database, file: Row[Any]) -> None:

@@ -31,13 +31,10 @@ def chat_routes(settings: Settings, chat_router: ChatRouter) -> APIRouter:
     def describe(name: str) -> dict[str, Any]:
         return {"id": name, "object": "model", "created": started_at, "owned_by": "nightmill"}
 
-    def check(endpoint: str, data: bytes) -> tuple[Any, Ask, str]:
-        body = parse_json(data)
-        ask = parse_ask(endpoint, body)
-        return body, ask, model_at_hand(settings, database, ask.model)
-
     async def answer(request: Request, endpoint: str) -> Response:
-        body, ask, model = await asyncio.to_thread(check, endpoint, await request.body())  # A schema takes time.
+        body = await asyncio.to_thread(parse_json, await request.body())
+        ask = await asyncio.to_thread(parse_ask, endpoint, body)  # Compiling a schema takes time.
+        model = await asyncio.to_thread(model_at_hand, settings, database, ask.options.model)
         return _Answer(chat_router, ask, chat_router.open(model, endpoint, body))
 
     @router.get("/health")
@@ -92,13 +89,13 @@ class _Answer(Response):
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             pieces, usage = await self._call.next()
-            while not (self._ask.stream or pieces[-1].finish_reason):
+            while not (self._ask.options.stream or pieces[-1].finish_reason):
                 more, usage = await self._call.next()
                 pieces += more
         except ApiError as error:
             await problem(error)(scope, receive, send)
             return
-        if self._ask.stream:
+        if self._ask.options.stream:
             await self._stream(send, pieces, usage)
         else:
             await JSONResponse(self._form.whole(pieces, usage))(scope, receive, send)
@@ -111,7 +108,8 @@ class _Answer(Response):
                 await send({"type": "http.response.body", "body": event, "more_body": True})
                 pieces, usage = await self._call.next()
             last = _event(self._form.chunk(pieces, usage))
-            last += _event(self._form.usage_chunk(usage)) if self._ask.usage_at_end else b""
+            if self._ask.options.stream_options.include_usage:
+                last += _event(self._form.usage_chunk(usage))
         except ApiError as error:
             last = _event(error.body())
         await send({"type": "http.response.body", "body": last + b"data: [DONE]\n\n"})

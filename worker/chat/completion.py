@@ -62,9 +62,9 @@ class Completion:
         self._prompt = prompt
         self._most_tokens = most_tokens
         self._urgent = urgent
-        barred = vocabulary.controls if ask.sampling.ignore_eos else frozenset()
-        self._sampler = Sampler(ask.sampling, vocabulary.size, barred)
-        self._text = StreamedText(ask.stop)
+        barred = vocabulary.controls if ask.options.ignore_eos else frozenset()
+        self._sampler = Sampler(ask.options, vocabulary.size, barred)
+        self._text = StreamedText(ask.options.stop)
         self._matcher = LLMatcher(vocabulary.for_grammars, ask.grammar, log_level=0) if ask.grammar else None
         self._requests: list[Request] = []
         self._started_at = time.monotonic()

@@ -4,12 +4,12 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from io import BufferedReader
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
@@ -31,9 +31,6 @@ from jobs.store.states import JobKind
 from jobs.store.submission import NewJob
 from jobs.task import Task
 from jobs.units import counted
-
-if TYPE_CHECKING:
-    from jobs.openai.batch_input import Source
 
 
 def batch(
@@ -75,7 +72,7 @@ def batch(
     if file:
         _check_outputs(settings, file, output, errors)
         new = NewJob(Task(), priority, notify=urls_to_notify(notify, settings.notify))
-        database, status = _submit(settings, file, new, own_model=model is not None, works_here=not queue)
+        database, status = _submit(settings, file, new, replaces_model=model is not None, works_here=not queue)
     else:
         database, job_id = options.open_job(job or "")
         status = read_status(database, job_id)
@@ -110,9 +107,9 @@ def _is_same_file(file: Path, other: Path) -> bool:
 
 
 @contextmanager
-def _source(file: Path) -> Iterator["Source"]:
+def _source(file: Path) -> Iterator[tuple[str, Callable[[], BufferedReader]]]:
     from jobs.intake.walk import printable
-    from jobs.openai.batch_input import Source, check_size
+    from jobs.openai.batch_input import check_size
 
     if not file.exists() or file.is_dir():
         raise UsageError(f"{file} {'is a folder, not a file of requests' if file.exists() else 'does not exist'}.")
@@ -127,17 +124,19 @@ def _source(file: Path) -> Iterator["Source"]:
             os.lseek(handle, 0, os.SEEK_SET)
             return open(handle, "rb", closefd=False)
 
-        yield Source(printable(str(file.resolve() if kept is given else file)), from_start)
+        yield printable(str(file.resolve() if kept is given else file)), from_start
 
 
-def _submit(settings: Settings, file: Path, job: NewJob, own_model: bool, works_here: bool) -> tuple[Database, Status]:
+def _submit(
+    settings: Settings, file: Path, job: NewJob, replaces_model: bool, works_here: bool
+) -> tuple[Database, Status]:
     from jobs.cli.progress import Bar
     from jobs.openai.batch_input import Intake
     from worker.models.catalogue import parse_model
 
     parse_model(settings.model)  # A mistyped name is refused before any line is blamed for it.
-    with _source(file) as source:
-        intake, faults = Intake(settings, source, own_model=own_model), 0
+    with _source(file) as (name, open_file):
+        intake, faults = Intake(settings, name, open_file, replaces_model=replaces_model), 0
         for faults, fault in enumerate(intake.faults(), 1):  # noqa: B007 - the count is used below
             advice = " Or give --model, which overrides the lines." if fault.param == "body.model" else ""
             say(f"{f'Line {fault.line}: ' if fault.line else ''}{fault.message}{advice}")

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import httpx2 as httpx
 import openai
@@ -12,11 +14,16 @@ from openai.types.chat import ChatCompletion
 
 from jobs.completions import CHAT, TEXT
 from jobs.openai import batches
+from tests.support import servers
 from tests.support.batch_files import MODEL, answer, jsonl, records, request
 from tests.support.browsing import launch, serve, visit
+from tests.support.site import Site
 from tests.support.waiting import until
 
 TOKEN = "0123456789abcdef"
+FILENAME = "견적; 1.jsonl"
+METADATA = {"nightmill_priority": "-5", "team": "법무\0"}
+ODD_ID = "=1\u2028<b>"
 
 
 def connect(site):
@@ -51,39 +58,107 @@ def stored_bytes(site):
     return b"".join(file.read_bytes() for file in site.home.glob("nightmill.db*"))
 
 
-def test_a_batch_is_a_job_with_partial_output_after_cancel_and_files_that_really_go(anywhere):
-    client = connect(anywhere)
-    lines = [request("=1\u2028<b>", "Zanzibar"), request("2", "Refuse: Never."), request("3", "Zanzibar again")]
-    file = upload(client, *lines, name="견적; 1.jsonl")
-    assert (file.filename, file.bytes, file.purpose) == ("견적; 1.jsonl", len(jsonl(*lines)), "batch")
-    batch = create(client, file, metadata=(metadata := {"nightmill_priority": "-5", "team": "법무\0"}))
-    assert (batch.status, batch.metadata, batch.request_counts.total) == ("validating", metadata, 0)
-    batch = reached(client, batch, "in_progress")
-    status = anywhere.json("status", batch.job_id)
-    assert (batch.model, status["priority"], status["source"]) == (MODEL, -5, f"{batch.id} (견적; 1.jsonl)")
-    assert client.files.delete(file.id).deleted
+def three_requests(word):
+    return [request(ODD_ID, word), request("2", "Refuse: Never."), request("3", f"{word} again")]
 
-    answer(anywhere.database, batch.job_id, most=2)
-    assert client.batches.cancel(batch.id).status in ("cancelling", "cancelled")
-    batch = reached(client, batch, "cancelled")
+
+@pytest.fixture(scope="module", params=["site", "fleet"])
+def served(request, tmp_path_factory, tiny):
+    """Yield a site on each of the two set-ups, with a server and its `client`."""
+    with ExitStack() as stack:
+        settings = {"model": tiny[MODEL]}
+        if request.param == "fleet":
+            if not servers.Redis.program:
+                pytest.skip(f"Redis is not installed; {servers.HOW_TO_INSTALL}")
+            settings["database_url"] = request.getfixturevalue("postgres").new_database()
+            settings["broker_url"] = stack.enter_context(closing(servers.Redis())).url
+        site = stack.enter_context(closing(Site(tmp_path_factory.mktemp("served"), **settings)))
+        site.client = connect(site)
+        yield site
+
+
+@pytest.fixture(scope="module")
+def histories(served):
+    """Cancel two batches after two of their three requests, and return what the client saw of each on the way."""
+    client = served.client
+    files = [upload(client, *three_requests(word), name=FILENAME) for word in ("Mombasa", "Zanzibar")]
+    histories = [SimpleNamespace(file=file, created=create(client, file, metadata=METADATA)) for file in files]
+    for history in histories:
+        history.queued = reached(client, history.created, "in_progress")
+        answer(served.database, history.queued.job_id, most=2)
+    assert client.files.delete(files[1].id).deleted  # A job no longer needs its input file.
+    for history in histories:
+        history.cancelling = client.batches.cancel(history.created.id)
+    for history in histories:
+        history.cancelled = reached(client, history.created, "cancelled")
+    return histories
+
+
+@pytest.fixture
+def history(histories):
+    """Return the history of the batch that no test changes."""
+    return histories[0]
+
+
+def test_an_upload_keeps_its_name_and_size(history):
+    size = len(jsonl(*three_requests("Mombasa")))
+    assert (history.file.filename, history.file.bytes, history.file.purpose) == (FILENAME, size, "batch")
+
+
+def test_a_new_batch_is_validating_and_keeps_its_metadata(history):
+    batch = history.created
+    assert (batch.status, batch.metadata, batch.request_counts.total) == ("validating", METADATA, 0)
+
+
+def test_a_batch_becomes_a_job_with_its_model_priority_and_source(served, history):
+    batch = history.queued
+    status = served.json("status", batch.job_id)
+    assert (batch.model, status["priority"], status["source"]) == (MODEL, -5, f"{batch.id} ({FILENAME})")
+
+
+def test_a_cancelled_batch_passes_through_its_statuses_in_order(history):
+    batch = history.cancelled
+    assert history.cancelling.status in ("cancelling", "cancelled")
     assert batch.created_at <= batch.in_progress_at <= batch.cancelling_at <= batch.cancelled_at
+
+
+def test_a_cancelled_batch_counts_its_requests_and_tokens(history):
+    batch = history.cancelled
     assert batch.request_counts.model_dump() == {"total": 3, "completed": 1, "failed": 2}
     assert (batch.usage.input_tokens, batch.usage.input_tokens_details.cached_tokens) == (10, 4)
-    (output,) = records(client.files.content(batch.output_file_id).text).values()
-    assert output["custom_id"] == "=1\u2028<b>"
-    assert ChatCompletion.model_validate(output["response"]["body"]).choices[0].message.content == "Heard: Zanzibar"
-    errors = records(client.files.content(batch.error_file_id).text)
+
+
+def test_the_output_file_has_what_was_answered_before_the_cancel(served, history):
+    (output,) = records(served.client.files.content(history.cancelled.output_file_id).text).values()
+    assert output["custom_id"] == ODD_ID
+    assert ChatCompletion.model_validate(output["response"]["body"]).choices[0].message.content == "Heard: Mombasa"
+
+
+def test_the_error_file_has_the_refused_and_the_cancelled_requests(served, history):
+    errors = records(served.client.files.content(history.cancelled.error_file_id).text)
     assert errors["2"]["response"]["body"]["error"]["message"] == "Never."
     assert errors["3"]["error"]["code"] == "batch_cancelled"
 
-    made = list(client.files.list(purpose="batch_output", order="asc"))
-    assert [one.id for one in made] == [batch.output_file_id, batch.error_file_id]
-    assert refusal(create, client, made[0]) == (400, "input_file_id")
-    for one in made:
-        client.files.delete(one.id)
-        assert refusal(client.files.content, one.id) == (404, "file_id")
-    assert anywhere.count("texts") == anywhere.count("file_chunks") == 0
-    assert b"Zanzibar" not in stored_bytes(anywhere)
+
+def test_the_files_of_a_batch_are_listed_as_its_output(served, history):
+    batch = history.cancelled
+    listed = served.client.files.list(purpose="batch_output", order="asc")
+    assert [file.id for file in listed if batch.id in file.filename] == [batch.output_file_id, batch.error_file_id]
+
+
+def test_the_output_of_a_batch_is_refused_as_input(served, history):
+    output = served.client.files.retrieve(history.cancelled.output_file_id)
+    assert refusal(create, served.client, output) == (400, "input_file_id")
+
+
+def test_deleting_the_files_of_a_batch_erases_its_text_and_leaves_the_batch(served, histories):
+    client = served.client
+    batch = histories[1].cancelled
+    for file_id in (batch.output_file_id, batch.error_file_id):
+        assert client.files.delete(file_id).deleted
+        assert refusal(client.files.content, file_id) == (404, "file_id")
+    assert (served.count("texts"), served.count("file_chunks")) == (3, 1)  # These are the other batch's.
+    assert b"Zanzibar" not in stored_bytes(served)
     assert client.batches.retrieve(batch.id) == batch
 
 
