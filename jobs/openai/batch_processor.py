@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 
 class BatchProcessor:
-    """Does that work in daemon threads, as a server that is told to stop must not wait for a large batch."""
+    """Tends the batches in daemon threads, as a server that is told to stop must not wait for a large batch."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._database = settings, database

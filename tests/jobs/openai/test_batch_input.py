@@ -22,7 +22,7 @@ def read(content, **told):
 
 
 def faults(content, **told):
-    return [(one.line, one.code, one.param) for one in read(content, **told) if isinstance(one, Fault)]
+    return [(item.line, item.code, item.param) for item in read(content, **told) if isinstance(item, Fault)]
 
 
 @pytest.mark.parametrize(
@@ -39,8 +39,8 @@ def faults(content, **told):
     ids=["bom", "powershell", "big-endian", "cr", "blank", "no-last-newline", "joined"],
 )
 def test_a_file_gives_the_same_requests_however_it_was_saved(content):
-    found = [(one.custom_id, json.loads(one.body)) for one in read(content)]
-    assert found == [(line["custom_id"], line["body"]) for line in LINES]
+    requests = [(item.custom_id, json.loads(item.body)) for item in read(content)]
+    assert requests == [(line["custom_id"], line["body"]) for line in LINES]
 
 
 def test_every_bad_line_is_reported_under_the_number_that_an_editor_shows():
@@ -77,7 +77,7 @@ def test_a_model_that_is_not_served_is_reported_once_and_can_be_replaced():
     content = jsonl(*(request(name, model="gpt-4o-mini") for name in "abc"))
     assert faults(content) == [(1, "model_not_found", "body.model")]
     assert faults(jsonl(request("a", model=f"/models/{MODEL}.gguf"))) == [(1, "model_not_found", "body.model")]
-    assert [json.loads(one.body)["model"] for one in read(content, replace_model="mine")] == ["mine"] * 3
+    assert [json.loads(item.body)["model"] for item in read(content, replace_model="mine")] == ["mine"] * 3
 
 
 def test_a_file_needs_one_request_for_its_endpoint_and_may_not_have_too_many(monkeypatch):

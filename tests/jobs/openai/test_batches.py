@@ -171,14 +171,14 @@ def test_lists_are_paged_and_what_is_wrong_or_lacking_is_refused(anywhere):
     uploads = [large, *(upload(client) for _ in range(4))]
     made = [create(client, file) for file in uploads]
     failed = [reached(client, batch, "failed") for batch in made]
-    assert [[(one.line, one.code) for one in batch.errors.data] for batch in failed[:2]] == [
+    assert [[(item.line, item.code) for item in batch.errors.data] for batch in failed[:2]] == [
         [(5, "invalid_json_line"), (6, "duplicate_custom_id")],
         [(None, "empty_file")],
     ]
     assert all(batch.failed_at and not batch.in_progress_at for batch in failed)
     assert list(client.batches.list(limit=2)) == failed[::-1]
     assert (
-        list(client.files.list(limit=2, order="asc")) == uploads == [client.files.retrieve(one.id) for one in uploads]
+        list(client.files.list(limit=2, order="asc")) == uploads == [client.files.retrieve(item.id) for item in uploads]
     )
     assert list(client.files.list(purpose="vision")) == []
 
@@ -198,7 +198,9 @@ def test_lists_are_paged_and_what_is_wrong_or_lacking_is_refused(anywhere):
     assert refusal(client.batches.list, after="1") == (404, "after")
     assert refusal(client.batches.retrieve, f"batch_{1:020}") == (404, "batch_id")
 
-    assert [client.files.delete(file.id).id for file in client.files.list(limit=2)] == [one.id for one in uploads[::-1]]
+    assert [client.files.delete(file.id).id for file in client.files.list(limit=2)] == [
+        item.id for item in uploads[::-1]
+    ]
     assert refusal(create, client, large) == (404, "input_file_id")
 
 
@@ -216,8 +218,8 @@ def test_a_server_takes_up_what_a_killed_one_left_and_a_worker_answers_it(site):
     site.work()
     batch = reached(client, batch, "completed")
     assert batch.in_progress_at <= batch.finalizing_at <= batch.completed_at
-    bodies = [one["response"]["body"] for one in records(client.files.content(batch.output_file_id).text).values()]
-    assert [Completion.model_validate(one).usage.completion_tokens for one in bodies] == [3, 3]
+    bodies = [item["response"]["body"] for item in records(client.files.content(batch.output_file_id).text).values()]
+    assert [Completion.model_validate(item).usage.completion_tokens for item in bodies] == [3, 3]
     assert batch.usage.output_tokens == site.json("stats", batch.job_id)["output_tokens"] == 6
     site.check_books(batch.job_id)
 
@@ -279,14 +281,14 @@ def test_a_report_shows_and_searches_the_replies_as_text(site, browser):
 def test_the_command_answers_with_a_real_model_and_goes_on_after_a_pause(site, smol):
     site.settings["context_tokens"] = 2048
     asked = {"model": "gpt-4o-mini", "temperature": 0, "max_tokens": 12}
-    lines = [request(one, f"What is the capital of {one}?", **asked) for one in ("France", "Japan")]
+    lines = [request(item, f"What is the capital of {item}?", **asked) for item in ("France", "Japan")]
     file = write(site, *lines, request("long", "pump " * 20_000, **asked))
     site("batch", file, "--model", smol, "--queue")
     site("pause", 1)
     assert "batch --job 1" in site("batch", "--job", 1, "--output", "out.jsonl", code=1).stderr
     site("resume", 1)
     assert site.json("batch", "--job", 1, "--output", "out.jsonl", code=3)["documents"]["succeeded"] == 2
-    france, japan = (one["response"]["body"] for one in records((site.root / "out.jsonl").read_text()).values())
+    france, japan = (item["response"]["body"] for item in records((site.root / "out.jsonl").read_text()).values())
     assert "Paris" in france["choices"][0]["message"]["content"] and "Tokyo" in json.dumps(japan)
     assert france["model"] == smol.stem
     error = records((site.root / "out.errors.jsonl").read_text())["long"]["response"]["body"]["error"]
