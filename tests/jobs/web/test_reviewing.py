@@ -23,7 +23,7 @@ INBOX = [
     {"path": "broken.pdf", "state": "failed", "error": "It is damaged.", "change": "moved"},
 ]
 PHONE = {"viewport": {"width": 360, "height": 700}, "color_scheme": "dark"}
-REFUSED = "status of 4|ERR_CONNECTION|ERR_EMPTY"
+REFUSED = "ERR_CONTENT_LENGTH_MISMATCH|status of 4|ERR_CONNECTION|ERR_EMPTY"
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
