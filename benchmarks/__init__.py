@@ -1,1 +1,1 @@
-"""Measurements. Each takes its data as an argument; docs/performance.md has the commands and results."""
+"""Measurements. Each takes its data as an argument; README.md has the commands, docs/measurements.md the results."""

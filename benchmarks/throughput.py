@@ -67,7 +67,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--documents", type=int, default=30)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--model", default="granite-1b")
-    parser.add_argument("--page", type=Path, help="docs/performance.md, to get the table, and the chart beside it")
+    parser.add_argument("--page", type=Path, help="docs/measurements.md, to get the table and a chart beside it")
     options = parser.parse_args()
     if bool(options.vllm) != bool(options.checkpoint):
         parser.error("--vllm and --checkpoint go together")
