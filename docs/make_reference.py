@@ -1,7 +1,11 @@
-"""Writes docs/commands.md from the command line's own help and settings. A test keeps the two in step."""
+"""Writes the middle of docs/commands.md from the commands' help, the result columns and the settings.
 
-from collections.abc import Iterable
-from dataclasses import fields
+A test keeps the page in step with the code.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -13,55 +17,118 @@ from jobs.settings import Settings
 from jobs.task.options import FileOptions, TaskOptions, declarations
 
 PAGE = Path(__file__).with_name("commands.md")
-MARK = "<!-- The rest of this page is written by `make docs`. -->\n"
-_SHARED = {
-    title: set(declarations(group)) for title, group in (("Task options", TaskOptions), ("File options", FileOptions))
-}
+START = "<!-- `make docs` writes the page from here. -->\n"
+END = "<!-- `make docs` writes the page up to here. -->\n"
+_GROUPS = {"Task options": TaskOptions, "File options": FileOptions}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An option or an argument. Two commands share one only if its spelling and its help are the same."""
+
+    word: str  # such as `--seed` or `JOB`
+    value: str  # what follows an option, such as `N`
+    help: str
+    name: str = field(compare=False)
+
+    @property
+    def is_option(self) -> bool:
+        return self.word.startswith("-")
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    help: str
+    parameters: list[Parameter]
 
 
 def render() -> str:
-    lines = [PAGE.read_text().split(MARK)[0] + MARK, "## Commands", ""]
-    group: Any = typer.main.get_command(app)
-    lines += _commands("nightmill", group)
-    for title, options in _SHARED.items():
-        lines += [f"### {title}", "", *_table(one for one in group.commands["run"].params if one.name in options)]
-    lines += ["## Columns of results", "", "| Key | Meaning | In CSV and XLSX |", "|---|---|---|"]
-    for name, column in COLUMNS.items():
-        lines.append(f"| `{name}` | {column.meaning} | {'yes' if Place.SHEET in column.places else 'no'} |")
-    lines += ["", "## Settings", ""]
-    lines += ["Flags come first, then `NIGHTMILL_NAME` variables, then `name = value` in the home's `config.toml`.", ""]
-    lines += ["| Name | Meaning |", "|---|---|"]
+    before, _, rest = PAGE.read_text().partition(START)
+    written = [*_command_sections(), *_settings_section(), *_column_section()]
+    return before + START + "\n" + "\n".join(written) + "\n" + END + rest.partition(END)[2]
+
+
+def _command_sections() -> Iterator[str]:
+    commands = list(_commands(typer.main.get_command(app)))
+    uses = Counter(parameter for command in commands for parameter in command.parameters)
+    shared = [parameter for parameter, count in uses.items() if count > 1]
+    groups = {
+        title: [parameter for parameter in shared if parameter.name in declarations(options)]
+        for title, options in _GROUPS.items()
+    }
+    yield from ("## Commands", "")
+    for command in commands:
+        yield from _command_section(command, shared, groups)
+    yield from ("## Shared options", "", "Each [command](#commands) says which of these it takes.", "")
+    others = [parameter for parameter in shared if not any(parameter in group for group in groups.values())]
+    yield from _table(sorted(others, key=lambda parameter: parameter.is_option))
+    for title, group in groups.items():
+        yield from (f"### {title}", "", *_table(group))
+
+
+def _commands(group: Any, prefix: str = "") -> Iterator[Command]:
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from _commands(command, f"{prefix}{name} ")
+        else:
+            yield Command(prefix + name, command.help, [_parameter(declared) for declared in command.params])
+
+
+def _parameter(declared: Any) -> Parameter:
+    if declared.param_type_name == "argument":
+        return Parameter(declared.metavar, "", declared.help, declared.name)
+    return Parameter(declared.opts[0], declared.metavar or "", declared.help, declared.name)
+
+
+def _command_section(command: Command, shared: list[Parameter], groups: dict[str, list[Parameter]]) -> Iterator[str]:
+    arguments = [parameter.word for parameter in command.parameters if not parameter.is_option]
+    yield from (f"### {command.name}", "")
+    yield f"`{' '.join(['nightmill', command.name, *arguments])}`: {command.help}"
+    mentions, options = [], [item for item in command.parameters if item.is_option and item in shared]
+    for title, group in groups.items():
+        if set(group) <= set(options):
+            mentions.append(f"the [{title.lower()}](#{_anchor(group[0], groups)})")
+            options = [option for option in options if option not in group]
+    mentions += [f"[`{option.word}`](#{_anchor(option, groups)})" for option in options]
+    if mentions:
+        yield f"It takes {_in_words(mentions)}."
+    yield ""
+    yield from _table(parameter for parameter in command.parameters if parameter not in shared)
+
+
+def _anchor(option: Parameter, groups: dict[str, list[Parameter]]) -> str:
+    title = next((title for title, group in groups.items() if option in group), "Shared options")
+    return title.lower().replace(" ", "-")
+
+
+def _table(parameters: Iterable[Parameter]) -> list[str]:
+    rows = [(f"{item.word} {item.value}".strip().replace("|", "\\|"), item.help) for item in parameters]
+    return ["| | |", "|---|---|", *(f"| `{spelling}` | {meaning} |" for spelling, meaning in rows), ""] if rows else []
+
+
+def _column_section() -> Iterator[str]:
+    left_out = [f"`{name}`" for name, column in COLUMNS.items() if Place.SHEET not in column.places]
+    yield from ("## Columns of results", "")
+    yield f"Every format has the columns in this order. CSV and XLSX leave out {_in_words(left_out)}."
+    yield from ("", "| Key | Meaning |", "|---|---|")
+    yield from (f"| `{name}` | {column.meaning} |" for name, column in COLUMNS.items())
+    yield ""
+
+
+def _settings_section() -> Iterator[str]:
+    yield from ("## Settings", "")
+    yield "Flags come first, then `NIGHTMILL_NAME` variables, then `name = value` in the home's `config.toml`."
+    yield from ("", "| Name | Meaning |", "|---|---|")
     for setting in fields(Settings):
         meaning = setting.metadata["meaning"]
         default = "" if "Default" in meaning else f" Default: `{setting.default}`."
-        lines.append(f"| `{setting.name}` | {meaning}{default} |")
-    return "\n".join(lines) + "\n"
+        yield f"| `{setting.name}` | {meaning}{default} |"
+    yield ""
 
 
-def _commands(prefix: str, group: Any) -> list[str]:
-    lines = []
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            lines += _commands(f"{prefix} {name}", command)
-            continue
-        arguments = [one.metavar for one in command.params if one.param_type_name == "argument"]
-        lines += [f"### `{' '.join([prefix, name, *arguments])}`", "", command.help, ""]
-        own = list(command.params)
-        for title, options in _SHARED.items():
-            if options <= {one.name for one in own}:
-                lines[-2] += f" It takes the [{title.lower()}](#{title.lower().replace(' ', '-')})."
-                own = [one for one in own if one.name not in options]
-        lines += _table(own) if own else []
-    return lines
-
-
-def _table(parameters: Iterable[Any]) -> list[str]:
-    return ["| | |", "|---|---|", *(f"| `{_spelling(one)}` | {one.help} |" for one in parameters), ""]
-
-
-def _spelling(parameter: Any) -> str:
-    words = [*parameter.opts, parameter.metavar] if parameter.param_type_name == "option" else [parameter.metavar]
-    return " ".join(filter(None, words)).replace("|", "\\|")
+def _in_words(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import Any
 
 import platformdirs
 
-from jobs.errors import NightmillError, escape_password
+from jobs.errors import NightmillError, escape_password, flag_for
 
 METERS = ("auto", "command", "redfish", "acpi", "ipmi", "rapl", "estimate")
 _REDIS_ADDRESS = re.compile(r"\w+://([^@/]*@)?([\w.-]+|\[[\w:]+\])(:[1-6]?\d{1,4})?(/\d*)?(\?.*)?")
@@ -67,7 +67,7 @@ def _name(text: str) -> str:
 
 
 def _price(text: str) -> float:
-    """A decimal comma is taken, except where it could as well part thousands."""
+    """Parse a price. A decimal comma is accepted, except where it could be a thousands separator."""
     if not re.fullmatch(r"\d{0,9}\.?\d+(e-\d+)?|0,\d+|\d{1,9},\d\d?", text):
         raise ValueError(f"it must be a plain number such as 0.368, with no sign or thousands mark, not {text!r}")
     return float(text.replace(",", "."))
@@ -123,14 +123,16 @@ class Settings:
     kernels: str = _setting(
         "auto",
         _one_of(("auto", "avx2", "off")),
-        "Nightmill's own [kernels](kernels.md): `auto`, `avx2` even where there is AVX-512, or `off`.",
+        "Nightmill's own [kernels](../worker/kernels/README.md): `auto`, `avx2` even where there is AVX-512, or `off`.",
     )
     memory_gb: float | None = _setting(
         None,
         _number(float, 0.01, 10**6),
         "The memory that a worker may fill. Default: what is free as it loads a model.",
     )
-    meter: str = _setting("auto", _one_of(METERS), f"The [power meter](energy.md): one of `{'`, `'.join(METERS)}`.")
+    meter: str = _setting(
+        "auto", _one_of(METERS), f"The [power meter](operation.md#energy): one of `{'`, `'.join(METERS)}`."
+    )
     meter_command: str | None = _setting(None, str, "A shell command that prints the machine's watts. Default: none.")
     meter_seconds: float = _setting(5, _number(float, 0.1, 600), "How often a meter of watts is asked.")
     redfish_url: str | None = _setting(
@@ -153,7 +155,9 @@ class Settings:
     price_per_hour: float | None = _setting(None, _price, "The price of one machine for an hour. Default: none.")
     currency: str = _setting("$", str, "The sign of those prices.")
     notify: str | None = _setting(
-        None, str, "Apprise URLs that [hear of every job](messages.md), with spaces between them. Default: none."
+        None,
+        str,
+        "Apprise URLs that [hear of every job](operation.md#messages), with spaces between them. Default: none.",
     )
     stall_seconds: float = _setting(
         900, _number(float, 1, 10**6), "How long a job may wait for no good reason before a message says so."
@@ -161,7 +165,7 @@ class Settings:
     keep_nights: int | None = _setting(
         None,
         _number(int, 1, 100_000),
-        "Each submit [deletes the older jobs](guide/every-night.md#keep-only-the-last-nights). Default: keep all.",
+        "Each submit [deletes the older jobs](operation.md#nights). Default: keep all.",
     )
     token: str | None = _setting(None, _token, "As `serve --token`: at least 16 characters. Default: none.")
     lease_seconds: float = _setting(
@@ -177,14 +181,14 @@ class Settings:
     )
 
     def make_home(self) -> None:
-        """The home holds documents' text, so only its owner may enter it."""
+        """Create the home. It holds documents' text, so only its owner may enter it."""
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = self.home.stat()
         if status.st_mode & 0o077 and status.st_uid == os.getuid() and not status.st_mode & 0o1000:
             self.home.chmod(0o700)
 
     def as_text(self) -> dict[str, str]:
-        """For another process, which reads it back with `parse_settings`."""
+        """Return the settings as text for another process, which reads them back with `parse_settings`."""
         return {name: str(value) for name, value in vars(self).items() if value is not None}
 
 
@@ -213,13 +217,10 @@ def load_settings(**flags: str | Path | None) -> Settings:
         raise NightmillError(f"{file} is not valid TOML in UTF-8: {error}") from error
     if isinstance(urls := stored.get("notify"), list):
         stored["notify"] = " ".join(map(str, urls))
-    return parse_settings(
-        {name: str(value) for name, value in stored.items()} | given,
-        lambda name: (
-            f"--{name.replace('_', '-')}"
-            if flags.get(name) is not None
-            else f"NIGHTMILL_{name.upper()}"
-            if name in given
-            else f"{name} in {file}"
-        ),
-    )
+
+    def origin(name: str) -> str:
+        if flags.get(name) is not None:
+            return flag_for(name)
+        return f"NIGHTMILL_{name.upper()}" if name in given else f"{name} in {file}"
+
+    return parse_settings({name: str(value) for name, value in stored.items()} | given, origin)
