@@ -34,9 +34,9 @@ def test_systemd_accepts_the_units(tmp_path):
 
 
 def test_the_documented_columns_exist_and_the_queries_run(database):
-    page = (DOCS / "database.md").read_text()
+    page = (DOCS / "operation.md").read_text().split("\n## Database\n")[1].split("\n## ")[0]
     documented = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", page, re.MULTILINE)
-    assert len(documented) == 14
+    assert len(documented) == 16
     for table, columns in documented:
         assert set(re.findall(r"`(\w+)`", columns)) <= set(metadata.tables[table].c.keys())
     shift = new_shift(database, new_job(database, 1))

@@ -1,9 +1,28 @@
 """How many guesses may stand, judged on a random sample that was read in full.
 
-The guesses are ranked by certainty before the sample is drawn. Going down the ranking, the cut falls at the first miss
-in the sample that is one more than is tolerated. The promise is broken only if more misses than the job can afford
-lie above the cut outside the sample. That means that of the first `afforded + tolerated + 1` misses the sample caught
-no more than `tolerated`, and the chance of this is hypergeometric whatever the documents and the guesses are.
+A miss is a guess that differs from the label of a full read. The agreement lets a job have `afforded` misses, and the
+promise is that it has more with a chance of at most FAST_RISK.
+
+Proof:
+
+1. The guesses are ranked by certainty before the sample is drawn, so the misses have fixed places in the ranking.
+2. The cut falls at the sample's miss number `tolerated + 1`, going down the ranking. Only the guesses above the cut and
+   outside the sample may stand. Everything else is read in full, and so is no miss.
+3. Take the first `afforded + tolerated + 1` misses in the ranking. If the sample holds more than `tolerated` of them,
+   the cut falls at one of them. At most `afforded + tolerated` misses then lie above it, of which `tolerated` are in
+   the sample. So at most `afforded` misses stand.
+4. The promise can therefore be broken only if the sample holds at most `tolerated` of those misses. The sample is drawn
+   uniformly without replacement, so that chance is hypergeometric, whatever the documents and the guesses are.
+   `design` takes the smallest sample that keeps it within FAST_RISK.
+
+For example, 1,000 guesses at an agreement of 95% can afford 50 misses, and 2 are tolerated. The job falls short only if
+the sample holds at most 2 of the first 53 misses. With a sample of 113, that chance is at most 5%.
+
+Dropping more guesses afterwards can only remove misses. A sampled document that fails or is forgotten counts as a miss,
+each copy of a text counts as a document, and answers reused from earlier jobs do not count.
+
+The method follows BARGAIN (Zeighami, Shankar and Parameswaran, SIGMOD 2026), which also tests a sample to find how
+confident a cheap answer must be. Here the sample has a fixed size, and the test is exact.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""What a job with `--fast` does next. These functions only decide; docs/fast-method.md describes the rounds.
+"""What a job with `--fast` does next. These functions only decide; docs/answers.md describes the rounds.
 
 The constants here decide how much work is saved. The agreement rests on `bound` alone.
 """
