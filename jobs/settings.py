@@ -165,7 +165,7 @@ class Settings:
     keep_nights: int | None = _setting(
         None,
         _number(int, 1, 100_000),
-        "Each submit [deletes the older jobs](operation.md#nights). Default: keep all.",
+        "Each submit [deletes the older jobs](operation.md#deleting-old-nights). Default: keep all.",
     )
     token: str | None = _setting(None, _token, "As `serve --token`: at least 16 characters. Default: none.")
     lease_seconds: float = _setting(
