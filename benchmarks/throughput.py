@@ -2,12 +2,14 @@
 
 import argparse
 import re
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from xml.sax.saxutils import escape
 
 from benchmarks import peers, product, race
-from jobs.stats.charts import bars_svg
+from jobs.stats.charts import svg_document
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,21 @@ def _chart(results: Results) -> str:
             for work, sides in results.items()
         }
     )
+
+
+def bars_svg(groups: Mapping[str, Mapping[str, float]]) -> str:
+    """Draw values, by title and then by name, as groups of bars. The first bar of each group stands out."""
+    left, y, shapes = 170, 4, []
+    scale = 400 / max(value for bars in groups.values() for value in bars.values())
+    for title, bars in groups.items():
+        y += 30
+        shapes.append(f'<text class="title" x="12" y="{y}">{escape(title)}</text>')
+        for number, (name, value) in enumerate(bars.items()):
+            width, colour, y = round(scale * value), "#a5b1bf" if number else "#2563a8", y + 24
+            shapes.append(f'<text x="{left - 8}" y="{y}" text-anchor="end">{escape(name)}</text>')
+            shapes.append(f'<rect x="{left}" y="{y - 13}" width="{width}" height="17" fill="{colour}"/>')
+            shapes.append(f'<text x="{left + width + 6}" y="{y}">{value:,.0f}</text>')
+    return svg_document(640, y + 18, shapes)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,7 @@ from string import Formatter
 from typing import Self
 from urllib.parse import quote, unquote
 
-# Passwords in the database and broker URLs.
-
-
+# These patterns find the passwords in database and broker URLs.
 _WITH_PASSWORD = re.compile(r"([\w+]+://[^:/]*:)(.*)(@[^@]*)", re.DOTALL)
 # Parameters whose values may have an `@` of their own.
 _PARAMETERS = re.compile(r"([?&](user|password|host|dbname|application_name|options|passfile|ssl\w+)=.*)?$")
@@ -16,14 +14,14 @@ _IN_TEXT = re.compile(r"(://[^\s:/]*:)\S*@|(password=)[^\s&]+")
 
 
 def escape_password(url: str) -> str:
-    """With a bare `@`, `/` or `#` in it, part of a password would be taken for the host, and shown in errors."""
+    """Escape a URL's password. After a bare `@`, `/` or `#`, it would be taken for the host and shown in errors."""
     head = _PARAMETERS.sub("", url, count=1)
-    found = _WITH_PASSWORD.fullmatch(head)
-    return f"{found[1]}{quote(unquote(found[2]), safe='')}{found[3]}{url[len(head) :]}" if found else url
+    match = _WITH_PASSWORD.fullmatch(head)
+    return f"{match[1]}{quote(unquote(match[2]), safe='')}{match[3]}{url[len(head) :]}" if match else url
 
 
 def hide_passwords(text: str) -> str:
-    return _IN_TEXT.sub(lambda found: f"{found[1]}***@" if found[1] else f"{found[2]}***", text)
+    return _IN_TEXT.sub(lambda match: f"{match[1]}***@" if match[1] else f"{match[2]}***", text)
 
 
 def flag_for(option: str) -> str:
@@ -71,6 +69,6 @@ class UsageError(NightmillError):
 
 
 def first_line(error: BaseException) -> str:
-    """A library's message without the advice and URLs that follow it."""
+    """Return a library's error message without the advice and URLs that follow it."""
     lines = str(error).strip().splitlines()
     return hide_passwords(lines[0]) if lines else type(error).__name__

@@ -46,12 +46,12 @@ def _open_private(path: str, flags: int) -> int:
 
 
 def draft_name() -> str:
-    """Hidden, so that a submit of the folder skips one that a power failure has left."""
+    """Return a hidden name, so that a submit of the folder skips a draft that a power failure has left."""
     return f".nightmill-{secrets.token_hex(6)}.draft"
 
 
 def is_stream(file: Path) -> bool:
-    """A pipe, a device, or a descriptor that the shell has opened, such as /dev/stdout."""
+    """Return whether the file is a pipe, a device, or a descriptor that the shell has opened, such as /dev/stdout."""
     is_descriptor = str(file.absolute()).startswith(("/dev/std", "/dev/fd/", "/proc/"))
     return is_descriptor or (file.exists() and not file.is_file())
 
@@ -74,7 +74,7 @@ def _inherit(old: Path, handle: int) -> None:
 
 
 def try_writing(folder: Path) -> OSError | None:
-    """Why nothing can be written there. Only a real write meets quotas, and the blocks kept for root."""
+    """Return the error that writing in the folder gives, if any. Only a real write meets quotas and root's reserve."""
     try:
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             for _ in range(2):  # the write that fills a disk is cut short, and only the next one fails
@@ -86,7 +86,7 @@ def try_writing(folder: Path) -> OSError | None:
 
 
 def describe_fault(error: OSError) -> str:
-    """Without a full stop."""
+    """Describe a file system error in a sentence that lacks its full stop."""
     path = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | Path) else ""
     if error.errno in FULL:
         full = "is full" if error.errno == errno.ENOSPC else "is full, as far as your quota goes"
@@ -99,5 +99,5 @@ def describe_fault(error: OSError) -> str:
 
 
 def _is_read_only(path: Path) -> bool:
-    nearest = next(one for one in (path, *path.absolute().parents) if os.path.lexists(one))
+    nearest = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
     return os.access(nearest, os.R_OK) and not os.access(nearest, os.W_OK)

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 
 class Stopped(SystemExit):
-    """What KeyboardInterrupt is to Ctrl-C, for SIGTERM and a closed terminal."""
+    """Raised for SIGTERM or a closed terminal, as KeyboardInterrupt is for Ctrl-C."""
 
     def __init__(self, number: int) -> None:
         super().__init__(128 + number)
@@ -20,7 +20,7 @@ class Stopped(SystemExit):
 
 @contextmanager
 def on_signals(act: Callable[[int], None], *numbers: int) -> Iterator[None]:
-    """Of these signals and of SIGTERM and SIGHUP."""
+    """Call `act` on SIGTERM, SIGHUP and the given signals while the block runs."""
 
     def handle(number: int, _frame: object) -> None:
         if number == signal.SIGHUP:
@@ -38,7 +38,7 @@ def on_signals(act: Callable[[int], None], *numbers: int) -> Iterator[None]:
 
 @contextmanager
 def raising_stopped() -> Iterator[None]:
-    """Only once: the kernel and the shell each send SIGHUP, and the second would break into the clearing up."""
+    """Raise Stopped on the first stop signal only. The kernel and the shell each send SIGHUP."""
     received: list[int] = []
 
     def stop(number: int) -> None:
@@ -51,7 +51,7 @@ def raising_stopped() -> Iterator[None]:
 
 
 def _leave_terminal() -> None:
-    """Once it has closed, every write to it fails, and it no longer says that it is one."""
+    """Send output to /dev/null, as a closed terminal fails every write and no longer passes `isatty`."""
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         for handle in (1, 2):
             with suppress(OSError):
@@ -61,15 +61,15 @@ def _leave_terminal() -> None:
 
 _lock = threading.Lock()
 _takers: Counter[str] = Counter()
-_as_found: dict[str, tuple[int, bool]] = {}
+_original_state: dict[str, tuple[int, bool]] = {}
 
 
 @contextmanager
 def diverted(name: str, handler: logging.Handler, level: int | None = None) -> Iterator[None]:
-    """Its lines go to the handler and not to the root's. Threads may overlap, so the last to leave puts it back."""
+    """Send a logger's lines to the handler and not the root's. Of overlapping threads, the last restores the logger."""
     logger = logging.getLogger(name)
     with _lock:
-        _as_found.setdefault(name, (logger.level, logger.propagate))
+        _original_state.setdefault(name, (logger.level, logger.propagate))
         _takers[name] += 1
         logger.addHandler(handler)
         logger.setLevel(logger.level if level is None else level)
@@ -80,6 +80,6 @@ def diverted(name: str, handler: logging.Handler, level: int | None = None) -> I
         with _lock:
             _takers[name] -= 1
             if not _takers[name]:
-                found_level, logger.propagate = _as_found.pop(name)
-                logger.setLevel(found_level)
+                original_level, logger.propagate = _original_state.pop(name)
+                logger.setLevel(original_level)
             logger.removeHandler(handler)

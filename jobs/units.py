@@ -11,17 +11,13 @@ def duration(seconds: float) -> str:
 
 
 def brief_seconds(seconds: float) -> str:
-    return (
-        f"{figure(1000 * seconds)} ms"
-        if seconds < 1
-        else f"{figure(seconds)} s"
-        if seconds < 600
-        else duration(seconds)
-    )
+    if seconds < 1:
+        return f"{figure(1000 * seconds)} ms"
+    return f"{figure(seconds)} s" if seconds < 600 else duration(seconds)
 
 
 def figure(value: float | None, digits: int = 3) -> str:
-    """With at least that many significant digits, and never an exponent."""
+    """Format a number with at least `digits` significant digits, and never an exponent."""
     if not value:
         return "" if value is None else "0"
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"

@@ -1,6 +1,8 @@
 """Times as people type them: a nightly window, a start time, a cut-off date."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -15,7 +17,7 @@ _AGO = re.compile(r"(\d{1,5})\s*(h|hours?|d|days?|w|weeks?)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Window:
-    """A night belongs to the weekday on which it opens."""
+    """The hours in which a worker works. A night belongs to the weekday on which it opens."""
 
     opens: time
     closes: time
@@ -23,19 +25,19 @@ class Window:
     zone: tzinfo | None  # None is local time
 
     def next_opening(self, now: datetime) -> datetime | None:
-        """None while the window is open."""
+        """Return when the window next opens, or None while it is open."""
         opens, _ = self.next_span(now)
         return opens if now < opens else None
 
     def last_span(self, now: datetime) -> tuple[datetime, datetime]:
-        """The opening and closing of the last night that is over."""
+        """Return the opening and closing of the last night that is over."""
         span = self.next_span(now - timedelta(days=16))
         while (following := self.next_span(span[1]))[1] <= now:
             span = following
         return span
 
     def next_span(self, now: datetime) -> tuple[datetime, datetime]:
-        """The opening and closing of the night under way, or else of the next."""
+        """Return the opening and closing of the night under way, or else of the next."""
         today = now.astimezone(self.zone).date()
         for day in (today + timedelta(days=offset) for offset in range(-1, 16)):
             opens = _instant(day, self.opens, self.zone)
@@ -46,27 +48,36 @@ class Window:
 
 
 def _instant(day: date, clock: time, zone: tzinfo | None) -> datetime:
-    """A time that the clocks pass twice means the first; one that they skip comes as much later as they jump."""
+    """Convert a local time to UTC. A repeated time means its first pass, and a skipped one moves with the clocks."""
     return datetime.fromtimestamp(datetime.combine(day, clock, zone).timestamp(), UTC)
 
 
 def parse_window(typed: str) -> Window:
-    """`[DAYS] HH:MM-HH:MM [ZONE]`, such as `Mon-Fri 22:00-06:00 Europe/Berlin`."""
-    found = _WINDOW.fullmatch(typed.strip())
-    if not found:
+    """Parse `[DAYS] HH:MM-HH:MM [ZONE]`, such as `Mon-Fri 22:00-06:00 Europe/Berlin`."""
+    match = _WINDOW.fullmatch(typed.strip())
+    if not match:
         raise UsageError(f"A window looks like 22:00-06:00 or 'Mon-Fri 22:00-06:00 Europe/Berlin', not {typed!r}.")
-    opens, closes = _clock(found[2], found[3]), _clock(found[4], found[5])
-    if opens == closes and found[4] != "24":
+    opens, closes = _clock(match[2], match[3]), _clock(match[4], match[5])
+    if opens == closes and match[4] != "24":
         raise UsageError(f"The window {typed!r} ends when it begins. For whole days, use 00:00-24:00.")
-    return Window(opens, closes, _weekdays(found["days"]), _zone(found["zone"]))
+    return Window(opens, closes, _weekdays(match["days"]), _zone(match["zone"]))
+
+
+def usable_windows(typed: Iterable[str | None]) -> list[Window]:
+    """Parse workers' windows, leaving out any whose time zone this machine does not know."""
+    windows = []
+    for text in filter(None, typed):
+        with suppress(UsageError):
+            windows.append(parse_window(text))
+    return windows
 
 
 def parse_start(typed: str | datetime, now: datetime) -> datetime:
-    """`HH:MM [ZONE]`, the next time the clock shows it, or an ISO date and time."""
-    found = re.fullmatch(rf"{_CLOCK}(?:\s+(\S+))?", typed.strip()) if isinstance(typed, str) else None
-    if not found:
+    """Parse an ISO date and time, or `HH:MM [ZONE]` for the next time that the clock shows it."""
+    match = re.fullmatch(rf"{_CLOCK}(?:\s+(\S+))?", typed.strip()) if isinstance(typed, str) else None
+    if not match:
         return _iso(typed, "{at} takes 22:00, '22:00 Asia/Seoul' or '2027-01-31 22:00'")
-    clock, zone = _clock(found[1], found[2]), _zone(found[3])
+    clock, zone = _clock(match[1], match[2]), _zone(match[3])
     today = now.astimezone(zone).date()
     # Typed within the minute itself, it means now and not tomorrow.
     starts = (_instant(today + timedelta(days=offset), clock, zone) for offset in (0, 1))
@@ -74,7 +85,7 @@ def parse_start(typed: str | datetime, now: datetime) -> datetime:
 
 
 def parse_since(typed: str | date | timedelta, now: datetime, option: str = "{modified_since}") -> datetime:
-    """An ISO date, with a time or without, or a span back from now such as `7d`."""
+    """Parse an ISO date, with a time or without, or a span back from now such as `7d`."""
     if isinstance(typed, timedelta):
         return now - min(abs(typed), timedelta(days=99_999))
     if isinstance(typed, str) and (ago := _AGO.fullmatch(typed.strip())):

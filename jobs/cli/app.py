@@ -86,7 +86,7 @@ def _options(
 
 
 def run_command(arguments: list[str]) -> int:
-    """Whatever the user can mend ends as one line and an exit code."""
+    """Run a command and return its exit code. An error that the user can mend is printed as one line."""
     try:
         exit_code = app(arguments, standalone_mode=False)
         sys.stdout.flush()

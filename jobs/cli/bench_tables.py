@@ -38,20 +38,21 @@ def show(result: Result) -> None:
         )
         idle = f"; {result['idle_watts']:,.1f} W when idle" if result["idle_watts"] else ""
         print(f"\nPower is {origin}{idle}.")
-    if result.get("counters"):
+    if result["counters"]:
         show_counters(result["counters"])
 
 
 def show_counters(counters: Result) -> None:
     stretches = [counters[name] for name in ("reading", "writing") if counters[name]]
-    if any(one["cycles"] or one["instructions"] for one in stretches):
+    if any(stretch["cycles"] or stretch["instructions"] for stretch in stretches):
         _show_counts(stretches)
-    shares = [one["library_shares"] or {} for one in stretches]
-    if libraries := dict.fromkeys(name for one in shares for name in one):
+    shares = [stretch["library_shares"] or {} for stretch in stretches]
+    libraries = dict.fromkeys(name for share in shares for name in share)
+    if libraries:
         print()
         show_table(
             ("CPU time in", "Reading", "Writing"),
-            ((name, *(f"{one[name]:.1%}" if name in one else "" for one in shares)) for name in libraries),
+            ((name, *(f"{share[name]:.1%}" if name in share else "" for share in shares)) for name in libraries),
         )
     if counters["notes"]:
         print("", *map(harmless, counters["notes"]), sep="\n")
@@ -59,18 +60,18 @@ def show_counters(counters: Result) -> None:
 
 def _show_counts(stretches: Sequence[Result]) -> None:
     def cells(counts: Sequence[int | None], rated: bool = False) -> Iterator[str]:
-        for count, one in zip(counts, stretches, strict=True):
+        for count, stretch in zip(counts, stretches, strict=True):
             yield "not counted" if count is None else f"{count:,}" if count else "none seen"
-            yield figure(count / one["cycles"]) if rated and count and one["cycles"] else ""
+            yield figure(count / stretch["cycles"]) if rated and count and stretch["cycles"] else ""
 
     rows = [
-        ("Tokens", *cells([one["tokens"] for one in stretches]), ""),
-        ("Cycles", *cells([one["cycles"] for one in stretches]), "cycles"),
-        ("Instructions", *cells([one["instructions"] for one in stretches], rated=True), "instructions"),
+        ("Tokens", *cells([stretch["tokens"] for stretch in stretches]), ""),
+        ("Cycles", *cells([stretch["cycles"] for stretch in stretches]), "cycles"),
+        ("Instructions", *cells([stretch["instructions"] for stretch in stretches], rated=True), "instructions"),
     ]
-    events = [{event["name"]: event for event in one["events"]} for one in stretches]
+    events = [{event["name"]: event for event in stretch["events"]} for stretch in stretches]
     for name, event in (events[0] | events[1]).items():
-        rows.append((event["meaning"], *cells([one.get(name, {}).get("count") for one in events], rated=True), name))
+        rows.append((event["meaning"], *cells([seen.get(name, {}).get("count") for seen in events], rated=True), name))
     print()
     show_table(("Counter", "Reading", "A cycle", "Writing", "A cycle", "Event"), rows)
 
@@ -98,7 +99,7 @@ def _show_streams(result: Result) -> None:
 def _show_sustained(result: Result) -> None:
     names = ("prefill_tokens_per_second", "decode_tokens_per_second", "watts", "temperature_celsius", "clock_mhz")
     rows = [[duration(period["seconds"]), *(figure(period[name]) for name in names)] for period in result["sustained"]]
-    changes = ["" if (change := result["drift"].get(name)) is None else f"{change:+.1%}" for name in names]
+    changes = ["" if change is None else f"{change:+.1%}" for change in map(result["drift"].get, names)]
     print()
     show_table(("After", "Read tokens/s", "Write tokens/s", "Watts", "°C", "MHz"), [*rows, ["Drift", *changes]])
 
@@ -115,13 +116,13 @@ def show_history(results: Sequence[Result]) -> None:
         ("Bench", "When", "Host", "Model", *(f"Best {test}" for test in _TESTS)),
         (
             (
-                one["id"],
-                local_time(one["finished_at"]),
-                one["host"],
-                one["model"],
-                *(best(one, test) for test in _TESTS),
+                result["id"],
+                local_time(result["finished_at"]),
+                result["host"],
+                result["model"],
+                *(best(result, test) for test in _TESTS),
             )
-            for one in results
+            for result in results
         ),
     )
 

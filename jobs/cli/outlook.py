@@ -1,4 +1,4 @@
-"""Looking up what the plain words need beside a command's own figures: the night, the queue and the cost so far."""
+"""The outlook that commands show beside their own figures: the next night, the queue and the cost so far."""
 
 import time
 from collections.abc import Iterator
@@ -41,13 +41,16 @@ def of_queue(prices: Prices | None) -> Pairs:
 
 
 def of_model(settings: Settings, model: str) -> Pairs:
-    """Before the first job there is no database, and none is made."""
+    """Return the outlook for a model. Before the first job there is no database, and none is made."""
     holds, pairs = None, Pairs()
-    if (file := sqlite_file(settings)) is None or file.exists():
+    file = sqlite_file(settings)
+    if file is None or file.exists():
         try:
             with _reading(settings) as connection:
                 night, prices = next_night(connection, model, settings.window), Prices.of(settings)
-                pairs += _of_waiting([one for one in waiting_jobs(connection) if one.model == model], night, prices)
+                pairs += _of_waiting(
+                    [status for status in waiting_jobs(connection) if status.model == model], night, prices
+                )
                 if job_id := telling_job(connection, model):
                     holds = describe_night(job_stats(connection, job_id, prices), night)
         except (DBAPIError, NightmillError):
@@ -56,14 +59,15 @@ def of_model(settings: Settings, model: str) -> Pairs:
 
 
 class JobLine:
-    """A job's progress in words. What is slow to look up, and slow to change, is looked up now and then."""
+    """A job's progress in words. Its cost and the night are slow to look up, so they are cached for a while."""
 
     def __init__(self) -> None:
         self._known: tuple[Figures | None, Night | None] = (None, None)
         self._due_at = 0.0
 
     def describe(self, status: Status) -> str:
-        if (started := time.monotonic()) >= self._due_at:
+        started = time.monotonic()
+        if started >= self._due_at:
             # Neither a settings file that is being edited nor a slip of the database may end the night's work.
             with suppress(DBAPIError, NightmillError), _reading(settings := load_settings()) as connection:
                 spent = job_figures(connection, status.id, Prices.of(settings))
@@ -80,6 +84,6 @@ def _of_waiting(waiting: list[Status], night: Night | None, prices: Prices) -> P
 
 @contextmanager
 def _reading(settings: Settings) -> Iterator[Connection]:
-    """Without migrating: these words are never a reason to change the database."""
+    """Read the database without migrating it, as an outlook is no reason to change it."""
     with closing(Database(settings)) as database, database.read() as connection:
         yield connection

@@ -19,7 +19,7 @@ _LINE_SECONDS = 10
 
 class Bar(Progress):
     def __init__(self, shares_terminal: bool = False) -> None:
-        """Where other processes print too, it keeps to lines."""
+        """Make the display. With `shares_terminal`, other processes print too, so it writes only plain lines."""
         self._progress = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=16),
@@ -54,7 +54,8 @@ class Bar(Progress):
 
     def show(self, what: str, done: float, total: float | None, detail: str | None = None) -> None:
         now = time.monotonic()
-        if is_new := what != self._what:
+        is_new = what != self._what
+        if is_new:
             self._what, self._since = what, now
         if detail is None:
             known = total and 0 < done < total and now - self._since > 2

@@ -21,18 +21,18 @@ _HEADINGS = ("Read", "Time", "Cost", "Energy", "Docs/h", "Wh/doc", "Read tok/s",
 
 
 def show_headlines(stats: Stats) -> None:
-    show_groups(_plain(stats), _of_model(stats))
+    show_groups(_headlines(stats), _of_model(stats))
 
 
 def show_groups(*groups: Pairs) -> None:
-    """With an empty line between them, and without the pairs that have no value."""
+    """Print groups of pairs with an empty line between them, leaving out the pairs that have no value."""
     width = max(len(name) for group in groups for name, value in group if value)
     for number, group in enumerate(groups):
         print(end="\n" if number else "")
         show_pairs([(name.ljust(width), value) for name, value in group if value])
 
 
-def _plain(stats: Stats, prices: Prices | None = None) -> Pairs:
+def _headlines(stats: Stats, prices: Prices | None = None) -> Pairs:
     review = f"{counted(stats.review_documents, 'row')}: `nightmill results {stats.id} --review`"
     return [
         (f"Job {stats.id}", f"{stats.state}: {describe_documents(stats.documents, stats.reused_documents)}"),
@@ -93,10 +93,13 @@ def show_stats(stats: Stats, prices: Prices | None = None) -> None:
         ("Token gap (ITL)", spread(stats.itl_seconds)),
         ("Per token (TPOT)", spread(stats.tpot_seconds)),
     ]
-    show_groups(_plain(stats, prices), [*_of_model(stats), *pairs])
+    show_groups(_headlines(stats, prices), [*_of_model(stats), *pairs])
     if stats.workers:
         print()
-        _side_by_side(("Worker", "Host", "CPUs"), [((w.id, w.host, "/".join(w.cores)), w) for w in stats.workers])
+        _side_by_side(
+            ("Worker", "Host", "CPUs"),
+            [((worker.id, worker.host, "/".join(worker.cores)), worker) for worker in stats.workers],
+        )
     if len(stats.timeline) > 1:
         print()
         names = ("prefill_tokens_per_second", "decode_tokens_per_second", "watts", "temperature_celsius", "clock_mhz")
@@ -104,12 +107,12 @@ def show_stats(stats: Stats, prices: Prices | None = None) -> None:
             ("From", "Host", "Read tok/s", "Write tok/s", "Watts", "°C", "MHz", "Watts are"),
             (
                 (
-                    local_time(one.started_at),
-                    one.host,
-                    *(figure(getattr(one, name)) for name in names),
-                    describe_origin(one.energy_source, one.energy_scope or "") if one.energy_source else "",
+                    local_time(period.started_at),
+                    period.host,
+                    *(figure(getattr(period, name)) for name in names),
+                    describe_origin(period.energy_source, period.energy_scope or "") if period.energy_source else "",
                 )
-                for one in stats.timeline
+                for period in stats.timeline
             ),
         )
 
@@ -138,12 +141,12 @@ def show_chat(of_models: Sequence[ChatStats]) -> None:
         ("Model", "Answers", "Tokens read", "Cached", "Written", "Time", "Energy"),
         (
             (
-                one.model,
-                *(f"{count:,}" for count in (one.answers, one.prompt_tokens, one.cached_tokens, one.output_tokens)),
-                duration(one.engine_seconds),
-                describe_energy(one.energy_joules, one.energy_source, one.energy_scope),
+                chat.model,
+                *(f"{count:,}" for count in (chat.answers, chat.prompt_tokens, chat.cached_tokens, chat.output_tokens)),
+                duration(chat.engine_seconds),
+                describe_energy(chat.energy_joules, chat.energy_source, chat.energy_scope),
             )
-            for one in of_models
+            for chat in of_models
         ),
     )
 
@@ -154,16 +157,16 @@ def _side_by_side(headings: Sequence[str], rows: Sequence[tuple[Sequence[object]
         (
             (
                 *names,
-                f"{one.read_documents:,}",
-                duration(one.wall_seconds),
-                money(one.cost, one.currency),
-                describe_energy(one.energy_joules, one.energy_source, one.energy_scope),
-                f"{one.documents_per_hour:,.0f}",
-                figure(one.watt_hours_per_document),
-                figure(one.prefill_tokens_per_second or None),
-                figure(one.decode_tokens_per_second or None),
-                money(one.cost_per_million_output_tokens, one.currency),
+                f"{figures.read_documents:,}",
+                duration(figures.wall_seconds),
+                money(figures.cost, figures.currency),
+                describe_energy(figures.energy_joules, figures.energy_source, figures.energy_scope),
+                f"{figures.documents_per_hour:,.0f}",
+                figure(figures.watt_hours_per_document),
+                figure(figures.prefill_tokens_per_second or None),
+                figure(figures.decode_tokens_per_second or None),
+                money(figures.cost_per_million_output_tokens, figures.currency),
             )
-            for names, one in rows
+            for names, figures in rows
         ),
     )

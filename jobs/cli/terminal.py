@@ -1,4 +1,4 @@
-"""The listing of results, with colours and wrapped lines where it goes to a terminal."""
+"""Writing to a terminal. Users' text is never markup, and its control characters do nothing."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -7,14 +7,11 @@ from typing import Any, TextIO
 from jobs.results.export import harmless
 from jobs.results.files import paragraphs, verdict, write_plain_listing
 
-# Writing to a terminal. Users' text is never markup, and its control characters do nothing.
-
-
 _MOST_FOLDED_ROWS = 100  # fitting a row to the terminal takes a millisecond
 
 
 def say(*lines: str) -> None:
-    """For the person, on stderr."""
+    """Print lines for the user on stderr."""
     for line in lines:
         print(harmless(line), file=sys.stderr, flush=True)
 
@@ -26,7 +23,7 @@ def show_pairs(pairs: Sequence[tuple[str, object]]) -> None:
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A column with nothing in it is left out."""
+    """Print a table, leaving out any column that has nothing in it."""
     from rich.cells import cell_len
 
     cells = [list(map(harmless, row)) for row in rows]
@@ -58,6 +55,7 @@ def _show_folded(headings: Sequence[str], *rows: Sequence[str]) -> None:
 
 
 def write_listing(rows: Iterable[dict[str, Any]], out: TextIO, with_parts: bool = False) -> None:
+    """List result rows, with colours and wrapped lines if they go to a terminal."""
     from rich.console import Console
     from rich.text import Text
 

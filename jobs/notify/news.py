@@ -1,4 +1,7 @@
-"""What subscribers have yet to be told. It all follows from the database, so any worker can find it, at any time."""
+"""The messages that subscribers have yet to get. Any worker can work them out from the database, at any time.
+
+Messages leave the machine, so they hold no text, file name, folder or label.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,23 +19,20 @@ from jobs.stats.figures import Figures, Prices, count_to_review, job_figures
 from jobs.stats.phrases import describe_documents, describe_energy, describe_progress, describe_proviso
 from jobs.stats.status import Status, count_documents, job_status
 from jobs.store.database import clock
-from jobs.store.energy import ESTIMATE, join_sources
+from jobs.store.energy import ESTIMATE, energy_origin
 from jobs.store.outbox import Message, PendingNotice
 from jobs.store.queries import CHAT_PAUSE, IS_CHAT, VISIBLE, able_to_serve, is_alive, job_row
 from jobs.store.states import OPEN, JobState, State
 from jobs.store.tables import attempts, documents, jobs, shifts, subscriptions, workers
 from jobs.units import brief_money, counted, duration, local_time
 
-# The messages' words. They leave the machine, so they hold no text, file name, folder or label.
-
-
-_EXCEPTION = re.compile(r"(: [A-Z]\w+): .*")  # whose own words may quote a document
+_EXCEPTION = re.compile(r"(: [A-Z]\w+): .*")  # An exception's message may quote a document.
 TEST = Message("info", "Nightmill: a test", "Messages about jobs will arrive here.")
 
 
 @dataclass(frozen=True)
 class Night:
-    """Of one job, since its last digest."""
+    """One job's progress since its last digest."""
 
     status: Status
     figures: Figures
@@ -100,10 +100,10 @@ def _left(night: Night) -> int:
 
 
 def _spending(joules: float, machine_seconds: float, of_jobs: Sequence[Figures], prices: Prices) -> list[str]:
-    source = join_sources(*(figures.energy_source for figures in of_jobs)) or ""
-    scope = join_sources(*(figures.energy_scope for figures in of_jobs)) or ""
+    source, scope = energy_origin(of_jobs)
     lines = [f"Energy: {describe_energy(joules, source, scope)}."]
-    if (cost := prices.cost(joules, machine_seconds)) is not None:
+    cost = prices.cost(joules, machine_seconds)
+    if cost is not None:
         mark = " (estimated)" if ESTIMATE in source and prices.per_kwh else ""
         lines.append(f"Cost: {brief_money(cost, prices.currency)}{mark}.")
     return lines
@@ -131,8 +131,10 @@ def job_health(connection: Connection, job: Row[Any], lease_seconds: float, stuc
     lease_start = now - timedelta(seconds=lease_seconds)
     beating = (shifts.c.ended_at.is_(None), shifts.c.heartbeat_at > lease_start)
     live = connection.execute(select(shifts).join(jobs).where(*beating, ~IS_CHAT)).all()
-    if own := [shift for shift in live if shift.job_id == job.id]:
-        if not (loaded := [shift.id for shift in own if shift.model_file]):
+    job_shifts = [shift for shift in live if shift.job_id == job.id]
+    if job_shifts:
+        loaded = [shift.id for shift in job_shifts if shift.model_file]
+        if not loaded:
             return JobHealth.LOADING
         is_chatting = exists().where(IS_CHAT, jobs.c.touched_at > now - CHAT_PAUSE)
         has_moved = exists().where(attempts.c.shift_id.in_(loaded), attempts.c.ended_at > (stuck_since or lease_start))
@@ -150,48 +152,50 @@ def unfinished(connection: Connection, scope: ColumnElement[bool]) -> list[Row[A
 
 
 def ends(connection: Connection, scope: ColumnElement[bool], prices: Prices) -> Iterator[PendingNotice]:
-    """A job that `retry` reopens ends again."""
+    """Yield a notice for each job that has ended since it was last reported. A retried job ends again."""
     untold = (jobs.c.finished_at.is_not(None), subscriptions.c.told_finished_at.is_distinct_from(jobs.c.finished_at))
-    for seen in connection.execute(_SUBSCRIPTIONS.where(scope, *untold)).all():
-        status, to_review = (
-            job_status(connection, seen.job_id),
-            count_to_review(connection, job_row(connection, seen.job_id)),
-        )
+    for subscription in connection.execute(_SUBSCRIPTIONS.where(scope, *untold)).all():
+        status = job_status(connection, subscription.job_id)
+        to_review = count_to_review(connection, job_row(connection, subscription.job_id))
         figures, changes = job_figures(connection, status.id, prices), count_changes(connection, status.id)
         message = ended(status, figures, to_review, changes, prices)
         told = {"told_finished_at": status.finished_at, "stuck_since": None, "told_stall": None}
-        yield PendingNotice([(seen, told)], message, status.id)
+        yield PendingNotice([(subscription, told)], message, status.id)
 
 
 def reopenings(connection: Connection, scope: ColumnElement[bool], prices: Prices) -> Iterator[PendingNotice]:
-    """After a `retry`, the next digest must not count the nights that are long past."""
-    for seen in unfinished(connection, scope & subscriptions.c.told_finished_at.is_not(None)):
-        so_far = _so_far(job_figures(connection, seen.job_id, prices), clock(connection))
-        yield PendingNotice([(seen, so_far | {"told_finished_at": None})])
+    """Restart the digests of retried jobs, so that the next does not count nights that are long past."""
+    for subscription in unfinished(connection, scope & subscriptions.c.told_finished_at.is_not(None)):
+        so_far = _so_far(job_figures(connection, subscription.job_id, prices), clock(connection))
+        yield PendingNotice([(subscription, so_far | {"told_finished_at": None})])
 
 
 def stalls(
     connection: Connection, scope: ColumnElement[bool], settings: Settings, patient: bool
 ) -> Iterator[PendingNotice]:
-    """Once, until the job has been well again. While `patient`, only an error counts."""
+    """Report each stalled job once, until it has been well again. While `patient`, only an error counts."""
     now = clock(connection)
-    for seen in unfinished(connection, scope):
-        found = job_health(connection, job_row(connection, seen.job_id), settings.lease_seconds, seen.stuck_since)
-        is_overdue = seen.stuck_since and now - seen.stuck_since >= timedelta(seconds=settings.stall_seconds)
-        is_stalled = found is JobHealth.BROKEN or (found is JobHealth.STUCK and is_overdue and not patient)
-        if is_stalled and seen.told_stall != found:
-            message = stalled(job_status(connection, seen.job_id))
-            yield PendingNotice([(seen, {"told_stall": found})], message, seen.job_id)
-        elif found is JobHealth.STUCK and not seen.stuck_since:
-            yield PendingNotice([(seen, {"stuck_since": now})])
-        elif found is JobHealth.WELL and (seen.stuck_since or seen.told_stall):
-            yield PendingNotice([(seen, {"stuck_since": None, "told_stall": None})])
+    for subscription in unfinished(connection, scope):
+        health = job_health(
+            connection, job_row(connection, subscription.job_id), settings.lease_seconds, subscription.stuck_since
+        )
+        is_overdue = subscription.stuck_since and now - subscription.stuck_since >= timedelta(
+            seconds=settings.stall_seconds
+        )
+        is_stalled = health is JobHealth.BROKEN or (health is JobHealth.STUCK and is_overdue and not patient)
+        if is_stalled and subscription.told_stall != health:
+            message = stalled(job_status(connection, subscription.job_id))
+            yield PendingNotice([(subscription, {"told_stall": health})], message, subscription.job_id)
+        elif health is JobHealth.STUCK and not subscription.stuck_since:
+            yield PendingNotice([(subscription, {"stuck_since": now})])
+        elif health is JobHealth.WELL and (subscription.stuck_since or subscription.told_stall):
+            yield PendingNotice([(subscription, {"stuck_since": None, "told_stall": None})])
 
 
 def digests(
     connection: Connection, scope: ColumnElement[bool], night: tuple[datetime, datetime], prices: Prices
 ) -> Iterator[PendingNotice]:
-    """One for each URL, of all its jobs that were due in the night."""
+    """Yield a digest for each URL, of all its jobs that were due in the night."""
     opened, closed = night
     due = (
         jobs.c.submitted_at < closed,
@@ -200,27 +204,27 @@ def digests(
         subscriptions.c.digest_at.is_(None) | (subscriptions.c.digest_at < closed),
     )
     now = max(closed, clock(connection))
-    for _, of_url in groupby(connection.execute(_SUBSCRIPTIONS.where(scope, *due)).all(), lambda seen: seen.url):
-        nights = [(seen, _night(connection, seen, prices)) for seen in of_url]
-        changes = [(seen, _so_far(one.figures, now)) for seen, one in nights]
-        is_news = any(one.joules or one.status.state is not JobState.PAUSED for _, one in nights)
-        yield PendingNotice(changes, digest([one for _, one in nights], prices) if is_news else None)
+    for _, of_url in groupby(
+        connection.execute(_SUBSCRIPTIONS.where(scope, *due)).all(), lambda subscription: subscription.url
+    ):
+        nights = [(subscription, _night(connection, subscription, prices)) for subscription in of_url]
+        changes = [(subscription, _so_far(progress.figures, now)) for subscription, progress in nights]
+        is_news = any(progress.joules or progress.status.state is not JobState.PAUSED for _, progress in nights)
+        yield PendingNotice(changes, digest([progress for _, progress in nights], prices) if is_news else None)
 
 
-def _night(connection: Connection, seen: Row[Any], prices: Prices) -> Night:
-    since = [documents.c.finished_at > seen.digest_at] if seen.digest_at else []
-    counts, figures = (
-        count_documents(connection, seen.job_id, *since).by_state,
-        job_figures(connection, seen.job_id, prices),
-    )
+def _night(connection: Connection, subscription: Row[Any], prices: Prices) -> Night:
+    since = [documents.c.finished_at > subscription.digest_at] if subscription.digest_at else []
+    counts = count_documents(connection, subscription.job_id, *since).by_state
+    figures = job_figures(connection, subscription.job_id, prices)
     return Night(
-        job_status(connection, seen.job_id),
+        job_status(connection, subscription.job_id),
         figures,
         succeeded=counts[State.SUCCEEDED],
         failed=counts[State.FAILED],
-        joules=max(0.0, figures.energy_joules - seen.digest_joules),
-        machine_seconds=max(0.0, figures.machine_seconds - seen.digest_machine_seconds),
-        changes=count_changes(connection, seen.job_id),
+        joules=max(0.0, figures.energy_joules - subscription.digest_joules),
+        machine_seconds=max(0.0, figures.machine_seconds - subscription.digest_machine_seconds),
+        changes=count_changes(connection, subscription.job_id),
     )
 
 

@@ -1,4 +1,7 @@
-"""Finds news and sends it, in a thread of its own, so that no mail server can hold up the work."""
+"""Finds news and sends it, in a thread of its own, so that no mail server can hold up the work.
+
+Any part of an Apprise URL can be its secret, so only the scheme is ever shown.
+"""
 
 import logging
 import math
@@ -25,9 +28,6 @@ from jobs.store.outbox import UNANSWERED, Failure, Message
 from jobs.store.queries import VISIBLE
 from jobs.store.tables import jobs, subscriptions
 
-# Apprise. Any part of a URL can be its secret, so only the scheme is ever shown.
-
-
 _MOST_URL_BYTES = 2000
 _ANSWER_SECONDS = 15
 _MAIL_SECONDS = 100  # a server may scan a message before it accepts it
@@ -36,7 +36,7 @@ _BEFORE_URL = re.compile(r"[\s,;]+(?=[a-zA-Z][\w+]*://)")
 
 @contextmanager
 def _unlogged() -> Iterator[None]:
-    """The lines of these two quote URLs. `_why` needs all of Apprise's."""
+    """Keep Apprise and urllib3 out of the log, as they quote URLs. `_failure_in` needs Apprise's debug lines."""
     with diverted("apprise", logging.NullHandler(), logging.DEBUG), diverted("urllib3", logging.NullHandler()):
         yield
 
@@ -47,7 +47,8 @@ def split_urls(typed: Iterable[str | None]) -> tuple[str, ...]:
 
 
 def shown(url: str) -> str:
-    return f"{found[0]}…" if (found := re.match(r"[\w+]{1,20}://", url)) else "…"
+    scheme = re.match(r"[\w+]{1,20}://", url)
+    return f"{scheme[0]}…" if scheme else "…"
 
 
 @_unlogged()
@@ -75,11 +76,11 @@ def send(url: str, message: Message) -> Failure | None:
         if isinstance(service, NotifyEmail):  # it has this one timeout for the whole conversation
             service.socket_connect_timeout = max(service.socket_connect_timeout, _MAIL_SECONDS)
     result = apprise.notify(message.body, message.title, message.tone, NotifyFormat.TEXT, log_level=logging.DEBUG)
-    return None if result else _why("\n".join(line.message for line in result.logs()))
+    return None if result else _failure_in("\n".join(line.message for line in result.logs()))
 
 
-def _why(log: str) -> Failure:
-    """Apprise tells only in its log. What may have arrived is not sent again and again."""
+def _failure_in(log: str) -> Failure:
+    """Read why a send failed from Apprise's log. A message that may have arrived gets few more tries."""
     if re.search(r"^Sent ", log, re.MULTILINE):
         return Failure("some of its recipients were refused", most_tries=1)
     if re.search(r"Read timed out|Connection unexpectedly closed", log):
@@ -117,7 +118,7 @@ class Notifier:
         self._settings = settings
         self._job_id = only_job_id
         self._scope = jobs.c.id == only_job_id if only_job_id else true()
-        self._own_urls: list[str] | None = [] if only_job_id else None
+        self._settings_urls: list[str] | None = [] if only_job_id else None
         self._since: datetime | None = None
         self._urls_at_stake: set[str] = set()
         self._told_of_outage: set[str] = set()
@@ -146,7 +147,7 @@ class Notifier:
             time.sleep(0.5)
 
     def _turn(self, deadline: float = 0.0) -> bool:
-        """Returns whether another message falls due by the deadline."""
+        """Look for news and send it. Return whether another message falls due by the deadline."""
         try:
             self.look()
             self.deliver()
@@ -166,13 +167,13 @@ class Notifier:
         prices, patient = Prices.of(self._settings), time.monotonic() < self._patient_until
         with self._database.read() as connection:
             self._urls_at_stake = {seen.url for seen in news.unfinished(connection, self._scope)}
-            found = [
+            notices = [
                 *news.ends(connection, self._scope, prices),
                 *news.reopenings(connection, self._scope, prices),
                 *news.stalls(connection, self._scope, self._settings, patient),
                 *(news.digests(connection, self._scope, self.night, prices) if self.night else ()),
             ]
-        for pending in found:
+        for pending in notices:
             outbox.record(self._database, pending)
 
     def deliver(self) -> None:
@@ -192,10 +193,10 @@ class Notifier:
             self.failures[notice.id] = told
 
     def _subscribe(self) -> None:
-        """The URLs in this machine's settings hear of every job, wherever it was submitted."""
-        if self._own_urls is None:
-            self._own_urls = list(filter(_is_usable, split_urls([self._settings.notify])))
-        for url in self._own_urls:
+        """Subscribe the URLs in this machine's settings to every job, wherever it was submitted."""
+        if self._settings_urls is None:
+            self._settings_urls = list(filter(_is_usable, split_urls([self._settings.notify])))
+        for url in self._settings_urls:
             with self._database.read() as connection:
                 self._since = self._since or clock(connection)
                 current = jobs.c.finished_at.is_(None) | (jobs.c.finished_at >= self._since)
@@ -206,13 +207,13 @@ class Notifier:
                     outbox.subscribe(connection, job_id, [url])
 
     def tell_of_breakdown(self, reason: str) -> None:
-        """Not in a worker's first minute, or a service that is started again and again would tell it each time."""
+        """Report that the worker has stopped, but not in its first minute, or every restart would send a message."""
         if time.monotonic() >= self._patient_until:
             for url in self._urls_at_stake:
                 send(url, news.broken_down(socket.gethostname(), reason))
 
     def _tell_of_outage(self, reason: str) -> None:
-        """With no database to agree in, each worker speaks for itself."""
+        """Report a long outage of the database. Without it workers cannot agree, so each reports for itself."""
         if (seconds := time.monotonic() - self._in_touch_at) >= self._settings.stall_seconds:
             message = news.cut_off(socket.gethostname(), reason, seconds)
             for url in self._urls_at_stake - self._told_of_outage:
@@ -230,7 +231,7 @@ def _is_usable(url: str) -> bool:
 
 
 def tell_of_end(database: Database, settings: Settings, job_id: int) -> list[str]:
-    """For a job that a command has ended, perhaps with no worker running. Returns what could not be sent."""
+    """Announce the end of a job that a command has ended, with no need of a worker. Return what could not be sent."""
     with database.write() as connection:
         outbox.subscribe(connection, job_id, split_urls([settings.notify]))
     notifier = Notifier(database, settings, job_id)

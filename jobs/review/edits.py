@@ -19,6 +19,7 @@ from jobs.store.queries import job_row
 from jobs.store.states import JobKind, State
 from jobs.store.tables import documents
 from jobs.task import Task
+from jobs.task.question import short_name
 from jobs.typed import tidy
 
 #: An answer's name, and its hashes in the stamp of the row that a person saw.
@@ -146,11 +147,6 @@ def _refuse_changed(present: Mapping[str, str], names: Sequence[str]) -> None:
     if names:
         changes = " and ".join(f"its {short_name(name)} is now {present[name][:200]!r}" for name in names)
         raise Conflict(f"It has changed since you saw it: {changes}.")
-
-
-def short_name(name: str) -> str:
-    """Return an answer's name as a person knows it, such as `total` for `fields.total`."""
-    return name.partition(".")[2] or name
 
 
 def _by_id(document_id: int) -> Executable:

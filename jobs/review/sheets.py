@@ -22,15 +22,15 @@ from jobs.results.export import (
 )
 from jobs.results.row import rows_by_id
 from jobs.review import sheet_files
-from jobs.review.edits import Change, Conflict, Sighting, apply_correction, correctable_task, short_name
+from jobs.review.edits import Change, Conflict, Sighting, apply_correction, correctable_task
 from jobs.review.field_values import is_date
 from jobs.review.sheet_files import Line, as_typed, is_unedited, without_guard
 from jobs.store import nights
 from jobs.store.database import Database, batched
 from jobs.store.tables import documents
 from jobs.task import Task
+from jobs.task.question import short_name
 
-_BATCH = 500
 _STAMP = re.compile(r"n(\d{1,17})-([\da-f-]+)")
 _Row = dict[str, Any]
 
@@ -115,7 +115,7 @@ def _match(
             problems.append(f"{path} ({line.place}): {reason}")
         else:
             lines_by_id[match["id"]].append(line)
-    for batch in batched(sorted(lines_by_id), _BATCH):
+    for batch in batched(sorted(lines_by_id)):
         for result in rows_by_id(connection, batch, task):
             yield result | seen[result["id"]], lines_by_id[result["id"]]
 

@@ -1,7 +1,7 @@
-"""Charts as SVG, with nothing to load: lines, bars, and the columns of a job's page."""
+"""Charts as SVG, with nothing to load: lines, and the columns of a job's page."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
@@ -33,23 +33,10 @@ def to_svg(charts: Sequence[Chart]) -> str:
         f'<g transform="translate({number % _COLUMNS * _WIDTH},{number // _COLUMNS * _HEIGHT})">{_panel(chart)}</g>'
         for number, chart in enumerate(charts)
     )
-    return _document(width, height, panels)
+    return svg_document(width, height, panels)
 
 
-def bars_svg(groups: Mapping[str, Mapping[str, float]]) -> str:
-    """By title, and then by name. The first bar of each group stands out."""
-    left, y, shapes, scale = 170, 4, [], 400 / max(value for bars in groups.values() for value in bars.values())
-    for title, bars in groups.items():
-        shapes.append(f'<text class="title" x="12" y="{(y := y + 30)}">{escape(title)}</text>')
-        for number, (name, value) in enumerate(bars.items()):
-            width, colour, y = round(scale * value), "#a5b1bf" if number else "#2563a8", y + 24
-            shapes.append(f'<text x="{left - 8}" y="{y}" text-anchor="end">{escape(name)}</text>')
-            shapes.append(f'<rect x="{left}" y="{y - 13}" width="{width}" height="17" fill="{colour}"/>')
-            shapes.append(f'<text x="{left + width + 6}" y="{y}">{value:,.0f}</text>')
-    return _document(640, y + 18, shapes)
-
-
-def _document(width: int, height: int, shapes: Iterable[str]) -> str:
+def svg_document(width: int, height: int, shapes: Iterable[str]) -> str:
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">'
         f'<style>{_STYLE}</style><rect width="{width}" height="{height}" fill="#fff"/>{"".join(shapes)}</svg>\n'
@@ -57,7 +44,7 @@ def _document(width: int, height: int, shapes: Iterable[str]) -> str:
 
 
 def ticks(highest: float, whole: bool) -> list[float]:
-    """Round numbers from 0 to just past it."""
+    """Return round numbers for an axis, from 0 to just past `highest`."""
     highest = highest or 1
     unit = 10.0 ** math.floor(math.log10(highest / 5))
     step = max(next(unit * factor for factor in (1, 2, 5, 10) if highest / (unit * factor) <= 5), float(whole))
@@ -108,7 +95,7 @@ class Columns:
 
 
 def columns(activity: Sequence[Interval], name: str) -> Columns:
-    """A pause of any length, such as the day between two nights, is one empty place."""
+    """Lay out a column chart of one figure. A pause of any length, such as a day, takes one empty place."""
     places = [0]
     for before, interval in pairwise(activity):
         places.append(places[-1] + 1 + (interval.started_at - before.started_at > timedelta(seconds=interval.seconds)))

@@ -26,7 +26,7 @@ class ChatStats:
 
 
 def chat_stats(connection: Connection, since: datetime | None = None) -> list[ChatStats]:
-    """By model. Use is recorded by the shift, so `since` goes by the first chat of each."""
+    """Return what chat has used of each model. Use is recorded by shift, so `since` goes by a shift's first chat."""
     group = chats.c["model", "energy_source", "energy_scope"]
     sums = select(*group, *(func.sum(chats.c[name]).cast(chats.c[name].type).label(name) for name in _SUMMED))
     rows = connection.execute((sums.where(chats.c.started_at >= since) if since else sums).group_by(*group)).all()
@@ -34,9 +34,9 @@ def chat_stats(connection: Connection, since: datetime | None = None) -> list[Ch
     return [
         ChatStats(
             model=model,
-            **{name: sum(getattr(row, name) for row in own) for name in _SUMMED},
-            energy_source=join_sources(*(row.energy_source for row in own)) or ESTIMATE,
-            energy_scope=join_sources(*(row.energy_scope for row in own)) or CPU,
+            **{name: sum(getattr(row, name) for row in of_model) for name in _SUMMED},
+            energy_source=join_sources(*(row.energy_source for row in of_model)) or ESTIMATE,
+            energy_scope=join_sources(*(row.energy_scope for row in of_model)) or CPU,
         )
-        for model, own in by_model.items()
+        for model, of_model in by_model.items()
     ]

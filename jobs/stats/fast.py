@@ -25,18 +25,19 @@ class FastStats:
 
 
 def fast_stats(connection: Connection, job: Row[Any]) -> FastStats | None:
-    if not (promised := Task.of_job(job).agreement):
+    promised = Task.of_job(job).agreement
+    if not promised:
         return None
-    own = documents.c.job_id == job.id
+    of_job = documents.c.job_id == job.id
     row = connection.execute(select(fast_jobs).where(fast_jobs.c.job_id == job.id)).first()
     progress = RoundProgress(**row.progress) if row else RoundProgress()
-    succeeded = select(documents.c.shortcut, func.count()).where(own, documents.c.state == State.SUCCEEDED)
+    succeeded = select(documents.c.shortcut, func.count()).where(of_job, documents.c.state == State.SUCCEEDED)
     counts = dict(connection.execute(succeeded.group_by(documents.c.shortcut)).all())
     guessed = sum(counts.get(name, 0) for name in Shortcut)
     measured = saved = None
     if (row is None or row.is_settled) and (guessed or job.state != JobState.CANCELLED):
         # The rest of the job is read in full, and so agrees.
-        due = select(func.count()).where(own, documents.c.state.in_([State.SUCCEEDED, State.QUEUED, State.RUNNING]))
+        due = select(func.count()).where(of_job, documents.c.state.in_([State.SUCCEEDED, State.QUEUED, State.RUNNING]))
         misses = guessed * progress.missed_rows / max(1, progress.compared_rows)
         measured, saved = 1 - misses / (connection.scalar(due) or 1), _work_saved(connection, job.id)
     return FastStats(
@@ -52,11 +53,11 @@ def fast_stats(connection: Connection, job: Row[Any]) -> FastStats | None:
 
 
 def _work_saved(connection: Connection, job_id: int) -> float:
-    """The reads that were spared, less the skims, as a share of all reads."""
+    """Return the reading that shortcuts spared, less the skims, as a share of a full read."""
     weight, is_skim = func.sum(steps.c.weight), steps.c.kind == StepKind.SKIM
     sums = select(
         weight.filter(~is_skim, documents.c.shortcut.is_not(None)), weight.filter(is_skim), weight.filter(~is_skim)
     )
-    found = connection.execute(sums.join_from(steps, documents).where(steps.c.job_id == job_id)).one()
-    spared, skimmed, whole = (float(one or 0) for one in found)
+    totals = connection.execute(sums.join_from(steps, documents).where(steps.c.job_id == job_id)).one()
+    spared, skimmed, whole = (float(total or 0) for total in totals)
     return (spared - skimmed) / (whole or 1)

@@ -15,14 +15,11 @@ from jobs.settings import Settings
 from jobs.stats.fast import FastStats, fast_stats
 from jobs.stats.status import count_documents
 from jobs.stats.timeline import Period, covered_seconds, job_timeline, machine_seconds, ratio, span_of
-from jobs.store.energy import CPU, ESTIMATE, join_sources
+from jobs.store.energy import energy_origin
 from jobs.store.queries import job_row
 from jobs.store.states import State, StepKind
 from jobs.store.tables import attempts, documents, shifts, steps
 from jobs.task import Task
-
-# From energy and time to money.
-
 
 JOULES_PER_KWH = 3.6e6
 
@@ -38,7 +35,7 @@ class Prices:
         return cls(settings.price_per_kwh, settings.price_per_hour, settings.currency)
 
     def cost(self, joules: float, machine_seconds: float) -> float | None:
-        """The two prices add up. None with neither."""
+        """Return the cost of the energy plus that of the machine's time, or None if neither has a price."""
         if self.per_kwh is None and self.per_hour is None:
             return None
         return (self.per_kwh or 0) * joules / JOULES_PER_KWH + (self.per_hour or 0) * machine_seconds / 3600
@@ -48,9 +45,6 @@ def per_million(cost: float | None, tokens: int) -> float | None:
     return 1e6 * cost / tokens if cost is not None and tokens else None
 
 
-# How long documents and their tokens took.
-
-
 @dataclass(frozen=True)
 class Spread:
     median: float
@@ -58,14 +52,15 @@ class Spread:
 
     @classmethod
     def of(cls, values: Iterable[float]) -> Self | None:
-        if not (found := list(values)):
+        samples = list(values)
+        if not samples:
             return None
-        twentieths = quantiles(found, n=20, method="inclusive") if len(found) > 1 else found * 19
+        twentieths = quantiles(samples, n=20, method="inclusive") if len(samples) > 1 else samples * 19
         return cls(twentieths[9], twentieths[18])
 
 
 def token_times(requests: Sequence[Sequence[Any]]) -> dict[str, Spread | None]:
-    """GuideLLM's three, from each request's seconds to its first and last token, and its count of tokens."""
+    """Return TTFT, ITL and TPOT as GuideLLM defines them, from each request's token times and count of tokens."""
     return {
         "ttft_seconds": Spread.of(first for first, _, _ in requests),
         "itl_seconds": Spread.of((last - first) / (count - 1) for first, last, count in requests if count > 1),
@@ -74,18 +69,18 @@ def token_times(requests: Sequence[Sequence[Any]]) -> dict[str, Spread | None]:
 
 
 def job_times(connection: Connection, job: Row[Any]) -> dict[str, Any]:
-    own = (steps.c.job_id == job.id, RECORDED)
+    recorded = (steps.c.job_id == job.id, RECORDED)
     spans = connection.execute(
         select(func.min(attempts.c.started_at), func.max(attempts.c.ended_at))
         .select_from(steps.join(attempts).join(documents))
-        .where(*own, documents.c.state == State.SUCCEEDED, ~documents.c.reused)
+        .where(*recorded, documents.c.state == State.SUCCEEDED, ~documents.c.reused)
         .where(documents.c.shortcut.is_(None), steps.c.kind != StepKind.SKIM)
         .group_by(steps.c.document_id)
     ).all()
     requests = connection.execute(
         select(*attempts.c["first_token_seconds", "last_token_seconds", "output_tokens"])
         .join_from(steps, attempts)
-        .where(*own, attempts.c.first_token_seconds.is_not(None))
+        .where(*recorded, attempts.c.first_token_seconds.is_not(None))
     ).all()
     due_at = max(job.submitted_at, job.not_before or job.submitted_at)
     return token_times(requests) | {
@@ -97,7 +92,7 @@ def job_times(connection: Connection, job: Row[Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Figures:
-    """Of any set of shifts: a job's, one worker's part of it, or all with one model."""
+    """The figures of any set of shifts: a job's, one worker's part of it, or all with one model."""
 
     read_documents: int
     prompt_tokens: int
@@ -173,26 +168,27 @@ class _Spent:
 def job_stats(connection: Connection, job_id: int, prices: Prices | None = None) -> Stats:
     job = job_row(connection, job_id)
     spent, prices = _spent(connection, job_id), prices or Prices()
-    by_worker = [list(own) for _, own in groupby(spent, lambda one: one.shift.worker_id)]
+    by_worker = [list(of_worker) for _, of_worker in groupby(spent, lambda use: use.shift.worker_id)]
+    counts = count_documents(connection, job_id)
     return Stats(
         **vars(_figures(spent, prices)),
         id=job.id,
         state=job.state,
         model=job.model,
         submitted_at=job.submitted_at,
-        documents=(counts := count_documents(connection, job_id)).by_state,
+        documents=counts.by_state,
         reused_documents=counts.reused,
         review_documents=count_to_review(connection, job),
         fast=fast_stats(connection, job),
         **job_times(connection, job),
         workers=[
             WorkerStats(
-                **vars(_figures(own, prices)),
-                id=own[0].shift.worker_id,
-                host=own[0].shift.host,
-                cores=sorted({one.shift.cores for one in own}),
+                **vars(_figures(of_worker, prices)),
+                id=of_worker[0].shift.worker_id,
+                host=of_worker[0].shift.host,
+                cores=sorted({use.shift.cores for use in of_worker}),
             )
-            for own in by_worker
+            for of_worker in by_worker
         ],
         timeline=job_timeline(connection, job_id),
     )
@@ -204,21 +200,21 @@ def count_to_review(connection: Connection, job: Row[Any]) -> int:
 
 
 def job_figures(connection: Connection, job_id: int, prices: Prices) -> Figures:
-    """Without the times of single documents, which take far longer to gather."""
+    """Return a job's figures without the times of single documents, which take far longer to gather."""
     return _figures(_spent(connection, job_id), prices)
 
 
 def model_stats(connection: Connection, of_jobs: Sequence[Stats], prices: Prices) -> list[ModelStats]:
-    found = []
+    by_model = []
     for model in sorted({job.model for job in of_jobs}):
         ids = [job.id for job in of_jobs if job.model == model]
-        spent = [one for job_id in ids for one in _spent(connection, job_id)]
-        found.append(ModelStats(**vars(_figures(spent, prices)), model=model, jobs=ids))
-    return found
+        spent = [use for job_id in ids for use in _spent(connection, job_id)]
+        by_model.append(ModelStats(**vars(_figures(spent, prices)), model=model, jobs=ids))
+    return by_model
 
 
 def _spent(connection: Connection, job_id: int) -> list[_Spent]:
-    """In order of worker."""
+    """Return what each of the job's shifts has used, in order of worker."""
     keys = (attempts.c.shift_id, RECORDED.label("recorded"), *attempts.c["energy_source", "energy_scope"])
     groups: dict[int, list[Row[Any]]] = {}
     for group in connection.execute(
@@ -239,22 +235,23 @@ def _spent(connection: Connection, job_id: int) -> list[_Spent]:
     )
     by_shift = select(attempts.c.shift_id, func.count()).where(attempts.c.id.in_(lasts)).group_by(attempts.c.shift_id)
     read = dict(connection.execute(by_shift).all())
-    own = connection.execute(select(shifts).where(shifts.c.job_id == job_id).order_by(shifts.c.worker_id)).all()
-    seconds = machine_seconds(connection, own)
-    return [_Spent(shift, groups.get(shift.id, []), read.get(shift.id, 0), seconds[shift.id]) for shift in own]
+    job_shifts = connection.execute(select(shifts).where(shifts.c.job_id == job_id).order_by(shifts.c.worker_id)).all()
+    seconds = machine_seconds(connection, job_shifts)
+    return [_Spent(shift, groups.get(shift.id, []), read.get(shift.id, 0), seconds[shift.id]) for shift in job_shifts]
 
 
 def _figures(spent: Sequence[_Spent], prices: Prices) -> Figures:
-    its_shifts, groups = [one.shift for one in spent], [group for one in spent for group in one.groups]
+    its_shifts, groups = [use.shift for use in spent], [group for use in spent for group in use.groups]
     cost = {name: sum(float(getattr(group, name)) for group in groups if group.recorded) for name in COSTS}
     prompt_tokens, output_tokens = int(cost["prompt_tokens"]), int(cost["output_tokens"])
     unrecorded_joules = sum(group.energy_joules for group in groups if not group.recorded)
     overhead_joules = unrecorded_joules + sum(shift.overhead_joules for shift in its_shifts)
-    joules, read = cost["energy_joules"] + overhead_joules, sum(one.read_documents for one in spent)
+    joules, read = cost["energy_joules"] + overhead_joules, sum(use.read_documents for use in spent)
     metered = [row for row in (*groups, *its_shifts) if row.energy_source]
     knows_idle = not any(row.above_idle_joules is None or getattr(row, "without_idle", 0) for row in metered)
-    wall_seconds, rented_seconds = covered_seconds(map(span_of, its_shifts)), sum(one.machine_seconds for one in spent)
+    wall_seconds, rented_seconds = covered_seconds(map(span_of, its_shifts)), sum(use.machine_seconds for use in spent)
     money = prices.cost(joules, rented_seconds)
+    source, scope = energy_origin(metered)
     return Figures(
         read_documents=read,
         prompt_tokens=prompt_tokens,
@@ -273,8 +270,8 @@ def _figures(spent: Sequence[_Spent], prices: Prices) -> Figures:
         above_idle_joules=sum(row.above_idle_joules for row in metered) if knows_idle else None,
         overhead_joules=overhead_joules,
         unrecorded_joules=unrecorded_joules,
-        energy_source=join_sources(*(row.energy_source for row in metered)) or ESTIMATE,
-        energy_scope=join_sources(*(row.energy_scope for row in metered)) or CPU,
+        energy_source=source,
+        energy_scope=scope,
         joules_per_token=ratio(joules, prompt_tokens + output_tokens),
         joules_per_output_token=ratio(joules, output_tokens),
         watt_hours_per_document=ratio(joules / 3600, read),

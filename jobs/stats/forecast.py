@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache, cached_property
@@ -10,16 +9,15 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
-from jobs.errors import UsageError
 from jobs.results.row import RECORDED
 from jobs.store.database import clock
-from jobs.store.energy import join_sources
+from jobs.store.energy import energy_origin
 from jobs.store.queries import CHAT_PAUSE, IS_CHAT, is_alive
 from jobs.store.states import ACTIVE_JOB, UNDONE, JobKind, JobState
 from jobs.store.tables import attempts, chats, jobs, refusals, shifts, steps, workers
 from jobs.store.turns import JOB_SHARE
 from jobs.task import Task
-from jobs.window import Window, parse_window
+from jobs.window import Window, usable_windows
 
 _RECENT_SHIFTS = 200
 _ENOUGH_SECONDS = 600
@@ -71,7 +69,7 @@ class _Pace:
 
 
 class Forecaster:
-    """For one snapshot of the database. What several jobs' forecasts share is looked up once."""
+    """Forecasts jobs from one snapshot of the database, and caches the look-ups that they share."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -85,10 +83,11 @@ class Forecaster:
         self._energy = cache(self._read_energy)
 
     def forecast(self, demand: Demand) -> Forecast:
-        """Empty until some host has worked with the model. With no worker running, the last is taken to start now."""
+        """Forecast a job, if some host has used its model. With no worker running, the last is assumed to start now."""
         workload, now = demand.workload, self._now
         due_at = max(now, demand.not_before or now)
-        if not (history := self._history(workload)) or due_at - now > HORIZON:
+        history = self._history(workload)
+        if not history or due_at - now > HORIZON:
             return Forecast()
         alive = tuple(
             worker.id for worker in self._alive.values() if self._may_take(worker, demand.job_id, demand.model)
@@ -102,15 +101,17 @@ class Forecaster:
         ahead = max(0.0, ahead - weight_done(rates, now, due_at))
         is_at_work = any(shift.job_id == demand.job_id and shift.ended_at is None for shift in history)
         loading = timedelta(seconds=0 if is_at_work else self._pace(workload, host).loading_seconds)
-        if (finish_at := finish(rates, due_at + loading, demand.weight + ahead)) is None:
+        finish_at = finish(rates, due_at + loading, demand.weight + ahead)
+        if finish_at is None:
             return Forecast()
         when = Forecast(
             round((finish_at - now).total_seconds(), 1), finish_at.replace(microsecond=0), eta_needs_worker=not alive
         )
-        if (energy := self._energy(workload, host)) is None:
+        energy = self._energy(workload, host)
+        if energy is None:
             return when
         joules_per_weight, fixed_joules, source, scope = energy
-        joules = joules_per_weight * demand.weight + fixed_joules * (not is_at_work)
+        joules = joules_per_weight * demand.weight + (0 if is_at_work else fixed_joules)
         return replace(when, expected_energy_joules=joules, expected_energy_source=source, expected_energy_scope=scope)
 
     def share_beside_chat(self, demand: Demand) -> float:
@@ -135,7 +136,7 @@ class Forecaster:
 
     @cached_property
     def weights_left(self) -> defaultdict[int, float]:
-        """By job, of those that have not ended."""
+        """Return the weight that each unfinished job has left, by its id."""
         unfinished = select(jobs.c.id).where(jobs.c.state.in_([*ACTIVE_JOB, JobState.PAUSED]))
         queued = select(steps.c.job_id, func.sum(steps.c.weight)).group_by(steps.c.job_id)
         queued = queued.where(steps.c.job_id.in_(unfinished), steps.c.state.in_(UNDONE))
@@ -145,7 +146,7 @@ class Forecaster:
         return left
 
     def _read_history(self, workload: Workload) -> list[Row[Any]]:
-        """Newest first. Writing and scoring differ in their mix of work, so the same workload is preferred."""
+        """Return the model's recent shifts, newest first. Writing and scoring differ, so the same workload is preferred."""
         chat_seconds = func.coalesce(chats.c.engine_seconds, 0)
         worked = (
             select(shifts, *jobs.c["kind", "sentences", "labels", "options"], chat_seconds.label("chat_seconds"))
@@ -162,33 +163,38 @@ class Forecaster:
         used, seconds = [], 0.0
         for shift in [shift for shift in self._history(workload) if shift.host == host] or self._history(workload):
             used.append(shift)
-            if (seconds := seconds + shift.work_seconds) >= _ENOUGH_SECONDS:
+            seconds += shift.work_seconds
+            if seconds >= _ENOUGH_SECONDS:
                 break
         core_seconds = sum(shift.work_seconds * _count_cores(shift) for shift in used)
-        # The quickest, as the first shift may have downloaded the model.
+        # The quickest load counts, as the first shift may have downloaded the model.
         loading = min(
-            (one.heartbeat_at - one.started_at).total_seconds() - one.work_seconds - one.chat_seconds for one in used
+            (shift.heartbeat_at - shift.started_at).total_seconds() - shift.work_seconds - shift.chat_seconds
+            for shift in used
         )
         return _Pace(sum(shift.work_done for shift in used) / max(core_seconds, 1e-3), max(0.0, loading), used)
 
     def _read_energy(self, workload: Workload, host: str) -> tuple[float, float, str | None, str | None] | None:
-        """Joules for a unit of weight and for a start, with their source and scope."""
+        """Return the joules for a unit of weight and for a start, with their source and scope."""
         used = self._pace(workload, host).shifts
         rows: list[Row[Any]] = []
         for shift in used:
-            own = select(steps.c.weight, *attempts.c["energy_joules", "energy_source", "energy_scope"])
-            own = own.join_from(attempts, steps).where(attempts.c.shift_id == shift.id, RECORDED)
-            newest = own.where(attempts.c.energy_source.is_not(None)).order_by(attempts.c.id.desc())
+            recorded = select(steps.c.weight, *attempts.c["energy_joules", "energy_source", "energy_scope"])
+            recorded = recorded.join_from(attempts, steps).where(attempts.c.shift_id == shift.id, RECORDED)
+            newest = recorded.where(attempts.c.energy_source.is_not(None)).order_by(attempts.c.id.desc())
             rows += self._connection.execute(newest.limit(_ENOUGH_ATTEMPTS))
             if len(rows) >= _ENOUGH_ATTEMPTS:
                 break
-        if not (weight := sum(row.weight for row in rows)):
+        weight = sum(row.weight for row in rows)
+        if not weight:
             return None
-        source, scope = (
-            join_sources(*(row.energy_source for row in rows)),
-            join_sources(*(row.energy_scope for row in rows)),
+        source, scope = energy_origin(rows)
+        return (
+            sum(row.energy_joules for row in rows) / weight,
+            min(shift.overhead_joules for shift in used),
+            source,
+            scope,
         )
-        return sum(row.energy_joules for row in rows) / weight, min(one.overhead_joules for one in used), source, scope
 
     @cached_property
     def _alive(self) -> dict[int, Row[Any]]:
@@ -210,8 +216,8 @@ class Forecaster:
     def demand_of(self, job: Row[Any]) -> Demand:
         if job.id not in self._demand_by_job:
             task, weight = Task.of_job(job), self.weights_left[job.id]
-            own = (job.priority, job.not_before, job.id, job.kind == JobKind.BATCH)
-            self._demand_by_job[job.id] = Demand(job.model, task.writes, weight, *own)
+            scheduling = (job.priority, job.not_before, job.id, job.kind == JobKind.BATCH)
+            self._demand_by_job[job.id] = Demand(job.model, task.writes, weight, *scheduling)
         return self._demand_by_job[job.id]
 
     def _may_take(self, worker: Row[Any], job_id: int | None, model: str) -> bool:
@@ -219,7 +225,7 @@ class Forecaster:
         return serves and (worker.id, job_id) not in self._refusals
 
     def _find_rates(self, workload: Workload, able: tuple[int, ...]) -> list[WorkerRate]:
-        """Where two workers want the same cores at the same hours, the cores count once."""
+        """Return each worker's rate. Where two workers want the same cores at the same hours, the cores count once."""
         rates = []
         taken: set[object] = set()
         for worker in sorted(map(self._worker, able), key=lambda worker: not worker.core_sets):
@@ -227,29 +233,34 @@ class Forecaster:
             cpus = (
                 [cpu for cpus in worker.core_sets for cpu in cpus] or worker.cpus or range(_count_cores(pace.shifts[0]))
             )
-            own = {(worker.host, cpu, worker.opens_at) for cpu in cpus} - taken
-            taken |= own
-            rates.append(WorkerRate(pace.weight_per_core_second * len(own), _window(worker)))
+            free_cpus = {(worker.host, cpu, worker.opens_at) for cpu in cpus} - taken
+            taken |= free_cpus
+            rates.append(
+                WorkerRate(pace.weight_per_core_second * len(free_cpus), *usable_windows([worker.night_window]))
+            )
         return rates
 
     def _weight_ahead(self, demand: Demand, able: tuple[int, ...], due_at: datetime) -> float:
-        """All that outranks the job, and of each equal as much as its turns get."""
+        """Return the work that comes first: all of a higher priority, and what equals get done in their turns."""
         higher, equals = self._rivals(demand.workload, demand.priority, able, due_at)
         ahead = higher + sum([weight if weight < demand.weight else demand.weight for weight in equals.values()])
         return ahead - min(equals.get(demand.job_id, 0.0), demand.weight)
 
     def _find_rivals(
-        self, own: Workload, priority: int, able: tuple[int, ...], due_at: datetime
+        self, measure: Workload, priority: int, able: tuple[int, ...], due_at: datetime
     ) -> tuple[float, dict[int | None, float]]:
-        """The weight of all jobs of a higher priority, and that of each equal, in the units of `own`."""
+        """Return the weight of all jobs of a higher priority, and that of each equal, in the units of `measure`."""
         higher, equals = 0.0, {}
         for job in self._demands:
             is_due = job.priority >= priority and (job.not_before or due_at) <= due_at
-            if is_due and (not able or any(self._may_take(self._alive[one], job.job_id, job.model) for one in able)):
+            if is_due and (
+                not able or any(self._may_take(self._alive[worker_id], job.job_id, job.model) for worker_id in able)
+            ):
                 workload, weight = job.workload, job.weight
-                if workload != own and self._history(workload):
+                if workload != measure and self._history(workload):
                     weight *= (
-                        self._pace(own, None).weight_per_core_second / self._pace(workload, None).weight_per_core_second
+                        self._pace(measure, None).weight_per_core_second
+                        / self._pace(workload, None).weight_per_core_second
                     )
                 if job.priority > priority:
                     higher += weight
@@ -263,14 +274,8 @@ def _count_cores(shift: Row[Any]) -> int:
     return sum(span[-1] - span[0] + 1 for span in spans)
 
 
-def _window(worker: Row[Any]) -> Window | None:
-    with suppress(UsageError):  # this machine may not know the worker's time zone
-        return parse_window(worker.night_window) if worker.night_window else None
-    return None
-
-
 def finish(rates: Sequence[WorkerRate], start: datetime, weight: float) -> datetime | None:
-    """When they have done this much. None if that is over ten years off."""
+    """Return when workers at these rates will have done the weight, or None if that is over ten years off."""
     at = start
     while at - start < HORIZON:
         speed, until = _speed_until(rates, at)
@@ -289,7 +294,7 @@ def weight_done(rates: Sequence[WorkerRate], start: datetime, end: datetime) -> 
 
 
 def _speed_until(rates: Sequence[WorkerRate], at: datetime) -> tuple[float, datetime]:
-    """The speed of those at work, and when a window next opens or closes."""
+    """Return the speed of the workers whose windows are open, and when a window next opens or closes."""
     spans = [rate.window.next_span(at) if rate.window else (at, at + HORIZON) for rate in rates]
     speed = sum(rate.weight_per_second for rate, (opens, _) in zip(rates, spans, strict=True) if opens <= at)
     return speed, min(closes if opens <= at else opens for opens, closes in spans)

@@ -61,24 +61,25 @@ def job_overview(
     job = job_row(connection, job_id)
     task, figures = Task.of_job(job), job_figures(connection, job_id, prices)
     chosen = Filter(folder=folder, changed=changed).conditions(task)
-    own = (documents.c.job_id == job_id, *chosen)
-    doubtful = (*own, documents.c.state == State.SUCCEEDED, needs_review(task))
+    among = (documents.c.job_id == job_id, *chosen)
+    doubtful = (*among, documents.c.state == State.SUCCEEDED, needs_review(task))
     least_sure = select(documents.c.id, func.count().over()).where(*doubtful).limit(_MOST_DOUBTFUL)
     shown = connection.execute(least_sure.order_by(documents.c.confidence.nulls_last(), documents.c.id)).all()
     ids = [document_id for document_id, _ in shown]
-    share = _joules(connection, own) / (figures.energy_joules or 1) if chosen else 1.0
+    share = _joules(connection, among) / (figures.energy_joules or 1) if chosen else 1.0
     by_change = select(documents.c.change, func.count(), func.count(documents.c.by_person)).group_by(documents.c.change)
-    changes = connection.execute(by_change.where(*own)).all()
+    changes = connection.execute(by_change.where(*among)).all()
+    counts = count_documents(connection, job_id, *chosen)
     return Overview(
-        documents=(counts := count_documents(connection, job_id, *chosen)).by_state,
+        documents=counts.by_state,
         reused_documents=counts.reused,
         review_documents=shown[0][1] if shown else 0,
         person_documents=sum(by_person for *_, by_person in changes),
         changes=Counter({change: count for change, count, _ in changes if change}),
         gone=[path for path in gone_paths(connection, job_id) if not folder or _is_under(path, folder)],
-        labels=_count_labels(connection, task.question(Label), own),
-        failures=_reasons(connection, own, State.FAILED),
-        skips=_reasons(connection, own, State.SKIPPED),
+        labels=_count_labels(connection, task.question(Label), among),
+        failures=_reasons(connection, among, State.FAILED),
+        skips=_reasons(connection, among, State.SKIPPED),
         doubtful=rows_by_id(connection, ids, task),
         energy_joules=share * figures.energy_joules,
         cost=None if figures.cost is None else share * figures.cost,
@@ -92,14 +93,14 @@ def _is_under(path: str, folder: str) -> bool:
     return unicodedata.normalize("NFC", f"{path}/").startswith(unicodedata.normalize("NFC", f"{folder}/"))
 
 
-def _joules(connection: Connection, own: Among) -> float:
+def _joules(connection: Connection, among: Among) -> float:
     spent = select(func.sum(attempts.c.energy_joules)).select_from(documents.join(steps).join(attempts))
-    return connection.scalar(spent.where(*own, RECORDED)) or 0.0
+    return connection.scalar(spent.where(*among, RECORDED)) or 0.0
 
 
-def _count_labels(connection: Connection, asked: Label, own: Among) -> list[tuple[str, int]]:
+def _count_labels(connection: Connection, asked: Label, among: Among) -> list[tuple[str, int]]:
     counts = Counter(dict.fromkeys(asked.labels, 0))
-    labelled = (*own, documents.c.label.is_not(None))
+    labelled = (*among, documents.c.label.is_not(None))
     if asked.multi_label:
         for label, labels in connection.execute(select(*documents.c["label", "labels"]).where(*labelled)):
             counts.update(labels or [label])
@@ -109,11 +110,11 @@ def _count_labels(connection: Connection, asked: Label, own: Among) -> list[tupl
     return counts.most_common()
 
 
-def _reasons(connection: Connection, own: Among, state: State) -> list[Reason]:
-    found = (
+def _reasons(connection: Connection, among: Among, state: State) -> list[Reason]:
+    commonest = (
         select(documents.c.error, func.count(), func.min(documents.c.path), func.count(documents.c.text_digest) > 0)
-        .where(*own, documents.c.state == state)
+        .where(*among, documents.c.state == state)
         .group_by(documents.c.error)
         .order_by(func.count().desc(), documents.c.error)
     )
-    return [Reason(*row) for row in connection.execute(found.limit(_MOST_REASONS))]
+    return [Reason(*row) for row in connection.execute(commonest.limit(_MOST_REASONS))]

@@ -14,7 +14,7 @@ from jobs.stats.forecast import Forecast
 from jobs.stats.status import Status
 from jobs.stats.tonight import USUAL_NIGHT_SECONDS, Night
 from jobs.stats.workers import Worker
-from jobs.store.energy import CPU, ESTIMATE, MACHINE, join_sources
+from jobs.store.energy import CPU, ESTIMATE, MACHINE, energy_origin, join_sources
 from jobs.store.states import OPEN, JobState
 from jobs.task import Task
 from jobs.task.options import TaskOptions
@@ -126,17 +126,14 @@ def describe_shortcuts(fast: FastStats) -> list[tuple[str, object]]:
 
 
 def describe_cost(spent: Sequence[Figures]) -> str:
-    """Of them all together."""
-    if not (metered := [one for one in spent if one.energy_joules or one.wall_seconds]):
+    """Describe the total cost and energy of several jobs."""
+    metered = [figures for figures in spent if figures.energy_joules or figures.wall_seconds]
+    if not metered:
         return "nothing"
-    energy = describe_energy(
-        sum(one.energy_joules for one in spent),
-        join_sources(*(one.energy_source for one in metered)) or "",
-        join_sources(*(one.energy_scope for one in metered)) or "",
-    )
+    energy = describe_energy(sum(figures.energy_joules for figures in spent), *energy_origin(metered))
     if spent[0].cost is None:
         return energy
-    return f"{brief_money(sum(one.cost or 0 for one in spent), spent[0].currency)}, for {energy}"
+    return f"{brief_money(sum(figures.cost or 0 for figures in spent), spent[0].currency)}, for {energy}"
 
 
 def describe_time(spent: Figures) -> str:
@@ -147,44 +144,44 @@ def describe_time(spent: Figures) -> str:
 
 
 def describe_line(status: Status, spent: Figures | None, night: Night | None) -> str:
-    """The progress of a job, in as few words as will do."""
+    """Describe a job's progress in one short line."""
     total = status.documents["total"]
     words = [f"{total - _open_documents(status):,} of {counted(total, 'document')}"]
     if not status.ended and status.eta_seconds is not None:
         words.append(f"{duration(status.eta_seconds)} left{describe_proviso(status)}")
     if spent and spent.energy_joules:
         amount = watt_hours(spent.energy_joules) if spent.cost is None else brief_money(spent.cost, spent.currency)
-        words.append(f"{amount} so far{' (estimated)' * (ESTIMATE in spent.energy_source)}")
+        words.append(f"{amount} so far{' (estimated)' if ESTIMATE in spent.energy_source else ''}")
     if not status.ended and status.expected_finish_at:
         words.append(_verdict([status], night) if night else describe_finish(status.expected_finish_at))
     return ", ".join(words)
 
 
 def describe_waiting(waiting: Sequence[Status], prices: Prices) -> str:
-    """What is left of these jobs, and what it should take."""
+    """Describe what is left of these jobs, and the energy and money that it should take."""
     words = counted(sum(map(_open_documents, waiting)), "document")
     words += f" in {len(waiting):,} jobs" if len(waiting) > 1 else f" of job {waiting[0].id}"
-    if any(one.expected_energy_joules is None for one in waiting):
+    if any(status.expected_energy_joules is None for status in waiting):
         return words
-    joules = sum(one.expected_energy_joules or 0 for one in waiting)
-    source = join_sources(*(one.expected_energy_source for one in waiting)) or ""
-    energy = describe_energy(joules, source, join_sources(*(one.expected_energy_scope for one in waiting)) or "")
+    joules = sum(status.expected_energy_joules or 0 for status in waiting)
+    source = join_sources(*(status.expected_energy_source for status in waiting)) or ""
+    energy = describe_energy(joules, source, join_sources(*(status.expected_energy_scope for status in waiting)) or "")
     # A forecast does not know the hours at work, for which a rented machine is paid.
     cost = None if prices.per_hour else prices.cost(joules, 0)
     return f"{words}, for about {'' if cost is None else f'{brief_money(cost, prices.currency)} and '}{energy}"
 
 
 def describe_tonight(waiting: Sequence[Status], night: Night | None) -> str | None:
-    if unknown := [one for one in waiting if one.expected_finish_at is None]:
+    if unknown := [status for status in waiting if status.expected_finish_at is None]:
         if unknown[0].state is JobState.PAUSED:
             return f"job {unknown[0].id} is paused"
         return f"not known until some work has been done with {unknown[0].model}"
-    last = max(waiting, key=lambda one: one.eta_seconds or 0)
+    last = max(waiting, key=lambda status: status.eta_seconds or 0)
     if night is None:
         return describe_forecast(replace(last, expected_energy_joules=None))
     finish, closes = _finish(waiting, night), _clock(night.closes_at, night)
     if finish <= night.closes_at:
-        proviso = ", if a worker is started" * last.eta_needs_worker
+        proviso = ", if a worker is started" if last.eta_needs_worker else ""
         spare = _roughly((night.closes_at - finish).total_seconds())
         return f"{_verdict(waiting, night)}: {describe_finish(finish)}, {spare} before the window closes{proviso}"
     rest = "" if night.is_awaited else f"; {describe_finish(finish)}{describe_proviso(last)}"
@@ -192,7 +189,7 @@ def describe_tonight(waiting: Sequence[Status], night: Night | None) -> str | No
 
 
 def describe_night(pace: Stats, night: Night | None) -> str | None:
-    """How many documents such as this job's a night holds."""
+    """Describe how many documents like this job's would fit in a night."""
     if not pace.read_documents or not pace.wall_seconds:
         return None
     seconds = night.seconds if night else USUAL_NIGHT_SECONDS
@@ -218,7 +215,7 @@ def _verdict(waiting: Sequence[Status], night: Night) -> str:
 
 
 def _clock(at: datetime, night: Night) -> str:
-    return f"{at.astimezone():%H:%M}" + f" on {at.astimezone():%A}" * (at - night.now >= timedelta(days=1))
+    return at.astimezone().strftime("%H:%M on %A" if at - night.now >= timedelta(days=1) else "%H:%M")
 
 
 def _roughly(seconds: float) -> str:

@@ -16,8 +16,6 @@ from jobs.store.states import ENDED_JOB, JobKind, JobState, State
 from jobs.store.tables import documents, jobs, steps
 from jobs.task import Task
 
-_BATCH = 500
-
 
 @dataclass(frozen=True, kw_only=True)
 class Status(Forecast):
@@ -50,16 +48,16 @@ class Status(Forecast):
 
 
 def job_status(connection: Connection, job_id: int) -> Status:
-    if not (found := job_statuses(connection, [job_id])):
+    statuses = job_statuses(connection, [job_id])
+    if not statuses:
         raise NightmillError(f"Job {job_id} has been deleted.")
-    return found[0]
+    return statuses[0]
 
 
 def job_statuses(connection: Connection, ids: Sequence[int]) -> list[Status]:
-    """With a few queries for hundreds of jobs, and none for each."""
+    """Return the jobs' statuses, with a few queries for each batch of jobs and none for a single job."""
     forecaster, hold_ups = Forecaster(connection), HoldUps(connection)
-    batches = batched(ids, _BATCH)
-    return [status for batch in batches for status in _statuses(connection, batch, forecaster, hold_ups)]
+    return [status for batch in batched(ids) for status in _statuses(connection, batch, forecaster, hold_ups)]
 
 
 def _statuses(
@@ -102,7 +100,7 @@ def _statuses(
 
 @dataclass
 class Counts:
-    """Of a job's documents."""
+    """The counts of a job's documents."""
 
     by_state: dict[str, int] = field(default_factory=lambda: dict.fromkeys(("total", *map(str, State)), 0))
     reused: int = 0

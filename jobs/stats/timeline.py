@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from statistics import fmean
 from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
@@ -35,18 +34,18 @@ class Period:
 
 
 def _timeline_rows(connection: Connection, job_id: int) -> Sequence[Row[Any]]:
-    own = select(timeline, shifts.c.host).join_from(timeline, shifts).where(shifts.c.job_id == job_id)
-    return connection.execute(own.order_by(shifts.c.host, timeline.c.since)).all()
+    of_job = select(timeline, shifts.c.host).join_from(timeline, shifts).where(shifts.c.job_id == job_id)
+    return connection.execute(of_job.order_by(shifts.c.host, timeline.c.since)).all()
 
 
 def _period_seconds(count: Callable[[int], int], most: int) -> int:
-    """The shortest round length that gives no more than so many periods."""
+    """Return the shortest round length of period that gives at most `most` periods."""
     lengths = [60 * minutes for minutes in _PERIOD_MINUTES]
     return next((length for length in lengths if count(length) <= most), lengths[-1])
 
 
 def job_timeline(connection: Connection, job_id: int) -> list[Period]:
-    """By host, in periods as short as leaves a few dozen at most. The days between nights have none."""
+    """Return each host's work on the job, in a few dozen periods at most. The days between nights have none."""
     rows = _timeline_rows(connection, job_id)
     seconds = _period_seconds(lambda length: len({row.since // length for row in rows}), _MOST_PERIODS)
     periods = defaultdict(list)
@@ -83,7 +82,7 @@ def _period(connection: Connection, host: str, rows: Sequence[Row[Any]]) -> Peri
         energy_source=join_sources(*(source for source, *_ in by_source)),
         energy_scope=join_sources(*(row.scope for row in by_source)),
         temperature_celsius=max(known("temperature_celsius"), default=None),
-        clock_mhz=fmean(clocks) if (clocks := known("clock_mhz")) else None,
+        clock_mhz=ratio(sum(known("clock_mhz")), len(known("clock_mhz"))),
     )
 
 
@@ -96,7 +95,7 @@ def span_of(shift: Row[Any]) -> tuple[datetime, datetime]:
 
 
 def covered_seconds(spans: Iterable[tuple[datetime, datetime]]) -> float:
-    """The time during which at least one span was open, so that the days between nights do not count."""
+    """Return the time during which at least one span was open, so that the days between nights do not count."""
     seconds, reached = 0.0, 0.0
     for start, end in sorted((start.timestamp(), end.timestamp()) for start, end in spans):
         seconds += max(0.0, end - max(start, reached))
@@ -104,18 +103,18 @@ def covered_seconds(spans: Iterable[tuple[datetime, datetime]]) -> float:
     return seconds
 
 
-def machine_seconds(connection: Connection, own: Sequence[Row[Any]]) -> dict[int, float]:
-    """By shift id. Each second of a host is split evenly among the shifts of any job that were open on it."""
+def machine_seconds(connection: Connection, job_shifts: Sequence[Row[Any]]) -> dict[int, float]:
+    """Return each shift's machine time, by id. A host's second is split evenly among the shifts open on it."""
     seconds: defaultdict[int, float] = defaultdict(float)
-    for host in {shift.host for shift in own}:
-        starts, ends = zip(*(span_of(shift) for shift in own if shift.host == host), strict=True)
+    for host in {shift.host for shift in job_shifts}:
+        starts, ends = zip(*(span_of(shift) for shift in job_shifts if shift.host == host), strict=True)
         meanwhile = (shifts.c.ended_at >= min(starts)) | shifts.c.ended_at.is_(None), shifts.c.started_at <= max(ends)
         beside = connection.execute(select(shifts).where(shifts.c.host == host, *meanwhile))
         open_ids: set[int] = set()
         last = min(starts)
         for at, shift_id in sorted((at, shift.id) for shift in beside for at in span_of(shift)):
-            for one in open_ids:
-                seconds[one] += (at - last).total_seconds() / len(open_ids)
+            for open_id in open_ids:
+                seconds[open_id] += (at - last).total_seconds() / len(open_ids)
             open_ids, last = open_ids ^ {shift_id}, at
     return seconds
 
@@ -129,8 +128,8 @@ class Interval:
 
 
 def job_activity(connection: Connection, job_id: int) -> list[Interval]:
-    """In order. A time in which nobody worked has no interval."""
-    rows = [one for one in _timeline_rows(connection, job_id) if one.until > one.since]
+    """Return the job's activity over all hosts, in order. A time in which nobody worked has no interval."""
+    rows = [row for row in _timeline_rows(connection, job_id) if row.until > row.since]
     seconds = _period_seconds(lambda length: len({n for row in rows for n in _numbers(row, length)}), _MOST_INTERVALS)
     inside = defaultdict(list)
     for row in rows:
@@ -144,16 +143,16 @@ def _numbers(row: Row[Any], seconds: int) -> range:
 
 
 def _interval(connection: Connection, start: int, seconds: int, rows: Sequence[Row[Any]]) -> Interval:
-    """A row that crosses the interval's edge counts for the part of it that is inside."""
-    spans = [(max(start, one.since), min(start + seconds, one.until)) for one in rows]
+    """Add up an interval. A row that crosses its edge counts for the part that is inside."""
+    spans = [(max(start, row.since), min(start + seconds, row.until)) for row in rows]
     tokens = sum(
-        (one.prompt_tokens + one.decoded_tokens) * (until - since) / (one.until - one.since)
-        for one, (since, until) in zip(rows, spans, strict=True)
+        (row.prompt_tokens + row.decoded_tokens) * (until - since) / (row.until - row.since)
+        for row, (since, until) in zip(rows, spans, strict=True)
     )
     worked = covered_seconds((_instant(since), _instant(until)) for since, until in spans)
     watts = connection.scalars(
         select(func.sum(readings.c.joules) / func.sum(readings.c.until - readings.c.since))
-        .where(readings.c.host.in_({one.host for one in rows}))
+        .where(readings.c.host.in_({row.host for row in rows}))
         .where(readings.c.until.between(min(spans)[0], start + seconds + MOST_READING_SECONDS))
         .where(readings.c.since < max(until for _, until in spans))
         .group_by(readings.c.host)

@@ -1,19 +1,17 @@
 """Whether the work that waits fits tonight, and how much a night holds."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, func, select
 
-from jobs.errors import UsageError
 from jobs.stats.status import Status, job_statuses
 from jobs.store.database import clock
 from jobs.store.queries import VISIBLE, is_alive
 from jobs.store.states import ACTIVE_JOB
 from jobs.store.tables import jobs, shifts, workers
-from jobs.window import Window, parse_window
+from jobs.window import Window, usable_windows
 
 USUAL_NIGHT_SECONDS = 8 * 3600  # where no window says
 _RECENT_JOBS = 10
@@ -21,7 +19,7 @@ _RECENT_JOBS = 10
 
 @dataclass(frozen=True)
 class Night:
-    """The one under way, or else the next."""
+    """The night under way, or else the next."""
 
     now: datetime
     opens_at: datetime
@@ -33,7 +31,7 @@ class Night:
         return (self.closes_at - self.opens_at).total_seconds()
 
     def finish_of(self, status: Status) -> datetime | None:
-        """Past the closing, it tells only that the job does not fit."""
+        """Return when the job should finish. A time past the closing tells only that the job does not fit."""
         if status.expected_finish_at is None or not self.is_awaited:
             return status.expected_finish_at
         return status.expected_finish_at + max(
@@ -42,29 +40,21 @@ class Night:
 
 
 def next_night(connection: Connection, model: str | None, setting: str | None) -> Night | None:
-    """By the windows of the workers that the forecast counts on, or else by the setting. None with neither."""
+    """Return the night by the windows of the workers that the forecast counts on, or else by the setting, if any."""
     now = clock(connection)
     running = connection.execute(select(workers.c.night_window, workers.c.only_model).where(is_alive(now)))
     alive = [window for window, only in running if model is None or only in (None, model)]
     last = select(workers.c.night_window).select_from(shifts.join(workers).join(jobs, jobs.c.id == shifts.c.job_id))
     last = last.where(shifts.c.work_done > 0, *([jobs.c.model == model] if model else []))
-    if windows := _parsed(alive or connection.scalars(last.order_by(shifts.c.id.desc()).limit(1)).all()):
+    if windows := usable_windows(alive or connection.scalars(last.order_by(shifts.c.id.desc()).limit(1)).all()):
         return Night(now, *_first_span(windows, now))
-    if windows := _parsed([setting]):
+    if windows := usable_windows([setting]):
         return Night(now, *_first_span(windows, now), is_awaited=not alive)
     return None
 
 
-def _parsed(typed: Sequence[str | None]) -> list[Window]:
-    windows = []
-    for one in filter(None, typed):
-        with suppress(UsageError):  # this machine may not know the worker's time zone
-            windows.append(parse_window(one))
-    return windows
-
-
 def _first_span(windows: Sequence[Window], now: datetime) -> tuple[datetime, datetime]:
-    """Windows that overlap make one night."""
+    """Return the next opening and closing. Windows that overlap make one night."""
     (opens, closes), *later = sorted(window.next_span(now) for window in windows)
     for start, end in later:
         if start <= closes:
@@ -78,7 +68,7 @@ def waiting_jobs(connection: Connection) -> list[Status]:
 
 
 def telling_job(connection: Connection, model: str) -> int | None:
-    """Of the last jobs that the model worked on, the longest: in a short one, loading the model hides its pace."""
+    """Return the longest of the model's recent jobs, as in a short one the loading hides the pace."""
     worked = select(shifts.c.job_id, func.sum(shifts.c.work_seconds).label("seconds")).join_from(shifts, jobs)
     worked = worked.where(jobs.c.model == model, VISIBLE, shifts.c.work_done > 0).group_by(shifts.c.job_id)
     recent = connection.execute(worked.order_by(shifts.c.job_id.desc()).limit(_RECENT_JOBS)).all()

@@ -41,18 +41,18 @@ def list_workers(connection: Connection) -> list[Worker]:
         select(shifts, VISIBLE.label("is_job")).join(jobs).where(shifts.c.ended_at.is_(None))
     ).all()
     recent = select(workers).where(workers.c.state != WorkerState.STOPPED, workers.c.heartbeat_at > now - _LISTED_FOR)
-    found = []
+    listed = []
     for row in connection.execute(recent.order_by(workers.c.id)):
-        own = [shift for shift in live if shift.worker_id == row.id]
-        state = row.state if row.state != WorkerState.RUNNING else "working" if own else "idle"
-        found.append(
+        its_shifts = [shift for shift in live if shift.worker_id == row.id]
+        state = row.state if row.state != WorkerState.RUNNING else "working" if its_shifts else "idle"
+        listed.append(
             Worker(
                 id=row.id,
                 host=row.host,
                 pid=row.pid,
                 state="lost" if now - row.heartbeat_at > LOST_AFTER else state,
                 core_sets=row.core_sets,
-                jobs=sorted({shift.job_id for shift in own if shift.is_job}),
+                jobs=sorted({shift.job_id for shift in its_shifts if shift.is_job}),
                 model=row.only_model,
                 window=row.night_window,
                 opens_at=row.opens_at,
@@ -61,11 +61,11 @@ def list_workers(connection: Connection) -> list[Worker]:
                 heartbeat_at=row.heartbeat_at,
             )
         )
-    return found
+    return listed
 
 
 class HoldUps:
-    """For one snapshot of the database. What several jobs' reasons share is looked up once."""
+    """Explains why jobs wait, from one snapshot of the database, and caches the look-ups that they share."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -90,13 +90,13 @@ class HoldUps:
             return "No worker is running. Start one with `nightmill worker`."
         if able := [worker for worker in self._alive if worker.id in self._able[job.id]]:
             return self._why_not_taken(job.id, able)
-        own = (refusals.c.job_id == job.id, refusals.c.worker_id.in_([worker.id for worker in self._alive]))
-        if refusal := self._connection.scalar(select(refusals.c.reason).where(*own).limit(1)):
+        by_alive = (refusals.c.job_id == job.id, refusals.c.worker_id.in_([worker.id for worker in self._alive]))
+        if refusal := self._connection.scalar(select(refusals.c.reason).where(*by_alive).limit(1)):
             return f"No worker can take it. {refusal}"
         return f"No worker for the model {job.model}. Those running serve other models or jobs."
 
     def has_worker(self, job_id: int) -> bool:
-        """Whether one that is running may take it, now or when its turn comes."""
+        """Return whether a running worker may take the job, now or when its turn comes."""
         return any(worker.id in self._able[job_id] for worker in self._alive)
 
     def _why_not_taken(self, job_id: int, able: list[Worker]) -> str:
@@ -113,18 +113,20 @@ class HoldUps:
 
     @cached_property
     def _disk_fault(self) -> str | None:
-        """Of SQLite's disk, where a worker could not leave word of it. If one is heard from, only we may not write."""
+        """Describe a fault of SQLite's disk, which no worker could record. With a live worker, only a full one counts."""
         file = self._connection.engine.url.database
         fault = try_writing(Path(file).parent) if file else None
         return f"{describe_fault(fault)}." if fault and (fault.errno in FULL or not self._alive) else None
 
     @cached_property
     def _alive(self) -> list[Worker]:
-        return [one for one in list_workers(self._connection) if one.state not in ("lost", WorkerState.STOPPING)]
+        return [
+            worker for worker in list_workers(self._connection) if worker.state not in ("lost", WorkerState.STOPPING)
+        ]
 
     @cached_property
     def _able(self) -> defaultdict[int, set[int]]:
-        """The workers that may take each job."""
+        """Return the ids of the workers that may take each job."""
         pairs = select(jobs.c.id, workers.c.id).join_from(workers, jobs, able_to_serve())
         able = defaultdict(set)
         for job_id, worker_id in self._connection.execute(

@@ -62,6 +62,12 @@ def join_sources(*sources: str | None) -> str | None:
     return "+".join(sorted({name for source in sources if source for name in source.split("+")})) or None
 
 
+def energy_origin(metered: Sequence[Any]) -> tuple[str, str]:
+    """Return the joined `energy_source` and `energy_scope` of rows or figures. With none, it is an estimate."""
+    source = join_sources(*(item.energy_source for item in metered))
+    return source or ESTIMATE, join_sources(*(item.energy_scope for item in metered)) or CPU
+
+
 def add_reading(database: Database, host: str, reading: MeterSample) -> None:
     """Store the part of a reading that no other worker on the host has stored."""
     with database.write() as connection:

@@ -33,33 +33,33 @@ _EARLIER = select(documents.c.file, *(documents.c[field.name] for field in field
 
 
 def last_seen(connection: Connection, files: Collection[str]) -> dict[str, list[Earlier]]:
-    """Each file's newest row, and the newest for each of its members."""
+    """Return each file's newest row, and the newest for each of its members."""
     newest = (
         select(func.max(documents.c.id))
         .where(documents.c.file.in_(files), _IS_NO_ROW)
         .group_by(*documents.c["file", "member"])
     )
     rows = _EARLIER.join(jobs).where(documents.c.id.in_(newest.correlate(None)), _IS_WHOLE).order_by(documents.c.id)
-    found: dict[str, list[Earlier]] = {}
+    by_file: dict[str, list[Earlier]] = {}
     for file, *rest in connection.execute(rows):
-        found.setdefault(file, []).append(Earlier(*rest))
-    return found
+        by_file.setdefault(file, []).append(Earlier(*rest))
+    return by_file
 
 
 def seen_by_same_task(
     connection: Connection, job: NewJob, files: Collection[str]
 ) -> dict[tuple[str, str], list[Earlier]]:
-    """By file and member. The rows of tables are left aside."""
-    found: dict[tuple[str, str], list[Earlier]] = {}
+    """Return the rows of `rows_of_same_task` by file and member, leaving out the rows of tables."""
+    by_name: dict[tuple[str, str], list[Earlier]] = {}
     for file, earlier in rows_of_same_task(connection, job, documents.c.file.in_(files), _IS_NO_ROW):
-        found.setdefault((file, earlier.member), []).append(earlier)
-    return found
+        by_name.setdefault((file, earlier.member), []).append(earlier)
+    return by_name
 
 
 def rows_of_same_task(
     connection: Connection, job: NewJob, *among: ColumnElement[bool]
 ) -> Iterator[tuple[str, Earlier]]:
-    """Each with its file: the rows that are not cancelled in jobs that asked the same of the same model.
+    """Yield the file and row of each uncancelled document in jobs that asked the same of the same model.
 
     A row that has or may yet get a shortcut's answer counts only for a job that asks for no more agreement.
     """

@@ -36,6 +36,11 @@ def with_page(span: Values, row: Values) -> dict[str, Any]:
     return {**span, "page": page_at(row["page_starts"], span["start"])}
 
 
+def short_name(name: str) -> str:
+    """Return an answer's name as a person knows it, such as `total` for `fields.total`."""
+    return name.partition(".")[2] or name
+
+
 @dataclass(frozen=True)
 class Correction:
     """A person's answer, with what `Question.correctable` said of it in the job where it was given."""

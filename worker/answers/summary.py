@@ -66,17 +66,20 @@ class SummaryAsker(Asker[Summary]):
 
         return Asked([writing], answer)
 
-    def _doubt(self, own: Sequence[Sentence], wanted: TargetLanguage, is_cut_short: bool) -> str | None:
-        if not own:
+    def _doubt(self, written_sentences: Sequence[Sentence], wanted: TargetLanguage, is_cut_short: bool) -> str | None:
+        if not written_sentences:
             return None
-        if doubt := doubt_about(joined(own), wanted) or is_cut_short * "The summary breaks off.":
-            return doubt
-        evidence = " ".join(passage.text for one in own for passage in one.evidence)
+        doubt = doubt_about(joined(written_sentences), wanted)
+        if doubt or is_cut_short:
+            return doubt or "The summary breaks off."
+        evidence = " ".join(passage.text for sentence in written_sentences for passage in sentence.evidence)
         # A translation shares nothing with its source but the figures.
         is_translated = self.question.language and detect_language(evidence).language != self.question.language
         weak = (
-            has_strange_figure(one.text, one.evidence) if is_translated else support(one.text, one.evidence) < WEAK
-            for one in own
+            has_strange_figure(sentence.text, sentence.evidence)
+            if is_translated
+            else support(sentence.text, sentence.evidence) < WEAK
+            for sentence in written_sentences
         )
         return "The summary has weak support in the document." if any(weak) else None
 

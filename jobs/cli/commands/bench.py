@@ -59,12 +59,12 @@ def bench(
     from jobs.actions.submit import prepare_model
     from jobs.cli.progress import Bar
     from jobs.stats.charts import to_svg
-    from worker.diagnostics import bench as whole
+    from worker.diagnostics import bench as benchmark
     from worker.models.catalogue import model_name, parse_model
 
     counts = None if threads is None else _counts(threads, "--threads", _MOST_THREADS)
     lengths, at_once = (prompt_tokens, output_tokens), _counts(streams, "--streams", _MOST_STREAMS)
-    wanted = whole.BenchOptions(counts, repetitions, at_once, *lengths, 60 * sustain, counters)
+    wanted = benchmark.BenchOptions(counts, repetitions, at_once, *lengths, 60 * sustain, counters)
     charted = counts != [] or wanted.streams or sustain > 0
     if not (charted or counters):
         raise UsageError("That leaves nothing to measure.")
@@ -80,7 +80,7 @@ def bench(
             database,
             socket.gethostname(),
             model_name(chosen),
-            whole.run(settings, database, path, wanted, bar.show, say),
+            benchmark.run(settings, database, path, wanted, bar.show, say),
         )
     if json:
         print(to_json(result, indent=2))
@@ -132,12 +132,12 @@ def tune(
         return
     with Bar() as bar:
         path = prepare_model(settings, chosen, bar)
-        found = Search(settings, path, 60 * minutes, bar.show, say).run()
-    tuned.save(settings, path, found.settings)
+        result = Search(settings, path, 60 * minutes, bar.show, say).run()
+    tuned.save(settings, path, result.settings)
     if json:
-        print(to_json({"model": model_name(chosen)} | tuned.key(settings, path) | vars(found), indent=2))
+        print(to_json({"model": model_name(chosen)} | tuned.key(settings, path) | vars(result), indent=2))
     else:
-        _show(model_name(chosen), found)
+        _show(model_name(chosen), result)
 
 
 def _describe(setting: str, value: int) -> str:
@@ -149,21 +149,21 @@ def _describe(setting: str, value: int) -> str:
     }[setting]
 
 
-def _show(model: str, found: "TuneResult") -> None:
+def _show(model: str, result: "TuneResult") -> None:
     show_table(
         ("Tried", "Against", "Reading", "Writing", "Documents", ""),
         (
             (
-                _describe(one.setting, one.value),
-                _describe(one.setting, one.against),
-                *(f"{ratio:.2f}×" if ratio else "" for ratio in (one.prefill_ratio, one.decode_ratio, one.ratio)),
-                "kept" if one.kept else one.why_not_tried or "",
+                _describe(trial.setting, trial.value),
+                _describe(trial.setting, trial.against),
+                *(f"{ratio:.2f}×" if ratio else "" for ratio in (trial.prefill_ratio, trial.decode_ratio, trial.ratio)),
+                "kept" if trial.kept else trial.why_not_tried or "",
             )
-            for one in found.trials
+            for trial in result.trials
         ),
     )
     print()
-    if found.gain > 1:
-        print(f"Workers here now run {model} {found.gain:.2f} times as fast as at the defaults.")
+    if result.gain > 1:
+        print(f"Workers here now run {model} {result.gain:.2f} times as fast as at the defaults.")
     else:
         print(f"Nothing that was tried beat the defaults for {model} here.")

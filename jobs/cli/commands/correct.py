@@ -10,6 +10,7 @@ from jobs.cli.options import open_job
 from jobs.cli.terminal import say
 from jobs.errors import UsageError
 from jobs.results.export import harmless, to_json
+from jobs.task.question import short_name
 from jobs.units import counted
 
 if TYPE_CHECKING:
@@ -60,12 +61,12 @@ def correct(
             document_id, shown = edits.find_document(connection, job_id, path or "")
         outcome = sheets.Outcome({shown: edits.correct(database, document_id, edit)})
     if json:
-        changes = [{"path": name, **vars(one)} for name, own in outcome.changes.items() for one in own]
+        changes = [{"path": name, **vars(change)} for name, of_row in outcome.changes.items() for change in of_row]
         print(to_json({"changes": changes, "problems": outcome.problems}, indent=2))
     else:
-        for name, own in outcome.changes.items():
+        for name, of_row in outcome.changes.items():
             nothing = "it has no undone correction" if redo else "it has no correction"
-            print(harmless(f"{name}: {'; '.join(_describe(one, undo) for one in own) or nothing}"))
+            print(harmless(f"{name}: {'; '.join(_describe(change, undo) for change in of_row) or nothing}"))
     say(*(f"Not used: {problem}" for problem in outcome.problems))
     if sheet:
         unused = f" {len(outcome.problems):,} could not be used." if outcome.problems else ""
@@ -74,13 +75,13 @@ def correct(
 
 
 def _fields(typed: list[str]) -> dict[str, str]:
-    if bad := next((one for one in typed if "=" not in one), None):
+    if bad := next((pair for pair in typed if "=" not in pair), None):
         raise UsageError(f"--field takes NAME=VALUE, such as total=120.50, not {bad[:60]!r}.")
-    return {name: value for name, _, value in (one.partition("=") for one in typed)}
+    return {name: value for name, _, value in (pair.partition("=") for pair in typed)}
 
 
 def _describe(change: "Change", is_undone: bool) -> str:
-    name = change.name.partition(".")[2] or change.name
+    name = short_name(change.name)
     before, after = (
         text if len(text) <= _MOST_CHARACTERS_SHOWN else f"{text[:_MOST_CHARACTERS_SHOWN]}…"
         for text in (change.before, change.after)

@@ -27,58 +27,61 @@ def doctor(
     from worker.diagnostics.doctor import check_up
 
     settings = load_settings(cores=cores)
-    found = check_up(settings, sysroot, cores if sysroot else settings.cores)
+    checkup = check_up(settings, sysroot, cores if sysroot else settings.cores)
     if json:
-        print(to_json(found, indent=2))
+        print(to_json(checkup, indent=2))
         return
-    free = "" if found.free_memory_bytes is None else f", {gigabytes(found.free_memory_bytes)} free"
-    pairs = [*_cores(found), ("Memory", gigabytes(found.memory_bytes) + free), *_vectors(found)]
-    pairs.append(("Kernels", _kernels(found)))
-    pairs.append(("Energy", describe_origin(found.energy_source, found.energy_scope)))
-    pairs += [(f"  {name}", advice) for name, advice in found.meters_passed_over.items()]
+    free = "" if checkup.free_memory_bytes is None else f", {gigabytes(checkup.free_memory_bytes)} free"
+    pairs = [*_cores(checkup), ("Memory", gigabytes(checkup.memory_bytes) + free), *_vectors(checkup)]
+    pairs.append(("Kernels", _kernels(checkup)))
+    pairs.append(("Energy", describe_origin(checkup.energy_source, checkup.energy_scope)))
+    pairs += [(f"  {name}", advice) for name, advice in checkup.meters_passed_over.items()]
     sensors = (
-        found.temperature_celsius and f"{found.temperature_celsius:.0f} °C",
-        found.clock_mhz and f"{found.clock_mhz:,.0f} MHz",
+        checkup.temperature_celsius and f"{checkup.temperature_celsius:.0f} °C",
+        checkup.clock_mhz and f"{checkup.clock_mhz:,.0f} MHz",
     )
     pairs.append(
-        ("Sensors", ", ".join(str(one) for one in sensors if one) or "no temperature or clock speed to record")
+        (
+            "Sensors",
+            ", ".join(str(reading) for reading in sensors if reading) or "no temperature or clock speed to record",
+        )
     )
-    for name, service in (("Database", found.database), ("Broker", found.broker)):
+    for name, service in (("Database", checkup.database), ("Broker", checkup.broker)):
         pairs += [(name, f"{service.address}: {service.error or 'works'}")] if service else []
         pairs += [("", service.warning)] if service and service.warning else []
     show_pairs(pairs)
 
 
-def _cores(found: "Checkup") -> list[tuple[str, str]]:
+def _cores(checkup: "Checkup") -> list[tuple[str, str]]:
     from worker.host.sysfs import format_cpu_list
 
     layout = (
-        counted(found.logical_cpus, "logical CPU"),
-        counted(found.physical_cores, "physical core"),
-        "SMT on" if found.smt else "no SMT",
-        counted(found.numa_nodes, "NUMA node"),
+        counted(checkup.logical_cpus, "logical CPU"),
+        counted(checkup.physical_cores, "physical core"),
+        "SMT on" if checkup.smt else "no SMT",
+        counted(checkup.numa_nodes, "NUMA node"),
     )
-    quota = "no quota" if found.cpu_quota is None else f"a quota of {found.cpu_quota:g} CPUs"
-    pairs = [("Processor", ", ".join(layout)), ("Allowed", f"CPUs {format_cpu_list(found.allowed_cpus)}, {quota}")]
-    for number, (cpus, node, kind) in enumerate(zip(found.core_sets, found.nodes, found.kinds, strict=True), 1):
-        where = f"CPUs {format_cpu_list(cpus)} on node {node}" if found.pinned else "not pinned, as this is not Linux"
+    quota = "no quota" if checkup.cpu_quota is None else f"a quota of {checkup.cpu_quota:g} CPUs"
+    pairs = [("Processor", ", ".join(layout)), ("Allowed", f"CPUs {format_cpu_list(checkup.allowed_cpus)}, {quota}")]
+    for number, (cpus, node, kind) in enumerate(zip(checkup.core_sets, checkup.nodes, checkup.kinds, strict=True), 1):
+        where = f"CPUs {format_cpu_list(cpus)} on node {node}" if checkup.pinned else "not pinned, as this is not Linux"
         pairs.append((f"Process {number}", f"{counted(len(cpus), f'{kind} core'.strip())}: {where}"))
     return pairs
 
 
-def _kernels(found: "Checkup") -> str:
-    kernels = found.kernels
+def _kernels(checkup: "Checkup") -> str:
+    kernels = checkup.kernels
     if not kernels.in_use:
         return f"llama.cpp's own. {kernels.reason}"
-    amx = " Dense products use llama.cpp's, for AMX." if "AMX" in (found.instructions.built or ()) else ""
+    amx = " Dense products use llama.cpp's, for AMX." if "AMX" in (checkup.instructions.built or ()) else ""
     return f"Nightmill's, {kernels.in_use}. {kernels.reason}{amx}"
 
 
-def _vectors(found: "Checkup") -> list[tuple[str, str]]:
+def _vectors(checkup: "Checkup") -> list[tuple[str, str]]:
     def listed(names: list[str] | None, unknown: str) -> str:
         return unknown if names is None else ", ".join(names) or "none"
 
-    vectors = found.instructions
+    vectors = checkup.instructions
     pairs = [
         ("CPU has", listed(vectors.cpu, "not known")),
         ("llama.cpp has", listed(vectors.built, "it does not start")),
@@ -87,4 +90,4 @@ def _vectors(found: "Checkup") -> list[tuple[str, str]]:
         pairs.append(("Mismatch", f"It will crash, as this CPU lacks {', '.join(vectors.unsupported)}."))
     elif vectors.unused:
         pairs.append(("Mismatch", f"It would be faster with {', '.join(vectors.unused)}."))
-    return pairs + ([("To mend it", found.rebuild_command)] if found.rebuild_command else [])
+    return pairs + ([("To mend it", checkup.rebuild_command)] if checkup.rebuild_command else [])

@@ -30,17 +30,23 @@ def list_models(json: options.Json = False) -> None:
     from worker.models.library import find
 
     model_dir = load_settings().model_dir
-    found = [(model, find(model, model_dir)) for model in CATALOGUE.values()]
+    located = [(model, find(model, model_dir)) for model in CATALOGUE.values()]
     if json:
         keys = ("name", "repository", "file_bytes", "memory_bytes", "note")
-        rows = [{key: getattr(model, key) for key in keys} | {"path": path and str(path)} for model, path in found]
+        rows = [{key: getattr(model, key) for key in keys} | {"path": path and str(path)} for model, path in located]
         print(to_json(rows, indent=2))
         return
     show_table(
         ("Name", "File", "Memory", "Here", "Note"),
         (
-            (m.name, gigabytes(m.file_bytes), gigabytes(m.memory_bytes), "yes" if at else "no", m.note)
-            for m, at in found
+            (
+                model.name,
+                gigabytes(model.file_bytes),
+                gigabytes(model.memory_bytes),
+                "yes" if path else "no",
+                model.note,
+            )
+            for model, path in located
         ),
     )
 
@@ -127,11 +133,11 @@ def plan(
     bandwidth = memory.bandwidth_bytes_per_second(core_sets[0].cpus, free_bytes // 4)
     children = 1 if streams or context else len(divided_for(settings, [settings.model], core_sets))
     host = planning.Host(machine.memory_bytes, free_bytes, bandwidth, children)
-    found = planning.make_plan(name, source, shape, limits, host, card)
+    outcome = planning.make_plan(name, source, shape, limits, host, card)
     if json:
-        print(to_json(found, indent=2))
+        print(to_json(outcome, indent=2))
     else:
-        _show(found, [] if params is not None else outlook.of_model(settings, name))
+        _show(outcome, [] if params is not None else outlook.of_model(settings, name))
 
 
 def _find_shape(settings: Settings) -> tuple[str, str, "Shape"]:

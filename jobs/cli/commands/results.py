@@ -75,28 +75,28 @@ def stats(
         return
     with open_database(settings).read() as connection:
         ids = job_ids(connection, earliest) if job is None else [find_job(connection, job)]
-        found = [job_stats(connection, job_id, prices) for job_id in ids]
-        models = model_stats(connection, found, prices) if job is None and (by_model or not json) else []
+        of_jobs = [job_stats(connection, job_id, prices) for job_id in ids]
+        models = model_stats(connection, of_jobs, prices) if job is None and (by_model or not json) else []
     if json:
-        print(to_json(models if by_model else found if job is None else found[0], indent=2))
+        print(to_json(models if by_model else of_jobs if job is None else of_jobs[0], indent=2))
     elif job is not None:
-        stats_tables.show_stats(found[0], prices)
-    elif not found:
+        stats_tables.show_stats(of_jobs[0], prices)
+    elif not of_jobs:
         say("There are no jobs since then." if since else "There are no jobs yet.")
     else:
         if not by_model:
-            stats_tables.show_jobs(found, prices)
+            stats_tables.show_jobs(of_jobs, prices)
             print()
         stats_tables.show_models(models)
 
 
 def _show_chat(settings: Settings, since: datetime | None, json: bool) -> None:
     with open_database(settings).read() as connection:
-        found = chat_stats(connection, since)
+        of_models = chat_stats(connection, since)
     if json:
-        print(to_json(found, indent=2))
-    elif found:
-        stats_tables.show_chat(found)
+        print(to_json(of_models, indent=2))
+    elif of_models:
+        stats_tables.show_chat(of_models)
     else:
         say("There has been no chat since then." if since else "There has been no chat yet.")
 
@@ -131,4 +131,4 @@ def report(
         with open_output(database, output) as out:
             out.writelines(page)
     whole = f"the files under {folder}" if folder else f"{'' if changed else 'all of '}job {job_id}"
-    say(f"The report of {'what changed in ' * changed}{whole} is in {output}.")
+    say(f"The report of {'what changed in ' if changed else ''}{whole} is in {output}.")

@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 
 def _poll(look: Callable[[], T], deadline: float = math.inf) -> Iterator[T]:
-    """Once a second, and on through an outage of the database."""
+    """Yield the result of `look` once a second, and go on through an outage of the database."""
     while True:
         try:
             yield look()
@@ -64,25 +64,26 @@ def status(
             return [job_status(connection, job_id)] if job_id else job_statuses(connection, job_ids(connection))
 
     shown = None
-    for found in _poll(look) if watch else [look()]:
+    for statuses in _poll(look) if watch else [look()]:
         # A forecast moves with the clock, which is no change in a job.
-        if (seen := [replace(one, **vars(Forecast())) for one in found]) != shown:
+        seen = [replace(status, **vars(Forecast())) for status in statuses]
+        if seen != shown:
             if watch and not json:
                 print("\x1b[H\x1b[J" if sys.stdout.isatty() else "\n" if shown else "", end="")
-            _show(found, job is not None, json, None if watch else 2)
+            _show(statuses, job is not None, json, None if watch else 2)
             sys.stdout.flush()
         shown = seen
-        if all(one.ended for one in found):
+        if all(status.ended for status in statuses):
             return
 
 
-def _show(found: list[Status], is_one: bool, json: bool, indent: int | None) -> None:
+def _show(statuses: list[Status], is_one: bool, json: bool, indent: int | None) -> None:
     if json:
-        print(to_json(found[0] if is_one else found, indent))
+        print(to_json(statuses[0] if is_one else statuses, indent))
     elif is_one:
-        _show_one(found[0])
-    elif found:
-        _show_all(found)
+        _show_one(statuses[0])
+    elif statuses:
+        _show_all(statuses)
     else:
         say("There are no jobs yet.")
 

@@ -54,13 +54,13 @@ def workers(
 ) -> None:
     """List the workers, and what each is doing."""
     with open_database(load_settings()).read() as connection:
-        found = list_workers(connection)
-    if check and not any(worker.host == socket.gethostname() and worker.state != "lost" for worker in found):
+        listed = list_workers(connection)
+    if check and not any(worker.host == socket.gethostname() and worker.state != "lost" for worker in listed):
         raise NightmillError("No worker is running on this host.")
     if json:
-        print(to_json(found, indent=2))
-    elif found:
-        _show(found)
+        print(to_json(listed, indent=2))
+    elif listed:
+        _show(listed)
     else:
         say("No worker is running.")
 
@@ -69,8 +69,16 @@ def _show(workers: Sequence[Worker]) -> None:
     show_table(
         ("Worker", "Host", "PID", "State", "Cores", "Jobs", "Notes"),
         (
-            (w.id, w.host, w.pid, w.state, sum(map(len, w.core_sets)), ",".join(map(str, w.jobs)), worker_notes(w))
-            for w in workers
+            (
+                worker.id,
+                worker.host,
+                worker.pid,
+                worker.state,
+                sum(map(len, worker.core_sets)),
+                ",".join(map(str, worker.jobs)),
+                worker_notes(worker),
+            )
+            for worker in workers
         ),
     )
 
