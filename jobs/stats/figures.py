@@ -101,6 +101,7 @@ class Figures:
     prefill_seconds: float
     decode_seconds: float
     ocr_seconds: float
+    embedding_seconds: float
     busy_seconds: float
     wall_seconds: float
     machine_seconds: float
@@ -260,7 +261,8 @@ def _figures(spent: Sequence[_Spent], prices: Prices) -> Figures:
         prefill_seconds=cost["prefill_seconds"],
         decode_seconds=cost["decode_seconds"],
         ocr_seconds=cost["ocr_seconds"],
-        busy_seconds=cost["prefill_seconds"] + cost["decode_seconds"] + cost["ocr_seconds"],
+        embedding_seconds=cost["embedding_seconds"],
+        busy_seconds=sum(cost[f"{work}_seconds"] for work in ("prefill", "decode", "ocr", "embedding")),
         wall_seconds=wall_seconds,
         machine_seconds=rented_seconds,
         documents_per_hour=ratio(3600 * read, wall_seconds) or 0.0,

@@ -13,7 +13,9 @@ from jobs.task import KINDS, Task
 
 #: Raise it with any change to prompts, scoring or stopping that could change an answer.
 PROMPT_VERSION = 3
-_COLUMNS = {kind.name: (*kind.columns, f"{kind.name}_doubt", "read_tokens", "read_share") for kind in KINDS}
+_COLUMNS = {
+    kind.name: (*kind.columns, *kind.unshown, f"{kind.name}_doubt", "read_tokens", "read_share") for kind in KINDS
+}
 ANSWER_COLUMNS = frozenset(name for names in _COLUMNS.values() for name in names)
 #: What a document holds before it has any answer, and after it is forgotten.
 NO_ANSWERS: dict[str, Any] = dict.fromkeys([*ANSWER_COLUMNS, *(f"{kind}_key" for kind in _COLUMNS), "shortcut"])

@@ -53,6 +53,7 @@ class Cost:
     prefill_seconds: float = 0.0
     decode_seconds: float = 0.0
     ocr_seconds: float = 0.0
+    embedding_seconds: float = 0.0
     # From when the engine was given the text. A label counts as one token.
     first_token_seconds: float | None = None
     last_token_seconds: float | None = None

@@ -135,6 +135,7 @@ documents = _table(
     _json("scores"),
     _json("labels"),
     Column("label_doubt", Text),
+    Column("vector", Text),  # the text's embedding, if it was labelled
     Column("summary", Text),
     _json("part_summaries"),
     _json("summary_sentences"),
@@ -185,6 +186,7 @@ corrections = _table(
     _json("asked"),
     Column("answer", JSON),
     Column("fingerprint", LargeBinary),  # this and the model's scores are for `--learn`
+    Column("vector", Text),
     _json("scores"),
     Column("corrected_at", Instant, nullable=False),
     Column("undone_at", Instant),  # An undone correction counts for nothing, and is kept so that it can be redone.
@@ -315,6 +317,7 @@ attempts = _table(
     _amount("prefill_seconds"),
     _amount("decode_seconds"),
     _amount("ocr_seconds"),
+    _amount("embedding_seconds"),
     Column("first_token_seconds", Double),
     Column("last_token_seconds", Double),
     _amount("energy_joules"),

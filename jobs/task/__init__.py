@@ -84,6 +84,10 @@ class Task:
         return any(question.writes for question in self.questions)
 
     @property
+    def embeds(self) -> bool:
+        return any(question.embeds for question in self.questions)
+
+    @property
     def rereads(self) -> bool:
         return any(question.rereads for question in self.questions)
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 from jobs.errors import UsageError
 from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, NUMBER, Field, parse_fields
 from jobs.task.options import TaskOptions
-from jobs.task.question import Correction, Question, Values, with_page
+from jobs.task.question import SCORER_VERSION, Correction, Question, Values, with_page
 
 _FIELD_WEIGHT = 130
 #: Raise it when sums or numbers that are stored may be wrong. They are then found again, even with `--new-only`.
@@ -40,11 +40,15 @@ class Fields(Question):
             raise UsageError.naming("{date_order} needs a date to find, such as {fields} due:date.")
         return cls(fields, order, version)
 
+    @property
+    def embeds(self) -> bool:
+        return any(isinstance(field["type"], list) for field in self.fields)
+
     def reuse_key(self) -> list[Any]:
         asked = sorted((field["name"], field["type"], field["description"]) for field in self.fields)
         # The present version, not the job's: an old job that is still queued must not take old answers either.
         version = _sums_version(self.fields)
-        return [asked, self.date_order, version] if version else [asked, self.date_order]
+        return [asked, self.date_order, *filter(None, (version, self.embeds and SCORER_VERSION))]
 
     def weight(self, parts: int) -> int:
         return parts * sum(

@@ -9,10 +9,11 @@ from typing import Any, Self
 from jobs.errors import UsageError
 from jobs.task.label_lists import parse_labels
 from jobs.task.options import TaskOptions
-from jobs.task.question import Correction, Question, Values
+from jobs.task.question import SCORER_VERSION, Correction, Question, Values
 from jobs.typed import parse_share, tidy
 
 DOUBT_BELOW = 0.7
+FITS_NONE = "It may fit none of the labels."
 _CERTAIN: dict[str, Any] = {"confidence": 1.0, "label_doubt": None}
 
 
@@ -20,13 +21,14 @@ _CERTAIN: dict[str, Any] = {"confidence": 1.0, "label_doubt": None}
 class Label(Question):
     name = "label"
     columns = ("label", "confidence", "scores", "labels")
-    part_keys = ("scores", "fits")
+    unshown = ("vector",)
+    part_keys = ("scores", "fits", "none_fits", "vector")
     quotes, teaches = False, True
 
     labels: tuple[str, ...] = ()
     descriptions: tuple[str, ...] = ()  # of the labels, in their order; empty if none has one
     multi_label: bool = False
-    min_confidence: float | None = None  # None marks rows under DOUBT_BELOW, and asks the model nothing more
+    min_confidence: float | None = None  # None marks rows under DOUBT_BELOW
     learn: bool = False  # no part of the reuse key, as it changes nothing that the model is asked
 
     @classmethod
@@ -48,19 +50,19 @@ class Label(Question):
         return dict(zip(self.labels, self.descriptions or [""] * len(self.labels), strict=True))
 
     @property
-    def checks_each(self) -> bool:
-        """Whether the model is also asked of each label, on its own, if it fits."""
-        return self.multi_label or bool(self.min_confidence)
+    def embeds(self) -> bool:
+        return True
 
     def reuse_key(self) -> list[Any]:
-        return [sorted(self.described.items()), self.multi_label, self.checks_each]
+        return [sorted(self.described.items()), self.multi_label, self.min_confidence != 0, SCORER_VERSION]
 
     def weight(self, parts: int) -> int:
-        listed = len("".join(self.labels + self.descriptions).encode()) + 12 * len(self.labels)
-        return parts * (100 + listed + (listed + 100 * len(self.labels)) * self.checks_each)
+        each = 12 + len("".join(self.labels + self.descriptions).encode()) // len(self.labels)
+        checked = len(self.labels) if self.multi_label else 2
+        return parts * (200 + each * min(len(self.labels), 12) + (each + 60) * checked)
 
     def can_combine(self, parts: Sequence[Values]) -> bool:
-        return all(part["scores"] for part in parts if part["level"] == 0)
+        return all(part["vector"] for part in parts if part["level"] == 0)
 
     def describe(self) -> str:
         return f"label as {', '.join(self.labels)}"

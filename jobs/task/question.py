@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self
 
 from jobs.task.options import TaskOptions
 
+#: Change it with anything that could change a label or a field's choice, so that stored ones are not reused.
+SCORER_VERSION = "scorer 1"
 _BETWEEN = "\n\n"
 
 
@@ -58,6 +60,8 @@ class Question(ABC):
     name: ClassVar[str]
     #: The other columns that hold its answer. A row of results shows each, and a search looks in the first.
     columns: ClassVar[tuple[str, ...]]
+    #: Further columns that are stored and reused with its answer, but never shown.
+    unshown: ClassVar[tuple[str, ...]] = ()
     #: What is kept of a part's answer, for the step that combines.
     part_keys: ClassVar[tuple[str, ...]]
     #: The model writes it token by token, which is another mix of work for the ETA.
@@ -68,6 +72,11 @@ class Question(ABC):
     quotes: ClassVar[bool] = True
     #: `--learn` learns from its corrections.
     teaches: ClassVar[bool] = False
+
+    @property
+    def embeds(self) -> bool:
+        """Whether asking it needs the embedding model."""
+        return False
 
     def __bool__(self) -> bool:
         return any(vars(self).values())

@@ -1,13 +1,15 @@
 """Puts each kind of question in `jobs/task` to the model. `reader.py` lists the askers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import Generic
 
 from jobs.store.step_types import StepInput
 from jobs.task import Q
 from jobs.task.question import Values
+from jobs.task.vectors import Vector
 from worker.engine.request import Feed
 from worker.engine.vocabulary import Vocabulary
 
@@ -23,7 +25,7 @@ class Branch:
     most_tokens: int  # the most that it can add to the context
     copies_tokens: Sequence[int] = ()  # the most that each copy of its sequence can add
     tokens: Sequence[int] = ()  # the tokens written so far
-    expected_tokens = 0  # how many it will write; only the ETA depends on it
+    expected_tokens = 0  # roughly how many it will write; 0 if it is only scored
     first_token_at: float | None = None
 
 
@@ -31,17 +33,37 @@ class Branch:
 class Asked:
     branches: Sequence[Branch]
     answer: Callable[[], Values]  # to be called once the branches have ended
+    #: Further rounds of branches. Each is drawn once the scored branches before it have ended, so it can depend on
+    #: them. A branch that writes runs after the last round.
+    follow_ups: Iterator[Sequence[Branch]] | None = None
+    #: Stand-ins for the longest round of `follow_ups`, so that the context keeps room for it.
+    room_for: Sequence[Branch] = ()
 
 
-#: Turns a question and the opening words of its answer into tokens, in the model's chat template.
-Framer = Callable[[tuple[str, str]], list[int]]
+def together(asked: Sequence[Asked], answer: Callable[[], Values]) -> Asked:
+    """Return several questions as one, whose rounds go side by side."""
+    follow_ups = [each.follow_ups for each in asked if each.follow_ups]
+    rounds = (list(chain(*branches)) for branches in zip_longest(*follow_ups, fillvalue=()))
+    branches = [branch for each in asked for branch in each.branches]
+    room_for = [branch for each in asked for branch in each.room_for]
+    return Asked(branches, answer, rounds if follow_ups else None, room_for)
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What an asker has of the models."""
+
+    vocabulary: Vocabulary
+    #: Turns a question and the opening words of its answer into tokens, in the model's chat template.
+    frame: Callable[[tuple[str, str]], list[int]]
+    embed: Callable[[str], Vector]
 
 
 class Asker(ABC, Generic[Q]):
     """Asks one job's question of one model."""
 
-    def __init__(self, question: Q, vocabulary: Vocabulary, frame: Framer) -> None:
-        self.question, self.vocabulary, self.frame = question, vocabulary, frame
+    def __init__(self, question: Q, tools: Tools) -> None:
+        self.question, self.vocabulary, self.frame = question, tools.vocabulary, tools.frame
 
     @abstractmethod
     def longest(self) -> Sequence[Branch]:
@@ -55,6 +77,6 @@ class Asker(ABC, Generic[Q]):
     def combine(self, parts: Sequence[Values]) -> Values:
         """Return the answers for a long document that follow from those of its parts, with no more reading."""
 
-    def calibration(self) -> Mapping[str, Asked]:
-        """Return what to ask before any document, by the text to ask it of, to measure the model's biases."""
-        return {}
+    def calibration(self) -> Sequence[tuple[str, Asked]]:
+        """Return what to ask before any document, each with the text to ask it of, to measure the model's biases."""
+        return []

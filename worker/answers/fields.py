@@ -1,7 +1,7 @@
 """Asks a short question for each field. The model points at a span of the field's type, or its choices are scored."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from statistics import geometric_mean
 
@@ -9,8 +9,9 @@ from jobs.store.step_types import StepInput
 from jobs.task.field_lists import DATE, MONEY, NUMBER, TEXT, YES_NO, Field
 from jobs.task.fields import Fields
 from jobs.task.question import Values
-from worker.answers import Asked, Asker, Branch, Framer, prompts
-from worker.answers.label_scores import LabelTree, Scoring, choose_label, pool_scores
+from worker.answers import Asked, Asker, Branch, Tools, prompts, scorer, together
+from worker.answers.choosing import Chooser, Choosing, Wording
+from worker.answers.label_scores import LabelTree, Scores, Scoring
 from worker.answers.pointing import Option, Pointing, spelled
 from worker.engine.vocabulary import Vocabulary
 from worker.spans import Span, cues
@@ -33,25 +34,26 @@ _CONTEXT_CHARACTERS = 60
 class FieldsAsker(Asker[Fields]):
     """Asks for each field. A finding is what one text says of one field: the value `found`, and what parts vote by."""
 
-    def __init__(self, question: Fields, vocabulary: Vocabulary, frame: Framer) -> None:
-        super().__init__(question, vocabulary, frame)
-        self._askers = {field["name"]: _field_asker(field, vocabulary, frame) for field in question.fields}
+    def __init__(self, question: Fields, tools: Tools) -> None:
+        super().__init__(question, tools)
+        self._askers = {field["name"]: _field_asker(field, tools) for field in question.fields}
 
     def longest(self) -> Sequence[Branch]:
-        return [asker.longest() for asker in self._askers.values()]
+        return [branch for asker in self._askers.values() for branch in asker.longest()]
 
     def ask(self, question: Fields, step: StepInput, part_tokens: int) -> Asked:
         text = _Text(step.text or "", step.offset, question.date_order)
         asked = {name: asker.ask(text) for name, asker in self._askers.items()}
-        branches = [branch for each in asked.values() for branch in each.branches]
         hints = {"currency_hints": currency_hints(text.text) if step.number else None}
-        return Asked(branches, lambda: {**_answer({name: asked[name].answer() for name in asked}), **hints})
+        return together(
+            list(asked.values()), lambda: {**_answer({name: asked[name].answer() for name in asked}), **hints}
+        )
 
-    def calibration(self) -> Mapping[str, Asked]:
+    def calibration(self) -> Sequence[tuple[str, Asked]]:
         askers = [asker for asker in self._askers.values() if isinstance(asker, _SpanAsker)]
 
         def ask_idle_text() -> Asked:
-            branches = [asker.longest() for asker in askers]
+            branches = [asker.idle() for asker in askers]
 
             def answer() -> Values:
                 for asker, pointing in zip(askers, branches, strict=True):
@@ -60,7 +62,9 @@ class FieldsAsker(Asker[Fields]):
 
             return Asked(branches, answer)
 
-        return {text: ask_idle_text() for text in prompts.IDLE_TEXTS if askers}
+        choosers = [asker.chooser for asker in self._askers.values() if isinstance(asker, _ChoiceAsker)]
+        blank = [("", asked) for chooser in choosers for asked in chooser.calibration()]
+        return blank + [(text, ask_idle_text()) for text in prompts.IDLE_TEXTS if askers]
 
     def combine(self, parts: Sequence[Values]) -> Values:
         hints = [part["currency_hints"] for part in parts]
@@ -117,13 +121,13 @@ class _Text:
         return Option(spelled(self.text[phrase.start : phrase.ends[-1]]), phrase, stops)
 
 
-def _field_asker(field: Field, vocabulary: Vocabulary, frame: Framer) -> "_SpanAsker | _ChoiceAsker":
+def _field_asker(field: Field, tools: Tools) -> "_SpanAsker | _ChoiceAsker | _YesNoAsker":
     name, kind, description = field["name"], field["type"], field["description"]
     if isinstance(kind, list):
-        return _ChoiceAsker(kind, vocabulary, frame(prompts.choose_for_field(name, description, kind)))
+        return _ChoiceAsker(name, description, kind, tools)
     if kind == YES_NO:
-        return _ChoiceAsker(None, vocabulary, frame(prompts.check_field(name, description)))
-    return _SpanAsker(field, vocabulary, frame(prompts.find_field(name, description, kind)))
+        return _YesNoAsker(tools.vocabulary, tools.frame(prompts.check_field(name, description)))
+    return _SpanAsker(field, tools.vocabulary, tools.frame(prompts.find_field(name, description, kind)))
 
 
 class _SpanAsker:
@@ -140,7 +144,11 @@ class _SpanAsker:
         usual = geometric_mean([max(1e-9, denial) for denial in self.idle_denials] or [1])
         return max(_LEAST_DENIAL * (2.5 if self.kind == TEXT else 1), _SHARE_OF_IDLE_DENIAL * usual)
 
-    def longest(self) -> Pointing:
+    def longest(self) -> Sequence[Branch]:
+        return [self.idle()]
+
+    def idle(self) -> Pointing:
+        """Return the question with nothing to point at, which shows how readily the model denies it."""
         return Pointing(self.vocabulary, self.question, [])
 
     def ask(self, text: _Text) -> Asked:
@@ -220,29 +228,62 @@ class _SpanAsker:
         return {**best, "doubt": best["doubt"] or (is_disputed and "has other values in other parts")}
 
 
-class _ChoiceAsker:
-    def __init__(self, choices: list[str] | None, vocabulary: Vocabulary, question: list[int]) -> None:
-        self._is_yes_no = choices is None
-        self._tree = LabelTree(choices or (prompts.YES, prompts.NO), vocabulary)
-        self._question = question
+def _chosen(value: object, confidence: float) -> Values:
+    return {"value": value, **dict.fromkeys(("text", "start", "end", "page")), "confidence": confidence}
 
-    def longest(self) -> Scoring:
-        return Scoring(self._tree, self._question)
+
+def _is_answered(raw_scores: Scores) -> bool:
+    """Return whether the model gave any of the answers that were offered a fair chance."""
+    return sum(map(math.exp, raw_scores.values())) >= _LEAST_CHANCE_OF_A_CHOICE
+
+
+class _ChoiceAsker:
+    def __init__(self, name: str, description: str, choices: Sequence[str], tools: Tools) -> None:
+        wording = Wording(
+            lambda listed: prompts.choose_for_field(name, description, list(listed)),
+            lambda choice, _: prompts.check_choice(name, choice),
+        )
+        self.chooser = Chooser(dict.fromkeys(choices, ""), wording, tools)
+
+    def longest(self) -> Sequence[Branch]:
+        return self.chooser.longest
 
     def ask(self, text: _Text) -> Asked:
-        scoring = self.longest()
-        return Asked([scoring], lambda: self._finding(scoring.raw_scores()))
+        def finding(signals: scorer.Signals) -> Values:
+            return self._finding(scorer.score(signals)) if _is_answered(signals.picked) else {"found": None}
 
-    def _finding(self, scores: dict[str, float]) -> Values:
-        if sum(map(math.exp, scores.values())) < _LEAST_CHANCE_OF_A_CHOICE:
-            return {"found": None, "scores": scores}
-        choice, confidence = choose_label(scores, dict.fromkeys(scores, 0.0))
-        value = choice == prompts.YES if self._is_yes_no else choice
-        nowhere = dict.fromkeys(("text", "start", "end", "page"))
-        return {"found": {"value": value, **nowhere, "confidence": confidence}, "scores": scores}
+        return Choosing(self.chooser, text.text).asked(finding)
+
+    def _finding(self, scores: Scores) -> Values:
+        return {"found": _chosen(*scorer.best(scores)), "scores": scores}
 
     def combine(self, findings: Sequence[Values]) -> Values:
+        answered = [finding for finding in findings if finding["found"]]
+        return self._finding(scorer.pool_scores(answered)) if answered else {"found": None}
+
+
+class _YesNoAsker:
+    def __init__(self, vocabulary: Vocabulary, question: list[int]) -> None:
+        self._tree = LabelTree((prompts.YES, prompts.NO), vocabulary)
+        self._question = question
+
+    def longest(self) -> Sequence[Branch]:
+        return [Scoring(self._tree, self._question)]
+
+    def ask(self, text: _Text) -> Asked:
+        scoring = Scoring(self._tree, self._question)
+
+        def finding() -> Values:
+            scores = scoring.raw_scores()
+            reply, confidence = scorer.best(scores)
+            return {
+                "found": _chosen(reply == prompts.YES, confidence) if _is_answered(scores) else None,
+                "scores": scores,
+            }
+
+        return Asked([scoring], finding)
+
+    def combine(self, findings: Sequence[Values]) -> Values:
+        """If any part says yes, the document does."""
         answered = [finding for finding in findings if finding["found"]] or findings
-        if self._is_yes_no:  # If any part says yes, the document does.
-            return max(answered, key=lambda finding: finding["scores"][prompts.YES] - finding["scores"][prompts.NO])
-        return self._finding(pool_scores(answered))
+        return max(answered, key=lambda finding: finding["scores"][prompts.YES] - finding["scores"][prompts.NO])

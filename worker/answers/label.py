@@ -1,86 +1,74 @@
-"""Asks which label is best, and for some jobs whether each label fits."""
+"""Chooses a document's label, or every label that fits it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+
+import numpy as np
 
 from jobs.store.step_types import StepInput
-from jobs.task.label import Label
+from jobs.task.label import FITS_NONE, Label
 from jobs.task.question import Values
-from worker.answers import Asked, Asker, Branch, Framer, prompts
-from worker.answers.label_scores import LabelTree, Scoring, choose_label, label_chances, pool_scores
-from worker.engine.vocabulary import Vocabulary
+from jobs.task.vectors import decode_vector, encode_vector
+from worker.answers import Asked, Asker, Branch, Tools, prompts, scorer
+from worker.answers.choosing import Chooser, Choosing, Wording
+from worker.answers.label_scores import Scores
 
-Scores = dict[str, float]
-# Log odds of yes. A small model leans to no, and a large one is seldom anywhere near either limit.
+# Log odds of yes. A small model leans to no, and a large one is seldom anywhere near the limit.
 _FITS = math.log(3 / 5)
-_FITS_NOT_AT_ALL = math.log(1 / 3)
 # A label holds for a long document if it holds for this much of it.
 _SHARE_THAT_COUNTS = 0.2
 
 
 class LabelAsker(Asker[Label]):
-    def __init__(self, question: Label, vocabulary: Vocabulary, frame: Framer) -> None:
-        super().__init__(question, vocabulary, frame)
-        self._tree = LabelTree(question.labels, vocabulary)
-        self._yes_or_no = LabelTree((prompts.YES, prompts.NO), vocabulary)
-        self._which = frame(prompts.classify(question.described))
-        checked = question.described.items() if question.checks_each else ()
-        self._checks = {label: frame(prompts.check_label(label, description)) for label, description in checked}
-        self._blank_scores = dict.fromkeys(question.labels, 0.0)
+    def __init__(self, question: Label, tools: Tools) -> None:
+        super().__init__(question, tools)
+        wording = Wording(prompts.classify, prompts.check_label)
+        self._chooser = Chooser(question.described, wording, tools, checks_all=question.multi_label)
 
     def longest(self) -> Sequence[Branch]:
-        return self.ask(self.question, StepInput(), 0).branches
+        return self._chooser.longest
 
     def ask(self, question: Label, step: StepInput, part_tokens: int) -> Asked:
-        choice = Scoring(self._tree, self._which)
-        checked = self._checks if question.checks_each else {}
-        checks = {label: Scoring(self._yes_or_no, tokens) for label, tokens in checked.items()}
+        choosing = Choosing(self._chooser, step.text or "")
 
-        def answer() -> Values:
-            said = {label: check.raw_scores() for label, check in checks.items()}
-            fits = {label: scores[prompts.YES] - scores[prompts.NO] for label, scores in said.items()}
-            return self.verdict(choice.raw_scores(), fits)
+        def answer(signals: scorer.Signals) -> Values:
+            verdict = self.verdict(scorer.score(signals), signals.fits, scorer.chance_of_none(signals))
+            return {**verdict, "vector": encode_vector(choosing.vector)}
 
-        return Asked([choice, *checks.values()], answer)
+        return choosing.asked(answer)
 
-    def calibration(self) -> Mapping[str, Asked]:
-        choice = Scoring(self._tree, self._which, is_exact=True)
-
-        def answer() -> Values:
-            self._blank_scores = choice.raw_scores()
-            return {}
-
-        return {"": Asked([choice], answer)}
+    def calibration(self) -> Sequence[tuple[str, Asked]]:
+        return [("", asked) for asked in self._chooser.calibration()]
 
     def combine(self, parts: Sequence[Values]) -> Values:
-        return self.verdict(*pool(parts))
+        checked = self._chooser.named if self.question.multi_label else ()
+        fits = {label: _best_share([(part["fits"][label], part["share"]) for part in parts]) for label in checked}
+        none_fits = -_best_share([(-part["none_fits"], part["share"]) for part in parts])
+        vector = np.sum([part["share"] * decode_vector(part["vector"]) for part in parts], axis=0)
+        return {**self.verdict(scorer.pool_scores(parts), fits, none_fits), "vector": encode_vector(vector)}
 
-    def chances(self, scores: Scores) -> Scores:
-        return label_chances(scores, self._blank_scores)
-
-    def verdict(self, scores: Scores, fits: Scores) -> Values:
-        """Choose the labels from their scores and from `fits`, the log odds that the model says each one fits."""
-        # Asked of each label alone, a model does not lean to the first in a list.
-        heard = {name: score + fits[name] for name, score in scores.items()} if self.question.multi_label else scores
-        label, confidence = choose_label(heard, self._blank_scores)
+    def verdict(self, scores: Scores, fits: Scores, none_fits: float) -> Values:
+        """Choose the labels. `fits` are the log odds that each fits, and `none_fits` the chance that none does."""
+        label, confidence = scorer.best(scores)
         others = sorted((name for name in fits if name != label and fits[name] > _FITS), key=lambda name: -fits[name])
         # Made to choose among labels that are all wrong, a model can still be sure of its choice.
-        doubt = "It may fit none of the labels." if fits and fits[label] < _FITS_NOT_AT_ALL else None
-        answer = {"label": label, "confidence": confidence, "scores": scores, "fits": fits, "label_doubt": doubt}
-        return answer | {"labels": [label, *others] if self.question.multi_label else None}
+        is_doubtful = none_fits > 0.5 and not self._chooser.catch_all and self.question.min_confidence != 0
+        return {
+            "label": label,
+            "labels": [label, *others] if self.question.multi_label else None,
+            "confidence": confidence,
+            "scores": scores,
+            "fits": fits,
+            "none_fits": none_fits,
+            "label_doubt": FITS_NONE if is_doubtful else None,
+        }
 
 
-def pool(parts: Sequence[Values]) -> tuple[Scores, Scores]:
-    """Return a long document's scores and fits, from those of its parts weighted by their lengths."""
-    total = sum(part["share"] for part in parts)
-    checked = [(part["share"] / total, part["fits"] or {}) for part in parts]
-    return pool_scores(parts), {label: _best_share(checked, label) for label in checked[0][1]}
-
-
-def _best_share(checked: Sequence[tuple[float, Mapping[str, float]]], label: str) -> float:
-    reached = 0.0
-    for weight, fits in sorted(checked, key=lambda part: -part[1][label]):
-        reached += weight
-        if reached >= _SHARE_THAT_COUNTS:
-            return fits[label]
-    raise ValueError("the weights do not add up to 1")
+def _best_share(values_and_shares: Sequence[tuple[float, float]]) -> float:
+    """Return the highest value that enough of a long document's parts reach."""
+    left = _SHARE_THAT_COUNTS * sum(share for _, share in values_and_shares)
+    for value, share in sorted(values_and_shares, reverse=True):
+        left -= share
+        if left <= 0:
+            return value
+    raise ValueError("a document has no parts")

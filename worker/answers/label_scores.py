@@ -1,17 +1,15 @@
 """Scores labels from logits. Nothing is generated, so the answer is always one of the user's labels."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from jobs.task.question import Values
 from worker.answers import Branch
 from worker.engine.request import Feed, Logits, softmax
 from worker.engine.vocabulary import Vocabulary
 
 Tokens = tuple[int, ...]
-# Subtracting the model's whole bias overshoots, as it is far stronger with nothing to read than with a document.
-_BIAS_WEIGHT = 0.3
+Scores = dict[str, float]
 #: A spelling is not followed further once it falls to this share of the likeliest token's chance at its fork.
 NEGLIGIBLE = 1e-3
 
@@ -67,7 +65,7 @@ class Scoring(Branch):
         self.most_tokens = len(question) + max(tree.route_tokens)
         self.copies_tokens = tree.route_tokens
 
-    def raw_scores(self) -> dict[str, float]:
+    def raw_scores(self) -> Scores:
         """Return each label's raw score: the natural log of the probability that it is the whole answer."""
         chances = dict.fromkeys(self._tree.labels, 0.0)
         pending: list[tuple[_Node, Tokens]] = [(self._tree.root, ())]
@@ -100,27 +98,3 @@ class Scoring(Branch):
 
     def _feed(self, parent: _Node, path: Tokens, token: int, copy: _Copy | None) -> Feed:
         return Feed([token], lambda logits: self._on_logits(parent.children[token], (*path, token), copy, logits))
-
-
-def pool_scores(parts: Sequence[Values]) -> dict[str, float]:
-    """Return a long document's raw scores, from those of its parts weighted by their lengths."""
-    total = sum(part["share"] for part in parts)
-    return {
-        label: math.log(sum(part["share"] / total * math.exp(part["scores"][label]) for part in parts))
-        for label in parts[0]["scores"]
-    }
-
-
-def label_chances(scores: Mapping[str, float], blank_scores: Mapping[str, float]) -> dict[str, float]:
-    """Return each label's probability, given that the answer is one of the labels.
-
-    `blank_scores` are the scores of an empty document, which show the model's bias.
-    """
-    fair = {label: score - _BIAS_WEIGHT * blank_scores[label] for label, score in scores.items()}
-    best = max(fair.values())
-    total = sum(math.exp(score - best) for score in fair.values())
-    return {label: math.exp(score - best) / total for label, score in fair.items()}
-
-
-def choose_label(scores: Mapping[str, float], blank_scores: Mapping[str, float]) -> tuple[str, float]:
-    return max(label_chances(scores, blank_scores).items(), key=lambda pair: pair[1])

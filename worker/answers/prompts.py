@@ -20,6 +20,8 @@ IDLE_TEXTS = (
     "Garden notes, 12 June 2021\n\nThe roses are out early this year, and the new bench, a bargain at $40.00, "
     "looks well by the pond. We counted 14 swallows.",
 )
+#: The model's own words tell the kind of a text, where an embedding of the text tells only its topic.
+DESCRIBE = ("What kind of text is this, and what is its subject?", "It is a")
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
 
@@ -43,6 +45,14 @@ def classify(labels: Mapping[str, str]) -> tuple[str, str]:
 
 def check_label(label: str, description: str) -> tuple[str, str]:
     return f"Is any part of the document about {_described(label, description)}? Answer yes or no.", "Answer:"
+
+
+def to_embed(label: str, description: str) -> str:
+    return f"{label}: {description}" if description else label
+
+
+def check_choice(name: str, choice: str) -> tuple[str, str]:
+    return f"Is the {_in_words(name)} {choice}? Answer yes or no.", "Answer:"
 
 
 def _described(label: str, description: str) -> str:

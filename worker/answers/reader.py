@@ -5,7 +5,7 @@ branch off the same reading, and no answer depends on another question being ask
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
 from typing import Any
@@ -16,15 +16,17 @@ from jobs.task.fields import Fields
 from jobs.task.label import Label
 from jobs.task.question import Question
 from jobs.task.summary import Summary
-from worker.answers import Asked, Asker, Branch, prompts
+from jobs.task.vectors import Vector
+from worker.answers import Asked, Asker, Branch, Tools, prompts, together
 from worker.answers.fields import FieldsAsker
 from worker.answers.label import LabelAsker
 from worker.answers.summary import SummaryAsker
 from worker.answers.template import frame_for
+from worker.engine.embedder import Embedder
 from worker.engine.model import Model, ModelError
-from worker.engine.request import Feed, Request
+from worker.engine.request import Feed, Request, Wait
 from worker.engine.runner import Engine, Runner
-from worker.models.sizing import Limits
+from worker.models.sizing import MAX_FORKS, Limits
 
 ASKERS: dict[type[Question], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker, Fields: FieldsAsker}
 _DECODE_COST = 3  # what a written token costs in prompt tokens; only the ETA depends on it
@@ -35,9 +37,9 @@ _SPARE_TOKENS = 48  # for words of a question that depend on the text, such as i
 @dataclass(frozen=True)
 class Reading:
     request: Request
-    branches: Sequence[Branch]
+    branches: Sequence[Branch]  # grows with each round
     text_tokens: int
-    cached_tokens: int
+    prefix_tokens: int
     started_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -49,9 +51,10 @@ class Reading:
     def cost(self) -> Cost:
         """Return what the request has cost. Call it as the request finishes, as it reads the clock."""
         request, now = self.request, time.monotonic()
+        body_tokens = len(request.first.tokens)
         return Cost(
             prompt_tokens=request.prompt_tokens,
-            cached_tokens=self.cached_tokens,
+            cached_tokens=len(self.branches) * (self.prefix_tokens + body_tokens) - body_tokens,
             output_tokens=sum(len(branch.tokens) for branch in self.branches),
             prefill_seconds=request.prefill_seconds,
             decode_seconds=request.decode_seconds,
@@ -60,17 +63,38 @@ class Reading:
         )
 
 
+class _Rounds:
+    """Puts one text's branches in order. What is only scored goes first, on copies that are soon given back.
+
+    What is written goes last and keeps the sequence.
+    """
+
+    def __init__(self, follow_ups: Iterator[Sequence[Branch]] | None) -> None:
+        self._follow_ups = follow_ups
+        self.branches: list[Branch] = []
+
+    def feeds(self, due: Sequence[Branch]) -> list[Feed]:
+        self.branches += due
+        scored = [branch.feed for branch in due if not branch.expected_tokens]
+        follow_ups = self._follow_ups
+        if scored and follow_ups:
+            return [*scored, Wait(resume=lambda: self.feeds(next(follow_ups, ())))]
+        writing = sorted(self.branches, key=lambda branch: branch.expected_tokens)
+        return scored + [branch.feed for branch in writing if branch.expected_tokens]
+
+
 class Reader:
-    def __init__(self, model: Model, task: Task, limits: Limits) -> None:
+    def __init__(self, model: Model, task: Task, limits: Limits, embedder: Embedder | None = None) -> None:
+        """Prepare the questions. Without an `embedder`, those that need one can be measured but not asked."""
+        self.embedder = embedder
         self.vocabulary = vocabulary = model.vocabulary
         self._sequences = limits.document_sequences
         frame = frame_for(model, prompts.SYSTEM)
         self.prefix = frame.before + vocabulary.plain(prompts.BEFORE_DOCUMENT)
         self._after_question = frame.after
         self._after_document = vocabulary.plain(prompts.AFTER_DOCUMENT)
-        self.askers = {
-            question.name: ASKERS[type(question)](question, vocabulary, self._frame) for question in task.questions
-        }
+        tools = Tools(vocabulary, self._frame, self._embed)
+        self.askers = {question.name: ASKERS[type(question)](question, tools) for question in task.questions}
 
         context_tokens = min(limits.context_tokens, model.trained_context_tokens)
         reserved = self._reserved([branch for asker in self.askers.values() for branch in asker.longest()])
@@ -88,7 +112,7 @@ class Reader:
     def start(self, runner: Runner) -> Engine:
         """Do what all documents share: compute the prefix, and calibrate the askers."""
         engine = Engine(runner, self.prefix)
-        for text, asked in (pair for asker in self.askers.values() for pair in asker.calibration().items()):
+        for text, asked in (pair for asker in self.askers.values() for pair in asker.calibration()):
             engine.scheduler.add(self.read(text, [asked]).request)
             while not engine.scheduler.idle:
                 engine.turn()
@@ -96,14 +120,24 @@ class Reader:
         return engine
 
     def read(self, text: str, asked: Sequence[Asked]) -> Reading:
-        # What is only scored goes first, on copies that are soon given back. What is written keeps the sequence.
-        branches = sorted((branch for each in asked for branch in each.branches), key=lambda b: b.expected_tokens)
-        feeds = [branch.feed for branch in branches]
+        whole = together(asked, dict)
+        rounds = _Rounds(whole.follow_ups)
+        feeds = rounds.feeds(whole.branches)
         tokens = self.vocabulary.plain(text.strip())
         body = tokens + self._after_document
-        forks = max(feed.forks + (feed is not feeds[-1]) for feed in feeds)
-        request = Request(Feed(body, feeds, forks), len(body) + self._reserved(branches))
-        return Reading(request, branches, len(tokens), len(branches) * (len(self.prefix) + len(body)) - len(body))
+        forks = MAX_FORKS if whole.follow_ups else max(feed.forks + (feed is not feeds[-1]) for feed in feeds)
+        reserved = self._reserved([*whole.branches, *whole.room_for])
+        request = Request(Feed(body, feeds, forks), len(body) + reserved)
+        return Reading(request, rounds.branches, len(tokens), len(self.prefix))
+
+    @property
+    def embedding_seconds(self) -> float:
+        """Return the time that the embedding model has taken so far."""
+        return self.embedder.seconds if self.embedder else 0.0
+
+    def _embed(self, text: str) -> Vector:
+        assert self.embedder
+        return self.embedder.embed(text.strip())
 
     def _frame(self, words: tuple[str, str]) -> list[int]:
         return self.vocabulary.plain(words[0]) + self._after_question + self.vocabulary.plain(words[1])

@@ -79,13 +79,17 @@ def _from_parts(reader: Reader, task: Task, step: StepInput) -> dict[str, Any]:
 
 def _ask(reader: Reader, task: Task, step: StepInput, known: dict[str, Any]) -> Outcome | Begun:
     due = [question for question in task.questions if question.rereads or step.level == 0]
+    before = reader.embedding_seconds
     asked = [reader.askers[question.name].ask(question, step, reader.part_tokens) for question in due]
+    embedding_seconds = reader.embedding_seconds - before
 
     def outcome(read_tokens: int, cost: Cost) -> Outcome:
+        before = reader.embedding_seconds
         try:
             answers = {name: value for each in asked for name, value in each.answer().items() if value is not None}
         except NoAnswer as error:
             return Outcome(error=str(error), cost=cost)
+        cost = replace(cost, embedding_seconds=embedding_seconds + reader.embedding_seconds - before)
         return Outcome({"read_tokens": read_tokens} | known | answers, cost)
 
     if not any(each.branches for each in asked):  # For example, only a date is wanted and the text has none.

@@ -25,14 +25,15 @@ from worker.chat.completer import Completer
 from worker.child.chat_desk import ChatDesk
 from worker.child.heartbeat import Heartbeat
 from worker.child.shift import ShiftWork
-from worker.engine.loading import load_model
+from worker.engine.embedder import Embedder
+from worker.engine.loading import interrupter, load_embedder, load_model
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.runner import Engine, Runner
 from worker.engine.shape import read_shape
 from worker.host.placement import CoreSet, spans_nodes
 from worker.host.topology import read_machine
 from worker.models import library, tuned
-from worker.models.catalogue import HubModel, check_fit, describe_missing, parse_model
+from worker.models.catalogue import EMBEDDING, HubModel, check_fit, describe_missing, parse_model
 from worker.models.hub import FetchError
 from worker.models.library import model_digest
 from worker.models.memory_fit import MemoryBusy, fit_child
@@ -54,6 +55,7 @@ class Child:
         self._machine = read_machine()
         self._database = Database(settings)
         self._loaded: tuple[str, Model, Runner] | None = None  # with the model file's digest first
+        self._embedder: Embedder | None = None
 
     def take_shift(self, job_id: int) -> None:
         with contextlib.suppress(SchemaChanged):  # The supervisor is about to stop, and says why.
@@ -98,12 +100,13 @@ class Child:
         retry_through_outage(lambda: self._refuse_download(shift), heartbeat.keep_going)
         try:
             path, digest, model, runner = self._load(shift.model, heartbeat)
+            embedder = self._load_embedder(heartbeat) if shift.task.embeds else None
         except OSError as error:
             kind = FetchError if error.errno in FULL else ModelError
             raise kind(f"Cannot load {shift.model}. {describe_fault(error)}.") from error
         runner.keep_going = heartbeat.keep_going
         reads_documents = not (shift.is_chat or shift.task.question(Reply))
-        reader = Reader(model, shift.task, runner.limits) if reads_documents else None
+        reader = Reader(model, shift.task, runner.limits, embedder) if reads_documents else None
         engine = reader.start(runner) if reader else Engine(runner, [])
         completer = Completer(model, engine.scheduler.room_tokens)
         heartbeat.loading = False
@@ -128,11 +131,7 @@ class Child:
             return chats.desk_name(connection, shift.id)
 
     def _load(self, name: str, heartbeat: Heartbeat) -> tuple[Path, str, Model, Runner]:
-        def on_progress(_what: str, _done: float, _total: float | None) -> None:
-            if not heartbeat.keep_going():
-                raise Interrupted
-
-        settings = self._settings
+        settings, on_progress = self._settings, interrupter(heartbeat.keep_going)
         path = library.fetch(parse_model(name), settings, log.info, on_progress)
         check_fit(name, library.size_bytes(path), self._machine.memory_bytes)
         digest = model_digest(path, settings.home, on_progress)
@@ -156,11 +155,21 @@ class Child:
             raise
         return path, *self._loaded
 
+    def _load_embedder(self, heartbeat: Heartbeat) -> Embedder:
+        if not self._embedder:
+            path = library.fetch(EMBEDDING, self._settings, log.info, interrupter(heartbeat.keep_going))
+            self._embedder = load_embedder(self._settings, path, len(self._core_set.cpus), _note, heartbeat.keep_going)
+        self._embedder.keep_going = heartbeat.keep_going
+        return self._embedder
+
     def close(self) -> None:
         self._unload()
         self._database.close()
 
     def _unload(self) -> None:
+        if self._embedder:
+            self._embedder.close()
+            self._embedder = None
         if self._loaded:
             _, model, runner = self._loaded
             runner.close()

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,7 +22,7 @@ from worker.child.ocr import read_pages
 from worker.engine.request import Request
 from worker.engine.runner import Engine
 from worker.engine.scheduler import ChatAllowance
-from worker.fast.planner import chances_from, plan_round
+from worker.fast.planner import plan_round
 
 log = logging.getLogger(__name__)
 # Once the queue has run dry, only a rescue or another child's long document can put steps into it.
@@ -75,7 +76,9 @@ class ShiftWork:
         self.heartbeat.timeline.work = self.engine.work
         for claim, begun in [self._held.pop(request) for request in finished if not request.urgent]:
             self._finished_weight += claim.weight
-            self._record(claim, begun.outcome())
+            with self._charging(claim):
+                outcome = begun.outcome()
+            self._record(claim, outcome)
         for claim, begun in [self._held.pop(request) for request in evicted if not request.urgent]:
             if begun.renew:
                 begun.renew()
@@ -113,8 +116,7 @@ class ShiftWork:
         if not (self.reader and self.shift.task.agreement):
             return False
         self._dry_until = 0.0
-        chances = chances_from(self.reader)
-        return plan_round(self.database, self.shift, chances, self.heartbeat.keep_going, self._chat_meanwhile)
+        return plan_round(self.database, self.shift, self.heartbeat.keep_going, self._chat_meanwhile)
 
     def _refill(self) -> None:
         while self._may_claim():
@@ -132,7 +134,9 @@ class ShiftWork:
         elif not claim.task.questions or claim.input.text is None:
             self._record(claim, Outcome())  # Another job has done it, or the store has only to queue its pages.
         elif self.reader:
-            self._hold(claim, steps.begin(self.reader, claim.task, claim.input, self.heartbeat.keep_going))
+            with self._charging(claim):
+                begun = steps.begin(self.reader, claim.task, claim.input, self.heartbeat.keep_going)
+            self._hold(claim, begun)
         else:
             self._hold(claim, self.completer.begin_step(claim.task.question(Reply).endpoint, claim.input.text))
 
@@ -153,6 +157,15 @@ class ShiftWork:
             and time.monotonic() >= self._dry_until
             and not any(claim.alone for claim in claims)
         )
+
+    @contextmanager
+    def _charging(self, claim: Claim) -> Iterator[None]:
+        """Charge the step for what is done outside the engine's batches, such as embedding its text."""
+        self.heartbeat.cpu_account.switch({claim.attempt_id: 1.0})
+        try:
+            yield
+        finally:
+            self.heartbeat.cpu_account.rest()
 
     def _charge(self, shares: Mapping[Request, float]) -> None:
         account = self.heartbeat.cpu_account

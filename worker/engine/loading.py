@@ -6,6 +6,7 @@ from pathlib import Path
 import llama_cpp
 
 from jobs.settings import Settings
+from worker.engine.embedder import Embedder
 from worker.engine.kernels import Use, load_kernels
 from worker.engine.model import Interrupted, Model, Packed
 from worker.engine.packing import PackedFiles, packable_weights
@@ -59,6 +60,16 @@ def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> P
         return None
 
 
+def interrupter(keep_going: Callable[[], bool]) -> OnProgress:
+    """Return a progress callback that ends the work once `keep_going` returns False."""
+
+    def on_progress(_what: str, _done: float, _total: float | None) -> None:
+        if not keep_going():
+            raise Interrupted
+
+    return on_progress
+
+
 def load_model(
     settings: Settings,
     path: Path,
@@ -74,12 +85,7 @@ def load_model(
     Repacking makes a copy; and one is wanted on several NUMA nodes, as the page cache stays on the first.
     `repack` counts only if the model cannot be packed for our kernels, which are faster.
     """
-
-    def on_progress(_what: str, _done: float, _total: float | None) -> None:
-        if not keep_going():
-            raise Interrupted
-
-    packed = pack(settings, path, say, on_progress)
+    packed = pack(settings, path, say, interrupter(keep_going))
     if packed:
         repack = "AMX" in _instructions()
     elif repack is None:
@@ -88,3 +94,14 @@ def load_model(
     # A mapping beside a whole repacked copy would double the peak.
     is_private = (may_copy and wants_copy) or (repack and not packed)
     return Model.load(path, load_kernels(settings.kernels)[0], packed, repack, is_private, keep_going)
+
+
+def load_embedder(
+    settings: Settings, path: Path, threads: int, say: Say, keep_going: Callable[[], bool] = lambda: True
+) -> Embedder:
+    model = load_model(settings, path, say, keep_going)
+    try:
+        return Embedder(model, threads)
+    except BaseException:
+        model.close()
+        raise

@@ -40,17 +40,18 @@ _LENGTH_BYTES = 8
 def packable_weights(kernels: Kernels, path: Path) -> dict[Weights, set[Use]]:
     """Return the weights that the model multiplies by, and uses in no way that the kernels lack, as its graphs show.
 
-    Return none if they are under half of the model, as in a Q4_0 one: that is not worth a second file.
+    Return none if they are under half of its weights, as in a Q4_0 model: that is not worth a second file.
+    A table that is only looked up in does not count, as it costs no time.
     """
     uses: dict[Weights, set[Use]] = {}
     with Model.without_memory(path) as model:
         with kernels.hook((), on_use=lambda weights, use: uses.setdefault(weights, set()).add(use)):
             dry_run(model)
         model_bytes = llama_cpp.llama_model_size(model.handle)
+    model_bytes -= sum(_bytes(weights) for weights, used in uses.items() if used == {Use.LOOK_UP})
     refused = {weights.name for weights, used in uses.items() if Use.OTHER in used}
     uses = {weights: used for weights, used in uses.items() if weights.name not in refused and used != {Use.LOOK_UP}}
-    packable_bytes = sum(weights.matrices * weights.rows * _row_bytes(weights) for weights in uses)
-    return uses if 2 * packable_bytes > model_bytes else {}
+    return uses if 2 * sum(map(_bytes, uses)) > model_bytes else {}
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,10 @@ class PackedFiles:
 def _row_bytes(weights: Weights) -> int:
     block_values, block_bytes = GGML_QUANT_SIZES[GGMLQuantizationType(weights.ggml_type)]
     return weights.columns // block_values * block_bytes
+
+
+def _bytes(weights: Weights) -> int:
+    return weights.matrices * weights.rows * _row_bytes(weights)
 
 
 def _packed_pieces(kernels: Kernels, source: BinaryIO, size: int, places: Mapping[int, Weights]) -> Iterator[bytes]:

@@ -33,6 +33,15 @@ class Feed:
     generated: bool = False
 
 
+@dataclass(frozen=True)
+class Wait(Feed):
+    """A feed of no tokens. It keeps its sequence until the request's other branches have ended, and then goes on."""
+
+    tokens: Sequence[int] = ()
+    then: Sequence[Feed] = ()
+    resume: Callable[[], Sequence[Feed]] = tuple
+
+
 @dataclass(eq=False)
 class Request:
     """One reading or completion. It holds a slot until every branch has ended."""

@@ -4,12 +4,13 @@ Chat goes first, but leaves a job a third of the engine's time, context and slot
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from jobs.store.turns import CHAT_PER_JOB_SECOND, JOB_SHARE
 from worker.engine.pool import PREFIX_SEQUENCE, CachedPrefix, Pool
-from worker.engine.request import Batch, Chunk, Feed, Logits, Request, count_tokens
+from worker.engine.request import Batch, Chunk, Feed, Logits, Request, Wait, count_tokens
 from worker.models.sizing import MAX_FORKS, Limits
 
 # Attention scans a mask as long as all of a batch's sequences together, so a text is fed to few of them at once.
@@ -111,7 +112,9 @@ class Scheduler:
         is_chats_turn = self._is_chats_turn
         self._admit(urgent=is_chats_turn)
         self._admit(urgent=not is_chats_turn)
-        ready = {sequence: lane for sequence, lane in self._lanes.items() if len(lane.feeds) == 1}
+        ready = {
+            sequence: lane for sequence, lane in self._lanes.items() if len(lane.feeds) == 1 and lane.feeds[0].tokens
+        }
         ready = {sequence: lane for sequence, lane in ready.items() if lane.request.urgent == is_chats_turn} or ready
         reading = [sequence for sequence, lane in ready.items() if not lane.feeds[0].generated]
         reading.sort(key=lambda sequence: ready[sequence].request.urgent and _pending_tokens(ready[sequence]))
@@ -143,6 +146,7 @@ class Scheduler:
                 then = self._lanes[chunk.sequence].feeds[0].then
                 assert callable(then)
                 self._set_feeds(chunk.sequence, then(logits[chunk.sequence]))
+        self._resume_waiting()
         active = {lane.request for lane in self._lanes.values()}
         finished = [request for request in batch.shares if request not in active]
         for request in finished:
@@ -155,6 +159,12 @@ class Scheduler:
             if not self._has(urgent=True):
                 self._undisturbed_seconds += sum(done.prefill_seconds + done.decode_seconds for done in finished)
         return finished
+
+    def _resume_waiting(self) -> None:
+        lane_counts = Counter(lane.request for lane in self._lanes.values())
+        for sequence, lane in list(self._lanes.items()):
+            if lane_counts[lane.request] == 1 and isinstance(lane.feeds[0], Wait):
+                self._set_feeds(sequence, lane.feeds[0].resume())
 
     @property
     def _is_chats_turn(self) -> bool:

@@ -1,9 +1,9 @@
 """One turn as a job's planner: claim it, look, decide, and write the move."""
 
 import logging
+import math
 from array import array
 from collections.abc import Callable, Sequence
-from typing import cast
 
 from jobs.store.database import Database
 from jobs.store.failures import retry_through_outage
@@ -12,8 +12,8 @@ from jobs.store.leases import ClaimLost
 from jobs.store.states import MAX_CRASHES
 from jobs.store.step_types import Shift
 from jobs.task.label import Label
-from worker.answers.label import LabelAsker, Scores
-from worker.answers.reader import Reader
+from worker.answers.label_scores import Scores
+from worker.answers.scorer import normalized
 from worker.engine.model import Interrupted
 
 log = logging.getLogger(__name__)
@@ -21,14 +21,9 @@ _CLASSIFIER_CHARACTERS = 6000
 _CRASHED = "Planning kept crashing, so the rest was read in full; see worker.log."
 
 
-def chances_from(reader: Reader) -> Callable[[Scores], Scores]:
-    return cast(LabelAsker, reader.askers[Label.name]).chances
-
-
 def plan_round(
     database: Database,
     shift: Shift,
-    chances: Callable[[Scores], Scores],
     keep_going: Callable[[], bool],
     give_way: Callable[[], None] = lambda: None,
 ) -> bool:
@@ -49,7 +44,7 @@ def plan_round(
         if crashes >= MAX_CRASHES:
             move = Move(progress.noting(_CRASHED), is_last=True)
         else:
-            move = _decide(database, shift, progress, chances, check, give_way)
+            move = _decide(database, shift, progress, check, give_way)
         give_way()
         rounds.carry_out(database, shift, move, check)
         counts = (len(move.skims), "the rest" if move.is_last else len(move.reads), len(move.accepted))
@@ -66,7 +61,6 @@ def _decide(
     database: Database,
     shift: Shift,
     progress: RoundProgress,
-    chances: Callable[[Scores], Scores],
     check: Callable[[], None],
     give_way: Callable[[], None],
 ) -> Move:
@@ -74,8 +68,8 @@ def _decide(
 
     def in_order(scores: Scores) -> Chances:
         check()
-        by_label = chances(scores)
-        return array("d", (by_label[label] for label in shift.task.question(Label).labels))
+        by_label = normalized(scores)
+        return array("d", (math.exp(by_label[label]) for label in shift.task.question(Label).labels))
 
     def starts(entries: Sequence[Entry]) -> list[str]:
         check()

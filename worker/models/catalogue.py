@@ -38,7 +38,7 @@ class HubModel:
 
     @property
     def folder_name(self) -> str:
-        if self.name in CATALOGUE:
+        if self.name in CATALOGUE or self.recipe:
             return self.name
         return f"{self.repository.replace('/', '--')}--{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
 
@@ -138,6 +138,15 @@ CATALOGUE = {
         ),
     )
 }
+
+#: It runs beside the language model, to help choose labels. Stored vectors and the scorer's weights are of this model.
+EMBEDDING = HubModel(
+    "granite-embedding",
+    "ibm-granite/granite-embedding-97m-multilingual-r2",
+    recipe=Recipe("d0638e6c9b1f30388df3fd3187951b547c422883", "granite-embed-multi-97m", "Q8_0", 221_000_000),
+    file_bytes=115_000_000,
+    note="For labels, beside any of the others",
+)
 
 _HUB_FILE = re.compile(
     r"(?P<scheme>hf:(?://)?|https://huggingface\.co/)?(?P<repository>\w[\w.-]*/\w[\w.-]*)"

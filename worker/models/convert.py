@@ -1,4 +1,4 @@
-"""Safetensors to GGUF without torch, for the Llama and Granite MoE layouts with a BPE tokenizer."""
+"""Safetensors to GGUF without torch, for the Llama, Granite MoE and ModernBERT layouts with a BPE tokenizer."""
 
 import json
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ Bfloat16 = NDArray[np.uint16]  # numpy has no such type; rearranging needs only 
 _ARCHITECTURES = {
     "LlamaForCausalLM": gguf.MODEL_ARCH.LLAMA,
     "GraniteMoeForCausalLM": gguf.MODEL_ARCH.GRANITE_MOE,
+    "ModernBertModel": gguf.MODEL_ARCH.MODERN_BERT,
 }
 
 
@@ -26,11 +27,15 @@ def convert(source: Path, target: Path, name: str, pre_tokenizer: str) -> None:
     config = json.loads((source / "config.json").read_bytes())
     architecture = _ARCHITECTURES.get(config["architectures"][0])
     if architecture is None or config.get("rope_scaling"):
-        raise NightmillError(f"Cannot convert {name}: only plain Llama and Granite MoE layouts are known.")
+        raise NightmillError(f"Cannot convert {name}: only plain Llama, Granite MoE and ModernBERT layouts are known.")
     writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[architecture])
     writer.add_name(name)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_BF16)
     _add_shape(writer, config)
+    if architecture is gguf.MODEL_ARCH.MODERN_BERT:
+        _add_encoder_shape(writer, config)
+    else:
+        _add_decoder_shape(writer, config)
     _add_vocabulary(writer, source, config["vocab_size"], pre_tokenizer)
     for tensor_name, bits in _tensors(source, config, architecture):
         # llama.cpp wants norms and the router in full precision.
@@ -50,11 +55,25 @@ def _add_shape(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(config["num_attention_heads"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    writer.add_vocab_size(config["vocab_size"])
+
+
+def _add_encoder_shape(writer: gguf.GGUFWriter, config: Config) -> None:
+    writer.add_causal_attention(False)
+    writer.add_pooling_type(gguf.PoolingType.CLS)
+    writer.add_layer_norm_eps(config["norm_eps"])
+    writer.add_rope_freq_base(config["global_rope_theta"])
+    writer.add_rope_freq_base_swa(config["local_rope_theta"])
+    writer.add_sliding_window(config["local_attention"])
+    writer.add_sliding_window_pattern(config["global_attn_every_n_layers"])
+    writer.add_string(f"{writer.arch}.hidden_activation", config["hidden_activation"])
+
+
+def _add_decoder_shape(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_rope_freq_base(config["rope_theta"])
-    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_vocab_size(config["vocab_size"])
     if "num_local_experts" in config:
         writer.add_expert_count(config["num_local_experts"])
         writer.add_expert_used_count(config["num_experts_per_tok"])

@@ -1,0 +1,66 @@
+"""Turns texts into vectors with an embedding model, so that texts of like meaning lie close together."""
+
+import time
+from collections.abc import Callable
+
+import llama_cpp
+import numpy as np
+
+from jobs.task.vectors import Vector, unit
+from worker.engine import log
+from worker.engine.model import Interrupted, Model, ModelError
+
+#: Only a text's start is embedded. More tokens cost more than they tell.
+MOST_TOKENS = 256
+_ABORTED = 2
+
+
+class Embedder:
+    """One llama.cpp context on an encoder. Each text is a batch of its own, so no other text changes its rounding."""
+
+    def __init__(self, model: Model, threads: int) -> None:
+        self._model = model
+        self.seconds = 0.0  # spent in `embed` so far
+        # A label and each field with choices ask for the same text in turn.
+        self._last: tuple[str, Vector] | None = None
+        self._size: int = llama_cpp.llama_model_n_embd(model.handle)
+        #: Called after each node of a graph. The call shows progress, and returning False stops the batch.
+        self.keep_going: Callable[[], bool] = lambda: True
+        self._abort = llama_cpp.ggml_abort_callback(lambda _data: not self.keep_going())
+        options = llama_cpp.llama_context_default_params()
+        options.n_ctx = options.n_batch = options.n_ubatch = MOST_TOKENS
+        options.n_threads = options.n_threads_batch = threads
+        options.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        options.embeddings = True
+        options.abort_callback = self._abort
+        log.start()
+        with model.on_kernels(threads):
+            self._context = llama_cpp.llama_init_from_model(model.handle, options)
+        if not self._context:
+            raise ModelError(f"Cannot run {model.path}: {log.reason()}")
+
+    def tokenize(self, text: str) -> list[int]:
+        """Return the tokens that `embed` reads of the text."""
+        vocabulary = self._model.vocabulary
+        return [vocabulary.bos, *vocabulary.plain(text, limit=MOST_TOKENS)[: MOST_TOKENS - 2], vocabulary.eos]
+
+    def embed(self, text: str) -> Vector:
+        """Return the unit vector of the text's start."""
+        if not self._last or self._last[0] != text:
+            started = time.perf_counter()
+            self._last = text, self._encode(self.tokenize(text))
+            self.seconds += time.perf_counter() - started
+        return self._last[1]
+
+    def _encode(self, tokens: list[int]) -> Vector:
+        array = (llama_cpp.llama_token * len(tokens))(*tokens)
+        status = llama_cpp.llama_encode(self._context, llama_cpp.llama_batch_get_one(array, len(tokens)))
+        if status == _ABORTED:
+            raise Interrupted
+        if status:
+            raise RuntimeError(f"llama_encode returned {status}: {log.reason()}")
+        return unit(np.ctypeslib.as_array(llama_cpp.llama_get_embeddings_seq(self._context, 0), (self._size,)))
+
+    def close(self) -> None:
+        llama_cpp.llama_free(self._context)
+        self._model.close()
