@@ -45,9 +45,11 @@ class FieldsAsker(Asker[Fields]):
         text = _Text(step.text or "", step.offset, question.date_order)
         asked = {name: asker.ask(text) for name, asker in self._askers.items()}
         hints = {"currency_hints": currency_hints(text.text) if step.number else None}
-        return together(
-            list(asked.values()), lambda: {**_answer({name: asked[name].answer() for name in asked}), **hints}
-        )
+
+        def answer() -> Values:
+            return {**_answer({name: each.answer() for name, each in asked.items()}), **hints}
+
+        return together(list(asked.values()), answer)
 
     def calibration(self) -> Sequence[tuple[str, Asked]]:
         askers = [asker for asker in self._askers.values() if isinstance(asker, _SpanAsker)]
@@ -276,10 +278,8 @@ class _YesNoAsker:
         def finding() -> Values:
             scores = scoring.raw_scores()
             reply, confidence = scorer.best(scores)
-            return {
-                "found": _chosen(reply == prompts.YES, confidence) if _is_answered(scores) else None,
-                "scores": scores,
-            }
+            value = _chosen(reply == prompts.YES, confidence) if _is_answered(scores) else None
+            return {"found": value, "scores": scores}
 
         return Asked([scoring], finding)
 

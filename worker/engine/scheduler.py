@@ -39,6 +39,10 @@ class _Lane:
     fed: int = 0  # tokens of feeds[0] that are in the sequence
     to_cache: CachedPrefix | None = None  # cached once the sequence is that long
 
+    @property
+    def is_ready(self) -> bool:
+        return len(self.feeds) == 1 and not isinstance(self.feeds[0], Wait)
+
 
 class Scheduler:
     def __init__(self, limits: Limits, prefix_tokens: int, most_sharing: int = MOST_SHARING) -> None:
@@ -112,9 +116,7 @@ class Scheduler:
         is_chats_turn = self._is_chats_turn
         self._admit(urgent=is_chats_turn)
         self._admit(urgent=not is_chats_turn)
-        ready = {
-            sequence: lane for sequence, lane in self._lanes.items() if len(lane.feeds) == 1 and lane.feeds[0].tokens
-        }
+        ready = {sequence: lane for sequence, lane in self._lanes.items() if lane.is_ready}
         ready = {sequence: lane for sequence, lane in ready.items() if lane.request.urgent == is_chats_turn} or ready
         reading = [sequence for sequence, lane in ready.items() if not lane.feeds[0].generated]
         reading.sort(key=lambda sequence: ready[sequence].request.urgent and _pending_tokens(ready[sequence]))
