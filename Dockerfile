@@ -1,5 +1,6 @@
 # llama.cpp is compiled for the CPU that builds the image. Build on the oldest machine that will run it,
-# or choose the instructions with CMAKE_ARGS.
+# or choose the instructions with CMAKE_ARGS. The image holds no model: `models pull` puts a language model
+# and the embedding model into /models, which should be a volume.
 FROM python:3.12-bookworm AS build
 ARG CMAKE_ARGS=""
 ENV CMAKE_ARGS="-DCMAKE_PROJECT_llama_cpp_INCLUDE=/source/llama.cmake ${CMAKE_ARGS}" PIP_NO_CACHE_DIR=1

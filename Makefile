@@ -20,7 +20,7 @@ demo: model-check
 	@$(BIN)/nightmill report last --output "$(CURDIR)/demo/report.html"
 
 test: install
-	@echo "The first run downloads a model of 270 MB."
+	@echo "The first run downloads two models, of 490 MB in all."
 	$(BIN)/pytest --numprocesses auto --dist worksteal -m 'not slow and not two_cores'
 	$(BIN)/pytest -m 'not slow and two_cores'
 

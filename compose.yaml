@@ -138,4 +138,4 @@ volumes:
   open-webui:
   postgres:
   state:
-  models:
+  models: # the language models and the embedding model, which the worker fetches when a job first needs them

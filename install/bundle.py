@@ -6,13 +6,14 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from itertools import chain
 from pathlib import Path
 
 from jobs.cli.progress import Bar
 from jobs.errors import NightmillError
 from jobs.settings import load_settings
 from worker.models import library
-from worker.models.catalogue import GB, HubModel, parse_model
+from worker.models.catalogue import EMBEDDING, GB, HubModel, parse_model
 
 HERE = Path(__file__).parent
 TOP = Path("nightmill-bundle")
@@ -33,7 +34,7 @@ def main(llama_wheels: str, target: str, name: str | None = None) -> None:
     if not isinstance(model, HubModel):
         raise NightmillError(f"MODEL is a name from `nightmill models list`. Carry {model} beside the bundle.")
     with Bar() as bar:
-        weights = library.shard_files(library.fetch(model, settings, bar.say, bar.show, runs_here=False))
+        paths = [library.fetch(wanted, settings, bar.say, bar.show, runs_here=False) for wanted in (model, EMBEDDING)]
     made_for = {"python": sys.version_info[:2], "machine": platform.machine(), "glibc": platform.libc_ver()[1]}
     file = Path(target)
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -45,8 +46,8 @@ def main(llama_wheels: str, target: str, name: str | None = None) -> None:
             tar.add(HERE / "from_bundle.py", TOP / "install.py")
             tar.add(scratch / "bundle.json", TOP / "bundle.json")
             tar.add(scratch / "wheels", TOP / "wheels")
-            for shard in weights:
-                tar.add(shard, TOP / "models" / model.folder_name / shard.name)
+            for shard in chain.from_iterable(map(library.shard_files, paths)):
+                tar.add(shard, TOP / "models" / shard.parent.name / shard.name)
         (scratch / file.name).replace(file)
     print(f"The bundle is {file} ({file.stat().st_size / GB:.1f} GB). On the other machine:")
     print(f"  tar -xf {file.name} && python3 {TOP}/install.py")

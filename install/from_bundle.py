@@ -1,4 +1,4 @@
-"""Install Nightmill and its model from this folder, with no network and no compiler."""
+"""Install Nightmill and its models from this folder, with no network and no compiler."""
 
 # This is a bundle's install.py. It has only the standard library, and may be started by an older Python.
 from __future__ import annotations
@@ -54,14 +54,14 @@ def install_packages(folder: Path) -> None:
     subprocess.run([folder / "bin/python", pip / "pip", *options, *wheels], check=True)
 
 
-def install_model(folder: Path, name: str) -> None:
+def install_models(folder: Path, name: str) -> None:
     model_dir = Path(subprocess.check_output([folder / "bin/python", "-Pc", _MODEL_DIR], text=True).rstrip("\n"))
     for model in (HERE / "models").iterdir():
         if not (model_dir / model.name).exists():
-            print(f"Copying {name} into {model_dir}", flush=True)
+            print(f"Copying {model.name} into {model_dir}", flush=True)
             unfinished = shutil.copytree(model, model_dir / f".{model.name}.copying", dirs_exist_ok=True)
             Path(unfinished).rename(model_dir / model.name)
-    # It fetches nothing: this packs the weights for this CPU, and shows that they load.
+    # It fetches nothing: this packs the weights of both models for this CPU, and shows that they load.
     subprocess.run([folder / "bin/nightmill", "models", "pull", name], check=True, stdout=subprocess.DEVNULL)
 
 
@@ -76,7 +76,7 @@ def main() -> None:
     if problems:
         sys.exit("\n".join(problems))
     install_packages(folder)
-    install_model(folder, made_for["model"])
+    install_models(folder, made_for["model"])
     print(f"Done. Try: {folder}/bin/nightmill run FOLDER --summarize --model {made_for['model']}")
 
 

@@ -1,4 +1,4 @@
-"""`python -m install.model check|fetch`: what can be done for the model before llama.cpp is compiled."""
+"""`python -m install.model check|fetch`: what can be done for the models before llama.cpp is compiled."""
 
 import sys
 
@@ -7,7 +7,7 @@ from jobs.errors import NightmillError
 from jobs.settings import load_settings
 from worker.host.topology import read_machine
 from worker.models import library
-from worker.models.catalogue import GB, HubModel, parse_model
+from worker.models.catalogue import EMBEDDING, GB, HubModel, parse_model
 
 _KERNEL_SHARE = 0.15  # of a machine's memory, at most, that Linux keeps out of what it reports
 
@@ -24,14 +24,14 @@ def check(model: HubModel) -> None:
 
 def main(step: str) -> None:
     settings = load_settings()
-    model = parse_model(settings.model)
-    if not isinstance(model, HubModel) or library.find(model, settings.model_dir):
-        return
-    if step == "check":
-        check(model)
-        return
-    with Bar(shares_terminal=True) as bar:
-        library.fetch_ahead(model, settings, bar.say, bar.show)
+    for model in (parse_model(settings.model), EMBEDDING):
+        if not isinstance(model, HubModel) or library.find(model, settings.model_dir):
+            continue
+        if step == "check":
+            check(model)
+        else:
+            with Bar(shares_terminal=True) as bar:
+                library.fetch_ahead(model, settings, bar.say, bar.show)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import os
 import signal
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -7,13 +8,13 @@ from hypothesis import settings
 from jobs.intake.extract import extract
 from jobs.settings import Settings, load_settings
 from jobs.store.schema import open_database
-from tests.support import servers, tiny_models
+from tests.support import servers, tiny_embedding, tiny_models
 from tests.support.site import Site
 from tests.support.webhook import webhook
 from worker.host.placement import place
 from worker.host.topology import read_machine
 from worker.models import library
-from worker.models.catalogue import CATALOGUE
+from worker.models.catalogue import CATALOGUE, EMBEDDING
 
 _SLOW = {"postgres", "postgresql", "redis_server", "fleet", "browser"}  # as a fixture or a parameter
 
@@ -59,7 +60,27 @@ def interruptible():
 
 
 @pytest.fixture(scope="session")
-def smol():
+def embedding():
+    """The real embedding model, for a test that needs texts of like meaning to have like vectors."""
+    return library.fetch(EMBEDDING, load_settings())
+
+
+@pytest.fixture(scope="session")
+def tiny_model_dir(tmp_path_factory):
+    """A model folder whose embedding model has random weights, as the real one takes half a second to load."""
+    return tiny_embedding.install(tmp_path_factory.mktemp("models")).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def model_folder(request, tiny_model_dir):
+    """Only a test that asks for a real model has the user's model folder."""
+    variables = {} if "embedding" in request.fixturenames else {"NIGHTMILL_MODEL_DIR": str(tiny_model_dir)}
+    with mock.patch.dict(os.environ, variables):
+        yield
+
+
+@pytest.fixture(scope="session")
+def smol(embedding):
     """A real model, prepared as a user's would be."""
     return library.fetch(CATALOGUE["smollm2-135m"], load_settings())
 

@@ -7,7 +7,7 @@ from jobs.settings import Settings
 from jobs.store import registry
 from jobs.store.database import Database
 from worker.models import library
-from worker.models.catalogue import CATALOGUE, describe_missing, model_name, parse_model
+from worker.models.catalogue import CATALOGUE, EMBEDDING, describe_missing, model_name, parse_model
 
 
 def served_models(settings: Settings) -> dict[str, str]:
@@ -24,11 +24,20 @@ def served_model(settings: Settings, name: str) -> str:
     raise ApiError(f"There is no model {name[:80]!r}. Use one of {', '.join(served)}.", "model", "model_not_found", 404)
 
 
+def _folders_at_hand(settings: Settings, database: Database) -> set[str]:
+    folders = set(library.downloaded(settings.model_dir))
+    return folders if database.is_sqlite else folders | registry.downloaded_models(database)
+
+
+def check_embedding_at_hand(settings: Settings, database: Database) -> None:
+    """Refuse an HTTP caller's job if the embedding model would have to be downloaded for it."""
+    if EMBEDDING.folder_name not in _folders_at_hand(settings, database):
+        raise ApiError(describe_missing(EMBEDDING.name), "model", "model_not_found", 404)
+
+
 def models_at_hand(settings: Settings, database: Database) -> dict[str, str]:
     """Return those of `served_models` that need no download, as this machine or a worker of the fleet has them."""
-    folders = set(library.downloaded(settings.model_dir))
-    if not database.is_sqlite:
-        folders |= registry.downloaded_models(database)
+    folders = _folders_at_hand(settings, database)
     models = {name: parse_model(stored) for name, stored in served_models(settings).items()}
     return {
         name: model_name(model)

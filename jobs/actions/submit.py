@@ -3,7 +3,7 @@
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -35,7 +35,7 @@ from jobs.units import counted, gigabytes
 from worker.host.placement import place
 from worker.host.topology import read_machine
 from worker.models import library
-from worker.models.catalogue import HubModel, better_than_default, check_fit, model_name, parse_model
+from worker.models.catalogue import EMBEDDING, HubModel, better_than_default, check_fit, model_name, parse_model
 from worker.models.library import model_digest
 
 _MOST_REASONS_SHOWN = 10
@@ -59,7 +59,7 @@ def submit(
     fetch: bool = True,
     schedule: Callable[..., object] = operator.call,
 ) -> Status:
-    """Store the source's texts and queue a job for them. Without `fetch`, nothing downloads the model.
+    """Store the source's texts and queue a job for them. Without `fetch`, nothing downloads a model.
 
     A job that has nothing left to do ends at once, and no worker would announce that. `schedule` is given the call
     that does, which may be slow.
@@ -135,21 +135,36 @@ def prepare_job(
     in_fleet = not works_here and not database.is_sqlite
     if job.task.ocr_language and not in_fleet:
         check_ocr(job.task.ocr_language)
-    if (in_fleet or not (fetch or isinstance(model, Path))) and not library.find(model, settings.model_dir):
-        remedy = ", so it is left to the workers to find or fetch" if in_fleet else ""
-        progress.say(f"{job.model} is not on this machine{remedy}.")
-        return job
-    path = prepare_model(settings, model, progress, job.task)
-    if not in_fleet:
-        check_fit(job.model, library.size_bytes(path), machine.memory_bytes)
-    better = better_than_default(machine.memory_bytes)
+    if _is_prepared_here(settings, model, progress, in_fleet, fetch):
+        path = prepare_model(settings, model, progress, job.task)
+        if not in_fleet:
+            check_fit(job.model, library.size_bytes(path), machine.memory_bytes)
+        _advise_on_model(settings, database, machine.memory_bytes, progress)
+        job = replace(job, model_digest=model_digest(path, settings.home, progress.show))
+    if job.task.embeds and _is_prepared_here(settings, EMBEDDING, progress, in_fleet, fetch):
+        prepare_embedding(settings, progress)
+    return job
+
+
+def _is_prepared_here(
+    settings: Settings, model: HubModel | Path, progress: Progress, in_fleet: bool, fetch: bool
+) -> bool:
+    """Return whether this submit fetches and checks the model. If it does not, tell the user."""
+    if library.find(model, settings.model_dir) or (not in_fleet and (fetch or isinstance(model, Path))):
+        return True
+    remedy = ", so it is left to the workers to find or fetch" if in_fleet else ""
+    progress.say(f"{model_name(model)} is not on this machine{remedy}.")
+    return False
+
+
+def _advise_on_model(settings: Settings, database: Database, memory_bytes: int, progress: Progress) -> None:
+    better = better_than_default(memory_bytes)
     # The advice is given only once, or cron would mail it every night.
     if settings.model is None and better and _is_first_job(database):
         progress.say(
             f"This machine has room for a better model than the default: --model {better.name} "
             f"(slower; a download of {gigabytes(better.file_bytes)})."
         )
-    return replace(job, model_digest=model_digest(path, settings.home, progress.show))
 
 
 def _is_first_job(database: Database) -> bool:
@@ -162,16 +177,32 @@ def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress
     from worker.answers import checks  # It loads llama.cpp, which a machine that only submits need not have.
 
     path = library.fetch(model, settings, progress.say, progress.show)
-    try:
+    with _suggesting_a_new_download(model, path):
         opened = checks.open_usable(path)
-    except NightmillError as error:
-        if isinstance(model, Path):
-            raise
-        raise NightmillError(f"{error} To fetch it afresh, remove {path.parent}.") from error
     with opened:
         if task:
             checks.check_room(settings, opened, task)
     return path
+
+
+def prepare_embedding(settings: Settings, progress: Progress) -> Path:
+    """Fetch the embedding model if need be, and refuse now a file that a worker could not load in the night."""
+    from worker.engine.model import Model  # It loads llama.cpp too.
+
+    path = library.fetch_embedding(settings, progress.say, progress.show)
+    with _suggesting_a_new_download(EMBEDDING, path):
+        Model.check_file(path)
+    return path
+
+
+@contextmanager
+def _suggesting_a_new_download(model: HubModel | Path, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except NightmillError as error:
+        if isinstance(model, Path):
+            raise
+        raise NightmillError(f"{error} To fetch it afresh, remove {path.parent}.") from error
 
 
 def queue_job(

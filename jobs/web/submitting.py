@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 from jobs.actions import submit as actions
 from jobs.actions.control import Command, TooLate, control_job
 from jobs.actions.job_options import check_options, parse_job
-from jobs.actions.served_models import model_at_hand
+from jobs.actions.served_models import check_embedding_at_hand, model_at_hand
 from jobs.errors import NightmillError, UsageError, keyword_for
 from jobs.files import describe_fault
 from jobs.intake.handed import Handed, handed_uploads
@@ -155,6 +155,8 @@ def _submit(settings: Settings, database: Database, form: FormData, afterwards: 
     options = check_options(_options_in(form), _OPTIONS)
     settings = replace(settings, model=model_at_hand(settings, database, cast(str | None, options.get("model"))))
     job, selection = parse_job(options, settings, is_handed=True)
+    if job.task.embeds:
+        check_embedding_at_hand(settings, database)
     if options.get("dry_run"):
         return json_response(actions.dry_run(settings, uploads, job, selection)[0])
     # No caller may start a download.

@@ -91,7 +91,7 @@ def test_a_guide_can_be_followed_from_top_to_bottom(page, site, smol):
 
 
 @pytest.mark.slow
-def test_the_demo_gives_the_labels_and_fields_that_the_readme_shows(site):
+def test_the_demo_gives_the_labels_and_fields_that_the_readme_shows(site, embedding):
     del site.settings["model"]
     command = re.search(r"nightmill run demo.*", (CHECKOUT / "Makefile").read_text())[0]
     printed = beside_the_demo(site)(command)

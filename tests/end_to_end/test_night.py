@@ -12,6 +12,7 @@ import pytest
 from jobs.settings import Settings
 from jobs.store import registry, tables
 from jobs.store.database import REVISION, postgresql_parameters
+from tests.support import tiny_embedding
 from tests.support.servers import PASSWORD, free_port
 from tests.support.stalling import assert_all_succeed, crashes, release, stalled_child, stalled_job
 from tests.support.waiting import until
@@ -185,6 +186,7 @@ def test_workers_with_no_file_in_common_share_a_job(fleet, tiny):
     folder.rename(fleet.root / "moved")
     for cpu in (CPUS[0], CPUS[-1]):
         home = fleet.folder({"models/granite-4-tiny/m.gguf": tiny["granitehybrid"].read_bytes()}, f"host-{cpu}")
+        tiny_embedding.install(home / "models")
         fleet.settings |= {"home": home, "model_dir": home / "models"}
         fleet.start("worker", "--cores", cpu)
     assert_all_succeed(fleet)

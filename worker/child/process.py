@@ -119,12 +119,12 @@ class Child:
             ShiftWork(self._database, shift, digest, reader, completer, engine, desk, heartbeat, cores).run()
 
     def _refuse_download(self, shift: Shift) -> None:
-        """Leave an HTTP caller's work to the workers that have its model."""
-        model = parse_model(shift.model)
-        if isinstance(model, HubModel) and not library.find(model, self._settings.model_dir):
-            with self._database.read() as connection:
-                if shift.is_chat or not queries.job_row(connection, shift.job_id).may_download:
-                    raise FetchError(describe_missing(shift.model))
+        """Leave an HTTP caller's work to the workers that have its models."""
+        for model in (parse_model(shift.model), EMBEDDING if shift.task.embeds else None):
+            if isinstance(model, HubModel) and not library.find(model, self._settings.model_dir):
+                with self._database.read() as connection:
+                    if shift.is_chat or not queries.job_row(connection, shift.job_id).may_download:
+                        raise FetchError(describe_missing(model.name))
 
     def _desk_name(self, shift: Shift) -> str:
         with self._database.read() as connection:
@@ -157,7 +157,7 @@ class Child:
 
     def _load_embedder(self, heartbeat: Heartbeat) -> Embedder:
         if not self._embedder:
-            path = library.fetch(EMBEDDING, self._settings, log.info, interrupter(heartbeat.keep_going))
+            path = library.fetch_embedding(self._settings, log.info, interrupter(heartbeat.keep_going))
             self._embedder = load_embedder(self._settings, path, len(self._core_set.cpus), _note, heartbeat.keep_going)
         self._embedder.keep_going = heartbeat.keep_going
         return self._embedder

@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from jobs.errors import NightmillError, hide_passwords
 from jobs.files import describe_fault, try_writing
+from jobs.intake.walk import printable
 from jobs.queue.celery_app import BrokerDown, check_broker
 from jobs.settings import Settings
 from jobs.store.database import Database, network_disk_warning, sqlite_file
@@ -24,6 +25,8 @@ from worker.host.placement import place
 from worker.host.power import estimate_scope
 from worker.host.topology import LIVE, Instructions, compare_instructions, read_machine
 from worker.kernels.choice import Choice, choose
+from worker.models import library
+from worker.models.catalogue import EMBEDDING
 from worker.models.memory_fit import divided_for
 
 
@@ -32,6 +35,12 @@ class Service:
     address: str
     error: str | None
     warning: str | None = None
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    name: str
+    path: str | None  # None until it is downloaded
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,7 @@ class Checkup:
     database: Service | None
     broker: Service | None
     kernels: Choice
+    embedding_model: LocalModel | None
 
 
 def check_up(settings: Settings, sysroot: Path | None, cores: str | None) -> Checkup:
@@ -93,7 +103,13 @@ def check_up(settings: Settings, sysroot: Path | None, cores: str | None) -> Che
         database=None if sysroot else _database(settings),
         broker=None if sysroot else _broker(settings),
         kernels=choose(settings.kernels, sysroot) if sysroot else kernels,
+        embedding_model=None if sysroot else _embedding_model(settings),
     )
+
+
+def _embedding_model(settings: Settings) -> LocalModel:
+    path = library.find(EMBEDDING, settings.model_dir)
+    return LocalModel(EMBEDDING.name, printable(str(path)) if path else None)
 
 
 def _load_libraries(settings: Settings) -> tuple[str | None, Choice]:

@@ -20,6 +20,7 @@ class Embedder:
 
     def __init__(self, model: Model, threads: int) -> None:
         self._model = model
+        self.tokenize("")  # This makes the vocabulary's tables, or the first document would be charged for them.
         self.seconds = 0.0  # spent in `embed` so far
         # A label and each field with choices ask for the same text in turn.
         self._last: tuple[str, Vector] | None = None

@@ -96,10 +96,18 @@ def load_model(
     return Model.load(path, load_kernels(settings.kernels)[0], packed, repack, is_private, keep_going)
 
 
+def pack_embedding(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> Packed | None:
+    """Return the embedding model's packed file. It has no experts, so with AMX there is nothing to pack."""
+    return None if "AMX" in _instructions() else pack(settings, path, say, on_progress)
+
+
 def load_embedder(
     settings: Settings, path: Path, threads: int, say: Say, keep_going: Callable[[], bool] = lambda: True
 ) -> Embedder:
-    model = load_model(settings, path, say, keep_going)
+    """Load the embedding model. Children always share its file, which is mostly a table that is only looked up in."""
+    packed = pack_embedding(settings, path, say, interrupter(keep_going))
+    # It is Q8_0, which is faster repacked. Asking the file would mean reading its large vocabulary once more.
+    model = Model.load(path, load_kernels(settings.kernels)[0], packed, repack=not packed, keep_going=keep_going)
     try:
         return Embedder(model, threads)
     except BaseException:

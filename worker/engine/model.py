@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -57,7 +58,6 @@ class Model:
             raise ModelError(f"Cannot load {path}: {log.reason()}")
         self.path = path
         self.handle = handle
-        self.vocabulary = Vocabulary(handle)
         self.chat_template = (llama_cpp.llama_model_chat_template(handle, None) or b"").decode()
 
     @classmethod
@@ -66,6 +66,17 @@ class Model:
         options = llama_cpp.llama_model_default_params()
         options.vocab_only = True
         return cls(path, options)
+
+    @classmethod
+    def check_file(cls, path: Path) -> None:
+        """Raise ModelError unless the file is whole and known to llama.cpp. A vocabulary is slow, and is not read."""
+        overrides = (llama_cpp.llama_model_kv_override * 2)()  # An empty one ends the list.
+        overrides[0].key, overrides[0].tag = b"tokenizer.ggml.model", llama_cpp.LLAMA_KV_OVERRIDE_TYPE_STR
+        overrides[0].value.val_str = b"no_vocab"
+        options = llama_cpp.llama_model_default_params()
+        options.vocab_only = True
+        options.kv_overrides = overrides
+        cls(path, options).close()
 
     @classmethod
     def without_memory(cls, path: Path) -> Self:
@@ -104,6 +115,10 @@ class Model:
     def on_kernels(self, threads: int = 1) -> AbstractContextManager[None]:
         """Return the hook within which every context must be made, or llama.cpp would misread packed weights."""
         return self.kernels.hook(self.packed.tensors if self.packed else (), threads) if self.kernels else nullcontext()
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.handle)
 
     @property
     def trained_context_tokens(self) -> int:

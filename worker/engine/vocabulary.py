@@ -4,7 +4,7 @@ import ctypes
 import re
 import warnings
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import llama_cpp
@@ -28,30 +28,44 @@ class Vocabulary:
         self.bos: int = llama_cpp.llama_vocab_bos(handle)
         self.eos: int = llama_cpp.llama_vocab_eos(handle)
         self.wants_bos: bool = llama_cpp.llama_vocab_get_add_bos(handle)
-        attributes = [llama_cpp.llama_vocab_get_attr(handle, token) for token in range(self.size)]
-        user_defined = {
-            token: text
-            for token, attribute in enumerate(attributes)
-            if attribute & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED and len(text := self.text(token).strip()) > 1
-        }
-        not_text = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNUSED
-        #: Tokens that structure a chat, such as `<|end|>` and `<think>`, as opposed to text.
-        self.markers = frozenset(
-            token
-            for token, attribute in enumerate(attributes)
-            if attribute & not_text or token in user_defined or llama_cpp.llama_vocab_is_eog(handle, token)
-        )
-        self._ends = sorted(token for token in self.markers if llama_cpp.llama_vocab_is_eog(handle, token))
-        #: The markers that end a chat's answer. The others may be text that a user asked for, such as Gemma's `<td>`.
-        self.controls = self.markers.difference(user_defined).union(self._ends)
-        self._marker_starts = re.compile(
-            f"(?={'|'.join(map(re.escape, user_defined.values()))})" if user_defined else "(?!)"
-        )
 
         # SentencePiece puts a space before whatever it is given. Let it do that to a line break that is dropped.
         adds_space = b"".join(map(self.piece, self._tokenize("a", parse_special=False))) == b" a"
         self._lead = "\n" if adds_space else ""
         self._lead_tokens = len(self._tokenize(self._lead, parse_special=False))
+
+    # Each of these tables asks llama.cpp about every token, so it is made only for a caller that needs it.
+    @cached_property
+    def _attributes(self) -> NDArray[np.int64]:
+        return np.fromiter(map(partial(llama_cpp.llama_vocab_get_attr, self._handle), range(self.size)), np.int64)
+
+    def _having(self, attributes: int) -> list[int]:
+        return [int(token) for token in np.flatnonzero(self._attributes & attributes)]
+
+    @cached_property
+    def _user_defined(self) -> dict[int, str]:
+        texts = {token: self.text(token).strip() for token in self._having(llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED)}
+        return {token: text for token, text in texts.items() if len(text) > 1}
+
+    @cached_property
+    def _marker_starts(self) -> re.Pattern[str]:
+        texts = self._user_defined.values()
+        return re.compile(f"(?={'|'.join(map(re.escape, texts))})" if texts else "(?!)")
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        return list(filter(partial(llama_cpp.llama_vocab_is_eog, self._handle), range(self.size)))
+
+    @cached_property
+    def markers(self) -> frozenset[int]:
+        """Return the tokens that structure a chat, such as `<|end|>` and `<think>`, as opposed to text."""
+        not_text = self._having(llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNUSED)
+        return frozenset([*not_text, *self._user_defined, *self._ends])
+
+    @cached_property
+    def controls(self) -> frozenset[int]:
+        """Return the markers that end a chat's answer. The others may be wanted text, such as Gemma's `<td>`."""
+        return self.markers.difference(self._user_defined).union(self._ends)
 
     def markup(self, text: str) -> list[int]:
         """Tokenize part of a chat template: markers become their tokens."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from jobs.errors import NightmillError, UsageError
-from worker.models.sizing import Shape, activation_bytes
+from worker.models.sizing import EMBEDDING_FILE_BYTES, Shape, activation_bytes, embedding_bytes
 
 GB = 10**9
 DEFAULT = "granite-1b"
@@ -32,7 +32,7 @@ class HubModel:
     pattern: str = ""  # picks the GGUF, or its shards, out of the repository
     recipe: Recipe | None = None
     file_bytes: int = 0
-    memory_bytes: int = 0  # the smallest machine to use it on
+    memory_bytes: int = 0  # the smallest machine to use it on; for the embedding model, what it adds
     note: str = ""
     shape: Shape | None = None  # for planning without the file
 
@@ -144,9 +144,11 @@ EMBEDDING = HubModel(
     "granite-embedding",
     "ibm-granite/granite-embedding-97m-multilingual-r2",
     recipe=Recipe("d0638e6c9b1f30388df3fd3187951b547c422883", "granite-embed-multi-97m", "Q8_0", 221_000_000),
-    file_bytes=115_000_000,
-    note="For labels, beside any of the others",
+    file_bytes=EMBEDDING_FILE_BYTES,
+    memory_bytes=embedding_bytes(),
+    note="Not for --model: it helps the others with labels",
 )
+EMBEDDING_PURPOSE = "Labels, and fields with choices, need the embedding model."
 
 _HUB_FILE = re.compile(
     r"(?P<scheme>hf:(?://)?|https://huggingface\.co/)?(?P<repository>\w[\w.-]*/\w[\w.-]*)"
@@ -155,12 +157,22 @@ _HUB_FILE = re.compile(
 )
 
 
+def parse_any_model(typed: str | None) -> HubModel | Path:
+    """Parse a language model as `parse_model` does, or the embedding model's name."""
+    return EMBEDDING if (typed or "").lower() == EMBEDDING.name else parse_model(typed)
+
+
 def parse_model(typed: str | None) -> HubModel | Path:
-    """Parse a catalogue name, a GGUF file's path, or OWNER/REPOSITORY:FILE.gguf on Hugging Face."""
+    """Parse a language model: a catalogue name, a GGUF file's path, or OWNER/REPOSITORY:FILE.gguf on Hugging Face."""
     if typed is None:
         return CATALOGUE[DEFAULT]
     if typed.lower() in CATALOGUE:
         return CATALOGUE[typed.lower()]
+    if typed.lower() == EMBEDDING.name:
+        raise UsageError(
+            f"{EMBEDDING.name} is an embedding model, and cannot answer questions. Every job with labels uses it "
+            f"beside a language model. Give one of those, such as {DEFAULT}."
+        )
     path = Path(os.path.expanduser(typed))  # noqa: PTH111 - Path.expanduser raises on `~nobody-known`
     hub = _HUB_FILE.fullmatch(typed)
     # `models/x/typo.gguf` beside a folder `models` is a mistyped path, not a repository to ask about.
@@ -203,7 +215,8 @@ def check_fit(name: str, needed_bytes: int, memory_bytes: int) -> None:
 
 def describe_missing(model: str) -> str:
     """Return the refusal for a caller whose model would have to be downloaded."""
+    reason = f"{EMBEDDING_PURPOSE} " if model == EMBEDDING.name else ""
     return (
-        f"{model} is not downloaded, and no request over HTTP starts a download. "
+        f"{reason}{model} is not downloaded, and no request over HTTP starts a download. "
         f"Run `nightmill models pull {model}` on the worker's machine."
     )

@@ -11,6 +11,7 @@ from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
 
 from jobs.errors import NightmillError
+from worker.models.merges import reachable_merges
 
 Config = dict[str, Any]
 Bfloat16 = NDArray[np.uint16]  # numpy has no such type; rearranging needs only the bits
@@ -32,11 +33,15 @@ def convert(source: Path, target: Path, name: str, pre_tokenizer: str) -> None:
     writer.add_name(name)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_BF16)
     _add_shape(writer, config)
+    tokenizer = json.loads((source / "tokenizer.json").read_bytes())
     if architecture is gguf.MODEL_ARCH.MODERN_BERT:
         _add_encoder_shape(writer, config)
+        _add_tokens(writer, tokenizer, config["vocab_size"], pre_tokenizer)
+        _add_encoder_tokenizing(writer, tokenizer, config)
     else:
         _add_decoder_shape(writer, config)
-    _add_vocabulary(writer, source, config["vocab_size"], pre_tokenizer)
+        _add_tokens(writer, tokenizer, config["vocab_size"], pre_tokenizer)
+        _add_decoder_tokenizing(writer, source)
     for tensor_name, bits in _tensors(source, config, architecture):
         # llama.cpp wants norms and the router in full precision.
         if bits.ndim == 1 or "ffn_gate_inp" in tensor_name:
@@ -83,8 +88,7 @@ def _add_decoder_shape(writer: gguf.GGUFWriter, config: Config) -> None:
         writer.add_logit_scale(config["logits_scaling"])
 
 
-def _add_vocabulary(writer: gguf.GGUFWriter, source: Path, size: int, pre_tokenizer: str) -> None:
-    tokenizer = json.loads((source / "tokenizer.json").read_bytes())
+def _add_tokens(writer: gguf.GGUFWriter, tokenizer: Config, size: int, pre_tokenizer: str) -> None:
     tokens = [(f"[PAD{number}]", gguf.TokenType.UNUSED) for number in range(size)]
     for text, number in tokenizer["model"]["vocab"].items():
         tokens[number] = (text, gguf.TokenType.NORMAL)
@@ -95,6 +99,20 @@ def _add_vocabulary(writer: gguf.GGUFWriter, source: Path, size: int, pre_tokeni
     writer.add_tokenizer_pre(pre_tokenizer)
     writer.add_token_list([text for text, _ in tokens])
     writer.add_token_types([kind for _, kind in tokens])
+
+
+def _add_encoder_tokenizing(writer: gguf.GGUFWriter, tokenizer: Config, config: Config) -> None:
+    """Add the merges and the tokens around a text. `SpecialVocab` would warn of rules that only pairs of texts need."""
+    merges = reachable_merges([(left, right) for left, right in tokenizer["model"]["merges"]])
+    writer.add_token_merges([" ".join(merge) for merge in merges])
+    writer.add_bos_token_id(config["cls_token_id"])
+    writer.add_eos_token_id(config["sep_token_id"])
+    writer.add_add_bos_token(True)
+    writer.add_add_eos_token(True)
+
+
+def _add_decoder_tokenizing(writer: gguf.GGUFWriter, source: Path) -> None:
+    """Add the merges, the special tokens and the chat template."""
     special = gguf.SpecialVocab(source, load_merges=True)
     special.add_special_token.setdefault("bos", False)
     special.add_to_gguf(writer, quiet=True)

@@ -18,7 +18,7 @@ from huggingface_hub import errors
 
 from jobs.errors import NightmillError, first_line
 from jobs.files import describe_fault, try_writing
-from worker.models.catalogue import CATALOGUE, HubModel
+from worker.models.catalogue import CATALOGUE, EMBEDDING, HubModel
 
 OnProgress = Callable[[str, float, float | None], None]  # what is happening, bytes done, bytes in all
 
@@ -56,7 +56,8 @@ def explain(error: Exception, repository: str, folder: Path | str) -> str:
             status = cause.response.status_code
             advice = "Check the name; a gated model needs HF_TOKEN." if status < 429 else "Try again later."
             return f"the hub answered {status} for {repository}. {advice}"
-    return f"{first_line(error.__cause__ or error).rstrip('.')}. Try again, or give a GGUF file as the model."
+    advice = "Try again." if repository == EMBEDDING.repository else "Try again, or give a GGUF file as the model."
+    return f"{first_line(error.__cause__ or error).rstrip('.')}. {advice}"
 
 
 def pick_files(model: HubModel, available: list[str]) -> list[str]:

@@ -14,11 +14,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from jobs.errors import NightmillError
+from jobs.files import describe_fault
 from jobs.settings import Settings
 from worker.host.topology import read_machine
 from worker.kernels.choice import choose
 from worker.models import sizing
-from worker.models.catalogue import GB, HubModel, Recipe, check_fit
+from worker.models.catalogue import EMBEDDING, EMBEDDING_PURPOSE, GB, HubModel, Recipe, check_fit
 from worker.models.hub import FetchError, OnProgress, download, shard_names
 
 Say = Callable[[str], None]
@@ -86,6 +87,18 @@ def fetch(
         raise NightmillError(f"The model file {model} does not exist.")
     with _lock_model(model, settings.model_dir, on_progress):
         return find(model, settings.model_dir) or _prepare(model, settings, say, on_progress, runs_here)
+
+
+def fetch_embedding(settings: Settings, say: Say, on_progress: OnProgress) -> Path:
+    """Return the embedding model's GGUF, fetched if need be. The user never named it, so a failure says what it is."""
+    try:
+        return fetch(EMBEDDING, settings, say, on_progress)
+    except (FetchError, OSError) as error:
+        cause = f"Could not store {EMBEDDING.name}: {describe_fault(error)}." if isinstance(error, OSError) else error
+        raise FetchError(
+            f"{EMBEDDING_PURPOSE} {cause} If this machine has no network, run `nightmill models pull {EMBEDDING.name}` "
+            f"on one that has, and copy the folder that it makes to {settings.model_dir / EMBEDDING.folder_name}."
+        ) from error
 
 
 def fetch_ahead(model: HubModel, settings: Settings, say: Say, on_progress: OnProgress) -> None:

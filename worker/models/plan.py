@@ -51,6 +51,7 @@ class Plan:
     weights_bytes: int
     kv_cache_bytes: int
     overhead_bytes: int
+    embedding_bytes: int  # the part of the overhead that is the embedding model
     total_bytes: int
     memory_bytes: int
     free_bytes: int
@@ -117,7 +118,8 @@ def make_plan(name: str, source: str, shape: Shape, limits: Limits, host: Host, 
         children=host.children,
         weights_bytes=need.weights_bytes,
         kv_cache_bytes=host.children * need.kv_cache_bytes,
-        overhead_bytes=host.children * need.overhead_bytes,
+        overhead_bytes=host.children * need.overhead_bytes + sizing.embedding_bytes(host.children),
+        embedding_bytes=sizing.embedding_bytes(host.children),
         total_bytes=need.total_bytes(host.children),
         memory_bytes=host.memory_bytes,
         free_bytes=host.free_bytes,

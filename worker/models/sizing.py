@@ -15,6 +15,9 @@ SMALLEST_CONTEXT_TOKENS = 4096
 _SMALLEST_BATCH_TOKENS = 512
 _CELLS = 256  # llama.cpp rounds a context up to a multiple
 _PROCESS_BYTES = 170_000_000  # Python, the libraries and the vocabulary
+EMBEDDING_FILE_BYTES = 111_000_000
+# The embedding model's vocabulary and one pass add 60 MB to a process, and its matrices 30 MB if they are repacked.
+_EMBEDDER_BYTES = 90_000_000
 _SPARE_SHARE = 0.05  # of the free memory, left for the supervisor and for error
 
 
@@ -58,6 +61,11 @@ def activation_bytes(width: int, feed_forward: int, experts_used: int = 1) -> in
     return 4 * (experts_used * (width + 2 * feed_forward) + 2 * width)
 
 
+def embedding_bytes(children: int = 1) -> int:
+    """Return the memory of the embedding model in all children. They always share its weights."""
+    return EMBEDDING_FILE_BYTES + children * _EMBEDDER_BYTES
+
+
 @dataclass(frozen=True)
 class Need:
     weights_bytes: int
@@ -65,8 +73,12 @@ class Need:
     overhead_bytes: int
 
     def total_bytes(self, children: int = 1, copied: bool = False) -> int:
-        """Return the memory for all children. They share the weights through the page cache, unless each has a copy."""
-        return self.weights_bytes * (children if copied else 1) + children * (self.kv_cache_bytes + self.overhead_bytes)
+        """Return the memory for all children. They share the weights through the page cache, unless each has a copy.
+
+        The embedding model always counts, as a child keeps its context when a job with labels follows one without.
+        """
+        weights_bytes = self.weights_bytes * (children if copied else 1)
+        return weights_bytes + children * (self.kv_cache_bytes + self.overhead_bytes) + embedding_bytes(children)
 
 
 def need(shape: Shape, limits: Limits) -> Need:

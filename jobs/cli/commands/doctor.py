@@ -23,7 +23,7 @@ def doctor(
     ] = None,
     cores: options.Cores = None,
 ) -> None:
-    """Check the cores, the build of llama.cpp, the kernels, the power meter, the database and the broker."""
+    """Check the cores, llama.cpp, the kernels, the embedding model, the power meter, the database and the broker."""
     from worker.diagnostics.doctor import check_up
 
     settings = load_settings(cores=cores)
@@ -34,6 +34,9 @@ def doctor(
     free = "" if checkup.free_memory_bytes is None else f", {gigabytes(checkup.free_memory_bytes)} free"
     pairs = [*_cores(checkup), ("Memory", gigabytes(checkup.memory_bytes) + free), *_vectors(checkup)]
     pairs.append(("Kernels", _kernels(checkup)))
+    if model := checkup.embedding_model:
+        remedy = f"is not downloaded. Labels need it: `nightmill models pull {model.name}`"
+        pairs.append(("Embedding", f"{model.name} {'is downloaded' if model.path else remedy}"))
     pairs.append(("Energy", describe_origin(checkup.energy_source, checkup.energy_scope)))
     pairs += [(f"  {name}", advice) for name, advice in checkup.meters_passed_over.items()]
     sensors = (

@@ -15,6 +15,7 @@ from jobs.settings import Settings, load_settings
 from jobs.units import gigabytes
 
 if TYPE_CHECKING:
+    from jobs.cli.progress import Bar
     from worker.models.plan import Plan
     from worker.models.sizing import Shape
 
@@ -26,14 +27,18 @@ Name = Annotated[str | None, Argument(metavar="[NAME]", help="As for --model. Wi
 @app.command("list", cls=Command)
 def list_models(json: options.Json = False) -> None:
     """Show the catalogue, and which of its models are on this machine."""
-    from worker.models.catalogue import CATALOGUE
+    from worker.models.catalogue import CATALOGUE, EMBEDDING
     from worker.models.library import find
 
     model_dir = load_settings().model_dir
-    located = [(model, find(model, model_dir)) for model in CATALOGUE.values()]
+    located = [(model, find(model, model_dir)) for model in (*CATALOGUE.values(), EMBEDDING)]
     if json:
         keys = ("name", "repository", "file_bytes", "memory_bytes", "note")
-        rows = [{key: getattr(model, key) for key in keys} | {"path": path and str(path)} for model, path in located]
+        rows = [
+            {key: getattr(model, key) for key in keys}
+            | {"kind": "embedding" if model is EMBEDDING else "language", "path": path and str(path)}
+            for model, path in located
+        ]
         print(to_json(rows, indent=2))
         return
     show_table(
@@ -53,27 +58,44 @@ def list_models(json: options.Json = False) -> None:
 
 @app.command(cls=Command)
 def pull(name: Name = None) -> None:
-    """Download a model, convert and pack it if need be, and print its GGUF file."""
+    """Download a model and the embedding model, convert and pack them if need be, and print the first's GGUF file."""
     from jobs.actions.submit import prepare_model
     from jobs.cli.progress import Bar
     from worker.engine.loading import pack
-    from worker.models.catalogue import parse_model
+    from worker.models.catalogue import EMBEDDING, model_name, parse_any_model
 
     settings = load_settings(model=name)
+    model = parse_any_model(settings.model)
     with Bar() as bar:
-        file = prepare_model(settings, parse_model(settings.model), bar)
-        pack(settings, file, say, bar.show)
+        if model is EMBEDDING:
+            file = _pull_embedding(settings, bar)
+        else:
+            file = prepare_model(settings, model, bar)
+            pack(settings, file, say, bar.show)
+            try:
+                _pull_embedding(settings, bar)
+            except NightmillError as error:  # The model that was asked for can still summarize and chat.
+                bar.say(f"{model_name(model)} is ready, but not for labels. {error}")
     print(file)
+
+
+def _pull_embedding(settings: Settings, bar: "Bar") -> Path:
+    from jobs.actions.submit import prepare_embedding
+    from worker.engine.loading import pack_embedding
+
+    file = prepare_embedding(settings, bar)
+    pack_embedding(settings, file, say, bar.show)
+    return file
 
 
 @app.command(cls=Command)
 def path(name: Name = None) -> None:
     """Print a model's local GGUF file."""
-    from worker.models.catalogue import model_name, parse_model
+    from worker.models.catalogue import model_name, parse_any_model
     from worker.models.library import find
 
     settings = load_settings(model=name)
-    model = parse_model(settings.model)
+    model = parse_any_model(settings.model)
     file = find(model, settings.model_dir)
     if file is None:
         raise NightmillError(f"{model_name(model)} is not on this machine. `nightmill models pull NAME` fetches one.")
@@ -175,6 +197,7 @@ def _show(plan: "Plan", night: outlook.Pairs) -> None:
     assumed += f" in each of {plan.children} processes" if plan.children > 1 else ""
     speed = f"at most {plan.decode_tokens_per_second:,.1f} tokens/s for one stream"
     best = f"--model {plan.recommended_model}" if plan.recommended_model else "no model of the catalogue fits"
+    embedding = f"{gigabytes(plan.embedding_bytes)} for the embedding model"
     plain: outlook.Pairs = [
         ("Model", plan.model),
         ("Memory", f"needs {gigabytes(plan.total_bytes)}, which {verdict}"),
@@ -188,7 +211,7 @@ def _show(plan: "Plan", night: outlook.Pairs) -> None:
             "KV cache",
             f"{gigabytes(plan.kv_cache_bytes)} for {plan.streams:,} × {plan.context_tokens:,} tokens{assumed}",
         ),
-        ("Overhead", gigabytes(plan.overhead_bytes)),
+        ("Overhead", f"{gigabytes(plan.overhead_bytes)}, of which {embedding}"),
         ("Total", gigabytes(plan.total_bytes)),
         ("Decode", f"{speed}, as memory gave {gigabytes(plan.bandwidth_bytes_per_second)}/s"),
         ("GPUs", plan.gpus and f"{plan.gpus.count} × {plan.gpus.name} ({plan.gpus.memory_bytes / 1e9:.0f} GB each)"),

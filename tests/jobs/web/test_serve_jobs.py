@@ -10,7 +10,7 @@ import httpx2 as httpx
 import pytest
 
 from jobs.web.submitting import MOST_FILES
-from tests.support import sample_files
+from tests.support import sample_files, tiny_embedding
 from tests.support.browsing import serve
 from tests.support.site import Site
 from tests.support.waiting import until
@@ -29,9 +29,9 @@ def post(web, files=NOTE, headers=None, **options):
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory, tiny):
+def served(tmp_path_factory, tiny, tiny_model_dir):
     """One server for the tests that do not mind each other's jobs."""
-    with closing(Site(tmp_path_factory.mktemp("served"), model=tiny["qwen3moe"])) as site:
+    with closing(Site(tmp_path_factory.mktemp("served"), model=tiny["qwen3moe"], model_dir=tiny_model_dir)) as site:
         (site.root / "tmp").mkdir()
         site.variables["TMPDIR"] = str(site.root / "tmp")
         with client(site, "--api") as web:
@@ -192,6 +192,7 @@ def test_only_those_who_may_use_the_api_make_or_steer_jobs(site):
 @pytest.mark.slow
 def test_a_worker_answers_an_upload_and_no_request_starts_a_download(anywhere):
     anywhere.settings["model_dir"] = anywhere.root / "models"
+    embedding_folder = tiny_embedding.install(anywhere.root / "models").parent
     with client(anywhere, "--api") as web:
         post(web, labels=["pump", "valve"], summarize=True)
         anywhere.work()
@@ -199,4 +200,4 @@ def test_a_worker_answers_an_upload_and_no_request_starts_a_download(anywhere):
         again = post(web, [("b.txt", NOTE[0][1])], labels=["pump", "valve"]).json()
         assert (again["state"], again["reused_documents"]) == ("finished", 1)
         assert "nightmill models pull gpt-oss-120b" in post(web, model="gpt-oss-120b").text
-    assert not (anywhere.root / "models").exists()
+    assert list((anywhere.root / "models").iterdir()) == [embedding_folder]

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+from tests.support import tiny_embedding
+
 FOLDER = Path(__file__).parent
 RELEASES = sorted(file.parent.name for file in FOLDER.glob("*/sqlite.json.xz"))
 #: Stands for the address of a server that was down.
@@ -15,6 +17,7 @@ def use_model(site, file):
     folder = site.root / "models" / _MODEL
     folder.mkdir(parents=True)
     shutil.copy(file, folder / "tiny.gguf")
+    tiny_embedding.install(folder.parent)
     site.settings |= {"model": _MODEL, "model_dir": folder.parent}
 
 

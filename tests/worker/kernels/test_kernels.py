@@ -16,7 +16,7 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 
 from jobs.settings import Settings
-from tests.support import tiny_models
+from tests.support import tiny_embedding, tiny_models
 from tests.support.graphs import Graph, quantize
 from tests.support.meters import write_files
 from tests.support.records import new_task
@@ -302,13 +302,14 @@ def test_doctor_says_which_are_in_use_and_why(site):
 @pytest.mark.two_cores
 @pytest.mark.slow
 def test_two_children_say_once_that_they_cannot_pack_and_pull_mends_it(site, quantized):
-    (site.root / "file").touch()
-    site.settings |= {"model": quantized["gpt-oss"], "model_dir": site.root / "file/models"}
+    tiny_embedding.install(site.root / "models")
+    (site.root / "models/packed").touch()
+    site.settings |= {"model": quantized["gpt-oss"], "model_dir": site.root / "models"}
     site.settings["cores"] = f"{CPUS[0]}/{CPUS[-1]}"
     done = site("run", site.folder(40), "--labels", "a,b", "--json")
     assert done.stderr.count("Cannot keep the packed weights") == 1
     assert json.loads(done.stdout)["documents"]["succeeded"] == 40
-    site.settings["model_dir"] = site.root / "models"
+    (site.root / "models/packed").unlink()
     site("models", "pull")
     [file] = packed_files(site.parsed_settings())
     made = file.stat().st_mtime_ns

@@ -1,5 +1,5 @@
 import json
-import struct
+from contextlib import closing
 from pathlib import Path
 
 import gguf
@@ -9,6 +9,8 @@ import pytest
 
 from benchmarks.conversion import tensor_digest
 from jobs.errors import NightmillError
+from tests.support import tiny_embedding
+from worker.engine.embedder import Embedder
 from worker.engine.model import Model
 from worker.models.catalogue import CATALOGUE
 from worker.models.convert import convert
@@ -50,15 +52,8 @@ def write_granite(folder, tensors, **changes):
     (folder / "config.json").write_text(json.dumps(config | changes))
     tokenizer = {"model": {"vocab": {"a": 0, "b": 1, "ab": 2}, "merges": [["a", "b"]]}, "added_tokens": []}
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    header, data = {}, b""
-    for name, values in tensors.items():
-        bits = (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16).tobytes()
-        span = [len(data), len(data) + len(bits)]
-        header[f"model.layers.0.{name}.weight"] = {"dtype": "BF16", "shape": values.shape, "data_offsets": span}
-        data += bits
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+    named = {f"model.layers.0.{name}.weight": values for name, values in tensors.items()}
+    (folder / "model.safetensors").write_bytes(tiny_embedding.safetensors(named))
 
 
 def test_granites_fused_experts_are_split_and_its_keys_reordered(tmp_path):
@@ -78,7 +73,21 @@ def test_granites_fused_experts_are_split_and_its_keys_reordered(tmp_path):
     assert [reader.fields[f"granitemoe.{name}"].contents() for name in scales] == [0.5, 12, 0.25, 6]
 
 
+def test_modernbert_converts_without_a_warning_into_an_encoder_that_runs(tmp_path, caplog):
+    file = tiny_embedding.install(tmp_path)
+    assert caplog.messages == []
+    fields = gguf.GGUFReader(file).fields
+    names = ("attention.causal", "attention.sliding_window", "pooling_type", "hidden_activation")
+    assert [fields[f"modern-bert.{name}"].contents() for name in names] == [False, 128, gguf.PoolingType.CLS, "silu"]
+    assert fields["tokenizer.ggml.merges"].contents() == ["t h", "h e", "th e"]
+    with closing(Embedder(Model.load(file), threads=1)) as embedder:
+        start, _the, end = embedder.tokenize("the")
+        assert (start, end) == (tiny_embedding.START, tiny_embedding.END)
+        pump, pumps, other = map(embedder.embed, ("The pump runs.", "The pumps run.", "서버 2031"))
+    assert pump.shape == (tiny_embedding.WIDTH,) and pump @ pumps > pump @ other
+
+
 def test_a_layout_that_is_not_known_is_refused(tmp_path):
     write_granite(tmp_path, {}, architectures=["MambaForCausalLM"])
-    with pytest.raises(NightmillError, match="only plain Llama and Granite MoE"):
+    with pytest.raises(NightmillError, match="only plain Llama, Granite MoE and ModernBERT"):
         convert(tmp_path, tmp_path / "out.gguf", "mamba", "refact")

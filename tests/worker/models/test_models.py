@@ -15,6 +15,7 @@ from huggingface_hub.constants import DOWNLOAD_CHUNK_SIZE
 
 from jobs.errors import NightmillError
 from jobs.settings import Settings
+from tests.support import tiny_embedding
 from tests.support.batch_files import jsonl, request
 from tests.support.browsing import serve
 from tests.support.hub import Hub
@@ -32,6 +33,7 @@ from worker.models.hub import pick_files
 def hub(site):
     hub = Hub()
     site.settings["model_dir"] = site.root / "models"
+    tiny_embedding.install(site.root / "models")
     site.variables |= {"HF_ENDPOINT": hub.url, "HF_HOME": str(site.root / "hf"), "HF_TOKEN": "", "HF_HUB_OFFLINE": "0"}
     yield hub
     hub.awake.set()
@@ -60,7 +62,7 @@ def test_a_catalogue_model_is_downloaded_once_and_then_needs_no_network(site, hu
     assert hub.downloads == [file]
     hub.requests.clear()
     assert site("models", "path", name).stdout == pulled
-    assert [model["name"] for model in site.json("models", "list") if model["path"]] == [name]
+    assert [model["name"] for model in site.json("models", "list") if model["path"]] == [name, "granite-embedding"]
     site.do(site.folder(3), "--model", name, "--summarize", "--labels", "정치,정보 기술,tax")
     status = site.json("status", "last")
     assert status["documents"]["succeeded"] == 3

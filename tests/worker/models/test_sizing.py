@@ -91,11 +91,11 @@ def test_plan_counts_gpus_and_downloads_nothing(site):
 @pytest.mark.two_cores
 @pytest.mark.slow
 def test_a_worker_short_of_memory_runs_fewer_and_smaller_children_and_then_refuses(site, smol):
-    site.settings |= {"memory_gb": 0.6, "model": smol}
+    site.settings |= {"memory_gb": 0.8, "model": smol}
     site("run", site.folder(2), "--labels", "a,b", "--cores", f"{CPUS[0]}/{CPUS[-1]}")
     said = (site.home / "worker.log").read_text()
     assert "holds 1 of 2 worker processes" in said and "not 16 and 16384" in said
-    assert site.json("stats", "last")["peak_memory_bytes"] < 0.6e9
+    assert site.json("stats", "last")["peak_memory_bytes"] < 0.8e9
     site.settings["memory_gb"] = 0.3
     assert "does not fit in memory" in site("run", site.folder(2), "--labels", "x,y", code=1).stderr
     assert site.json("status", "last")["documents"]["queued"] == 2
