@@ -1,24 +1,20 @@
-"""Scoring a job's labels against the right ones. The field names are the keys of `eval --json`."""
+"""Running a job on documents whose right answers are known, and scoring it."""
 
 import random
-from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
-from typing import Any
 
-from scipy.stats import binomtest
-from sklearn.metrics import roc_auc_score
-
-from jobs.actions import Progress
+from jobs.actions import Progress, answer_keys
+from jobs.actions.answer_keys import LABEL_KEY, AnswerKey
+from jobs.actions.field_scores import FieldEvaluation, fields_to_score, score_fields
 from jobs.actions.job_options import with_files_read
+from jobs.actions.label_scores import Evaluation, score_labels
+from jobs.actions.references import References, read_references
 from jobs.actions.submit import find_files, prepare_job, queue_job
 from jobs.actions.work import work_until_done
-from jobs.errors import NightmillError, UsageError
+from jobs.errors import UsageError
 from jobs.intake.changes import Selection
-from jobs.intake.walk import FoundFile
 from jobs.results.row import result_rows
 from jobs.settings import Settings
 from jobs.stats.figures import Stats, job_stats
@@ -27,142 +23,100 @@ from jobs.store.schema import open_database
 from jobs.store.states import JobKind
 from jobs.store.submission import NewJob
 from jobs.task import Task
+from jobs.task.field_lists import parse_fields
 from jobs.task.label import Label
-from jobs.task.label_lists import check_labels, parse_labels
+from jobs.task.label_lists import parse_labels
 from jobs.task.options import TaskOptions
-from jobs.typed import tidy
+from jobs.task.question import Values
 from jobs.units import counted
-
-_BAND_EDGES = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0)
-
-
-@dataclass(frozen=True)
-class Band:
-    """The documents whose confidence is from `low` up to `high`."""
-
-    low: float
-    high: float
-    documents: int
-    mean_confidence: float
-    accuracy: float
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    id: int
-    model: str
-    documents: int
-    unlabelled_documents: int
-    right: int
-    accuracy: float
-    accuracy_interval: tuple[float, float]
-    confusion: dict[str, dict[str, int]]  # by the right label, then by the one given
-    bands: list[Band]
-    auroc: float | None  # the chance that a right answer has more confidence than a wrong one
-    calibration_error: float
-    documents_per_hour: float
-    review_documents: int
-    wrong_in_review: int
 
 
 @dataclass(frozen=True)
 class EvaluationSetup:
-    """The folder of an evaluation, and how its job is run."""
+    """The folder of an evaluation, where its right answers are, and how its job is run."""
 
     settings: Settings
     folder: Path
-    selection: Selection
+    selection: Selection  # Its columns may name the one that has the right labels.
+    references: Path | None
     sample: int | None
     seed: int
     use_cache: bool
     progress: Progress
 
-    def files(self) -> list[FoundFile]:
-        return list(filter(self.selection.admits, find_files([self.folder], self.selection)))
 
-    def run(self, task: Task, files: list[FoundFile]) -> tuple[Status, Stats, list[dict[str, Any]]]:
-        """Do the task here on a random sample of the files. The rows returned have the model's uncorrected answers."""
-        random.Random(self.seed).shuffle(files)
-        drawn = sorted(files[: self.sample], key=lambda entry: entry.path)
-        job = NewJob(task, use_cache=self.use_cache, kind=JobKind.SAMPLE)
-        with closing(open_database(self.settings)) as database:
-            job = prepare_job(self.settings, database, [self.folder], job, self.progress, works_here=True)
-            job_id = queue_job(database, job, drawn, self.selection, self.progress, works_here=True).id
-            status = work_until_done(self.settings, database, job_id, self.progress)
-            with database.read() as connection:
-                return status, job_stats(connection, job_id), list(result_rows(connection, job_id, uncorrected=True))
-
-
-def evaluate_labels(setup: EvaluationSetup, options: TaskOptions) -> tuple[Evaluation, Status]:
-    """Label a folder whose subfolders name the right labels, and score the result."""
-    readable = setup.files()
-    files = [entry for entry in readable if "/" in entry.path]
+def evaluate(setup: EvaluationSetup, options: TaskOptions) -> tuple[Evaluation | FieldEvaluation, Status]:
+    """Do the task and score its answers. Whatever is wrong with the right answers is refused before any model work."""
     options = with_files_read(options)
-    subfolders = {entry.path.split("/")[0] for entry in files}
-    labels, truths = _labels_for(subfolders, parse_labels(options.get("labels")), setup.folder)
-    if len(files) < len(readable):
-        setup.progress.say(f"Left out {counted(len(readable) - len(files), 'file')} in no subfolder.")
-    status, stats, rows = setup.run(Task.parse({**options, "labels": labels}), files)
+    references = read_references(setup.references) if setup.references else {}
+    key = _answer_key(setup, options, references)
+    task = Task.parse({**options, "labels": key.labels} if key.labels else options)
+    fields = fields_to_score(task, references, setup.references) if setup.references else None
+    status, stats, rows = _run(setup, task, key)
+    absent = references.keys() - {key.key_of(row["path"]) for row in rows}
+    if absent and not setup.sample:
+        setup.progress.say(f"Left out {counted(len(absent), 'reference')} with no file, such as {min(absent)!r}.")
+    if not fields:
+        return _score_labels(stats, task, key, rows, setup.progress), status
+    has_labels = any(key.truths.get(key.key_of(row["path"])) for row in rows)
+    labels = _score_labels(stats, task, key, rows, setup.progress) if has_labels else None
+    return replace(score_fields(stats, fields, rows, references), labels=labels), status
+
+
+def _answer_key(setup: EvaluationSetup, options: TaskOptions, references: References) -> AnswerKey:
+    selection = setup.selection
+    has_column = bool(selection.columns and selection.columns.label)
+    given = parse_labels(options.get("labels"))
+    fields = {field["name"].casefold() for field in parse_fields(options.get("fields"))}
+    if has_column and setup.references:
+        raise UsageError("Give --label-column or --references, not both.")
+    if fields and not setup.references:
+        raise UsageError("To score fields, give their right values with --references FILE.")
+    files = list(filter(selection.admits, find_files([setup.folder], selection)))
+    if has_column:
+        with closing(open_database(setup.settings)) as database:
+            return answer_keys.from_column(database, files, selection, given, setup.progress)
+    if not setup.references:
+        return answer_keys.from_subfolders(files, given, setup.folder, setup.progress)
+    key = answer_keys.from_references(files, selection, references)
+    gives_labels = LABEL_KEY not in fields and any(LABEL_KEY in values for values in references.values())
+    if not (fields or gives_labels):
+        raise UsageError(f"{setup.references} gives no `label`. To score its fields, add --field or --fields-file.")
+    if not key.candidates:
+        first = next(iter(references))
+        raise UsageError(f"{setup.references} names no file of {setup.folder}. Its first path is {first!r}.")
+    # A job that asks only for fields is not made slower by labels that the references happen to have.
+    if gives_labels and (given or not fields):
+        return answer_keys.with_reference_labels(key, references, given, setup.references)
+    return key
+
+
+def _run(setup: EvaluationSetup, task: Task, key: AnswerKey) -> tuple[Status, Stats, list[Values]]:
+    """Do the task here on a random sample. The rows returned have the model's uncorrected answers."""
+    drawn = list(key.candidates)
+    random.Random(setup.seed).shuffle(drawn)
+    drawn = drawn[: setup.sample]
+    files = sorted({candidate.file for candidate in drawn}, key=lambda entry: entry.path)
+    selection = setup.selection
+    if drawn_rows := {candidate.row for candidate in drawn if candidate.row}:
+        selection = replace(selection, keeps_row=lambda path: key.key_of(path) in drawn_rows)
+    job = NewJob(task, use_cache=setup.use_cache, kind=JobKind.SAMPLE)
+    with closing(open_database(setup.settings)) as database:
+        job = prepare_job(setup.settings, database, [setup.folder], job, setup.progress, works_here=True)
+        job_id = queue_job(database, job, files, selection, setup.progress, works_here=True).id
+        status = work_until_done(setup.settings, database, job_id, setup.progress)
+        with database.read() as connection:
+            return status, job_stats(connection, job_id), list(result_rows(connection, job_id, uncorrected=True))
+
+
+def _score_labels(stats: Stats, task: Task, key: AnswerKey, rows: list[Values], progress: Progress) -> Evaluation:
+    question = task.question(Label)
+    known = [row for row in rows if key.key_of(row["path"]) in key.truths]
     # The rows that the job has learned from are no test of what it has learned.
-    unseen = (row for row in rows if not (options.get("learn") and Label.name in (row["by_person"] or ())))
-    return evaluate(stats, list(labels), ((truths[row["path"].split("/")[0]], row) for row in unseen)), status
-
-
-def wilson_interval(right: int, tries: int) -> tuple[float, float]:
-    low, high = binomtest(right, tries).proportion_ci(method="wilson")
-    return float(low), float(high)
-
-
-def evaluate(stats: Stats, labels: Sequence[str], answers: Iterable[tuple[str, dict[str, Any]]]) -> Evaluation:
-    """Score the answers, each of which is the right label and a row of results."""
-    confusion = {truth: dict.fromkeys(labels, 0) for truth in labels}
-    judged: list[tuple[float, bool]] = []
-    marked: list[bool] = []  # For each row that is marked for review, whether it is wrong.
-    for truth, row in answers:
-        if row["label"] is not None:
-            confusion[truth][row["label"]] += 1
-            judged.append((row["confidence"], row["label"] == truth))
-            if row["review"]:
-                marked.append(row["label"] != truth)
-    if not judged:
-        raise NightmillError(f"No document got a label. `nightmill results {stats.id}` says why.")
-    confidences, are_right = zip(*judged, strict=True)
-    right = sum(are_right)
-    bands = _bands(judged)
-    return Evaluation(
-        id=stats.id,
-        model=stats.model,
-        documents=len(judged),
-        unlabelled_documents=stats.documents["total"] - len(judged),
-        right=right,
-        accuracy=right / len(judged),
-        accuracy_interval=wilson_interval(right, len(judged)),
-        confusion=confusion,
-        bands=bands,
-        auroc=float(roc_auc_score(are_right, confidences)) if 0 < right < len(judged) else None,
-        calibration_error=sum(band.documents * abs(band.accuracy - band.mean_confidence) for band in bands)
-        / len(judged),
-        documents_per_hour=stats.documents_per_hour,
-        review_documents=len(marked),
-        wrong_in_review=sum(marked),
-    )
-
-
-def _bands(judged: Sequence[tuple[float, bool]]) -> list[Band]:
-    return [
-        Band(low, high, len(inside), *map(fmean, zip(*inside, strict=True)))
-        for low, high in pairwise(_BAND_EDGES)
-        if (inside := [pair for pair in judged if low <= pair[0] and (pair[0] < high or high == 1)])
-    ]
-
-
-def _labels_for(subfolders: set[str], given: dict[str, str], folder: Path) -> tuple[dict[str, str], dict[str, str]]:
-    """Return the labels with their descriptions, and the label of each subfolder."""
-    if len(subfolders) < (1 if given else 2):
-        raise UsageError(f"{folder} needs a subfolder of documents for each label, and has {len(subfolders)}.")
-    labels = given or check_labels((name, "") for name in sorted(subfolders))
-    by_name = {label.casefold(): label for label in labels}
-    missing = sorted(name for name in subfolders if tidy(name).casefold() not in by_name)
-    if missing:
-        raise UsageError(f"The subfolder {missing[0]!r} is not one of the labels. Add it, or --exclude it.")
-    return labels, {name: by_name[tidy(name).casefold()] for name in subfolders}
+    unseen = [row for row in known if not (question and question.learn and Label.name in (row["by_person"] or ()))]
+    if len(unseen) < len(known):
+        taught = counted(len(known) - len(unseen), "document")
+        if not unseen:
+            raise UsageError(f"The job has learned from the labels of all {taught}. Add --no-learn to score them.")
+        progress.say(f"Left out {taught} that the job has learned from.")
+    return score_labels(stats, list(key.labels), [(key.truths[key.key_of(row["path"])], row) for row in unseen])

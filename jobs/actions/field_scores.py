@@ -1,8 +1,5 @@
 """Scoring a job's fields against the right values. The field names are the keys of `eval --references --json`."""
 
-import csv
-import io
-import json
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -11,27 +8,20 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from jobs.actions.evaluate import EvaluationSetup, wilson_interval
-from jobs.actions.job_options import parse_task
+from jobs.actions.label_scores import Evaluation, wilson_interval
+from jobs.actions.references import References
 from jobs.errors import NightmillError, UsageError
-from jobs.intake.option_files import text_in
 from jobs.stats.figures import Stats
-from jobs.stats.status import Status
+from jobs.task import Task
 from jobs.task.field_lists import DATE, MONEY, NUMBER, YES_NO, Field
 from jobs.task.fields import Fields
-from jobs.task.options import TaskOptions
 from jobs.task.question import Values
 from jobs.typed import tidy
-from jobs.units import counted
 from worker.spans.amounts import find_money, find_numbers
 from worker.spans.dates import find_dates
 from worker.spans.support import terms
 
-_MAX_REFERENCES_BYTES = 50_000_000
 _TRUTHS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
-_FORM = 'Give JSON such as {"a.pdf": {"total": 12.5}}, or CSV with a column named path and one for each field.'
-
-References = dict[str, dict[str, Any]]  # by path, then by the field's name in small letters
 
 
 class Verdict(StrEnum):
@@ -73,53 +63,16 @@ class FieldEvaluation:
     fields: dict[str, Score]
     mistakes: list[Mistake]
     documents_per_hour: float
+    labels: Evaluation | None = None  # if the job has labels too, and the references give the right ones
 
 
-def evaluate_fields(setup: EvaluationSetup, options: TaskOptions, file: Path) -> tuple[FieldEvaluation, Status]:
-    """Find the fields in the documents that the file of references names, and score the result."""
-    task = parse_task(options)
-    references = read_references(file)
+def fields_to_score(task: Task, references: References, file: Path) -> Fields | None:
+    """Return the task's fields, if it has any. References that could not score them are refused."""
     question = task.question(Fields)
-    if not question:
-        raise UsageError("--references needs --field or --fields-file.")
-    for field in question.fields:
-        _check_references(field, references, question.date_order, file)
-    wanted = {"/".join(path.split("/")[:depth]) for path in references for depth in range(1, path.count("/") + 2)}
-    files = [entry for entry in setup.files() if tidy(entry.path) in wanted]
-    if not files:
-        raise UsageError(f"{file} names no file of {setup.folder}. Its first path is {next(iter(references))!r}.")
-    status, stats, rows = setup.run(task, files)
-    absent = references.keys() - {tidy(row["path"]) for row in rows}
-    if absent and not setup.sample:
-        setup.progress.say(f"Left out {counted(len(absent), 'reference')} with no file, such as {min(absent)!r}.")
-    return score_fields(stats, question, rows, references), status
-
-
-def read_references(file: Path) -> References:
-    text = text_in(file, "{references}", _MAX_REFERENCES_BYTES)
-    try:
-        by_path = json.loads(text) if text.startswith(("{", "[")) else _from_table(text)
-    except (ValueError, RecursionError, csv.Error) as error:
-        raise UsageError(f"Cannot read {file}: {str(error).rstrip('.')}. {_FORM}") from error
-    if not (by_path and isinstance(by_path, dict) and all(isinstance(values, dict) for values in by_path.values())):
-        raise UsageError(f"{file} has no values by path. {_FORM}")
-    return {
-        tidy(path).replace("\\", "/").removeprefix("./"): {
-            tidy(name).casefold(): value for name, value in values.items()
-        }
-        for path, values in by_path.items()
-    }
-
-
-def _from_table(text: str) -> References:
-    separator = max(",;\t", key=text.partition("\n")[0].count)
-    header, *lines = [*csv.reader(io.StringIO(text), delimiter=separator)] or [[]]
-    names = [tidy(name).casefold() for name in header]
-    if "path" not in names:
-        raise ValueError("it has no column named path")
-    # A line's empty cells at its end are trimmed with its spaces, if they are tabs.
-    rows = (dict.fromkeys(names, "") | dict(zip(names, line, strict=False)) for line in lines if any(line))
-    return {row["path"]: row for row in rows}
+    if question:
+        for field in question.fields:
+            _check_references(field, references, question.date_order, file)
+    return question
 
 
 def _check_references(field: Field, references: References, date_order: str, file: Path) -> None:

@@ -5,7 +5,7 @@ import json
 import os
 import socket
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -36,6 +36,7 @@ class Selection:
     modified_since: datetime | None = None
     patterns: Patterns = field(default_factory=Patterns)
     columns: Columns | None = None  # with these, each row of a table is a document
+    keeps_row: Callable[[str], bool] | None = None  # tells by its path whether a row is in the job at all
 
     def admits(self, entry: FoundFile) -> bool:
         """Return whether the file is to be read, as far as its name tells."""
@@ -85,7 +86,8 @@ def _rows_of_table(
     if first.state is State.FAILED and not first.member:
         refused.append(first)
         return iter([first])
-    rows = (_unless_excluded(selection.patterns, _with_row_signature(row)) for row in chain([first], documents))
+    kept = (row for row in chain([first], documents) if not selection.keeps_row or selection.keeps_row(row.path))
+    rows = (_unless_excluded(selection.patterns, _with_row_signature(row)) for row in kept)
     return _only_new_rows(database, job, first.file, rows) if selection.new_only else rows
 
 

@@ -1,5 +1,6 @@
 """Parsing the options that select a job's files, and the columns of its tables."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,23 @@ def parse_columns(rows: Strings, id_column: str | None) -> Columns | None:
             raise UsageError.naming("{rows} and {id_column} each need the name of a column, as it is in the header.")
         check_text(name, "The column", _MAX_HEADING_CHARACTERS)
     return columns
+
+
+def with_label_column(selection: "Selection", typed: str) -> "Selection":
+    """Add the column in which `eval` finds the right labels. The model must never see it."""
+    from jobs.intake.tables.header import heading_of
+
+    name = heading_of(typed)
+    if not selection.columns:
+        raise UsageError("--label-column needs --rows, with the column that has the text.")
+    if not name:
+        raise UsageError("--label-column needs the name of a column, as it is in the header.")
+    check_text(name, "The column", _MAX_HEADING_CHARACTERS)
+    if name.casefold() in (heading_of(text).casefold() for text in selection.columns.texts):
+        raise UsageError(
+            f"The column {name!r} has the right labels, so the model must not read it. Drop it from --rows."
+        )
+    return replace(selection, columns=replace(selection.columns, label=name))
 
 
 def parse_selection(options: FileOptions, new_only: bool = False) -> "Selection":

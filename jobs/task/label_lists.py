@@ -9,6 +9,12 @@ from jobs.typed import check_text, tidy
 MAX_LABELS = 200
 MAX_LABEL_CHARACTERS = 100
 MAX_DESCRIPTION_CHARACTERS = 500
+_CATCH_ALLS = {"other"}
+
+
+def catch_all(names: Iterable[str]) -> str | None:
+    """Return the label that stands for whatever fits none of the others, if there is one."""
+    return next((name for name in names if name.casefold() in _CATCH_ALLS), None)
 
 
 def parse_labels(given: str | Iterable[str] | Mapping[str, str | None] | None) -> dict[str, str]:

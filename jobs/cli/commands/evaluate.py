@@ -7,19 +7,19 @@ from typer import Argument, Exit, Option
 
 from jobs.cli import options
 from jobs.cli.terminal import show_pairs, show_table
-from jobs.errors import UsageError
-from jobs.intake.file_options import parse_selection
+from jobs.intake.file_options import parse_selection, with_label_column
 from jobs.results.export import to_json
 from jobs.settings import load_settings
 from jobs.task.options import SampleOptions
 from jobs.units import counted
 
 if TYPE_CHECKING:
-    from jobs.actions.evaluate import Evaluation
     from jobs.actions.field_scores import FieldEvaluation
+    from jobs.actions.label_scores import Evaluation
 
 _WIDEST_MATRIX = 15
 _MOST_MISTAKES_SHOWN = 30
+_MOST_CONFUSIONS_SHOWN = 15
 
 
 def eval_(
@@ -27,38 +27,47 @@ def eval_(
         Path,
         Argument(
             metavar="FOLDER",
-            help="Its subfolders name the right labels, unless --references is given.",
+            help="A folder or a table. Subfolders name the right labels, unless an option below gives them.",
             parser=options.path,
         ),
     ],
     given: SampleOptions,
+    label_column: Annotated[
+        str | None, Option(metavar="COLUMN", help="With --rows, the column that has each row's right label.")
+    ] = None,
     references: Annotated[
         Path | None,
-        Option(metavar="FILE", parser=options.path, help="Score fields against these values by path: JSON or CSV."),
+        Option(metavar="FILE", parser=options.path, help="The right labels or fields by path: JSON or CSV."),
     ] = None,
-    sample: Annotated[int | None, Option(metavar="N", min=1, help="Use N files drawn at random. Default: all.")] = None,
+    sample: Annotated[
+        int | None, Option(metavar="N", min=1, help="Use N files or rows drawn at random. Default: all.")
+    ] = None,
     seed: options.Seed = 1,
     no_cache: bool = False,
     cores: options.Cores = None,
     json: options.Json = False,
 ) -> None:
-    """Show how often the model is right: in the labels of a folder that is sorted already, or in fields."""
-    from jobs.actions.evaluate import Evaluation, EvaluationSetup, evaluate_labels
-    from jobs.actions.field_scores import evaluate_fields
+    """Show how often the model is right, in labels or fields that you know already."""
+    from jobs.actions.evaluate import EvaluationSetup, evaluate
+    from jobs.actions.label_scores import Evaluation
     from jobs.cli.progress import Bar
 
-    if not references and ("fields" in given or "fields_file" in given):
-        raise UsageError("To score fields, give their right values with --references FILE.")
     settings = load_settings(model=given.get("model"), cores=cores)
+    selection = parse_selection(given)
+    if label_column is not None:
+        selection = with_label_column(selection, label_column)
     with Bar() as bar:
-        setup = EvaluationSetup(settings, folder, parse_selection(given), sample, seed, not no_cache, bar)
-        result, status = evaluate_fields(setup, given, references) if references else evaluate_labels(setup, given)
+        setup = EvaluationSetup(settings, folder, selection, references, sample, seed, not no_cache, bar)
+        result, status = evaluate(setup, given)
     if json:
         print(to_json(result, indent=2))
     elif isinstance(result, Evaluation):
         _show_labels(result)
     else:
         _show_fields(result)
+        if result.labels:
+            print("\nThe labels of the same job:")
+            _show_labels(result.labels)
     raise Exit(status.exit_code)
 
 
@@ -69,7 +78,7 @@ def _accuracy(right: int, tries: int, interval: tuple[float, float]) -> str:
 def _show_fields(result: "FieldEvaluation") -> None:
     accuracy = _accuracy(result.overall.right, result.overall.values, result.overall.accuracy_interval)
     review = f"{result.review_documents:,} of {counted(result.documents, 'row')}"
-    _show_headlines(result, accuracy, review, "No fields", result.unanswered_documents)
+    _show_headlines(result, ("Accuracy", accuracy), ("To review", review), _lack("fields", result.unanswered_documents))
     show_table(
         ("Field", "Right", "Wrong value", "Missed", "Should be null", "Bad and unmarked"),
         (
@@ -88,36 +97,63 @@ def _show_fields(result: "FieldEvaluation") -> None:
 
 
 def _show_labels(result: "Evaluation") -> None:
-    caught = f"{result.wrong_in_review:,} of the {result.documents - result.right:,} wrong"
-    review = f"{counted(result.review_documents, 'row')}, with {caught}" if result.review_documents else ""
-    accuracy = _accuracy(result.right, result.documents, result.accuracy_interval)
-    _show_headlines(result, accuracy, review, "No label", result.unlabelled_documents)
-    _show_confusion(result.confusion)
+    marked, wrong = result.review_documents, result.documents - result.right
+    review = f"{result.review_share:.0%}: {marked:,} of {counted(result.documents, 'row')}"
+    if marked and wrong:
+        review += f", with {result.wrong_in_review:,} of the {wrong:,} wrong"
+    unmarked = unfitting = ""
+    if result.unmarked_accuracy is not None:
+        right = result.right - (marked - result.wrong_in_review)
+        unmarked = f"{result.unmarked_accuracy:.0%} right: {right:,} of {result.documents - marked:,}"
+    if result.unfitting_documents:
+        missed = result.unfitting_documents - result.unfitting_caught
+        unfitting = (
+            f"{counted(result.unfitting_documents, 'more row')}: {result.unfitting_caught:,} caught, {missed:,} missed"
+        )
+    _show_headlines(
+        result,
+        ("Accuracy", _accuracy(result.right, result.documents, result.accuracy_interval)),
+        ("To review", review),
+        ("Unmarked", unmarked),
+        ("None fits", unfitting),
+        _lack("label", result.unlabelled_documents),
+    )
+    if len(result.confusion) > _WIDEST_MATRIX:
+        _show_commonest_confusions(result.confusion)
+    else:
+        _show_matrix(result.confusion)
     print()
     _show_confidence(result)
 
 
-def _show_headlines(
-    result: "Evaluation | FieldEvaluation", accuracy: str, review: str, lack: str, lacking: int
-) -> None:
-    pairs = [
-        (f"Job {result.id}", result.model),
-        ("Accuracy", accuracy),
-        ("To review", review),
-        (lack, lacking and f"{counted(lacking, 'file')}, not counted"),
-        ("Throughput", result.documents_per_hour and f"{result.documents_per_hour:,.0f} documents an hour"),
-    ]
-    show_pairs([pair for pair in pairs if pair[1]])
+def _lack(answer: str, documents: int) -> tuple[str, str]:
+    return f"No {answer}", f"{counted(documents, 'document')}, not counted" if documents else ""
+
+
+def _show_headlines(result: "Evaluation | FieldEvaluation", *figures: tuple[str, str]) -> None:
+    throughput = f"{result.documents_per_hour:,.0f} documents an hour" if result.documents_per_hour else ""
+    show_pairs([pair for pair in ((f"Job {result.id}", result.model), *figures, ("Throughput", throughput)) if pair[1]])
     print()
 
 
-def _show_confusion(confusion: dict[str, dict[str, int]]) -> None:
-    if len(confusion) > _WIDEST_MATRIX:
-        cells = ((count, truth, label) for truth, given in confusion.items() for label, count in given.items())
-        commonest = sorted((cell for cell in cells if cell[0] and cell[1] != cell[2]), key=lambda cell: -cell[0])
-        show_table(("Mistakes", "Right label", "Given"), commonest[:_MOST_MISTAKES_SHOWN])
-        print("These are the commonest. --json has the whole matrix.")
+def _show_commonest_confusions(confusion: dict[str, dict[str, int]]) -> None:
+    cells = [
+        (count, sum(given.values()), truth, label)
+        for truth, given in confusion.items()
+        for label, count in given.items()
+        if count and label != truth
+    ]
+    if not cells:
+        print("No label was taken for another.")
         return
+    cells.sort(key=lambda cell: -cell[0])
+    rows = [(f"{count:,} of {total:,}", truth, label) for count, total, truth, label in cells[:_MOST_CONFUSIONS_SHOWN]]
+    show_table(("Mistakes", "Right label", "Given"), rows)
+    if len(rows) < len(cells):
+        print(f"These are the commonest of {len(cells):,} confusions. --json has the whole matrix.")
+
+
+def _show_matrix(confusion: dict[str, dict[str, int]]) -> None:
     rows = []
     for number, (truth, given) in enumerate(confusion.items(), 1):
         total = sum(given.values())

@@ -1,5 +1,6 @@
 """Tables whose rows are documents, for `--rows`. The readers load only in the process that reads a table."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -16,14 +17,15 @@ NO_TABLE = "{rows} reads CSV, TSV, XLSX, XLS, ODS and JSON Lines files that are 
 
 @dataclass(frozen=True)
 class Columns:
-    """The names given to `--rows` and `--id-column`, as they were typed."""
+    """The names given to `--rows`, `--id-column` and `--label-column`, as they were typed."""
 
     texts: tuple[str, ...]
     id: str | None = None
+    label: str | None = None  # It must be in the table, and is no part of the text.
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.texts if self.id is None else (*self.texts, self.id)
+        return (*self.texts, *(name for name in (self.id, self.label) if name is not None))
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,12 @@ class Row:
 
 def is_table(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
+
+
+def cell_text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        cell = int(cell)  # pandas writes 17.0 in a column that has gaps
+    return "" if cell is None else cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Makes a document of each row of a table. The whole table is checked before the first is handed on."""
 
-import json
 import pickle
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +10,7 @@ from jobs.intake.content import Content, Extracted, Skipped, Unreadable, check_l
 from jobs.intake.formats.text import open_text
 from jobs.intake.normalize import normalize
 from jobs.intake.notes import doubt_on, join_notes, note_on
-from jobs.intake.tables import JSON_LINES, WORKBOOK_STARTS, Columns, Row, scratch_database, text_files
+from jobs.intake.tables import JSON_LINES, WORKBOOK_STARTS, Columns, Row, cell_text, scratch_database, text_files
 from jobs.store.states import State
 from jobs.typed import tidy
 
@@ -61,14 +60,14 @@ def _keep(kept: Connection, row: Row, item: Extracted) -> None:
 
 
 def _item(row: Row, columns: Columns) -> Extracted:
-    row_id = "" if columns.id is None else tidy(normalize(_as_text(row.chosen.get(columns.id))))
+    row_id = "" if columns.id is None else tidy(normalize(cell_text(row.chosen.get(columns.id))))
     if len(row_id) > MAX_ID_CHARACTERS:
         raise Unreadable(f"The id in {row.place} is over {MAX_ID_CHARACTERS} characters long. Check --id-column.")
     name = row_id or (str(row.number) if columns.id is None else f"(row {row.number})")
     item = Extracted("/".join(_path_safe(part) for part in (row.sheet, name) if part), cells=row.cells or None)
     if row.error:
         return replace(item, state=State.FAILED, error=row.error)
-    written = "\n\n".join(_as_text(row.chosen.get(name)) for name in columns.texts)
+    written = "\n\n".join(cell_text(row.chosen.get(name)) for name in columns.texts)
     check_length(len(written), f"Its {row.place} has")
     text = normalize(written)
     if not text:
@@ -76,12 +75,6 @@ def _item(row: Row, columns: Columns) -> Extracted:
     no_id = None if row_id or columns.id is None else f"It has no id in {columns.id!r}, so it goes by its number."
     content = Content([written], note=row.note)
     return replace(item, text=text, note=join_notes(note_on(content), no_id), doubt=doubt_on(content))
-
-
-def _as_text(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-        cell = int(cell)  # pandas writes 17.0 in a column that has gaps
-    return "" if cell is None else cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
 
 
 def _path_safe(name: str) -> str:

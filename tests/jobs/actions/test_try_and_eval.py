@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from jobs.actions import Progress
-from jobs.actions.evaluate import evaluate
+from jobs.actions.label_scores import score_labels
 from jobs.actions.submit import submit
 from jobs.actions.trial import try_task
 from jobs.intake.changes import Selection
@@ -59,21 +59,23 @@ def test_eval_takes_fifty_described_labels_and_a_sample(site):
     folder = site.folder({f"topic {n}/a.txt": f"Text {n}" for n in range(6)})
     shown = site("eval", folder, "--labels-file", "labels.txt", "--sample", 3, "--multi-label").stdout
     rows = site.check_books()
-    assert len(rows) == 3 and "Mistakes" in shown
+    assert len(rows) == 3 and "(50)" not in shown
     assert all(len(row["scores"]) == 50 and row["labels"][0] == row["label"] for row in rows.values())
     assert "'topic 2' is not one of the labels" in site.refusal("eval", folder, "--labels", "topic 0,topic 1", code=2)
 
 
 def test_the_statistics_match_worked_examples():
     def judge(*pairs):
-        figures = SimpleNamespace(id=1, model="model", documents={"total": len(pairs)}, documents_per_hour=0)
+        figures = SimpleNamespace(id=1, model="model", documents_per_hour=0)
         rows = ({"label": label, "confidence": sure, "review": "Low." * (sure < 0.85)} for sure, label in pairs)
-        return evaluate(figures, "ab", [("a", row) for row in rows])
+        return score_labels(figures, "ab", [("a", row) for row in rows])
 
     assert judge(*[(0.9, "a")] * 90, *[(0.9, "b")] * 10).accuracy_interval == pytest.approx((0.8256, 0.9448), abs=1e-4)
     assert judge((0.9, "a"), (0.8, "b"), (0.8, "a"), (0.3, "b")).auroc == 3.5 / 4
     marks = judge((0.9, "b"), (0.8, "b"), (0.8, "a"))
     assert (marks.review_documents, marks.wrong_in_review) == (2, 1)
+    assert (marks.review_share, marks.unmarked_accuracy) == (2 / 3, 0)
+    assert judge((0.5, "a")).unmarked_accuracy is None
     assert judge((0.9, "a")).auroc is None
 
 

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobs.actions.field_scores import Verdict, judge, read_references
+from jobs.actions.field_scores import Verdict, judge
+from jobs.actions.references import read_references
 from jobs.errors import UsageError
 from jobs.intake.option_files import fields_in_file
 from jobs.store import leases
