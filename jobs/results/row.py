@@ -24,7 +24,7 @@ RECORDED = attempts.c.state == AttemptState.RECORDED
 FULL_READ = "full_read"
 BATCH_ROWS = 500
 PAGE_STARTS = func.coalesce(documents.c.page_starts, scan_notes.c.page_starts).label("page_starts")
-_ANSWERERS = {"person": "a person", "learned": "the model with --learn"}
+_ANSWERERS = {"person": "a person", "learned": "the model and what it learned"}
 _ANSWERED_BY = case(
     (documents.c.by_person.is_not(None), "person"),
     (documents.c.model_answers.is_not(None), "learned"),
@@ -43,7 +43,7 @@ class Place(enum.Flag):
     ANSWERS = enum.auto()  # a workbook's sheet `Answers`
     BESIDE = enum.auto()  # `--with-columns`, beside a table's own columns
     PAGE = enum.auto()  # the data inside a report's page
-    OVERRULED = enum.auto()  # under `model_answers`, once a person or `--learn` has replaced the answer
+    OVERRULED = enum.auto()  # under `model_answers`, once a person or learning has replaced the answer
 
 
 _SHEET, _ANSWERS, _BESIDE, _PAGE, _OVERRULED = Place

@@ -80,7 +80,7 @@ def apply_correction(
     only_edits: bool = False,
 ) -> list[Change]:
     """Store the typed and the confirmed answers. With `only_edits`, typing the present answer confirms nothing."""
-    from jobs.review.fingerprints import fingerprint
+    from jobs.learning.fingerprints import fingerprint
 
     with database.read() as connection:
         document, task = _answered(connection, connection.execute(_by_id(document_id)).first())

@@ -30,7 +30,7 @@ def fast_stats(connection: Connection, job: Row[Any]) -> FastStats | None:
         return None
     of_job = documents.c.job_id == job.id
     row = connection.execute(select(fast_jobs).where(fast_jobs.c.job_id == job.id)).first()
-    progress = RoundProgress(**row.progress) if row else RoundProgress()
+    progress = RoundProgress.of(row.progress) if row else RoundProgress()
     succeeded = select(documents.c.shortcut, func.count()).where(of_job, documents.c.state == State.SUCCEEDED)
     counts = dict(connection.execute(succeeded.group_by(documents.c.shortcut)).all())
     guessed = sum(counts.get(name, 0) for name in Shortcut)

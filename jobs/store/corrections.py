@@ -1,7 +1,7 @@
 """A person's answers. They belong to a text, and outlive its jobs.
 
-A row of `documents` shows them in its ordinary columns, so that every count, filter and export has them. What
-`--learn` makes of a label goes there too. The model's own answers then move to `model_answers`.
+A row of `documents` shows them in its ordinary columns, so that every count, filter and export has them. What a job
+has learned of a label goes there too. The model's own answers then move to `model_answers`.
 """
 
 import hashlib
@@ -13,12 +13,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, delete, exists, func, insert, select, update
 
+from jobs.learning.lesson import with_vector
 from jobs.store import scans
 from jobs.store.database import Database, clock
 from jobs.store.nights import Change
 from jobs.store.queries import job_row
 from jobs.store.states import State
-from jobs.store.tables import corrected_files, corrections, documents
+from jobs.store.tables import corrected_files, corrections, documents, lessons
 from jobs.task import KINDS, Task
 from jobs.task.question import Correction, Question, Values
 
@@ -29,7 +30,7 @@ _COLUMNS = {kind.name: (*kind.columns, f"{kind.name}_doubt") for kind in KINDS}
 IN_FORCE = corrections.c.undone_at.is_(None)
 _IS_CORRECTED = exists().where(corrections.c.text_digest == documents.c.text_digest, IN_FORCE)
 _ANSWERED = select(
-    *documents.c["id", "job_id", "text_digest", "leaning", "by_person", "model_answers"],
+    *documents.c["id", "job_id", "text_digest", "vector", "leaning", "by_person", "model_answers"],
     *(documents.c[name] for names in _COLUMNS.values() for name in names),
 ).where((documents.c.state + "") == State.SUCCEEDED.value)  # so that the planner does not walk the job by state
 
@@ -84,25 +85,38 @@ def overlaid(*chosen: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
 
 
 def refresh(connection: Connection, which: Select[*tuple[Any, ...]], parameters: Values | None = None) -> None:
+    """Lay what was learned, and then what people said, over the model's answers in the rows that `overlaid` selects."""
     task_of = cache(lambda job_id: Task.of_job(job_row(connection, job_id)))
+    lesson_of = cache(lambda job_id: connection.scalar(select(lessons.c.lesson).filter_by(job_id=job_id)) or {})
     for row in connection.execute(which, parameters).mappings().all():
         models = {**row, **(row["model_answers"] or {})}
         shown = dict(models)
         by_person = []
         kept: dict[str, Any] = {}
         stored = _of_text(connection, row["text_digest"])
+        leaning = row["leaning"]
+        if leaning and leaning.get("awaits_vector"):
+            leaning = with_vector(leaning, lesson_of(row["job_id"]), row["vector"])
         for question in task_of(row["job_id"]).questions:
-            changes = dict(question.learned(models, row["leaning"]) if row["leaning"] else {})
-            for name, (_, correction) in _taken(connection, question, stored).items():
+            changes = dict(question.learned(models, leaning) if leaning else {})
+            for name, (ids, correction) in _taken(connection, question, stored).items():
+                if question.teaches and row["vector"]:
+                    _complete(connection, ids, models)
                 changes |= question.corrected(models | changes, name, correction.answer)
                 by_person.append(name)
             if changes:
                 shown |= changes
                 kept |= {name: models[name] for name in _COLUMNS[question.name]}
         values = {name: shown[name] for names in _COLUMNS.values() for name in names}
-        values |= {"by_person": by_person or None, "model_answers": kept or None}
+        values |= {"by_person": by_person or None, "model_answers": kept or None, "leaning": leaning}
         if any(row[name] != value for name, value in values.items()):
             connection.execute(update(documents).where(documents.c.id == row["id"]).values(values))
+
+
+def _complete(connection: Connection, ids: Sequence[int], row: Values) -> None:
+    """Give a row's vector and scores to those corrections of its text that were made without them."""
+    lacking = corrections.c.id.in_(ids), corrections.c.vector.is_(None) | corrections.c.scores.is_(None)
+    connection.execute(update(corrections).where(*lacking).values(vector=row["vector"], scores=row["scores"]))
 
 
 def _of_text(connection: Connection, digest: str, which: ColumnElement[bool] = IN_FORCE) -> Sequence[Row[Any]]:
@@ -148,7 +162,7 @@ def save(
                 if question.quotes:
                     row["answer"] = mask(answers[name], scans.stored_text(connection, document.text_digest))
                 if question.teaches:
-                    row |= {"fingerprint": fingerprint, "scores": None if document.shortcut else document.scores}
+                    row |= {"fingerprint": fingerprint, "vector": document.vector, "scores": document.scores}
                 connection.execute(insert(corrections).values(row | {"corrected_at": clock(connection)}))
     refresh(connection, overlaid(documents.c.text_digest == document.text_digest))
 
@@ -261,5 +275,7 @@ def remove(connection: Connection, digests: Collection[str]) -> int:
     corrected = set(connection.scalars(select(corrections.c.text_digest).where(corrections.c.text_digest.in_(digests))))
     for table in (corrections, corrected_files):
         connection.execute(delete(table).where(table.c.text_digest.in_(digests)))
+    if corrected:  # A lesson is a sum of corrected texts' vectors, from which one cannot be taken out.
+        connection.execute(delete(lessons))
     refresh(connection, overlaid(documents.c.text_digest.in_(corrected)))
     return len(corrected)

@@ -179,7 +179,7 @@ def _remove_batch(database: Database, job_id: int, after_id: int) -> int:
         remove_unused_texts(connection, {row.text_digest for row in rows if row.text_digest})
         if len(rows) < BATCH_ROWS:
             _remove_upload(connection, job_id)
-            for name in ("notices", "subscriptions", "fast_jobs", "left_out", "gone", "batches", "files"):
+            for name in ("notices", "subscriptions", "fast_jobs", "lessons", "left_out", "gone", "batches", "files"):
                 connection.execute(delete(metadata.tables[name]).filter_by(job_id=job_id))
         return ids[-1] if len(rows) == BATCH_ROWS else 0
 

@@ -61,7 +61,7 @@ class StepKind(StrEnum):
     PART = "part"
     COMBINE = "combine"  # the parts' answers
     OCR = "ocr"  # one page
-    SKIM = "skim"  # the start of a text, for a guess at its label
+    SKIM = "skim"  # the vector of a text's start, for a guess at its label
 
 
 class AttemptState(StrEnum):

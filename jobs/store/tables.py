@@ -128,8 +128,8 @@ documents = _table(
     _json("cells"),  # of a table's row, by heading
     Column("change", Text),  # since the night before
     _json("by_person"),  # the names of the answers that a person gave
-    _json("model_answers"),  # by column, where a person or `--learn` has replaced them
-    _json("leaning"),  # what `--learn` makes of the text
+    _json("model_answers"),  # by column, where a person or learning has replaced them
+    _json("leaning"),  # how what its job has learned adjusts its scores
     Column("label", Text),
     Column("confidence", Double),
     _json("scores"),
@@ -185,7 +185,7 @@ corrections = _table(
     Column("name", Text, nullable=False),
     _json("asked"),
     Column("answer", JSON),
-    Column("fingerprint", LargeBinary),  # this and the model's scores are for `--learn`
+    Column("fingerprint", LargeBinary),  # this, the vector and the model's scores are for learning
     Column("vector", Text),
     _json("scores"),
     Column("corrected_at", Instant, nullable=False),
@@ -225,6 +225,9 @@ parts = _keyed_table(
     Column("answer", JSON),
 )
 
+# What a job has learned from corrections about its documents' vectors.
+lessons = _keyed_table("lessons", _key("job_id", "jobs"), Column("lesson", JSON, nullable=False))
+
 fast_jobs = _keyed_table(
     "fast_jobs",
     _key("job_id", "jobs"),
@@ -234,23 +237,13 @@ fast_jobs = _keyed_table(
     Column("is_settled", Boolean, nullable=False),
 )
 
-# The next two are kept until their job is settled.
-skims = _keyed_table(
-    "skims",
-    _key("step_id", "steps"),
-    _count("most_tokens"),
-    _json("scores"),
-    Column("read_tokens", BigInteger),
-    Column("read_share", Double),
-)
-
+# A guess is kept until its job is settled.
 guesses = _keyed_table(
     "guesses",
     _key("document_id", "documents"),
     Column("label", Text, nullable=False),
     _amount("certainty"),
     Column("shortcut", Text, nullable=False),
-    _count("skim_tokens"),
     _count("drawn_rows"),
 )
 

@@ -13,7 +13,6 @@ from sqlalchemy import Connection, Row, select, update
 
 from jobs.store import parts, scans
 from jobs.store.database import insert_rows
-from jobs.store.fast import shortcuts
 from jobs.store.reuse import ANSWER_COLUMNS, answer_keys, known_answers
 from jobs.store.states import State, StepKind
 from jobs.store.step_types import Claim, Outcome, Shift, StepInput
@@ -149,12 +148,12 @@ class _Page(_Piece):
 
 
 class _Skim(Step):
-    """Only a full read can fail a document, so whatever becomes of a skim leaves it queued."""
+    """Gives a document its vector. Only a full read can fail it, so whatever becomes of a skim leaves it queued."""
 
     def to_ask(
         self, connection: Connection, shift: Shift, step: Row[Any], model_digest: str, digest: str
     ) -> tuple[Task, Values]:
-        return shift.task.skim(shortcuts.skim_tokens(connection, step.id)), {}
+        return shift.task, {}
 
     def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
         return StepInput(scans.stored_text(connection, digest))
@@ -163,8 +162,7 @@ class _Skim(Step):
         return State.SUCCEEDED if outcome.answers else State.SKIPPED
 
     def record(self, connection: Connection, task: Task, claim: Claim, outcome: Outcome, document_id: int) -> Effect:
-        shortcuts.save_skim(connection, claim.step_id, outcome)
-        return Effect(State.QUEUED)
+        return Effect(State.QUEUED, None, outcome.answers)
 
     def released(self, connection: Connection, document_id: int, state: State, error: str | None) -> Effect:
         return Effect(State.QUEUED)

@@ -106,10 +106,6 @@ class Task:
         """Without the questions that have an answer."""
         return replace(self, questions=tuple(one for one in self.questions if f"{one.name}_key" not in known))
 
-    def skim(self, tokens: int) -> Self:
-        """For `--fast`: only the choice of label, from only the start of the text."""
-        return replace(self, questions=(replace(self.question(Label), min_confidence=0.0),), max_input_tokens=tokens)
-
     def weight(self, text_bytes: int) -> int:
         """Roughly what a document costs, in bytes of input. Only estimates of time depend on it."""
         text_bytes = min(text_bytes, self.max_input_tokens * BYTES_PER_TOKEN or text_bytes)

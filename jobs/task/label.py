@@ -14,6 +14,9 @@ from jobs.typed import parse_share, tidy
 
 DOUBT_BELOW = 0.7
 FITS_NONE = "It may fit none of the labels."
+# Learning leaves a row alone if it would only move its confidence by less than this.
+_LEAST_CHANGE = 0.01
+_ODDS_TO_STAY = 0.5
 _CERTAIN: dict[str, Any] = {"confidence": 1.0, "label_doubt": None}
 
 
@@ -35,12 +38,12 @@ class Label(Question):
     def parse(cls, options: TaskOptions) -> Self:
         labels = parse_labels(options.get("labels"))
         multi_label = options.get("multi_label", False)
-        learn = options.get("learn", False)
         min_confidence = options.get("min_confidence")
         if not labels and (multi_label or min_confidence is not None):
             raise UsageError.naming("{multi_label} and {min_confidence} need {labels|labels_file}.")
-        if learn and (multi_label or not labels):
-            raise UsageError.naming("{learn} needs {labels|labels_file}, and cannot go with {multi_label}.")
+        if options.get("learn") and (options.get("no_learn") or not labels):
+            raise UsageError.naming("{learn} needs {labels|labels_file}, and cannot go with {no_learn}.")
+        learn = bool(labels) and options.get("learn", True) and not options.get("no_learn")
         descriptions = tuple(labels.values()) if any(labels.values()) else ()
         share = None if min_confidence is None else parse_share(min_confidence, "{min_confidence}", 0)
         return cls(tuple(labels), descriptions, multi_label, share, learn)
@@ -68,7 +71,7 @@ class Label(Question):
         return f"label as {', '.join(self.labels)}"
 
     def needs_whole_text(self) -> str | None:
-        return "{multi_label}" if self.multi_label else "{learn}" if self.learn else None
+        return "{multi_label}" if self.multi_label else None
 
     def answer_in(self, row: Values, name: str) -> list[str]:
         return list(row["labels"] or [row["label"]])
@@ -101,9 +104,22 @@ class Label(Question):
         return {"label": labels[0], "labels": labels if self.multi_label else None} | _CERTAIN
 
     def learned(self, row: Values, leaning: Values) -> Values:
-        logits = {one: leaning["model_weight"] * row["scores"][one] + leaning["logits"][one] for one in self.labels}
+        scores = row["scores"]
+        if not scores:  # A shortcut's label is a guess at what a full read would give, with all that was learned.
+            return {}
+        logits = {label: leaning["model_weight"] * scores[label] + leaning["logits"][label] for label in self.labels}
         best = max(logits, key=logits.__getitem__)
-        return {"label": best, "confidence": 1 / sum(math.exp(logit - logits[best]) for logit in logits.values())}
+        odds = {label: math.exp(logit - logits[best]) for label, logit in logits.items()}
+        confidence = 1 / sum(odds.values())
+        if best == row["label"] and abs(confidence - row["confidence"]) < _LEAST_CHANGE:
+            return {}
+        # The other labels were each judged to fit on their own, but the model's best may only have been the best.
+        others = [
+            label
+            for label in row["labels"] or ()
+            if label != best and (label != row["label"] or odds[label] >= _ODDS_TO_STAY)
+        ]
+        return {"label": best, "confidence": confidence, "labels": [best, *others] if self.multi_label else None}
 
     def review_below(self) -> dict[str, float]:
         return {"confidence": DOUBT_BELOW if self.min_confidence is None else self.min_confidence}

@@ -91,7 +91,7 @@ def _script_of_letter(letter: str) -> str:
 
 
 def split_terms(text: str) -> list[str]:
-    """Tokenize the text's beginning for `--learn` and `--fast`. Stored fingerprints depend on this staying as it is."""
+    """Tokenize the text's beginning for the learner. Stored fingerprints depend on this staying as it is."""
     text = unicodedata.normalize("NFKC", text[:_MOST_TERM_CHARACTERS])[:_MOST_TERM_CHARACTERS].casefold()
     runs = _UNSPACED.findall(text)
     pairs = [run[start : start + 2] for run in runs for start in range(len(run) - 1)]

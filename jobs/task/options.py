@@ -60,7 +60,8 @@ class TaskOptions(TypedDict, total=False):
     min_confidence: Annotated[
         float | str | None, Flag("Mark a row for review if its confidence is lower: 0.8, or 80%. With 0, none is.", "P")
     ]
-    learn: Annotated[bool, Flag("Label better, from the labels that people have corrected or confirmed.")]
+    learn: Annotated[bool, Flag("Learn from the labels that people have corrected or confirmed, as is the default.")]
+    no_learn: Annotated[bool, Flag("Learn nothing from the labels that people gave other documents.", stored=False)]
     fields: Annotated[
         str | Sequence[str | Mapping[str, Any]] | Mapping[str, Any] | None,
         Flag("Find this in each document: text, date, money, number, yes-no or A,B. May be repeated.", "NAME:TYPE"),

@@ -70,7 +70,7 @@ class Question(ABC):
     rereads: ClassVar[bool] = False
     #: Its answer may hold the document's words, which a correction must not keep.
     quotes: ClassVar[bool] = True
-    #: `--learn` learns from its corrections.
+    #: Later jobs learn from its corrections.
     teaches: ClassVar[bool] = False
 
     @property
@@ -130,7 +130,7 @@ class Question(ABC):
         return self.name
 
     def learned(self, row: Values, leaning: Values) -> Values:
-        """The changes that `--learn` makes to a row's columns."""
+        """The changes that learning makes to a row's columns."""
         return {}
 
     def text_to_combine(self, parts: Sequence[Values]) -> str:

@@ -1,4 +1,7 @@
-"""The vectors of labelled and corrected texts, and the time that embedding takes."""
+"""The vectors of labelled and corrected texts, the time that embedding takes, and what a job learns of vectors.
+
+A skim now gives its document a vector, and has no row of its own.
+"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,3 +14,12 @@ def upgrade() -> None:
     op.add_column("documents", sa.Column("vector", sa.Text()))
     op.add_column("corrections", sa.Column("vector", sa.Text()))
     op.add_column("attempts", sa.Column("embedding_seconds", sa.Double(), server_default="0", nullable=False))
+    op.create_table(
+        "lessons",
+        sa.Column("job_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
+        sa.Column("lesson", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_lessons_job_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job_id", name="pk_lessons"),
+    )
+    op.drop_table("skims")
+    op.drop_column("guesses", "skim_tokens")

@@ -1,20 +1,24 @@
-"""Made-up folders for `--fast`, and a scripted model that labels a text by counting its topics' words."""
+"""Made-up folders, and scripted models that label and embed a text by counting its topics' words."""
 
 import math
 import random
+import zlib
 from collections import Counter
 
+import numpy as np
+
 from jobs.store import leases
-from jobs.store.step_types import Cost
+from jobs.store.step_types import Cost, Outcome
 from jobs.task import BYTES_PER_TOKEN
+from jobs.task.vectors import encode_vector, unit
 from tests.support.records import new_task, outcome_of, take
-from worker.answers.label_scores import choose_label, label_chances
+from worker.answers.scorer import best
 from worker.fast.planner import plan_round
 
 LABELS = ("farm", "law", "sea", "zoo")
 FAST = new_task(0, LABELS, agreement=0.95)
-LETTERHEAD = "From the office of the registrar, second floor, east wing. " * 20
-_NO_LEANING = dict.fromkeys(LABELS, 0.0)
+LETTERHEAD = "From the office of the registrar, second floor, east wing. " * 12
+_EMBEDDED_WORDS = 100
 _SUFFIXES = [first + second for first in "bcdfg" for second in "aeiouy"]
 
 
@@ -35,18 +39,32 @@ def scores(text):
 
 
 def full_label(text):
-    return choose_label(scores(text), _NO_LEANING)[0]
+    return best(scores(text))[0]
+
+
+def _direction(stem):
+    return np.random.default_rng(zlib.crc32(stem.encode())).normal(size=32)
+
+
+def vector(text):
+    """Return a vector of the text's start. All texts have much of it in common, as with a real model."""
+    words = text.split()[:_EMBEDDED_WORDS]
+    stems = Counter(word.split("q")[0] for word in words)
+    meaning = sum(count * _direction(stem) for stem, count in stems.items()) / len(words)
+    return unit(_direction("") + meaning + _direction(" ".join(words)) / 30)
 
 
 def answer(claim):
-    text = claim.input.text[: BYTES_PER_TOKEN * claim.task.max_input_tokens or None]
-    found, tokens = scores(text), len(text) // BYTES_PER_TOKEN
-    share = len(text) / len(claim.input.text)
-    return outcome_of(*choose_label(found, _NO_LEANING), found, cost=Cost(tokens), read_tokens=tokens, read_share=share)
+    text = claim.input.text
+    stored = encode_vector(vector(text))
+    if claim.kind == "skim":
+        return Outcome({"vector": stored}, Cost(embedding_seconds=0.01))
+    by_label, tokens = scores(text), len(text) // BYTES_PER_TOKEN
+    return outcome_of(*best(by_label), by_label, cost=Cost(tokens), read_tokens=tokens, read_share=1, vector=stored)
 
 
 def plan(database, shift, keep_going=lambda: True):
-    return plan_round(database, shift, lambda found: label_chances(found, _NO_LEANING), keep_going)
+    return plan_round(database, shift, lambda: np.array(list(map(vector, LABELS))), keep_going)
 
 
 def read_round(database, shift, model=answer):

@@ -71,7 +71,7 @@ class Asker(ABC, Generic[Q]):
 
     @abstractmethod
     def ask(self, question: Q, step: StepInput, part_tokens: int) -> Asked:
-        """Build a step's branches. `question` is the job's, or for a skim a lighter version of it."""
+        """Build a step's branches. `question` is the job's."""
 
     @abstractmethod
     def combine(self, parts: Sequence[Values]) -> Values:

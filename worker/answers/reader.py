@@ -93,7 +93,7 @@ class Reader:
         self.prefix = frame.before + vocabulary.plain(prompts.BEFORE_DOCUMENT)
         self._after_question = frame.after
         self._after_document = vocabulary.plain(prompts.AFTER_DOCUMENT)
-        tools = Tools(vocabulary, self._frame, self._embed)
+        tools = Tools(vocabulary, self._frame, self.embed)
         self.askers = {question.name: ASKERS[type(question)](question, tools) for question in task.questions}
 
         context_tokens = min(limits.context_tokens, model.trained_context_tokens)
@@ -135,7 +135,7 @@ class Reader:
         """Return the time that the embedding model has taken so far."""
         return self.embedder.seconds if self.embedder else 0.0
 
-    def _embed(self, text: str) -> Vector:
+    def embed(self, text: str) -> Vector:
         assert self.embedder
         return self.embedder.embed(text.strip())
 

@@ -10,7 +10,7 @@ from functools import partial
 from jobs.store import leases
 from jobs.store.database import Database
 from jobs.store.failures import retry_through_outage
-from jobs.store.states import OPEN, Directive
+from jobs.store.states import OPEN, Directive, StepKind
 from jobs.store.step_types import Claim, Outcome, Shift
 from jobs.task.reply import Reply
 from worker.answers import steps
@@ -23,6 +23,7 @@ from worker.engine.request import Request
 from worker.engine.runner import Engine
 from worker.engine.scheduler import ChatAllowance
 from worker.fast.planner import plan_round
+from worker.fast.skimming import label_vectors, skim
 
 log = logging.getLogger(__name__)
 # Once the queue has run dry, only a rescue or another child's long document can put steps into it.
@@ -62,10 +63,13 @@ class ShiftWork:
                 self._turn()
             elif not (self._wait_for_chat() if self.shift.is_chat else self._plan()):
                 return
-            in_flight = sum(claim.weight * begun.reading.progress for claim, begun in self._held.values())
-            # Forecasts use the job's speed, so chat's time is left out.
-            seconds = time.monotonic() - self._started - self.heartbeat.chat.engine_seconds
-            self.heartbeat.work = (self._finished_weight + in_flight, in_flight, seconds)
+            self._report_work()
+
+    def _report_work(self) -> None:
+        in_flight = sum(claim.weight * begun.reading.progress for claim, begun in self._held.values())
+        # Forecasts use the job's speed, so chat's time is left out.
+        seconds = time.monotonic() - self._started - self.heartbeat.chat.engine_seconds
+        self.heartbeat.work = (self._finished_weight + in_flight, in_flight, seconds)
 
     def _turn(self) -> None:
         scheduler = self.engine.scheduler
@@ -93,7 +97,7 @@ class ShiftWork:
         return wanted or self.desk.is_busy
 
     def _chat_meanwhile(self, wait_seconds: float = 0.0) -> None:
-        """Give chat its share of the time that the job spends outside the engine, on OCR or on a plan."""
+        """Give chat its share of the time that the job spends outside the engine, on OCR, skims or a plan."""
         self.desk.receive(wait_seconds)
         self._allowance.earn(time.monotonic() - self._chatted_at)
         while self.desk.is_busy and self._allowance.seconds > 0:
@@ -116,7 +120,8 @@ class ShiftWork:
         if not (self.reader and self.shift.task.agreement):
             return False
         self._dry_until = 0.0
-        return plan_round(self.database, self.shift, self.heartbeat.keep_going, self._chat_meanwhile)
+        vectors = partial(label_vectors, self.reader, self.shift.task)
+        return plan_round(self.database, self.shift, vectors, self.heartbeat.keep_going, self._chat_meanwhile)
 
     def _refill(self) -> None:
         while self._may_claim():
@@ -133,6 +138,14 @@ class ShiftWork:
             self._pages.append(claim)
         elif not claim.task.questions or claim.input.text is None:
             self._record(claim, Outcome())  # Another job has done it, or the store has only to queue its pages.
+        elif self.reader and claim.kind is StepKind.SKIM:
+            with self._charging(claim):
+                outcome = skim(self.reader, claim.input.text)
+            self._finished_weight += claim.weight
+            self._record(claim, outcome)
+            # Thousands of skims may follow one another without a turn of the engine.
+            self._report_work()
+            self._chat_meanwhile()
         elif self.reader:
             with self._charging(claim):
                 begun = steps.begin(self.reader, claim.task, claim.input, self.heartbeat.keep_going)

@@ -1,35 +1,34 @@
 """One turn as a job's planner: claim it, look, decide, and write the move."""
 
 import logging
-import math
-from array import array
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from jobs.store.database import Database
 from jobs.store.failures import retry_through_outage
-from jobs.store.fast import Chances, Entry, Move, RoundProgress, rounds, shortcuts
+from jobs.store.fast import Entry, Move, RoundProgress, rounds, shortcuts
 from jobs.store.leases import ClaimLost
 from jobs.store.states import MAX_CRASHES
 from jobs.store.step_types import Shift
-from jobs.task.label import Label
-from worker.answers.label_scores import Scores
-from worker.answers.scorer import normalized
+from jobs.task.vectors import Vector
 from worker.engine.model import Interrupted
 
 log = logging.getLogger(__name__)
-_CLASSIFIER_CHARACTERS = 6000
+_GUESSED_CHARACTERS = 6000
 _CRASHED = "Planning kept crashing, so the rest was read in full; see worker.log."
 
 
 def plan_round(
     database: Database,
     shift: Shift,
+    label_vectors: Callable[[], Vector],
     keep_going: Callable[[], bool],
     give_way: Callable[[], None] = lambda: None,
 ) -> bool:
     """Plan the next round if one is due, and return whether it was. After an outage it resumes from the database.
 
-    `give_way` is called between the stages, with no transaction open.
+    `label_vectors` returns a row for each of the task's labels. `give_way` is called between the stages, with no
+    transaction open.
     """
 
     def check() -> None:
@@ -44,7 +43,7 @@ def plan_round(
         if crashes >= MAX_CRASHES:
             move = Move(progress.noting(_CRASHED), is_last=True)
         else:
-            move = _decide(database, shift, progress, check, give_way)
+            move = _decide(database, shift, progress, label_vectors(), check, give_way)
         give_way()
         rounds.carry_out(database, shift, move, check)
         counts = (len(move.skims), "the rest" if move.is_last else len(move.reads), len(move.accepted))
@@ -61,24 +60,24 @@ def _decide(
     database: Database,
     shift: Shift,
     progress: RoundProgress,
+    label_vectors: Vector,
     check: Callable[[], None],
     give_way: Callable[[], None],
 ) -> Move:
-    from worker.fast.policy import Policy  # scikit-learn takes a second and 100 MB, which other jobs are spared.
+    # SciPy takes time and memory, which other jobs are spared.
+    from jobs.learning.fingerprints import fingerprint
+    from worker.fast.guessing import guess_labels
+    from worker.fast.policy import Policy
 
-    def in_order(scores: Scores) -> Chances:
-        check()
-        by_label = normalized(scores)
-        return array("d", (math.exp(by_label[label]) for label in shift.task.question(Label).labels))
-
-    def starts(entries: Sequence[Entry]) -> list[str]:
+    def fingerprints(entries: Sequence[Entry]) -> list[bytes]:
         check()
         give_way()
         with database.read() as connection:
-            by_id = shortcuts.starts(connection, [entry.document_id for entry in entries], _CLASSIFIER_CHARACTERS)
-        return [by_id.get(entry.document_id, "") for entry in entries]
+            by_id = shortcuts.starts(connection, [entry.document_id for entry in entries], _GUESSED_CHARACTERS)
+        return [fingerprint(by_id.get(entry.document_id, "")) for entry in entries]
 
     give_way()
     with database.read() as connection:
-        entries = shortcuts.survey(connection, shift, in_order)
-    return Policy(shift.task, entries, starts, shift.job_id).next_move(progress)
+        entries = shortcuts.survey(connection, shift)
+    guess = partial(guess_labels, shift.task, entries, label_vectors, fingerprints)
+    return Policy(shift.task, entries, guess, shift.job_id).next_move(progress)

@@ -1,14 +1,14 @@
 """What passes between the store and the planner of a job with `--fast`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
-from typing import Self
-
-Chances = Sequence[float]  # of the task's labels, in their order
+from typing import Any, Self
 
 
 class Shortcut(StrEnum):
+    """Where a label came from that no full read gave. Only rows of earlier releases have `skim` in theirs."""
+
     SKIM = "skim"
     CLASSIFIER = "classifier"
     BOTH = "skim+classifier"
@@ -18,8 +18,7 @@ class Shortcut(StrEnum):
 class Guess:
     label: str
     certainty: float
-    shortcut: Shortcut
-    skim_tokens: int = 0  # the limit of the skim that it rests on
+    shortcut: Shortcut = Shortcut.CLASSIFIER
     drawn_rows: int = 0  # how many of its rows are in the sample
 
 
@@ -33,9 +32,9 @@ class Entry:
     is_held: bool = False
     is_scan: bool = False  # its pages have not been read, so there is nothing to guess from
     is_reused: bool = False  # from an earlier job
-    label: str | None = None  # of a full read, as are the chances
-    chances: Chances | None = None
-    skims: dict[int, Chances | None] = field(default_factory=dict)  # by their limit; None gave no answer
+    label: str | None = None  # of a full read
+    vector: str | None = None  # from a full read or a skim, as it is stored
+    is_skimmed: bool = False  # a skim was tried, which may have failed
     guess: Guess | None = None  # as it was when the sample was drawn
 
 
@@ -44,7 +43,6 @@ class RoundProgress:
     """All that one round passes to the next, besides the entries. It is stored as JSON."""
 
     pilot: Sequence[int] = ()  # document ids
-    skim_limits: Sequence[int] | None = None  # those that the pilot found to pay
     rounds: int = 0  # of learning
     sample_rows: int = 0
     tolerated_misses: int = 0
@@ -52,6 +50,10 @@ class RoundProgress:
     compared_rows: int = 0
     missed_rows: int = 0
     notes: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})
 
     def noting(self, note: str) -> Self:
         return self if note in self.notes else replace(self, notes=[*self.notes, note])
@@ -64,6 +66,6 @@ class Move:
     progress: RoundProgress
     guesses: Mapping[int, Guess] = field(default_factory=dict)
     accepted: Mapping[int, Guess] = field(default_factory=dict)
-    skims: Sequence[tuple[Entry, int]] = ()
+    skims: Sequence[Entry] = ()
     reads: Sequence[int] = ()
     is_last: bool = False  # whatever is still held is read in full

@@ -13,16 +13,18 @@ from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
-from jobs.store.database import Database, batched, clock, insert_rows
+from jobs.store.database import Database, batched, clock
 from jobs.store.fast import Entry, Guess, Move, RoundProgress, shortcuts
 from jobs.store.leases import MAY_CLAIM, ClaimLost, change_document
 from jobs.store.queries import NEEDS_PLAN
 from jobs.store.states import HELD, AttemptState, State, StepKind
 from jobs.store.step_types import Shift
-from jobs.store.tables import attempts, documents, fast_jobs, guesses, jobs, skims, steps
+from jobs.store.tables import attempts, documents, fast_jobs, guesses, jobs, steps
 from jobs.task.label import Label
 
 _BATCH = 500
+# The embedding model reads about this much of a text, and so many times faster than the language model.
+_SKIMMED_BYTES, _SKIM_SPEED = 1024, 12
 T = TypeVar("T")
 
 
@@ -37,7 +39,7 @@ def claim(database: Database, shift: Shift) -> tuple[RoundProgress, int] | None:
         of_job = fast_jobs.c.job_id == shift.job_id
         connection.execute(update(fast_jobs).where(of_job).values(planner_shift_id=shift.id))
         row = connection.execute(select(fast_jobs).where(of_job)).one()
-        return RoundProgress(**row.progress), row.crashes
+        return RoundProgress.of(row.progress), row.crashes
 
 
 def hand_back(connection: Connection, job_id: int, shift_id: int, crashed: bool = False) -> None:
@@ -114,21 +116,18 @@ def _release(connection: Connection, document_ids: Sequence[int]) -> None:
     connection.execute(held.values(state=State.QUEUED))
 
 
-def _queue_skims(shift: Shift, connection: Connection, wanted: Sequence[tuple[Entry, int]]) -> None:
-    held = _held_steps(connection, [entry.document_id for entry, _ in wanted])
-    wanted = [(entry, tokens) for entry, tokens in wanted if entry.document_id in held]
-    if not wanted:
-        return
+def _queue_skims(shift: Shift, connection: Connection, entries: Sequence[Entry]) -> None:
+    held = _held_steps(connection, [entry.document_id for entry in entries])
     step = {"job_id": shift.job_id, "kind": StepKind.SKIM, "state": State.QUEUED, "alone": False}
     rows = [
         step
         | {"document_id": entry.document_id, "rank": held[entry.document_id].rank}
-        | {"weight": shift.task.skim(tokens).weight(entry.text_bytes)}
-        for entry, tokens in wanted
+        | {"weight": 1 + min(entry.text_bytes, _SKIMMED_BYTES) // _SKIM_SPEED}
+        for entry in entries
+        if entry.document_id in held
     ]
-    ids = insert_rows(connection, steps, rows)
-    limits = [{"step_id": id_, "most_tokens": tokens} for id_, (_, tokens) in zip(ids, wanted, strict=True)]
-    connection.execute(insert(skims), limits)
+    if rows:
+        connection.execute(insert(steps), rows)
 
 
 def _accept(shift: Shift, accepted: Mapping[int, Guess], connection: Connection, document_ids: Sequence[int]) -> None:
@@ -142,12 +141,10 @@ def _accept(shift: Shift, accepted: Mapping[int, Guess], connection: Connection,
     # An attempt that cost nothing makes the document count for this shift.
     attempt = {"shift_id": shift.id, "number": 1, "state": AttemptState.RECORDED, "started_at": now, "ended_at": now}
     connection.execute(insert(attempts), [attempt | {"step_id": step_id} for step_id in step_ids])
-    their_skims = select(steps.c.document_id, skims).join_from(skims, steps).where(steps.c.document_id.in_(held))
-    skimmed = {(skim.document_id, skim.most_tokens): skim._asdict() for skim in connection.execute(their_skims)}
+    vectors = connection.execute(select(*documents.c["id", "vector"]).where(documents.c.id.in_(held))).all()
     for_copies = {"reused": True, f"{Label.name}_reused": True} if shift.use_cache else None
-    for document_id in held:
+    for document_id, vector in vectors:
         guess = accepted[document_id]
-        skim = skimmed.get((document_id, guess.skim_tokens), {"scores": None, "read_tokens": 0, "read_share": 0.0})
-        values = {name: skim[name] for name in ("scores", "read_tokens", "read_share")}
+        values = {"vector": vector, "read_tokens": 0, "read_share": 0.0}
         values |= {"label": guess.label, "confidence": guess.certainty, "shortcut": guess.shortcut}
         change_document(connection, values | {"document": document_id, "state": State.SUCCEEDED}, for_copies, now)

@@ -75,7 +75,7 @@ function shares(row) {
 const shareBar = (share) =>
   share === undefined ? [] : [withAttributes({ value: share, "aria-hidden": true }, make("progress")), make("span", "share quiet", percent(share))];
 
-// Show what the model said, where a person or `--learn` said otherwise.
+// Show what the model said, where a person or learning said otherwise.
 function overruled(row) {
   const model = row.model_answers ?? {};
   const labelsOf = (answers) => (answers.labels ?? [answers.label]).filter(Boolean).join(", ");

@@ -190,7 +190,7 @@ def test_what_cannot_be_corrected_is_refused(site):
     assert "no row 'other.txt'" in site.refusal("correct", 1, "other.txt", "--confirm", code=1)
     assert "Give a PATH with" in site.refusal("correct", 1, "0000.txt", code=2)
     assert "NAME=VALUE" in site.refusal("correct", 1, "0000.txt", "--field", "total", code=2)
-    assert "cannot go with --fast" in site.refusal("submit", "folder", "--labels", "x,y", "--learn", "--fast", code=2)
+    assert "--no-learn" in site.refusal("submit", "folder", "--labels", "x,y", "--learn", "--no-learn", code=2)
 
 
 @pytest.mark.slow
@@ -199,7 +199,7 @@ def test_eval_scores_the_model_and_not_the_person(site):
     before = site.json("eval", folder)
     for path in site.rows():
         site("correct", "last", path, "--label", path[0])
-    assert site.json("eval", folder)["confusion"] == before["confusion"]
+    assert site.json("eval", folder, "--no-learn")["confusion"] == before["confusion"]
     assert {row["answered_by"] for row in site.rows().values()} == {"person"}
 
 
@@ -212,15 +212,15 @@ def test_learning_from_a_deleted_job_labels_other_documents_and_leaves_the_model
         return site.folder(files, name)
 
     task = ("--labels", "x,y")
-    assert "nothing to learn from" in site("submit", notes("seen", range(12)), *task, "--learn").stderr
+    assert "Learned" not in site("submit", notes("seen", range(12)), *task).stderr
     site.work()
     for path, row in site.rows().items():
         correct(site.database, row["id"], Edit(path[0]))
     site("delete", "last")
-    site.do(notes("new", range(20, 25)), *task, "--learn")
+    site.do(notes("new", range(20, 25)), *task)
     learned = site.rows()
     assert all((row["label"], row["answered_by"]) == (path[0], "learned") for path, row in learned.items())
-    site.submit("new", *task)
+    site.submit("new", *task, "--no-learn")
     assert all(row["label"] == learned[path]["model_answers"]["label"] for path, row in site.rows().items())
     site.submit("new", *task, "--learn")
     assert all(row["reused"] and row["label"] == path[0] for path, row in site.rows().items())

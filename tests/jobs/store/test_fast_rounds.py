@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from sqlalchemy import func, select
 
 from jobs.settings import Settings
 from jobs.store import control, forget, history, leases, queries, registry, shifts, states, tables
@@ -12,6 +13,7 @@ from jobs.store.fast import Move, RoundProgress, rounds
 from jobs.store.schema import open_database
 from jobs.store.step_types import Outcome
 from jobs.store.submission import NewJob
+from jobs.task.vectors import encode_vector
 from tests.support import topics
 from tests.support.records import count, new_job, new_shift, new_task, rows, stats, status, take
 from tests.support.topics import FAST, plan, read_round, work
@@ -41,6 +43,11 @@ def agreement(found, texts):
     return sum(row["label"] == topics.full_label(text) for row, text in zip(found, texts, strict=True)) / len(texts)
 
 
+def without_vector(database):
+    with database.read() as connection:
+        return connection.scalar(select(func.count()).where(tables.documents.c.vector.is_(None)))
+
+
 def until_the_sample_is_drawn(database, shift):
     while not count(database, tables.guesses):
         read_round(database, shift)
@@ -56,31 +63,27 @@ def test_a_large_folder_is_mostly_answered_by_shortcuts_and_each_row_says_how(da
     spent = sum(row["prompt_tokens"] for row in found) / sum(len(text) // 4 for text in texts)
     assert fast.work_saved == pytest.approx(1 - spent, abs=0.05) and fast.work_saved > 0.5
     for row in found:
-        expected = {"full_read": 1, "classifier": 0}.get(row["answered_by"], pytest.approx(0.1, abs=0.03))
-        assert row["read_share"] == expected
+        assert row["read_share"] == (row["answered_by"] == "full_read")
     assert stats(database, 1).read_documents == 700
-    assert (count(database, tables.skims), count(database, tables.guesses)) == (0, 0)
+    assert (count(database, tables.guesses), without_vector(database)) == (0, 0)
 
 
-def test_skims_alone_serve_a_folder_too_small_for_the_classifier(sqlite):
-    texts = topics.folder(190, words=600)
+def test_a_folder_of_a_few_hundred_short_texts_is_enough(sqlite):
+    texts = topics.folder(190, words=40)
     found, fast = run(sqlite, texts, replace(FAST, agreement=0.9))
-    assert {row["answered_by"] for row in found} == {"skim", "full_read"}
     assert agreement(found, texts) >= 0.9 and fast.work_saved > 0.3
 
 
-def test_a_letterhead_rules_out_skims_and_not_the_classifier(sqlite):
-    texts = [topics.LETTERHEAD + text for text in topics.folder(600)]
-    found, fast = run(sqlite, texts)
-    assert {row["answered_by"] for row in found} == {"classifier", "full_read"}
-    assert agreement(found, texts) >= 0.95 and "skims were not used" in fast.notes[0]
+@pytest.mark.parametrize("start", [topics.LETTERHEAD, "lawqba " * 100], ids=["says nothing", "misleads"])
+def test_the_words_make_up_for_the_vector_of_a_start_that(sqlite, start):
+    texts = [start + text for text in topics.folder(500)]
 
+    def past_the_start(claim):
+        outcome = topics.answer(replace(claim, input=replace(claim.input, text=claim.input.text.removeprefix(start))))
+        return replace(outcome, answers=outcome.answers | {"vector": encode_vector(topics.vector(start))})
 
-@pytest.mark.slow
-def test_starts_that_mislead_with_certainty_are_not_trusted(sqlite):
-    texts = ["lawqba " * 36 + text for text in topics.folder(500, words=600)]
-    found, fast = run(sqlite, texts)
-    assert agreement(found, texts) >= 0.95 and not fast.answered_by["skim"] + fast.answered_by["skim+classifier"]
+    found, fast = run(sqlite, texts, model=past_the_start)
+    assert agreement(found, [text.removeprefix(start) for text in texts]) >= 0.95 and fast.work_saved > 0.4
 
 
 def test_labels_that_nothing_foretells_keep_their_agreement_at_little_cost(sqlite):
@@ -92,7 +95,7 @@ def test_labels_that_nothing_foretells_keep_their_agreement_at_little_cost(sqlit
         return topics.answer(replace(claim, input=replace(claim.input, text=text)))
 
     found, fast = run(sqlite, texts, model=whimsical)
-    assert agreement(found, list(truth.values())) >= 0.95 and fast.work_saved > -0.05
+    assert agreement(found, list(truth.values())) >= 0.95 and fast.work_saved > -0.1
 
 
 @pytest.mark.parametrize(
@@ -100,7 +103,6 @@ def test_labels_that_nothing_foretells_keep_their_agreement_at_little_cost(sqlit
     [
         (topics.folder(60), FAST, "too few documents"),
         (topics.folder(400), replace(FAST, agreement=1), "too few documents"),
-        (topics.folder(190, words=20), replace(FAST, agreement=0.9), "too short"),
     ],
 )
 def test_where_no_shortcut_could_be_proved_nothing_is_spent_on_one(sqlite, texts, task, note):
@@ -184,6 +186,9 @@ def test_a_plan_cut_short_at_any_point_is_taken_up_by_the_next_shift(sqlite, mon
     figures = stats(sqlite, job_id)
     assert agreement(rows(sqlite, job_id), texts) >= 0.95
     assert figures.read_documents == 300 and figures.fast.shortcut_documents > 100
+    with sqlite.read() as connection:
+        skimmed = connection.scalars(select(tables.steps.c.document_id).filter_by(kind="skim")).all()
+    assert len(skimmed) == len(set(skimmed)) == 270
 
 
 def test_a_job_between_rounds_is_due_one_child_and_is_not_finished(database):
@@ -237,7 +242,8 @@ def test_a_skim_that_fails_or_crashes_never_fails_its_document(database):
     for _ in range(1 + states.MAX_CRASHES):
         shift = new_shift(database, job_id)
         plan(database, shift)
-        assert take(database, shift).kind == "skim"
+        while (claim := take(database, shift)).kind != "skim":
+            leases.finish(database, shift, claim, topics.answer(claim))
         shifts.end(database, shift.id, "died")
     shift = new_shift(database, job_id)
     work(database, shift, lambda claim: Outcome(error="Bad.") if claim.kind == "skim" else topics.answer(claim))
@@ -259,13 +265,13 @@ def test_no_guess_stands_if_the_sample(sqlite, loss):
     assert status(sqlite, shift.job_id).documents["queued"] == 0
 
 
-def test_forgetting_and_cancelling_leave_no_skim_or_guess_behind(database):
+def test_forgetting_and_cancelling_leave_no_vector_or_guess_behind(database):
     shift = begin(database, topics.folder(300))
     until_the_sample_is_drawn(database, shift)
     before = count(database, tables.guesses)
     forget.forget(database, [f"/folder/{number}.txt" for number in range(20)])
-    assert before - 20 <= count(database, tables.guesses) < before
+    assert before - 20 <= count(database, tables.guesses) < before and without_vector(database) == 20
     control.cancel(database, shift.job_id)
-    assert (count(database, tables.skims), count(database, tables.guesses), plan(database, shift)) == (0, 0, False)
+    assert (count(database, tables.guesses), plan(database, shift)) == (0, False)
     assert {row["state"] for row in rows(database, shift.job_id)} == {"skipped", "succeeded", "cancelled"}
     assert stats(database, shift.job_id).fast.measured_agreement is None

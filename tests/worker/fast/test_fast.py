@@ -44,14 +44,16 @@ def test_a_real_model_teaches_the_classifier_through_a_killed_worker(site, smol)
 
 @pytest.mark.two_cores
 @pytest.mark.slow
-def test_two_workers_skim_only_the_start_and_leave_the_checks_to_a_full_read(anywhere):
-    anywhere.submit(anywhere.folder(notes(120, 40)), "--labels", "a,b", "--agreement", "0.7", "--min-confidence", "0.1")
+def test_two_workers_charge_each_skim_to_its_document_and_skim_no_text_twice(anywhere):
+    anywhere.submit(anywhere.folder(notes(120, 2)), "--labels", "a,b", "--agreement", "0.7", "--min-confidence", "0.1")
     for worker in [anywhere.start("worker", "--until-idle", "--cores", cpu) for cpu in (CPUS[0], CPUS[-1])]:
         assert worker.wait(300) == 0
     assert {row["state"] for row in anywhere.check_books().values()} == {"succeeded"}
-    spent = "SELECT kind, max(prompt_tokens) FROM steps JOIN attempts ON step_id = steps.id GROUP BY kind"
-    tokens = dict(anywhere.sql(spent))
-    assert 64 < tokens["skim"] < tokens["read"] / 5
+    spent = "SELECT document_id, prompt_tokens, embedding_seconds FROM steps JOIN attempts ON step_id = steps.id"
+    skims = anywhere.sql(f"{spent} WHERE kind = 'skim'")
+    assert len(skims) == len({document for document, _, _ in skims}) == 90
+    assert all(tokens == 0 and seconds > 0 for _, tokens, seconds in skims)
+    assert anywhere.count("documents WHERE vector IS NULL") == 0
 
 
 def test_a_small_folder_is_read_in_full_and_says_why(site):
