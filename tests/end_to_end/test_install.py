@@ -6,16 +6,18 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from install import bundle, from_bundle, prerequisites
 from install import model as model_step
-from install import prerequisites
 from jobs.errors import NightmillError
 from jobs.settings import Settings
+from tests.support import tiny_embedding
 from tests.support.site import Site
 from worker.models import library
-from worker.models.catalogue import CATALOGUE, GB
+from worker.models.catalogue import CATALOGUE, EMBEDDING, GB
 
 MODEL = CATALOGUE["granite-1b"]
 THIS_MACHINE = {"python": sys.version_info[:2], "machine": platform.machine(), "glibc": platform.libc_ver()[1]}
@@ -48,6 +50,23 @@ def test_too_little_memory_or_disk_for_the_model_is_found_without_the_network(tm
     huge = replace(MODEL, recipe=replace(MODEL.recipe, download_bytes=10**6 * GB))
     with pytest.raises(NightmillError, match="Set NIGHTMILL_MODEL_DIR to a larger disk"):
         library.check_room(huge, Settings(model_dir=tmp_path / "not/made/yet"))
+
+
+def test_a_bundle_brings_the_embedding_model_to_a_machine_that_has_only_the_language_model(site, tiny, monkeypatch):
+    """The packages are left out, as they take minutes to build."""
+    for machine in ("online", "offline"):
+        site.folder({f"{MODEL.name}/m.gguf": tiny["qwen3moe"].read_bytes()}, machine)
+    embedding = tiny_embedding.install(site.root / "online")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("NIGHTMILL_HOME", str(site.home))
+    monkeypatch.setenv("NIGHTMILL_MODEL_DIR", str(site.root / "online"))
+    monkeypatch.setattr(bundle, "gather_wheels", lambda _llama_wheels, folder: folder.mkdir())
+    bundle.main("", str(site.root / "bundle.tar"), MODEL.name)
+    subprocess.run(["tar", "-xf", "bundle.tar"], cwd=site.root, check=True)
+    monkeypatch.setenv("NIGHTMILL_MODEL_DIR", str(site.root / "offline"))
+    monkeypatch.setattr(from_bundle, "HERE", site.root / bundle.TOP)
+    from_bundle.install_models(Path(sys.prefix), MODEL.name)
+    assert library.find(EMBEDDING, site.root / "offline").read_bytes() == embedding.read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from worker.kernels.choice import choose
 
 # The file says how its vectors were made.
 SAMPLES = json.loads(Path(__file__).with_name("embedding_reference.json").read_text())["samples"]
-# Quantizing to Q8_0 leaves 0.9996 or more. A wrong window or activation gives far less.
+# Quantizing to Q8_0 leaves 0.9996 or more. Without the local window it is 0.994.
 LEAST_COSINE = 0.999
 
 
