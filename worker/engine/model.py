@@ -72,7 +72,7 @@ class Model:
         """Raise ModelError unless the file is whole and known to llama.cpp. A vocabulary is slow, and is not read."""
         overrides = (llama_cpp.llama_model_kv_override * 2)()  # An empty one ends the list.
         overrides[0].key, overrides[0].tag = b"tokenizer.ggml.model", llama_cpp.LLAMA_KV_OVERRIDE_TYPE_STR
-        overrides[0].value.val_str = b"no_vocab"
+        overrides[0].value.val_str = b"no_vocab"  # type: ignore[union-attr]
         options = llama_cpp.llama_model_default_params()
         options.vocab_only = True
         options.kv_overrides = overrides
