@@ -1,153 +1,143 @@
-"""What `--learn` gains for each number of reviewed documents, replayed on a job's recorded label scores.
+"""What corrections teach, replayed on the scores and vectors that finished jobs have stored. No model runs.
 
-Each cell is the share right of the documents that were not reviewed, with learning, and in brackets without.
+The jobs are those of the configured home, such as `nightmill eval` leaves. A row's right label is in the references,
+or in its table's column, or else the name of its subfolder. Every figure is of documents that were not reviewed.
 """
 
 import argparse
-import json
 import random
-import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import softmax
+from sqlalchemy import Connection, select
 
-from jobs.review.fingerprints import fingerprint
-from jobs.review.learner import Example, Learner
+from jobs.actions.references import read_references
+from jobs.errors import NightmillError
+from jobs.learning.fingerprints import fingerprint
+from jobs.learning.learner import Example, Learner
+from jobs.learning.resemblance import Floats
+from jobs.settings import load_settings
+from jobs.store.queries import find_job, job_row
+from jobs.store.schema import open_database
+from jobs.store.tables import documents, texts
+from jobs.task.label import DOUBT_BELOW
+from jobs.task.vectors import decode_vector
 
-SIZES = (0, 5, 10, 20, 50, 100, 200)
-FEWEST_LEFT = 50
-ROUND = 10
-DOUBTFUL = 0.7
-
-
-@dataclass(frozen=True)
-class Answer:
-    label: str
-    confidence: float
+FEWEST_LEFT = 20
+Trial = tuple[str, Sequence[Example], Sequence[Example]]  # its name, the reviewed documents and those to label
 
 
 @dataclass(frozen=True)
 class Folder:
+    name: str
     labels: list[str]
-    documents: list[Example]  # with their true labels
-    answers: list[Answer]  # the model's
-    unanswered: list[bytes]
-
-    def taught(self, reviewed: Sequence[int]) -> dict[int, Answer]:
-        """The answers for the rest."""
-        rest = sorted(set(range(len(self.documents))) - set(reviewed))
-        texts = [self.documents[number].fingerprint for number in rest]
-        learner = Learner(self.labels, [self.documents[number] for number in reviewed], texts + self.unanswered)
-        answers = {number: self.answers[number] for number in rest}
-        for number, leaning in zip(rest, learner.leanings(texts), strict=True):
-            if leaning and (scores := self.documents[number].scores):
-                chances = softmax([leaning.model_weight * scores[one] + leaning.logits[one] for one in self.labels])
-                answers[number] = Answer(self.labels[chances.argmax()], chances.max())
-        return answers
-
-    def is_right(self, number: int, answer: Answer) -> bool:
-        return answer.label == self.documents[number].label
+    documents: list[Example]  # with their right labels
 
 
-Order = Callable[[Folder, list[int]], Iterator[int]]  # from a shuffled folder
+def read_folder(connection: Connection, job_id: int, column: str, references: Mapping[str, object]) -> Folder:
+    job = job_row(connection, job_id)
+    by_name = {label.casefold(): label for label in job.labels}
+    stored = select(*documents.c["path", "cells", "scores", "vector"], texts.c.content).join_from(documents, texts)
+    examples = []
+    for row in connection.execute(stored.where(documents.c.job_id == job_id).order_by(documents.c.id)):
+        truth = references.get(row.path) or (row.cells or {}).get(column) or row.path.split("/")[0]
+        label = by_name.get(str(truth).strip().casefold())
+        if label and row.scores and row.vector:
+            examples.append(Example(label, fingerprint(row.content), decode_vector(row.vector), row.scores))
+    if len(examples) <= FEWEST_LEFT:
+        raise NightmillError(f"Job {job_id} has only {len(examples)} rows with scores, a vector and a right label.")
+    return Folder(Path(job.source).stem, job.labels, examples)
 
 
-def at_random(folder: Folder, shuffled: list[int]) -> Iterator[int]:
-    return iter(shuffled)
+def trials(folder: Folder, seed: int) -> Iterator[Trial]:
+    """Yield ways to review. Those that are not at random choose from one half of the folder, and label the other."""
+    shuffled = random.Random(seed).sample(folder.documents, len(folder.documents))
+    few = 3 * len(folder.labels)
+    for each in (1, 3, 10):
+        count = each * len(folder.labels)
+        if count <= len(shuffled) - FEWEST_LEFT:
+            yield f"{each} a label, at random", shuffled[:count], shuffled[count:]
+            if each > 1:
+                words_alone = [replace(example, vector=None, scores=None) for example in shuffled[:count]]
+                yield f"{each} a label, with no vectors", words_alone, shuffled[count:]
+    offered, rest = shuffled[::2], shuffled[1::2]
+    scores = _scores(folder, offered)
+    errors = [offered[at] for at in np.flatnonzero(~_are_right(folder, offered, scores))]
+    yield "3 a label, least sure first", [offered[at] for at in scores.max(axis=1).argsort()[:few]], rest
+    yield "3 errors in all", errors[:3], rest
+    yield "3 a label, only errors", errors[:few], rest
+    common = shuffled[0].label
+    yield "only one label", [example for example in offered if example.label == common][:few], rest
+    for share in (0.7, 1):
+        reviewed = _skewed(offered, common, share)
+        random.Random(seed).shuffle(reviewed)
+        yield f"one label has {share:.0%} of the folder", reviewed[:few], _skewed(rest, common, share)
 
 
-def one_label(folder: Folder, shuffled: list[int]) -> Iterator[int]:
-    return (number for number in shuffled if folder.documents[number].label == folder.documents[shuffled[0]].label)
+def _skewed(examples: Sequence[Example], common: str, share: float) -> list[Example]:
+    commons = [example for example in examples if example.label == common]
+    others = [example for example in examples if example.label != common]
+    return commons + others[: round(len(commons) * (1 - share) / share)]
 
 
-def only_errors(folder: Folder, shuffled: list[int]) -> Iterator[int]:
-    return (number for number in shuffled if not folder.is_right(number, folder.answers[number]))
+def _scores(folder: Folder, examples: Sequence[Example]) -> Floats:
+    return np.array([[(example.scores or {})[label] for label in folder.labels] for example in examples])
 
 
-def least_confident(folder: Folder, shuffled: list[int]) -> Iterator[int]:
-    """In rounds. Four fifths of the folder are on offer, or every seed would give the same order."""
-    offered, reviewed = set(shuffled[: len(shuffled) * 4 // 5]), list[int]()
-    while offered:
-        answers = folder.taught(reviewed)
-        for number in sorted(offered, key=lambda number: answers[number].confidence)[:ROUND]:
-            offered.remove(number)
-            reviewed.append(number)
-            yield number
+def _are_right(folder: Folder, examples: Sequence[Example], scores: Floats) -> Floats:
+    return np.asarray(scores.argmax(axis=1) == [folder.labels.index(example.label) for example in examples])
 
 
-ORDERS: dict[str, Order] = {
-    "random": at_random,
-    "one-label": one_label,
-    "only-errors": only_errors,
-    "least-confident": least_confident,
-}
+def measure(folder: Folder, reviewed: Sequence[Example], rest: Sequence[Example]) -> list[float]:
+    """Return the share right, the share marked and the calibration error: without learning, and then with it."""
+    scores, vectors = _scores(folder, rest), np.array([example.vector for example in rest])
+    taught = Learner(folder.labels, reviewed).chances([example.fingerprint for example in rest], vectors, scores)
+    figures = []
+    for chances in (np.exp(scores), taught):
+        right, confidences = _are_right(folder, rest, chances), chances.max(axis=1)
+        gaps = np.bincount(np.digitize(confidences, (0.5, 0.7, 0.8, 0.9, 0.95)), confidences - right)
+        figures += [right.mean(), (confidences < DOUBT_BELOW).mean(), np.abs(gaps).sum() / len(rest)]
+    return figures
 
 
-def read_folder(data: Path, results: Path) -> Folder:
-    rows = [json.loads(line) for line in results.read_text().split("\n") if line]
-    prints = {row["path"]: fingerprint((data / row["path"]).read_text(errors="replace")) for row in rows}
-    answered = [row for row in rows if row["scores"]]
-    if not answered:
-        raise ValueError(f"{results} has no label scores.")
-    return Folder(
-        sorted(answered[0]["scores"]),
-        [Example(prints[row["path"]], row["path"].split("/")[0], row["scores"]) for row in answered],
-        [Answer(row["label"], row["confidence"]) for row in answered],
-        [prints[row["path"]] for row in rows if not row["scores"]],
-    )
-
-
-def curve(folder: Folder, order: Order, seeds: int) -> Iterator[str]:
-    figures: dict[int, list[list[float]]] = {size: [] for size in SIZES if size <= len(folder.documents) - FEWEST_LEFT}
-    for seed in range(seeds):
-        shuffled = random.Random(seed).sample(range(len(folder.documents)), len(folder.documents))
-        picks, reviewed = order(folder, shuffled), list[int]()
-        for size in figures:
-            reviewed += [number for _, number in zip(range(size - len(reviewed)), picks, strict=False)]
-            if len(reviewed) == size:
-                figures[size].append(measure(folder, reviewed))
-    for size, runs in figures.items():
-        if runs:
-            right, before, confidence, marked, whole = np.mean(runs, axis=0)
-            error = np.std([run[0] - run[1] for run in runs]) / len(runs) ** 0.5
-            cells = f"{right:.1%} ({before:.1%}) | {right - before:+.1%} ± {error:.1%} | {confidence:.1%}"
-            yield f"{size} | {cells} | {marked:.0%} | {whole:.1%}"
-
-
-def measure(folder: Folder, reviewed: Sequence[int]) -> list[float]:
-    rows = [
-        (folder.is_right(number, one), folder.is_right(number, folder.answers[number]), one.confidence)
-        for number, one in folder.taught(reviewed).items()
-    ]
-    right, before, confidences = np.array(rows).T
-    whole = (right.sum() + len(reviewed)) / len(folder.documents)
-    return [right.mean(), before.mean(), confidences.mean(), (confidences < DOUBTFUL).mean(), whole]
+def print_table(folders: Sequence[Folder], seeds: int) -> None:
+    runs: dict[str, dict[int, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
+    for number, folder in enumerate(folders):
+        for name, reviewed, rest in (trial for seed in range(seeds) for trial in trials(folder, seed)):
+            if reviewed and rest:
+                runs[name][number].append(measure(folder, reviewed, rest))
+    headings = ["Reviews", *(folder.name for folder in folders), "Mean gain", "Right", "Marked", "Calibration error"]
+    print("Each set's cell is the gain in points. The last three are means over the sets, before and after.\n")
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    for name, by_folder in runs.items():
+        means = {number: np.mean(figures, axis=0) for number, figures in by_folder.items()}
+        gains = {number: f"{100 * (mean[3] - mean[0]):+.1f}" for number, mean in means.items()}
+        before, after = np.mean(list(means.values()), axis=0).reshape(2, 3)
+        cells = [name, *(gains.get(number, "") for number in range(len(folders)))]
+        cells += [f"{100 * (after[0] - before[0]):+.1f}", *(f"{before[at]:.0%} → {after[at]:.0%}" for at in (0, 1))]
+        print(f"| {' | '.join(cells)} | {before[2]:.2f} → {after[2]:.2f} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="with a folder of text files for each label")
-    parser.add_argument("results", type=Path, help="of `nightmill run DATA --labels ... --output FILE.jsonl`")
+    parser.add_argument("jobs", nargs="+", help="ids, or `last`")
+    parser.add_argument("--label-column", default="label")
+    parser.add_argument("--references", type=Path, help="as for `nightmill eval`")
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--orders", nargs="+", choices=ORDERS, default=list(ORDERS))
     options = parser.parse_args()
-    started = time.process_time()
     try:
-        folder = read_folder(options.data, options.results)
-    except (OSError, ValueError, KeyError) as error:
-        parser.error(f"Cannot use that folder with those results: {error}")
-    texts = len(folder.documents) + len(folder.unanswered)
-    folder.taught(random.Random(0).sample(range(len(folder.documents)), min(100, len(folder.documents) // 2)))
-    print(f"{len(folder.documents):,} of {texts:,} documents have scores.")
-    print(f"CPU time, from text to leaning: {(time.process_time() - started) / texts * 1000:.2f} ms a document.\n")
-    print("| Order | Reviewed | Right (model alone) | Gain | Mean confidence | Marked | Right, with the reviewed |")
-    print("|---" * 7 + "|")
-    for name in options.orders:
-        for line in curve(folder, ORDERS[name], options.seeds):
-            print(f"| {name} | {line} |", flush=True)
+        references = read_references(options.references) if options.references else {}
+        truths = {path: values.get("label") for path, values in references.items()}
+        with closing(open_database(load_settings())) as database, database.read() as connection:
+            job_ids = [find_job(connection, job) for job in options.jobs]
+            folders = [read_folder(connection, job_id, options.label_column, truths) for job_id in job_ids]
+    except NightmillError as error:
+        parser.error(str(error))
+    print_table(folders, options.seeds)
 
 
 if __name__ == "__main__":

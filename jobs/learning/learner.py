@@ -18,7 +18,7 @@ from jobs.task.question import Values
 from jobs.task.vectors import Vector, decode_vector, encode_vector
 
 # Means and standard deviations of the weights: of the scores, of the resemblance and of the same form.
-_WEIGHT_PRIORS = ((1.0, 0.2), (10.0, 8.0), (6.0, 3.0))
+_WEIGHT_PRIORS = ((1.0, 0.25), (12.0, 9.0), (6.0, 3.0))
 _BIAS_DEVIATION = 0.7
 _PICKING_PRIOR = (0.0, 5.0)
 _PICKING_LOG_ODDS = 2.0  # how much better the picking of errors must explain the examples, to be believed

@@ -20,6 +20,7 @@ Fingerprints = Callable[[Sequence[Entry]], list[bytes]]
 
 _BATCH = 500
 _LOGIT_PER_COSINE = 40.0
+_TRIES_PER_LABEL = 3
 
 
 @dataclass(frozen=True)
@@ -63,5 +64,19 @@ def guess_labels(task: Task, entries: Sequence[Entry], label_vectors: Vector, fi
     # A label this rare could be lost altogether within the agreement, and a sample would hardly see it.
     fewest = rows.total() * min(1 - task.agreement, 1 / (4 * len(labels)))
     rare = {label for label in labels if rows[label] < fewest}
-    doubted = {id_: replace(guesses[id_], certainty=0.0) for id_, possible in signs.items() if possible & rare}
-    return Guessed(guesses | doubted, sorted(label for label in rare if rows[label]))
+    doubted = {id_ for id_, possible in signs.items() if possible & rare}
+    # The learner cannot know a label that it has no example of, so the texts nearest to it are tried.
+    given = {example.label for example in examples}
+    doubted |= _nearest(entries, label_vectors, [at for at, label in enumerate(labels) if label not in given])
+    guesses |= {id_: replace(guesses[id_], certainty=0.0) for id_ in doubted & guesses.keys()}
+    return Guessed(guesses, sorted(label for label in rare if rows[label]))
+
+
+def _nearest(entries: Sequence[Entry], label_vectors: Vector, chosen: list[int]) -> set[int]:
+    """Return the ids of the texts, read or not, that the chosen labels fit best compared with the average label."""
+    directions = label_vectors[chosen] - label_vectors.mean(axis=0)
+    leads = {
+        entry.document_id: directions @ decode_vector(entry.vector) for entry in entries if chosen and entry.vector
+    }
+    ids, ranks = list(leads), np.argsort(list(leads.values()), axis=0)
+    return {ids[at] for at in ranks[-_TRIES_PER_LABEL:].flat}

@@ -20,7 +20,7 @@ _MOST_SAMPLED_SHARE = 0.6
 _LEAST_CERTAINTY = 0.5
 _MOST_ROUNDS = 12
 _ROUND_SHARE = 0.5  # A round reads at most this share of what has been read, or else a fiftieth of what is left.
-_PROVABLE_SHARE = 0.6  # of the misses that a job can afford; a small sample cannot prove that more stay within them
+_SPENT_SHARE = 0.9  # Rounds go on until the guesses are expected to have only this share of the misses afforded.
 
 _TOO_SMALL = "The job has too few documents to prove a shortcut on, so all were read in full."
 _NO_GUESSES = "No guess could be proved, so all were read in full."
@@ -72,7 +72,7 @@ class Policy:
         ranked = sorted(self._held, key=lambda entry: certainties[entry.document_id])
         # The sample would cut off the guesses that hold the misses beyond these, so they may as well teach first.
         surplus = sum(entry.rows * (1 - certainties[entry.document_id]) for entry in ranked)
-        surplus -= _PROVABLE_SHARE * self._afforded
+        surplus -= _SPENT_SHARE * self._afforded
         wanted = []
         for entry in ranked:
             if surplus <= 0 and certainties[entry.document_id] >= self._least_certainty:

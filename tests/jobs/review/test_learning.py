@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 from sqlalchemy import select, update
 
+from benchmarks import learning as benchmark
 from jobs.review.edits import Edit, correct
 from jobs.review.learning import learn
 from jobs.store import forget, removal, submission, tables
@@ -63,6 +64,15 @@ def answers(results):
 def column(database, name):
     with database.read() as connection:
         return connection.scalars(select(name)).all()
+
+
+def test_the_benchmark_replays_a_stored_job(database, capsys):
+    job_id = submit(database, SEEN + NEW)
+    finish(database, job_id)
+    truths = {f"new/{number}.txt": topics.full_label(text) for number, text in enumerate(SEEN + NEW)}
+    with database.read() as connection:
+        benchmark.print_table([benchmark.read_folder(connection, job_id, "label", truths)], seeds=1)
+    assert "| 10 a label, at random | +" in capsys.readouterr().out
 
 
 def test_without_corrections_nothing_is_said_or_stored(database):
