@@ -113,7 +113,7 @@ def _score_labels(stats: Stats, task: Task, key: AnswerKey, rows: list[Values], 
     question = task.question(Label)
     known = [row for row in rows if key.key_of(row["path"]) in key.truths]
     # The rows that the job has learned from are no test of what it has learned.
-    unseen = [row for row in known if not (question and question.learn and Label.name in (row["by_person"] or ()))]
+    unseen = [row for row in known if not (question.learn and Label.name in (row["by_person"] or ()))]
     if len(unseen) < len(known):
         taught = counted(len(known) - len(unseen), "document")
         if not unseen:

@@ -19,6 +19,7 @@ from jobs.results.row import result_rows
 from jobs.review.learning import learn
 from jobs.settings import Settings
 from jobs.stats.figures import Stats, job_stats
+from jobs.stats.label_warnings import LabelWarning
 from jobs.stats.status import Status
 from jobs.store import removal, submission
 from jobs.store.schema import open_database
@@ -58,6 +59,13 @@ class Projection:
     energy_scope: str
 
 
+@dataclass(frozen=True)
+class Trial:
+    rows: list[dict[str, Any]]
+    projection: Projection | None
+    label_warnings: list[LabelWarning]
+
+
 def try_task(
     settings: Settings,
     paths: list[Path],
@@ -66,8 +74,8 @@ def try_task(
     count: int = 5,
     seed: int = 1,
     progress: Progress = SILENT,
-) -> tuple[list[dict[str, Any]], Projection | None, Status]:
-    """Do `count` random documents in a job that is not kept. Return their rows, the projection and the status."""
+) -> tuple[Trial, Status]:
+    """Do `count` random documents in a job that is not kept."""
     if task.agreement:
         progress.say("--fast needs the whole folder, so this tries and projects a full read.")
     files = list(filter(selection.admits, find_files(paths, selection)))
@@ -96,7 +104,7 @@ def try_task(
             removal.delete_job(database, job_id)
             database.scrub()
     children = divided_for(settings, [settings.model], place(read_machine(), settings.cores))
-    return rows, project(seen, task, rows, stats, len(children)), status
+    return Trial(rows, project(seen, task, rows, stats, len(children)), stats.label_warnings), status
 
 
 def survey(

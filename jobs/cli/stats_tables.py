@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from jobs.cli import outlook
 from jobs.cli.outlook import Pairs
 from jobs.cli.terminal import show_pairs, show_table
+from jobs.results.export import harmless
 from jobs.stats.chat import ChatStats
 from jobs.stats.figures import Figures, ModelStats, Prices, Spread, Stats
+from jobs.stats.label_warnings import LabelWarning
 from jobs.stats.phrases import (
     describe_cost,
     describe_documents,
@@ -22,6 +24,12 @@ _HEADINGS = ("Read", "Time", "Cost", "Energy", "Docs/h", "Wh/doc", "Read tok/s",
 
 def show_headlines(stats: Stats) -> None:
     show_groups(_headlines(stats), _of_model(stats))
+    show_label_warnings(stats.label_warnings)
+
+
+def show_label_warnings(warnings: Sequence[LabelWarning]) -> None:
+    for warning in warnings:
+        print(f"\n{harmless(warning.problem)}\n{warning.advice}")
 
 
 def show_groups(*groups: Pairs) -> None:
@@ -95,6 +103,7 @@ def show_stats(stats: Stats, prices: Prices | None = None) -> None:
         ("Per token (TPOT)", spread(stats.tpot_seconds)),
     ]
     show_groups(_headlines(stats, prices), [*_of_model(stats), *pairs])
+    show_label_warnings(stats.label_warnings)
     if stats.workers:
         print()
         _side_by_side(

@@ -13,6 +13,7 @@ from jobs.results.filters import needs_review
 from jobs.results.row import COSTS, RECORDED
 from jobs.settings import Settings
 from jobs.stats.fast import FastStats, fast_stats
+from jobs.stats.label_warnings import LabelWarning, label_warnings
 from jobs.stats.status import count_documents
 from jobs.stats.timeline import Period, covered_seconds, job_timeline, machine_seconds, ratio, span_of
 from jobs.store.energy import energy_origin
@@ -145,6 +146,7 @@ class Stats(Figures):
     documents: dict[str, int]
     reused_documents: int
     review_documents: int
+    label_warnings: list[LabelWarning]
     fast: FastStats | None
     queue_wait_seconds: float | None
     document_wait_seconds: Spread | None
@@ -180,6 +182,7 @@ def job_stats(connection: Connection, job_id: int, prices: Prices | None = None)
         documents=counts.by_state,
         reused_documents=counts.reused,
         review_documents=count_to_review(connection, job),
+        label_warnings=label_warnings(connection, job),
         fast=fast_stats(connection, job),
         **job_times(connection, job),
         workers=[

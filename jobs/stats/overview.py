@@ -13,6 +13,7 @@ from jobs.results.filters import Filter, needs_review
 from jobs.results.row import RECORDED, rows_by_id
 from jobs.stats.fast import FastStats, fast_stats
 from jobs.stats.figures import Figures, Prices, job_figures
+from jobs.stats.label_warnings import LabelWarning, label_warnings
 from jobs.stats.status import count_documents
 from jobs.stats.timeline import Interval, job_activity
 from jobs.store.queries import job_row
@@ -47,6 +48,7 @@ class Overview:
     failures: list[Reason]  # the commonest, as are the skips
     skips: list[Reason]
     doubtful: list[dict[str, Any]]  # the least confident rows
+    label_warnings: list[LabelWarning]
     energy_joules: float  # of some rows, theirs alone
     cost: float | None
     # These are the whole job's.
@@ -81,6 +83,7 @@ def job_overview(
         failures=_reasons(connection, among, State.FAILED),
         skips=_reasons(connection, among, State.SKIPPED),
         doubtful=rows_by_id(connection, ids, task),
+        label_warnings=label_warnings(connection, job, *chosen),
         energy_joules=share * figures.energy_joules,
         cost=None if figures.cost is None else share * figures.cost,
         figures=figures,

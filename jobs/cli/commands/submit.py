@@ -15,6 +15,7 @@ from jobs.results.files import write_results
 from jobs.results.outputs import check_output
 from jobs.settings import load_settings
 from jobs.stats.figures import Prices, job_stats
+from jobs.stats.label_warnings import advice_for_few
 from jobs.stats.phrases import describe_energy, describe_forecast
 from jobs.store.schema import open_database
 from jobs.task.options import Options, SampleOptions, SubmitOrDryRunOptions
@@ -107,13 +108,16 @@ def try_(
     task = parse_task(given)
     settings = load_settings(model=given.get("model"), cores=cores)
     with Bar() as bar:
-        rows, projection, status = try_task(settings, paths, task, parse_selection(given), count, seed, bar)
+        trial, status = try_task(settings, paths, task, parse_selection(given), count, seed, bar)
     if json:
-        print(to_json({"rows": rows, "projection": projection}, indent=2))
+        print(to_json(trial, indent=2))
     else:
-        write_listing(rows, sys.stdout)
-        if projection:
-            _show_projection(projection)
+        write_listing(trial.rows, sys.stdout)
+        if trial.projection:
+            _show_projection(trial.projection)
+            if advice := advice_for_few(trial.rows, trial.projection.documents):
+                print(f"\n{advice}")
+        stats_tables.show_label_warnings(trial.label_warnings)
     raise Exit(status.exit_code)
 
 

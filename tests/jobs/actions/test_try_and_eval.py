@@ -91,5 +91,5 @@ def test_a_program_can_submit_and_try_with_no_terminal(site, capfd):
     queued = submit(site.parsed_settings(), [folder], NewJob(task), Selection(), Listener())
     assert (queued.documents["queued"], said) == (7, ["Job 1: 7 queued."]) and ("Reading files", 7, 7) in shown
     with ThreadPoolExecutor(1) as thread:
-        rows, projection, _ = thread.submit(try_task, site.parsed_settings(), [folder], task, Selection(), 2).result()
-    assert (len(rows), projection.documents, capfd.readouterr()) == (2, 7, ("", ""))
+        trial, _ = thread.submit(try_task, site.parsed_settings(), [folder], task, Selection(), 2).result()
+    assert (len(trial.rows), trial.projection.documents, capfd.readouterr()) == (2, 7, ("", ""))
