@@ -20,6 +20,7 @@ from jobs.cli.commands import (
     serve,
     status,
     submit,
+    suggest,
     worker,
 )
 from jobs.cli.options import Command, with_job_options
@@ -40,6 +41,7 @@ for command in (
     submit.submit,
     batch.batch,
     worker.worker,
+    suggest.suggest,
     submit.try_,
     evaluate.eval_,
     status.status,

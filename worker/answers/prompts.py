@@ -96,3 +96,27 @@ def summarize(
     known = find_language(language)
     english = "Summary" if subject is Subject.DOCUMENT else "Overview"
     return " ".join(filter(None, question)), f"{known.summary if known and known.code != 'en' else english}:"
+
+
+# `suggest` shows the model a group of documents as a folder. Asked for its name or topic, a small model is too
+# specific, and so it is asked for a category. The subject is for groups whose category is the same.
+NAME_GROUP = ("Which broad category do all these documents belong to? Answer in one or two words.", "Category:")
+NAME_GROUP_CLOSELY = (
+    "Which subject sets these documents apart from others of their kind? Answer in two or three words.",
+    "Subject:",
+)
+
+
+def show_group(openings: Sequence[str], keywords: Sequence[str]) -> str:
+    listed = "".join(f"- {opening}…\n" for opening in openings)
+    return f"These documents are filed in one folder. They begin:\n{listed}\n{_common_words(keywords)}"
+
+
+def describe_group(name: str, keywords: Sequence[str]) -> tuple[str, str]:
+    """Ask without the openings, as a model that sees them describes one of the documents."""
+    question = "What belongs in this folder? Answer in ten general words at most, with no names."
+    return f'A folder is named "{name}". {_common_words(keywords)}{question}', "Documents about"
+
+
+def _common_words(keywords: Sequence[str]) -> str:
+    return f"Common words in the folder: {', '.join(keywords)}\n\n" if keywords else ""
