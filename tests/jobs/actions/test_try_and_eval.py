@@ -21,7 +21,7 @@ def test_try_shows_five_answers_projects_the_rest_and_leaves_nothing(site):
     rows, projection = tried["rows"], tried["projection"]
     assert len(rows) == 5 and all(row["label"] for row in rows)
     assert (projection["documents"], projection["surveyed_files"]) == (40, 40)
-    seconds = sum(row["prefill_seconds"] for row in rows)
+    seconds = sum(row["prefill_seconds"] + row["decode_seconds"] + row["embedding_seconds"] for row in rows)
     assert projection["seconds"] * projection["children"] == pytest.approx(8 * seconds, rel=0.02)
     assert projection["energy_joules"] > 7.8 * sum(row["energy_joules"] for row in rows) > 0
     assert (site.count("jobs"), site.count("texts")) == (0, 0)
