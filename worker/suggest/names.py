@@ -19,6 +19,8 @@ _END_OF_DESCRIPTION = re.compile(
     r"\n|[.。!?](?!\w)|,? (?:specifically|particularly|primarily|especially|such as|with a focus|(?:are|is) \w+ in)\b"
     r"|,? (?:(?:should|would|could|likely) )?(?:belongs?|be \w+) in\b"
 )
+# The smallest models repeat the prompt. The group's keywords then say more.
+_ECHO = re.compile(r"\b(?:folder|common words|broad category|these documents)\b", re.IGNORECASE)
 _SMALL_WORDS = re.compile(r"(?:[ ,]+(?:and|or|of|the|an?|in|for|to|with|including))*[ ,]*\Z")
 
 
@@ -29,7 +31,7 @@ def tidy_name(written: str) -> str:
     kept = "".join(mark if unicodedata.category(mark)[0] in "LMN" or mark in "-'" else " " for mark in spelled)
     words = [word if word.isupper() and len(word) > 1 else word.lower() for word in kept.split()]
     name = _NEEDLESS_END.sub("", _shortened(tidy(" ".join(words)), _MOST_NAME_CHARACTERS)).strip("-' ")
-    return name if any(map(str.isalpha, name)) else ""
+    return name if _says_something(name) else ""
 
 
 def tidy_description(written: str) -> str:
@@ -38,7 +40,11 @@ def tidy_description(written: str) -> str:
     printable = tidy("".join(mark if mark.isprintable() else " " for mark in first))
     listed = ", ".join(list(dict.fromkeys(printable.split(", ")))[:_MOST_LISTED_TOPICS])
     description = _SMALL_WORDS.sub("", _shortened(listed, _MOST_DESCRIPTION_CHARACTERS))
-    return description[:1].upper() + description[1:] if any(map(str.isalpha, description)) else ""
+    return description[:1].upper() + description[1:] if _says_something(description) else ""
+
+
+def _says_something(text: str) -> bool:
+    return any(map(str.isalpha, text)) and not _ECHO.search(text)
 
 
 def _shortened(text: str, most_characters: int) -> str:

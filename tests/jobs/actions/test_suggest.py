@@ -1,5 +1,6 @@
 """`suggest`, as it is typed."""
 
+import re
 import shlex
 import shutil
 import signal
@@ -41,9 +42,9 @@ def test_real_models_find_and_name_the_topics(site, smol):
     groups = site.json("suggest", folder, "--model", smol)["groups"]
     topics = [{texts[int(Path(path).stem)][0] for path in group["paths"]} for group in groups]
     assert sorted(map(sorted, topics)) == [["banking"], ["cooking"], ["football"]]
-    fitting = {"football": ("sport", "football"), "cooking": ("recipe", "cook", "food"), "banking": ("bank", "financ")}
+    fitting = {"football": "sport|football", "cooking": "recipe|cook|food|bak", "banking": "bank|financ|loan"}
     for [topic], group in zip(topics, groups, strict=True):
-        assert any(word in f"{group['name']} {group['description']}".lower() for word in fitting[topic]), group
+        assert re.search(fitting[topic], f"{group['name']} {group['description']}".lower()), group
 
 
 def test_every_file_is_grouped_or_reported_and_only_a_private_labels_file_is_left(site):

@@ -69,7 +69,7 @@ def test_any_vectors_are_each_in_one_group_and_equal_ones_in_the_same(vectors, c
 
 def test_the_most_typical_text_comes_first_and_a_stray_one_last():
     vectors, _ = planted([20, 20], seed=1)
-    vectors[7], vectors[3] = vectors[:20].mean(axis=0), 0.55 * vectors[3] + 0.45 * vectors[20:].mean(axis=0)
+    vectors[7], vectors[3] = vectors[:20].mean(axis=0), 0.7 * vectors[3] + 0.3 * vectors[20:].mean(axis=0)
     [rows] = [rows for rows in group(vectors, 2) if 7 in rows]
     assert (rows[0], rows[-1]) == (7, 3)
 

@@ -26,6 +26,7 @@ WRITTEN = st.text(max_size=200) | st.lists(st.sampled_from(AWKWARD), max_size=8)
         (" 임대 계약.", "임대 계약"),
         (" ../../etc", ""),
         (" 2027", ""),
+        (" Common words", ""),
     ],
 )
 def test_a_name_is_the_first_that_the_model_gives(written, name):
@@ -43,6 +44,7 @@ def test_a_name_is_the_first_that_the_model_gives(written, name):
         (":\n\n1. Debt collection\n2. Fees", "Debt collection"),
         (" loans, payments, and", "Loans, payments"),
         (" ...", ""),
+        (" the bank folder", ""),
     ],
 )
 def test_a_description_is_the_general_part_of_the_first_sentence(written, description):
