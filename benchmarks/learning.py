@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from jobs.actions.references import read_references
@@ -88,7 +89,7 @@ def _scores(folder: Folder, examples: Sequence[Example]) -> Floats:
     return np.array([[(example.scores or {})[label] for label in folder.labels] for example in examples])
 
 
-def _are_right(folder: Folder, examples: Sequence[Example], scores: Floats) -> Floats:
+def _are_right(folder: Folder, examples: Sequence[Example], scores: Floats) -> NDArray[np.bool_]:
     return np.asarray(scores.argmax(axis=1) == [folder.labels.index(example.label) for example in examples])
 
 

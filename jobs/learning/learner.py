@@ -18,7 +18,7 @@ from jobs.task.question import Values
 from jobs.task.vectors import Vector, decode_vector, encode_vector
 
 # Means and standard deviations of the weights: of the scores, of the resemblance and of the same form.
-_WEIGHT_PRIORS = ((1.0, 0.25), (12.0, 9.0), (6.0, 3.0))
+_WEIGHT_PRIORS = ((1.0, 0.2), (14.0, 7.0), (6.0, 3.0))
 _BIAS_DEVIATION = 0.7
 _PICKING_PRIOR = (0.0, 5.0)
 _PICKING_LOG_ODDS = 2.0  # how much better the picking of errors must explain the examples, to be believed
@@ -41,9 +41,11 @@ class Learner:
         self._labels = labels
         wanted = np.eye(len(labels))[[labels.index(example.label) for example in examples]]
         fingerprints, vectors = [example.fingerprint for example in examples], [example.vector for example in examples]
-        self._resemblance = resemblance = Resemblance(fingerprints, vectors, wanted)
         scores = np.array([[(example.scores or {}).get(label, np.nan) for label in labels] for example in examples])
         scored = np.isfinite(scores[wanted > 0])
+        chances = np.zeros_like(wanted)
+        chances[scored] = softmax(np.nan_to_num(scores[scored], nan=-np.inf), axis=1)
+        self._resemblance = resemblance = Resemblance(fingerprints, vectors, wanted, chances)
         fitted = _fit_blend(scores[scored], resemblance.held_out[scored], wanted[scored], by_people)
         self._model_weight, self._evidence_weights = float(fitted[0]), fitted[1 : len(_WEIGHT_PRIORS)]
         self._biases = fitted[-len(labels) :]

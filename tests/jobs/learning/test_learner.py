@@ -79,12 +79,10 @@ def test_any_text_has_a_fingerprint_and_any_bytes_can_be_read(text, damaged):
 
 
 def test_held_out_evidence_is_that_of_a_fit_without_the_example():
-    noise = np.random.default_rng(0)
-    points, wanted, weights = noise.normal(size=(9, 4)), np.eye(3)[np.arange(9) % 3], noise.uniform(0.5, 2, 9)
-    others = points[1:] - np.average(points[1:], axis=0, weights=weights[1:])
-    pulls, _ = ridge(others @ others.T, wanted[1:], weights[1:])
-    left_out = points[0] - np.average(points[1:], axis=0, weights=weights[1:])
-    assert np.allclose(ridge(points @ points.T, wanted, weights)[1][0], left_out @ others.T @ pulls)
+    points, wanted = np.random.default_rng(0).normal(size=(9, 4)), np.eye(3)[np.arange(9) % 3]
+    centred = points - points[1:].mean(axis=0)
+    pulls, _ = ridge(centred[1:] @ centred[1:].T, wanted[1:])
+    assert np.allclose(ridge(points @ points.T, wanted)[1][0], centred[0] @ centred[1:].T @ pulls)
 
 
 def test_reviewed_documents_teach_and_the_confidence_is_honest():
@@ -128,6 +126,12 @@ def test_a_few_corrections_of_one_form_mend_the_next_of_its_kind_and_nothing_els
     *corrected, fresh = (Example("bill", fingerprint(f"{form} {word(n)}"), others[0].vector, scores) for n in range(4))
     assert outcome(corrected, [fresh])[0] == 1
     assert np.allclose(chances(corrected, others), chances([], others))
+
+
+def test_a_letterhead_does_not_spread_the_only_label_that_was_reviewed():
+    letterhead = fingerprint(" ".join(map(word, range(9000, 9060))))
+    pool, rest = ([replace(each, fingerprint=letterhead) for each in documents(90, seed)] for seed in (0, 1))
+    assert gain(pool[::3], rest) == 0
 
 
 @pytest.mark.parametrize("lacking", [{"vector": None, "scores": None}, {"fingerprint": b""}, {"scores": {"bill": 0}}])

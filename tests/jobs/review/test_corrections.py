@@ -219,8 +219,10 @@ def test_learning_from_a_deleted_job_labels_other_documents_and_leaves_the_model
     site("delete", "last")
     site.do(notes("new", range(20, 25)), *task)
     learned = site.rows()
-    assert all((row["label"], row["answered_by"]) == (path[0], "learned") for path, row in learned.items())
+    assert all(row["label"] == path[0] for path, row in learned.items())
+    models = {path: (row["model_answers"] or row)["label"] for path, row in learned.items()}
+    assert {learned[path]["answered_by"] for path in learned if models[path] != path[0]} == {"learned"}
     site.submit("new", *task, "--no-learn")
-    assert all(row["label"] == learned[path]["model_answers"]["label"] for path, row in site.rows().items())
+    assert {path: row["label"] for path, row in site.rows().items()} == models
     site.submit("new", *task, "--learn")
     assert all(row["reused"] and row["label"] == path[0] for path, row in site.rows().items())
