@@ -30,7 +30,7 @@ class Resemblance:
     def __init__(
         self, fingerprints: Sequence[bytes], vectors: Sequence[Vector | None], wanted: Floats, chances: Floats
     ) -> None:
-        """Fit to at least one example. Each has a row of `wanted`, with 1 at its label, and of the model's `chances`."""
+        """Fit to one or more examples. Each has a row of `wanted`, with 1 at its label, and the model's `chances`."""
         self._shortfalls = wanted - chances
         counts = term_counts(fingerprints)
         frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
@@ -103,12 +103,12 @@ class Resemblance:
 
 def _shares(is_known: NDArray[np.bool_]) -> Floats:
     """Return the weights that take the mean of the examples for which something is known."""
-    return np.asarray(is_known / max(1, np.count_nonzero(is_known)))
+    return np.asarray(is_known / max(1, int(is_known.sum())))
 
 
 def _spread(squared_lengths: Floats, shares: Floats) -> float:
     """Return the variance of points, given their squared distances from their mean."""
-    return max(_LEAST_SPREAD, float(shares @ squared_lengths / max(1 - shares @ shares, 1e-9)))
+    return max(_LEAST_SPREAD, float(shares @ squared_lengths) / max(1 - float(shares @ shares), 1e-9))
 
 
 def ridge(likeness: Floats, wanted: Floats) -> tuple[Floats, Floats]:
