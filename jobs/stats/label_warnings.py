@@ -24,8 +24,9 @@ from jobs.units import counted
 # With fewer different texts than this, doubts say nothing about the labels.
 _FEWEST_DOCUMENTS = 10
 _MOST_SAMPLED = 1000
-# A healthy job has at most these shares of doubtful documents, and of documents that fit no label.
-_HEALTHY_DOUBTFUL = 0.25
+# A healthy job has at most these shares of doubtful documents, and of documents that fit no label. Among public
+# sets, those with four labels right in five had under a third in doubt, and the poor ones about half or more.
+_HEALTHY_DOUBTFUL = 0.35
 _HEALTHY_UNFITTING = 0.15
 _FEWEST_OVERRULED = 5
 _MOST_PAIRS = 3

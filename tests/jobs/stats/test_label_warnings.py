@@ -50,7 +50,7 @@ def test_labels_that_keep_being_the_best_two_are_named():
         ),
         pytest.param(rows(99) + rows(1, "loan", 0.5), id="one label has nearly all"),
         pytest.param(rows(9, "lease", 0.4, label_doubt=FITS_NONE), id="a handful"),
-        pytest.param(rows(8) + rows(4, "lease", 0.5), id="a share that may be chance"),
+        pytest.param(rows(6) + rows(6, "lease", 0.5), id="a share that may be chance"),
         pytest.param(rows(50, "lease", 0.5, "loan", labels=["lease", "loan"]), id="two labels that both fit"),
     ],
 )
