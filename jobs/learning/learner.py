@@ -18,7 +18,7 @@ from jobs.task.question import Values
 from jobs.task.vectors import Vector, decode_vector, encode_vector
 
 # Means and standard deviations of the weights: of the scores, of the resemblance and of the same form.
-_WEIGHT_PRIORS = ((1.0, 0.2), (14.0, 7.0), (6.0, 3.0))
+_SCORES_PRIOR, _RESEMBLANCE_PRIOR, _FORM_PRIOR = (1.0, 0.2), (22.0, 9.0), (6.0, 3.0)
 _BIAS_DEVIATION = 0.7
 _PICKING_PRIOR = (0.0, 5.0)
 _PICKING_LOG_ODDS = 2.0  # how much better the picking of errors must explain the examples, to be believed
@@ -47,7 +47,7 @@ class Learner:
         chances[scored] = softmax(np.nan_to_num(scores[scored], nan=-np.inf), axis=1)
         self._resemblance = resemblance = Resemblance(fingerprints, vectors, wanted, chances)
         fitted = _fit_blend(scores[scored], resemblance.held_out[scored], wanted[scored], by_people)
-        self._model_weight, self._evidence_weights = float(fitted[0]), fitted[1 : len(_WEIGHT_PRIORS)]
+        self._model_weight, self._evidence_weights = float(fitted[0]), fitted[1:3]
         self._biases = fitted[-len(labels) :]
         self._by_vector = self._evidence_weights[0] * resemblance.by_vector
 
@@ -81,14 +81,17 @@ def _fit_blend(scores: Floats, evidence: Floats, wanted: Floats, by_people: bool
     scores = np.where(known, scores, -np.inf)
     scores = (scores - scores.max(axis=1, keepdims=True)).clip(_LEAST_SCORE)
     features = np.dstack([scores, evidence])
+    # Among few labels, what the resemblance gives to one it takes from the others, so it counts more than once.
+    scale = (1 - 1 / wanted.shape[1]) ** 2
+    priors = [_SCORES_PRIOR, (scale * _RESEMBLANCE_PRIOR[0], scale * _RESEMBLANCE_PRIOR[1]), _FORM_PRIOR]
     if not by_people:
-        return _fit(features, _WEIGHT_PRIORS, np.where(known, 0, -1e9), wanted)[0]
+        return _fit(features, priors, np.where(known, 0, -1e9), wanted)[0]
     # Unreviewed labels are left out of the softmax, as a lack of reviews says nothing against them.
     counts = wanted.sum(axis=0)
     offsets = np.where(known & (counts > 0), np.log(counts + 1), -1e9)
-    fair, fair_loss = _fit(features, _WEIGHT_PRIORS, offsets, wanted)
+    fair, fair_loss = _fit(features, priors, offsets, wanted)
     shunned = np.dstack([features, -1.0 * (scores == 0)])
-    picked, picked_loss = _fit(shunned, [*_WEIGHT_PRIORS, _PICKING_PRIOR], offsets, wanted)
+    picked, picked_loss = _fit(shunned, [*priors, _PICKING_PRIOR], offsets, wanted)
     return picked if picked_loss + _PICKING_LOG_ODDS < fair_loss else fair
 
 

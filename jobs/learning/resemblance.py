@@ -17,7 +17,7 @@ from jobs.task.vectors import Vector
 
 Floats = NDArray[np.float64]
 
-_VECTOR_SHARE = 0.4  # of the likeness of two texts; the rest is their words'
+_VECTOR_SHARE = 0.5  # of the likeness of two texts; the rest is their words'
 _RIDGE = 3.0  # in units of a text's likeness to itself
 _LEAST_SPREAD = 0.05  # The small differences among near copies must not be magnified.
 _SAME_FORM = 0.7  # the cosine of two texts' words from which they begin to count as one form, filled in twice
@@ -60,9 +60,7 @@ class Resemblance:
         pulls, held_out = ridge(likeness, wanted)
         self._by_likeness = word_scale * pulls
         self.by_vector: Floats = vector_scale * points.T @ pulls
-        # The only example of a label could not be foretold, and that is no fault of the evidence.
-        held_out[wanted @ wanted.sum(axis=0) == 1] = 0
-        #: For each example, what the others say of it.
+        #: For each example, what the others say of it. A label's only example thus shows how unreviewed labels fare.
         self.held_out: Floats = np.dstack([held_out, forms])
 
     def by_words(self, fingerprints: Sequence[bytes]) -> Floats:
