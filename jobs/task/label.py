@@ -25,7 +25,7 @@ class Label(Question):
     name = "label"
     columns = ("label", "confidence", "scores", "labels")
     unshown = ("vector",)
-    part_keys = ("scores", "fits", "none_fits", "vector")
+    part_keys = ("scores", "gains", "odds_of_none", "vector")
     quotes, teaches = False, True
 
     labels: tuple[str, ...] = ()

@@ -36,7 +36,7 @@ class Asked:
     #: Further rounds of branches. Each is drawn once the scored branches before it have ended, so it can depend on
     #: them. A branch that writes runs after the last round.
     follow_ups: Iterator[Sequence[Branch]] | None = None
-    #: Stand-ins for the longest round of `follow_ups`, so that the context keeps room for it.
+    #: With `follow_ups`, stand-ins for the longest branches of any round, so that the context keeps room for them.
     room_for: Sequence[Branch] = ()
 
 
@@ -45,7 +45,7 @@ def together(asked: Sequence[Asked], answer: Callable[[], Values]) -> Asked:
     follow_ups = [each.follow_ups for each in asked if each.follow_ups]
     rounds = (list(chain(*branches)) for branches in zip_longest(*follow_ups, fillvalue=()))
     branches = [branch for each in asked for branch in each.branches]
-    room_for = [branch for each in asked for branch in each.room_for]
+    room_for = [branch for each in asked for branch in each.room_for or each.branches]
     return Asked(branches, answer, rounds if follow_ups else None, room_for)
 
 

@@ -10,7 +10,7 @@ from jobs.task.field_lists import DATE, MONEY, NUMBER, TEXT, YES_NO, Field
 from jobs.task.fields import Fields
 from jobs.task.question import Values
 from worker.answers import Asked, Asker, Branch, Tools, prompts, scorer, together
-from worker.answers.choosing import Chooser, Choosing, Wording
+from worker.answers.choosing import Chooser, Wording
 from worker.answers.label_scores import LabelTree, Scores, Scoring
 from worker.answers.pointing import Option, Pointing, spelled
 from worker.engine.vocabulary import Vocabulary
@@ -65,7 +65,7 @@ class FieldsAsker(Asker[Fields]):
             return Asked(branches, answer)
 
         choosers = [asker.chooser for asker in self._askers.values() if isinstance(asker, _ChoiceAsker)]
-        blank = [("", asked) for chooser in choosers for asked in chooser.calibration()]
+        blank = [("", chooser.calibration()) for chooser in choosers]
         return blank + [(text, ask_idle_text()) for text in prompts.IDLE_TEXTS if askers]
 
     def combine(self, parts: Sequence[Values]) -> Values:
@@ -243,18 +243,21 @@ class _ChoiceAsker:
     def __init__(self, name: str, description: str, choices: Sequence[str], tools: Tools) -> None:
         wording = Wording(
             lambda listed: prompts.choose_for_field(name, description, list(listed)),
-            lambda choice, _: prompts.check_choice(name, choice),
+            lambda choice, _: prompts.check_choice(name, description, choice),
+            lambda choice, _: prompts.embed_choice(name, choice),
         )
         self.chooser = Chooser(dict.fromkeys(choices, ""), wording, tools)
+        self._embed = tools.embed
 
     def longest(self) -> Sequence[Branch]:
-        return self.chooser.longest
+        return self.chooser.longest()
 
     def ask(self, text: _Text) -> Asked:
         def finding(signals: scorer.Signals) -> Values:
-            return self._finding(scorer.score(signals)) if _is_answered(signals.picked) else {"found": None}
+            is_answered = _is_answered(signals.picks) if signals.picks else scorer.odds_of_none(signals) <= 0
+            return self._finding(scorer.score(signals)) if is_answered or signals.catch_all else {"found": None}
 
-        return Choosing(self.chooser, text.text).asked(finding)
+        return self.chooser.ask(self._embed(text.text), finding)
 
     def _finding(self, scores: Scores) -> Values:
         return {"found": _chosen(*scorer.best(scores)), "scores": scores}

@@ -56,9 +56,8 @@ class Scoring(Branch):
     copies do not fork in their turn, so one spare sequence is always enough.
     """
 
-    def __init__(self, tree: LabelTree, question: Sequence[int], is_exact: bool = False) -> None:
+    def __init__(self, tree: LabelTree, question: Sequence[int]) -> None:
         self._tree = tree
-        self._negligible = 0 if is_exact else NEGLIGIBLE
         self._reached: dict[Tokens, float] = {(): 1.0}  # the chance that the answer begins with these tokens
         self._ending: dict[Tokens, float] = {}  # the chance that no word follows these tokens
         self.feed = Feed(question, lambda logits: self._on_logits(tree.root, (), None, logits), forks=1)
@@ -87,7 +86,7 @@ class Scoring(Branch):
         ends = ~self._tree.vocabulary.begins_word
         ends[list(node.children)] = False  # "C" beside "C++"
         self._ending[path] = float(chances[ends].sum()) if node.ends else 0.0
-        least = copy.least if copy else self._negligible * max(reached.values(), default=0)
+        least = copy.least if copy else NEGLIGIBLE * max(reached.values(), default=0)
         alive = sorted((token for token in reached if reached[token] >= least), key=reached.__getitem__)
         if copy:
             rest = _Copy(copy.route[1:], least)

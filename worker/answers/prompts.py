@@ -20,8 +20,6 @@ IDLE_TEXTS = (
     "Garden notes, 12 June 2021\n\nThe roses are out early this year, and the new bench, a bargain at $40.00, "
     "looks well by the pond. We counted 14 swallows.",
 )
-#: The model's own words tell the kind of a text, where an embedding of the text tells only its topic.
-DESCRIBE = ("What kind of text is this, and what is its subject?", "It is a")
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
 
@@ -47,12 +45,10 @@ def check_label(label: str, description: str) -> tuple[str, str]:
     return f"Is any part of the document about {_described(label, description)}? Answer yes or no.", "Answer:"
 
 
-def to_embed(label: str, description: str) -> str:
-    return f"{label}: {description}" if description else label
-
-
-def check_choice(name: str, choice: str) -> tuple[str, str]:
-    return f"Is the {_in_words(name)} {choice}? Answer yes or no.", "Answer:"
+def embed_label(label: str, description: str) -> list[str]:
+    """Return several wordings of a label, as the vector of a bare name is a poor guide to the texts that have it."""
+    named = f"{label}: {description}" if description else label
+    return [named, f"Category: {named}", f"Topic: {named}", f"This text is about {named}."]
 
 
 def _described(label: str, description: str) -> str:
@@ -77,9 +73,20 @@ def check_field(name: str, description: str) -> tuple[str, str]:
 
 
 def choose_for_field(name: str, description: str, choices: Sequence[str]) -> tuple[str, str]:
-    name, listed = _in_words(name), ", ".join(sorted(choices, key=str.casefold))
-    question = description if description.endswith("?") else f"What is the {_described(name, description)}?"
-    return f"{question} Choose one: {listed}.", f"{name[0].upper()}{name[1:]}:"
+    listed, words = ", ".join(sorted(choices, key=str.casefold)), _in_words(name)
+    return f"{_field_question(name, description)} Choose one: {listed}.", f"{words[0].upper()}{words[1:]}:"
+
+
+def check_choice(name: str, description: str, choice: str) -> tuple[str, str]:
+    return f"{_field_question(name, description)} Is it {choice}? Answer yes or no.", "Answer:"
+
+
+def embed_choice(name: str, choice: str) -> list[str]:
+    return [f"{_in_words(name)}: {choice}", f"The {_in_words(name)} is {choice}."]
+
+
+def _field_question(name: str, description: str) -> str:
+    return description if description.endswith("?") else f"What is the {_described(_in_words(name), description)}?"
 
 
 def _in_words(name: str) -> str:

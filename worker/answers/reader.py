@@ -126,7 +126,7 @@ class Reader:
         tokens = self.vocabulary.plain(text.strip())
         body = tokens + self._after_document
         forks = MAX_FORKS if whole.follow_ups else max(feed.forks + (feed is not feeds[-1]) for feed in feeds)
-        reserved = self._reserved([*whole.branches, *whole.room_for])
+        reserved = self._reserved(whole.room_for)
         request = Request(Feed(body, feeds, forks), len(body) + reserved)
         return Reading(request, rounds.branches, len(tokens), len(self.prefix))
 

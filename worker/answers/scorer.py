@@ -1,46 +1,83 @@
-"""Adds up the signals on a text's options. It never calls a model."""
+"""Adds up the signals on a text's options into a probability for each. It never calls a model.
+
+The weights are those of a logistic regression on `granite-1b`'s signals, so that a probability means what it says.
+docs/measurements.md names the data. Cosines differ by little, whereas the model's signals have no bound. So a larger
+model, which is surer of its answers, outweighs the embedding by itself.
+"""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from jobs.task.question import Values
 from worker.answers.label_scores import Scores
 
-SETTLED = 0.9
-_CATCH_ALLS = {"other"}
+
+@dataclass(frozen=True)
+class _Weights:
+    cosine: float
+    pick: float
+    gain: float
+
+
+_WITH_LIST, _WITHOUT_LIST = _Weights(36, 0.5, 0.87), _Weights(50, 0, 1.2)
+#: If no option has this gain, it is likelier than not that none fits.
+_LEAST_GAIN = -0.25
+_NONE_SLOPE = 1.1
+# A model that is very sure that an empty text is about nothing would make a plain "no" look like a gain.
+_LOWEST_BLANK = -3.0
+_CATCH_ALL = re.compile(
+    r"(all )?(others?|misc(ellaneous)?|none|neither|unknown|unsorted|uncategori[sz]ed|unclassified|n/a"
+    r"|none of (these|the above)|(anything|everything|something) else|other (documents?|topics?)"
+    r"|sonstiges?|andere[rs]?|autres?|divers|otr[oa]s?|outr[oa]s?|altr[oi]|overige?|övrigt|inne|прочее|другое"
+    r"|기타|その他|其他|其它)\.?"
+)
 
 
 @dataclass(frozen=True)
 class Signals:
-    near: Scores
-    picked: Scores
-    blank: Scores = field(default_factory=dict)
-    fits: Scores = field(default_factory=dict)
-    said: Scores = field(default_factory=dict)
+    """What is known of one text so far, by option."""
+
+    cosines: Scores  # of its vector with each option's, but for the catch-all
+    picks: Scores = field(default_factory=dict)  # the log chance that the model picks it from the list, if there is one
+    gains: Scores = field(default_factory=dict)  # see `gain`; only of the options that the model was asked of
     catch_all: str | None = None
 
 
 def catch_all(names: Sequence[str]) -> str | None:
-    return next((name for name in names if name.casefold() in _CATCH_ALLS), None)
+    """Return the option for whatever fits no other, such as `other`. It has no meaning to embed or to ask of."""
+    matches = [name for name in names if _CATCH_ALL.fullmatch(name.casefold().replace("_", " ").strip())]
+    return matches[0] if len(matches) == 1 < len(names) else None
+
+
+def gain(log_odds: float, blank_log_odds: float) -> float:
+    """Return how much readier the model is to say that an option fits a text than that it fits an empty one."""
+    return log_odds - max(blank_log_odds, _LOWEST_BLANK)
 
 
 def score(signals: Signals) -> Scores:
-    top = max(signals.picked.values())
+    """Return the log of each option's probability."""
+    weights = _WITH_LIST if signals.picks else _WITHOUT_LIST
+    # Any text on a nearby subject earns some gain. So an option that was not asked of keeps up with the worst that was.
+    assumed_gain = max(0.0, min(signals.gains.values(), default=0.0))
     logits = {
-        name: 45 * near
-        + 0.4 * max(-8, signals.picked.get(name, top - 3) - top)
-        + 0.7 * signals.fits.get(name, -1)
-        + 15 * signals.said.get(name, 0)
-        for name, near in signals.near.items()
+        name: weights.cosine * cosine
+        + weights.pick * signals.picks.get(name, 0.0)
+        + weights.gain * signals.gains.get(name, assumed_gain)
+        for name, cosine in signals.cosines.items()
     }
+    scores = normalized(logits)
     if signals.catch_all:
-        logits[signals.catch_all] = min(logits.values())
-    return normalized(logits)
+        # A small model seldom picks the catch-all from the list, so only its doing so counts.
+        lead = signals.picks[signals.catch_all] - max(signals.picks[name] for name in logits) if signals.picks else 0
+        return normalized(scores | {signals.catch_all: odds_of_none(signals) + weights.pick * max(0.0, lead)})
+    return scores
 
 
-def chance_of_none(signals: Signals) -> float:
-    return 1 / (1 + math.exp(2 + max(signals.fits.values())))
+def odds_of_none(signals: Signals) -> float:
+    """Return the log odds that none of the options fits, judged by those that the model was asked of."""
+    return _NONE_SLOPE * (_LEAST_GAIN - max(signals.gains.values(), default=0.0))
 
 
 def normalized(logits: Mapping[str, float]) -> Scores:
@@ -51,8 +88,8 @@ def normalized(logits: Mapping[str, float]) -> Scores:
 
 
 def best(scores: Mapping[str, float]) -> tuple[str, float]:
-    """Return the likeliest option, and its probability."""
-    name, log_chance = max(normalized(scores).items(), key=lambda pair: pair[1])
+    """Return the likeliest option, and its probability. A tie does not go by the order in which they were typed."""
+    name, log_chance = max(sorted(normalized(scores).items()), key=lambda pair: pair[1])
     return name, math.exp(log_chance)
 
 

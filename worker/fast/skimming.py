@@ -1,12 +1,10 @@
 """What the embedding model does for a guess: it gives the vectors of each text's start and of each label."""
 
-import numpy as np
-
 from jobs.store.step_types import Cost, Outcome
 from jobs.task import Task
 from jobs.task.label import Label
 from jobs.task.vectors import Vector, encode_vector
-from worker.answers import prompts
+from worker.answers.choosing import LABEL_WORDING, option_vectors
 from worker.answers.reader import Reader
 
 
@@ -17,4 +15,4 @@ def skim(reader: Reader, text: str) -> Outcome:
 
 
 def label_vectors(reader: Reader, task: Task) -> Vector:
-    return np.array([reader.embed(prompts.to_embed(*label)) for label in task.question(Label).described.items()])
+    return option_vectors(task.question(Label).described, LABEL_WORDING, reader.embed)
