@@ -1,7 +1,7 @@
 """Parsing and checking a job's labels."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from jobs.errors import UsageError
 from jobs.typed import check_text, tidy
@@ -9,12 +9,18 @@ from jobs.typed import check_text, tidy
 MAX_LABELS = 200
 MAX_LABEL_CHARACTERS = 100
 MAX_DESCRIPTION_CHARACTERS = 500
-_CATCH_ALLS = {"other"}
+_CATCH_ALL = re.compile(
+    r"(all )?(others?|misc(ellaneous)?|none|neither|unknown|unsorted|uncategori[sz]ed|unclassified|n/a"
+    r"|none of (these|the above)|(anything|everything|something) else|other (documents?|topics?)"
+    r"|sonstiges?|andere[rs]?|autres?|divers|otr[oa]s?|outr[oa]s?|altr[oi]|overige?|övrigt|inne|прочее|другое"
+    r"|기타|その他|其他|其它)\.?"
+)
 
 
-def catch_all(names: Iterable[str]) -> str | None:
-    """Return the label that stands for whatever fits none of the others, if there is one."""
-    return next((name for name in names if name.casefold() in _CATCH_ALLS), None)
+def catch_all(names: Collection[str]) -> str | None:
+    """Return the label for whatever fits no other, such as `other`. It has no meaning to embed or to ask of."""
+    matches = [name for name in names if _CATCH_ALL.fullmatch(name.casefold().replace("_", " ").strip())]
+    return matches[0] if len(matches) == 1 < len(names) else None
 
 
 def parse_labels(given: str | Iterable[str] | Mapping[str, str | None] | None) -> dict[str, str]:

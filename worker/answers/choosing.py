@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from jobs.task.label_lists import catch_all
 from jobs.task.question import Values
 from jobs.task.vectors import Vector, unit
 from worker.answers import Asked, Branch, Tools, prompts, scorer
@@ -47,7 +48,7 @@ class Chooser:
 
     def __init__(self, options: Mapping[str, str], wording: Wording, tools: Tools, checks_all: bool = False) -> None:
         self._wording, self._tools, self._checks_all = wording, tools, checks_all
-        self.catch_all = scorer.catch_all(list(options))
+        self.catch_all = catch_all(options)
         self._named = {name: options[name] for name in sorted(options) if name != self.catch_all}
         self._yes_or_no = LabelTree((prompts.YES, prompts.NO), tools.vocabulary)
         self._checks = {name: tools.frame(wording.check(name, self._named[name])) for name in self._named}

@@ -13,7 +13,7 @@ from worker.answers.choosing import LABEL_WORDING, Chooser
 from worker.answers.label_scores import Scores
 
 # With --multi-label, a further label fits if it has this gain, and at least this share of the best label's.
-_FITTING_GAIN, _FITTING_SHARE = 1.25, 0.5
+_FITTING_GAIN, _FITTING_SHARE = 1.5, 0.5
 # A label holds for a long document if it holds for this much of it.
 _SHARE_THAT_COUNTS = 0.2
 

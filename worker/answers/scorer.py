@@ -6,7 +6,6 @@ model, which is surer of its answers, outweighs the embedding by itself.
 """
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -27,12 +26,6 @@ _LEAST_GAIN = -0.25
 _NONE_SLOPE = 1.1
 # A model that is very sure that an empty text is about nothing would make a plain "no" look like a gain.
 _LOWEST_BLANK = -3.0
-_CATCH_ALL = re.compile(
-    r"(all )?(others?|misc(ellaneous)?|none|neither|unknown|unsorted|uncategori[sz]ed|unclassified|n/a"
-    r"|none of (these|the above)|(anything|everything|something) else|other (documents?|topics?)"
-    r"|sonstiges?|andere[rs]?|autres?|divers|otr[oa]s?|outr[oa]s?|altr[oi]|overige?|övrigt|inne|прочее|другое"
-    r"|기타|その他|其他|其它)\.?"
-)
 
 
 @dataclass(frozen=True)
@@ -43,12 +36,6 @@ class Signals:
     picks: Scores = field(default_factory=dict)  # the log chance that the model picks it from the list, if there is one
     gains: Scores = field(default_factory=dict)  # see `gain`; only of the options that the model was asked of
     catch_all: str | None = None
-
-
-def catch_all(names: Sequence[str]) -> str | None:
-    """Return the option for whatever fits no other, such as `other`. It has no meaning to embed or to ask of."""
-    matches = [name for name in names if _CATCH_ALL.fullmatch(name.casefold().replace("_", " ").strip())]
-    return matches[0] if len(matches) == 1 < len(names) else None
 
 
 def gain(log_odds: float, blank_log_odds: float) -> float:
