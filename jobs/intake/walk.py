@@ -10,7 +10,7 @@ from pathlib import Path
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.content import InMemory
 from jobs.intake.formats import format_of
-from jobs.store.nights import NotSelected
+from jobs.store.states import NotSelected
 
 MANIFEST_NAME = ".nightmill-manifest"  # `organize` keeps it in its destination
 ORGANIZED = "It is a folder that `organize` sorts into. To read the files in it, submit it by itself."

@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, delete, func, ins
 
 from jobs.store.database import BATCH_ROWS, Database, batched, clock
 from jobs.store.queries import VISIBLE, job_row
-from jobs.store.states import JobKind, JobState, State
+from jobs.store.states import JobKind, JobState, NotSelected, State
 from jobs.store.tables import Instant, documents, gone, jobs, left_out
 from jobs.task import Task
 
@@ -33,14 +33,6 @@ class Change(StrEnum):
     CHANGED = "changed"
     MOVED = "moved"
     UNCHANGED = "unchanged"
-
-
-class NotSelected(StrEnum):
-    """The `error` of a row that the job's options passed over."""
-
-    EXCLUDED = "It matches --exclude."
-    NOT_INCLUDED = "It does not match --include."
-    TOO_OLD = "It is older than --modified-since."
 
 
 def series(connection: Connection, job_id: int) -> list[Row[Any]]:

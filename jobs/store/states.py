@@ -103,3 +103,11 @@ FORGOTTEN = "Forgotten."
 
 def gave_up(crashes: int, crash: str | None) -> str:
     return f"Gave up after {crashes} attempts alone: {crash}."
+
+
+class NotSelected(StrEnum):
+    """The `error` of a row that the job's options passed over."""
+
+    EXCLUDED = "It matches --exclude."
+    NOT_INCLUDED = "It does not match --include."
+    TOO_OLD = "It is older than --modified-since."
