@@ -2,6 +2,7 @@ PYTHON ?= python3
 BUNDLE ?= dist/nightmill-bundle.tar
 VENV := .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --durations=20
 KERNELS := $(wildcard worker/kernels/*.cpp worker/kernels/*.h)
 # uv is many times as fast as pip, but does not read pip's settings.
 INDEX = $(shell $(BIN)/pip config get global.index-url 2>/dev/null || echo "$$PIP_INDEX_URL")
@@ -21,12 +22,12 @@ demo: model-check
 
 test: install
 	@echo "The first run downloads a model of 270 MB."
-	$(BIN)/pytest --numprocesses auto --dist worksteal -m 'not slow and not two_cores'
-	$(BIN)/pytest -m 'not slow and two_cores'
+	$(PYTEST) --numprocesses auto --dist worksteal -m 'not slow and not two_cores'
+	$(PYTEST) -m 'not slow and two_cores'
 
 test-all: test
-	$(BIN)/pytest --numprocesses auto --dist worksteal -m 'slow and not two_cores'
-	$(BIN)/pytest -m 'slow and two_cores'
+	$(PYTEST) --numprocesses auto --dist worksteal -m 'slow and not two_cores'
+	$(PYTEST) -m 'slow and two_cores'
 	.ci/check-install
 
 lint: install

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 import pytest
@@ -36,7 +37,8 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_modifyitems(items):
     for item in items:
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        if _SLOW & {*item.fixturenames, *(one for one in parameters if isinstance(one, str))}:
+        needs = {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
+        if needs & _SLOW or ("smol" in needs and not item.get_closest_marker("quick")):
             item.add_marker(pytest.mark.slow)
 
 
@@ -71,9 +73,9 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture
-def site(tmp_path, tiny):
+def site(tmp_path, tiny, migrated_home):
     """Its default model has random weights: real inference in milliseconds, for tests that read no answer."""
-    site = Site(tmp_path, model=tiny["qwen3moe"])
+    site = Site(tmp_path, migrated_home, model=tiny["qwen3moe"])
     yield site
     site.close()
 
@@ -99,7 +101,7 @@ def redis_server():
 
 @pytest.fixture(scope="session")
 def postgres():
-    yield from _serve(servers.Postgres)
+    yield from _serve(servers.Postgres, None, ["-F"])  # No fsync: a test may kill the server, but never the machine.
 
 
 @pytest.fixture
@@ -119,9 +121,29 @@ def anywhere(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture(scope="session")
+def migrated_home(tmp_path_factory):
+    """A home with an empty SQLite database. Copying it is much faster than migrating again."""
+    home = tmp_path_factory.mktemp("migrated") / "home"
+    open_database(Settings(home=home)).close()
+    return home
+
+
+@pytest.fixture(scope="session")
+def migrated_postgresql(postgres, migrated_home):
+    """The URL of an empty PostgreSQL database, to be used as a template."""
+    url = postgres.new_database()
+    open_database(Settings(home=migrated_home, database_url=url)).close()
+    return url
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database(request, tmp_path):
-    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    url = None
+    if request.param == "postgresql":
+        url = request.getfixturevalue("postgres").new_database(request.getfixturevalue("migrated_postgresql"))
+    else:
+        shutil.copytree(request.getfixturevalue("migrated_home"), tmp_path / "home", dirs_exist_ok=True)
     database = open_database(Settings(home=tmp_path / "home", database_url=url))
     yield database
     database.close()

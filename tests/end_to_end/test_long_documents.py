@@ -6,6 +6,7 @@ import pytest
 
 from jobs.store.step_types import StepInput
 from tests.support.records import new_task
+from tests.support.sample_texts import paragraphs
 from tests.support.site import EXAMPLES
 from tests.support.stalling import release
 from tests.support.waiting import until
@@ -14,10 +15,6 @@ from worker.answers.label import pool
 from worker.answers.reader import Reader
 from worker.engine.model import Model
 from worker.models.sizing import Limits
-
-
-def paragraphs(count):
-    return "\n\n".join(f"Paragraph {number}. " + "The pump ran all night. " * 4 + "Done." for number in range(count))
 
 
 @pytest.fixture
@@ -104,7 +101,7 @@ def test_a_real_model_carries_each_part_of_a_long_document_into_its_summaries(si
 
 
 def test_parts_that_gave_no_summary_are_not_passed_over_in_silence(tiny):
-    part, task = {"share": 0.5, "read_tokens": 10, "language": None, "script": None, "passages": None}, new_task(1)
+    part, task = {"share": 0.5, "read_tokens": 10, "language": None, "script": None, "passages": []}, new_task(1)
     parts = [part | {"summary": "The pump ran."}, part | {"summary": ""}]
     with Model.load(tiny["qwen3moe"]) as model:
         reader = Reader(model, task, Limits(1, 2048, 256))

@@ -62,7 +62,10 @@ def test_a_worker_that_has_fallen_silent_is_listed_as_lost(site):
 def test_workers_with_other_locks_do_not_wait_for_each_other(site):
     with holding_all(machine := read_machine(), place(machine), site.settings["core_locks"]):
         site.settings["core_locks"] += "-other"
-        site("run", site.folder(1))
+        run = site.start("run", site.folder(1))
+        until(lambda: run.poll() is not None, "the job to end while the first locks are held")
+    assert run.returncode == 0 and [row["state"] for row in site.rows().values()] == ["succeeded"]
+    assert "holds the cores" not in run.output.read_text() + (site.home / "worker.log").read_text()
 
 
 @pytest.mark.slow

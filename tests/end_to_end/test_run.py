@@ -18,6 +18,7 @@ from tests.support.waiting import until
 CPUS = sorted(os.sched_getaffinity(0))
 
 
+@pytest.mark.quick
 @pytest.mark.two_cores
 def test_the_main_job_on_a_real_model(anywhere, smol):
     site = anywhere

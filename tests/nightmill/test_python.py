@@ -127,7 +127,16 @@ def test_a_text_is_stored_reused_and_corrected_as_a_file_is(here):
     right = {"total": 1.234, "due": date(2027, 3, 16), "response": False}
     assert len(job.correct("../scan.pdf", label="note", fields=right)) == 4
     [row] = nightmill.get_job(of_files.id).results(label="note")
-    assert list(row)[:8] == ["path", "label", "confidence", "total", "total_currency", "due", "field_response", "review"]
+    assert list(row)[:8] == [
+        "path",
+        "label",
+        "confidence",
+        "total",
+        "total_currency",
+        "due",
+        "field_response",
+        "review",
+    ]
     assert (row["total"], row["due"], row["field_response"], row["answered_by"]) == (*right.values(), "person")
     assert row.keys() >= here.rows(1)["bill.txt"].keys()
     job.correct("../scan.pdf", undo=True)

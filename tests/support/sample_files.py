@@ -253,3 +253,9 @@ def msg_streams(subject, body, attachments=None):
         else:
             streams |= {f"{prefix}3701000D/{path}": stream for path, stream in data.items()}
     return streams | {"__properties_version1.0": bytes(32)}
+
+
+def workbook(fill, name=None):
+    with xlsxwriter.Workbook(data := io.BytesIO(), {"in_memory": True}) as book:
+        fill(book.add_worksheet(name), book.add_format)
+    return data.getvalue()

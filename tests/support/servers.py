@@ -54,8 +54,8 @@ class Redis:
 class Postgres:
     program = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or shutil.which("initdb")
 
-    def __init__(self, within=None):
-        self.port = free_port()
+    def __init__(self, within=None, options=()):
+        self.port, self.options = free_port(), options
         self.folder = Path(tempfile.mkdtemp(prefix="nightmill-postgres-", dir=within))
         # PostgreSQL refuses to run as root.
         self.account = {"user": "nobody", "cwd": self.folder} if os.getuid() == 0 else {}
@@ -70,14 +70,15 @@ class Postgres:
     def url(self, name="postgres"):
         return f"postgresql://nightmill:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
-        name = f"db_{uuid.uuid4().hex}"
+    def new_database(self, template_url="/template1"):
+        name, template = f"db_{uuid.uuid4().hex}", template_url.rpartition("/")[2]
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def start(self):
         options = ["-D", self.folder / "data", "-p", str(self.port), "-h", "127.0.0.1", "-k", self.folder]
+        options += self.options
         program = Path(self.program).resolve().with_name("postgres")
         self.process = subprocess.Popen([program, *options], stderr=subprocess.DEVNULL, **self.account)
         until(lambda: _accepts(self.url()), "PostgreSQL to start")

@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -41,8 +42,9 @@ class _Process(subprocess.Popen):
 class Site:
     checkout = EXAMPLES.parent
 
-    def __init__(self, root, **settings):
+    def __init__(self, root, migrated_home=None, **settings):
         self.root = Path(root)
+        self.migrated_home = migrated_home
         self.home = self.root / "home"
         self.settings = {"home": self.home, "meter": "estimate", **settings}  # never this machine's own BMC
         # Locks of its own, so that its workers wait neither for another test's nor for the user's.
@@ -95,6 +97,10 @@ class Site:
         return json.loads(self(*arguments, "--json", code=code).stdout)
 
     def submit(self, *arguments):
+        """Return the job's id. A new site starts from a copy of `migrated_home`, which spares a migration."""
+        is_plain = self.settings["home"] == self.home and "database_url" not in self.settings
+        if self.migrated_home and is_plain and not self.home.exists():
+            shutil.copytree(self.migrated_home, self.home)
         return int(self("submit", *arguments).stdout)
 
     def work(self):

@@ -1,5 +1,7 @@
 import time
 
+import psutil
+
 
 def until(condition, what, seconds=90):
     """The condition's first true value. The deadline only ends a hang: it measures nothing."""
@@ -9,3 +11,10 @@ def until(condition, what, seconds=90):
             raise AssertionError(f"gave up waiting for {what}")
         time.sleep(0.05)
     return value
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -14,7 +14,7 @@ from jobs.intake.content import Extracted
 from jobs.intake.extract import extract
 from jobs.intake.pool import Extractors
 from tests.support import sample_files as make
-from tests.support.waiting import until
+from tests.support.waiting import is_alive, until
 
 # Python loads this at start-up from PYTHONPATH. It makes the reader of text files misbehave as the text says.
 FAULTS = """
@@ -62,13 +62,6 @@ def all_of(pool, names):
 def extractors(parent=None):
     children = psutil.Process(parent).children()
     return [child for child in children if is_alive(child) and "jobs.intake.pool" in child.cmdline()]
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_the_pool_gives_what_extract_gives_in_order_and_can_be_used_again(tmp_path, files):

@@ -14,9 +14,8 @@ from PIL import Image, ImageOps
 from jobs.errors import NightmillError
 from jobs.intake.extract import extract
 from jobs.intake.ocr import OcrFailed, Recognition, check_ocr
-from tests.jobs.intake.test_extraction_pool import is_alive
 from tests.support import sample_files as make
-from tests.support.waiting import until
+from tests.support.waiting import is_alive, until
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("tesseract"),

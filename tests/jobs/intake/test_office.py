@@ -8,11 +8,11 @@ import zipfile
 
 import openpyxl
 import pytest
-import xlsxwriter
 import xlwt
 
 from tests.support import sample_files as make
 from tests.support.reading import failure
+from tests.support.sample_files import workbook
 
 STRUCK = "Left out: deleted or struck-out text."
 
@@ -144,12 +144,6 @@ def test_hwp_leaves_out_what_is_struck_and_raises_a_superscript(shown):
 def test_hwp_is_refused_by_name_where_its_library_is_missing(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "unhwp", None)
     assert "no build for Arm Linux. Save it as HWPX or PDF." in failure(read("a.hwp", make.hwp("회의록")))
-
-
-def workbook(fill, name=None):
-    with xlsxwriter.Workbook(data := io.BytesIO(), {"in_memory": True}) as book:
-        fill(book.add_worksheet(name), book.add_format)
-    return data.getvalue()
 
 
 def old_workbook(value, code):

@@ -13,9 +13,9 @@ from PIL import Image, ImageDraw
 from jobs.intake.content import InMemory
 from jobs.intake.extract import Extraction
 from jobs.intake.tables import Columns
-from tests.jobs.intake.test_office import workbook
 from tests.support import pdf_files
 from tests.support import sample_files as make
+from tests.support.sample_files import workbook
 
 TEXT = "Invoice 12 from Acme Ltd, for the new pump and its seals."
 LOGO, SCREENSHOT = (180, 70), (700, 260)  # in pixels, at 96 to the inch

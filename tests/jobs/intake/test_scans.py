@@ -9,9 +9,9 @@ from jobs.store.states import State
 from jobs.store.submission import NewDocument, NewJob
 from tests.support import sample_files
 from tests.support.records import new_task
+from tests.support.sample_texts import PAGES
 
 pytestmark = pytest.mark.skipif(not shutil.which("tesseract"), reason="apt-get install tesseract-ocr")
-PAGES = ["The boiler was inspected in March.", "The pump needs new seals.", "The invoice is due in May."]
 
 
 def test_only_the_pages_without_text_are_read_at_night_and_only_once(anywhere):

@@ -14,24 +14,13 @@ from jobs.store import control, leases, registry, shifts
 from jobs.store.registry import Refusal
 from jobs.store.states import WorkerState
 from jobs.store.step_types import Outcome
-from jobs.store.tables import attempts, notices, subscriptions, workers
+from jobs.store.tables import attempts, notices, workers
 from jobs.window import parse_window
 from tests.support.mail_server import mail_server
+from tests.support.notifying import change, go_round, stalls_if_left
 from tests.support.records import ANSWER, count, new_job, new_shift, take
 from tests.support.waiting import until
 from tests.support.webhook import SECRET
-
-
-def go_round(database, night=None, **settings):
-    notifier = Notifier(database, Settings(**settings))
-    notifier.night = night
-    notifier.look()
-    notifier.deliver()
-
-
-def change(database, table, **values):
-    with database.write() as connection:
-        connection.execute(update(table).values(values))
 
 
 def work(database, job_id, *outcomes):
@@ -139,17 +128,6 @@ def test_a_message_is_given_up_after_two_days(database, hook):
     change(database, notices, due_at=datetime.now(UTC), written_at=datetime.now(UTC) - timedelta(days=3))
     go_round(database)
     assert (hook.asked, count(database, notices)) == (2, 0)
-
-
-def stalls_if_left(database, hook):
-    """Whether a message comes once a long time has passed."""
-    before = len(hook.messages)
-    go_round(database)
-    assert len(hook.messages) == before
-    change(database, subscriptions, stuck_since=datetime.now(UTC) - timedelta(hours=1))
-    go_round(database)
-    go_round(database)
-    return len(hook.messages) - before
 
 
 def test_only_a_wait_with_no_good_reason_is_a_stall(database, hook):

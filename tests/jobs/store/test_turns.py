@@ -11,7 +11,7 @@ from jobs.store.chats import CHAT_USE, ChatUse
 from jobs.store.shifts import HeartbeatUpdate
 from jobs.store.states import Directive, JobState, WorkerState
 from jobs.store.turns import CHAT_TURN_SECONDS, Turn, is_jobs_turn
-from tests.jobs.notify.test_notify import change, go_round, stalls_if_left
+from tests.support.notifying import change, go_round, stalls_if_left
 from tests.support.records import ANSWER, DIGEST, new_job, new_shift, status, take
 
 

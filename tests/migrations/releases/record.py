@@ -18,16 +18,14 @@ from pathlib import Path
 import openai
 
 from jobs.store.database import Database
-from tests.end_to_end.test_long_documents import paragraphs
-from tests.jobs.intake.test_scans import PAGES
 from tests.migrations.releases import FOLDER, HOOK, shown, use_model
 from tests.support import sample_files, servers
 from tests.support.batch_files import jsonl, request
 from tests.support.browsing import serve
+from tests.support.sample_texts import PAGES, notes, paragraphs
 from tests.support.site import Site
 from tests.support.tiny_models import write_model
 from tests.support.waiting import until
-from tests.worker.fast.test_fast import notes
 
 
 def main(commit):

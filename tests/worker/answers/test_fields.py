@@ -13,17 +13,14 @@ from jobs.actions.field_scores import Verdict, judge, read_references
 from jobs.errors import UsageError
 from jobs.intake.option_files import fields_in_file
 from jobs.store import leases
-from jobs.store.step_types import Outcome, StepInput
+from jobs.store.step_types import Outcome
 from jobs.task import Task
 from jobs.task.field_lists import typed_field
 from jobs.task.fields import SUMS_VERSION, Fields
 from tests.support import sample_files
 from tests.support.records import new_job, new_shift, take
-from tests.support.scripted import BYTES, play
-from worker.answers.fields import FieldsAsker
+from tests.support.scripted_fields import BILL, answer, asker_for
 
-BILL = "Corran Glass Ltd, Leeds\nDate: 2 March 2027\nPanes: 12\n"
-BILL += "Subtotal £700.00\nTotal £840.00\nPlease pay by 1 April 2027."
 TOML = '[total]\ntype = "money"\ndescription = "The total to pay"\n\n["긴급"]\ntype = ["low", "high"]\n'
 FIELDS = [
     {"name": "total", "type": "money", "description": "The total to pay"},
@@ -91,18 +88,6 @@ def test_bad_options_are_refused_with_the_cause(options, phrase):
         Task.parse(options)
 
 
-def asker_for(typed):
-    return FieldsAsker(Fields((typed_field(typed),)), BYTES, lambda words: [])
-
-
-def answer(typed, answers, text=BILL, offset=0):
-    asker = asker_for(typed)
-    asked = asker.ask(asker.question, StepInput(text, number=1, offset=offset), 2048)
-    for branch in asked.branches:
-        play(branch.feed, answers)
-    return asked.answer()
-
-
 @pytest.mark.parametrize(
     ("typed", "said", "value", "text"),
     [
@@ -123,12 +108,21 @@ def test_a_value_is_the_documents_own_however_the_model_words_it(typed, said, va
     assert text is None or BILL[found["start"] : found["end"]] == text
 
 
-@given(st.text(" £8401.7MarchLd,é", max_size=12), st.sampled_from(["text", "date", "money", "number"]))
-def test_whatever_the_model_wants_to_say_nothing_is_invented(said, kind):
-    found = answer(f"f:{kind}", {said: 1.0})["fields"]["f"]
-    assert found is None or (
-        BILL[found["start"] : found["end"]] == found["text"] != "" and 0 <= found["confidence"] <= 1
-    )
+@pytest.mark.parametrize(
+    ("kind", "written"), [("text", "Leeds"), ("date", "2 March 2027"), ("money", "£840.00"), ("number", "12")]
+)
+def test_whatever_the_model_wants_to_say_nothing_is_invented(kind, written):
+    picked = set()
+
+    @given(st.text(" £8401.7MarchLd,é", max_size=12), st.integers(0, len(written)))
+    def ask(noise, length):
+        """The model begins like a value of the document, and goes on at random."""
+        if field := answer(f"f:{kind}", {f" {written[:length]}{noise}": 1.0})["fields"]["f"]:
+            assert BILL[field["start"] : field["end"]] == field["text"] != "" and 0 <= field["confidence"] <= 1
+            picked.add(field["text"])
+
+    ask()
+    assert written in picked
 
 
 def test_a_field_is_null_where_the_text_has_no_such_span_or_the_model_would_say_none_of_them():
@@ -148,7 +142,9 @@ def test_a_field_is_null_where_the_text_has_no_such_span_or_the_model_would_say_
 def test_a_doubtful_value_marks_its_row_without_being_named(text, answers, phrase):
     found = answer("f:money", answers, text)
     assert (
-        found["fields"]["f"]["value"] == 840 and phrase in found["fields_doubt"] and "840" not in found["fields_doubt"]
+        found["fields"]["f"]["value"] == 840
+        and phrase in found["fields_doubt"]["f"]
+        and "840" not in found["fields_doubt"]["f"]
     )
     assert answer("f:money", {" £840.00": 1.0})["fields_doubt"] is None
 
@@ -168,7 +164,7 @@ def test_a_long_document_has_the_value_that_one_part_has_and_doubts_two():
 
     found = combined("f:money", ("No sum.", " x"), ("It is £5.", " £5"))
     assert (found["fields"]["f"]["start"], found["fields_doubt"]) == (1006, None)
-    assert "other parts" in combined("f:money", ("It is £6.", " £6"), ("It is £5.", " £5"))["fields_doubt"]
+    assert "other parts" in combined("f:money", ("It is £6.", " £6"), ("It is £5.", " £5"))["fields_doubt"]["f"]
     assert combined("f:yes-no", ("A.", " no"), ("B.", " yes"))["fields"]["f"]["value"] is True
 
 
@@ -210,7 +206,7 @@ def answered(site):
     ]
     found = {
         "fields": fields,
-        "fields_doubt": "Look.",
+        "fields_doubt": {"due": "is uncertain"},
         "summary": "Own words. Secret quote.",
         "summary_sentences": sentences,
     }
@@ -239,7 +235,7 @@ def test_a_workbook_has_real_dates_and_numbers_and_a_plain_sheet(answered):
     assert [line[4:9] for line in full.values][:2] == [tuple(ADDED), cells]
     assert [line[:-2] for line in plain.values] == [  # the last two are for `correct --from`
         ("path", "label", "summary", *ADDED, "review"),
-        ("0.txt", None, "Own words. Secret quote.", *cells, "Look."),
+        ("0.txt", None, "Own words. Secret quote.", *cells, "The field due is uncertain."),
         ("1.txt", *[None] * 7, "Failed. Bad."),
     ]
     assert not [cell for sheet in (full, plain) for line in sheet.rows for cell in line if cell.data_type == "f"]

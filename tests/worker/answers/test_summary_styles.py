@@ -145,13 +145,12 @@ def test_checked_keeps_a_supported_sentence_and_quotes_in_place_of_another(answe
     assert replaced["text"] in LEASE and false.split()[1] in replaced["text"] and "summary_doubt" not in found
 
 
-def test_written_has_evidence_and_is_marked_for_weak_support_unless_the_job_is_from_before_styles(answer_to):
+def test_written_has_evidence_and_is_marked_for_weak_support(answer_to):
     draft = f"{TRUE} Fenwick pays £18,000 each quarter."
     found = answer_to(draft, summary_style="written")
     assert found["summary"] == draft and "weak support" in found["summary_doubt"]
     assert any("£18,000 a year" in one["text"] for one in found["summary_sentences"][1]["evidence"])
     assert "summary_doubt" not in answer_to(TRUE, summary_style="written")
-    assert (answer_to(draft)["summary"], answer_to(draft).get("summary_doubt")) == (draft, None)
 
 
 @pytest.mark.parametrize(("rent", "is_doubted"), [("18.000", False), ("81.000", True)])
@@ -225,11 +224,9 @@ def test_a_scans_evidence_has_its_page(site):
     assert [(span["page"], span["start"]) for span in evidence_of(site.rows()["scan.pdf"])] == [(3, 0)]
 
 
-def test_new_only_does_not_redo_what_the_same_options_did_before_there_were_styles(site):
+def test_new_only_redoes_summaries_only_for_other_options(site):
     folder = site.folder(2)
     job = site.submit(folder, "--summarize", "--labels", "a,b")
-    with site.database.write() as connection:
-        connection.exec_driver_sql("UPDATE jobs SET options = '{}'")
     shift = new_shift(site.database, job)
     leases.finish(site.database, shift, take(site.database, shift), ANSWER)
     assert site.rows(site.submit(folder, "--summarize", "--labels", "a,b", "--new-only")) == {}

@@ -96,7 +96,7 @@ def spin(step=lambda: sum(range(100_000))):
 @pytest.mark.usefixtures("has_counters")
 def test_bench_samples_with_the_real_perf_and_stores_the_result_beside_older_ones(site):
     database = open_database(Settings(home=site.home))
-    benches.add(database, "host", "model", {"threads": []})
+    benches.add(database, "host", "model", {"threads": [], "counters": None})
     database.close()
     one_cpu = min(os.sched_getaffinity(0))  # On more, a tiny model's threads mostly wait for each other.
     shown = site("bench", "--threads", "none", "--streams", "none", "--counters", "--cores", one_cpu).stdout
@@ -119,6 +119,7 @@ def test_the_real_perf_sees_new_threads_and_only_its_own_stretch():
     assert "crypto" in busiest and busiest not in result.writing.library_shares
 
 
+@pytest.mark.may_skip
 def test_the_real_perf_without_hardware_counters_gives_no_count_and_says_why(has_counters):
     if has_counters:
         pytest.skip("this machine has hardware counters")
@@ -127,6 +128,7 @@ def test_the_real_perf_without_hardware_counters_gives_no_count_and_says_why(has
     assert "virtual PMU" in result.notes[0]
 
 
+@pytest.mark.may_skip
 def test_the_real_perf_counts_cycles_where_the_machine_has_counters(has_counters):
     if not has_counters:
         pytest.skip("this machine gives perf no hardware counters")

@@ -1,69 +1,25 @@
 """The engine on real llama.cpp: a small real model, and the three families with random weights."""
 
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from jobs.store.step_types import StepInput
+from tests.support.inference import LABELS, TEXTS, logits_from_scratch, read_all
 from tests.support.records import new_task
 from tests.support.site import EXAMPLES
 from tests.support.tiny_models import FAMILIES
 from worker.answers.reader import Reader
 from worker.engine.model import Interrupted, Model, ModelError
-from worker.engine.request import Feed, Request
-from worker.engine.runner import Engine, Runner
+from worker.engine.runner import Runner
 from worker.models.sizing import Limits
 from worker.spans.passages import looks_finished, sentence_ends
-
-LABELS = ("tax", "tax return", "the law", "the arts", "정치", "정보 기술", "경제")
-TEXTS = [file.read_text()[: 150 + 60 * number] for number, file in enumerate(sorted(EXAMPLES.iterdir()))]
 
 
 @pytest.fixture(params=FAMILIES)
 def model(request, tiny):
     with Model.load(tiny[request.param]) as model:
         yield model
-
-
-def begin(reader, task, text):
-    """The reading, with the answer that each kind gives once it has ended."""
-    asked = {one.name: reader.askers[one.name].ask(one, StepInput(text), reader.part_tokens) for one in task.questions}
-    reading = reader.read(text, list(asked.values()))
-    branches = {name: one.branches[0] for name, one in asked.items()}
-    label = asked.get("label")
-    return SimpleNamespace(
-        request=reading.request,
-        cost=reading.cost,
-        choice=branches.get("label"),
-        summary=branches.get("summary"),
-        fits=lambda: label.answer()["fits"],
-    )
-
-
-def read_all(model, task, texts, limits):
-    runner = Runner(model, limits, threads=1)
-    reader = Reader(model, task, limits)
-    engine = reader.start(runner)
-    readings = [begin(reader, task, text) for text in texts]
-    todo = list(readings)
-    while todo or not engine.scheduler.idle:
-        while todo and engine.scheduler.wants_request:
-            engine.scheduler.add(todo.pop(0).request)
-        engine.turn()
-    runner.close()
-    return reader, readings
-
-
-def logits_from_scratch(runner, tokens):
-    """One sequence in an empty context, with nothing shared or copied."""
-    found = []
-    engine = Engine(runner, [])
-    engine.scheduler.add(Request(Feed(tokens, lambda logits: found.append(logits.copy()) or []), len(tokens)))
-    while not engine.scheduler.idle:
-        engine.turn()
-    return found[0]
 
 
 def test_documents_read_together_score_as_they_do_alone(model):

@@ -8,7 +8,7 @@ import pytest
 
 from jobs.settings import Settings
 from tests.support.gemma_model import WINDOW, write_gemma
-from tests.worker.kernels.test_kernels import divergence, load, next_logits
+from tests.support.inference import divergence, load, next_logits
 from worker.answers.template import frame_for
 from worker.engine import loading
 from worker.engine.shape import read_shape

@@ -1,27 +1,14 @@
 """`--fast` as a user meets it, with real workers."""
 
 import os
-import random
 
 import pytest
 
+from tests.support.sample_texts import notes
 from tests.support.site import EXAMPLES
 from tests.support.waiting import until
 
 CPUS = sorted(os.sched_getaffinity(0))
-SENTENCES = {
-    "sport": ["The striker scored twice in the football match.", "Our tennis champion won the final set."],
-    "cooking": ["Fry the onions in butter and add the garlic.", "Bake the cake in the oven for an hour."],
-}
-
-
-def notes(count, sentences):
-    chance = random.Random(0)
-    return {
-        f"{label}/{number}.txt": " ".join(chance.choices(own, k=sentences)) + f" Note {number}."
-        for label, own in SENTENCES.items()
-        for number in range(count // 2)
-    }
 
 
 @pytest.mark.slow

@@ -18,20 +18,18 @@ from gguf import GGMLQuantizationType as Type
 from jobs.settings import Settings
 from tests.support import tiny_models
 from tests.support.graphs import Graph, quantize
+from tests.support.inference import LABELS, TEXTS, TOKENS, divergence, load, next_logits, read_all
 from tests.support.meters import write_files
 from tests.support.records import new_task
-from tests.worker.engine.test_engine import LABELS, TEXTS, logits_from_scratch, read_all
 from worker.engine import checksums, loading, log, packing
 from worker.engine.kernels import load_kernels
 from worker.engine.model import Interrupted
-from worker.engine.runner import Runner
 from worker.engine.shape import read_shape
 from worker.kernels.choice import Choice, choose
 from worker.models import library, sizing
 from worker.models.sizing import Limits
 
 pytestmark = pytest.mark.skipif(not choose("auto").in_use, reason=choose("auto").reason)
-TOKENS = np.random.default_rng(0).integers(0, 256, 150).tolist()
 CPUS = sorted(os.sched_getaffinity(0))
 
 
@@ -47,25 +45,8 @@ def settings(tmp_path, monkeypatch):
     return Settings(home=tmp_path, model_dir=tmp_path / "models")
 
 
-def load(settings, path, say=pytest.fail, **options):
-    return loading.load_model(settings, path, say, **options)
-
-
 def packed_files(settings):
     return sorted(file for file in settings.model_dir.rglob("*pack*") if file.is_file() and file.suffix != ".lock")
-
-
-def next_logits(model, texts=(TOKENS,), threads=1):
-    runner = Runner(model, Limits(1, 1024, 256), threads)
-    logits = np.array([logits_from_scratch(runner, tokens) for tokens in texts], float)
-    runner.close()
-    return logits
-
-
-def divergence(logits, reference):
-    """Of Kullback and Leibler, for each text."""
-    ours, theirs = (one - np.logaddexp.reduce(one, axis=1, keepdims=True) for one in (logits, reference))
-    return (np.exp(theirs) * (theirs - ours)).sum(axis=1)
 
 
 @pytest.mark.parametrize("family", tiny_models.FAMILIES)

@@ -8,7 +8,7 @@ from jobs.store import reuse
 from jobs.task import Task, fields
 from jobs.task.field_lists import typed_field
 from jobs.task.fields import Fields
-from tests.worker.answers.test_fields import answer, asker_for
+from tests.support.scripted_fields import answer, asker_for
 from worker.spans.amounts import find_money, find_numbers
 
 TORONTO = "12 King St W, Toronto, Ontario, Canada."
@@ -117,7 +117,7 @@ def test_a_sum_that_stands_with_both_signs_goes_by_its_label_or_is_doubted():
     said = {" £120.00": 1.0}
     labelled = answer("total:money", said, "Returned chair £120.00\nTotal: (£120.00)")
     assert (labelled["fields"]["total"]["value"], labelled["fields"]["total"]["text"]) == (-120, "(£120.00)")
-    assert "negative" in answer("f:money", said, "Chair: £120.00\nDesk: (£120.00)")["fields_doubt"]
+    assert "negative" in answer("f:money", said, "Chair: £120.00\nDesk: (£120.00)")["fields_doubt"]["f"]
 
 
 @pytest.mark.parametrize(
