@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jobs.actions.submit import DryRun
     from jobs.errors import NightmillError, UsageError
-    from jobs.review.edits import Change
     from jobs.stats.figures import Stats
     from jobs.stats.status import Status
     from jobs.task.options import Options
+    from jobs.task.question import Change
     from nightmill._job import Job, Stalled, WaitTimeout, get_job
     from nightmill._submit import dry_run, run, submit
 
@@ -41,7 +41,7 @@ _MODULES = {
     "jobs.errors": ("NightmillError", "UsageError"),
     "jobs.stats.figures": ("Stats",),
     "jobs.stats.status": ("Status",),
-    "jobs.review.edits": ("Change",),
+    "jobs.task.question": ("Change",),
     "jobs.actions.submit": ("DryRun",),
     "nightmill._job": ("Job", "Stalled", "WaitTimeout", "get_job"),
     "jobs.task.options": ("Options",),

@@ -30,6 +30,7 @@ from jobs.store.queries import find_job, job_row
 from jobs.store.schema import open_database
 from jobs.task import Task
 from jobs.task.options import Strings, as_list
+from jobs.task.question import Change
 from nightmill._errors import for_python, refuse_older_job
 from nightmill._options import path_of
 
@@ -192,7 +193,7 @@ class Job:
         confirm: bool = False,
         undo: bool = False,
         redo: bool = False,
-    ) -> list[edits.Change]:
+    ) -> list[Change]:
         """Correct or confirm a document's answers, here and wherever else its text turns up, as `nightmill correct`.
 
         `path` is the row's, or a text's place in its list. A field that is None is not in the document.

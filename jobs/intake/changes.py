@@ -21,13 +21,11 @@ from jobs.intake.walk import ORGANIZED, FoundFile, Patterns, printable
 from jobs.store import tables
 from jobs.store.database import Database, batched
 from jobs.store.history import Earlier, last_seen, rows_of_same_task, seen_by_same_task
-from jobs.store.nights import NotSelected, size_and_time
-from jobs.store.states import State
+from jobs.store.nights import size_and_time
+from jobs.store.states import NotSelected, State
 from jobs.store.submission import LeftOut, NewDocument, NewJob
 from jobs.task import BYTES_PER_PAGE
 from jobs.units import counted
-
-_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ def documents_for(
     refused: list[NewDocument] = []
     tried = 0
     with Extractors(ocr=bool(ocr_language), columns=selection.columns) as extractors:
-        for batch in batched(entries, _BATCH):
+        for batch in batched(entries):
             unread = [_unread(entry, selection, ocr_language) for entry in batch]
             # A table is read afresh each time, as loading its history would take as long.
             files = [file.file for file in unread if not selection.reads_rows_of(file.path)]
@@ -102,7 +100,7 @@ def _only_new_rows(
         for row in rows:
             query = "SELECT max(id), doubt, cells FROM done WHERE member = ? AND outcome = ?"
             earlier_id, doubt, cells = done.execute(query, (row.member, row.text_digest or row.error)).fetchone()
-            is_current = (row.reading_doubt or "") in (doubt or "") and cells == json.dumps(row.cells)
+            is_current = row.reading_doubt == doubt and cells == json.dumps(row.cells)
             yield LeftOut(None if is_current else row, earlier_id, row.path) if earlier_id else row
 
 

@@ -89,11 +89,10 @@ def stamp(task: Task, row: dict[str, Any]) -> str:
 
 
 def stamped_answers(task: Task, stamp: str) -> dict[str, list[str]]:
-    """Return the hashes that a stamp has for each of the task's answers, by the names in `Question.correctable`."""
-    names = ["label", "label", "summary", *(name for question in task.questions for name in question.sheet_names())]
+    """Return the hashes that a stamp has for each of the task's answers, by the names in `Task.correctable`."""
+    names = ["label", "label", "summary", *(column.answer_name for column in task.sheet_columns)]
     hashes = list(zip(names, stamp.split("-")[1:], strict=False))
-    asked = (name for question in task.questions for name in question.correctable())
-    return {name: [digits for cell_name, digits in hashes if cell_name == name] for name in asked}
+    return {name: [digits for cell_name, digits in hashes if cell_name == name] for name in task.correctable}
 
 
 def cell_hash(cell: object) -> str:
@@ -112,7 +111,7 @@ def cell_text(cell: object) -> str:
 def added_columns(task: Task) -> list[str]:
     """Return the headings that the job's questions add. A field named `state` becomes `field_state`."""
     names: list[str] = []
-    for name in (name for question in task.questions for name in question.sheet_columns()):
+    for name, _ in task.sheet_columns:
         while name.casefold() in (taken.casefold() for taken in (*_RESERVED_HEADINGS, *names)):
             name = f"field_{name}"
         names.append(name)

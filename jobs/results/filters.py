@@ -80,14 +80,11 @@ def needs_review(task: Task) -> ColumnElement[bool]:
     low = [documents.c[name] < least for question in task.questions for name, least in question.review_below().items()]
     scan_doubt = exists().where(scan_notes.c.text_digest == documents.c.text_digest, scan_notes.c.note != "")
     is_partly_read = documents.c.reading_doubt.is_not(None) | scan_doubt.correlate(documents)
-    is_unchecked = func.coalesce(func.json_array_length(documents.c.by_person), 0) < answers_to_check(task)
+    # Any answer of such a row may be wrong, so a person must give or confirm them all to clear it.
+    is_suspect = is_partly_read | documents.c.dropped_corrections.is_not(None)
+    is_unchecked = func.coalesce(func.json_array_length(documents.c.by_person), 0) < len(task.correctable)
     is_answered = documents.c.state == State.SUCCEEDED
-    return or_(*low, *(doubt != "" for doubt in DOUBTS), is_answered & is_partly_read & is_unchecked)
-
-
-def answers_to_check(task: Task) -> int:
-    """Return how many answers a person must give or confirm to clear a partly read row, as any may be wrong."""
-    return sum(len(question.correctable()) for question in task.questions)
+    return or_(*low, *(doubt.cast(Text) != "" for doubt in DOUBTS), is_answered & is_suspect & is_unchecked)
 
 
 def _has_label(asked: Label, typed: tuple[str, ...]) -> ColumnElement[bool]:

@@ -10,14 +10,14 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case
 from typing_extensions import TypedDict  # Pydantic refuses that of `typing` before Python 3.12.
 
 from jobs.results.changes import NEWS
-from jobs.results.filters import DOUBTS, Filter, answers_to_check, search
+from jobs.results.filters import DOUBTS, Filter, search
 from jobs.store import nights
 from jobs.store.database import batched
 from jobs.store.energy import join_sources
 from jobs.store.queries import job_row
 from jobs.store.states import AttemptState, State
 from jobs.store.tables import attempts, documents, jobs, scan_notes, shifts, steps
-from jobs.task import Task
+from jobs.task import KINDS, Task
 
 #: Selects the attempts whose outcome was stored. Any other attempt's energy is overhead.
 RECORDED = attempts.c.state == AttemptState.RECORDED
@@ -175,6 +175,7 @@ def _select_rows(which_steps: ColumnElement[bool], which_documents: ColumnElemen
     return (
         select(*(value(name, column.source).label(name) for name, column in COLUMNS.items()))
         .add_columns(PAGE_STARTS, *DOUBTS, _with_scan_note(documents.c.reading_doubt).label("reading_doubt"))
+        .add_columns(documents.c.dropped_corrections)
         .select_from(
             documents.join(jobs)
             .outerjoin(scan_notes, scan_notes.c.text_digest == documents.c.text_digest)
@@ -245,10 +246,13 @@ def rows_by_id(connection: Connection, ids: Sequence[int], task: Task) -> list[d
 def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:
     """Turn a selected row into a `ResultRow`, by working out the values that are not stored."""
     row |= {name: join_sources(row[name]) for name in _ENERGY_ORIGINS}
-    row["review"] = " ".join(row.pop(doubt.name) or "" for doubt in DOUBTS)
-    reading_doubt = row.pop("reading_doubt")
-    if row["state"] == State.SUCCEEDED and len(row["by_person"] or ()) < answers_to_check(task):
+    doubts = {kind: row.pop(f"{kind.name}_doubt") for kind in KINDS}
+    row["review"] = " ".join(kind.describe_doubt(doubt) for kind, doubt in doubts.items() if doubt)
+    reading_doubt, dropped = row.pop("reading_doubt"), row.pop("dropped_corrections")
+    if row["state"] == State.SUCCEEDED and len(row["by_person"] or ()) < len(task.correctable):
         row["review"] += f" {reading_doubt}"
+        if dropped:
+            row["review"] += f" A person had corrected its {' and '.join(dropped)}, but its text has changed since."
     if row["model_answers"]:
         model_row = row | row["model_answers"]
         for question in task.questions:

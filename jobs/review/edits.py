@@ -19,7 +19,8 @@ from jobs.store.queries import job_row
 from jobs.store.states import JobKind, State
 from jobs.store.tables import documents
 from jobs.task import Task
-from jobs.task.question import short_name
+from jobs.task.fields import Fields
+from jobs.task.question import Change, short_name
 from jobs.typed import tidy
 
 #: An answer's name, and its hashes in the stamp of the row that a person saw.
@@ -47,15 +48,6 @@ class Edit:
         return given | {f"fields.{name}": text for name, text in self.fields.items()}
 
 
-@dataclass(frozen=True)
-class Change:
-    """An answer before and after a correction. It is a confirmation if the two are the same."""
-
-    name: str
-    before: str
-    after: str
-
-
 def correct(database: Database, document_id: int, edit: Edit) -> list[Change]:
     if sum((bool(edit.typed or edit.confirm), edit.undo, edit.redo)) != 1:
         raise UsageError(
@@ -67,7 +59,7 @@ def correct(database: Database, document_id: int, edit: Edit) -> list[Change]:
     seen = [] if edit.stamp is None else list(stamped_answers(task, edit.stamp).items())
     if edit.undo or edit.redo:
         return _undo_or_redo(database, document_id, edit.redo, seen)
-    confirmed = [name for question in task.questions for name in question.correctable() if edit.confirm]
+    confirmed = list(task.correctable) if edit.confirm else []
     return apply_correction(database, document_id, edit.typed, confirmed, seen)
 
 
@@ -86,13 +78,13 @@ def apply_correction(
         document, task = _answered(connection, connection.execute(_by_id(document_id)).first())
         text = scans.stored_text(connection, document.text_digest)
         stale = _stale(connection, document_id, task, seen)
-    asked = {name: question for question in task.questions for name in question.correctable()}
+    asked = task.correctable
     stored = {name: question.answer_in(document._asdict(), name) for name, question in asked.items()}
     answers = {name: stored[name] for name in confirmed}
     for typed_name, words in typed.items():
         name = _match_name(typed_name, asked)
         question = asked[name]
-        if field_values.is_field(question) and words.strip():
+        if isinstance(question, Fields) and words.strip():
             answer = field_values.parse_field_value(question, name, words, stored[name], text)
         else:
             answer = question.typed_answer(words)
@@ -129,11 +121,7 @@ def _undo_or_redo(database: Database, document_id: int, is_redo: bool, seen: Seq
 def _shown(document: Row[Any], task: Task) -> dict[str, str]:
     """Return each of the document's answers in words, by name."""
     row = document._asdict()
-    return {
-        name: question.shown_answer(question.answer_in(row, name))
-        for question in task.questions
-        for name in question.correctable()
-    }
+    return {name: question.shown_answer(question.answer_in(row, name)) for name, question in task.correctable.items()}
 
 
 def _stale(connection: Connection, document_id: int, task: Task, seen: Sequence[Sighting]) -> set[str]:

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, TypeGuard
+from typing import Any
 
 from jobs.errors import UsageError
 from jobs.task.field_lists import DATE, MONEY, NUMBER, TEXT, YES_NO
 from jobs.task.fields import Fields
-from jobs.task.question import Question, Values
+from jobs.task.question import Values
 from jobs.typed import check_text, tidy
 from worker.spans import Span
 from worker.spans.amounts import find_money, find_numbers
@@ -19,14 +19,6 @@ MAX_VALUE_CHARACTERS = 2000
 _MOST_SEARCHED_CHARACTERS = 200_000
 YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _EXAMPLES = {DATE: "a date such as 2027-05-31", MONEY: "a sum such as 1200.50 EUR", NUMBER: "a number such as 1200.5"}
-
-
-def is_field(question: Question) -> TypeGuard[Fields]:
-    return isinstance(question, Fields)
-
-
-def is_date(question: Question, name: str) -> bool:
-    return is_field(question) and question.correctable()[name] == DATE
 
 
 def parse_field_value(question: Fields, name: str, typed: str, previous: Values | None, text: str) -> Values:

@@ -22,14 +22,14 @@ from jobs.results.export import (
 )
 from jobs.results.row import rows_by_id
 from jobs.review import sheet_files
-from jobs.review.edits import Change, Conflict, Sighting, apply_correction, correctable_task
-from jobs.review.field_values import is_date
+from jobs.review.edits import Conflict, Sighting, apply_correction, correctable_task
 from jobs.review.sheet_files import Line, as_typed, is_unedited, without_guard
 from jobs.store import nights
 from jobs.store.database import Database, batched
 from jobs.store.tables import documents
 from jobs.task import Task
-from jobs.task.question import short_name
+from jobs.task.field_lists import DATE
+from jobs.task.question import Change, short_name
 
 _STAMP = re.compile(r"n(\d{1,17})-([\da-f-]+)")
 _Row = dict[str, Any]
@@ -132,12 +132,11 @@ class _Sheet:
         self._task = task
         added = [heading.casefold() for heading in added_columns(task)]
         self._headings = [*EDITABLE, *added]
-        shown = list(zip((name for question in task.questions for name in question.sheet_names()), added, strict=True))
+        shown = list(zip((column.answer_name for column in task.sheet_columns), added, strict=True))
         # A sum has two cells, which make one answer. A label may be in either of two, and each is a whole answer.
         self._answers = [
-            (name, headings, is_date(question, name))
-            for question in task.questions
-            for name in question.correctable()
+            (name, headings, question.correctable()[name] == DATE)
+            for name, question in task.correctable.items()
             for headings in (
                 [[column] for column in question.columns if column in EDITABLE]
                 or [[heading for answer, heading in shown if answer == name]]

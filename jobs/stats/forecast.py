@@ -146,7 +146,7 @@ class Forecaster:
         return left
 
     def _read_history(self, workload: Workload) -> list[Row[Any]]:
-        """Return the model's recent shifts, newest first. Writing and scoring differ, so the same workload is preferred."""
+        """Return the model's recent shifts, newest first. Those with the same workload are preferred."""
         chat_seconds = func.coalesce(chats.c.engine_seconds, 0)
         worked = (
             select(shifts, *jobs.c["kind", "sentences", "labels", "options"], chat_seconds.label("chat_seconds"))

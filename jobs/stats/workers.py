@@ -113,7 +113,7 @@ class HoldUps:
 
     @cached_property
     def _disk_fault(self) -> str | None:
-        """Describe a fault of SQLite's disk, which no worker could record. With a live worker, only a full one counts."""
+        """Describe a fault of SQLite's disk, which no worker could record. If one is alive, it must be a full disk."""
         file = self._connection.engine.url.database
         fault = try_writing(Path(file).parent) if file else None
         return f"{describe_fault(fault)}." if fault and (fault.errno in FULL or not self._alive) else None

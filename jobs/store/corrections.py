@@ -20,7 +20,7 @@ from jobs.store.queries import job_row
 from jobs.store.states import State
 from jobs.store.tables import corrected_files, corrections, documents
 from jobs.task import KINDS, Task
-from jobs.task.question import Correction, Question, Values
+from jobs.task.question import Correction, Values, short_name
 
 _PIECES = "$pieces"
 _CASES: dict[str, Callable[[str], str]] = {"same": str, "upper": str.upper, "lower": str.lower, "title": str.capitalize}
@@ -84,23 +84,21 @@ def overlaid(*chosen: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
 
 
 def refresh(connection: Connection, which: Select[*tuple[Any, ...]], parameters: Values | None = None) -> None:
+    """Lay what `--learn` and people have said over the model's answers, in the rows that `overlaid` selects."""
     task_of = cache(lambda job_id: Task.of_job(job_row(connection, job_id)))
     for row in connection.execute(which, parameters).mappings().all():
+        task = task_of(row["job_id"])
         models = {**row, **(row["model_answers"] or {})}
-        shown = dict(models)
-        by_person = []
-        kept: dict[str, Any] = {}
-        stored = _of_text(connection, row["text_digest"])
-        for question in task_of(row["job_id"]).questions:
-            changes = dict(question.learned(models, row["leaning"]) if row["leaning"] else {})
-            for name, (_, correction) in _taken(connection, question, stored).items():
-                changes |= question.corrected(models | changes, name, correction.answer)
-                by_person.append(name)
-            if changes:
-                shown |= changes
-                kept |= {name: models[name] for name in _COLUMNS[question.name]}
-        values = {name: shown[name] for names in _COLUMNS.values() for name in names}
-        values |= {"by_person": by_person or None, "model_answers": kept or None}
+        changes: dict[str, Any] = {}
+        for question in task.correctable.values() if row["leaning"] else ():
+            changes |= question.learned(models, row["leaning"])
+        taken = _taken(connection, task, _of_text(connection, row["text_digest"]))
+        for name, (_, correction) in taken.items():
+            changes |= task.correctable[name].corrected(models | changes, name, correction.answer)
+        replaced = [names for names in _COLUMNS.values() if not changes.keys().isdisjoint(names)]
+        values = {name: changes.get(name, models[name]) for names in _COLUMNS.values() for name in names}
+        values["by_person"] = list(taken) or None
+        values["model_answers"] = {name: models[name] for names in replaced for name in names} or None
         if any(row[name] != value for name, value in values.items()):
             connection.execute(update(documents).where(documents.c.id == row["id"]).values(values))
 
@@ -110,12 +108,14 @@ def _of_text(connection: Connection, digest: str, which: ColumnElement[bool] = I
     return connection.execute(query.where(corrections.c.text_digest == digest).order_by(corrections.c.id)).all()
 
 
-def _taken(
-    connection: Connection, question: Question, stored: Sequence[Row[Any]]
-) -> dict[str, tuple[list[int], Correction]]:
-    """Return the ids of the corrections that answer the question, and the newest of them, by the answer's name."""
+def _taken(connection: Connection, task: Task, stored: Sequence[Row[Any]]) -> dict[str, tuple[list[int], Correction]]:
+    """Return the ids of the corrections that answer the task, and the newest of them, by the answer's name."""
+    questions = {question.name: question for question in task.correctable.values()}
     by_name: dict[str, tuple[list[int], Correction]] = {}
-    for row in (row for row in stored if row.name.partition(".")[0] == question.name):
+    for row in stored:
+        question = questions.get(row.name.partition(".")[0])
+        if question is None:
+            continue
         with suppress(OtherText):
             answer = row.answer
             if question.quotes:
@@ -124,7 +124,7 @@ def _taken(
             name = question.name_for(correction)
             if name:
                 by_name[name] = ([*by_name.get(name, ([], None))[0], row.id], correction)
-    return {name: by_name[name] for name in question.correctable() if name in by_name}
+    return {name: by_name[name] for name in task.correctable if name in by_name}
 
 
 def lock(connection: Connection, document_id: int) -> Row[Any] | None:
@@ -138,18 +138,17 @@ def lock(connection: Connection, document_id: int) -> Row[Any] | None:
 def save(
     connection: Connection, document: Row[Any], task: Task, answers: Mapping[str, Any], fingerprint: bytes | None
 ) -> None:
-    """Store a person's answers, which are keyed by the names in `Question.correctable`."""
+    """Store a person's answers, which are keyed by the names in `Task.correctable`."""
     replaced = _ids(connection, task, _of_text(connection, document.text_digest), answers)
     connection.execute(delete(corrections).where(corrections.c.id.in_(replaced)))
-    for question in task.questions:
-        for name, asked in question.correctable().items():
-            if name in answers:
-                row = {"text_digest": document.text_digest, "name": name, "asked": asked, "answer": answers[name]}
-                if question.quotes:
-                    row["answer"] = mask(answers[name], scans.stored_text(connection, document.text_digest))
-                if question.teaches:
-                    row |= {"fingerprint": fingerprint, "scores": None if document.shortcut else document.scores}
-                connection.execute(insert(corrections).values(row | {"corrected_at": clock(connection)}))
+    for name, answer in answers.items():
+        question = task.correctable[name]
+        if question.quotes:
+            answer = mask(answer, scans.stored_text(connection, document.text_digest))
+        row = {"text_digest": document.text_digest, "name": name, "asked": question.correctable()[name]}
+        if question.teaches:
+            row |= {"fingerprint": fingerprint, "scores": None if document.shortcut else document.scores}
+        connection.execute(insert(corrections).values(answer=answer, corrected_at=clock(connection), **row))
     refresh(connection, overlaid(documents.c.text_digest == document.text_digest))
 
 
@@ -174,7 +173,7 @@ def last_undone(connection: Connection, digest: str, task: Task) -> list[str]:
     undone = _of_text(connection, digest, ~IN_FORCE)
     for moment in sorted({row.undone_at for row in undone}, reverse=True):
         together = [row for row in undone if row.undone_at == moment]
-        if names := [name for question in task.questions for name in _taken(connection, question, together)]:
+        if names := list(_taken(connection, task, together)):
             return names
     return []
 
@@ -191,40 +190,41 @@ def _swap(connection: Connection, digest: str, task: Task, names: Collection[str
 
 def _ids(connection: Connection, task: Task, stored: Sequence[Row[Any]], names: Collection[str]) -> list[int]:
     """Return the ids of those stored corrections that give the named answers."""
-    taken = (pair for question in task.questions for pair in _taken(connection, question, stored).items())
-    return [id_ for name, (ids, _) in taken if name in names for id_ in ids]
+    return [id_ for name, (ids, _) in _taken(connection, task, stored).items() if name in names for id_ in ids]
 
 
 def mark_dropped(database: Database, job_id: int) -> None:
-    """Mark for review the job's changed files whose last reviewed text had corrections, which no longer apply."""
+    """Note which corrections the job's changed files have lost with their old text. It marks them for review.
+
+    A file keeps the mark in later jobs, for as long as it has the same text.
+    """
+    of_job = (documents.c.job_id == job_id, documents.c.text_digest.is_not(None))
+    earlier = documents.alias()
+    same_text = [documents.c[name] == earlier.c[name] for name in ("text_digest", "file", "member")]
+    marked = select(documents.c.id, earlier.c.dropped_corrections).where(earlier.c.dropped_corrections.is_not(None))
     with database.read() as connection:
-        rows = select(*documents.c["id", "file", "member", "text_digest", "reading_doubt"])
-        rows = rows.where(documents.c.job_id == job_id, documents.c.change == Change.CHANGED, ~_IS_CORRECTED)
-        changed = {(row.file, row.member): row for row in connection.execute(rows) if row.text_digest}
-        if not changed:
-            return
+        dropped: dict[int, list[str]] = dict(connection.execute(marked.where(*of_job, *same_text)).all())
+        rows = select(*documents.c["id", "file", "member"]).where(*of_job, documents.c.change == Change.CHANGED)
+        changed = {(row.file, row.member): row.id for row in connection.execute(rows.where(~_IS_CORRECTED))}
         reviewed = _ANSWERED.add_columns(*documents.c["file", "member"]).where(
             documents.c.text_digest.in_(select(corrections.c.text_digest)), documents.c.by_person.is_not(None)
         )
-        earlier = connection.execute(reviewed.order_by(documents.c.id).execution_options(yield_per=500))
-        latest = {(row.file, row.member): row for row in earlier if (row.file, row.member) in changed}
+        in_order = reviewed.order_by(documents.c.id).execution_options(yield_per=500)
         task_of = cache(lambda job_id: Task.of_job(job_row(connection, job_id)))
-        dropped = {name: _overruled(row._asdict(), task_of(row.job_id)) for name, row in latest.items()}
+        for row in connection.execute(in_order) if changed else ():  # A file's last reviewed row counts.
+            if (row.file, row.member) in changed:
+                dropped[changed[row.file, row.member]] = _overruled(row._asdict(), task_of(row.job_id))
     with database.write() as connection:
-        for name, answers in dropped.items():
-            if answers:
-                mark = f"A person had corrected its {' and '.join(answers)}, but its text has changed since."
-                doubt = f"{changed[name].reading_doubt or ''} {mark}".strip()
-                connection.execute(update(documents).filter_by(id=changed[name].id).values(reading_doubt=doubt))
+        for document_id, names in dropped.items():
+            connection.execute(update(documents).filter_by(id=document_id).values(dropped_corrections=names or None))
 
 
 def _overruled(row: Values, task: Task) -> list[str]:
     """Return the short names of the answers that a person has changed, and not merely confirmed."""
     models = {**row, **row["model_answers"]}
     return [
-        name.partition(".")[2] or name
-        for question in task.questions
-        for name in question.correctable()
+        short_name(name)
+        for name, question in task.correctable.items()
         if name in row["by_person"]
         and question.shown_answer(question.answer_in(row, name))
         != question.shown_answer(question.answer_in(models, name))

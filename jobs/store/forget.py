@@ -22,6 +22,7 @@ from jobs.store.tables import corrected_files, documents, gone, jobs, left_out, 
 
 _FORGOTTEN_ROW = NO_ANSWERS | {
     **dict.fromkeys(("text_digest", "signature", "page_starts", "cells", "note", "reading_doubt")),
+    "dropped_corrections": None,
     "state": State.SKIPPED,
     "error": FORGOTTEN,
     "reused": False,

@@ -15,6 +15,7 @@ metadata = sa.MetaData(
 )
 
 _Id = BigInteger().with_variant(Integer, "sqlite")
+_HAS_DROPPED = sa.text("dropped_corrections IS NOT NULL")
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -77,9 +78,7 @@ jobs = _table(
     _count("priority"),
     Column("not_before", Instant),
     Column("use_cache", Boolean, nullable=False),
-    Column(
-        "may_download", Boolean, nullable=False, server_default=sa.true()
-    ),  # its model; false for a caller over HTTP
+    Column("may_download", Boolean, nullable=False, server_default=sa.true()),  # its model; false over HTTP
     Column("compared_with", _Id),  # the job of the night before, which may since be deleted
     _count("open_chats"),  # of a chat job, as of `touched_at`
     Column("touched_at", Instant, nullable=False),
@@ -120,6 +119,7 @@ documents = _table(
     Column("signature", Text),
     Column("note", Text),
     Column("reading_doubt", Text),  # the part of `note` that marks the row for review
+    _json("dropped_corrections"),  # the names of the answers that a person had corrected in the file's earlier text
     Column("state", Text, nullable=False),
     Column("text_digest", Text, ForeignKey("texts.digest")),
     _count("text_bytes"),
@@ -140,7 +140,7 @@ documents = _table(
     _json("summary_sentences"),
     Column("summary_doubt", Text),
     _json("fields"),
-    Column("fields_doubt", Text),
+    _json("fields_doubt"),  # the reason for each doubtful field, by its name
     Column("reply", Text),
     _json("response"),  # the whole response, in OpenAI's form
     Column("reply_doubt", Text),
@@ -163,6 +163,7 @@ documents = _table(
     # This is a hash index, as PostgreSQL's B-tree refuses the longest paths.
     Index("ix_documents_file", "file", postgresql_using="hash"),
     Index("ix_documents_job_id_id", "job_id", "id"),
+    Index("ix_documents_dropped_corrections", "text_digest", sqlite_where=_HAS_DROPPED, postgresql_where=_HAS_DROPPED),
 )
 
 # The files that `--new-only` gave no row, each by the earlier row that stands for it.

@@ -9,12 +9,12 @@ from jobs.errors import UsageError
 from jobs.task.fields import Fields
 from jobs.task.label import Label
 from jobs.task.options import TaskOptions, declarations
-from jobs.task.question import Question, Values
+from jobs.task.question import AnswerKind, Question, SheetColumn, Values
 from jobs.task.reply import Reply
 from jobs.task.summary import Summary
 from jobs.typed import parse_share
 
-KINDS: tuple[type[Question], ...] = (Label, Summary, Fields, Reply)
+KINDS: tuple[type[AnswerKind], ...] = (Label, Summary, Fields, Reply)
 #: A longer text is read in parts: attention slows with length, and small models lose the middle.
 PART_TOKENS = 2048
 FEWEST_INPUT_TOKENS = 16
@@ -26,12 +26,12 @@ BYTES_PER_TOKEN = 4
 BYTES_PER_PAGE = 2000
 OCR_PAGE_WEIGHT = 1500
 
-Q = TypeVar("Q", bound=Question)
+Q = TypeVar("Q", bound=AnswerKind)
 
 
 @dataclass(frozen=True)
 class Task:
-    questions: tuple[Question, ...] = ()  # in the order of KINDS
+    questions: tuple[AnswerKind, ...] = ()  # in the order of KINDS
     max_input_tokens: int = 0  # 0: all of the text
     ocr_language: str = ""  # "": no OCR
     agreement: float = 0.0  # 0: no `--fast`
@@ -41,7 +41,7 @@ class Task:
     @classmethod
     def parse(cls, options: TaskOptions) -> Self:
         """Check the options and make their task. Their label and field files must have been read already."""
-        asked = tuple(filter(None, (kind.parse(options) for kind in KINDS)))
+        asked = tuple(filter(None, (kind.parse(options) for kind in KINDS if issubclass(kind, Question))))
         questions = asked or (Summary.parse({"summarize": True}),)
         tokens = options.get("max_input_tokens")
         if tokens is not None and tokens < FEWEST_INPUT_TOKENS:
@@ -52,32 +52,42 @@ class Task:
 
     @classmethod
     def of(cls, **stored: Any) -> Self:
-        """From the fields of every kind of answer and its own, side by side as a job stores them."""
+        """Make a task from its own options and those of every kind of answer, side by side as a job stores them."""
         left: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
         }
         asked = [
-            kind(**{one.name: left.pop(one.name) for one in dataclass_fields(kind) if one.name in left})
+            kind(**{item.name: left.pop(item.name) for item in dataclass_fields(kind) if item.name in left})
             for kind in KINDS
         ]
-        own = {name: left.pop(name) for name in _READING_OPTIONS if name in left}
-        own["extra_options"] = {name: left.pop(name) for name in _EXTRA_OPTIONS if name in left}
-        return cls(tuple(filter(None, asked)), **own)
+        reading = {name: left.pop(name) for name in _READING_OPTIONS if name in left}
+        reading["extra_options"] = {name: left.pop(name) for name in _EXTRA_OPTIONS if name in left}
+        return cls(tuple(filter(None, asked)), **reading)
 
     @classmethod
     def of_job(cls, job: Any) -> Self:
-        """From a row of the jobs table, or a status."""
+        """Make the task of a row of the jobs table, or of a status."""
         return cls.of(sentences=job.sentences, labels=job.labels, **job.options or {})
 
     def columns(self) -> dict[str, Any]:
-        """For a row of the jobs table, in which two of the options have columns of their own."""
+        """Return the task as columns of the jobs table, where two of the options have columns of their own."""
         options = {name: value for kind in KINDS for name, value in vars(self.question(kind)).items()}
         options |= {name: getattr(self, name) for name in _READING_OPTIONS} | dict(self.extra_options)
         return {"sentences": options.pop("sentences"), "labels": options.pop("labels"), "options": options}
 
     def question(self, kind: type[Q]) -> Q:
-        """An empty one, which is false, if it is not asked."""
-        return next((one for one in self.questions if isinstance(one, kind)), None) or kind()
+        """Return the task's question of this kind, or an empty one, which is false, if it is not asked."""
+        return next((question for question in self.questions if isinstance(question, kind)), None) or kind()
+
+    @property
+    def correctable(self) -> dict[str, Question]:
+        """Return the answers that a person can correct, by name, each with its question."""
+        asked = [question for question in self.questions if isinstance(question, Question)]
+        return {name: question for question in asked for name in question.correctable()}
+
+    @property
+    def sheet_columns(self) -> list[SheetColumn]:
+        return [column for question in self.questions for column in question.sheet_columns()]
 
     @property
     def writes(self) -> bool:
@@ -89,9 +99,9 @@ class Task:
 
     @property
     def reuse_keys(self) -> dict[str, list[Any]]:
-        """For each kind of answer that is asked, everything in the task that the answer depends on."""
+        """Return, for each kind of answer that is asked, everything in the task that the answer depends on."""
         shared = [self.max_input_tokens, *self.extra_options.items()]
-        return {one.name: [*one.reuse_key(), *shared] for one in self.questions}
+        return {question.name: [*question.reuse_key(), *shared] for question in self.questions}
 
     def is_covered_by(self, earlier: Self) -> bool:
         """Tell whether an earlier job asked the same, and no upgrade has outdated its sums since."""
@@ -99,15 +109,17 @@ class Task:
         return earlier.reuse_keys == self.reuse_keys and not is_outdated
 
     def less(self, known: Values) -> Self:
-        """Without the questions that have an answer."""
-        return replace(self, questions=tuple(one for one in self.questions if f"{one.name}_key" not in known))
+        """Return the task without the questions that have a known answer."""
+        return replace(
+            self, questions=tuple(question for question in self.questions if f"{question.name}_key" not in known)
+        )
 
     def skim(self, tokens: int) -> Self:
-        """For `--fast`: only the choice of label, from only the start of the text."""
+        """Return the task of a skim for `--fast`: only the choice of label, from only the start of the text."""
         return replace(self, questions=(replace(self.question(Label), min_confidence=0.0),), max_input_tokens=tokens)
 
     def weight(self, text_bytes: int) -> int:
-        """Roughly what a document costs, in bytes of input. Only estimates of time depend on it."""
+        """Return roughly what a document costs, in bytes of input. Only estimates of time depend on it."""
         text_bytes = min(text_bytes, self.max_input_tokens * BYTES_PER_TOKEN or text_bytes)
         parts = max(1, -(-text_bytes // (PART_TOKENS * BYTES_PER_TOKEN)))
         return text_bytes + sum(question.weight(parts) for question in self.questions)

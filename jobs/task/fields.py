@@ -1,7 +1,6 @@
 """Fields: who, how much and by when, each a span of the document or one of the user's choices."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Self
@@ -9,7 +8,7 @@ from typing import Any, Self
 from jobs.errors import UsageError
 from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, NUMBER, Field, parse_fields
 from jobs.task.options import TaskOptions
-from jobs.task.question import Correction, Question, Values, with_page
+from jobs.task.question import Correction, Question, SheetColumn, Values, short_name, with_page
 
 _FIELD_WEIGHT = 130
 #: Raise it when sums or numbers that are stored may be wrong. They are then found again, even with `--new-only`.
@@ -48,7 +47,7 @@ class Fields(Question):
 
     def weight(self, parts: int) -> int:
         return parts * sum(
-            _FIELD_WEIGHT + len("".join((*one["type"], one["description"])).encode()) for one in self.fields
+            _FIELD_WEIGHT + len("".join((*field["type"], field["description"])).encode()) for field in self.fields
         )
 
     def can_combine(self, parts: Sequence[Values]) -> bool:
@@ -71,71 +70,74 @@ class Fields(Question):
         return None
 
     def answer_in(self, row: Values, name: str) -> Values | None:
-        found: Values | None = row["fields"][name.partition(".")[2]]
-        return found
+        answer: Values | None = row["fields"][short_name(name)]
+        return answer
 
     def typed_answer(self, typed: str) -> None:
-        """Only a field that is not there. A value is looked for in the text, by `jobs/review/field_values.py`."""
+        """Return the answer of a field that is not in the text. `jobs/review/field_values.py` parses the others."""
 
-    def shown_answer(self, answer: Values | None) -> str:
-        return _shown(answer)
+    @staticmethod
+    def shown_answer(answer: Values | None) -> str:
+        if answer is None:
+            return "not found"
+        value = answer["text"] if answer["value"] is None else answer["value"]
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if "currency" in answer:
+            has_cents = isinstance(value, float) and round(value, 2) == value
+            return f"{answer['currency'] or ''} {value:{',.2f' if has_cents else ','}}".strip()
+        return str(value)
 
     def corrected(self, row: Values, name: str, answer: Values | None) -> Values:
-        field, names = name.partition(".")[2], sorted((one["name"] for one in self.fields), key=len, reverse=True)
-        doubts = re.findall(rf"(The field ({'|'.join(map(re.escape, names))}) .*?\.)(?= |$)", row["fields_doubt"] or "")
-        return {
-            "fields": {**row["fields"], field: answer and {**answer, "confidence": 1.0}},
-            "fields_doubt": " ".join(doubt for doubt, about in doubts if about != field) or None,
-        }
+        field = short_name(name)
+        doubts = {other: doubt for other, doubt in (row["fields_doubt"] or {}).items() if other != field}
+        fields = {**row["fields"], field: answer and {**answer, "confidence": 1.0}}
+        return {"fields": fields, "fields_doubt": doubts or None}
+
+    @staticmethod
+    def describe_doubt(doubt: Mapping[str, str]) -> str:
+        return " ".join(f"The field {name} {reason}." for name, reason in doubt.items())
 
     def fill_in(self, row: Values) -> Values:
-        if not (found := row["fields"]):
+        stored = row["fields"]
+        if not stored:
             return {}
         names = (field["name"] for field in self.fields)
-        return {"fields": {name: found[name] and with_page(found[name], row) for name in names}}
+        return {"fields": {name: stored[name] and with_page(stored[name], row) for name in names}}
 
-    def sheet_columns(self) -> list[str]:
-        both = ([one["name"], f"{one['name']}_currency"][: 1 + (one["type"] == MONEY)] for one in self.fields)
-        return [name for names in both for name in names]
-
-    def sheet_names(self) -> list[str]:
-        return [f"{self.name}.{one['name']}" for one in self.fields for _ in range(1 + (one["type"] == MONEY))]
+    def sheet_columns(self) -> list[SheetColumn]:
+        columns = []
+        for field in self.fields:
+            answer_name = f"{self.name}.{field['name']}"
+            columns.append(SheetColumn(field["name"], answer_name))
+            if field["type"] == MONEY:
+                columns.append(SheetColumn(f"{field['name']}_currency", answer_name))
+        return columns
 
     def sheet_cells(self, row: Values) -> list[object]:
         cells: list[object] = []
         for field in self.fields:
-            found = (row["fields"] or {}).get(field["name"]) or {}
-            value = found.get("value")
+            answer = (row["fields"] or {}).get(field["name"]) or {}
+            value = answer.get("value")
             # A date without a year has only its text.
             cells.append(
-                found.get("text") if value is None else date.fromisoformat(value) if field["type"] == DATE else value
+                answer.get("text") if value is None else date.fromisoformat(value) if field["type"] == DATE else value
             )
-            cells += [found.get("currency")] * (field["type"] == MONEY)
+            if field["type"] == MONEY:
+                cells.append(answer.get("currency"))
         return cells
 
     @staticmethod
     def searched(stored: Any) -> str:
-        return " ".join(found["text"] or "" for found in stored.values() if found)
+        return " ".join(answer["text"] or "" for answer in stored.values() if answer)
 
     def without_document_text(self, row: Values) -> Values:
         return {"fields": None}
 
     @staticmethod
     def paragraphs(row: Values, with_parts: bool) -> list[str]:
-        return [f"{name}: {_shown(found)}" for name, found in (row["fields"] or {}).items()]
+        return [f"{name}: {Fields.shown_answer(answer)}" for name, answer in (row["fields"] or {}).items()]
 
 
 def _sums_version(fields: Sequence[Field]) -> int:
     return SUMS_VERSION if any(field["type"] in (MONEY, NUMBER) for field in fields) else 0
-
-
-def _shown(found: Values | None) -> str:
-    if found is None:
-        return "not found"
-    value = found["text"] if found["value"] is None else found["value"]
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if "currency" in found:
-        cents = isinstance(value, float) and round(value, 2) == value
-        return f"{found['currency'] or ''} {value:{',.2f' if cents else ','}}".strip()
-    return str(value)

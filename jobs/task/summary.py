@@ -70,7 +70,8 @@ class Summary(Question):
         return {"summary": row["summary"], "summary_sentences": row["summary_sentences"]}
 
     def typed_answer(self, typed: str) -> Values:
-        if not (summary := tidy(typed)):
+        summary = tidy(typed)
+        if not summary:
             raise UsageError("The summary is empty.")
         check_text(summary, "The summary", MAX_TYPED_CHARACTERS)
         return {"summary": summary, "summary_sentences": [{"text": summary, "quoted": False, "evidence": []}]}
@@ -82,7 +83,7 @@ class Summary(Question):
         return {self.name: [self.language, self.instructions]}
 
     def name_for(self, correction: Correction) -> str | None:
-        """A summary in English is no answer to a job that asks for Korean."""
+        """Accept only a correction with this language and these instructions: English does not answer for Korean."""
         return self.name if correction.asked == [self.language, self.instructions] else None
 
     def corrected(self, row: Values, name: str, answer: Values) -> Values:
@@ -95,11 +96,13 @@ class Summary(Question):
 
     def fill_in(self, row: Values) -> Values:
         sentences = row["summary_sentences"] or ()
-        paged = [one | {"evidence": [with_page(span, row) for span in one["evidence"]]} for one in sentences]
+        paged = [
+            sentence | {"evidence": [with_page(span, row) for span in sentence["evidence"]]} for sentence in sentences
+        ]
         return {"summary_sentences": paged or None}
 
     def without_document_text(self, row: Values) -> Values:
-        """What `checked` keeps of the model's is as good as a quote."""
+        """Drop the evidence, and a quoted summary. A `checked` one is as close to the document as a quote."""
         is_quoted = self.summary_style in (Style.QUOTED, Style.CHECKED)
         return {"summary": None if is_quoted else row["summary"], "summary_sentences": None}
 
@@ -112,7 +115,8 @@ class Summary(Question):
 def _style(typed: str | None, instructions: str, language: str) -> Style:
     if typed is None:
         return Style.WRITTEN if instructions or language else Style.QUOTED
-    if (name := typed.strip().lower()) not in list(Style):
+    name = typed.strip().lower()
+    if name not in list(Style):
         raise UsageError.naming("{summary_style} takes {}, not {!r}.", ", ".join(Style), typed[:40])
     if language and name != Style.WRITTEN:
         raise UsageError.naming("A {} summary keeps the document's own words, so it cannot go with {language}.", name)
@@ -120,7 +124,7 @@ def _style(typed: str | None, instructions: str, language: str) -> Style:
 
 
 def _language(typed: str) -> str:
-    """A language that is not in the table is named to the model as it was typed."""
+    """Return a language's English name. One that is not in the table is named to the model as it was typed."""
     locale = re.fullmatch(r"([A-Za-z]{2})[-_]\w{2,4}(\.[\w-]+)?", typed)
     if known := find_language(locale[1] if locale else typed):
         return known.name

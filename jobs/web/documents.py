@@ -14,6 +14,7 @@ from jobs.store.database import Database
 from jobs.store.queries import find_job, job_row
 from jobs.store.tables import documents, scan_notes, texts
 from jobs.task import Task
+from jobs.task.question import Change
 from jobs.web.api import Display, Job, Problem, json_response, with_display_texts
 from jobs.web.auth import Access
 
@@ -50,12 +51,6 @@ class OpenRow(ResultRow):
 
     stamp: str
     undone: Annotated[list[str], Field(description="The answers that `redo` would bring back.")]
-
-
-class Change(BaseModel):
-    name: str
-    before: str
-    after: str
 
 
 class Corrected(BaseModel):
@@ -104,9 +99,8 @@ def document_routes(database: Database, access: Access) -> APIRouter:
             changes = edits.correct(database, row_id, edits.Edit(**correction.model_dump()))
         except NightmillError as error:
             raise HTTPException(409 if isinstance(error, edits.Conflict) else 422, str(error)) from None
-        listed = [{"name": change.name, "before": change.before, "after": change.after} for change in changes]
         with database.read() as connection:
-            return json_response({"changes": listed, "row": _open_row(connection, job, row_id, display)})
+            return json_response({"changes": changes, "row": _open_row(connection, job, row_id, display)})
 
     return router
 
@@ -124,7 +118,7 @@ def _open_row(connection: Connection, job: str, row_id: int, display: bool) -> d
     row = rows_by_id(connection, [row_id], task)[0]
     digest = connection.scalar(select(documents.c.text_digest).where(documents.c.id == row_id))
     row |= {"stamp": stamp(task, row), "undone": last_undone(connection, digest, task) if digest else []}
-    return with_display_texts(row, task) if display else row
+    return with_display_texts(row) if display else row
 
 
 def _stretch(connection: Connection, row_id: int, offset: int, limit: int) -> Stretch:

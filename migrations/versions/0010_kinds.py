@@ -1,5 +1,7 @@
 """The kind of each job, and what earlier releases stored in the form that today's code reads."""
 
+import re
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -22,6 +24,7 @@ def upgrade() -> None:
     _fill_changes()
     _fill_bench_keys()
     _reread_parts_without_passages()
+    _store_doubts_as_data()
 
 
 def _add_kinds() -> None:
@@ -31,10 +34,14 @@ def _add_kinds() -> None:
         (_jobs.c.state == "chat", "chat"), (_jobs.c.is_sample, "sample"), (is_batch, "batch"), else_="folder"
     )
     op.execute(sa.update(_jobs).values(kind=kind))
-    # An older SQLite could only copy the table, and dropping the original would delete every job's documents.
+    _drop_column("jobs", "is_sample")
+
+
+def _drop_column(table: str, column: str) -> None:
+    # An older SQLite could only copy the table, and dropping the original would delete all rows that refer to it.
     dialect = op.get_bind().dialect
     if dialect.name != "sqlite" or (dialect.server_version_info or ()) >= (3, 35):
-        op.drop_column("jobs", "is_sample")
+        op.drop_column(table, column)
 
 
 def _write_implied_options() -> None:
@@ -72,3 +79,33 @@ def _reread_parts_without_passages() -> None:
         if part.answer and "passages" not in part.answer:
             answer = part.answer | {"summary": None}
             connection.execute(sa.update(parts).where(parts.c.step_id == part.step_id).values(answer=answer))
+
+
+def _store_doubts_as_data() -> None:
+    """Turn the sentences about doubtful fields into reasons by name, and make room for dropped corrections."""
+    op.alter_column("documents", "fields_doubt", new_column_name="fields_doubt_text")
+    op.add_column("documents", sa.Column("fields_doubt", sa.JSON()))
+    op.add_column("documents", sa.Column("dropped_corrections", sa.JSON()))
+    has_dropped = sa.text("dropped_corrections IS NOT NULL")
+    index = "ix_documents_dropped_corrections"
+    op.create_index(index, "documents", ["text_digest"], sqlite_where=has_dropped, postgresql_where=has_dropped)
+    as_json = (sa.column(name, sa.JSON(none_as_null=True)) for name in ("fields", "fields_doubt", "model_answers"))
+    documents = sa.table("documents", sa.column("id"), sa.column("fields_doubt_text"), *as_json)
+    overruled_doubt = documents.c.model_answers["fields_doubt"].as_string()
+    doubtful = sa.select(documents).where(documents.c.fields_doubt_text.is_not(None) | overruled_doubt.is_not(None))
+    connection = op.get_bind()
+    last_id = 0
+    while rows := connection.execute(doubtful.where(documents.c.id > last_id).order_by("id").limit(500)).all():
+        for row in rows:
+            values = {"fields_doubt": _doubts_by_name(row.fields_doubt_text, row.fields), "fields_doubt_text": None}
+            if "fields_doubt" in (row.model_answers or {}):
+                doubts = _doubts_by_name(row.model_answers["fields_doubt"], row.fields)
+                values["model_answers"] = row.model_answers | {"fields_doubt": doubts}
+            connection.execute(sa.update(documents).where(documents.c.id == row.id).values(values))
+        last_id = rows[-1].id
+    _drop_column("documents", "fields_doubt_text")
+
+
+def _doubts_by_name(sentences: str | None, fields: dict[str, object] | None) -> dict[str, str] | None:
+    names = "|".join(map(re.escape, sorted(fields or (), key=len, reverse=True)))
+    return dict(re.findall(rf"The field ({names}) (.*?)\.(?= The field |$)", sentences or "")) or None

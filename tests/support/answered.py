@@ -28,7 +28,7 @@ def answered_job(database):
         ("007", '=1+1, "quoted"; and more', fields | odd),
         ("other", "- 임대료는 640원이다.", fields | {"total due": _found("2027-03-25", "2027"), "total": None}),
     ):
-        more = {"fields": own, "fields_doubt": "The field total is uncertain. The field total due is uncertain."}
+        more = {"fields": own, "fields_doubt": {"total": "is uncertain", "total due": "is uncertain"}}
         more["summary_sentences"] = [{"text": summary, "quoted": True, "evidence": evidence}]
         scores = dict.fromkeys(("bill", "letter", "other", "007"), -2.0)
         leases.finish(database, shift, take(database, shift), outcome_of(label, 0.5, scores, summary, **more))

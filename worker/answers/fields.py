@@ -80,15 +80,15 @@ def _with_documents_currency(finding: Values, hints: Sequence[Hints]) -> Values:
 
 
 def _answer(findings: dict[str, Values]) -> Values:
-    """A doubt names no value, as a report may have to leave those out."""
-    doubts = []
+    """Return the fields and their doubts. A doubt names no value, as a report may have to leave those out."""
+    doubts = {}
     for name, finding in findings.items():
         is_unsure = finding["found"] and finding["found"]["confidence"] < DOUBT_BELOW
         currency_doubt = finding.get("is_currency_unclear") and UNCLEAR_CURRENCY
         if doubt := finding.get("doubt") or currency_doubt or (is_unsure and "is uncertain"):
-            doubts.append(f"The field {name} {doubt}.")
+            doubts[name] = doubt
     fields = {name: finding["found"] for name, finding in findings.items()}
-    return {"fields": fields, "fields_doubt": " ".join(doubts) or None, "findings": findings}
+    return {"fields": fields, "fields_doubt": doubts or None, "findings": findings}
 
 
 class _Text:

@@ -1,7 +1,7 @@
 """`nightmill correct`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
@@ -10,11 +10,8 @@ from jobs.cli.options import open_job
 from jobs.cli.terminal import say
 from jobs.errors import UsageError
 from jobs.results.export import harmless, to_json
-from jobs.task.question import short_name
+from jobs.task.question import Change, short_name
 from jobs.units import counted
-
-if TYPE_CHECKING:
-    from jobs.review.edits import Change
 
 _MOST_CHARACTERS_SHOWN = 60
 
@@ -80,7 +77,7 @@ def _fields(typed: list[str]) -> dict[str, str]:
     return {name: value for name, _, value in (pair.partition("=") for pair in typed)}
 
 
-def _describe(change: "Change", is_undone: bool) -> str:
+def _describe(change: Change, is_undone: bool) -> str:
     name = short_name(change.name)
     before, after = (
         text if len(text) <= _MOST_CHARACTERS_SHOWN else f"{text[:_MOST_CHARACTERS_SHOWN]}…"

@@ -88,9 +88,3 @@ keepFresh(async () => {
   const page = parsed(body.slice(body.indexOf("<main>"), body.indexOf("</main>")));
   for (const part of document.querySelectorAll("[data-live]")) patch(part, [...page.getElementById(part.id).childNodes]);
 });
-for (const part of document.querySelectorAll("[data-from]")) {
-  keepFresh(async () => {
-    patch(part, [...parsed((await ask(part.dataset.from)).body).childNodes]);
-    part.removeAttribute("aria-busy");
-  });
-}

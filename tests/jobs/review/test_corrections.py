@@ -1,6 +1,7 @@
 """A person's answers: giving them, and what they survive."""
 
 import json
+import os
 
 import pytest
 from hypothesis import given
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 from jobs.errors import UsageError
 from jobs.results.filters import Filter
 from jobs.results.row import result_rows
-from jobs.review.edits import Change, Edit, correct
+from jobs.review.edits import Edit, correct
 from jobs.store import corrections, leases, removal, tables
+from jobs.task.question import Change
 from tests.support.answered import INVOICE, QUOTE, answered_job
 from tests.support.records import count, new_job, new_shift, new_task, outcome_of, rows, stats, take
 
@@ -76,6 +78,12 @@ def test_a_changed_text_that_drops_a_correction_is_marked_for_review(site):
     site.do(folder, "--labels", "x,y")
     marked = [path for path, row in site.rows().items() if "had corrected its label" in (row["review"] or "")]
     assert marked == ["corrected.txt"]
+    os.utime(folder / "corrected.txt", (1, 1))  # The file is read again, and gives the same text.
+    site.do(folder, "--labels", "x,y")
+    row = site.rows()["corrected.txt"]
+    assert "had corrected its label" in row["review"]
+    correct(site.database, row["id"], Edit(confirm=True))
+    assert site.rows()["corrected.txt"]["review"] is None
 
 
 def test_giving_the_answer_that_is_there_confirms_it_with_its_evidence(database):
