@@ -32,8 +32,8 @@ Figures = dict[str, str]
 
 
 def peak_bytes(pid: int) -> int:
-    found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return 1024 * int(found[1]) if found else 0
+    peak_line = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return 1024 * int(peak_line[1]) if peak_line else 0
 
 
 @contextmanager

@@ -35,9 +35,9 @@ def main() -> None:
         convert(options.checkpoint, files[0], options.name, recipe.pre_tokenizer)
         digests = {tensor_digest(file) for file in files}
         ours, theirs = ({key: field.contents() for key, field in gguf.GGUFReader(f).fields.items()} for f in files)
-        with Model.without_weights(files[0]) as one, Model.without_weights(files[1]) as other:
+        with Model.without_weights(files[0]) as converted, Model.without_weights(files[1]) as other:
             texts = [file.read_text(errors="replace") for file in options.texts.rglob("*.txt")]
-            unlike = sum(one.vocabulary.plain(text) != other.vocabulary.plain(text) for text in texts)
+            unlike = sum(converted.vocabulary.plain(text) != other.vocabulary.plain(text) for text in texts)
     print(f"tensors: {'identical' if len(digests) == 1 else 'DIFFERENT'}", *digests)
     print(f"texts tokenized differently: {unlike} of {len(texts)}")
     for key in sorted(ours.keys() | theirs.keys()):

@@ -79,7 +79,7 @@ def main() -> None:
         "Right with --fast": (quick, truths),
         "In full": (full, truths),
     }.items():
-        print(f"{name}: {fmean(one == other for one, other in zip(*pair, strict=True)):.1%}")
+        print(f"{name}: {fmean(label == other for label, other in zip(*pair, strict=True)):.1%}")
 
 
 if __name__ == "__main__":

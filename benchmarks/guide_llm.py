@@ -53,12 +53,14 @@ class Figures:
 def figures(runs: Sequence[Sequence[Request]]) -> Figures:
     """The rate is over each run's time from its first request's start to its last one's end. Times are medians."""
     requests = [request for run in runs for request in run]
-    seconds = sum(max(one.ended for one in run) - min(one.started for one in run) for run in runs)
+    seconds = sum(max(request.ended for request in run) - min(request.started for request in run) for run in runs)
     return Figures(
-        sum(one.output_tokens for one in requests) / seconds,
-        statistics.median(one.first_token - one.started for one in requests),
-        statistics.median((one.last_token - one.first_token) / (one.output_tokens - 1) for one in requests),
-        statistics.mean(one.prompt_tokens for one in requests),
+        sum(request.output_tokens for request in requests) / seconds,
+        statistics.median(request.first_token - request.started for request in requests),
+        statistics.median(
+            (request.last_token - request.first_token) / (request.output_tokens - 1) for request in requests
+        ),
+        statistics.mean(request.prompt_tokens for request in requests),
     )
 
 
@@ -93,13 +95,13 @@ def _arguments(tokenizer: Path, server: Server, load: Load, report: Path) -> dic
 
 def _checked(by_outcome: dict[str, list[dict[str, Any]]], load: Load) -> list[Request]:
     if len(answered := by_outcome["successful"]) != load.requests:
-        errors = {str(one["info"]["error"]) for one in by_outcome["errored"]}
+        errors = {str(request["info"]["error"]) for request in by_outcome["errored"]}
         raise SystemExit(f"Only {len(answered)} of {load.requests} requests were answered. {' '.join(errors)}")
-    requests = [_request(one) for one in answered]
+    requests = [_request(request) for request in answered]
     # Without `usage`, GuideLLM fills in the lengths that it asked for. Only a server counts the template's tokens.
-    if any(one.prompt_tokens <= load.prompt_tokens for one in requests):
+    if any(request.prompt_tokens <= load.prompt_tokens for request in requests):
         raise SystemExit("The server gave no `usage`, so the lengths of its answers cannot be checked.")
-    if (lengths := {one.output_tokens for one in requests}) != {load.output_tokens}:
+    if (lengths := {request.output_tokens for request in requests}) != {load.output_tokens}:
         raise SystemExit(f"Asked for {load.output_tokens} tokens, the server reports {lengths}.")
     return requests
 

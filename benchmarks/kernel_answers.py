@@ -44,7 +44,7 @@ def _rows(files: list[Path], *task: str, **variables: str) -> list[dict[str, Any
 
 
 def _same(key: str, first: list[dict[str, Any]], second: list[dict[str, Any]]) -> str:
-    return f"{sum(one[key] == other[key] for one, other in zip(first, second, strict=True))} of {len(first)}"
+    return f"{sum(answer[key] == other[key] for answer, other in zip(first, second, strict=True))} of {len(first)}"
 
 
 def _labels(files: list[Path], task: tuple[str, ...]) -> None:

@@ -28,7 +28,7 @@ def main() -> None:
     print("| Documents at once | Reading, tokens/s | Over kernels off | Writing, tokens/s | Over kernels off |")
     print("|---|---|---|---|---|")
     for slots in options.slots:
-        setups = [Setup(cores, repack, Limits(slots, 16_384, 2048), one) for one in (settings.kernels, "off")]
+        setups = [Setup(cores, repack, Limits(slots, 16_384, 2048), kernels) for kernels in (settings.kernels, "off")]
         speeds = compare(settings, path, setups, machine.can_pin, time.monotonic() + options.seconds, lambda: None)
         rates = zip(*(vars(speed).values() for speed in speeds), strict=True)
         print(f"| {slots} |", *(f"{ours:.1f} | {ours / off:.2f}× |" for ours, off in rates), flush=True)

@@ -26,7 +26,7 @@ def main() -> None:
     for name, some in groups.items():
         reviews = [row["review"] for row in some if row["review"]]
         print(
-            f"{name}: {len(some)}; {len(reviews)} marked, {sum('fit none' in one for one in reviews)} as fitting none."
+            f"{name}: {len(some)}; {len(reviews)} marked, {sum('fit none' in text for text in reviews)} as fitting none."
         )
     fitting = [(set(truth["labels"]), set(row["labels"])) for truth, row in pairs if truth["labels"]]
     shared = sum(len(right & given) for right, given in fitting)

@@ -44,7 +44,7 @@ class Folder:
         answers = {number: self.answers[number] for number in rest}
         for number, leaning in zip(rest, learner.leanings(texts), strict=True):
             if leaning and (scores := self.documents[number].scores):
-                chances = softmax([leaning.model_weight * scores[one] + leaning.logits[one] for one in self.labels])
+                chances = softmax([leaning.model_weight * scores[name] + leaning.logits[name] for name in self.labels])
                 answers[number] = Answer(self.labels[chances.argmax()], chances.max())
         return answers
 
@@ -119,8 +119,8 @@ def curve(folder: Folder, order: Order, seeds: int) -> Iterator[str]:
 
 def measure(folder: Folder, reviewed: Sequence[int]) -> list[float]:
     rows = [
-        (folder.is_right(number, one), folder.is_right(number, folder.answers[number]), one.confidence)
-        for number, one in folder.taught(reviewed).items()
+        (folder.is_right(number, learned), folder.is_right(number, folder.answers[number]), learned.confidence)
+        for number, learned in folder.taught(reviewed).items()
     ]
     right, before, confidences = np.array(rows).T
     whole = (right.sum() + len(reviewed)) / len(folder.documents)

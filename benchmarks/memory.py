@@ -24,7 +24,7 @@ def measure(site: Site, *arguments: object) -> Use:
     process = site.start(*arguments)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            peak_bytes = max(peak_bytes, sum(one.memory_info().rss for one in family(process)))
+            peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family(process)))
         time.sleep(0.02)
     if process.returncode:
         raise SystemExit(process.output.read_text())

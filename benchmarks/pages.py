@@ -46,7 +46,7 @@ def time_routes(site: Site, documents: int) -> None:
         "?q=no777.",
     )
     print("| Route | Median | Slowest |\n|---|---|---|")
-    for route in ("", "api/jobs", "jobs/20", *(results + one for one in filters), "jobs/20/overview", "metrics"):
+    for route in ("", "api/jobs", "jobs/20", *(results + query for query in filters), "jobs/20/overview", "metrics"):
         times = []
         for _ in range(_TRIES):
             started = time.perf_counter()

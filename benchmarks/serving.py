@@ -134,7 +134,7 @@ def _warm_up(server: Server, load: Load) -> None:
     body = {"model": server.model, "max_tokens": 4, "ignore_eos": True, "temperature": load.temperature}
     bodies = [body | {"messages": [{"role": "user", "content": f"Count from {n}."}]} for n in range(load.streams)]
     with server.client() as client, ThreadPoolExecutor(load.streams) as threads:
-        for reply in threads.map(lambda one: client.post("/v1/chat/completions", json=one), bodies):
+        for reply in threads.map(lambda body: client.post("/v1/chat/completions", json=body), bodies):
             reply.raise_for_status()
 
 
@@ -165,16 +165,16 @@ def _table(name: str, runs: Runs, price_per_hour: float) -> str:
 
 
 def _rows(sides: dict[str, Figures], price_per_hour: float) -> Iterator[tuple[str, ...]]:
-    best_peer = max((one.tokens_per_second for side, one in sides.items() if side != "ours"), default=0)
-    for side, one in sides.items():
+    best_peer = max((measured.tokens_per_second for side, measured in sides.items() if side != "ours"), default=0)
+    for side, measured in sides.items():
         yield (
             SIDES[side],
-            f"{one.tokens_per_second:.1f}",
-            f"{one.tokens_per_second / best_peer:.2f}×" if side == "ours" and best_peer else "",
-            f"{one.first_token_seconds:.2f} s",
-            f"{1000 * one.between_tokens_seconds:.0f} ms",
-            f"${1e6 * price_per_hour / (3600 * one.tokens_per_second):.2f}",
-            f"{one.prompt_tokens:.0f}",
+            f"{measured.tokens_per_second:.1f}",
+            f"{measured.tokens_per_second / best_peer:.2f}×" if side == "ours" and best_peer else "",
+            f"{measured.first_token_seconds:.2f} s",
+            f"{1000 * measured.between_tokens_seconds:.0f} ms",
+            f"${1e6 * price_per_hour / (3600 * measured.tokens_per_second):.2f}",
+            f"{measured.prompt_tokens:.0f}",
         )
 
 

@@ -25,7 +25,7 @@ def report(sides: dict[str, list[str]], references: list[list[str]]) -> None:
     print("| Side | ROUGE-1 | Nightmill's lead, with its standard error | Words |\n|---|---|---|---|")
     for side, summaries in sides.items():
         scores = rouge_1(summaries, references)
-        leads = [own - other for own, other in zip(ours, scores, strict=True)]
+        leads = [our_score - other for our_score, other in zip(ours, scores, strict=True)]
         lead = f"{statistics.mean(leads):+.3f} ± {statistics.stdev(leads) / len(leads) ** 0.5:.3f}"
         words = statistics.mean(len(summary.split()) for summary in summaries)
         print(f"| {side} | {statistics.mean(scores):.3f} | {lead} | {words:.0f} |")

@@ -54,7 +54,7 @@ def main() -> None:
         if any(abs(written[side] / written["ours"] - 1) > 0.05 for side in budgeted):
             raise SystemExit("The sides' output tokens differ by more than 5%, so their times cannot be compared.")
     if options.page:
-        options.page.write_text(_MARKED.sub(lambda found: f"{found[1]}{table}\n{found[2]}", options.page.read_text()))
+        options.page.write_text(_MARKED.sub(lambda marks: f"{marks[1]}{table}\n{marks[2]}", options.page.read_text()))
         options.page.with_name("throughput.svg").write_text(_chart(results))
 
 

@@ -19,9 +19,9 @@ READERS: dict[str, Callable[[Path], str]] = {
 
 
 def score(read: str, article: str) -> tuple[float, float]:
-    found, wanted = (Counter(_WORD.findall(text.lower())) for text in (read, article))
-    both = (found & wanted).total()
-    return both / wanted.total(), both / max(1, found.total())
+    extracted, wanted = (Counter(_WORD.findall(text.lower())) for text in (read, article))
+    both = (extracted & wanted).total()
+    return both / wanted.total(), both / max(1, extracted.total())
 
 
 def main() -> None:

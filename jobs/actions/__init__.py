@@ -1,6 +1,5 @@
 """The actions behind the commands, the Python API and HTTP. They know nothing of a terminal."""
 
-from jobs.stats.phrases import describe_progress
 from jobs.stats.status import Status
 
 
@@ -11,8 +10,7 @@ class Progress:
         """Update the progress display. It is called often."""
 
     def show_job(self, status: Status) -> None:
-        detail = ". ".join(filter(None, (describe_progress(status), status.waiting_reason)))
-        self.show(f"Job {status.id}", status.progress, 1, detail)
+        """Update the display with the progress of a job that is being worked on."""
 
     def say(self, line: str) -> None:
         """Tell the user something that should stay on the screen."""

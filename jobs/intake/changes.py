@@ -94,7 +94,7 @@ def _only_new_rows(
     schema = "done (member, outcome, id, doubt, cells, PRIMARY KEY (member, outcome, id)) WITHOUT ROWID"
     with scratch_database(schema) as done:
         with database.read() as connection:
-            for _, old in rows_of_same_task(connection, job, tables.documents.c.file == file):
+            for old in rows_of_same_task(connection, job, tables.documents.c.file == file):
                 values = old.member, old.text_digest or old.error or "", old.id, old.reading_doubt
                 done.execute("INSERT INTO done VALUES (?, ?, ?, ?, ?)", (*values, json.dumps(old.cells)))
         for row in rows:
@@ -224,7 +224,7 @@ def _unless_covered(
 
 def _covers(earlier: Earlier, document: NewDocument) -> bool:
     if document.text_digest:
-        return earlier.text_digest == document.text_digest
+        return bool(earlier.text_digest == document.text_digest)
     if document.error in list(NotSelected) and earlier.signature == document.signature:
         return True
     is_same_file = size_and_time(earlier.signature) == size_and_time(document.signature)

@@ -148,11 +148,9 @@ class Extractors:
         else:
             reading.items.append(message)
             reading.is_paused = len(message.text) > _LONG_TEXT_CHARACTERS
-            reading.member, reading.received, reading.size_bytes = (
-                "",
-                reading.received + 1,
-                reading.size_bytes + len(data),
-            )
+            reading.member = ""
+            reading.received += 1
+            reading.size_bytes += len(data)
 
     def _give_up(self, channel: Connection, reason: str) -> None:
         """Fail the member that was being read and read the others again, or else fail the rest of the file."""

@@ -52,7 +52,7 @@ class Original:
 
     @property
     def changed(self) -> bool:
-        """Whether the file's size or time has changed since the job read it."""
+        """Return whether the file's size or time has changed since the job read it."""
         status = self.status
         return status is not None and f":{status.st_size}:{status.st_mtime_ns}" not in (self.row.signature or "")
 

@@ -8,7 +8,8 @@ from sqlalchemy import Connection, select
 
 from jobs.errors import UsageError
 from jobs.results.export import CONFIRM, STAMP, Layout, stamp, to_json, unasked_columns
-from jobs.results.row import BATCH_ROWS, Place, columns_in
+from jobs.results.row import Place, columns_in
+from jobs.store.database import BATCH_ROWS
 from jobs.store.nights import seen_by
 from jobs.store.tables import documents
 from jobs.task import Task

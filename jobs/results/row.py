@@ -12,7 +12,7 @@ from typing_extensions import TypedDict  # Pydantic refuses that of `typing` bef
 from jobs.results.changes import NEWS
 from jobs.results.filters import DOUBTS, Filter, search
 from jobs.store import nights
-from jobs.store.database import batched
+from jobs.store.database import BATCH_ROWS, batched
 from jobs.store.energy import join_sources
 from jobs.store.queries import job_row
 from jobs.store.states import AttemptState, State
@@ -22,7 +22,6 @@ from jobs.task import KINDS, Task
 #: Selects the attempts whose outcome was stored. Any other attempt's energy is overhead.
 RECORDED = attempts.c.state == AttemptState.RECORDED
 FULL_READ = "full_read"
-BATCH_ROWS = 500
 PAGE_STARTS = func.coalesce(documents.c.page_starts, scan_notes.c.page_starts).label("page_starts")
 _ANSWERERS = {"person": "a person", "learned": "the model with --learn"}
 _ANSWERED_BY = case(
@@ -220,7 +219,7 @@ def seen_rows(connection: Connection, job_id: int, wanted: Filter) -> Iterator[d
         conditions.append(change.in_(NEWS))
     query = select(documents.c.id, path, change).where(nights.seen_by(job_id), *conditions)
     files = connection.execute(query.order_by(*wanted.ordering(task)[:-1], path)).all()
-    batches = ({file.id: file._asdict() for file in batch} for batch in batched(files, BATCH_ROWS))
+    batches = ({file.id: file._asdict() for file in batch} for batch in batched(files))
     return (row | as_seen[row["id"]] for as_seen in batches for row in rows_by_id(connection, list(as_seen), task))
 
 

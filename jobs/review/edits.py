@@ -19,7 +19,6 @@ from jobs.store.queries import job_row
 from jobs.store.states import JobKind, State
 from jobs.store.tables import documents
 from jobs.task import Task
-from jobs.task.fields import Fields
 from jobs.task.question import Change, short_name
 from jobs.typed import tidy
 
@@ -84,10 +83,7 @@ def apply_correction(
     for typed_name, words in typed.items():
         name = _match_name(typed_name, asked)
         question = asked[name]
-        if isinstance(question, Fields) and words.strip():
-            answer = field_values.parse_field_value(question, name, words, stored[name], text)
-        else:
-            answer = question.typed_answer(words)
+        answer = field_values.parse_answer(question, name, words, stored[name], text)
         if question.shown_answer(answer) != question.shown_answer(stored[name]):
             answers[name] = answer
         else:

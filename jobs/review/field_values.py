@@ -7,7 +7,7 @@ from typing import Any
 from jobs.errors import UsageError
 from jobs.task.field_lists import DATE, MONEY, NUMBER, TEXT, YES_NO
 from jobs.task.fields import Fields
-from jobs.task.question import Values
+from jobs.task.question import Question, Values
 from jobs.typed import check_text, tidy
 from worker.spans import Span
 from worker.spans.amounts import find_money, find_numbers
@@ -19,6 +19,13 @@ MAX_VALUE_CHARACTERS = 2000
 _MOST_SEARCHED_CHARACTERS = 200_000
 YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _EXAMPLES = {DATE: "a date such as 2027-05-31", MONEY: "a sum such as 1200.50 EUR", NUMBER: "a number such as 1200.5"}
+
+
+def parse_answer(question: Question, name: str, typed: str, previous: Any, text: str) -> Any:
+    """Parse a typed answer of any kind. Only a field's value needs the previous answer and the document's text."""
+    if isinstance(question, Fields) and typed.strip():
+        return parse_field_value(question, name, typed, previous, text)
+    return question.typed_answer(typed)
 
 
 def parse_field_value(question: Fields, name: str, typed: str, previous: Values | None, text: str) -> Values:

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from jobs.store.chats import ChatUse
-from jobs.store.energy import CPU, ESTIMATE, join_sources
+from jobs.store.energy import energy_origin
 from jobs.store.tables import chats
 
 _SUMMED = (*ChatUse.__annotations__, "energy_joules")
@@ -30,13 +30,10 @@ def chat_stats(connection: Connection, since: datetime | None = None) -> list[Ch
     group = chats.c["model", "energy_source", "energy_scope"]
     sums = select(*group, *(func.sum(chats.c[name]).cast(chats.c[name].type).label(name) for name in _SUMMED))
     rows = connection.execute((sums.where(chats.c.started_at >= since) if since else sums).group_by(*group)).all()
-    by_model = {model: [row for row in rows if row.model == model] for model in sorted({row.model for row in rows})}
-    return [
-        ChatStats(
-            model=model,
-            **{name: sum(getattr(row, name) for row in of_model) for name in _SUMMED},
-            energy_source=join_sources(*(row.energy_source for row in of_model)) or ESTIMATE,
-            energy_scope=join_sources(*(row.energy_scope for row in of_model)) or CPU,
-        )
-        for model, of_model in by_model.items()
-    ]
+    by_model = []
+    for model in sorted({row.model for row in rows}):
+        of_model = [row for row in rows if row.model == model]
+        totals = {name: sum(getattr(row, name) for row in of_model) for name in _SUMMED}
+        source, scope = energy_origin(of_model)
+        by_model.append(ChatStats(model=model, **totals, energy_source=source, energy_scope=scope))
+    return by_model

@@ -1,35 +1,23 @@
 """What earlier jobs made of the same files."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, fields
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from jobs.store.states import HALF_JOB, OPEN, State
 from jobs.store.submission import NewJob
 from jobs.store.tables import documents, jobs
 from jobs.task import Task
 
-
-@dataclass(frozen=True)
-class Earlier:
-    member: str
-    file_rows: int
-    state: str
-    error: str | None
-    note: str | None
-    reading_doubt: str | None
-    signature: str | None
-    text_digest: str | None
-    text_bytes: int
-    page_starts: list[int] | None
-    cells: dict[str, object] | None
-    id: int
-
-
+#: An earlier job's row of `documents`, with the columns of `_EARLIER`.
+Earlier = Row[Any]
 _IS_WHOLE = jobs.c.state.not_in(HALF_JOB)
 _IS_NO_ROW = documents.c.cells.is_(None)  # of a table
-_EARLIER = select(documents.c.file, *(documents.c[field.name] for field in fields(Earlier)))
+_EARLIER = select(
+    *documents.c["id", "job_id", "file", "member", "file_rows", "signature", "state", "error", "shortcut"],
+    *documents.c["text_digest", "text_bytes", "page_starts", "cells", "note", "reading_doubt"],
+)
 
 
 def last_seen(connection: Connection, files: Collection[str]) -> dict[str, list[Earlier]]:
@@ -41,8 +29,8 @@ def last_seen(connection: Connection, files: Collection[str]) -> dict[str, list[
     )
     rows = _EARLIER.join(jobs).where(documents.c.id.in_(newest.correlate(None)), _IS_WHOLE).order_by(documents.c.id)
     by_file: dict[str, list[Earlier]] = {}
-    for file, *rest in connection.execute(rows):
-        by_file.setdefault(file, []).append(Earlier(*rest))
+    for row in connection.execute(rows):
+        by_file.setdefault(row.file, []).append(row)
     return by_file
 
 
@@ -51,15 +39,13 @@ def seen_by_same_task(
 ) -> dict[tuple[str, str], list[Earlier]]:
     """Return the rows of `rows_of_same_task` by file and member, leaving out the rows of tables."""
     by_name: dict[tuple[str, str], list[Earlier]] = {}
-    for file, earlier in rows_of_same_task(connection, job, documents.c.file.in_(files), _IS_NO_ROW):
-        by_name.setdefault((file, earlier.member), []).append(earlier)
+    for earlier in rows_of_same_task(connection, job, documents.c.file.in_(files), _IS_NO_ROW):
+        by_name.setdefault((earlier.file, earlier.member), []).append(earlier)
     return by_name
 
 
-def rows_of_same_task(
-    connection: Connection, job: NewJob, *among: ColumnElement[bool]
-) -> Iterator[tuple[str, Earlier]]:
-    """Yield the file and row of each uncancelled document in jobs that asked the same of the same model.
+def rows_of_same_task(connection: Connection, job: NewJob, *among: ColumnElement[bool]) -> Iterator[Earlier]:
+    """Yield the rows that are not cancelled in jobs that asked the same of the same model.
 
     A row that has or may yet get a shortcut's answer counts only for a job that asks for no more agreement.
     """
@@ -68,9 +54,7 @@ def rows_of_same_task(
     ids = {id_ for id_, task in tasks.items() if job.task.is_covered_by(task)}
     laxer = {id_ for id_ in ids if 0 < tasks[id_].agreement < (job.task.agreement or 1)}
     # The jobs are picked out here: in SQL, the planner would walk their documents and not these files'.
-    rows = _EARLIER.add_columns(*documents.c["job_id", "shortcut"]).where(*among)
-    for file, *rest, job_id, shortcut in connection.execute(rows.execution_options(yield_per=500)):
-        earlier = Earlier(*rest)
-        is_guess = job_id in laxer and (shortcut or earlier.state in OPEN)
-        if job_id in ids and earlier.state != State.CANCELLED and not is_guess:
-            yield file, earlier
+    for earlier in connection.execute(_EARLIER.where(*among).execution_options(yield_per=500)):
+        is_guess = earlier.job_id in laxer and (earlier.shortcut or earlier.state in OPEN)
+        if earlier.job_id in ids and earlier.state != State.CANCELLED and not is_guess:
+            yield earlier

@@ -149,7 +149,7 @@ class _Page(_Piece):
 
 
 class _Skim(Step):
-    """Only a full read can fail a document, so whatever becomes of a skim leaves it queued."""
+    """A guess from a text's start. Only a full read can fail a document, so any outcome leaves it queued."""
 
     def to_ask(
         self, connection: Connection, shift: Shift, step: Row[Any], model_digest: str, digest: str

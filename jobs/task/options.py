@@ -145,7 +145,7 @@ class SubmitOptions(Options, total=False):
 
 
 class SubmitOrDryRunOptions(SubmitOptions, total=False):
-    """For the command line and HTTP. In Python, a dry run is a function of its own."""
+    """The options of `submit` on the command line and over HTTP. In Python, a dry run is a function of its own."""
 
     dry_run: Annotated[bool, Flag("Show what would be queued, and its time and energy. Store and download nothing.")]
 

@@ -118,7 +118,7 @@ def _open_row(connection: Connection, job: str, row_id: int, display: bool) -> d
     row = rows_by_id(connection, [row_id], task)[0]
     digest = connection.scalar(select(documents.c.text_digest).where(documents.c.id == row_id))
     row |= {"stamp": stamp(task, row), "undone": last_undone(connection, digest, task) if digest else []}
-    return with_display_texts(row) if display else row
+    return with_display_texts(row, task) if display else row
 
 
 def _stretch(connection: Connection, row_id: int, offset: int, limit: int) -> Stretch:

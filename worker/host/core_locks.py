@@ -12,7 +12,7 @@ from worker.host.topology import Machine
 
 
 class CoreLocks:
-    """Each lock is a name in Linux's abstract socket namespace, which the kernel frees when its holder dies."""
+    """Locks on cores. Each is a name in Linux's abstract socket namespace, which is freed when its holder dies."""
 
     def __init__(self, machine: Machine, wanted: list[CoreSet], name: str) -> None:
         self._name = name

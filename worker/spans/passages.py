@@ -95,7 +95,7 @@ class Passage:
 
     @property
     def is_prose(self) -> bool:
-        """Whether it is a sentence, not a title or address with a stop. Chinese and Japanese have no spaced words."""
+        """Tell a sentence from a title or an address with a stop. Chinese and Japanese have no spaced words."""
         small_words = sum(word[0].isalpha() and not word[0].isupper() for word in self.text.split())
         return self.is_sentence and (small_words > 2 or self.text.endswith("。"))
 

@@ -19,8 +19,8 @@ def lose(connection: Connection, shift_id: int, *rest: Any) -> None:
 
 def double(connection: Connection, shift_id: int, *rest: Any) -> None:
     """An attempt that was cut short counts, and so does the next."""
-    own = (attempts.c.shift_id == shift_id, attempts.c.state == "running")
-    ids = connection.scalars(select(attempts.c.id).where(*own)).all()
+    running = (attempts.c.shift_id == shift_id, attempts.c.state == "running")
+    ids = connection.scalars(select(attempts.c.id).where(*running)).all()
     leases.release_all(connection, shift_id, *rest)
     connection.execute(update(attempts).where(attempts.c.id.in_(ids)).values(state="recorded"))
 
