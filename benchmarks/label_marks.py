@@ -25,9 +25,8 @@ def main() -> None:
     }
     for name, some in groups.items():
         reviews = [row["review"] for row in some if row["review"]]
-        print(
-            f"{name}: {len(some)}; {len(reviews)} marked, {sum('fit none' in text for text in reviews)} as fitting none."
-        )
+        fitting_none = sum("fit none" in review for review in reviews)
+        print(f"{name}: {len(some)}; {len(reviews)} marked, {fitting_none} as fitting none.")
     fitting = [(set(truth["labels"]), set(row["labels"])) for truth, row in pairs if truth["labels"]]
     shared = sum(len(right & given) for right, given in fitting)
     given, right = (sum(len(pair[side]) for pair in fitting) for side in (1, 0))
