@@ -102,11 +102,12 @@ def test_a_real_model_carries_each_part_of_a_long_document_into_its_summaries(si
 
 def test_parts_that_gave_no_summary_are_not_passed_over_in_silence(tiny):
     part, task = {"share": 0.5, "read_tokens": 10, "language": None, "script": None, "passages": []}, new_task(1)
-    parts = [part | {"summary": "The pump ran."}, part | {"summary": ""}]
+    evidence = {"text": "The pump ran.", "start": 0, "end": 13}
+    parts = [part | {"summary": "The pump ran.", "passages": [evidence]}, part | {"summary": ""}]
     with Model.load(tiny["qwen3moe"]) as model:
         reader = Reader(model, task, Limits(1, 2048, 256))
         begun = steps.begin(reader, task, StepInput("The pump ran.", 1, parts=parts))
         assert "empty summary" in begun.outcome().error
-        begun.reading.branches[0].text = "It ran."
+        begun.reading.branches[0].text = "The pump ran."
         assert begun.outcome().answers["summary_doubt"] == "1 of its 2 parts gave no summary."
         assert "empty summary" in steps.begin(reader, task, StepInput("", 1, parts=parts[1:])).error

@@ -32,6 +32,7 @@ from worker.supervisor.loop import Supervisor
 
 NIGHTMILL = str(Path(sys.executable).with_name("nightmill"))
 EXAMPLES = ROOT / "examples"
+_FAULTS = str(Path(__file__).with_name("faults"))
 
 
 class _Process(subprocess.Popen):
@@ -78,13 +79,17 @@ class Site:
     def __call__(self, *arguments, code=0, **options):
         command = [NIGHTMILL, *map(str, arguments)]
         where = {"env": self.environment(), "cwd": self.root, "timeout": 600}
-        if options or self.variables:  # they may bear on how the interpreter starts
+        if options or self._needs_new_interpreter():
             done = subprocess.run(command, capture_output=True, text=True, **where, **options)
         else:
             done = forking.run(command, **where)
         assert "Traceback" not in done.stderr, done.stderr
         assert code in (done.returncode, None), done.stderr
         return done
+
+    def _needs_new_interpreter(self):
+        """A variable may bear on how Python starts. The hub's are read later, and the faults only by a Celery node."""
+        return any(not name.startswith("HF_") and value != _FAULTS for name, value in self.variables.items())
 
     def refusal(self, *arguments, code):
         """The one line that a bad command gets."""
@@ -168,7 +173,7 @@ class Site:
 
     def inject_faults(self):
         """Make children obey the words in documents; see faults/sitecustomize.py."""
-        self.variables["PYTHONPATH"] = str(Path(__file__).with_name("faults"))
+        self.variables["PYTHONPATH"] = _FAULTS
 
     def count(self, table_and_condition):
         return self.sql(f"SELECT count(*) FROM {table_and_condition}")[0][0]
