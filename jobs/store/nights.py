@@ -142,6 +142,7 @@ class _Comparison:
         self.carried: dict[int, dict[str, Any]] = {}  # rows for `left_out`, by document
         self._paths: set[str] = set()
         self._unread: set[str] = set()  # paths that failed or were not selected
+        self._textless: set[str] = set()  # files that gave no text of their own, for whatever reason
         self._opened: set[str] = set()  # files that gave members
         self._arrivals = defaultdict[int | None, list[int]](list)  # the ids of the rows at new paths, by text
         before = {row.path: _change_hashes(row) for row in self._rows(last_id)}
@@ -150,6 +151,8 @@ class _Comparison:
             self._paths.add(row.path)
             if not row.text_digest and (row.state == State.FAILED or row.error in list(NotSelected)):
                 self._unread.add(row.path)
+            if not row.text_digest and not row.member:
+                self._textless.add(row.file)
             if row.member:
                 self._opened.add(row.file)
             elif row.file_rows > 1:
@@ -199,7 +202,8 @@ class _Comparison:
     def _may_return(self, row: Row[*tuple[Any, ...]]) -> bool:
         """Tell whether a file is missing along with all beside it, as in an unmounted share or a failed export."""
         if row.member and row.path.removesuffix(f"/{row.member}") in self._paths:
-            return row.file not in self._opened and bool(_OF_TABLE.search(row.signature or ""))
+            gave_nothing = row.file in self._textless and row.file not in self._opened
+            return gave_nothing and bool(_OF_TABLE.search(row.signature or ""))
         is_back = row.file not in self._opened and os.path.isfile(row.file)  # noqa: PTH113 - it never raises
         return is_back or self._is_empty(Path(row.file).parent)
 
