@@ -73,6 +73,9 @@ def test_what_a_release_stored_opens_whole(site, stored, hook):
     }
     site("report", 1)
     assert site.count("notices") == 1
+    with site.database.write() as connection:
+        # A record that was made in mid-try counts as unanswered, and a message gets only three such tries.
+        connection.exec_driver_sql("UPDATE notices SET tries = 1")
     until(lambda: site("notify") and hook.messages, "the message that was pending")
     assert hook.titles() == ["job 1 finished, with 1 failed"]
 

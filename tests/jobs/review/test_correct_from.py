@@ -69,7 +69,7 @@ def test_edits_in_either_sheet_of_a_workbook_are_taken_once(site):
         "fields.total due": "2027-06-03",
         "fields.sender": "not found",
     }
-    assert problems == ["1.txt (Answers row 3): Its label is both 'other' and 'bill'."]
+    assert problems == ["1.txt (Results row 3): Its label is both 'bill' and 'other'."]
     assert [row["review"] is None for row in site.rows().values()] == [True, False, True]
     assert ("0.txt", "label") not in changes(site, "night.xlsx", code=1)[0]
 
