@@ -70,6 +70,7 @@ def test_hostile_text_stays_text(site, browser, address):
         expect(paths(page).first).to_have_text(f"{SCRIPT}.txt")
         expect(page.locator("#rows .label").first).to_have_text(PICTURE)
         expect(page.locator("#review li")).to_contain_text(SCRIPT)
+        expect(page.locator("#review .label")).to_have_text(PICTURE)
         expect(page.locator("#failed li")).to_contain_text(PICTURE)
         for part in ("#failed", "#rows"):
             expect(page.locator(part)).to_contain_text("gnp.\\u202etxt")
