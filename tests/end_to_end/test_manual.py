@@ -1,6 +1,7 @@
 """The manual, followed as a reader would.
 
 In the guides, a `console` block is a transcript whose commands are run, in the page's order, beside a copy of `demo`.
+What they print must hold the stable part of the output that the page shows.
 An `sh` block is for what cannot be run here, and only its options are checked.
 """
 
@@ -16,6 +17,7 @@ import typer
 
 from jobs.cli.app import app
 from tests.support.site import NIGHTMILL, Site
+from tests.support.transcripts import missing_lines
 
 CHECKOUT = Site.checkout
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
@@ -44,13 +46,16 @@ def name(page):
 def beside_the_demo(site):
     shutil.copytree(CHECKOUT / "demo", site.root / "demo", ignore=shutil.ignore_patterns("report.html"))
     site.variables["PATH"] = f"{Path(NIGHTMILL).parent}{os.pathsep}{os.environ['PATH']}"
+    site.variables["PYTHONUNBUFFERED"] = "1"  # The two streams then mix as they do in a terminal.
 
     def typed(command):
         where = {"env": site.environment(), "cwd": site.root, "timeout": 600}
-        done = subprocess.run(["bash", "-c", command], capture_output=True, text=True, **where)
+        done = subprocess.run(
+            ["bash", "-c", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **where
+        )
         expected = re.search(r"# exits with (\d+)", command)
-        assert done.returncode == (int(expected[1]) if expected else 0), f"{command}\n{done.stderr}"
-        assert "Traceback" not in done.stderr
+        assert done.returncode == (int(expected[1]) if expected else 0), f"{command}\n{done.stdout}"
+        assert "Traceback" not in done.stdout
         return done.stdout
 
     return typed
@@ -80,14 +85,35 @@ def test_every_command_shown_exists_with_its_options(page):
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
 
 
+@pytest.mark.parametrize(
+    ("shown", "printed", "is_current"),
+    [
+        (["a.pdf  invoice (94%)", "    due: 2027-02-03"], ["a.pdf  lease (51%)", "    due: not found"], True),
+        (["Time  6 s, at 4,363 documents an hour", "…"], ["Time    1 min, at 70 documents an hour"], True),
+        (["a.pdf  invoice (94%)  reused"], ["a.pdf  invoice (94%)"], False),
+        (["a.pdf  invoice (94%)"], ["b.pdf  invoice (94%)"], False),
+        (["Job 1: 7 queued."], ["Job 1: 6 queued."], False),
+        (["Time  6 s"], ["Took  6 s"], False),
+        (["Job  State  Progress"], ["Job  Progress  State"], False),
+        (["First.", "Second."], ["Second.", "First."], False),
+    ],
+)
+def test_only_answers_and_figures_may_differ_from_a_transcript(shown, printed, is_current):
+    assert (missing_lines("nightmill run inbox", shown, printed) == []) == is_current
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if page.parent.name == "guide" and transcript(page)], ids=name)
 def test_a_guide_can_be_followed_from_top_to_bottom(page, site, smol):
     """With the small model, whose answers are not those shown."""
     site.settings["model"] = smol
     typed = beside_the_demo(site)
-    for command, _ in transcript(page):
-        typed(command)
+    outdated = []
+    for command, shown in transcript(page):
+        printed = typed(command)
+        if missing := missing_lines(command, shown, printed.splitlines()):
+            outdated.append(f"$ {command}\n{printed}The page shows these lines too: {missing}")
+    assert not outdated, "\n\n".join(outdated)
 
 
 @pytest.mark.slow
