@@ -14,7 +14,7 @@ from jobs.store.step_types import Cost
 from jobs.task import PART_TOKENS, Task
 from jobs.task.fields import Fields
 from jobs.task.label import Label
-from jobs.task.question import Question
+from jobs.task.question import AnswerKind
 from jobs.task.summary import Summary
 from worker.answers import Asked, Asker, Branch, prompts
 from worker.answers.fields import FieldsAsker
@@ -26,7 +26,7 @@ from worker.engine.request import Feed, Request
 from worker.engine.runner import Engine, Runner
 from worker.models.sizing import Limits
 
-ASKERS: dict[type[Question], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker, Fields: FieldsAsker}
+ASKERS: dict[type[AnswerKind], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker, Fields: FieldsAsker}
 _DECODE_COST = 3  # what a written token costs in prompt tokens; only the ETA depends on it
 _SMALLEST_PART_TOKENS = 128
 _SPARE_TOKENS = 48  # for words of a question that depend on the text, such as its language's name
