@@ -7,7 +7,6 @@ from pathlib import Path
 from benchmarks import product
 
 OFFICE = Path(__file__).with_name("office")
-NONE = "none"
 
 
 def main() -> None:
@@ -20,14 +19,13 @@ def main() -> None:
     pairs = list(zip(references.values(), rows, strict=True))
     groups = {
         "Right": [row for truth, row in pairs if row["label"] == truth["label"]],
-        "Wrong": [row for truth, row in pairs if truth["label"] not in (NONE, row["label"])],
-        "No label fits": [row for truth, row in pairs if truth["label"] == NONE],
+        "Wrong": [row for truth, row in pairs if truth["label"] not in (None, row["label"])],
+        "No label fits": [row for truth, row in pairs if truth["label"] is None],
     }
     for name, some in groups.items():
         reviews = [row["review"] for row in some if row["review"]]
-        print(
-            f"{name}: {len(some)}; {len(reviews)} marked, {sum('fit none' in one for one in reviews)} as fitting none."
-        )
+        fitting_none = sum("fit none" in review for review in reviews)
+        print(f"{name}: {len(some)}; {len(reviews)} marked, {fitting_none} as fitting none.")
     fitting = [(set(truth["labels"]), set(row["labels"])) for truth, row in pairs if truth["labels"]]
     shared = sum(len(right & given) for right, given in fitting)
     given, right = (sum(len(pair[side]) for pair in fitting) for side in (1, 0))

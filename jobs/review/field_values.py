@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, TypeGuard
+from typing import Any
 
 from jobs.errors import UsageError
 from jobs.task.field_lists import DATE, MONEY, NUMBER, TEXT, YES_NO
@@ -21,12 +21,11 @@ YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(
 _EXAMPLES = {DATE: "a date such as 2027-05-31", MONEY: "a sum such as 1200.50 EUR", NUMBER: "a number such as 1200.5"}
 
 
-def is_field(question: Question) -> TypeGuard[Fields]:
-    return isinstance(question, Fields)
-
-
-def is_date(question: Question, name: str) -> bool:
-    return is_field(question) and question.correctable()[name] == DATE
+def parse_answer(question: Question, name: str, typed: str, previous: Any, text: str) -> Any:
+    """Parse a typed answer of any kind. Only a field's value needs the previous answer and the document's text."""
+    if isinstance(question, Fields) and typed.strip():
+        return parse_field_value(question, name, typed, previous, text)
+    return question.typed_answer(typed)
 
 
 def parse_field_value(question: Fields, name: str, typed: str, previous: Values | None, text: str) -> Values:

@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, delete, func, ins
 
 from jobs.store.database import BATCH_ROWS, Database, batched, clock
 from jobs.store.queries import VISIBLE, job_row
-from jobs.store.states import JobKind, JobState, State
+from jobs.store.states import JobKind, JobState, NotSelected, State
 from jobs.store.tables import Instant, documents, gone, jobs, left_out
 from jobs.task import Task
 
@@ -33,14 +33,6 @@ class Change(StrEnum):
     CHANGED = "changed"
     MOVED = "moved"
     UNCHANGED = "unchanged"
-
-
-class NotSelected(StrEnum):
-    """The `error` of a row that the job's options passed over."""
-
-    EXCLUDED = "It matches --exclude."
-    NOT_INCLUDED = "It does not match --include."
-    TOO_OLD = "It is older than --modified-since."
 
 
 def series(connection: Connection, job_id: int) -> list[Row[Any]]:
@@ -150,6 +142,7 @@ class _Comparison:
         self.carried: dict[int, dict[str, Any]] = {}  # rows for `left_out`, by document
         self._paths: set[str] = set()
         self._unread: set[str] = set()  # paths that failed or were not selected
+        self._textless: set[str] = set()  # files that gave no text of their own, for whatever reason
         self._opened: set[str] = set()  # files that gave members
         self._arrivals = defaultdict[int | None, list[int]](list)  # the ids of the rows at new paths, by text
         before = {row.path: _change_hashes(row) for row in self._rows(last_id)}
@@ -158,6 +151,8 @@ class _Comparison:
             self._paths.add(row.path)
             if not row.text_digest and (row.state == State.FAILED or row.error in list(NotSelected)):
                 self._unread.add(row.path)
+            if not row.text_digest and not row.member:
+                self._textless.add(row.file)
             if row.member:
                 self._opened.add(row.file)
             elif row.file_rows > 1:
@@ -207,7 +202,8 @@ class _Comparison:
     def _may_return(self, row: Row[*tuple[Any, ...]]) -> bool:
         """Tell whether a file is missing along with all beside it, as in an unmounted share or a failed export."""
         if row.member and row.path.removesuffix(f"/{row.member}") in self._paths:
-            return row.file not in self._opened and bool(_OF_TABLE.search(row.signature or ""))
+            gave_nothing = row.file in self._textless and row.file not in self._opened
+            return gave_nothing and bool(_OF_TABLE.search(row.signature or ""))
         is_back = row.file not in self._opened and os.path.isfile(row.file)  # noqa: PTH113 - it never raises
         return is_back or self._is_empty(Path(row.file).parent)
 

@@ -97,7 +97,7 @@ def with_display_texts(row: dict[str, Any], task: Task) -> dict[str, Any]:
     has_confidence = row.get("confidence") is not None and "label" not in (row.get("by_person") or ())
     row = row | {"confidence_text": f"{row['confidence']:.0%}" if has_confidence else ""}
     if row.get("fields"):
-        show = next(question for question in task.questions if "fields" in question.columns).shown_answer
+        show = next(question for question in task.correctable.values() if "fields" in question.columns).shown_answer
         row["fields"] = {name: value and {**value, "shown": show(value)} for name, value in row["fields"].items()}
     if row.get("model_answers"):
         row["model_answers"] = with_display_texts(row["model_answers"], task)

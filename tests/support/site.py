@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -31,6 +32,7 @@ from worker.supervisor.loop import Supervisor
 
 NIGHTMILL = str(Path(sys.executable).with_name("nightmill"))
 EXAMPLES = ROOT / "examples"
+_FAULTS = str(Path(__file__).with_name("faults"))
 
 
 class _Process(subprocess.Popen):
@@ -41,8 +43,9 @@ class _Process(subprocess.Popen):
 class Site:
     checkout = EXAMPLES.parent
 
-    def __init__(self, root, **settings):
+    def __init__(self, root, migrated_home=None, **settings):
         self.root = Path(root)
+        self.migrated_home = migrated_home
         self.home = self.root / "home"
         self.settings = {"home": self.home, "meter": "estimate", **settings}  # never this machine's own BMC
         # Locks of its own, so that its workers wait neither for another test's nor for the user's.
@@ -76,13 +79,17 @@ class Site:
     def __call__(self, *arguments, code=0, **options):
         command = [NIGHTMILL, *map(str, arguments)]
         where = {"env": self.environment(), "cwd": self.root, "timeout": 600}
-        if options or self.variables:  # they may bear on how the interpreter starts
+        if options or self._needs_new_interpreter():
             done = subprocess.run(command, capture_output=True, text=True, **where, **options)
         else:
             done = forking.run(command, **where)
         assert "Traceback" not in done.stderr, done.stderr
         assert code in (done.returncode, None), done.stderr
         return done
+
+    def _needs_new_interpreter(self):
+        """A variable may bear on how Python starts. The hub's are read later, and the faults only by a Celery node."""
+        return any(not name.startswith("HF_") and value != _FAULTS for name, value in self.variables.items())
 
     def refusal(self, *arguments, code):
         """The one line that a bad command gets."""
@@ -95,6 +102,10 @@ class Site:
         return json.loads(self(*arguments, "--json", code=code).stdout)
 
     def submit(self, *arguments):
+        """Return the job's id. A new site starts from a copy of `migrated_home`, which spares a migration."""
+        is_plain = self.settings["home"] == self.home and "database_url" not in self.settings
+        if self.migrated_home and is_plain and not self.home.exists():
+            shutil.copytree(self.migrated_home, self.home)
         return int(self("submit", *arguments).stdout)
 
     def work(self):
@@ -162,7 +173,7 @@ class Site:
 
     def inject_faults(self):
         """Make children obey the words in documents; see faults/sitecustomize.py."""
-        self.variables["PYTHONPATH"] = str(Path(__file__).with_name("faults"))
+        self.variables["PYTHONPATH"] = _FAULTS
 
     def count(self, table_and_condition):
         return self.sql(f"SELECT count(*) FROM {table_and_condition}")[0][0]
