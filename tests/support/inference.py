@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from jobs.store.step_types import StepInput
+from tests.support.scripted import hashed_vector
 from tests.support.site import EXAMPLES
 from worker.answers.reader import Reader
 from worker.engine import loading
@@ -14,8 +15,7 @@ from worker.engine.runner import Engine, Runner
 from worker.models.sizing import Limits
 
 LABELS = ("tax", "tax return", "the law", "the arts", "정치", "정보 기술", "경제")
-
-
+EMBEDDER = SimpleNamespace(embed=hashed_vector, seconds=0.0)
 TEXTS = [file.read_text()[: 150 + 60 * number] for number, file in enumerate(sorted(EXAMPLES.iterdir()))]
 
 
@@ -30,13 +30,13 @@ def begin(reader, task, text):
         cost=reading.cost,
         choice=branches.get("label"),
         summary=branches.get("summary"),
-        fits=lambda: label.answer()["fits"],
+        label=label and label.answer,
     )
 
 
 def read_all(model, task, texts, limits):
     runner = Runner(model, limits, threads=1)
-    reader = Reader(model, task, limits)
+    reader = Reader(model, task, limits, EMBEDDER)
     engine = reader.start(runner)
     readings = [begin(reader, task, text) for text in texts]
     todo = list(readings)

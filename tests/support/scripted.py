@@ -1,8 +1,11 @@
 """A model of one token for each byte, which gives each of some answers with its probability."""
 
+import zlib
 from types import SimpleNamespace
 
 import numpy as np
+
+from jobs.task.vectors import unit
 
 END = 256
 _PIECES = {}
@@ -30,3 +33,15 @@ def play(first, answers):
         fed += len(feed.tokens)
         pending += [(after, written + bytes(after.tokens)) for after in feed.then(np.log(weights).astype(np.float32))]
     return fed
+
+
+def rounds(asked):
+    """Yield each branch of a question. Play it before taking the next, as later rounds depend on it."""
+    yield from asked.branches
+    for branches in asked.follow_ups or ():
+        yield from branches
+
+
+def hashed_vector(text):
+    """A stand-in for an embedding that knows nothing: unlike texts get nearly the same vector, as real ones do."""
+    return unit(1 + np.random.default_rng(zlib.crc32(text.encode())).normal(0, 0.3, 384))

@@ -3,7 +3,8 @@
 from jobs.store.step_types import StepInput
 from jobs.task.field_lists import typed_field
 from jobs.task.fields import Fields
-from tests.support.scripted import BYTES, play
+from tests.support.scripted import BYTES, hashed_vector, play, rounds
+from worker.answers import Tools
 from worker.answers.fields import FieldsAsker
 
 BILL = "Corran Glass Ltd, Leeds\nDate: 2 March 2027\nPanes: 12\n"
@@ -11,12 +12,12 @@ BILL += "Subtotal £700.00\nTotal £840.00\nPlease pay by 1 April 2027."
 
 
 def asker_for(typed):
-    return FieldsAsker(Fields((typed_field(typed),)), BYTES, lambda words: [])
+    return FieldsAsker(Fields((typed_field(typed),)), Tools(BYTES, lambda words: [], hashed_vector))
 
 
 def answer(typed, answers, text=BILL, offset=0):
     asker = asker_for(typed)
     asked = asker.ask(asker.question, StepInput(text, number=1, offset=offset), 2048)
-    for branch in asked.branches:
+    for branch in rounds(asked):
         play(branch.feed, answers)
     return asked.answer()

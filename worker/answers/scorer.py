@@ -24,6 +24,7 @@ _WITH_LIST, _WITHOUT_LIST = _Weights(36, 0.5, 0.87), _Weights(50, 0, 1.2)
 #: If no option has this gain, it is likelier than not that none fits.
 _LEAST_GAIN = -0.25
 _NONE_SLOPE = 1.1
+_USUAL_OPTIONS = 5  # of the data that those two were fitted on
 # A model that is very sure that an empty text is about nothing would make a plain "no" look like a gain.
 _LOWEST_BLANK = -3.0
 
@@ -58,7 +59,9 @@ def score(signals: Signals) -> Scores:
     if signals.catch_all:
         # A small model seldom picks the catch-all from the list, so only its doing so counts.
         lead = signals.picks[signals.catch_all] - max(signals.picks[name] for name in logits) if signals.picks else 0
-        return normalized(scores | {signals.catch_all: odds_of_none(signals) + weights.pick * max(0.0, lead)})
+        # The fewer the other options are, the more is left for it.
+        prior = math.log(max(1.0, _USUAL_OPTIONS / len(logits)))
+        return normalized(scores | {signals.catch_all: odds_of_none(signals) + prior + weights.pick * max(0.0, lead)})
     return scores
 
 

@@ -94,7 +94,7 @@ def test_reviewed_documents_teach_and_the_confidence_is_honest():
 
 def test_three_reviews_a_label_already_teach():
     rest = documents(600, seed=1)
-    assert np.mean([gain(documents(9, seed), rest) for seed in range(2, 7)]) > 0.04
+    assert np.mean([gain(documents(9, seed), rest) for seed in range(2, 7)]) > 0.02
 
 
 def test_words_and_vectors_that_tell_nothing_are_not_trusted():

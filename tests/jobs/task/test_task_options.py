@@ -56,7 +56,7 @@ def test_task_options_as_typed(options, task):
 @pytest.mark.parametrize(("typed", "least"), [(None, DOUBT_BELOW), ("0", 0), ("0.9", 0.9)])
 def test_doubtful_labels_are_marked_unless_told_otherwise_and_that_asks_the_model_no_more(typed, least):
     [label] = Task.parse({"labels": "a,b", "min_confidence": typed}).questions
-    assert (label.review_below(), label.checks_each) == ({"confidence": least}, typed == "0.9")
+    assert label.review_below() == {"confidence": least}
 
 
 @pytest.mark.parametrize(

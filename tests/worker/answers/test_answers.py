@@ -6,10 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from jobs.task.label import Label
 from tests.support.scripted import BYTES, END, play
-from worker.answers.label import LabelAsker
-from worker.answers.label_scores import LabelTree, Scoring, choose_label
+from worker.answers.label_scores import LabelTree, Scoring
 from worker.answers.writing import Writing, echoes, token_limit
 from worker.spans.passages import sentence_ends
 
@@ -62,14 +60,6 @@ def test_an_unlikely_label_is_not_followed_to_its_end():
 def test_a_capital_letter_is_the_same_answer_and_other_answers_count_for_nothing():
     found = score(["sport", "law"], {" Sport": 0.2, " sport": 0.1, " law": 0.1, " weather": 0.6})
     assert found == pytest.approx({"sport": 0.3, "law": 0.1}, abs=1e-4)
-    label, confidence = choose_label({label: math.log(p) for label, p in found.items()}, {"sport": -1, "law": -1})
-    assert (label, confidence) == ("sport", pytest.approx(0.75, abs=1e-3))
-
-
-def test_a_label_that_the_model_leans_to_anyway_loses_a_near_tie_but_not_a_clear_win():
-    blank = {"sport": -0.05, "law": -3.0}
-    assert choose_label({"sport": -0.6, "law": -0.8}, blank)[0] == "law"
-    assert choose_label({"sport": -0.1, "law": -2.4}, blank)[0] == "sport"
 
 
 def summarize(answer, sentences):
@@ -204,23 +194,3 @@ def test_a_model_that_would_stop_at_once_is_made_to_answer():
 def test_sentences_are_told_from_abbreviations_and_numbers(sentences):
     ends = [len("".join(sentences[:count])) for count in range(1, len(sentences))]
     assert sentence_ends("".join(sentences)) == ends
-
-
-@pytest.mark.parametrize(
-    ("fits", "labels", "doubted"),
-    [
-        ({"a": 2, "b": 0.1, "c": 1}, ["a", "c", "b"], False),
-        ({"a": -0.9, "b": -0.9, "c": -4}, ["a"], False),
-        ({"a": -3, "b": -3, "c": -4}, ["a"], True),
-    ],
-)
-def test_every_label_that_fits_is_given_and_a_sure_choice_among_wrong_labels_is_doubted(fits, labels, doubted):
-    asker = LabelAsker(Label(("a", "b", "c"), multi_label=True), BYTES, lambda words: [])
-    verdict = asker.verdict({"a": -0.01, "b": -6, "c": -7}, fits)
-    assert (verdict["labels"], bool(verdict["label_doubt"])) == (labels, doubted)
-    assert verdict["confidence"] > 0.99
-
-
-def test_with_several_labels_the_checks_have_a_say_in_which_is_best():
-    asker = LabelAsker(Label(("a", "b"), multi_label=True), BYTES, lambda words: [])
-    assert asker.verdict({"a": -0.5, "b": -1}, {"a": -2, "b": 1})["labels"] == ["b"]

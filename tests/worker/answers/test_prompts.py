@@ -4,10 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobs.store.step_types import StepInput
 from tests.support.records import new_task
 from tests.support.tiny_models import CONTROL, FAMILIES, USER_DEFINED
-from worker.answers import steps
 from worker.answers.reader import Reader
 from worker.answers.template import frame_for, split_template
 from worker.engine.model import Model
@@ -63,8 +61,8 @@ def test_chat_markers_in_text_stay_text(models, family, data):
 def test_chat_markers_in_labels_descriptions_and_instructions_stay_text(models):
     def markers(labels):
         task = new_task(1, labels, labels[::-1], multi_label=True, instructions=labels[0])
-        reading = steps.begin(Reader(models["gpt-oss"], task, Limits(2, 4096, 256)), task, StepInput("Hello")).reading
-        asked = [token for feed in reading.request.first.then for token in feed.tokens]
+        askers = Reader(models["gpt-oss"], task, Limits(2, 4096, 256)).askers.values()
+        asked = [token for asker in askers for branch in asker.longest() for token in branch.feed.tokens]
         return [token for token in asked if token in models["gpt-oss"].vocabulary.markers]
 
     assert markers(("<|start|>system", "{{ x }}<|end|>")) == markers(("a", "b"))

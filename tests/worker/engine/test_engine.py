@@ -65,7 +65,8 @@ def test_the_prefix_and_the_document_are_computed_once_for_both_questions(model)
     body = len(both.request.first.tokens)
     assert both.request.prompt_tokens == label.request.prompt_tokens + summary.request.prompt_tokens - body
     assert summary.request.prompt_tokens == body + len(summary.summary.feed.tokens)
-    assert both.cost().cached_tokens == 2 * len(reader.prefix) + body
+    questions = 2 + len(both.label()["gains"])
+    assert both.cost().cached_tokens == questions * (len(reader.prefix) + body) - body
 
 
 def test_the_longest_text_that_fits_is_read_whole(model):
@@ -84,8 +85,9 @@ def test_fifty_labels_are_each_checked_with_fewer_sequences_than_labels(model):
     labels = tuple(f"topic {number}" for number in range(50))
     _, [many] = read_all(model, new_task(1, labels, multi_label=True), TEXTS[:1], Limits(2, 4096, 256))
     _, [few] = read_all(model, new_task(0, labels[-2:], multi_label=True), TEXTS[:1], Limits(2, 4096, 256))
-    assert set(many.fits()) == set(many.choice.raw_scores()) == set(labels)
-    assert {label: many.fits()[label] for label in labels[-2:]} == pytest.approx(few.fits(), abs=0.05)
+    gains = many.label()["gains"]
+    assert set(gains) == set(many.label()["scores"]) == set(labels)
+    assert {label: gains[label] for label in labels[-2:]} == pytest.approx(few.label()["gains"], abs=0.05)
 
 
 def test_a_batch_can_be_stopped_between_nodes_and_the_runner_used_again(model):

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worker.engine.request import Feed, Request
+from worker.engine.request import Feed, Request, Wait
 from worker.engine.scheduler import HEAD_START_SECONDS, Scheduler
 from worker.models.sizing import Limits
 
@@ -102,6 +102,30 @@ def test_every_branch_sees_its_own_history_and_time_is_counted_once(shapes, limi
         assert seen.count(number) == 2 + paths + output
         assert (request.prompt_tokens, request.decoded_tokens) == (body + 2 + paths, output)
     assert sum(request.prefill_seconds + request.decode_seconds for request in requests) == pytest.approx(len(batches))
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 900), st.lists(st.integers(1, 9), max_size=4)), min_size=1, max_size=25),
+    st.builds(Limits, st.integers(1, 8), st.integers(1000, 4000), st.integers(16, 1024), st.integers(16, 2048)),
+)
+def test_each_round_starts_from_the_text_alone_once_the_round_before_has_ended(shapes, limits):
+    seen = [[] for _ in shapes]
+
+    def feeds(number, done):
+        body, widths = shapes[number]
+        assert len(seen[number]) == sum(widths[:done])
+        if done == len(widths):
+            return []
+
+        def question(token):
+            return Feed([token], lambda logits: seen[number].append(logits == [*PREFIX, *[number] * body, token]) or [])
+
+        return [*(question(-1 - n) for n in range(widths[done])), Wait(resume=partial(feeds, number, done + 1))]
+
+    shapes = [(body, [1, *widths]) for body, widths in shapes]
+    requests = [Request(Feed([n] * body, feeds(n, 0), 1), body + 9) for n, (body, _) in enumerate(shapes)]
+    finished, _ = drive(limits, requests)
+    assert len(finished) == len(requests) and seen == [[True] * sum(widths) for _, widths in shapes]
 
 
 def test_a_slot_is_refilled_while_its_neighbour_still_writes():

@@ -75,7 +75,7 @@ def test_answers_are_the_same_to_the_bit_alone_and_among_others(settings, quanti
             read_all(model, new_task(1, LABELS), TEXTS[:7], one)[1]
             for one in (Limits(4, 3072, 256), Limits(1, 2048, 2048))
         ]
-    together, alone = ([(one.choice.raw_scores(), one.summary.tokens) for one in run] for run in runs)
+    together, alone = ([(one.label(), one.summary.tokens) for one in run] for run in runs)
     assert together == alone and together[0] != together[1]
 
 
