@@ -23,7 +23,6 @@ Words = tuple[str, str]  # a question, and the opening of its answer
 MOST_LISTED = 12
 _SETTLED = 0.9  # a leader that has been checked and is this likely needs no more questions
 _MOST_CHECKS_FOR_DOUBT = 4
-_MOST_CHECKS = 16  # Only a model that firmly refuses one leader after another gets this far.
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Chooser:
             return unchecked
         leader, chance = scorer.best(scores)
         if leader not in signals.gains:
-            return [leader] if len(signals.gains) < _MOST_CHECKS else []
+            return [leader]  # This goes on for long only with a model that firmly refuses one leader after another.
         is_doubtful = chance < _SETTLED or scorer.odds_of_none(signals) > 0
         return unchecked[:1] if is_doubtful and len(signals.gains) < _MOST_CHECKS_FOR_DOUBT else []
 

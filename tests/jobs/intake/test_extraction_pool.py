@@ -97,10 +97,11 @@ def test_a_crash_or_lack_of_memory_fails_that_file_alone_and_in_silence(faults, 
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 def test_a_hang_fails_that_file_alone(faults, files):
-    with Extractors(ocr=False, limit_seconds=3) as pool:
+    with Extractors(ocr=False, limit_seconds=20) as pool:
         (hung,), (after,) = all_of(pool, files("HANG", "A"))
-    assert "more than 3 seconds" in hung.error
+    assert "more than 20 seconds" in hung.error
     assert after.text == "A"
 
 

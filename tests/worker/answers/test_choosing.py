@@ -101,7 +101,7 @@ def test_a_doubtful_case_has_the_nearest_four_checked():
 
 @pytest.mark.parametrize("count", [5, 12, 40])
 def test_a_strong_model_is_not_dragged_down_by_a_weak_embedding(count):
-    """The model is right 97 times in 100, and as sure as large models are. The embedding is right about half the time."""
+    """The model is right 97 times in 100, and as sure as large models are. The embedding is often wrong."""
     labels, draw = topics(count), random.Random(count)
     scripted = Scripted(labels, {label: draw.uniform(-20, -10) for label in labels})
     trials = []
