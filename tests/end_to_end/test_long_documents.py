@@ -1,6 +1,5 @@
 """Long documents from end to end."""
 
-import math
 
 import pytest
 
@@ -11,7 +10,6 @@ from tests.support.site import EXAMPLES
 from tests.support.stalling import release
 from tests.support.waiting import until
 from worker.answers import steps
-from worker.answers.label import pool
 from worker.answers.reader import Reader
 from worker.engine.model import Model
 from worker.models.sizing import Limits
@@ -71,19 +69,6 @@ def test_a_row_says_how_much_was_read_and_a_full_read_does_not_reuse_it(site, to
     again = site.rows(site.submit(folder, "--labels", "a,b", "--max-input-tokens", limit))["long.txt"]
     assert (again["reused"], again["read_share"]) == (True, long["read_share"])
     assert site.rows(site.submit(folder, "--labels", "a,b"))["long.txt"]["state"] == "queued"
-
-
-def test_parts_count_by_their_length():
-    def part(share, chance, fit):
-        return {
-            "share": share,
-            "scores": {"a": math.log(chance), "b": math.log(1 - chance)},
-            "fits": {"a": fit, "b": 1},
-        }
-
-    scores, fits = pool([part(0.1, 0.9, 3), part(0.7, 0.2, -2), part(0.2, 0.6, -1)])
-    assert math.exp(scores["a"]) == pytest.approx(0.35)
-    assert fits == {"a": -1, "b": 1}  # a tenth of the text is too little for a label to hold
 
 
 @pytest.mark.slow

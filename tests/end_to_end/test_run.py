@@ -153,7 +153,7 @@ def test_closing_the_terminal_stops_a_run_and_keeps_its_work(site):
 
 def test_labels_that_leave_no_room_for_a_document_are_refused_at_submit(site):
     site.settings["context_tokens"] = 1280
-    (site.root / "labels.txt").write_text("".join(f"kind {n}: {'a long description ' * 10}\n" for n in range(20)))
+    (site.root / "labels.txt").write_text("".join(f"kind {n}: {'a long description ' * 20}\n" for n in range(12)))
     assert "context" in site.refusal("submit", site.folder(1), "--labels-file", "labels.txt", code=1)
     assert site.json("status") == []
 

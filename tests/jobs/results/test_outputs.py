@@ -135,4 +135,4 @@ def test_last_nights_export_is_replaced(site, name):
 def test_only_open_output_writes_a_file_that_the_user_names(site):
     sources = [file for package in ("jobs", "nightmill") for file in (site.checkout / package).rglob("*.py")]
     callers = {file.name for file in sources if re.search(r"import .*\breplacing\b", file.read_text())}
-    assert {name for name in callers if not name.startswith("organize")} == {"outputs.py"}
+    assert callers == {"outputs.py", "labels_file.py"}  # The second only ever makes a new file.

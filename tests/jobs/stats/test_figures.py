@@ -33,7 +33,7 @@ def test_token_times_follow_guidellm_and_workers_add_up_to_the_job(database):
     for host, times in (("a", [(2, 6, 5), (1, 10, 10)]), ("b", [(3, 3, 0)])):
         shift = new_shift(database, job_id, host)
         for first, last, tokens in times:
-            cost = Cost(100, 0, tokens, 1, 1, 0, first, last)
+            cost = Cost(100, 0, tokens, 1, 1, first_token_seconds=first, last_token_seconds=last)
             leases.finish(database, shift, take(database, shift), outcome_of(summary="Done.", cost=cost))
         shifts.end(database, shift.id)
     found = stats(database, job_id)

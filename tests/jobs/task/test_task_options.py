@@ -46,10 +46,8 @@ CSV = 'lease,Renting of land: by the year\r\ntax return,\r\n정치,"선거와 �
 )
 def test_task_options_as_typed(options, task):
     stored = Task.parse(options).columns()
-    defaults = {
-        "summary_style": "",
-        "min_confidence": task.columns()["options"]["min_confidence"],
-    }  # these have tests of their own
+    # These have tests of their own.
+    defaults = {"summary_style": "", "learn": False, "min_confidence": task.columns()["options"]["min_confidence"]}
     assert stored | {"options": stored["options"] | defaults} == task.columns()
 
 

@@ -108,7 +108,7 @@ def test_a_strong_model_is_not_dragged_down_by_a_weak_embedding(count):
     for _ in range(150):
         truth = draw.choice(labels)
         belief = truth if draw.random() < 0.97 else draw.choice(labels)
-        cosines = {label: draw.gauss(0.03 * math.log10(2 * count) * (label == truth), 0.02) for label in labels}
+        cosines = {label: draw.gauss(0.03 * (label == truth), 0.02) for label in labels}
         picks = {label: 1.0 if label == belief else math.exp(-draw.uniform(6, 14)) for label in labels}
         odds = {label: draw.uniform(5, 12) * (1 if label == belief else -1) for label in labels}
         chosen = scripted.answer(cosines, picks, odds)["label"]
