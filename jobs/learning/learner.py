@@ -43,7 +43,7 @@ class Learner:
         fingerprints, vectors = [example.fingerprint for example in examples], [example.vector for example in examples]
         scores = np.array([[(example.scores or {}).get(label, np.nan) for label in labels] for example in examples])
         scored = np.isfinite(scores[wanted > 0])
-        chances = np.zeros_like(wanted)
+        chances = wanted.copy()  # Without its scores, an example is no sign that the model misses its kind.
         chances[scored] = softmax(np.nan_to_num(scores[scored], nan=-np.inf), axis=1)
         self._resemblance = resemblance = Resemblance(fingerprints, vectors, wanted, chances)
         fitted = _fit_blend(scores[scored], resemblance.held_out[scored], wanted[scored], by_people)

@@ -262,7 +262,7 @@ def remember_files(connection: Connection, document_ids: Sequence[int]) -> None:
     if not digests:
         return
     stays = exists().where(documents.c.text_digest == corrections.c.text_digest, ~leaving)
-    connection.execute(delete(corrections).where(corrections.c.text_digest.in_(digests), ~IN_FORCE, ~stays))
+    _delete(connection, corrections.c.text_digest.in_(digests), ~IN_FORCE, ~stays)
     is_needed = exists().where(corrections.c.text_digest == corrected_files.c.text_digest)
     connection.execute(delete(corrected_files).where(corrected_files.c.text_digest.in_(digests), ~is_needed))
     known = exists().where(*(corrected_files.c[name] == documents.c[name] for name in names))
@@ -273,9 +273,13 @@ def remember_files(connection: Connection, document_ids: Sequence[int]) -> None:
 def remove(connection: Connection, digests: Collection[str]) -> int:
     """Delete the corrections of these texts, and return how many of the texts had any."""
     corrected = set(connection.scalars(select(corrections.c.text_digest).where(corrections.c.text_digest.in_(digests))))
-    for table in (corrections, corrected_files):
-        connection.execute(delete(table).where(table.c.text_digest.in_(digests)))
-    if corrected:  # A lesson is a sum of corrected texts' vectors, from which one cannot be taken out.
-        connection.execute(delete(lessons))
+    _delete(connection, corrections.c.text_digest.in_(digests))
+    connection.execute(delete(corrected_files).where(corrected_files.c.text_digest.in_(digests)))
     refresh(connection, overlaid(documents.c.text_digest.in_(corrected)))
     return len(corrected)
+
+
+def _delete(connection: Connection, *chosen: ColumnElement[bool]) -> None:
+    """Delete corrections, and with them the lessons, which are sums of vectors from which none can be taken out."""
+    if connection.execute(delete(corrections).where(*chosen)).rowcount:
+        connection.execute(delete(lessons))

@@ -108,9 +108,12 @@ class Task:
         return {question.name: [*question.reuse_key(), *shared] for question in self.questions}
 
     def is_covered_by(self, earlier: Self) -> bool:
-        """Tell whether an earlier job asked the same, and no upgrade has outdated its sums since."""
-        is_outdated = earlier.question(Fields).sums_version < self.question(Fields).sums_version
-        return earlier.reuse_keys == self.reuse_keys and not is_outdated
+        """Tell whether an earlier job asked the same, and no upgrade has outdated its answers since."""
+        return earlier.reuse_keys == self.reuse_keys and all(
+            old >= new
+            for asked, asking in zip(earlier.questions, self.questions, strict=True)
+            for old, new in zip(asked.versions, asking.versions, strict=True)
+        )
 
     def less(self, known: Values) -> Self:
         """Return the task without the questions that have a known answer."""

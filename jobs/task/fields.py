@@ -24,30 +24,34 @@ class Fields(Question):
     fields: tuple[Field, ...] = ()
     date_order: str = ""
     sums_version: int = 0  # SUMS_VERSION when the job was submitted, if it asks for a sum or a number
+    choices_version: int = 0  # SCORER_VERSION then, if it has choices
 
     @classmethod
     def parse(cls, options: TaskOptions) -> Self:
         fields = parse_fields(options.get("fields"))
-        version = _sums_version(fields)
+        versions = _present_versions(fields)
         typed_order = options.get("date_order")
         if typed_order is None:
-            return cls(fields, "", version)
+            return cls(fields, "", *versions)
         order = typed_order.strip().lower()
         if order not in DATE_ORDERS:
             raise UsageError.naming("{date_order} takes {}, not {!r}.", ", ".join(DATE_ORDERS), typed_order[:40])
         if not any(field["type"] == DATE for field in fields):
             raise UsageError.naming("{date_order} needs a date to find, such as {fields} due:date.")
-        return cls(fields, order, version)
+        return cls(fields, order, *versions)
 
     @property
     def embeds(self) -> bool:
-        return any(isinstance(field["type"], list) for field in self.fields)
+        return _has_choices(self.fields)
+
+    @property
+    def versions(self) -> tuple[int, ...]:
+        return self.sums_version, self.choices_version
 
     def reuse_key(self) -> list[Any]:
         asked = sorted((field["name"], field["type"], field["description"]) for field in self.fields)
-        # The present version, not the job's: an old job that is still queued must not take old answers either.
-        version = _sums_version(self.fields)
-        return [asked, self.date_order, *filter(None, (version, self.embeds and SCORER_VERSION))]
+        # The present versions, not the job's: an old job that is still queued must not take old answers either.
+        return [asked, self.date_order, *filter(None, _present_versions(self.fields))]
 
     def weight(self, parts: int) -> int:
         return parts * sum(
@@ -143,5 +147,10 @@ class Fields(Question):
         return [f"{name}: {Fields.shown_answer(answer)}" for name, answer in (row["fields"] or {}).items()]
 
 
-def _sums_version(fields: Sequence[Field]) -> int:
-    return SUMS_VERSION if any(field["type"] in (MONEY, NUMBER) for field in fields) else 0
+def _has_choices(fields: Sequence[Field]) -> bool:
+    return any(isinstance(field["type"], list) for field in fields)
+
+
+def _present_versions(fields: Sequence[Field]) -> tuple[int, int]:
+    has_sums = any(field["type"] in (MONEY, NUMBER) for field in fields)
+    return SUMS_VERSION if has_sums else 0, SCORER_VERSION if _has_choices(fields) else 0

@@ -33,6 +33,7 @@ class Label(Question):
     multi_label: bool = False
     min_confidence: float | None = None  # None marks rows under DOUBT_BELOW
     learn: bool = False  # no part of the reuse key, as it changes nothing that the model is asked
+    scorer_version: int = 0  # SCORER_VERSION when the job was submitted
 
     @classmethod
     def parse(cls, options: TaskOptions) -> Self:
@@ -46,7 +47,7 @@ class Label(Question):
         learn = bool(labels) and options.get("learn", True) and not options.get("no_learn")
         descriptions = tuple(labels.values()) if any(labels.values()) else ()
         share = None if min_confidence is None else parse_share(min_confidence, "{min_confidence}", 0)
-        return cls(tuple(labels), descriptions, multi_label, share, learn)
+        return cls(tuple(labels), descriptions, multi_label, share, learn, SCORER_VERSION if labels else 0)
 
     @property
     def described(self) -> dict[str, str]:
@@ -58,6 +59,10 @@ class Label(Question):
 
     def reuse_key(self) -> list[Any]:
         return [sorted(self.described.items()), self.multi_label, self.min_confidence != 0, SCORER_VERSION]
+
+    @property
+    def versions(self) -> tuple[int, ...]:
+        return (self.scorer_version,)
 
     def weight(self, parts: int) -> int:
         each = 12 + len("".join(self.labels + self.descriptions).encode()) // len(self.labels)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from jobs.task.options import TaskOptions
 
 #: Change it with anything that could change a label or a field's choice, so that stored ones are not reused.
-SCORER_VERSION = "scorer 1"
+SCORER_VERSION = 1
 _BETWEEN_PAGES = "\n\n"
 
 
@@ -90,6 +90,11 @@ class AnswerKind(ABC):
     def embeds(self) -> bool:
         """Whether asking it needs the embedding model."""
         return False
+
+    @property
+    def versions(self) -> tuple[int, ...]:
+        """The versions of its rules when the job was submitted. Raising one makes `--new-only` ask it again."""
+        return ()
 
     def __bool__(self) -> bool:
         return any(vars(self).values())

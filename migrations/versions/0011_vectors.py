@@ -21,5 +21,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_lessons_job_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_id", name="pk_lessons"),
     )
+    # A leaning corrects the scores that it was fitted to, and these documents will get scores of another kind.
+    op.execute("UPDATE documents SET leaning = NULL WHERE leaning IS NOT NULL AND state != 'succeeded'")
     op.drop_table("skims")
     op.drop_column("guesses", "skim_tokens")

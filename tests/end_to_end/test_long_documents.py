@@ -1,6 +1,5 @@
 """Long documents from end to end."""
 
-
 import pytest
 
 from jobs.store.step_types import StepInput

@@ -51,14 +51,11 @@ class Chooser:
         self._named = {name: options[name] for name in sorted(options) if name != self.catch_all}
         self._yes_or_no = LabelTree((prompts.YES, prompts.NO), tools.vocabulary)
         self._checks = {name: tools.frame(wording.check(name, self._named[name])) for name in self._named}
-        self._blank_odds = dict.fromkeys(self._named, 0.0)
+        self._blank_odds: dict[str, float] = {}
+        self._vectors: Vector  # by `calibration`, so that no document is charged for them
         self._list: tuple[LabelTree, list[int]] | None = None
         if len(options) <= MOST_LISTED:
             self._list = LabelTree(list(options), tools.vocabulary), tools.frame(wording.pick(options))
-
-    @cached_property
-    def _vectors(self) -> Vector:
-        return option_vectors(self._named, self._wording, self._tools.embed)
 
     def longest(self) -> list[Branch]:
         """Return stand-ins for the most that a text's questions can add to the context."""
@@ -72,15 +69,19 @@ class Chooser:
     def _checking(self, names: Sequence[str]) -> dict[str, Scoring]:
         return {name: Scoring(self._yes_or_no, self._checks[name]) for name in names}
 
-    def calibration(self) -> Asked:
+    def calibration(self) -> list[tuple[str, Asked]]:
         """Return what to ask of an empty text. A model says yes more readily to some options, whatever it reads."""
-        checks = self._checking(list(self._named))
+        self._vectors = option_vectors(self._named, self._wording, self._tools.embed)
 
-        def answer() -> Values:
-            self._blank_odds = {name: _log_odds(check) for name, check in checks.items()}
-            return {}
+        def ask(name: str, check: Scoring) -> Asked:
+            def answer() -> Values:
+                self._blank_odds[name] = _log_odds(check)
+                return {}
 
-        return Asked(list(checks.values()), answer)
+            return Asked([check], answer)
+
+        # One at a time, as the context may have room for no more.
+        return [("", ask(*pair)) for pair in self._checking(list(self._named)).items()]
 
     def ask(self, vector: Vector, answer: Callable[[Signals], Values]) -> Asked:
         """Ask of the text that has this vector, and give its signals to `answer`."""
@@ -113,5 +114,4 @@ class Chooser:
 
 
 def _log_odds(check: Scoring) -> float:
-    replies = check.raw_scores()
-    return replies[prompts.YES] - replies[prompts.NO]
+    return scorer.log_odds(check.raw_scores(), prompts.YES)

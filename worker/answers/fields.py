@@ -65,7 +65,7 @@ class FieldsAsker(Asker[Fields]):
             return Asked(branches, answer)
 
         choosers = [asker.chooser for asker in self._askers.values() if isinstance(asker, _ChoiceAsker)]
-        blank = [("", chooser.calibration()) for chooser in choosers]
+        blank = [pair for chooser in choosers for pair in chooser.calibration()]
         return blank + [(text, ask_idle_text()) for text in prompts.IDLE_TEXTS if askers]
 
     def combine(self, parts: Sequence[Values]) -> Values:
@@ -264,7 +264,9 @@ class _ChoiceAsker:
 
     def combine(self, findings: Sequence[Values]) -> Values:
         answered = [finding for finding in findings if finding["found"]]
-        return self._finding(scorer.pool_scores(answered)) if answered else {"found": None}
+        # A part that takes the catch-all is silent on the matter, so it cannot outvote one that speaks.
+        speaking = [finding for finding in answered if finding["found"]["value"] != self.chooser.catch_all]
+        return self._finding(scorer.pool_scores(speaking or answered)) if answered else {"found": None}
 
 
 class _YesNoAsker:

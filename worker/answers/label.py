@@ -36,14 +36,23 @@ class LabelAsker(Asker[Label]):
         return self._chooser.ask(vector, answer)
 
     def calibration(self) -> Sequence[tuple[str, Asked]]:
-        return [("", self._chooser.calibration())]
+        return self._chooser.calibration()
 
     def combine(self, parts: Sequence[Values]) -> Values:
         checked = parts[0]["gains"] if self.question.multi_label else ()
         gains = {label: _best_share([(part["gains"][label], part["share"]) for part in parts]) for label in checked}
         odds_of_none = -_best_share([(-part["odds_of_none"], part["share"]) for part in parts])
         vector = np.sum([part["share"] * decode_vector(part["vector"]) for part in parts], axis=0)
-        return self._verdict(scorer.pool_scores(parts), gains, odds_of_none, vector)
+        return self._verdict(self._pooled(parts), gains, odds_of_none, vector)
+
+    def _pooled(self, parts: Sequence[Values]) -> Scores:
+        """Return a long document's scores. It gets the catch-all only if too little of it fits any other label."""
+        scores = scorer.pool_scores(parts)
+        if not (catch_all := self._chooser.catch_all):
+            return scores
+        named = scorer.normalized({label: score for label, score in scores.items() if label != catch_all})
+        odds = -_best_share([(-scorer.log_odds(part["scores"], catch_all), part["share"]) for part in parts])
+        return scorer.normalized(named | {catch_all: odds})
 
     def _verdict(self, scores: Scores, gains: Scores, odds_of_none: float, vector: Vector) -> Values:
         label, confidence = scorer.best(scores)

@@ -9,6 +9,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from jobs.task.question import Values
 from worker.answers.label_scores import Scores
 
@@ -39,9 +41,9 @@ class Signals:
     catch_all: str | None = None
 
 
-def gain(log_odds: float, blank_log_odds: float) -> float:
+def gain(yes_log_odds: float, blank_log_odds: float) -> float:
     """Return how much readier the model is to say that an option fits a text than that it fits an empty one."""
-    return log_odds - max(blank_log_odds, _LOWEST_BLANK)
+    return yes_log_odds - max(blank_log_odds, _LOWEST_BLANK)
 
 
 def score(signals: Signals) -> Scores:
@@ -72,9 +74,13 @@ def odds_of_none(signals: Signals) -> float:
 
 def normalized(logits: Mapping[str, float]) -> Scores:
     """Return the log probabilities that the logits stand for."""
-    top = max(logits.values())
-    total = top + math.log(sum(math.exp(logit - top) for logit in logits.values()))
+    total = float(np.logaddexp.reduce(list(logits.values())))
     return {name: logit - total for name, logit in logits.items()}
+
+
+def log_odds(scores: Scores, option: str) -> float:
+    """Return the log odds of one option against all the others."""
+    return scores[option] - float(np.logaddexp.reduce([score for name, score in scores.items() if name != option]))
 
 
 def best(scores: Mapping[str, float]) -> tuple[str, float]:

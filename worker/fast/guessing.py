@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jobs.learning import MOST_EXAMPLES
 from jobs.learning.learner import Example, Learner
 from jobs.learning.resemblance import Floats
 from jobs.store.database import batched
@@ -19,6 +18,7 @@ from jobs.task.vectors import Vector, decode_vector
 Fingerprints = Callable[[Sequence[Entry]], list[bytes]]
 
 _BATCH = 500
+_MOST_EXAMPLES = 1500  # The learner needs their square in memory, of which a worker has little to spare.
 _LOGIT_PER_COSINE = 40.0
 _TRIES_PER_LABEL = 3
 
@@ -33,7 +33,7 @@ def guess_labels(task: Task, entries: Sequence[Entry], label_vectors: Vector, fi
     """Guess the held texts' labels. Any sign of a rare label makes the certainty 0."""
     labels = task.question(Label).labels
     read = [entry for entry in entries if entry.label and entry.vector]
-    read = random.Random(0).sample(read, min(len(read), MOST_EXAMPLES))
+    read = random.Random(0).sample(read, min(len(read), _MOST_EXAMPLES))
     if not read:
         return Guessed({}, [])
 

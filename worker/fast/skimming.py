@@ -1,8 +1,11 @@
 """What the embedding model does for a guess: it gives the vectors of each text's start and of each label."""
 
+import numpy as np
+
 from jobs.store.step_types import Cost, Outcome
 from jobs.task import Task
 from jobs.task.label import Label
+from jobs.task.label_lists import catch_all
 from jobs.task.vectors import Vector, encode_vector
 from worker.answers.choosing import LABEL_WORDING, option_vectors
 from worker.answers.reader import Reader
@@ -15,4 +18,9 @@ def skim(reader: Reader, text: str) -> Outcome:
 
 
 def label_vectors(reader: Reader, task: Task) -> Vector:
-    return option_vectors(task.question(Label).described, LABEL_WORDING, reader.embed)
+    """Return a row for each label. The catch-all has no meaning to embed, so it gets the mean of the others."""
+    labels = task.question(Label).described
+    vectors = option_vectors(labels, LABEL_WORDING, reader.embed)
+    is_named = np.array([label != catch_all(labels) for label in labels])
+    vectors[~is_named] = vectors[is_named].mean(axis=0)
+    return vectors

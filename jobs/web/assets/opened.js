@@ -24,7 +24,7 @@ function finder(span, words) {
 function scores(row) {
   const best = [...shares(row)].sort(([, a], [, b]) => b - a).slice(0, MOST_SCORES);
   const lines = best.map(([label, share]) => make("div", "choice", make("bdi", "", label), ...shareBar(share)));
-  return best.length && make("div", "scores", make("h3", "", "The model's raw scores"), ...lines);
+  return best.length && make("div", "scores", make("h3", "", "The model's scores"), ...lines);
 }
 
 function passages(row) {

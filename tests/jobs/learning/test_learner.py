@@ -128,10 +128,11 @@ def test_a_few_corrections_of_one_form_mend_the_next_of_its_kind_and_nothing_els
     assert np.allclose(chances(corrected, others), chances([], others))
 
 
-def test_a_letterhead_does_not_spread_the_only_label_that_was_reviewed():
+@pytest.mark.parametrize("lacking", [{}, {"vector": None, "scores": None}])
+def test_a_letterhead_does_not_spread_the_only_label_that_was_reviewed(lacking):
     letterhead = fingerprint(" ".join(map(word, range(9000, 9060))))
     pool, rest = ([replace(each, fingerprint=letterhead) for each in documents(90, seed)] for seed in (0, 1))
-    assert gain(pool[::3], rest) == 0
+    assert gain([replace(example, **lacking) for example in pool[::3]], rest) == 0
 
 
 @pytest.mark.parametrize("lacking", [{"vector": None, "scores": None}, {"fingerprint": b""}, {"scores": {"bill": 0}}])

@@ -127,6 +127,15 @@ def test_forgetting_a_reviewed_file_removes_its_vector_and_all_sums_of_it(databa
     assert answers(rows(database, finished)) == answers(before)
 
 
+def test_an_undone_correction_that_goes_with_its_job_takes_the_sums_of_its_vector_along(database):
+    review(database)
+    submit(database, NEW[:20])
+    correct(database, rows(database, 1)[0]["id"], Edit(undo=True))
+    assert count(database, tables.lessons) == 1
+    removal.delete_job(database, 1)
+    assert count(database, tables.lessons) == 0
+
+
 def test_with_several_labels_the_best_is_learned_and_the_others_stay(database):
     review(database)
     results = run(database, NEW, multi_label=True)

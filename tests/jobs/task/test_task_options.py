@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from types import SimpleNamespace
 
 import pytest
 
@@ -47,8 +48,21 @@ CSV = 'lease,Renting of land: by the year\r\ntax return,\r\n정치,"선거와 �
 def test_task_options_as_typed(options, task):
     stored = Task.parse(options).columns()
     # These have tests of their own.
-    defaults = {"summary_style": "", "learn": False, "min_confidence": task.columns()["options"]["min_confidence"]}
+    defaults = {"summary_style": "", "learn": False, "scorer_version": 0}
+    defaults["min_confidence"] = task.columns()["options"]["min_confidence"]
     assert stored | {"options": stored["options"] | defaults} == task.columns()
+
+
+@pytest.mark.parametrize(
+    ("options", "is_covered"),
+    [({"labels": "a,b"}, False), ({"fields": ["urgency:low,high"]}, False), ({"fields": ["due:date"]}, True)],
+)
+def test_a_job_from_before_the_scorer_does_not_stand_in_for_labels_or_choices(options, is_covered):
+    task = Task.parse(options)
+    stored = task.columns()
+    assert task.is_covered_by(Task.of_job(SimpleNamespace(**stored)))
+    del stored["options"]["scorer_version"], stored["options"]["choices_version"]
+    assert task.is_covered_by(Task.of_job(SimpleNamespace(**stored))) == is_covered
 
 
 @pytest.mark.parametrize(("typed", "least"), [(None, DOUBT_BELOW), ("0", 0), ("0.9", 0.9)])

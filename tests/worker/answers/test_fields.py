@@ -18,6 +18,7 @@ from jobs.store.step_types import Outcome
 from jobs.task import Task
 from jobs.task.field_lists import typed_field
 from jobs.task.fields import SUMS_VERSION, Fields
+from jobs.task.question import SCORER_VERSION
 from tests.support import sample_files
 from tests.support.records import new_job, new_shift, take
 from tests.support.scripted_fields import BILL, answer, asker_for
@@ -66,7 +67,7 @@ def test_a_bad_fields_file_is_refused_with_the_cause(tmp_path, content, phrase):
 
 def test_typed_fields_need_no_summary_and_are_stored_as_given():
     task = Task.parse({"fields": [" total : MONEY :The total to pay", "긴급:low|high"]})
-    assert task.questions == (Fields(tuple(FIELDS), "", SUMS_VERSION),)
+    assert task.questions == (Fields(tuple(FIELDS), "", SUMS_VERSION, SCORER_VERSION),)
     stored = json.loads(json.dumps(task.columns()))
     assert Task.of(sentences=stored["sentences"], labels=stored["labels"], **stored["options"]) == task
     assert [typed_field(one)["type"] for one in ("who", "paid:yes/no")] == ["text", "yes-no"]
