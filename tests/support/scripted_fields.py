@@ -12,7 +12,13 @@ BILL += "Subtotal £700.00\nTotal £840.00\nPlease pay by 1 April 2027."
 
 
 def asker_for(typed):
-    return FieldsAsker(Fields((typed_field(typed),)), Tools(BYTES, lambda words: [], hashed_vector))
+    fields = Fields((typed_field(typed),))
+    asker = FieldsAsker(fields, Tools(BYTES, lambda words: [], hashed_vector))
+    for _, blank in asker.calibration() if fields.embeds else ():
+        for branch in blank.branches:
+            play(branch.feed, {" yes": 0.5, " no": 0.5})
+        blank.answer()
+    return asker
 
 
 def answer(typed, answers, text=BILL, offset=0):
