@@ -57,7 +57,8 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def interruptible():
-    """A script's `&` has SIGINT ignored. Children would inherit that, and never hear a test's Ctrl-C."""
+    """A script's `&` has SIGINT ignored, and nohup SIGHUP. Children would inherit that, and never hear a test."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

@@ -24,4 +24,6 @@ def upgrade() -> None:
     # A leaning corrects the scores that it was fitted to, and these documents will get scores of another kind.
     op.execute("UPDATE documents SET leaning = NULL WHERE leaning IS NOT NULL AND state != 'succeeded'")
     op.drop_table("skims")
-    op.drop_column("guesses", "skim_tokens")
+    # SQLite before 3.35 can only copy the table. That is safe here, as no other table refers to it.
+    with op.batch_alter_table("guesses") as guesses:
+        guesses.drop_column("skim_tokens")

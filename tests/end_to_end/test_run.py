@@ -31,17 +31,12 @@ def test_the_main_job_on_a_real_model(anywhere, smol):
     assert rows.pop("song.mp3")["state"] == "skipped"
     assert rows["ferry-merger.txt"]["label"] == "business"
     assert "champion" in rows["tennis-injury.txt"]["summary"]
-    corrections = []
     for row in rows.values():
         assert row["summary"] in shown and row["summary"].endswith(".")
-        odds = row["confidence"] / (1 - row["confidence"])
-        for_sport = math.log(odds) if row["label"] == "sport" else -math.log(odds)
-        corrections.append(for_sport - (row["scores"]["sport"] - row["scores"]["business"]))
+        assert row["confidence"] == pytest.approx(math.exp(row["scores"][row["label"]]))
         assert (row["host"], row["model"], row["model_file"]) == (socket.gethostname(), "smollm2-135m", smol.name)
         assert min(row[name] for name in ("prompt_tokens", "output_tokens", "decode_seconds", "energy_joules")) > 0
-    # Each confidence is its row's own scores, less one leaning for the whole job.
     assert len({row["confidence"] for row in rows.values()}) == 3
-    assert corrections == pytest.approx(corrections[:1] * 3, abs=1e-6) and corrections[0] != pytest.approx(0, abs=1e-3)
     assert re.search(r"documents an hour.*Wh \((estimated|measured).*tokens/s", shown, re.DOTALL)
     stats = site.json("stats", "last")
     assert 0 < stats["busy_seconds"] <= stats["wall_seconds"] * len(site.json("doctor")["core_sets"])

@@ -88,7 +88,7 @@ def test_workers_use_the_tuning_unless_their_children_are_spelled_out(site):
     assert site.json("plan")["streams"] == 5
     settings, wide = site.parsed_settings(), [CoreSet((0, 1), 0, 0), CoreSet((2, 3), 0, 0)]
     assert divided_for(replace(settings, cores="0-1/2-3"), [settings.model], wide) == wide
-    for memory_gb, children in ((8, divide(wide, 1)), (0.6, wide)):
+    for memory_gb, children in ((8, divide(wide, 1)), (0.9, wide)):
         assert fit_children(replace(settings, memory_gb=memory_gb), [settings.model], wide, divide(wide, 1)) == children
 
 
