@@ -21,6 +21,7 @@ def label_vectors(reader: Reader, task: Task) -> Vector:
     """Return a row for each label. The catch-all has no meaning to embed, so it gets the mean of the others."""
     labels = task.question(Label).described
     vectors = option_vectors(labels, LABEL_WORDING, reader.embed)
-    is_named = np.array([label != catch_all(labels) for label in labels])
+    unnamed = catch_all(labels)
+    is_named = np.array([label != unnamed for label in labels])
     vectors[~is_named] = vectors[is_named].mean(axis=0)
     return vectors
