@@ -133,6 +133,7 @@ def test_pause_resume_cancel_and_delete(anywhere):
     site("pause", job)
     until(lambda: site.count("shifts WHERE ended_at IS NULL") == 0, "the shift to end")
     assert "resume" in site.reason()
+    until(lambda: '"state": "paused"' in watch.output.read_text(), "the watch to show the pause")
     site("resume", job)
     stalled_child(site)
     site("cancel", job)
