@@ -20,7 +20,7 @@ from worker.spans.currencies import UNCLEAR_CURRENCY, Hints, currency_hints, inf
 from worker.spans.dates import find_dates
 from worker.spans.negatives import UNCLEAR_SIGN
 from worker.spans.outline import Outline
-from worker.spans.passages import Phrase, find_phrases, whole_phrase
+from worker.spans.phrases import Phrase, find_phrases, whole_phrase
 from worker.spans.support import terms
 
 #: A value with less confidence marks its row for review.

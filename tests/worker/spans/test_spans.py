@@ -14,7 +14,8 @@ from jobs.intake.normalize import normalize
 from jobs.task.question import join_pages, page_at
 from worker.spans.amounts import find_money, find_numbers
 from worker.spans.dates import find_dates
-from worker.spans.passages import LONGEST_PASSAGE, find_phrases, passages, whole_phrase
+from worker.spans.passages import LONGEST_PASSAGE, passages
+from worker.spans.phrases import find_phrases, whole_phrase
 from worker.spans.quoting import Quoter
 
 PIECES = [
