@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from worker.spans.lines import LETTER, MARK, NUMBER, PAGE_NUMBER, is_table_row, unwrapped
+from worker.spans.lines import LETTER, MARK, NUMBER, as_one_line, is_table_row, unwrapped, without_quote_marks
 from worker.spans.sentences import OPENER, looks_finished, sentence_ends
 
 __all__ = ["LONGEST_PASSAGE", "Passage", "is_table_row", "looks_finished", "passages", "sentence_ends"]
@@ -13,26 +13,23 @@ __all__ = ["LONGEST_PASSAGE", "Passage", "is_table_row", "looks_finished", "pass
 LONGEST_PASSAGE = 1500
 _LONGEST_NAME = 130
 
-_QUOTE_MARKS = re.compile(r"^ *>[> ]*", re.MULTILINE)
-# A bare number may be a figure that was filled in, so it counts as a page's only beside a blank line.
-_NOT_SHOWN = re.compile(
-    rf"\n *>[> ]*|\n *(?:{PAGE_NUMBER}|[-=]{{3,}})(?=\n)|\n\n *\d{{1,3}}(?=\n)|\n *\d{{1,3}}(?=\n\n)"
-)
-# In "pre-\nand post-war" the hyphen stands for the missing half of a word.
-_BROKEN_WORD = re.compile(r"(?<=\w-)\n\s*+(?!(?:and|or|to|und|oder) )")
-
-_NUMBERED = rf"(?:{NUMBER}) +[A-Z“\"]"
+_FIRST_CLAUSE = r"1(?: ?\.|\.1\.?|\)) +[A-Z“\"]"
 _RECITAL = r"(?:WHEREAS|Whereas|NOW,? THEREFORE|Now,? [Tt]herefore|IN WITNESS WHEREOF)\b"
 # A recital or a numbered clause begins a passage even where no stop comes before it.
-_BEFORE_CLAUSE = re.compile(rf"[:;](?: +and)?(?= +(?:{_RECITAL}|(?!\(){_NUMBERED}))|[.,](?: +and)?(?= +{_RECITAL})")
-_CLAUSE_NUMBER = re.compile(
-    rf"\s*(?:(?:(?:(?i:section|article) )?(?:{NUMBER})|{LETTER})(?:\s+|\Z)|[A-Z]\.\s+(?={OPENER}))*"
+# After a short label, as in "Rooms: 1. Thanks", the number is a value.
+_BEFORE_CLAUSE = re.compile(
+    rf"[:;.,](?: +and)?(?= +{_RECITAL})|:(?= +{_FIRST_CLAUSE})(?<=[^.:]{{20}}:)|;(?: +and)?(?= +\d\d?\. +[A-Z])"
 )
-# A title or a filing's header has no word in lower case. It ends where a sentence plainly begins.
+# A number such as "2.5" stays with its sentence, since it may be a quantity.
+_CLAUSE_NUMBER = re.compile(
+    rf"\s*(?:(?:(?:(?i:section|article) )?{NUMBER}|{LETTER}|-\d\d?-)(?:\s+|\Z)|[A-Z]\.\s+(?={OPENER}))*"
+)
+# A title or a filing's header has no label and no word in lower case. It ends where a sentence plainly begins.
 _TITLE = re.compile(
-    r"(?:(?![a-z]+[,;]? )\S++ ++){0,30}?(?:"
-    rf"(?!SECTION|ARTICLE|EXHIBIT)[A-Z][A-Z-]{{4,}}:?(?= +(?:(?!TH[EI]){OPENER}|{_RECITAL}|(?!\(){_NUMBERED}))"
-    r"|(?:[A-Z0-9(]\S*[\w)]|-+)(?= +This \w)|(?:AGREEMENT|CONTRACT|-+|\S*\d\)?)(?= +THIS \w))"
+    r"(?:(?![a-z]+[,;]? )\S++(?<!:) ++){0,30}?(?:"
+    rf"[A-Z][A-Z-]{{4,}}(?= +(?:(?!TH[EI]|An? ){OPENER}|{_RECITAL}))"
+    rf"|(?:AGREEMENT|Agreement|CONTRACT|Contract|RECITALS|--+)(?= +(?:(?:This|THIS) \w|{_FIRST_CLAUSE}))"
+    r"|\S*[\d)](?= +(?:This|THIS) [A-Z]))"
 )
 _CUTS = [re.compile(rf".{{{LONGEST_PASSAGE // 4},}}{last}", re.DOTALL) for last in ("; ", ", ", "[；，、]", r"\s")]
 
@@ -45,9 +42,7 @@ class Passage:
 
     @property
     def line(self) -> str:
-        """Return the passage as one line, without the quote marks and page numbers that wrapping put into it."""
-        text = _BROKEN_WORD.sub("", _NOT_SHOWN.sub("\n", self.text)) if "\n" in self.text else self.text
-        return " ".join(text.split())
+        return as_one_line(self.text)
 
     def moved(self, offset: int) -> "Passage":
         return Passage(self.text, self.start + offset, self.end + offset)
@@ -65,10 +60,9 @@ class Passage:
 
 def passages(text: str) -> list[Passage]:
     """Return the text's sentences, and its lines where it has no sentences."""
-    # Spaces take the place of a mail's quote marks, so that every offset holds.
-    unquoted = _QUOTE_MARKS.sub(lambda marks: " " * len(marks[0]), text)
+    unquoted = without_quote_marks(text)
     spans = []
-    for first, last in unwrapped(unquoted):
+    for first, last in unwrapped(text):
         if mark := MARK.match(unquoted, first, last):
             first = mark.end()
         spans += [(first + start, first + end) for start, end in _sentences(unquoted[first:last])]
@@ -86,7 +80,8 @@ def _sentences(lines: str) -> Iterator[tuple[int, int]]:
     for start, end in pairwise([0, *ends, len(block)]):
         start = _after_number(block, start, end)
         # The title's pattern looks past the end, to the heading that follows a clause's number.
-        if (title := _TITLE.match(block, start, end + 8)) and title.end() < end:
+        may_have_title = end - start > _LONGEST_NAME or block[end - 1 : end] in ".:;"
+        if may_have_title and (title := _TITLE.match(block, start, end + 8)) and title.end() < end:
             yield from _within_limit(block, start, title.end())
             start = _after_number(block, title.end(), end)
         yield from _within_limit(block, start, end)

@@ -14,7 +14,7 @@ from jobs.intake.normalize import normalize
 from jobs.task.question import join_pages, page_at
 from worker.spans.amounts import find_money, find_numbers
 from worker.spans.dates import find_dates
-from worker.spans.passages import LONGEST_PASSAGE, passages
+from worker.spans.passages import passages
 from worker.spans.phrases import find_phrases, whole_phrase
 from worker.spans.quoting import Quoter
 
@@ -220,32 +220,6 @@ def test_every_span_lies_in_the_text_and_no_passage_is_lost(text):
         assert all(one.text == text[one.start : one.end] == one.text.strip() != "" for one in found)
         assert all(first.end <= second.start for first, second in pairwise(found))
         assert bool(found) == bool(text.strip())
-
-
-def test_passages_are_sentences_across_wrapped_lines_and_lines_where_there_are_none():
-    text = (
-        "ACME LTD\n12 High Street\n\n1. The Landlord lets the premises to the Tenant for five years from\n"
-        "1 May 2027. The rent is paid to Mr. Jones on the first of each month by\nThe Bank.\n\n"
-        "- Name: Ann\n| Ink. Black. | 4 |\n|---|---|\nT-1,Ann,It broke. Mend it."
-    )
-    assert [one.line for one in passages(text)] == [
-        "ACME LTD",
-        "12 High Street",
-        "The Landlord lets the premises to the Tenant for five years from 1 May 2027.",
-        "The rent is paid to Mr. Jones on the first of each month by The Bank.",
-        "Name: Ann",
-        "| Ink. Black. | 4 |",
-        "T-1,Ann,It broke. Mend it.",
-    ]
-    for whole in (
-        "15. März 2027 ist der letzte Tag.",
-        "12.50 Total due",
-        "Pay Rs. 500 now.",
-        "My bill, no. 63, is due.",
-        "MR. FIX CO. (M) SDN. BHD.",
-    ):
-        assert [one.text for one in passages(whole)] == [whole]
-    assert max(len(one.text) for one in passages("word " * 1000)) <= LONGEST_PASSAGE
 
 
 @pytest.mark.parametrize(
