@@ -36,7 +36,7 @@ from jobs.intake.tables import Columns, is_table
 from jobs.task.question import join_pages
 
 #: Raise it when a file could give another text, so that unchanged files are read afresh.
-VERSION = 4
+VERSION = 5
 
 
 def is_document(name: str) -> bool:

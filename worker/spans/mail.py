@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 
 from worker.spans.passages import Passage, looks_finished
 
@@ -19,11 +19,12 @@ _LABELS = {
     "cc": "cc|kopie|copie|kopia|kopi|dw|копия|抄送|副本|참조",
     "date": "date|sent|datum|gesendet|envoyé|fecha|enviado|enviado el|enviada em|data|inviato|verzonden|skickat|sendt"
     "|dato|wysłano|дата|отправлено|日付|日時|送信日時|日期|时间|发送时间|寄件日期|날짜|보낸날짜",
-    "subject": "subject|betreff|objet|sujet|asunto|oggetto|assunto|onderwerp|ämne|emne|temat|тема|件名|主题|主旨|제목",
-    "routing": "received|return-path|message-id|mime-version|content-type|reply-to|sent by|bcc|importance|attachments",
+    "subject": "subject|re|betreff|objet|sujet|asunto|oggetto|assunto|onderwerp|ämne|emne|temat|тема|件名|主题|主旨"
+    "|제목",
 }
 _ROLES = {label.replace(" ", ""): role for role, labels in _LABELS.items() for label in labels.split("|")}
-_FIELD = re.compile(r"\*?([^\W\d][\w -]{0,26})[:：](?!//)\*?\s*")
+_ROUTING = re.compile(r"(?:x|content)-[\w-]+|received|return-path|message-id|mime-version|reply-to|sen(?:der|tby)|bcc")
+_FIELD = re.compile(r"\*?([^\W\d][\w -]{0,26})[:：](?!//)\*?\s*(?:\| )?")  # Thunderbird sets fields in a table.
 _SECOND_COLUMN = re.compile(r"(?<=   )(To|cc|Subject):\s*")  # Notes may print the sender to the left of these.
 _REPLY_MARKS = re.compile(
     r"(?i)(?:(?:re|fwd?|aw|wg|tr|rv|res|enc|r|i|sv|vs|vb|antw|odp|pd|отв|回复|答复|转发|返信|転送|회신|답장|전달)"
@@ -37,54 +38,58 @@ _TIME = re.compile(
 )
 _DATE = re.compile(r"(?<!\d)(?:\d{1,4}[/.-]\d\d?[/.-]\d{2,4}|(?:19|20)\d\d)(?!\d)")
 _SEPARATOR = re.compile(
-    r"(?i)-{2,}+ ?(?:forwarded by [^\n]*?(?:\n[^\n]*?)?|(?:\w++ ){0,2}(?:origin|forward|ursprüng|weitergel|transféré"
-    r"|reenviad|inoltrat|encaminhad|oorspronk|doorgest|ursprungl|vidarebe|videres|oprindel|opprinnel|oryginal|przekaz"
-    r"|исходное|пересылаем|原始|转发|元の|転送|원본|전달된)[\w ]{0,30}+(?<!original ))--+|begin forwarded message:"
+    r"(?i)-{2,}+ ?forwarded by [^\n]*?(?:\n[^\n]*?)?--+|begin forwarded message:"
+    r"|-{2,}+ ?(?=[\w ]{0,30}(?:mess?a|mensa|mail|nachricht|bericht|meddel|melding|wiadomo|сообщ|邮件|メッセージ|메))"
+    r"(?=[\w ]{0,30}(?:origin|forward|urspr|weiterg|transf|reenv|inoltr|encamin|oorspr|doorg|vi[dg][ae]re|op+rin|orygin"
+    r"|przekaz|исходн|пересыл|原始|转发|元の|転送|원본|전달))[\w ]++--+"
 )
 _NOTES_SENDER = re.compile(
-    r"(?:From:\s*+)?(?P<sender>\S[^\n]*?)(?:\s++Sent by:[^\n]*+)?\s++(?:on\s++)?[\d/.-]{8,10}\s++\d\d?:\d\d(?::\d\d)?"
-    r"(?:\s++[AP]M)?(?: [A-Z]{3,4}\b)?(?:\s++(?:Sent by:|Please respond to)[^\n]*+)*+\s++(?=(?:To|An|Pour|Para) ?:)"
+    r"(?:From:\s*+)?(?P<sender>\S[^\n]*?)(?:\s++Sent by:[^\n]*+)?\s++(?:(?:on|-)\s++)?[\d/.-]{8,10}\s++\d\d?:\d\d"
+    r"(?::\d\d)?(?:\s++[AP]M)?(?: [A-Z]{3,4}\b)?(?:\s++(?:Sent by:|Phone No:|Please respond to)[^\n]*+)*+"
+    r"\s++(?=(?:To|An|Pour|Para) ?:)"
 )
 _WROTE = re.compile(
-    r"(?i)\b(?:wrote|writes|schrieb|a\sécrit|escribió|ha\sscritto|escreveu|schreef|skrev|napisał(?:\(a\)|a)?|pisze|пишет"
-    r"|(?:на)?писал(?:\(а\)|а)?|heeft|het\svolgende)(?!\w)|写道|寫道|のメール|(?:さん)?[はが]書きました|님이\s작성"
+    r"(?i)\b(?:wrote|writes|schrieb|a\sécrit|escribió|ha\sscritto|escreveu|schreef|skrev|napisał(?:\(a\)|a)?|pisze"
+    r"|пишет|(?:на)?писал(?:\(а\)|а)?|heeft|het\svolgende)(?!\w)|写道|寫道|のメール|(?:さん)?[はが]書きました|님이\s작성"
 )
-_NAME = re.compile(r"""[\s,*"']*+(?P<name>(?:[^\s"<>\[(@/;:*]++\s*+)++)""")
+_ON_BEHALF = re.compile(r"(?i)\b(?:on behalf of|im auftrag von|de la part de|en nombre de|per conto di|em nome de) ")
+_NAME = re.compile(r"""[\s,*"']*+(?P<name>(?:[^\s"<>\[(@/;:*]++(?:\s{1,2}+(?!\s)|\n *+)?)++)""")
 _NOBODY = ("you", "i", "he", "she", "they", "we", "du", "sie", "vous")
 _ANSWERED_WITHIN = re.compile(
-    r"(?i)\b(?:(?:my|see) (?:answers|comments|responses|replies)|answered) (?:\w+ ){0,2}(?:below|in-?line|in (?:red|caps))"
+    r"(?i)\b(?:(?:my|see) (?:answers|comments|responses|replies)|answered) (?:\w+ ){0,2}(?:below|in-?line|in red)"
+    r"|\b(?:answers|comments|responses) (?:are )?(?:in-?line|in (?:red|blue|bold|caps))\b"
 )
 
 _STUB = r"<<[^<>]{1,200}>>|<Embedded [^<>]{1,60}>|\(See attached file: [^()]{1,200}\)|\[(?:cid|image):[^\[\]]{1,200}\]"
 _NOISE = re.compile(
     rf"(?i)(?:(?:{_STUB}|- [^<]{{1,100}}\.(?:docx?|xlsx?|pptx?|pdf|dat|html?|vcf|jpe?g|gif|zip|txt|rtf|wpd))\s*+)++"
-    r"|[-_=*~ ]++|(?:x-[\w-]+|message-id|mime-version|content-(?:type|transfer-encoding)|return-path):.*"
-    r"|(?:sent from|get|von meinem|envoyé de|enviado d\w+|inviato da|verzonden|verstuurd|skickat|sendt|wysłane|отправлено"
-    r"|发自|나의|(?=iphone))[\w ]{0,14}(?:iphone|ipad|android|blackberry|galaxy|samsung|outlook for)[\w ]{0,20}\.?"
+    r"|[-_=*~ ]++|\**(?:confidentiality notice|disclaimer)[*:]*|please respond to [^\s@]++@\S++"
+    r"|(?:sent from|get|von meinem|envoyé de|enviado|inviato da|verzonden|verstuurd|skickat|sendt|wysłane|отправлено"
+    r"|发自|나의|(?=iphone(?:から|에서)))[\w ]{0,14}(?:iphone|ipad|android|blackberry|galaxy|samsung|outlook for)"
+    r"[\w ]{0,20}\.?"
 )
 _LAST_STUBS = re.compile(rf"(?: *+(?:{_STUB})){{1,9}}\Z")
-_SECRET = re.compile(
-    r"(?i)confiden[tczs]|privileged|vertrouwel|vertraul|riservat|fortrolig|poufn|конфиденц|機密|保密|기밀"
-)
+_SECRET = re.compile(r"(?i)confiden[tcz]|privileg|vertro?u|vertraul|riservat|fortrolig|poufn|конфиденц|機密|保密|기밀")
 _MISDELIVERED = re.compile(
     r"(?i)intended (?:recipient|solely|only)|(?:mail|message|communication|transmission|this|it) in error|irrtümlich"
     r"|par erreur|por error|per errore|por engano|abusievelijk|niet voor u|av misstag|ved en fe[ji]l|omyłkow|по ошибке"
     r"|誤って|误收|잘못 (?:전송|수신)"
 )
+_THE_MAIL = re.compile(r"(?i)\b(?:e-?mail|mess?ag|mensa|information|communication|transmission|nachricht|bericht)")
 _DISCLAIMER_START = re.compile(
-    r"(?i)confidentiality|disclaimer|notice|(?:th(?:is|e)|diese|cet?t?e?|est[ae]|quest[ao]|d(?:it|eze|e[nt][nt][ae])) "
-    r"(?:e-?mail|mess?age|mensa|information|communication|contents|electronic|transmission|nachricht|courriel|correo|bericht)"
+    r"(?i)confidentiality|disclaimer|notice|(?:this|the|diese|ce|cet|cette|est[ae]|quest[ao]|dit|deze|de[nt]{2}[ae]) "
+    r"(?:e-?mail|mess?ag|mensa|information|communication|contents|electronic|transmission|nachricht|cou?rr|bericht)"
 )
 _GREETING = re.compile(
-    r"(?i)(?:hi|hello|hey|dear|good (?:morning|afternoon|evening)|hallo|liebe[r]?|sehr geehrte[r]?|guten tag|bonjour"
-    r"|ch[eè]re?|hola|estimad[oa]|ciao|gentile|olá|prezad[oa]|beste|hoi|hej|hei|cześć|dzień dobry|привет|здравствуйте)\b"
-    r"(?: (?:all|team|everyone|there)\b)?"
+    r"(?i)(?:hi|hello|hey|dear|good (?:morning|afternoon|evening)|hallo|lieber?|sehr geehrter?|guten tag|bonjour"
+    r"|ch[eè]re?|hola|estimad[oa]|ciao|gentile|olá|prezad[oa]|beste|hoi|hej|hei|cześć|dzień dobry|привет"
+    r"|здравствуйте|你好|您好|안녕하세요)\b(?: (?:all|team|everyone|there|zusammen)\b)?"
 )
 _CLOSING = re.compile(
-    r"(?i)(?:(?:(?:many|best|kind|warm|with|very|yours|all the) ){0,2}(?:thanks?(?: you| again)?|thx|regards|wishes|best"
-    r"|cheers|sincerely(?: yours)?|truly|faithfully)|(?:\w+ ){0,2}(?:grüßen?|gruß|cordialement|saludos?|saluti|groet(?:en)?"
-    r"|hälsningar|hilsen)|danke|merci|gracias|grazie|atentamente|atenciosamente|obrigad[oa]|mvh|pozdrawiam|с уважением"
-    r"|спасибо|よろしくお願い(?:いた)?します|谢谢|감사합니다)[,.!。]*+"
+    r"(?i)(?:(?:(?:many|best|kind|warm|with|very|yours|all the) ){0,2}(?:thanks?(?:[ -]you| again)?|thx|regards|rgds"
+    r"|wishes|best|cheers|sincerely(?: yours)?|truly|faithfully)|(?:\w+ ){0,2}(?:grüßen?|gruß|cordialement|saludos?"
+    r"|saluti|groet(?:en)?|hälsningar|hilsen)|danke|merci|gracias|grazie|atentamente|atenciosamente|obrigad[oa]|mvh"
+    r"|pozdrawiam|с уважением|спасибо|よろしくお願い(?:いた)?します|谢谢|감사합니다)\b[,.!。]*+"
 )
 _CONTACT = re.compile(r"(?i)@|www\.|https?:|\d{3}[ .-]\d{4}\b|\+\d\d|\b(?:tel|fax|phone)\b|\bx\d{4}")
 _POSTSCRIPT = re.compile(r"(?i)p\.? ?s\b")
@@ -117,6 +122,7 @@ class _Part:
     author: Passage | None = None
     subject: Passage | None = None
     proves_mail: bool = False
+    is_attribution: bool = False
     stretches: list[list[_Line]] = field(default_factory=list)
 
 
@@ -137,7 +143,7 @@ def new_text(text: str) -> str:
         letters += sum(3 if letter >= "\u3040" else 1 for letter in "".join(words) if letter.isalpha())
         if letters >= _FEWEST_LETTERS:
             break
-    return "\n\n".join(filter(None, [headers, *pieces])) or text if found else text
+    return "\n\n".join(filter(None, [headers, *pieces])) or text
 
 
 class _Thread:
@@ -161,8 +167,7 @@ class _Thread:
         while number < len(self.lines):
             line = self.lines[number]
             if line.text and (part := self._header(number)):
-                # "On ... wrote:" stands outside the quote that it introduces, except in Apple Mail.
-                depth = max(line.depth, min(line.depth + 1, self._line(self._next(part.body)).depth))
+                depth = self._place(part, number, owners)
                 owners = {outer: owner for outer, owner in owners.items() if outer < depth} | {depth: part}
                 parts.append(part)
                 last_owner, number = None, part.body
@@ -180,13 +185,23 @@ class _Thread:
             return "", []
         for newer, older in pairwise(parts):
             # Answers typed into an unmarked quote differ from it only by their colour, which is lost.
-            is_unmarked = (
-                newer.stretches and older.stretches and older.stretches[0][0].depth == newer.stretches[0][0].depth
-            )
-            if is_unmarked and _ANSWERED_WITHIN.search(" ".join(line.text for line in newer.stretches[0])):
+            is_unmarked = len({part.stretches[0][0].depth if part.stretches else -1 for part in (newer, older)}) == 1
+            if is_unmarked and _ANSWERED_WITHIN.search(" ".join(line.text for line in chain(*newer.stretches))):
                 older.author = None
         headers = self.text[: self.lines[top.body - 1].end] if top.body else ""
-        return headers, [Message(part.author, part.subject, tuple(_words(part))) for part in parts]
+        found = [Message(part.author, part.subject, tuple(_words(part))) for part in parts]
+        return headers, found[:1] + [message for message in found[1:] if message.author or message.words]
+
+    def _place(self, part: _Part, number: int, owners: dict[int, _Part]) -> int:
+        """Return the depth of the words below a header, and forget its author if they could be another's."""
+        depth = self.lines[number if part.is_attribution else part.body - 1].depth
+        if self._line(self._next(part.body)).depth <= depth:
+            return depth
+        # "On ... wrote:" stands outside the quote that it introduces, but Apple Mail puts it inside. Below other
+        # headers, the marks may be on the writer's words or on a quote that the writer begins with.
+        if not part.is_attribution or depth not in owners:
+            part.author = None
+        return depth + part.is_attribution
 
     def _line(self, number: int) -> _Line:
         return self.lines[number] if 0 <= number < len(self.lines) else _Line("", len(self.text), len(self.text), 0)
@@ -214,10 +229,10 @@ class _Thread:
         first = number = self._next(0)
         for _ in range(_LETTERHEAD_LINES):
             line = self._line(number)
-            if line.depth or _SEPARATOR.match(line.text[:_LONGEST_INTRODUCTION]):
+            if line.depth or _SEPARATOR.match(line.text[:_LONGEST_INTRODUCTION]) or self._notes_header(number):
                 break
             if part := self._block(number, is_expected=True):
-                is_memo = not _TIME.search(self.text, 0, self._line(part.body).start)
+                is_memo = part.subject and not _TIME.search(self.text, 0, self._line(part.body).start)
                 return part if number == first or is_memo else _Part()
             if looks_finished(line.text) and not _is_name(line.text):
                 break
@@ -229,8 +244,14 @@ class _Thread:
         if separator := _SEPARATOR.match(self.bare, line.start, line.start + _LONGEST_INTRODUCTION):
             body = self._line_after(number, separator.end())
             below = self._next(body)
-            named = self._notes_header(below) or self._block(below, is_expected=True)
-            return named or _Part(body, proves_mail=" " in separator[0].strip("- "))
+            if part := self._notes_header(below) or self._block(below, is_expected=True):
+                return part
+            for _ in range(2):  # Notes may put a logo and the name of a department first.
+                is_caption = _is_card([self._line(below)]) and not self._line(below).text.startswith("--")
+                below = self._next(below + 1) if is_caption else below
+                if part := self._notes_header(below):
+                    return part
+            return _Part(body, proves_mail=True)
         return self._notes_header(number) or self._block(number) or self._attribution(number)
 
     def _notes_header(self, number: int) -> _Part | None:
@@ -243,63 +264,63 @@ class _Thread:
         body, values, _ = self._fields(self._line_after(number, found.end()))
         if not values.keys() & {"cc", "subject"}:
             return None
-        return _Part(body, self._author(*found.span("sender")), self._subject(values.get("subject")), True)
+        # A colon in the name shows that the header was set in columns, which have run together.
+        author = None if re.search(r"(?<!mailto):", found["sender"]) else self._author(*found.span("sender"))
+        return _Part(body, author, self._subject(values.get("subject")), True)
 
     def _block(self, number: int, is_expected: bool = False) -> _Part | None:
         """Read a run of "Label: value" lines. An invoice has those too, but neither a subject nor a time of day."""
-        body, values, others = self._fields(number)
-        if len(values) + len(others) < 2:
+        body, values, fields = self._fields(number)
+        if len(fields) < 2:
             return None
-        if (
-            len(others) > 2
-            and "subject" not in values
-            and _ADDRESS.search(others[0].text)
-            and _is_moment(others[1].text)
-        ):
-            # In any language, Outlook and Gmail give the sender first and the time second.
-            if self._line(number).end == others[0].end and _ADDRESS.search(" ".join(v.text for v in others[2:])):
-                return _Part(body, self._author(others[0].start, others[0].end), None, True)
         sender, date = values.get("from"), values.get("date")
-        is_timed = bool(date and _is_moment(date.text))
-        has_address = any("@" in values[role].text for role in values.keys() & {"from", "to"})
-        if "subject" in values:
-            is_header = bool(sender and (is_expected or is_timed)) or has_address or {"to", "cc"} <= values.keys()
-        else:
-            is_header = bool(sender) and ((is_timed and has_address) or (is_expected and has_address and not date))
-            is_header = is_header or bool(
-                sender and is_timed and number and is_expected and "to" in values and not others
-            )
         author = self._author(sender.start, sender.end) if sender else None
-        return _Part(body, author, self._subject(values.get("subject")), True) if is_header else None
+        is_timed = bool(date and _is_moment(date.text))
+        addresses = sum("@" in values[role].text for role in values.keys() & {"from", "to"})
+        if "subject" in values:
+            is_header = (sender and (is_expected or is_timed)) or addresses or {"to", "cc"} <= values.keys()
+            return _Part(body, author, self._subject(values["subject"]), True) if is_header else None
+        if is_expected and sender and len(fields) == len(values) and (is_timed or (addresses == 2 and not date)):
+            return _Part(body, author, None, True)
+        if len(fields) < 4 or not _is_moment(fields[1].text):
+            return None
+        # In any language, Outlook and Gmail give the sender first and the time second.
+        has_sender = bool(_ADDRESS.search(fields[0].text)) and fields[0].text.endswith((">", "]"))
+        has_recipient = any("@" in value.text for value in fields[2:4])
+        is_ruled = any(self._line(number - up).text.startswith(("____", "----")) for up in (1, 2))
+        if has_sender and (has_recipient or is_ruled):
+            return _Part(body, self._author(fields[0].start, fields[0].end), None, has_recipient)
+        return _Part(body) if is_ruled and _is_name(fields[0].text) and len(fields) <= 5 and not date else None
 
     def _label(self, number: int) -> tuple[str | None, int]:
         """Return the role of a line's label, which is "" for an unknown one, and the offset of its value."""
         line = self._line(number)
         if found := _FIELD.match(line.text) or _SECOND_COLUMN.search(line.text):
-            return _ROLES.get(found[1].lower().replace(" ", ""), ""), line.start + found.end()
+            label = found[1].lower().replace(" ", "")
+            return "routing" if _ROUTING.fullmatch(label) else _ROLES.get(label, ""), line.start + found.end()
         return None, line.start
 
     def _fields(self, first: int) -> tuple[int, dict[str, Passage], list[Passage]]:
-        """Return the line after a run of fields, the values of the known ones by role, and the other values."""
+        """Return the line after a run of fields, the values of the known ones by role, and all the values."""
         values: dict[str, Passage] = {}
-        others: list[Passage] = []
+        fields: list[Passage] = []
         body = number = first
-        for _ in range(_MOST_FIELDS):
-            line, (role, start) = self._line(number), self._label(number)
-            if role is None or role in values or line.depth != self._line(first).depth:
+        while len(fields) < _MOST_FIELDS:
+            role, start = self._label(number)
+            if role is None or role in values or self.lines[number].depth != self.lines[first].depth:
                 break
             if number > body and (not role or (role == "from" and self._label(number + 1)[0])):
                 break  # After a blank line, this is the body or the next header.
-            if not role and number == first and not _ADDRESS.search(line.text):
+            if not role and number == first and not _is_moment(self._line(number + 1).text):
+                break  # Unknown labels begin a header only as a sender and a time.
+            if not role and "subject" in values and not (self._label(number + 1)[0] or _is_card([self.lines[number]])):
                 break
             body = self._field_end(number, role)
-            value = self._passage(start, self.lines[body - 1].end)
-            if role in ("", "routing"):
-                others.append(value)
-            else:
-                values[role] = value
+            fields.append(self._passage(start, self.lines[body - 1].end))
+            if role not in ("", "routing"):
+                values[role] = fields[-1]
             number = self._next(body)
-        return body, values, others
+        return body, values, fields
 
     def _field_end(self, number: int, role: str) -> int:
         """Return the line after a field, which may have been wrapped."""
@@ -310,7 +331,7 @@ class _Thread:
             return end
         if role == "subject":
             return end if end == number + 2 and 66 <= len(line.text) <= 80 and not line.depth else number + 1
-        return next((rest for rest in range(number + 1, end) if not re.search("[@;]", self.lines[rest].text)), end)
+        return next((rest for rest in range(number + 1, end) if not re.search("[@;=]", self.lines[rest].text)), end)
 
     def _attribution(self, number: int) -> _Part | None:
         """Read a line such as "On 3 May 2026 at 10:15, Ann Lee <ann@example.com> wrote:", which may be wrapped."""
@@ -341,11 +362,13 @@ class _Thread:
             before = [piece for piece in pieces if piece[1] == verbs[0].start()]
             pieces = [piece for piece in before + after if _is_name(words[slice(*piece)].strip(", \n"))]
         author = self._author(start + pieces[0][0], start + pieces[0][1], in_sentence=True) if pieces else None
-        return _Part(body, author, None, is_sure)
+        return _Part(body, author, None, is_sure, is_attribution=True)
 
     def _author(self, start: int, end: int, in_sentence: bool = False) -> Passage | None:
         """Return the display name of a sender, else the address."""
         end = min(end, start + _LONGEST_INTRODUCTION)
+        if _ON_BEHALF.search(self.bare, start, end):
+            return None  # An assistant writes for the one named second, but a mailing list only relays.
         address, found = _ADDRESS.search(self.bare, start, end), _NAME.match(self.bare, start, end)
         if found and not (address and address.start() < found.end()):
             words = list(re.finditer(r"\S+", found["name"]))
@@ -354,8 +377,9 @@ class _Thread:
             name = found["name"][words[0].start() :].rstrip(" \t\n,'")
             first = found.start("name") + words[0].start()
             is_doubtful = in_sentence and (len(words) > 5 or any(map(str.isdigit, name)))
+            name = name if in_sentence else name.partition("\n")[0].rstrip()
             if any(map(str.isalpha, name)) and name.lower() not in _NOBODY and not is_doubtful:
-                return self._passage(first, first + len(name.partition("\n")[0] if not in_sentence else name))
+                return self._passage(first, first + len(name))
         return self._passage(*address.span()) if address else None
 
     def _subject(self, value: Passage | None) -> Passage | None:
@@ -375,11 +399,8 @@ def _is_moment(words: str) -> bool:
 def _is_name(words: str) -> bool:
     parts = words.lstrip("-–~ ").split()
     is_short = 0 < len(parts) <= 4 and len(words) <= (40 if words.isascii() or len(parts) > 1 else 12)
-    return is_short and all(
-        part in ("and", "&", "van", "von", "de", "der")
-        or (re.fullmatch(r"[^\W\d][\w.,'’-]*", part) and not part[0].islower())
-        for part in parts
-    )
+    names = (part for part in parts if part not in ("and", "&", "van", "von", "de", "der"))
+    return is_short and all(re.fullmatch(r"[^\W\d][\w.,'’-]*", name) and not name[0].islower() for name in names)
 
 
 def _words(part: _Part) -> Iterator[range]:
@@ -401,14 +422,19 @@ def _without_boilerplate(stretch: list[_Line]) -> Iterator[_Line]:
     """Yield the lines that are no rule, attachment stub or disclaimer, nor in a signature below "--"."""
     marks = (number for number, line in enumerate(stretch) if line.text == "--")
     end = next((n for n in marks if len(stretch) - n <= _SIGNATURE_LINES and _is_card(stretch[n + 1 : n + 2])), None)
+    has_words = is_in_footer = False
     for is_text, run in groupby(stretch[:end], lambda line: bool(line.text) and not _NOISE.fullmatch(line.text)):
         lines = list(run) if is_text else []
         paragraph = " ".join(line.text for line in lines)
         if _SECRET.search(paragraph) and _MISDELIVERED.search(paragraph):
-            lines = lines[: next((n for n, line in enumerate(lines) if _DISCLAIMER_START.match(line.text)), 0)]
-        yield from (
-            line for line in lines if line.text.lower().strip("*: ") not in ("confidentiality notice", "disclaimer")
-        )
+            starts = (number for number, line in enumerate(lines) if _DISCLAIMER_START.match(line.text))
+            # Someone who writes in the first person has something to say about a mistake.
+            lines = lines[: next(starts, None if re.search(r"\bI\b", paragraph) else 0)]
+            is_in_footer = has_words
+        elif is_in_footer and _THE_MAIL.search(paragraph):
+            continue  # A disclaimer may go on for several paragraphs.
+        has_words = has_words or bool(lines)
+        yield from lines
 
 
 def _is_greeting(line: str) -> bool:
@@ -435,7 +461,7 @@ def _sign_off(lines: list[_Line], first: int, author: Passage | None) -> int:
             continue
         if closing := _CLOSING.match(line):
             name = line[closing.end() :].strip() or (card[0].text if card else "")
-            if (not name or _is_name(name) or len(name) < 4) and not line[closing.end() :][:1].isalpha():
+            if _is_name(name) or len(name) < 4:
                 return number
         is_apart = lines[number].start - before.end > 1 + 2 * before.depth or looks_finished(before.text)
         if is_apart and _is_name(line) and not (looks_finished(line) and len(line.split()[-1]) > 2):

@@ -22,6 +22,8 @@ _MENU_ROLES = ("navigation", "menu", "menubar", "banner", "contentinfo", "search
 _MENU_NAMES = re.compile(r"(?<![a-z])(nav|navbar|navigation|menu|breadcrumbs?|sidebar|footer|toc|gnb|lnb)(?![a-z])")
 _DECORATION_NAMES = re.compile("logo|icon|signature|avatar|spacer", re.IGNORECASE)
 _SPACES = re.compile(r"[ \t\r\n\f]+")
+_LINE_START = re.compile(r"\n(?!\n)")
+_MAX_QUOTE_DEPTH = 20  # Every line repeats its marks, so unclosed tags could multiply the text.
 _LINKS_OF_A_SITE = 20  # an invoice, a letter or an export has fewer
 _MIN_ARTICLE_SHARE = 0.1  # of a page's text; less is a list of links, or a wrong guess
 _ZERO = r"(?:0*\.)?0+[a-z%]*\s*(?:[;!]|$)"
@@ -50,9 +52,9 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
 
 
 def whole_text(html: str, omitted: set[Omitted]) -> str:
-    """Return all the visible text of a mail, which has no menus around it."""
+    """Return all the visible text of a mail, which has no menus around it. Quoted mail gets ">" marks."""
     root = _as_shown(html, omitted, is_mail=True).root
-    return _layout(root) if root else ""
+    return _layout(root, marks_quotes=True) if root else ""
 
 
 def main_text(html: str, omitted: set[Omitted]) -> str:
@@ -125,30 +127,39 @@ def _article(page: LexborHTMLParser) -> str:
     return f"{'' if text.startswith(title) else title}\n\n{text}".replace("\t\t", " | ")
 
 
-def _layout(root: LexborNode) -> str:
+def _layout(root: LexborNode, marks_quotes: bool = False) -> str:
     pieces: list[str] = []
     gap = ""  # It is written only when more words follow.
     # Old pages nest too deep for recursion, as they never close their tags. A string is the gap after an element.
-    pending: list[tuple[LexborNode | str, bool]] = [(root, False)]
+    pending: list[tuple[LexborNode | str, bool, int]] = [(root, False, 0)]
     while pending:
-        node, verbatim = pending.pop()
+        node, verbatim, depth = pending.pop()
         if isinstance(node, str):
             gap = _wider_gap(gap, node)
         elif node.is_text_node:
             before, words, after = _words(node.text_content or "", verbatim)
             gap = _wider_gap(gap, before)
             if words:
-                pieces += [gap, words]
+                piece = gap + words
+                pieces.append(_LINE_START.sub(f"\n{'>' * depth} ", piece) if depth else piece)
                 gap = after
         elif node.tag == "br":
             gap = "\n\n" if "\n" in gap else "\n"
         elif node.is_element_node:
             around = _gap_around(node.tag or "")
             gap = _wider_gap(gap, around)
-            pending.append((around, verbatim))
+            pending.append((around, verbatim, depth))
             verbatim = verbatim or node.tag in ("pre", "textarea", "xmp")
-            pending += [(child, verbatim) for child in reversed(list(node.iter(include_text=True)))]
+            depth = min(depth + (marks_quotes and _is_quoted_mail(node)), _MAX_QUOTE_DEPTH)
+            pending += [(child, verbatim, depth) for child in reversed(list(node.iter(include_text=True)))]
     return "".join(pieces)
+
+
+def _is_quoted_mail(node: LexborNode) -> bool:
+    """Tell a quoted mail from other block quotes, which mail programs also use to indent the writer's own words."""
+    if node.tag != "blockquote":
+        return False
+    return (node.attrs.get("type") or "").lower() == "cite" or "_quote" in (node.attrs.get("class") or "")
 
 
 def _words(text: str, verbatim: bool) -> tuple[str, str, str]:
