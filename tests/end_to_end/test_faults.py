@@ -14,9 +14,17 @@ from jobs.settings import Settings
 from jobs.store import queries, removal
 from tests.support.servers import PASSWORD
 from tests.support.site import family
-from tests.support.stalling import assert_all_succeed, crashes, crawl, release, stalled_child, stalled_job
+from tests.support.stalling import (
+    assert_all_succeed,
+    blocking_folder,
+    crashes,
+    crawl,
+    release,
+    stalled_child,
+    stalled_job,
+)
 from tests.support.tiny_models import write_model
-from tests.support.waiting import until
+from tests.support.waiting import is_alive, until
 
 pytestmark = pytest.mark.slow
 CPUS = sorted(os.sched_getaffinity(0))
@@ -28,6 +36,7 @@ def test_a_killed_child_or_node_is_replaced(anywhere, victim):
     anywhere.start("worker")
     child = stalled_child(anywhere)
     (child if victim == "child" else child.parent()).kill()
+    until(lambda: not is_alive(child), "the child to end")
     release(anywhere)
     assert_all_succeed(anywhere)
     assert crashes(anywhere) >= 1
@@ -72,6 +81,7 @@ def test_a_slow_document_outlasts_the_lease_the_visibility_timeout_and_a_second_
 def test_the_late_results_of_a_frozen_worker_are_refused(anywhere):
     site = anywhere
     stalled_job(site)
+    site.folder({"linger": ""}, "home")  # or a long freeze would have it end its children as soon as it wakes
     frozen = site.start("worker", "--cores", CPUS[0])
     stalled_child(site)
     members = family(frozen)
@@ -182,7 +192,7 @@ def test_a_submit_killed_halfway_leaves_no_half_job_and_disturbs_no_worker(anywh
     job = stalled_job(site)
     site.start("worker")
     stalled_child(site)
-    big = site.folder(6000, "big")
+    big = blocking_folder(site, 6000, "big")
     submit = site.start("submit", big)
     until(lambda: site.count("documents") > 1000, "the submit to get going")
     submit.kill()
@@ -190,6 +200,7 @@ def test_a_submit_killed_halfway_leaves_no_half_job_and_disturbs_no_worker(anywh
     while site.count("jobs") > 1:
         removal.sweep(site.database, dead_seconds=0)
     assert site.count("texts") == 6
+    (big / "block.txt").unlink()
     site("cancel", site.submit(big, "--priority", -1))
     release(site)
     assert_all_succeed(site, job)

@@ -185,14 +185,20 @@ def test_two_workers_on_one_host_never_share_a_core(site):
 def test_workers_with_no_file_in_common_share_a_job(fleet, tiny):
     """The model is named as on the hub and lies in each worker's own directory. The submitter has none."""
     fleet.settings["model_dir"] = fleet.root / "no-models"
-    folder = fleet.folder(400)
+    fleet.inject_faults()
+    fleet.folder(400)
+    folder = fleet.folder({"0000.txt": "STALL here", "0001.txt": "STALL too"})  # one holds each worker
     fleet.submit(folder, "--model", "granite-4-tiny", "--labels", "a,b")
     folder.rename(fleet.root / "moved")
     for cpu in (CPUS[0], CPUS[-1]):
         home = fleet.folder({"models/granite-4-tiny/m.gguf": tiny["granitehybrid"].read_bytes()}, f"host-{cpu}")
         tiny_embedding.install(home / "models")
+        (home / "stall").touch()
         fleet.settings |= {"home": home, "model_dir": home / "models"}
         fleet.start("worker", "--cores", cpu)
+    until(lambda: len({child.pid for child in fleet.busy_children()}) == 2, "both workers to be busy")
+    for cpu in (CPUS[0], CPUS[-1]):
+        (fleet.root / f"host-{cpu}" / "stall").unlink()
     assert_all_succeed(fleet)
     fleet("workers", "--check")
     assert {row["cores"] for row in fleet.rows().values()} == {str(CPUS[0]), str(CPUS[-1])}

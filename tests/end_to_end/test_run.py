@@ -13,6 +13,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.site import EXAMPLES, NIGHTMILL, family
+from tests.support.stalling import release, stalling_folder
 from tests.support.waiting import until
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -109,13 +110,14 @@ def test_the_process_affinity_limits_the_layout(site):
 @pytest.mark.slow
 def test_ctrl_c_keeps_what_is_finished_and_says_how_to_go_on(site, smol):
     site.settings["slots"] = 2
-    run = site.start("run", site.folder(40), "--model", smol, "--labels", "a,b", start_new_session=True)
+    run = site.start("run", stalling_folder(site, 40), "--model", smol, "--labels", "a,b", start_new_session=True)
     until(lambda: site.count("documents WHERE state = 'succeeded'"), "a first result")
     os.killpg(run.pid, signal.SIGINT)
     assert run.wait() == 130
     assert "nightmill worker --until-idle" in run.output.read_text()
     before = site.rows()
     assert {row["state"] for row in before.values()} == {"succeeded", "queued"}
+    release(site)
     site("worker", "--until-idle")
     after = site.check_books()
     assert all(after[path] == row for path, row in before.items() if row["state"] == "succeeded")
@@ -156,7 +158,7 @@ def test_labels_that_leave_no_room_for_a_document_are_refused_at_submit(site):
 @pytest.mark.slow
 def test_a_terminal_shows_a_bar_with_an_eta(site, smol):
     terminal, device = pty.openpty()
-    command = [NIGHTMILL, "run", site.folder(300), "--model", smol, "--labels", "a,b"]
+    command = [NIGHTMILL, "run", stalling_folder(site, 300), "--model", smol, "--labels", "a,b"]
     environment = site.environment() | {"TERM": "xterm", "COLUMNS": "100", "TTY_INTERACTIVE": "1"}
     with subprocess.Popen(command, env=environment, stdout=device, stderr=device) as run:
         os.close(device)

@@ -88,7 +88,7 @@ class Site:
         return done
 
     def _needs_new_interpreter(self):
-        """A variable may bear on how Python starts. The hub's are read later, and the faults only by a Celery node."""
+        """A variable may bear on how Python starts. The hub's are read later, and no fault is meant for a fork."""
         return any(not name.startswith("HF_") and value != _FAULTS for name, value in self.variables.items())
 
     def refusal(self, *arguments, code):

@@ -10,6 +10,21 @@ def stalled_job(site, *options, count=6):
     return site.submit(site.folder({"0003.txt": "STALL here"}), "--labels", "a,b", *options)
 
 
+def stalling_folder(site, count):
+    """A folder whose last document holds its job until `release`."""
+    site.inject_faults()
+    site.folder({"stall": ""}, "home")
+    site.folder(count)
+    return site.folder({f"{count - 1:04}.txt": "STALL here"})
+
+
+def blocking_folder(site, count, name="folder"):
+    """A folder that no submit gets to the end of, for as long as its last file, `block.txt`, is there."""
+    site.inject_faults()
+    site.folder(count, name)
+    return site.folder({"block.txt": "BLOCK"}, name)
+
+
 def stalled_child(site):
     return site.busy_child("step_id IN (SELECT steps.id FROM steps JOIN documents ON documents.id = document_id "
                            "WHERE path = '0003.txt')")  # fmt: skip

@@ -9,6 +9,7 @@ from jobs.store import queries, removal, submission
 from jobs.store.submission import NewJob
 from jobs.store.tables import documents, jobs, texts
 from tests.support.records import count, document, new_job, new_task
+from tests.support.stalling import blocking_folder
 from tests.support.waiting import until
 
 
@@ -74,7 +75,7 @@ def test_a_delete_during_a_submit_guesses_nothing_and_stops_the_job_that_it_name
 
 @pytest.mark.slow
 def test_closing_the_terminal_during_the_submit_of_a_run_leaves_nothing(site):
-    run = site.start("run", site.folder(6000))
+    run = site.start("run", blocking_folder(site, 6000))
     until(lambda: site.count("documents"), "the submit to get going")
     for _ in range(2):  # the kernel sends one, and the shell another
         run.send_signal(signal.SIGHUP)

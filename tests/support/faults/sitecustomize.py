@@ -5,9 +5,12 @@ STALL keeps it busy, making progress but never finishing, for as long as the hom
 While the home has a file named `deaf`, the next Celery node removes it and consumes nothing.
 A batch that begins while it has a file named `crawl` sleeps for that many seconds at each node of its graph,
 and notes them in `crawling`.
+A worker that starts while it has a file named `linger` keeps its children however long they are idle.
+A submit never gets past a file that says only BLOCK.
 """
 
 import contextlib
+import math
 import os
 import sys
 import time
@@ -56,3 +59,12 @@ if sys.orig_argv[-1] == "worker.node":
         from kombu import Consumer
 
         Consumer.consume = lambda *_, **__: None
+elif sys.orig_argv[2:3] == ["worker"] and Path(os.environ["NIGHTMILL_HOME"], "linger").exists():
+    from worker.supervisor import loop
+
+    loop._LINGER_SECONDS = math.inf
+elif "jobs.intake.pool" in sys.orig_argv:
+    from jobs.intake.formats import text
+
+    _read = text.read
+    text.read = lambda data, budget: time.sleep(3600) if data == b"BLOCK" else _read(data, budget)

@@ -51,6 +51,7 @@ def test_without_a_tuning_many_cores_of_one_node_get_several_children(site, node
 @pytest.mark.two_cores
 @pytest.mark.slow
 def test_tune_tries_each_setting_stores_its_choice_and_can_be_undone(site):
+    site.settings["cores"] = str(PAIR)  # More cores can be divided in more ways, each with a trial.
     found = site.json("tune", "--minutes", "0.4")
     assert [one["setting"] for one in found["trials"]][:3] == ["repack", "cores_per_child", "fill_tokens"]
     assert found["trials"][0]["ratio"] > 0 and found["documents_per_hour"] > 0
