@@ -8,7 +8,7 @@ from pathlib import Path
 from rouge_score.rouge_scorer import RougeScorer
 
 from benchmarks import peers, product
-from worker.spans.passages import sentence_ends
+from worker.spans.sentences import sentence_ends
 
 
 def first_sentence(text: str) -> str:

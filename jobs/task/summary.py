@@ -17,6 +17,8 @@ DEFAULT_SENTENCES, PART_SENTENCES, MAX_SENTENCES = 2, 3, 20
 MAX_INSTRUCTIONS_CHARACTERS = 2000
 MAX_TYPED_CHARACTERS = 20_000
 _SENTENCE_WEIGHT = 450
+#: Raise it when summaries that are stored should be made again, even with `--new-only`.
+SUMMARY_VERSION = 1
 
 
 class Style(StrEnum):
@@ -29,13 +31,14 @@ class Style(StrEnum):
 class Summary(Question):
     name = "summary"
     columns = ("summary", "part_summaries", "summary_sentences")
-    part_keys = ("summary", "language", "script", "draft", "passages")
+    part_keys = ("summary", "language", "script", "draft", "passages", "brief")
     writes = rereads = True
 
     sentences: int = 0
     instructions: str = ""
     language: str = ""  # "" is each document's own
     summary_style: str = ""
+    summary_version: int = 0  # SUMMARY_VERSION when the job was submitted
 
     @classmethod
     def parse(cls, options: TaskOptions) -> Self:
@@ -49,16 +52,22 @@ class Summary(Question):
         style = options.get("summary_style")
         if not (options.get("summarize") or sentences or instructions or language or style is not None):
             return cls()
-        return cls(sentences or DEFAULT_SENTENCES, instructions, language, _style(style, instructions, language).value)
+        style = _style(style, instructions, language).value
+        return cls(sentences or DEFAULT_SENTENCES, instructions, language, style, SUMMARY_VERSION)
+
+    @property
+    def versions(self) -> tuple[int, ...]:
+        return (self.summary_version,)
 
     def reuse_key(self) -> list[Any]:
-        return [self.sentences, self.instructions, self.language, self.summary_style]
+        return [self.sentences, self.instructions, self.language, self.summary_style, SUMMARY_VERSION]
 
     def weight(self, parts: int) -> int:
         return _SENTENCE_WEIGHT * (self.sentences + (parts * PART_SENTENCES if parts > 1 else 0))
 
     def can_combine(self, parts: Sequence[Values]) -> bool:
-        return all(part["summary"] is not None for part in parts)
+        needed = "brief" if self.summary_style == Style.QUOTED else "summary"
+        return all(part["summary" if part["level"] else needed] is not None for part in parts)
 
     def describe(self) -> str:
         return f"summarize in {counted(self.sentences, 'sentence')}"

@@ -15,9 +15,8 @@ from jobs.task.question import Values
 from jobs.task.vectors import Vector, unit
 from worker.answers import Asked, Branch, Tools, prompts, scorer
 from worker.answers.label_scores import LabelTree, Scoring
+from worker.answers.prompts import Words
 from worker.answers.scorer import Signals
-
-Words = tuple[str, str]  # a question, and the opening of its answer
 
 #: A small model's pick from a longer list is worse than no pick, and the list costs more than most texts.
 MOST_LISTED = 12

@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from enum import Enum
 
-from jobs.task.field_lists import DATE
+from jobs.task.field_lists import DATE, MONEY, TEXT, Field
 from jobs.task.languages import find_language
+
+Words = tuple[str, str]  # a question, and the opening of its answer
 
 SYSTEM = "You read documents and answer questions about them accurately and briefly."
 BEFORE_DOCUMENT = "Document:\n"
@@ -35,13 +37,13 @@ class Subject(Enum):
     )
 
 
-def classify(labels: Mapping[str, str]) -> tuple[str, str]:
+def classify(labels: Mapping[str, str]) -> Words:
     # Sorted, because models lean to the first label and the order they were typed in should not matter.
     listed = "".join(f"- {_described(label, labels[label])}\n" for label in sorted(labels, key=str.casefold))
     return f"Categories:\n{listed}Which category does the document belong to?", "Category:"
 
 
-def check_label(label: str, description: str) -> tuple[str, str]:
+def check_label(label: str, description: str) -> Words:
     return f"Is any part of the document about {_described(label, description)}? Answer yes or no.", "Answer:"
 
 
@@ -55,7 +57,7 @@ def _described(label: str, description: str) -> str:
     return f"{label} ({description})" if description else label
 
 
-def find_field(name: str, description: str, kind: str) -> tuple[str, str]:
+def find_field(name: str, description: str, kind: str) -> Words:
     """Ask for a field as a sentence to finish: a model that will not say "none" still goes on with "not stated"."""
     name, description = _in_words(name), description.rstrip(".")
     if kind == DATE and not re.search(r"date|day|deadline", name, re.IGNORECASE):
@@ -66,18 +68,18 @@ def find_field(name: str, description: str, kind: str) -> tuple[str, str]:
     return question, f"The {name} is"
 
 
-def check_field(name: str, description: str) -> tuple[str, str]:
+def check_field(name: str, description: str) -> Words:
     asked = description or _in_words(name)
     question = asked if asked.endswith("?") else f"Is this true of the document: {asked.rstrip('.')}?"
     return f"{question} Answer yes or no.", "Answer:"
 
 
-def choose_for_field(name: str, description: str, choices: Sequence[str]) -> tuple[str, str]:
+def choose_for_field(name: str, description: str, choices: Sequence[str]) -> Words:
     listed, words = ", ".join(sorted(choices, key=str.casefold)), _in_words(name)
     return f"{_field_question(name, description)} Choose one: {listed}.", f"{words[0].upper()}{words[1:]}:"
 
 
-def check_choice(name: str, description: str, choice: str) -> tuple[str, str]:
+def check_choice(name: str, description: str, choice: str) -> Words:
     return f"{_field_question(name, description)} Is it {choice}? Answer yes or no.", "Answer:"
 
 
@@ -93,9 +95,7 @@ def _in_words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).replace("_", " ").strip() or name
 
 
-def summarize(
-    sentences: int, subject: Subject = Subject.DOCUMENT, language: str = "", instructions: str = ""
-) -> tuple[str, str]:
+def summarize(sentences: int, subject: Subject = Subject.DOCUMENT, language: str = "", instructions: str = "") -> Words:
     # A count in digits invites a numbered list, and without a word limit the sentences run on.
     count = _NUMBERS[sentences - 1] if sentences <= len(_NUMBERS) else sentences
     length = f"{count} short sentence{'s' if sentences > 1 else ''}, {20 * sentences} words at most"
@@ -103,6 +103,26 @@ def summarize(
     known = find_language(language)
     english = "Summary" if subject is Subject.DOCUMENT else "Overview"
     return " ".join(filter(None, question)), f"{known.summary if known and known.code != 'en' else english}:"
+
+
+# For a quoted summary. Offered a list of kinds, a small model takes articles and mails for contracts, so the question
+# is open and its likely answers are grouped. "Report" is left out, as the model says that of anything.
+KIND = ("What kind of document is this? Answer in one word.", "Kind:")
+KIND_WORDS = {
+    "article": ("article", "news", "paper", "research", "blog"),
+    "bill": ("invoice", "receipt", "bill"),
+    "contract": ("contract", "agreement", "lease"),
+    "letter": ("email", "letter", "message", "memo", "invitation"),
+    "minutes": ("minutes", "transcript"),
+}
+SUBJECT_LINE = ("Write a title for this document.", "Title:")
+ASKED = ("What does the writer ask for, propose or announce?", "The writer asks for")
+DECIDED = ("What was decided?", "It was agreed to")
+PARTIES = ("Who are the parties?", "The contract is between")
+PURPOSE = ("Why do the parties make this contract?", "The parties want to")
+ISSUER = Field(name="issuer", type=TEXT, description="the name of the company that issued it")
+TOTAL = Field(name="total", type=MONEY, description="the total amount due")
+DUE = Field(name="due", type=DATE, description="the due date")
 
 
 # `suggest` shows the model a group of documents as a folder. Asked for its name or topic, a small model is too
@@ -119,7 +139,7 @@ def show_group(openings: Sequence[str], keywords: Sequence[str]) -> str:
     return f"These documents are filed in one folder. They begin:\n{listed}\n{_common_words(keywords)}"
 
 
-def describe_group(name: str, keywords: Sequence[str]) -> tuple[str, str]:
+def describe_group(name: str, keywords: Sequence[str]) -> Words:
     """Ask without the openings, as a model that sees them describes one of the documents."""
     question = "What belongs in this folder? Answer in ten general words at most, with no names."
     return f'A folder is named "{name}". {_common_words(keywords)}{question}', "Documents about"

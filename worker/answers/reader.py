@@ -27,6 +27,7 @@ from worker.engine.model import Model, ModelError
 from worker.engine.request import Feed, Request, Wait
 from worker.engine.runner import Engine, Runner
 from worker.models.sizing import MAX_FORKS, Limits
+from worker.spans.mail import new_text
 
 ASKERS: dict[type[AnswerKind], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker, Fields: FieldsAsker}
 _DECODE_COST = 3  # what a written token costs in prompt tokens; only the ETA depends on it
@@ -136,8 +137,9 @@ class Reader:
         return self.embedder.seconds if self.embedder else 0.0
 
     def embed(self, text: str) -> Vector:
+        """Return a text's vector. That of a mail is of its new words, so that a reply is not taken for its history."""
         assert self.embedder
-        return self.embedder.embed(text.strip())
+        return self.embedder.embed(new_text(text).strip())
 
     def _frame(self, words: tuple[str, str]) -> list[int]:
         return self.vocabulary.plain(words[0]) + self._after_question + self.vocabulary.plain(words[1])

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from worker.spans.passages import sentence_ends
+from worker.spans.sentences import sentence_ends
 
 Count = Callable[[str], int]
 

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from operator import attrgetter
+from typing import Any
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
@@ -12,14 +13,18 @@ from jobs.store.step_types import StepInput
 from jobs.task.languages import find_language, script_of
 from jobs.task.question import Values
 from jobs.task.summary import PART_SENTENCES, Style, Summary
-from worker.answers import Asked, Asker, Branch, NoAnswer, prompts
+from worker.answers import Asked, Asker, Branch, NoAnswer, Tools, prompts
+from worker.answers.briefing import Briefer, Briefing, opening_quotes
 from worker.answers.prompts import Subject
 from worker.answers.writing import Writing, echoes, token_limit
+from worker.spans.mail import messages
 from worker.spans.passages import Passage, passages
-from worker.spans.quoting import Quoter, Sentence, checked, joined, quoted, spread, written
+from worker.spans.quoting import Aim, Quote, Quoter, spread
+from worker.spans.styles import Sentence, checked, joined, quoted, written
 from worker.spans.support import WEAK, has_strange_figure, support
 
 _EMPTY = "The model wrote an empty summary."
+_OF_EARLIER_MAIL = "The summary draws on an earlier mail, and may give its words to the wrong person."
 _SURE = 0.99
 # In less, the detector takes one language of a script for another. Some scripts leave no such choice.
 _FEWEST_LETTERS = 60
@@ -33,10 +38,18 @@ class TargetLanguage:
 
 
 class SummaryAsker(Asker[Summary]):
+    def __init__(self, question: Summary, tools: Tools) -> None:
+        super().__init__(question, tools)
+        self._briefer = Briefer(tools) if question.summary_style == Style.QUOTED else None
+
     def longest(self) -> Sequence[Branch]:
         sentences = max(self.question.sentences, PART_SENTENCES)
-        every = (self._writing(sentences, subject, self.question.language) for subject in Subject)
-        return [max(every, key=lambda writing: writing.most_tokens)]
+        language, instructions = self.question.language, self.question.instructions
+        options: list[list[Branch]] = [[self._writing(sentences, subject, language)] for subject in Subject]
+        if self._briefer:
+            gist = self._briefer.draft(prompts.summarize(sentences, Subject.SUMMARIES, "", instructions), sentences)
+            options.append(self._briefer.longest(gist))
+        return max(options, key=lambda branches: sum(branch.most_tokens for branch in branches))
 
     def ask(self, question: Summary, step: StepInput, part_tokens: int) -> Asked:
         if not step.text and step.level:
@@ -46,6 +59,9 @@ class SummaryAsker(Asker[Summary]):
         # The questions are in English, so an English text needs no word about it.
         named = "" if wanted.language == "English" and not question.language else wanted.language or "the same language"
         count = PART_SENTENCES if step.number else question.sentences
+        if self._briefer and not (step.level and step.number):
+            asked = self._ask_for_quotes(self._briefer, step, count, subject, named)
+            return replace(asked, answer=lambda: {**asked.answer(), **vars(wanted)})
         # Summaries of parts must come out much shorter than the parts, or combining them would never end.
         limit = min(token_limit(count), part_tokens // 4) if step.number else None
         writing = self._writing(count, subject, named, limit, step.text or "")
@@ -55,16 +71,34 @@ class SummaryAsker(Asker[Summary]):
             if step.level and step.number:
                 return {"summary": draft} | vars(wanted)
             sentences = _styled(draft, question.summary_style, count, step)
-            if not sentences and subject is not Subject.PART:
-                raise NoAnswer(_EMPTY)
-            doubt = self._doubt([sentence for sentence in sentences if not sentence.quoted], wanted, writing.cut_short)
-            stored = list(map(asdict, sentences))
-            used = {passage for sentence in sentences for passage in sentence.evidence}
-            kept = {"draft": draft, "passages": [asdict(passage) for passage in sorted(used, key=attrgetter("start"))]}
-            summary = {"summary": joined(sentences), "summary_sentences": stored, "summary_doubt": doubt}
-            return summary | kept | vars(wanted)
+            own = [sentence for sentence in sentences if not sentence.quoted]
+            doubt = self._doubt(own, wanted, writing.cut_short) or _doubt_of_author(own, step)
+            used = sorted({span for sentence in sentences for span in sentence.evidence}, key=attrgetter("start"))
+            kept = {"summary_doubt": doubt, "draft": draft, "passages": list(map(asdict, used))}
+            return _columns(sentences, step) | kept | vars(wanted)
 
         return Asked([writing], answer)
+
+    def _ask_for_quotes(self, briefer: Briefer, step: StepInput, count: int, subject: Subject, named: str) -> Asked:
+        instructions = self.question.instructions
+        gist = briefer.draft(prompts.summarize(count, subject, named, instructions), count)
+        if step.level:
+            opening, rest = opening_quotes([part["brief"] for part in step.parts], count)
+            more = count - len(opening)
+            return Asked(
+                [gist] if more and rest else [],
+                lambda: _columns(quoted(opening + spread(rest, gist.text, more)), step),
+            )
+        if step.number == 1:
+            count = max(count, self.question.sentences)  # A long mail is quoted from its first part alone.
+        briefing = Briefing(briefer, step, count, gist, is_steered=bool(instructions))
+
+        def answer() -> Values:
+            quotes = briefing.quotes()
+            return _columns(quoted(quotes), step) | {"brief": briefing.kept(quotes) if step.number else None}
+
+        rounds = briefing.rounds()
+        return Asked(next(rounds), answer, rounds, briefer.longest(gist))
 
     def _doubt(self, written_sentences: Sequence[Sentence], wanted: TargetLanguage, is_cut_short: bool) -> str | None:
         if not written_sentences:
@@ -94,23 +128,36 @@ class SummaryAsker(Asker[Summary]):
         return Writing(self.vocabulary, question, count, limit, echoes(self.vocabulary, ours, text))
 
 
+def _columns(sentences: Sequence[Sentence], step: StepInput) -> dict[str, Any]:
+    if not sentences and not step.number:
+        raise NoAnswer(_EMPTY)
+    return {"summary": joined(sentences), "summary_sentences": list(map(asdict, sentences))}
+
+
 def _styled(draft: str, style: str, count: int, step: StepInput) -> list[Sentence]:
     """Turn the draft into sentences with evidence. A long document's evidence comes from that of its parts."""
+    text = step.text or ""
     if step.level:
         known = [Passage(**passage) for part in step.parts for passage in part["passages"]]
     else:
-        known = [passage.moved(step.offset) for passage in passages(step.text or "")]
+        known = [passage.moved(step.offset) for passage in passages(text)]
 
-    def choose(words: str, most: int, used: Sequence[Passage]) -> list[Passage]:
+    def choose(words: str, most: int, used: Sequence[Passage]) -> list[Quote]:
         if step.level:
-            return spread([passage for passage in known if passage not in used], words, most)
-        apart_from = [passage.moved(-step.offset) for passage in used]
-        quotes = Quoter(step.text or "").choose(words, most, step.number <= 1, apart_from)
-        return [quote.moved(step.offset) for quote in quotes]
+            return spread([Quote(passage) for passage in known if passage not in used], words, most)
+        quoter = Quoter(text, apart_from=[passage.moved(-step.offset) for passage in used])
+        for _ in range(most):
+            quoter.take_nearest(words, Aim(lead=0))
+        return [quote.moved(step.offset) for quote in quoter.quotes]
 
-    if style == Style.QUOTED:
-        return quoted(choose(draft, count, ()))
     return checked(draft, known, count, choose) if style == Style.CHECKED else written(draft, known)
+
+
+def _doubt_of_author(written_sentences: Sequence[Sentence], step: StepInput) -> str | None:
+    """A small model tells a whole thread as if its last writer had said it all."""
+    earlier = [] if step.level else [words for message in messages(step.text or "")[1:] for words in message.words]
+    starts = (sentence.evidence[0].start - step.offset for sentence in written_sentences if sentence.evidence)
+    return _OF_EARLIER_MAIL if any(start in words for start in starts for words in earlier) else None
 
 
 def _document_language(step: StepInput) -> TargetLanguage:

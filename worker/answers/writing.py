@@ -10,7 +10,8 @@ from jobs.task.languages import LANGUAGES
 from worker.answers import Branch
 from worker.engine.request import Feed, Logits
 from worker.engine.vocabulary import Vocabulary
-from worker.spans.passages import looks_finished, sentence_ends
+from worker.spans.sentences import looks_finished, sentence_ends
+from worker.spans.support import terms
 
 Run = tuple[int, int, int]  # three tokens in a row
 
@@ -69,6 +70,11 @@ def _length_before_loop(text: str, ends: list[int]) -> int | None:
     return None
 
 
+def _size(draft: str) -> float:
+    """Return about how many words a draft has. In Chinese, Japanese, Korean and Thai, a term is half of one."""
+    return sum(0.5 if term >= "\u0e00" else 1 for term in terms(draft))
+
+
 def echoes(vocabulary: Vocabulary, prompt: Sequence[int], text: str) -> set[Run]:
     """Return the runs of tokens that the prompt has and the text lacks. An answer with one speaks of our question."""
     runs = zip(prompt, prompt[1:], prompt[2:], strict=False)
@@ -93,7 +99,10 @@ class Writing(Branch):
         sentences: int,
         limit: int | None = None,
         barred: Collection[Run] = (),
+        most_terms: int | None = None,
     ) -> None:
+        """With `most_terms` it is a draft that nobody reads, and it ends in mid-sentence once it has so many words."""
+        self._most_terms = most_terms
         self._vocabulary = vocabulary
         self._sentences = sentences
         self._limit = limit or token_limit(sentences)
@@ -103,7 +112,7 @@ class Writing(Branch):
         self.text = ""
         self.cut_short = False  # whether it stopped inside its first sentence
         self.tokens: list[int] = []
-        self.expected_tokens = _TOKENS_PER_SENTENCE * sentences
+        self.expected_tokens = 2 * most_terms if most_terms else _TOKENS_PER_SENTENCE * sentences
         self.feed = Feed(question, self._next)
         self.most_tokens = len(question) + self._limit
 
@@ -122,6 +131,12 @@ class Writing(Branch):
             written, ends = written[:fresh], [end for end in ends if end <= fresh]
         if len(ends) >= self._sentences:
             written = written[: ends[self._sentences - 1]]
+        elif self._most_terms:
+            # The token that begins a further word shows that the last one is whole.
+            is_title_over = "\n" in written and not written.partition("\n")[0].endswith(":")
+            has_served = _size(written) > self._most_terms or is_title_over or len(self.tokens) == self._limit
+            if not (has_served or model_stopped or fresh is not None):
+                return [Feed([token], self._next, generated=True)]
         elif fresh is not None or not model_stopped:
             if fresh is None and len(self.tokens) < self._limit:
                 return [Feed([token], self._next, generated=True)]

@@ -25,14 +25,14 @@ class Span:
 
 def plain_figures(text: str) -> str:
     """Return the text with ASCII digits, and tabs between CSV cells, where 2,150 is two numbers. Offsets are kept."""
-    return ("\n".join(map(_with_tabs, text.split("\n"))) if _is_csv(text) else text).translate(_HALF_WIDTH)
+    return ("\n".join(map(_with_tabs, text.split("\n"))) if is_csv(text) else text).translate(_HALF_WIDTH)
 
 
 def _with_tabs(line: str) -> str:
     return _BARE_COMMA.sub(lambda match: "\t" if match[1] else match[0], line)
 
 
-def _is_csv(text: str) -> bool:
+def is_csv(text: str) -> bool:
     lines = list(filter(None, text.split("\n")))
     cells = [_with_tabs(line).count("\t") - line.count("\t") for line in lines]
     return len(lines) > 1 and bool(_BETWEEN_CELLS.search(lines[0])) and cells.count(cells[0]) > 0.7 * len(lines)

@@ -1,4 +1,4 @@
-"""Words that show what a passage does. They are mostly English and Korean; without them, the draft alone decides."""
+"""Words that guard against a misleading quote or an outdated value. They are mostly English and Korean."""
 
 import re
 
@@ -11,38 +11,14 @@ def _words(*patterns: str) -> str:
     return rf"\b(?:{'|'.join(patterns)})\b"
 
 
-#: In a heading, it says what kind of document this is.
-TITLE = _any(
-    r"\A(?:subject|re|betreff|objet|asunto|제목)\s?:",
-    _words(
-        "invoice|bill(?! to)|receipt|reminder|statement|quot(?:e|ation)|estimate|(?:purchase|sales) order|credit note",
-        "lease|tenancy|licen[cs]e|agreement|contract|minutes|notes|meeting|agenda|memo|report|notice|warning",
-        "grievance|complaint|application|offer|form|submission|newsletter|policy|certificate|facture|factura|fattura",
-    ),
-    "rechnung|mahnung|vertrag|protokoll",
-    r"청\s?구\s?서|계산서|계약서|회의록|견적서|안내|통지|공고|신청서|접수|請求書|发票",
-)
-SENDER = _any(r"\A(?:from|name|supplier|landlord|employee|von|de|공급자|발신|보낸 사람|성명|이름)\s?:")
-LEGAL_FORM = _any(_words(r"ltd|limited|llp|llc|plc|inc|co(?=\. (?!no|reg))|gmbh|pty|pte|sdn|bhd|s/b"))
-GREETING = _any(r"\A(?:dear|hi|hello|sehr geehrte|madame|monsieur|bonjour)\b.{0,40}\Z")
-COURTESY = _any(
-    _words("thank(?:s| you)|look forward|appreciate|regards|sincerely|hesitate|unsubscribe|disregard"),
-    _words("other business|meeting (?:ended|closed)"),
-    "감사|기원|문의",
-)
-
 #: It asks for something, or says what was settled.
 WANTS = _any(
     _words(
         "please|kindly|must|expect|require[ds]?|demand|request|want|need|would like|I['’]d like|could you",
-        "(?:is|are) to|due|payable|to pay|pay by|remit|(?<!sub-)total|balance|outstanding|rent is",
+        "(?:is|are) to|due|payable|to pay|pay by|remit|(?<!sub[- ])total|balance|outstanding|rent is",
         "agreed?|approved|carried|accept(?:s|ed)|decided|confirm|bitte|veuillez|merci de|montant|à payer",
     ),
     "betrag|바랍니다|주십시오|주세요|요청|합계|청구 금액|입금하실|잔[금액]|결정",
-)
-OWED = _any(
-    _words("due|payable|to pay|outstanding|owed|balance|(?<!sub-)total|à payer|TTC"),
-    "offener|gesamt|합계|총 |청구 금액|입금하실|잔[금액]",
 )
 #: In a field's name and description, it shows that the field is for what the document wants.
 FIELD_OF_WANT = _any(
@@ -59,7 +35,7 @@ AFTER_DEADLINE = _any(".{0,10}까지")
 BYGONE = _any(
     _words(
         "previous|last (?:bill|invoice|month|year)|earlier|old|original(?:ly)?|first estimate|brought forward",
-        "advertised|fell due|was (?:due|for)|received (?:your|on|with)|deposit|sub-?total|VAT at",
+        "advertised|fell due|was (?:due|for)|received (?:your|on|with)|deposit|sub[- ]?total|VAT at",
         "net(?! total| amount| pay)",
         "(?:was|were|been|is|already|fully|I|we) (?:paid|received|settled|cleared)",
     ),
@@ -107,15 +83,6 @@ POINTS_BACK = _any(
     ),
     r"\A(?:\S+ ){1,3}(?:accept|agree|refuse|decline|object)e?d\W*\Z",
     r"\A(?:그는|그녀|그들|이는|이것|그러나|하지만|따라서)",
-)
-#: In a request, it stands for something that was named before.
-ACTS_ON_IT = _any(
-    r"\A.{0,60}"
-    + _words(
-        r"(?:it|them)(?! (?:is|was|would|will|has|may|seems)\b)|(?:arrange|send) one|diesen",
-        r"this(?= by| as| within| in| reach)|(?:that|the) (?:sum|money|figure)|that (?:amount|date)",
-    ),
-    r"\b(?:this|that)\W*\Z|\A.{0,20}(?:이를|그때)",
 )
 PERSON = _any(_words("he|she|him|his|her"))
 _NOT_NAMES = _words(

@@ -1,44 +1,29 @@
-"""What each passage of a text does, and what it needs around it so as not to mislead."""
+"""What a passage needs around it so as not to mislead, and whether a value in it still holds."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cached_property
 
 from worker.spans import cues
 from worker.spans.amounts import find_money
 from worker.spans.dates import find_dates
-from worker.spans.passages import Passage, is_table_row, passages
+from worker.spans.passages import Passage, passages
 from worker.spans.support import terms
 
 _MOST_CONTEXT = 2  # passages, on each side
 _MOST_ITEMS = 4  # of a list, between a quoted one and its lead-in
 
 
-@dataclass(frozen=True)
-class Signs:
-    has_sum: bool
-    wants: bool
-    sum_wanted: bool
-    sum_owed: bool
-    deadline: bool
-    is_bygone: bool
-    is_refused: bool
-    is_aside: bool
-
-
 class Outline:
-    """A text's passages and the signs of what each does. A run is a range of indexes into `passages`."""
+    """A text's passages, and how each bears on its neighbours. A run is a range of indexes into `passages`."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self.passages = passages(text)
         self._starts = [passage.start for passage in self.passages]
-        sums = {self._place(span.start) for span in find_money(text)}
-        deadlines = set(map(self._place, _deadlines(text)))
         self._lead_ins: list[int | None] = []
         for place in range(len(self.passages)):
             self._lead_ins.append(self._lead_in(place))
-        self.signs = [self._signs_of(place, place in sums, place in deadlines) for place in range(len(self.passages))]
 
     def quote(self, run: range) -> Passage:
         start, end = self.passages[run[0]].start, self.passages[run[-1]].end
@@ -62,11 +47,7 @@ class Outline:
         text = self.quote(run).line
         person = cues.PERSON.search(text)
         is_nameless = person and not cues.NAME.search(text, 0, person.start())
-        first = self.signs[run[0]]
-        acts_on_it = (
-            (first.wants or first.deadline) and not first.has_sum and cues.ACTS_ON_IT.search(self.passages[run[0]].line)
-        )
-        return bool(cues.POINTS_BACK.search(text) or is_nameless or acts_on_it) or self._lead_ins[run[0]] is not None
+        return bool(cues.POINTS_BACK.search(text) or is_nameless) or self._lead_ins[run[0]] is not None
 
     def ends_paragraph(self, place: int) -> bool:
         return self._text.count("\n", self.passages[place].end, self.passages[place + 1].start) > 1
@@ -74,15 +55,24 @@ class Outline:
     def is_outdated(self, offset: int, wanted: set[str]) -> bool:
         """Return whether the value at the offset is refused or settled, in other words than the `wanted` terms."""
         place = self._place(offset)
-        passage, signs = self.passages[place], self.signs[place]
-        cue_terms = [set(terms(cue[0])) for cue in cues.BYGONE.finditer(passage.line)]
-        is_wanted = bool(cue_terms) and all(cue <= wanted for cue in cue_terms)
-        return passage.is_prose and (signs.is_refused or (signs.is_bygone and not is_wanted))
+        cue_terms = [set(terms(cue[0])) for cue in cues.BYGONE.finditer(self.passages[place].line)]
+        is_settled = place in self._sums and any(not cue <= wanted for cue in cue_terms)
+        return self.passages[place].is_prose and (is_settled or self._is_refused(place))
 
     def is_wanted(self, offset: int, is_date: bool) -> bool:
         """Return whether the value at the offset is a deadline, or a sum that is asked for or agreed."""
-        signs = self.signs[self._place(offset)]
-        return signs.deadline if is_date else signs.wants
+        place = self._place(offset)
+        line = self.passages[place].line
+        is_asked = place in self._deadlines if is_date else cues.WANTS.search(line) and not cues.BYGONE.search(line)
+        return bool(is_asked) and not self._is_refused(place)
+
+    @cached_property
+    def _sums(self) -> set[int]:
+        return {self._place(span.start) for span in find_money(self._text)}
+
+    @cached_property
+    def _deadlines(self) -> set[int]:
+        return set(map(self._place, _deadlines(self._text)))
 
     def _place(self, offset: int) -> int:
         return max(0, bisect_right(self._starts, offset) - 1)
@@ -98,23 +88,10 @@ class Outline:
             return None  # no bullet or number stands before it
         return place - 1 if self.passages[place - 1].text.endswith(":") else self._lead_ins[place - 1]
 
-    def _signs_of(self, place: int, has_sum: bool, has_deadline: bool) -> Signs:
-        passage = self.passages[place]
-        text, answers = passage.line, range(place, min(place + 2, len(self.passages)))
-        is_earlier_mail = self._text.startswith(">", self._text.rfind("\n", 0, passage.start) + 1)
-        is_bygone = is_earlier_mail or (has_sum and bool(cues.BYGONE.search(text)))
-        is_refused = bool(cues.PROPOSAL.search(text)) and any(self._refuses(place, other) for other in answers)
-        wants = bool(cues.WANTS.search(text)) and not (is_bygone or is_refused)
-        return Signs(
-            has_sum=has_sum,
-            wants=wants,
-            sum_wanted=wants and has_sum,
-            sum_owed=wants and has_sum and bool(cues.OWED.search(text)),
-            deadline=has_deadline and not (is_refused or is_earlier_mail),
-            is_bygone=is_bygone,
-            is_refused=is_refused,
-            is_aside=bool(cues.COURTESY.search(text) or cues.GREETING.match(text)) or is_table_row(passage.text),
-        )
+    def _is_refused(self, place: int) -> bool:
+        answers = range(place, min(place + 2, len(self.passages)))
+        is_proposal = cues.PROPOSAL.search(self.passages[place].line)
+        return bool(is_proposal) and any(self._refuses(place, answer) for answer in answers)
 
 
 def _deadlines(text: str) -> Sequence[int]:

@@ -8,8 +8,6 @@ from itertools import pairwise
 from worker.spans.lines import LETTER, MARK, NUMBER, as_one_line, is_table_row, unwrapped, without_quote_marks
 from worker.spans.sentences import OPENER, looks_finished, sentence_ends
 
-__all__ = ["LONGEST_PASSAGE", "Passage", "is_table_row", "looks_finished", "passages", "sentence_ends"]
-
 LONGEST_PASSAGE = 1500
 _LONGEST_NAME = 130
 

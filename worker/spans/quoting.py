@@ -1,170 +1,216 @@
-"""Chooses the passages to quote for a document, and puts together a summary's sentences in each style.
+"""Chooses the passages to quote for a document.
 
-The model's written summary, the draft, shows what matters, though its sentences cannot be trusted. A quote is one
-unbroken stretch of the text, with as much around it as keeps it from misleading.
+A draft by the model shows what matters, though its own sentences cannot be trusted. A quote is one unbroken stretch
+of the text, with as much around it as keeps it from misleading.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
 
-from worker.spans import cues
-from worker.spans.outline import Outline, Signs
-from worker.spans.passages import Passage, is_table_row, looks_finished, sentence_ends
-from worker.spans.support import Nearness, is_clear, terms
+from worker.spans.amounts import find_money
+from worker.spans.dates import find_dates
+from worker.spans.lines import is_table_row
+from worker.spans.outline import Outline
+from worker.spans.passages import Passage
+from worker.spans.support import terms
+from worker.spans.voices import NO_HEADING, Heading, Voice, mail_voices, transcript_voices
 
-_MOST_HEADING_LINES, _LONGEST_HEADING = 12, 170
-_MOST_IN_A_RUN, _LONGEST_RUN = 4, 330
+_LONGEST_TITLE, _PLAIN_TITLE = 170, 40
+_PLAIN_WORDS = re.compile(r"(?<!\S)[^\W\d_](?:[^\W\d_]|[-/,&']|\s(?=(?:[^\W\d_]|[-/,&'])+(?!\S)))*")
+# In characters. A short quote may grow into a full one, as a sentence such as "Can you send it?" cannot stand alone.
+_SHORT_QUOTE, _FULL_QUOTE = 110, 280
 _FEWEST_TERMS = 5  # in a passage that says something by itself
-# These are added to a run's closeness to the draft, which is from 0 to 1. A gain counts once in a summary.
-_GAINS = {"wants": 0.15, "sum_wanted": 0.25, "sum_owed": 0.25, "deadline": 0.35}
-_GAINS_IN_AN_ARTICLE = {"sum_wanted": 0.05, "sum_owed": 0.05, "deadline": 0.1}
-_LOSSES = {"is_bygone": 0.4, "is_refused": 0.1, "is_aside": 0.2}
-_FOR_OPENING, _FOR_A_SCRAP, _FOR_LEANING_BACK, _FOR_EACH_FURTHER = 0.2, -0.2, -0.5, -0.05
-
-#: Takes the words that the quotes replace, the most quotes to give, and the passages that are used already.
-Choose = Callable[[str, int, Sequence[Passage]], list[Passage]]
-
-
-class Quoter:
-    def __init__(self, text: str) -> None:
-        self._outline = Outline(text)
-        self._passages, self._signs = self._outline.passages, self._outline.signs
-        self._passage_terms = [set(terms(passage.text)) for passage in self._passages]
-        self._opening = next((place for place, passage in enumerate(self._passages) if passage.is_prose), None)
-        top = (passage.text for passage in self._passages[:_MOST_HEADING_LINES] if not passage.is_prose)
-        # An article's sums and dates ask nothing of its reader.
-        is_business = any(cues.TITLE.search(line) or cues.GREETING.match(line) for line in top)
-        self._gains = _GAINS if is_business else _GAINS_IN_AN_ARTICLE
-
-    def choose(
-        self, draft: str, count: int, is_start: bool = True, apart_from: Collection[Passage] = ()
-    ) -> list[Passage]:
-        """Return at most `count` quotes, in the text's order. `is_start` is false for a document's later parts."""
-        taken = {place for place, passage in enumerate(self._passages) if passage in apart_from}
-        left, chosen = set(terms(draft)), list[range]()
-        heading = self._heading(left) if is_start and count > 1 else None
-        sentences = 2 if heading else 1  # a heading takes a quote's place, but is no sentence
-        while len(chosen) < count:
-            if heading and taken.isdisjoint(heading):
-                best = heading
-            elif runs := [run for run in self._runs(sentences) if taken.isdisjoint(self._outline.in_context(run))]:
-                seen = [self._signs[place] for place in taken]
-                wants_opening = is_start and not heading and len(chosen) == 1
-                core = max(runs, key=lambda run: self._worth(run, left, seen, wants_opening))
-                best, sentences = self._outline.in_context(core), 1
-            else:
-                break
-            chosen.append(best)
-            taken.update(best)
-            left -= self._terms(best)
-        return [self._outline.quote(run) for run in sorted(chosen, key=min)]
-
-    def _terms(self, run: range) -> set[str]:
-        return {term for place in run for term in self._passage_terms[place]}
-
-    def _heading(self, draft: set[str]) -> range | None:
-        """Return the line that names the document's kind, with the lines beside it that say whose it is."""
-        top = self._passages[:_MOST_HEADING_LINES]
-        lines = top[: next((n for n, line in enumerate(top) if line.is_prose or self._signs[n].has_sum), None)]
-        if lines and is_table_row(lines[0].text):
-            return range(1)
-        titles = [place for place, line in enumerate(lines) if cues.TITLE.search(line.text)]
-        titles += [
-            n for n in range(1, len(lines)) if cues.GREETING.match(lines[n - 1].text) and not lines[n].is_sentence
-        ]
-        is_mostly_prose = 3 * sum(passage.is_prose for passage in self._passages) > len(self._passages)
-        if not titles and (not lines or is_mostly_prose):
-            return None
-        # The sender is as a rule in the first line, whether or not the model names it.
-        title = titles[0] if titles else 0
-        sender = next((n for n, line in enumerate(lines) if cues.SENDER.match(line.text)), 0)
-
-        def worth(run: range) -> float:
-            greets = any(cues.GREETING.match(lines[place].text) for place in run)
-            return _closeness(self._terms(run), draft) / 2 + 0.3 * (sender in run) - 0.04 * len(run) - greets
-
-        runs = (range(first, last + 1) for first in range(title + 1) for last in range(title, len(lines)))
-        return max(
-            (run for run in runs if len(self._outline.quote(run).line) <= _LONGEST_HEADING), key=worth, default=None
-        )
-
-    def _runs(self, sentences: int) -> Iterator[range]:
-        for first in range(len(self._passages)):
-            for last in range(first, min(first + _MOST_IN_A_RUN, len(self._passages))):
-                run = range(first, last + 1)
-                is_long = len(self._outline.quote(run).text) > _LONGEST_RUN
-                is_long |= sum(self._passages[place].is_sentence for place in run) > sentences
-                if last > first and (
-                    is_long or (self._passages[last - 1].is_sentence and self._outline.ends_paragraph(last - 1))
-                ):
-                    break
-                yield run
-
-    def _worth(self, core: range, draft: set[str], seen: Sequence[Signs], wants_opening: bool) -> float:
-        run = self._outline.in_context(core)
-        signs, run_terms = [self._signs[place] for place in run], self._terms(run)
-        return (
-            _closeness(run_terms, draft)
-            + sum(gain for name, gain in self._gains.items() if _has(signs, name) and not _has(seen, name))
-            - max(sum(loss for name, loss in _LOSSES.items() if getattr(self._signs[place], name)) for place in core)
-            + _FOR_OPENING * (wants_opening and run[0] == self._opening)
-            + _FOR_A_SCRAP * (len(run_terms) < _FEWEST_TERMS and not _has(signs, "sum_wanted"))
-            + _FOR_LEANING_BACK * self._outline.leans_back(run)
-            + _FOR_EACH_FURTHER * (len(run) - 1)
-        )
-
-
-def spread(quotes: Sequence[Passage], draft: str, count: int) -> list[Passage]:
-    """Divide a long document's quotes into `count` stretches, and return the one nearest to the draft from each."""
-    wanted, count = set(terms(draft)), min(count, len(quotes))
-    stretches = (quotes[number * len(quotes) // count : (number + 1) * len(quotes) // count] for number in range(count))
-    return [max(stretch, key=lambda quote: _closeness(set(terms(quote.text)), wanted)) for stretch in stretches]
-
-
-def _closeness(quote: set[str], draft: set[str]) -> float:
-    """Return the Dice coefficient. Common terms count as much as rare ones, as they are what the text is about."""
-    return 2 * len(quote & draft) / (len(quote) + len(draft) or 1)
-
-
-def _has(signs: Sequence[Signs], name: str) -> bool:
-    return any(getattr(of_passage, name) for of_passage in signs)
+_FEWEST_WORDS_OF_A_CLAUSE = 15
+# These are added to a passage's closeness to the draft, which is from 0 to 1.
+_FOR_A_SCRAP, _FOR_LEANING_BACK = -0.5, -0.1
 
 
 @dataclass(frozen=True)
-class Sentence:
-    """The field names are the keys of `summary_sentences`."""
+class Aim:
+    """What is added to a passage's closeness to the draft."""
 
-    text: str
-    quoted: bool
-    evidence: list[Passage]  # the nearest first
-
-
-def quoted(quotes: Sequence[Passage]) -> list[Sentence]:
-    return [Sentence(quote.line, True, [quote]) for quote in quotes]
+    lead: float  # for the first sentence; the second gets half of it, and so on
+    request: float = 0.0  # for a question, and again for a sum and for a date
+    grows: bool = False  # the quote takes its short neighbours along
+    least_worth: float | None = None  # below it, nothing is quoted
 
 
-def written(draft: str, passages: Sequence[Passage]) -> list[Sentence]:
-    nearness, ends = Nearness(passages), sentence_ends(draft)
-    pieces = (draft[start:end].strip() for start, end in zip([0, *ends], [*ends, len(draft)], strict=True))
-    return [Sentence(piece, False, nearness.evidence(piece)) for piece in pieces if piece]
+@dataclass(frozen=True)
+class Quote:
+    passage: Passage
+    heading: Heading = NO_HEADING
+    rank: int = 0  # of its voice
+
+    def moved(self, offset: int) -> "Quote":
+        sources = tuple(source.moved(offset) for source in self.heading.sources)
+        return Quote(self.passage.moved(offset), Heading(self.heading.text, sources), self.rank)
+
+    @staticmethod
+    def of_stored(stored: dict[str, Any]) -> "Quote":
+        sources = tuple(Passage(**source) for source in stored["heading"]["sources"])
+        return Quote(Passage(**stored["passage"]), Heading(stored["heading"]["text"], sources), stored["rank"])
 
 
-def checked(draft: str, passages: Sequence[Passage], count: int, choose: Choose) -> list[Sentence]:
-    """Keep the draft's sentences that the text clearly bears out, and put quotes in the place of the others."""
-    sentences = written(draft, passages)
-    kept = [each for each in sentences if each.evidence and is_clear(each.text, each.evidence[0])]
-    rest = " ".join(sentence.text for sentence in sentences if sentence not in kept)
-    if kept and not rest:
-        return kept
-    quotes = choose(rest, count - len(kept), [sentence.evidence[0] for sentence in kept])
-    return sorted([*kept, *quoted(quotes)], key=lambda sentence: sentence.evidence[0].start)
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    """A passage of one stretch of a voice's words. The stretch's outline counts from `offset`."""
+
+    voice: Voice
+    outline: Outline
+    offset: int
+    place: int
+    sentences_before: int  # among the voices of its rank
+
+    @property
+    def passage(self) -> Passage:
+        return self.outline.passages[self.place].moved(self.offset)
+
+    def quote(self, run: range) -> Quote:
+        return Quote(self.outline.quote(run).moved(self.offset), self.voice.heading, self.voice.rank)
 
 
-def joined(sentences: Sequence[Sentence]) -> str:
-    """Join the sentences, with an ellipsis after a quoted line that has no stop and would run into the next."""
-    text = ""
-    for sentence, following in zip(sentences, [*sentences[1:], None], strict=False):
-        is_open = sentence.quoted and not looks_finished(sentence.text)
-        is_unspaced = not sentence.quoted and sentence.text.endswith(("。", "！", "？"))
-        text += sentence.text + ("" if not following or is_unspaced else " … " if is_open else " ")
-    return text
+class Quoter:
+    """Takes one quote after another from a text. No two overlap."""
+
+    def __init__(self, text: str, apart_from: Collection[Passage] = ()) -> None:
+        self._text = text
+        voices = mail_voices(text)
+        self.is_mail = bool(voices)
+        voices = voices or transcript_voices(text)
+        self.has_voices = bool(voices)
+        # A mail of headers alone has nothing else to quote.
+        self._candidates = list(_candidates(text, voices)) or list(_candidates(text, [Voice([range(len(text))])]))
+        self._taken = list(apart_from)
+        self.has_prose = any(_is_prose(candidate.passage) for candidate in self._candidates)
+        self.quotes: list[Quote] = []
+
+    @property
+    def top_lines(self) -> list[Passage]:
+        """Return the lines above the first sentence, such as a title or a letterhead. A mail has its own heading."""
+        above = [each.passage for each in self._candidates if not each.sentences_before and not each.voice.heading.text]
+        return [line for line in above if not _is_prose(line)] if not self.is_mail else []
+
+    def title(self, kind_words: Sequence[str] = ()) -> Passage | None:
+        """Return the top line that names the document's kind, or else the first, if it is short and made of words."""
+        lines = self.top_lines[: len(self._candidates) - 1]
+        for word, line in product(kind_words, lines):
+            # A filing's number or a file's name may share the title's line.
+            for run in _PLAIN_WORDS.finditer(line.text):
+                if terms(word)[0] in terms(run[0]) and len(run[0]) <= _LONGEST_TITLE:
+                    return line if len(line.text) <= _PLAIN_TITLE else Passage(run[0], *run.span()).moved(line.start)
+        first = lines[0].text if lines else ""
+        is_words = 2 * sum(map(len, _PLAIN_WORDS.findall(first))) > len(first) or is_table_row(first)
+        runs_on = first.endswith((",", ":")) or (first and not self._text[lines[0].end :].lstrip(" ").startswith("\n"))
+        return lines[0] if is_words and not runs_on and len(first) <= _LONGEST_TITLE else None
+
+    def leave_out(self, passage: Passage) -> None:
+        if any(each.passage != passage for each in self._free()):
+            self._taken.append(passage)
+
+    def take_nearest(self, draft: str, aim: Aim) -> None:
+        """Quote the passage that is nearest to what the quotes so far have left of the draft."""
+        left = set(terms(draft)) - {term for quote in self.quotes for term in terms(quote.passage.text)}
+        free = self._free()
+        rank = min((candidate.voice.rank for candidate in free), default=0)
+        ranked = (candidate for candidate in free if candidate.voice.rank == rank)
+        best = max(ranked, key=lambda candidate: self._worth(candidate, left, aim), default=None)
+        if best and (aim.least_worth is None or self._worth(best, set(terms(draft)), aim) >= aim.least_worth):
+            self._take(best, aim.grows)
+
+    def take_value(self, start: int, end: int) -> None:
+        """Quote the passage that holds this value, and the line above if the value has no label beside it."""
+        for candidate in self._free():
+            passage = candidate.passage
+            if passage.start <= start < passage.end and not candidate.voice.rank:
+                beside = self._text[passage.start : start] + self._text[end : passage.end]
+                is_bare = candidate.place > 0 and not any(map(str.isalpha, beside))
+                self._take(candidate, False, range(candidate.place - is_bare, candidate.place + 1))
+
+    def _free(self) -> list[_Candidate]:
+        return [candidate for candidate in self._candidates if self._is_free(candidate.passage)]
+
+    def _is_free(self, passage: Passage) -> bool:
+        return all(passage.end <= taken.start or taken.end <= passage.start for taken in self._taken)
+
+    def _worth(self, candidate: _Candidate, draft: set[str], aim: Aim) -> float:
+        passage, outline = candidate.passage, candidate.outline
+        own_terms = set(terms(passage.text))
+        is_scrap = len(own_terms) < _FEWEST_TERMS or (self.has_prose and not _is_prose(passage))
+        worth = closeness(own_terms, draft) + _FOR_A_SCRAP * is_scrap
+        worth += _FOR_LEANING_BACK * outline.leans_back(range(candidate.place, candidate.place + 1))
+        if not is_scrap:
+            worth += aim.lead / (1 + candidate.sentences_before)
+        if aim.request:
+            signs = (passage.text.endswith(("?", "？", "؟")), find_money(passage.text), find_dates(passage.text))
+            worth += aim.request * sum(map(bool, signs))
+        return worth
+
+    def _take(self, candidate: _Candidate, grows: bool, core: range | None = None) -> None:
+        run = candidate.outline.in_context(core or range(candidate.place, candidate.place + 1))
+        if grows or not (core or self.has_prose):
+            run = self._grown(candidate, run)
+        # Context that is quoted already stands beside this quote in the summary, so it is not said twice.
+        free = [place for place in run if self._is_free(replace(candidate, place=place).passage)]
+        first = last = candidate.place
+        while first - 1 in free:
+            first -= 1
+        while last + 1 in free:
+            last += 1
+        self.quotes.append(candidate.quote(range(first, last + 1)))
+        self._taken.append(self.quotes[-1].passage)
+
+    def _grown(self, candidate: _Candidate, run: range) -> range:
+        """Widen the run to the whole of a short message, or else within its paragraph."""
+        outline = candidate.outline
+        whole = range(len(outline.passages))
+
+        def fits(wider: range) -> bool:
+            is_alike = all(outline.passages[place].is_sentence for place in wider if place not in run)
+            return len(outline.quote(wider).line) <= _FULL_QUOTE and (is_alike or not self.has_prose)
+
+        if self.is_mail and len(outline.quote(whole).line) <= _FULL_QUOTE:
+            return whole
+        while len(outline.quote(run).line) < (_SHORT_QUOTE if self.has_prose else _FULL_QUOTE // 2):
+            wider = [range(run.start - 1, run.stop)] if run.start and not outline.ends_paragraph(run.start - 1) else []
+            if run.stop < whole.stop and not outline.ends_paragraph(run[-1]):
+                wider.append(range(run.start, run.stop + 1))
+            fitting = [each for each in map(outline.in_context, wider) if fits(each)]
+            if not fitting:
+                break
+            run = fitting[0]
+        return run
+
+
+def _candidates(text: str, voices: Sequence[Voice]) -> Iterator[_Candidate]:
+    sentences = Counter[int]()
+    for voice in voices:
+        for words in voice.words:
+            # The first line keeps its quote marks, or it would not be joined to the lines that it was wrapped into.
+            start = len(text[: words.start].rstrip("> "))
+            outline = Outline(text[start : words.stop])
+            for place, passage in enumerate(outline.passages):
+                yield _Candidate(voice, outline, start, place, sentences[voice.rank])
+                sentences[voice.rank] += _is_prose(passage)
+
+
+def _is_prose(passage: Passage) -> bool:
+    """Return whether it is a sentence, or a long clause such as a contract's recital, which has no full stop."""
+    is_clause = len(passage.text.split()) >= _FEWEST_WORDS_OF_A_CLAUSE and not is_table_row(passage.text)
+    has_small_word = any(word.islower() for word in passage.text.split())  # A heading with a full stop has none.
+    return passage.is_prose or is_clause or (passage.is_sentence and has_small_word)
+
+
+def spread(quotes: Sequence[Quote], draft: str, count: int) -> list[Quote]:
+    """Divide a long document's quotes into `count` stretches, and return the one nearest to the draft from each."""
+    wanted, count = set(terms(draft)), min(count, len(quotes))
+    stretches = (quotes[number * len(quotes) // count : (number + 1) * len(quotes) // count] for number in range(count))
+    return [max(each, key=lambda quote: closeness(set(terms(quote.passage.text)), wanted)) for each in stretches]
+
+
+def closeness(quote: set[str], draft: set[str]) -> float:
+    """Return the Dice coefficient. Common terms count as much as rare ones, as they are what the text is about."""
+    return 2 * len(quote & draft) / (len(quote) + len(draft) or 1)

@@ -72,7 +72,7 @@ def test_the_keys_of_stored_answers_stay_as_they_were_made(monkeypatch):
         max_input_tokens=99,
     )
     assert reuse.answer_keys(task, "model", "text") == {
-        "summary_key": "6f14121c0f1f5d191b39278b3fc79203",
+        "summary_key": "6f00de7ed1599f1e7e0f4ae5bd20484d",
         "label_key": "1566072dd274f6e691c064e2e71fa822",
     }
 

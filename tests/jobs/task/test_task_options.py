@@ -48,7 +48,7 @@ CSV = 'lease,Renting of land: by the year\r\ntax return,\r\n정치,"선거와 �
 def test_task_options_as_typed(options, task):
     stored = Task.parse(options).columns()
     # These have tests of their own.
-    defaults = {"summary_style": "", "learn": False, "scorer_version": 0}
+    defaults = {"summary_style": "", "learn": False, "scorer_version": 0, "summary_version": 0}
     defaults["min_confidence"] = task.columns()["options"]["min_confidence"]
     assert stored | {"options": stored["options"] | defaults} == task.columns()
 

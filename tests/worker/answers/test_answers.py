@@ -6,10 +6,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from tests.support.inference import EMBEDDER
+from tests.support.records import new_task
 from tests.support.scripted import BYTES, END, play
 from worker.answers.label_scores import LabelTree, Scoring
+from worker.answers.reader import Reader
 from worker.answers.writing import Writing, echoes, token_limit
-from worker.spans.passages import sentence_ends
+from worker.engine.model import Model
+from worker.models.sizing import Limits
+from worker.spans.sentences import sentence_ends
 
 
 def score(labels, answers):
@@ -194,3 +199,11 @@ def test_a_model_that_would_stop_at_once_is_made_to_answer():
 def test_sentences_are_told_from_abbreviations_and_numbers(sentences):
     ends = [len("".join(sentences[:count])) for count in range(1, len(sentences))]
     assert sentence_ends("".join(sentences)) == ends
+
+
+def test_a_reply_is_embedded_without_the_history_that_it_quotes(tiny):
+    new = "Subject: Re: Boiler\nFrom: Bob Ray <bob@example.com>\n\nThe order is cancelled as of today, so we will pay nothing."
+    history = "\n\nOn 3 March 2027 at 10:15, Ann Lee <ann@example.com> wrote:\n> Please pay for the boiler."
+    with Model.without_weights(tiny["qwen3moe"]) as model:
+        reader = Reader(model, new_task(labels=("a", "b")), Limits(1, 4096, 256), EMBEDDER)
+        assert reader.embed(new + history).tolist() == EMBEDDER.embed(new).tolist()

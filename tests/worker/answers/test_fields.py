@@ -159,6 +159,19 @@ def test_a_field_for_what_is_owed_leans_to_the_sum_that_is_asked_for():
     ]
 
 
+@pytest.mark.parametrize(
+    ("typed", "new", "old", "value"),
+    [("price:money", "£250", "£900", 250), ("engineer", "Cy Young", "Di Moss", "Cy Young")],
+)
+def test_a_field_leans_to_a_mails_new_words_but_takes_what_only_its_history_has(typed, new, old, value):
+    top = "Subject: Re: Boiler\nFrom: Bob Ray <bob@example.com>\n\nThere has been a change of plan since you wrote to me. "
+    history = f"\n\nOn 3 March 2027 at 10:15, Ann Lee <ann@example.com> wrote:\n> It is {old} for the boiler."
+    said = {f" {new}.": 0.4, f" {old}.": 0.6}
+    [found] = answer(typed, said, f"{top}It is {new} now.{history}")["fields"].values()
+    [only] = answer(typed, said, top + history)["fields"].values()
+    assert (found["value"], only["text"]) == (value, old)
+
+
 def test_a_long_document_has_the_value_that_one_part_has_and_doubts_two():
     def combined(typed, *parts):
         each = (answer(typed, {said: 1.0}, text, 1000 * n) | {"share": 0.5} for n, (text, said) in enumerate(parts))

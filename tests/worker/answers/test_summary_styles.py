@@ -1,6 +1,7 @@
-"""What is quoted, what is kept of a written summary, and the evidence for both."""
+"""What is kept of a written summary, and the evidence in each style."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,80 +17,12 @@ from worker.answers.reader import Reader
 from worker.engine.model import Model
 from worker.models.sizing import Limits
 from worker.spans.passages import passages
-from worker.spans.quoting import Quoter
 from worker.spans.support import is_clear
 
 LEASE = (
     "The Landlord lets the second floor of 9 Mill Road to Fenwick Tools. "
     "The rent is £18,000 a year, payable quarterly in advance. The Tenant shall not sublet the premises."
 )
-INVOICE = """Corran Glass Ltd
-INVOICE 5512
-Date: 2 March 2027
-
-| Item | Net |
-|---|---|
-| Panes, 12 | £700.00 |
-
-Subtotal £700.00
-Total due £840.00
-Please pay by 1 April 2027.
-
-Your previous balance of £2,100.00 was paid on 9 February. Thank you for your custom."""
-
-
-def quotes(text, draft, count=2):
-    return [one.line for one in Quoter(text).choose(draft, count)]
-
-
-def test_an_invoice_is_told_by_its_heading_and_its_total_though_the_model_dwells_on_the_old_balance():
-    assert quotes(INVOICE, "Corran Glass has a previous balance of £2,100.00, paid on 9 February.") == [
-        "Corran Glass Ltd INVOICE 5512",
-        "Total due £840.00 Please pay by 1 April 2027.",
-    ]
-
-
-def test_a_korean_bill_is_told_likewise():
-    text = "청구서\n공급자: 솔빛상사\n\n늘 이용해 주셔서 감사합니다.\n\n"
-    text += "합계: 550,000원\n대금은 2027년 2월 5일까지 송금해 주시기 바랍니다."
-    heading, wanted = quotes(text, "솔빛상사의 청구서입니다.")
-    assert heading == "청구서 공급자: 솔빛상사" and "550,000원" in wanted and "2월 5일까지" in wanted
-
-
-def test_a_request_brings_along_the_sum_that_it_speaks_of_and_a_sum_its_label():
-    text = "Dear Ann,\n\nThe oak table\n\nWe met on 2 May 2027. "
-    text += "The balance is £386.40. Could you let us have it by 22 May?"
-    assert quotes(text, "Ann is to reply.") == ["The oak table", text[text.index("The balance") :]]
-    assert "Please pay £448.56 by 21 Oct 2026" in quotes(
-        "Gas bill\n\nLast bill\n£512.18\n\nPlease pay\n£448.56\nby 21 Oct 2026", ""
-    )
-
-
-def test_a_table_is_told_by_its_header():
-    assert quotes("id,name,town\n1,Ann,Leeds\n2,Bob,York", "Bob lives in York.")[0] == "id,name,town"
-
-
-@pytest.mark.parametrize(
-    ("text", "needed"),
-    [
-        (
-            "It rained. Tom proposed a new kiln for the north works. The board rejected the idea. Lunch followed.",
-            "rejected",
-        ),
-        ("It rained. Tom Hale runs the firm. He wants a new kiln for the north works. Lunch followed.", "Tom Hale"),
-        ("It rained.\n\nTom proposed a new kiln for the north works.\n\nThe idea was rejected.\n\nLunch.", "rejected"),
-        ("It rained.\n\nWe will not buy:\n- a van\n- a new kiln for the north works\n\nLunch followed.", "not buy"),
-        ("It rained. The roof fell in. This means a new kiln for the north works. Lunch followed.", "roof"),
-    ],
-)
-def test_a_quote_brings_along_what_keeps_it_from_misleading(text, needed):
-    [quote] = quotes(text, "There will be a new kiln for the north works.", 1)
-    assert needed in quote and "rained" not in quote and "Lunch" not in quote
-
-
-def test_an_earlier_mail_below_a_reply_is_not_quoted_as_the_reply():
-    text = "Subject: Order\n\nThe order is cancelled as of today.\n\n> Please pay £4,000 by 1 April 2027 for the order."
-    assert quotes(text, "Pay £4,000 for the order.")[1] == "The order is cancelled as of today."
 
 
 @pytest.mark.parametrize(
@@ -159,18 +92,15 @@ def test_a_translation_is_checked_by_its_figures_alone(answer_to, rent, is_doubt
     assert ("summary_doubt" in found) == is_doubted
 
 
-def test_a_long_documents_quotes_come_from_all_over_it(answer_to):
-    texts = [f"The pump in hall {n} ran all night. Nobody came to see." for n in range(6)]
-    parts = [
-        answer_to("The pump ran.", StepInput(text, number=n + 1, offset=100 * n), summary_style="quoted")
-        | {"share": 1 / 6}
-        for n, text in enumerate(texts)
-    ]
-    found = answer_to(
-        "The pumps in hall 0 and hall 1 ran.", StepInput("Notes.", 1, parts=parts), summary_style="quoted"
+@pytest.mark.parametrize("style", ["written", "checked"])
+def test_a_written_sentence_that_draws_on_an_earlier_mail_is_marked(answer_to, style):
+    mail = "Subject: Re: Rent\nFrom: Bob Ray <bob@example.com>\n\nI cannot agree to any of that this year.\n\n"
+    mail += "On 3 March 2027 at 10:15, Ann Lee <ann@example.com> wrote:\n> The rent will rise to £900 in May."
+    found = answer_to("The rent will rise to £900 in May.", StepInput(mail), summary_style=style)
+    assert "earlier mail" in found["summary_doubt"]
+    assert "summary_doubt" not in answer_to(
+        "I cannot agree to any of that this year.", StepInput(mail), summary_style=style
     )
-    first, last = (one["evidence"][0]["start"] for one in found["summary_sentences"])
-    assert first < 300 <= last
 
 
 @pytest.mark.parametrize(
@@ -233,9 +163,18 @@ def test_new_only_redoes_summaries_only_for_other_options(site):
     assert len(site.rows(site.submit(folder, "--sentences", 3, "--labels", "a,b", "--new-only"))) == 2
 
 
+def test_a_summary_of_an_earlier_version_is_made_again():
+    task = Task.parse({"summarize": True})
+    stored = task.columns()
+    assert task.is_covered_by(Task.of_job(SimpleNamespace(**stored)))
+    del stored["options"]["summary_version"]
+    assert not task.is_covered_by(Task.of_job(SimpleNamespace(**stored)))
+
+
 def test_a_real_model_quotes_whole_sentences_of_the_document(site, smol):
     text = (EXAMPLES / "ferry-merger.txt").read_text()
     site.do(site.folder({"ferry.txt": text}), "--model", smol)
     row = site.rows()["ferry.txt"]
-    assert [one["quoted"] and one["text"] in " ".join(text.split()) for one in row["summary_sentences"]] == [True, True]
+    quotes = [" ".join(one["evidence"][0]["text"].split()) for one in row["summary_sentences"] if one["quoted"]]
+    assert [quote in row["summary"] and quote in " ".join(text.split()) for quote in quotes] == [True, True]
     assert "ferry" in row["summary"].lower() and row["summary"].endswith(".") and row["review"] is None

@@ -13,7 +13,7 @@ from worker.answers.reader import Reader
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.runner import Runner
 from worker.models.sizing import Limits
-from worker.spans.passages import looks_finished, sentence_ends
+from worker.spans.sentences import looks_finished, sentence_ends
 
 
 @pytest.fixture(params=FAMILIES)

@@ -16,7 +16,7 @@ from worker.spans.amounts import find_money, find_numbers
 from worker.spans.dates import find_dates
 from worker.spans.passages import passages
 from worker.spans.phrases import find_phrases, whole_phrase
-from worker.spans.quoting import Quoter
+from worker.spans.quoting import Aim, Quoter
 
 PIECES = [
     "1",
@@ -216,7 +216,10 @@ def test_every_span_lies_in_the_text_and_no_passage_is_lost(text):
     for find in (find_dates, find_money, find_numbers):
         assert all(0 <= one.start < one.end <= len(text) for one in find(text))
     assert all(phrase.start < min(phrase.ends) <= len(text) for phrase in find_phrases(text))
-    for found in (passages(text), Quoter(text).choose(text[:20], 3)):
+    quoter = Quoter(text)
+    for _ in range(3):
+        quoter.take_nearest(text[:20], Aim(lead=0.2, request=0.1, grows=True))
+    for found in (passages(text), sorted((quote.passage for quote in quoter.quotes), key=lambda one: one.start)):
         assert all(one.text == text[one.start : one.end] == one.text.strip() != "" for one in found)
         assert all(first.end <= second.start for first, second in pairwise(found))
         assert bool(found) == bool(text.strip())

@@ -1,17 +1,16 @@
-"""Tells the parts of a mail apart: who wrote which words, and what is only a header, a signature or a disclaimer."""
+"""Finds the headers of the messages in a mail, and who wrote the lines below each."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain, groupby, pairwise
+from itertools import chain, pairwise
 
-from worker.spans.passages import Passage, looks_finished
+from worker.spans.mail.words import Line, is_card, is_name, own_words
+from worker.spans.passages import Passage
+from worker.spans.sentences import looks_finished
 
-_FEWEST_LETTERS = 40  # of new words that can tell what a mail is about
 _LONGEST_INTRODUCTION = 400  # characters; it bounds the patterns that try every split of a line
 _MOST_FIELDS = 30
 _LETTERHEAD_LINES = 12
-_SIGNATURE_LINES = 14
 
 _LABELS = {
     "from": "from|von|de|da|van|från|fra|od|от|от кого|差出人|送信者|发件人|寄件者|보낸사람",
@@ -60,40 +59,6 @@ _ANSWERED_WITHIN = re.compile(
     r"|\b(?:answers|comments|responses) (?:are )?(?:in-?line|in (?:red|blue|bold|caps))\b"
 )
 
-_STUB = r"<<[^<>]{1,200}>>|<Embedded [^<>]{1,60}>|\(See attached file: [^()]{1,200}\)|\[(?:cid|image):[^\[\]]{1,200}\]"
-_NOISE = re.compile(
-    rf"(?i)(?:(?:{_STUB}|- [^<]{{1,100}}\.(?:docx?|xlsx?|pptx?|pdf|dat|html?|vcf|jpe?g|gif|zip|txt|rtf|wpd))\s*+)++"
-    r"|[-_=*~ ]++|\**(?:confidentiality notice|disclaimer)[*:]*|please respond to [^\s@]++@\S++"
-    r"|(?:sent from|get|von meinem|envoyé de|enviado|inviato da|verzonden|verstuurd|skickat|sendt|wysłane|отправлено"
-    r"|发自|나의|(?=iphone(?:から|에서)))[\w ]{0,14}(?:iphone|ipad|android|blackberry|galaxy|samsung|outlook for)"
-    r"[\w ]{0,20}\.?"
-)
-_LAST_STUBS = re.compile(rf"(?: *+(?:{_STUB})){{1,9}}\Z")
-_SECRET = re.compile(r"(?i)confiden[tcz]|privileg|vertro?u|vertraul|riservat|fortrolig|poufn|конфиденц|機密|保密|기밀")
-_MISDELIVERED = re.compile(
-    r"(?i)intended (?:recipient|solely|only)|(?:mail|message|communication|transmission|this|it) in error|irrtümlich"
-    r"|par erreur|por error|per errore|por engano|abusievelijk|niet voor u|av misstag|ved en fe[ji]l|omyłkow|по ошибке"
-    r"|誤って|误收|잘못 (?:전송|수신)"
-)
-_THE_MAIL = re.compile(r"(?i)\b(?:e-?mail|mess?ag|mensa|information|communication|transmission|nachricht|bericht)")
-_DISCLAIMER_START = re.compile(
-    r"(?i)confidentiality|disclaimer|notice|(?:this|the|diese|ce|cet|cette|est[ae]|quest[ao]|dit|deze|de[nt]{2}[ae]) "
-    r"(?:e-?mail|mess?ag|mensa|information|communication|contents|electronic|transmission|nachricht|cou?rr|bericht)"
-)
-_GREETING = re.compile(
-    r"(?i)(?:hi|hello|hey|dear|good (?:morning|afternoon|evening)|hallo|lieber?|sehr geehrter?|guten tag|bonjour"
-    r"|ch[eè]re?|hola|estimad[oa]|ciao|gentile|olá|prezad[oa]|beste|hoi|hej|hei|cześć|dzień dobry|привет"
-    r"|здравствуйте|你好|您好|안녕하세요)\b(?: (?:all|team|everyone|there|zusammen)\b)?"
-)
-_CLOSING = re.compile(
-    r"(?i)(?:(?:(?:many|best|kind|warm|with|very|yours|all the) ){0,2}(?:thanks?(?:[ -]you| again)?|thx|regards|rgds"
-    r"|wishes|best|cheers|sincerely(?: yours)?|truly|faithfully)|(?:\w+ ){0,2}(?:grüßen?|gruß|cordialement|saludos?"
-    r"|saluti|groet(?:en)?|hälsningar|hilsen)|danke|merci|gracias|grazie|atentamente|atenciosamente|obrigad[oa]|mvh"
-    r"|pozdrawiam|с уважением|спасибо|よろしくお願い(?:いた)?します|谢谢|감사합니다)\b[,.!。]*+"
-)
-_CONTACT = re.compile(r"(?i)@|www\.|https?:|\d{3}[ .-]\d{4}\b|\+\d\d|\b(?:tel|fax|phone)\b|\bx\d{4}")
-_POSTSCRIPT = re.compile(r"(?i)p\.? ?s\b")
-
 
 @dataclass(frozen=True)
 class Message:
@@ -102,16 +67,6 @@ class Message:
     author: Passage | None  # the display name, else the address; None unless it is known for sure
     subject: Passage | None  # without "Re:" and the like
     words: tuple[range, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class _Line:
-    """A line without its quote marks and outer spaces."""
-
-    text: str
-    start: int
-    end: int
-    depth: int
 
 
 @dataclass
@@ -123,41 +78,21 @@ class _Part:
     subject: Passage | None = None
     proves_mail: bool = False
     is_attribution: bool = False
-    stretches: list[list[_Line]] = field(default_factory=list)
+    stretches: list[list[Line]] = field(default_factory=list)
 
 
-def messages(text: str) -> list[Message]:
-    """Return a mail's messages, the newest first. A text that shows no sign of being a mail gives none."""
-    return _Thread(text).read()[1]
-
-
-def new_text(text: str) -> str:
-    """Return a mail's top headers and new words, and earlier words if those are too few. Other text is unchanged."""
-    headers, found = _Thread(text).read()
-    pieces: list[str] = []
-    letters = 0
-    for message in found:
-        words = [text[span.start : span.stop] for span in message.words]
-        pieces += words
-        # A Chinese, Japanese or Korean character says as much as three letters.
-        letters += sum(3 if letter >= "\u3040" else 1 for letter in "".join(words) if letter.isalpha())
-        if letters >= _FEWEST_LETTERS:
-            break
-    return "\n\n".join(filter(None, [headers, *pieces])) or text
-
-
-class _Thread:
+class Thread:
     """Finds the headers in a text, and gives each other line to the message that holds its depth of quoting."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         # With spaces for its quote marks, a quoted header reads like any other and keeps its offsets.
         self.bare = _QUOTE_MARKS.sub(lambda marks: " " * len(marks[0]), text)
-        self.lines: list[_Line] = []
+        self.lines: list[Line] = []
         offset = 0
         for line in self.bare.split("\n"):
             start, words = offset + len(line) - len(line.lstrip()), line.strip()
-            self.lines.append(_Line(words, start, start + len(words), text.count(">", offset, start)))
+            self.lines.append(Line(words, start, start + len(words), text.count(">", offset, start)))
             offset += len(line) + 1
 
     def read(self) -> tuple[str, list[Message]]:
@@ -189,7 +124,7 @@ class _Thread:
             if is_unmarked and _ANSWERED_WITHIN.search(" ".join(line.text for line in chain(*newer.stretches))):
                 older.author = None
         headers = self.text[: self.lines[top.body - 1].end] if top.body else ""
-        found = [Message(part.author, part.subject, tuple(_words(part))) for part in parts]
+        found = [Message(part.author, part.subject, tuple(own_words(part.stretches, part.author))) for part in parts]
         return headers, found[:1] + [message for message in found[1:] if message.author or message.words]
 
     def _place(self, part: _Part, number: int, owners: dict[int, _Part]) -> int:
@@ -203,8 +138,8 @@ class _Thread:
             part.author = None
         return depth + part.is_attribution
 
-    def _line(self, number: int) -> _Line:
-        return self.lines[number] if 0 <= number < len(self.lines) else _Line("", len(self.text), len(self.text), 0)
+    def _line(self, number: int) -> Line:
+        return self.lines[number] if 0 <= number < len(self.lines) else Line("", len(self.text), len(self.text), 0)
 
     def _next(self, number: int) -> int:
         """Return the number of the first line with words, from this one on."""
@@ -234,7 +169,7 @@ class _Thread:
             if part := self._block(number, is_expected=True):
                 is_memo = part.subject and not _TIME.search(self.text, 0, self._line(part.body).start)
                 return part if number == first or is_memo else _Part()
-            if looks_finished(line.text) and not _is_name(line.text):
+            if looks_finished(line.text) and not is_name(line.text):
                 break
             number = self._next(number + 1)
         return _Part()
@@ -247,7 +182,7 @@ class _Thread:
             if part := self._notes_header(below) or self._block(below, is_expected=True):
                 return part
             for _ in range(2):  # Notes may put a logo and the name of a department first.
-                is_caption = _is_card([self._line(below)]) and not self._line(below).text.startswith("--")
+                is_caption = is_card([self._line(below)]) and not self._line(below).text.startswith("--")
                 below = self._next(below + 1) if is_caption else below
                 if part := self._notes_header(below):
                     return part
@@ -290,7 +225,7 @@ class _Thread:
         is_ruled = any(self._line(number - up).text.startswith(("____", "----")) for up in (1, 2))
         if has_sender and (has_recipient or is_ruled):
             return _Part(body, self._author(fields[0].start, fields[0].end), None, has_recipient)
-        return _Part(body) if is_ruled and _is_name(fields[0].text) and len(fields) <= 5 and not date else None
+        return _Part(body) if is_ruled and is_name(fields[0].text) and len(fields) <= 5 and not date else None
 
     def _label(self, number: int) -> tuple[str | None, int]:
         """Return the role of a line's label, which is "" for an unknown one, and the offset of its value."""
@@ -313,7 +248,7 @@ class _Thread:
                 break  # After a blank line, this is the body or the next header.
             if not role and number == first and not _is_moment(self._line(number + 1).text):
                 break  # Unknown labels begin a header only as a sender and a time.
-            if not role and "subject" in values and not (self._label(number + 1)[0] or _is_card([self.lines[number]])):
+            if not role and "subject" in values and not (self._label(number + 1)[0] or is_card([self.lines[number]])):
                 break
             body = self._field_end(number, role)
             fields.append(self._passage(start, self.lines[body - 1].end))
@@ -360,7 +295,7 @@ class _Thread:
         elif verbs:
             after = [piece for piece in pieces if piece[0] == verbs[0].end() and verbs[0][0] != "wrote"]
             before = [piece for piece in pieces if piece[1] == verbs[0].start()]
-            pieces = [piece for piece in before + after if _is_name(words[slice(*piece)].strip(", \n"))]
+            pieces = [piece for piece in before + after if is_name(words[slice(*piece)].strip(", \n"))]
         author = self._author(start + pieces[0][0], start + pieces[0][1], in_sentence=True) if pieces else None
         return _Part(body, author, None, is_sure, is_attribution=True)
 
@@ -394,78 +329,3 @@ class _Thread:
 
 def _is_moment(words: str) -> bool:
     return bool(_TIME.search(words) and _DATE.search(words))
-
-
-def _is_name(words: str) -> bool:
-    parts = words.lstrip("-–~ ").split()
-    is_short = 0 < len(parts) <= 4 and len(words) <= (40 if words.isascii() or len(parts) > 1 else 12)
-    names = (part for part in parts if part not in ("and", "&", "van", "von", "de", "der"))
-    return is_short and all(re.fullmatch(r"[^\W\d][\w.,'’-]*", name) and not name[0].islower() for name in names)
-
-
-def _words(part: _Part) -> Iterator[range]:
-    """Yield the runs of lines that are left of a message without all that surrounds its words."""
-    stretches = [[line for line in stretch if line.text] for stretch in part.stretches]
-    kept = [line for stretch in part.stretches for line in _without_boilerplate(stretch)]
-    postscript = next((number for number, line in enumerate(kept) if _POSTSCRIPT.match(line.text)), len(kept))
-    first = int(bool(kept) and _is_greeting(kept[0].text))
-    wanted = set(kept[first : _sign_off(kept[:postscript], first, part.author)] + kept[postscript:] or kept)
-    for stretch in stretches:
-        for is_wanted, run in groupby(stretch, wanted.__contains__):
-            if is_wanted:
-                lines = list(run)
-                stubs = _LAST_STUBS.search(lines[-1].text[-_LONGEST_INTRODUCTION:])
-                yield range(lines[0].start, lines[-1].end - (len(stubs[0]) if stubs else 0))
-
-
-def _without_boilerplate(stretch: list[_Line]) -> Iterator[_Line]:
-    """Yield the lines that are no rule, attachment stub or disclaimer, nor in a signature below "--"."""
-    marks = (number for number, line in enumerate(stretch) if line.text == "--")
-    end = next((n for n in marks if len(stretch) - n <= _SIGNATURE_LINES and _is_card(stretch[n + 1 : n + 2])), None)
-    has_words = is_in_footer = False
-    for is_text, run in groupby(stretch[:end], lambda line: bool(line.text) and not _NOISE.fullmatch(line.text)):
-        lines = list(run) if is_text else []
-        paragraph = " ".join(line.text for line in lines)
-        if _SECRET.search(paragraph) and _MISDELIVERED.search(paragraph):
-            starts = (number for number, line in enumerate(lines) if _DISCLAIMER_START.match(line.text))
-            # Someone who writes in the first person has something to say about a mistake.
-            lines = lines[: next(starts, None if re.search(r"\bI\b", paragraph) else 0)]
-            is_in_footer = has_words
-        elif is_in_footer and _THE_MAIL.search(paragraph):
-            continue  # A disclaimer may go on for several paragraphs.
-        has_words = has_words or bool(lines)
-        yield from lines
-
-
-def _is_greeting(line: str) -> bool:
-    if hello := _GREETING.match(line):
-        rest = line[hello.end() :].strip(" ,:!-")
-        return not rest or (_is_name(rest) and not rest.endswith("."))
-    return line.endswith((",", "-", "様", "님,")) and _is_name(line.rstrip(" ,-"))
-
-
-def _is_card(lines: list[_Line]) -> bool:
-    """Return whether the lines could be those of a business card, which has no sentences."""
-    return all(
-        len(line.text) <= 120 and sum(word.isalpha() and word.islower() for word in line.text.split()) < 4
-        for line in lines
-    )
-
-
-def _sign_off(lines: list[_Line], first: int, author: Passage | None) -> int:
-    """Return the number of the line at which the closing words or the writer's name and card begin."""
-    names = re.findall(r"\w{3,}", author.text.lower()) if author else []
-    for number in range(max(first + 1, len(lines) - _SIGNATURE_LINES), len(lines)):
-        before, line, card = lines[number - 1], lines[number].text, lines[number + 1 :]
-        if not _is_card(card) or before.text.endswith(":"):
-            continue
-        if closing := _CLOSING.match(line):
-            name = line[closing.end() :].strip() or (card[0].text if card else "")
-            if _is_name(name) or len(name) < 4:
-                return number
-        is_apart = lines[number].start - before.end > 1 + 2 * before.depth or looks_finished(before.text)
-        if is_apart and _is_name(line) and not (looks_finished(line) and len(line.split()[-1]) > 2):
-            is_author = any(name in names for name in re.findall(r"\w+", line.lower()))
-            if (is_author and len(card) < 3) or not card or any(_CONTACT.search(below.text) for below in card):
-                return number
-    return len(lines)
