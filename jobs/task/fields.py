@@ -6,13 +6,13 @@ from datetime import date
 from typing import Any, Self
 
 from jobs.errors import UsageError
-from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, NUMBER, Field, parse_fields
+from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, NUMBER, TEXT, Field, parse_fields
 from jobs.task.options import TaskOptions
 from jobs.task.question import SCORER_VERSION, Correction, Question, SheetColumn, Values, short_name, with_page
 
 _FIELD_WEIGHT = 130
-#: Raise it when sums or numbers that are stored may be wrong. They are then found again, even with `--new-only`.
-SUMS_VERSION = 2
+#: Raise it when stored texts, dates, sums or numbers may be wrong. They are then found again, even with `--new-only`.
+SPANS_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Fields(Question):
 
     fields: tuple[Field, ...] = ()
     date_order: str = ""
-    sums_version: int = 0  # SUMS_VERSION when the job was submitted, if it asks for a sum or a number
+    spans_version: int = 0  # SPANS_VERSION when the job was submitted, if it asks for one of those
     choices_version: int = 0  # SCORER_VERSION then, if it has choices
 
     @classmethod
@@ -46,7 +46,7 @@ class Fields(Question):
 
     @property
     def versions(self) -> tuple[int, ...]:
-        return self.sums_version, self.choices_version
+        return self.spans_version, self.choices_version
 
     def reuse_key(self) -> list[Any]:
         asked = sorted((field["name"], field["type"], field["description"]) for field in self.fields)
@@ -152,5 +152,5 @@ def _has_choices(fields: Sequence[Field]) -> bool:
 
 
 def _present_versions(fields: Sequence[Field]) -> tuple[int, int]:
-    has_sums = any(field["type"] in (MONEY, NUMBER) for field in fields)
-    return SUMS_VERSION if has_sums else 0, SCORER_VERSION if _has_choices(fields) else 0
+    has_spans = any(field["type"] in (TEXT, DATE, MONEY, NUMBER) for field in fields)
+    return SPANS_VERSION if has_spans else 0, SCORER_VERSION if _has_choices(fields) else 0

@@ -31,7 +31,7 @@ class Style(StrEnum):
 class Summary(Question):
     name = "summary"
     columns = ("summary", "part_summaries", "summary_sentences")
-    part_keys = ("summary", "language", "script", "draft", "passages", "brief")
+    part_keys = ("summary", "language", "script", "draft", "passages", "is_thread", "brief")
     writes = rereads = True
 
     sentences: int = 0
@@ -52,8 +52,8 @@ class Summary(Question):
         style = options.get("summary_style")
         if not (options.get("summarize") or sentences or instructions or language or style is not None):
             return cls()
-        style = _style(style, instructions, language).value
-        return cls(sentences or DEFAULT_SENTENCES, instructions, language, style, SUMMARY_VERSION)
+        chosen = _style(style, instructions, language).value
+        return cls(sentences or DEFAULT_SENTENCES, instructions, language, chosen, SUMMARY_VERSION)
 
     @property
     def versions(self) -> tuple[int, ...]:

@@ -85,7 +85,10 @@ def test_a_real_model_carries_each_part_of_a_long_document_into_its_summaries(si
 
 
 def test_parts_that_gave_no_summary_are_not_passed_over_in_silence(tiny):
-    part, task = {"share": 0.5, "read_tokens": 10, "language": None, "script": None, "passages": []}, new_task(1)
+    part, task = (
+        {"share": 0.5, "read_tokens": 10, "language": None, "script": None, "passages": [], "is_thread": False},
+        new_task(1),
+    )
     evidence = {"text": "The pump ran.", "start": 0, "end": 13}
     parts = [part | {"summary": "The pump ran.", "passages": [evidence]}, part | {"summary": ""}]
     with Model.load(tiny["qwen3moe"]) as model:

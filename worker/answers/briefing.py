@@ -3,32 +3,25 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from enum import StrEnum
+from itertools import chain
 
 from jobs.store.step_types import StepInput
 from jobs.task.field_lists import DATE, MONEY
 from jobs.task.question import Values
 from worker.answers import Asked, Branch, Tools, prompts
 from worker.answers.label_scores import LabelTree, Scoring
+from worker.answers.prompts import Kind
 from worker.answers.span_fields import SpanAsker, Text
 from worker.answers.writing import Writing
 from worker.spans import is_csv
 from worker.spans.passages import Passage
-from worker.spans.quoting import Aim, Quote, Quoter
+from worker.spans.quoting import Aim, Quote, Quoter, stretches
 from worker.spans.voices import NO_HEADING, Heading
 
 # A draft is stopped at so many words for its first quote, and for each further one. A longer one strays into details.
-_DRAFT_TERMS, _FURTHER_TERMS = 8, 4
-_MOST_TOKENS_PER_TERM = 8  # a backstop
+_DRAFT_WORDS, _FURTHER_WORDS = 8, 4
+_MOST_TOKENS_PER_WORD = 8  # a backstop
 _LEAST_CHANCE_OF_A_CONTRACT = 0.1
-
-
-class Kind(StrEnum):
-    ARTICLE = "article"
-    BILL = "bill"
-    CONTRACT = "contract"
-    LETTER = "letter"
-    MINUTES = "minutes"
 
 
 @dataclass(frozen=True)
@@ -42,10 +35,10 @@ class _Point:
 _GIST = Aim(lead=0.2)
 _GIST_OF_MAIL = Aim(lead=0.3, grows=True, least_worth=0.15)
 _ASKED = _Point(prompts.ASKED, Aim(lead=0.2, request=0.15, grows=True))
-_POINTS = {
+_POINTS: dict[Kind, Sequence[_Point]] = {
     Kind.CONTRACT: (_Point(prompts.PARTIES, Aim(lead=0.3)), _Point(prompts.PURPOSE, Aim(lead=0.4))),
     Kind.LETTER: (_Point(prompts.SUBJECT_LINE, Aim(lead=0.5, grows=True)), _ASKED),
-    Kind.MINUTES: (_Point(prompts.SUBJECT_LINE, Aim(lead=0.1)), _Point(prompts.DECIDED, Aim(lead=0, request=0.05))),
+    Kind.MINUTES: (_Point(prompts.SUBJECT_LINE, Aim(lead=0.2)), _Point(prompts.DECIDED, Aim(lead=0, request=0.05))),
 }
 # Most bills have no sentence that tells what they are for, and their small print is no summary.
 _BILLED_FOR = Aim(lead=0.2, least_worth=0.35)
@@ -72,8 +65,8 @@ class Briefer:
 
     def draft(self, question: prompts.Words, quotes: int = 1) -> Writing:
         """Return a draft that is just long enough to choose so many quotes."""
-        words, most_terms = self._tools.frame(question), _DRAFT_TERMS + _FURTHER_TERMS * (quotes - 1)
-        return Writing(self._tools.vocabulary, words, quotes, _MOST_TOKENS_PER_TERM * most_terms, most_terms=most_terms)
+        asked, most_words = self._tools.frame(question), _DRAFT_WORDS + _FURTHER_WORDS * (quotes - 1)
+        return Writing(self._tools.vocabulary, asked, quotes, _MOST_TOKENS_PER_WORD * most_words, most_words=most_words)
 
 
 class Briefing:
@@ -87,16 +80,14 @@ class Briefing:
         self._top_lines = self._quoter.top_lines if self._is_start else []
         self._drafts: list[tuple[Writing, Aim]] = []
         self._pointed: dict[SpanAsker, Asked] = {}
-        self._kind = Kind.ARTICLE
-        self._kinds: Scoring | None = None
         # With instructions, the draft that follows them decides alone. A table's rows are no document of any kind.
-        if is_steered or is_csv(self._text.text):
-            return
-        if self._is_start and self._quoter.has_voices:
+        has_kind = not (is_steered or is_csv(self._text.text))
+        self._kind = Kind.ARTICLE
+        if has_kind and self._is_start and self._quoter.has_voices:
             self._kind = Kind.LETTER if self._quoter.is_mail else Kind.MINUTES
         self._may_be_anything = self._is_start and not self._quoter.has_voices
-        if self._may_be_anything or self._text.spans(MONEY):  # A mail or a later part may still be a bill.
-            self._kinds = briefer.ask_kind()
+        may_be_bill = any(self._text.is_new(span.start) for span in self._text.spans(MONEY))
+        self._kinds = briefer.ask_kind() if has_kind and (self._may_be_anything or may_be_bill) else None
 
     def rounds(self) -> Iterator[list[Branch]]:
         if self._kinds:
@@ -110,7 +101,7 @@ class Briefing:
         needs_gist = self._count > len(self._drafts)
         if self._kind is Kind.BILL:
             briefer = self._briefer
-            askers = (briefer.total, briefer.due, *([briefer.issuer] if self._top_lines else []))
+            askers = (briefer.total, briefer.due)[: self._count] + ((briefer.issuer,) if self._top_lines else ())
         self._pointed = {asker: asker.ask(self._text) for asker in askers}
         pointings = [branch for asked in self._pointed.values() for branch in asked.branches]
         needs_gist &= self._quoter.has_prose or not pointings
@@ -118,9 +109,7 @@ class Briefing:
 
     def _likeliest_kind(self, scoring: Scoring) -> Kind:
         scores = scoring.raw_scores()
-        chances = {
-            Kind(kind): sum(math.exp(scores[word]) for word in words) for kind, words in prompts.KIND_WORDS.items()
-        }
+        chances = {kind: sum(math.exp(scores[word]) for word in words) for kind, words in prompts.KIND_WORDS.items()}
         if not self._text.spans(MONEY):
             del chances[Kind.BILL]
         if chances[Kind.CONTRACT] < _LEAST_CHANCE_OF_A_CONTRACT:
@@ -131,7 +120,7 @@ class Briefing:
     def quotes(self) -> list[Quote]:
         """Return the quotes, the most telling first. Call it once, when the rounds have ended."""
         quoter, heading = self._quoter, self._heading()
-        for asker in (self._briefer.total, self._briefer.due)[: self._count]:
+        for asker in (self._briefer.total, self._briefer.due):
             if value := self._found(asker):
                 quoter.take_value(value.start, value.end)
         if quoter.quotes and not (quoter.has_prose or self._found(self._briefer.due)) and self._count > 1:
@@ -142,6 +131,8 @@ class Briefing:
             quoter.take_nearest(draft.text, replace(aim, grows=aim.grows and self._count > 1))
         for _ in range(self._count - len(quoter.quotes)):
             quoter.take_nearest(self._gist.text, gist_aim)
+        if any(heading.text.rstrip(" —").casefold() in quote.passage.line.casefold() for quote in quoter.quotes[:1]):
+            heading = NO_HEADING  # The quote says it already.
         headed = (quote if quote.heading.text else replace(quote, heading=heading) for quote in quoter.quotes)
         return [quote.moved(self._step.offset) for quote in headed]
 
@@ -151,6 +142,7 @@ class Briefing:
         return {
             "kind": self._kind,
             "is_mail": self._quoter.is_mail,
+            "has_voices": self._quoter.has_voices,
             "quotes": list(map(asdict, quotes)),
             "total_denial": total["denial"] if total.get("found") else None,
         }
@@ -170,21 +162,27 @@ class Briefing:
             names = [name for name in names if name.line not in issuer.line] + [issuer]
         for name in names:
             self._quoter.leave_out(name)
-        return Heading(f"{', '.join(name.line.rstrip(':') for name in names)} —", tuple(names)) if names else NO_HEADING
+        return (
+            Heading(f"{', '.join(name.line.strip('-*=: ') for name in names)} —", tuple(names)) if names else NO_HEADING
+        )
 
 
-def opening_quotes(briefs: Sequence[Values], count: int) -> tuple[list[Quote], list[Quote]]:
-    """Return the quotes that a long document's summary begins with, and those of its parts that may follow them."""
-    first, *later = ([Quote.of_stored(quote) for quote in brief["quotes"]] for brief in briefs)
-    kind = briefs[0]["kind"]
+def candidates_of_parts(briefs: Sequence[Values], count: int, is_steered: bool) -> list[list[Quote]]:
+    """Return, for each quote of a long document's summary, the quotes of its parts that it is chosen from."""
+    start = briefs[0]
+    first, *later = quotes = [[Quote.of_stored(quote) for quote in brief["quotes"]] for brief in briefs]
+    if start["is_mail"]:
+        return [[quote] for quote in first[:count]]  # A later part may begin in the middle of anyone's words.
     totals = [number for number, brief in enumerate(briefs) if brief["total_denial"] is not None]
-    if kind == Kind.BILL and totals and first:
-        best = [first, *later][min(reversed(totals), key=lambda number: briefs[number]["total_denial"])]
-        return [replace(quote, heading=first[0].heading) for quote in best[:count]], []
-    if briefs[0]["is_mail"]:
-        return first[:count], []  # A later part may begin in the middle of anyone's words.
-    needed = min(count, len(_POINTS[kind]) if kind in (Kind.CONTRACT, Kind.LETTER) else 1)
-    rest = [quote for quotes in later for quote in quotes]
-    if len(rest) < count - needed:
-        rest = first[needed:] + rest
-    return first[:needed], rest
+    if start["kind"] == Kind.BILL and totals and first:
+        best = quotes[min(reversed(totals), key=lambda number: briefs[number]["total_denial"])]
+        return [[replace(quote, heading=first[0].heading)] for quote in best[:count]]
+    # In a transcript, words without a name would be taken for those of the speaker before.
+    rest = [quote for quote in chain(*later) if quote.heading.text or not start["has_voices"]]
+    if is_steered:
+        return stretches(first + rest, count)
+    if start["kind"] == Kind.MINUTES:
+        return [first, *stretches(rest, count - 1)]
+    needed = min(count, len(_POINTS.get(start["kind"], ())) or 1)
+    spare = first[needed:] if len(rest) < count - needed else []
+    return [[quote] for quote in first[:needed]] + stretches(spare + rest, count - needed)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from enum import Enum
+from enum import Enum, StrEnum
 
 from jobs.task.field_lists import DATE, MONEY, TEXT, Field
 from jobs.task.languages import find_language
@@ -105,15 +105,25 @@ def summarize(sentences: int, subject: Subject = Subject.DOCUMENT, language: str
     return " ".join(filter(None, question)), f"{known.summary if known and known.code != 'en' else english}:"
 
 
+class Kind(StrEnum):
+    """The kinds of document that a quoted summary tells in different ways."""
+
+    ARTICLE = "article"
+    BILL = "bill"
+    CONTRACT = "contract"
+    LETTER = "letter"
+    MINUTES = "minutes"
+
+
 # For a quoted summary. Offered a list of kinds, a small model takes articles and mails for contracts, so the question
 # is open and its likely answers are grouped. "Report" is left out, as the model says that of anything.
 KIND = ("What kind of document is this? Answer in one word.", "Kind:")
 KIND_WORDS = {
-    "article": ("article", "news", "paper", "research", "blog"),
-    "bill": ("invoice", "receipt", "bill"),
-    "contract": ("contract", "agreement", "lease"),
-    "letter": ("email", "letter", "message", "memo", "invitation"),
-    "minutes": ("minutes", "transcript"),
+    Kind.ARTICLE: ("article", "news", "paper", "research", "blog"),
+    Kind.BILL: ("invoice", "receipt", "bill"),
+    Kind.CONTRACT: ("contract", "agreement", "lease"),
+    Kind.LETTER: ("email", "letter", "message", "memo", "invitation"),
+    Kind.MINUTES: ("minutes", "transcript"),
 }
 SUBJECT_LINE = ("Write a title for this document.", "Title:")
 ASKED = ("What does the writer ask for, propose or announce?", "The writer asks for")

@@ -49,9 +49,12 @@ class Text:
     def _earlier_mail(self) -> list[range]:
         return earlier_text(self.text)
 
+    def is_new(self, offset: int) -> bool:
+        return not any(offset in stretch for stretch in self._earlier_mail)
+
     def newness(self, offset: int) -> float:
         """Return the weight of a value at the offset. In a mail, the new text counts for more than what it quotes."""
-        return _WEIGHT_IN_EARLIER_MAIL if any(offset in stretch for stretch in self._earlier_mail) else 1.0
+        return 1.0 if self.is_new(offset) else _WEIGHT_IN_EARLIER_MAIL
 
     def _option(self, phrase: Phrase) -> Option:
         stops = frozenset(len(spelled(self.text[phrase.start : end])) for end in phrase.ends)

@@ -14,17 +14,17 @@ from jobs.task.languages import find_language, script_of
 from jobs.task.question import Values
 from jobs.task.summary import PART_SENTENCES, Style, Summary
 from worker.answers import Asked, Asker, Branch, NoAnswer, Tools, prompts
-from worker.answers.briefing import Briefer, Briefing, opening_quotes
+from worker.answers.briefing import Briefer, Briefing, candidates_of_parts
 from worker.answers.prompts import Subject
 from worker.answers.writing import Writing, echoes, token_limit
 from worker.spans.mail import messages
 from worker.spans.passages import Passage, passages
-from worker.spans.quoting import Aim, Quote, Quoter, spread
+from worker.spans.quoting import Aim, Quote, Quoter, nearest_of_each, stretches
 from worker.spans.styles import Sentence, checked, joined, quoted, written
 from worker.spans.support import WEAK, has_strange_figure, support
 
 _EMPTY = "The model wrote an empty summary."
-_OF_EARLIER_MAIL = "The summary draws on an earlier mail, and may give its words to the wrong person."
+_OF_EARLIER_MAIL = "The summary may give the words of an earlier mail to the wrong person."
 _SURE = 0.99
 # In less, the detector takes one language of a script for another. Some scripts leave no such choice.
 _FEWEST_LETTERS = 60
@@ -72,25 +72,24 @@ class SummaryAsker(Asker[Summary]):
                 return {"summary": draft} | vars(wanted)
             sentences = _styled(draft, question.summary_style, count, step)
             own = [sentence for sentence in sentences if not sentence.quoted]
-            doubt = self._doubt(own, wanted, writing.cut_short) or _doubt_of_author(own, step)
-            used = sorted({span for sentence in sentences for span in sentence.evidence}, key=attrgetter("start"))
-            kept = {"summary_doubt": doubt, "draft": draft, "passages": list(map(asdict, used))}
-            return _columns(sentences, step) | kept | vars(wanted)
+            doubt = self._doubt(own, wanted, writing.cut_short) or _doubt_of_author(sentences, step)
+            return _columns(sentences, step) | {"summary_doubt": doubt} | _kept(draft, sentences, step) | vars(wanted)
 
         return Asked([writing], answer)
 
     def _ask_for_quotes(self, briefer: Briefer, step: StepInput, count: int, subject: Subject, named: str) -> Asked:
         instructions = self.question.instructions
-        gist = briefer.draft(prompts.summarize(count, subject, named, instructions), count)
         if step.level:
-            opening, rest = opening_quotes([part["brief"] for part in step.parts], count)
-            more = count - len(opening)
+            groups = candidates_of_parts([part["brief"] for part in step.parts], count, bool(instructions))
+            # This draft has to tell what many parts have in common, and costs little beside reading them.
+            whole = briefer.draft(prompts.summarize(count, subject, named, instructions), max(count, PART_SENTENCES))
+            has_choice = any(len(group) > 1 for group in groups)
             return Asked(
-                [gist] if more and rest else [],
-                lambda: _columns(quoted(opening + spread(rest, gist.text, more)), step),
+                [whole] if has_choice else [], lambda: _columns(quoted(nearest_of_each(groups, whole.text)), step)
             )
         if step.number == 1:
             count = max(count, self.question.sentences)  # A long mail is quoted from its first part alone.
+        gist = briefer.draft(prompts.summarize(count, subject, named, instructions), count)
         briefing = Briefing(briefer, step, count, gist, is_steered=bool(instructions))
 
         def answer() -> Values:
@@ -144,19 +143,32 @@ def _styled(draft: str, style: str, count: int, step: StepInput) -> list[Sentenc
 
     def choose(words: str, most: int, used: Sequence[Passage]) -> list[Quote]:
         if step.level:
-            return spread([Quote(passage) for passage in known if passage not in used], words, most)
+            return nearest_of_each(stretches([Quote(span) for span in known if span not in used], most), words)
         quoter = Quoter(text, apart_from=[passage.moved(-step.offset) for passage in used])
         for _ in range(most):
             quoter.take_nearest(words, Aim(lead=0))
         return [quote.moved(step.offset) for quote in quoter.quotes]
 
-    return checked(draft, known, count, choose) if style == Style.CHECKED else written(draft, known)
+    if style != Style.CHECKED:
+        return written(draft, known)
+    if not step.level and Quoter(text).has_voices:
+        return quoted(choose(draft, count, ()))  # The model's own sentence would not say whose words it has.
+    return checked(draft, known, count, choose)
 
 
-def _doubt_of_author(written_sentences: Sequence[Sentence], step: StepInput) -> str | None:
-    """A small model tells a whole thread as if its last writer had said it all."""
-    earlier = [] if step.level else [words for message in messages(step.text or "")[1:] for words in message.words]
-    starts = (sentence.evidence[0].start - step.offset for sentence in written_sentences if sentence.evidence)
+def _kept(draft: str, sentences: Sequence[Sentence], step: StepInput) -> dict[str, Any]:
+    """Return what the summary of a long document needs of this part."""
+    used = {span for each in sentences for span in (each.evidence[:1] if each.quoted else each.evidence)}
+    stored = [asdict(span) for span in sorted(used, key=attrgetter("start"))]
+    return {"draft": draft, "passages": stored, "is_thread": len(messages(step.text or "")) > 1}
+
+
+def _doubt_of_author(sentences: Sequence[Sentence], step: StepInput) -> str | None:
+    """Doubt a sentence that names no author. A small model tells a whole thread as if one person had said it all."""
+    if step.level:
+        return _OF_EARLIER_MAIL if any(part["is_thread"] for part in step.parts) else None
+    earlier = [words for message in messages(step.text or "")[1:] for words in message.words]
+    starts = (each.evidence[0].start - step.offset for each in sentences if each.evidence and not each.quoted)
     return _OF_EARLIER_MAIL if any(start in words for start in starts for words in earlier) else None
 
 

@@ -99,10 +99,10 @@ class Writing(Branch):
         sentences: int,
         limit: int | None = None,
         barred: Collection[Run] = (),
-        most_terms: int | None = None,
+        most_words: int | None = None,
     ) -> None:
-        """With `most_terms` it is a draft that nobody reads, and it ends in mid-sentence once it has so many words."""
-        self._most_terms = most_terms
+        """With `most_words` it is a draft that nobody reads, and it ends in mid-sentence once it has so many words."""
+        self._most_words = most_words
         self._vocabulary = vocabulary
         self._sentences = sentences
         self._limit = limit or token_limit(sentences)
@@ -112,7 +112,7 @@ class Writing(Branch):
         self.text = ""
         self.cut_short = False  # whether it stopped inside its first sentence
         self.tokens: list[int] = []
-        self.expected_tokens = 2 * most_terms if most_terms else _TOKENS_PER_SENTENCE * sentences
+        self.expected_tokens = 2 * most_words if most_words else _TOKENS_PER_SENTENCE * sentences
         self.feed = Feed(question, self._next)
         self.most_tokens = len(question) + self._limit
 
@@ -131,10 +131,10 @@ class Writing(Branch):
             written, ends = written[:fresh], [end for end in ends if end <= fresh]
         if len(ends) >= self._sentences:
             written = written[: ends[self._sentences - 1]]
-        elif self._most_terms:
+        elif self._most_words:
             # The token that begins a further word shows that the last one is whole.
             is_title_over = "\n" in written and not written.partition("\n")[0].endswith(":")
-            has_served = _size(written) > self._most_terms or is_title_over or len(self.tokens) == self._limit
+            has_served = _size(written) > self._most_words or is_title_over or len(self.tokens) == self._limit
             if not (has_served or model_stopped or fresh is not None):
                 return [Feed([token], self._next, generated=True)]
         elif fresh is not None or not model_stopped:

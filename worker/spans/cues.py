@@ -77,7 +77,7 @@ POINTS_BACK = _any(
     r"\A\W*"
     + _words(
         r"he|she|they|his|her|their|its|it(?! (?:is|was|has been|may be|seems) \w+ (?:that|to)\b)",
-        "but|however|instead|so|yet|also|both|such|otherwise|if (?:so|not)|the (?:latter|former|motion)",
+        "and|because|but|however|instead|so|yet|also|both|such|otherwise|if (?:so|not)|the (?:latter|former|motion)",
         "(?:after|before|for|in|on) (?:that|the (?:first|second|latter|former))",
         f"(?:this|that|these|those)(?! (?:{_SELF}))",
     ),

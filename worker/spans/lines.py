@@ -22,6 +22,7 @@ _NOT_SHOWN = re.compile(
 )
 # In "pre-\nand post-war" the hyphen stands for the missing half of a word.
 _BROKEN_WORD = re.compile(r"(?<=\w-)\n\s*+(?!(?:and|or|to|und|oder) )")
+_BLANK = re.compile(r"_{4,}+(?:\s+_{4,}+)*+")  # of a form that was not filled in
 _LABELLED = re.compile(r"[^\W\d][^:.,\n]{0,30}[:：](?:\s|\Z)")
 _FIGURE = re.compile(r"(?:[^\w\s]{1,2}|[A-Z]{3} )?\d[\d.,]*[.,]\d+ ?[^\w\s]?|[£$€₩¥]\d+")
 _COLUMNS = re.compile(r"[|\t]| (?<=[^\s.?!] ) {2,}\S")
@@ -48,10 +49,10 @@ def without_quote_marks(text: str) -> str:
 
 
 def as_one_line(text: str) -> str:
-    """Return the text without the line breaks, quote marks and page numbers that its layout put into it."""
+    """Return the text without the line breaks, quote marks, page numbers and long blanks of its layout."""
     if "\n" in text:
         text = _BROKEN_WORD.sub("", _NOT_SHOWN.sub("\n", text))
-    return " ".join(text.split())
+    return " ".join(_BLANK.sub("___", text).split())
 
 
 def unwrapped(text: str) -> Iterator[tuple[int, int]]:

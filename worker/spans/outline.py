@@ -55,16 +55,32 @@ class Outline:
     def is_outdated(self, offset: int, wanted: set[str]) -> bool:
         """Return whether the value at the offset is refused or settled, in other words than the `wanted` terms."""
         place = self._place(offset)
-        cue_terms = [set(terms(cue[0])) for cue in cues.BYGONE.finditer(self.passages[place].line)]
-        is_settled = place in self._sums and any(not cue <= wanted for cue in cue_terms)
-        return self.passages[place].is_prose and (is_settled or self._is_refused(place))
+        is_settled = place in self._sums and any(not cue <= wanted for cue in self._bygone[place])
+        return place in self._prose and (is_settled or place in self._refused)
 
     def is_wanted(self, offset: int, is_date: bool) -> bool:
         """Return whether the value at the offset is a deadline, or a sum that is asked for or agreed."""
         place = self._place(offset)
-        line = self.passages[place].line
-        is_asked = place in self._deadlines if is_date else cues.WANTS.search(line) and not cues.BYGONE.search(line)
-        return bool(is_asked) and not self._is_refused(place)
+        return place in (self._deadlines if is_date else self._requests) and place not in self._refused
+
+    @cached_property
+    def _bygone(self) -> list[list[set[str]]]:
+        """Return, for each passage, the terms of each phrase that puts a sum in the past."""
+        return [[set(terms(cue[0])) for cue in cues.BYGONE.finditer(passage.line)] for passage in self.passages]
+
+    @cached_property
+    def _requests(self) -> set[int]:
+        return {
+            place for place in self._sums if cues.WANTS.search(self.passages[place].line) and not self._bygone[place]
+        }
+
+    @cached_property
+    def _refused(self) -> set[int]:
+        return set(filter(self._is_refused, range(len(self.passages))))
+
+    @cached_property
+    def _prose(self) -> set[int]:
+        return {place for place, passage in enumerate(self.passages) if passage.is_prose}
 
     @cached_property
     def _sums(self) -> set[int]:

@@ -82,7 +82,6 @@ class Quoter:
         self.is_mail = bool(voices)
         voices = voices or transcript_voices(text)
         self.has_voices = bool(voices)
-        # A mail of headers alone has nothing else to quote.
         self._candidates = list(_candidates(text, voices)) or list(_candidates(text, [Voice([range(len(text))])]))
         self._taken = list(apart_from)
         self.has_prose = any(_is_prose(candidate.passage) for candidate in self._candidates)
@@ -97,7 +96,7 @@ class Quoter:
     def title(self, kind_words: Sequence[str] = ()) -> Passage | None:
         """Return the top line that names the document's kind, or else the first, if it is short and made of words."""
         lines = self.top_lines[: len(self._candidates) - 1]
-        for word, line in product(kind_words, lines):
+        for word, line in product(kind_words, (line for line in lines if not line.is_sentence)):
             # A filing's number or a file's name may share the title's line.
             for run in _PLAIN_WORDS.finditer(line.text):
                 if terms(word)[0] in terms(run[0]) and len(run[0]) <= _LONGEST_TITLE:
@@ -140,7 +139,7 @@ class Quoter:
         passage, outline = candidate.passage, candidate.outline
         own_terms = set(terms(passage.text))
         is_scrap = len(own_terms) < _FEWEST_TERMS or (self.has_prose and not _is_prose(passage))
-        worth = closeness(own_terms, draft) + _FOR_A_SCRAP * is_scrap
+        worth = _closeness(own_terms, draft) + _FOR_A_SCRAP * is_scrap
         worth += _FOR_LEANING_BACK * outline.leans_back(range(candidate.place, candidate.place + 1))
         if not is_scrap:
             worth += aim.lead / (1 + candidate.sentences_before)
@@ -204,13 +203,24 @@ def _is_prose(passage: Passage) -> bool:
     return passage.is_prose or is_clause or (passage.is_sentence and has_small_word)
 
 
-def spread(quotes: Sequence[Quote], draft: str, count: int) -> list[Quote]:
-    """Divide a long document's quotes into `count` stretches, and return the one nearest to the draft from each."""
-    wanted, count = set(terms(draft)), min(count, len(quotes))
-    stretches = (quotes[number * len(quotes) // count : (number + 1) * len(quotes) // count] for number in range(count))
-    return [max(each, key=lambda quote: closeness(set(terms(quote.passage.text)), wanted)) for each in stretches]
+def stretches(quotes: Sequence[Quote], count: int) -> list[list[Quote]]:
+    """Divide a long document's quotes into at most `count` stretches of about the same length."""
+    count = min(count, len(quotes))
+    return [
+        list(quotes[number * len(quotes) // count : (number + 1) * len(quotes) // count]) for number in range(count)
+    ]
 
 
-def closeness(quote: set[str], draft: set[str]) -> float:
+def nearest_of_each(groups: Sequence[Sequence[Quote]], draft: str) -> list[Quote]:
+    wanted = set(terms(draft))
+
+    def worth(quote: Quote) -> float:
+        leans_back = Outline(quote.passage.text).leans_back(range(1))
+        return _closeness(set(terms(quote.passage.text)), wanted) + _FOR_LEANING_BACK * leans_back
+
+    return [max(group, key=worth) for group in groups if group]
+
+
+def _closeness(quote: set[str], draft: set[str]) -> float:
     """Return the Dice coefficient. Common terms count as much as rare ones, as they are what the text is about."""
     return 2 * len(quote & draft) / (len(quote) + len(draft) or 1)

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
-from worker.spans.mail import is_telling, messages
+from worker.spans.mail import is_telling, messages, new_messages
 from worker.spans.mail.thread import Message
 from worker.spans.passages import Passage
+from worker.spans.sentences import looks_finished
 
-_TURN = re.compile(r"^([^\W\d][^:：\n]{0,48})[:：] ?(?=\S)", re.MULTILINE)
+_TURN = re.compile(r"^([^\W\d][^:：\n]{0,48})(?::\s+|：\s*)(?=\S)", re.MULTILINE)
 _FEWEST_TURNS = 4
 _LONGEST_SUBJECT = 200
 
@@ -40,31 +42,39 @@ def mail_voices(text: str) -> list[Voice]:
     if not thread:
         return []
     newest, *earlier = thread
-    telling = [message for message in earlier if is_telling(text, message)]
-    earlier = telling or [message for message in earlier if message.words]
-    heading = _sender_and_subject(newest)
-    voices = [Voice(message.words, _named("Earlier", message), rank) for rank, message in enumerate(earlier, 1)]
-    if is_telling(text, newest) or not earlier:
-        return [Voice(newest.words, _joined(heading, Heading(":"), "") if heading.text else heading), *voices]
-    # A note such as "FYI" or "Approved" is too short to take a quote's place, so it becomes part of the heading.
-    note = tuple(Passage(text[words.start : words.stop], words.start, words.stop) for words in newest.words)
-    if note:
-        heading = _joined(heading, Heading(f"“{' '.join(piece.line for piece in note)}”", note), ": ")
-    heading = _joined(heading, _named("Earlier" if note else "Forwarded", earlier[0]), " " if note else ". ")
-    return [Voice(earlier[0].words, heading), *voices[1:]]
+    if newest.subject and not any(message.words for message in thread):
+        subject = range(newest.subject.start, newest.subject.end)
+        return [Voice([subject], _with_colon(_sender_and_subject(replace(newest, subject=None))))]
+    *notes, main = new_messages(text, [newest, *(message for message in earlier if message.words)])
+    # A note such as "FYI" or "Rejected" is too short to take a quote's place, so it becomes part of the heading.
+    heading = _with_colon(_sender_and_subject(newest))
+    for message, following in pairwise([*notes, main]):
+        if message.words:
+            heading = _joined(_joined(heading, _note(text, message), " "), _named("Earlier", following), " ")
+        else:
+            heading = _joined(_sender_and_subject(newest), _named("Forwarded", following), ". ")
+    older = (message for message in thread[thread.index(main) + 1 :] if is_telling(text, message))
+    return [
+        Voice(main.words, heading),
+        *(Voice(message.words, _named("Earlier", message), rank) for rank, message in enumerate(older, 1)),
+    ]
 
 
 def transcript_voices(text: str) -> list[Voice]:
-    """Return the turns of a transcript, or none. Its lines begin with names that recur, whereas a form's do not."""
+    """Return the turns of a transcript, or none. Unlike a form, it has names that recur, and sentences after them."""
     turns = list(_TURN.finditer(text))
     lines = sum(bool(line.strip()) for line in text.split("\n"))
     if len(turns) < max(_FEWEST_TURNS, lines / 2) or len({turn[1] for turn in turns}) > 0.75 * len(turns):
         return []
     ends = [turn.start() for turn in turns[1:]] + [len(text)]
-    spoken = [
-        Voice([range(turn.end(), end)], Heading(f"{turn[1]}:", (Passage(turn[1], *turn.span(1)),)))
-        for turn, end in zip(turns, ends, strict=True)
-    ]
+    spoken, sentences = [], 0
+    for turn, end in zip(turns, ends, strict=True):
+        words = text[turn.end() : end].partition("\n[")[0]  # A bracket begins a remark, or a name in another form.
+        sentences += looks_finished(words.rstrip())
+        speaker = Heading(f"{turn[1]}:", (Passage(turn[1], *turn.span(1)),))
+        spoken.append(Voice([range(turn.end(), turn.end() + len(words))], speaker))
+    if 2 * sentences <= len(turns):
+        return []
     return [Voice([range(turns[0].start())]), *spoken]
 
 
@@ -74,6 +84,15 @@ def _sender_and_subject(message: Message) -> Heading:
     if not subject or len(subject.text) > _LONGEST_SUBJECT:
         return name
     return _joined(name, Heading(f"({subject.line})" if sender else subject.line, (subject,)), " ")
+
+
+def _with_colon(heading: Heading) -> Heading:
+    return Heading(heading.text and f"{heading.text}:", heading.sources)
+
+
+def _note(text: str, message: Message) -> Heading:
+    pieces = tuple(Passage(text[words.start : words.stop], words.start, words.stop) for words in message.words)
+    return Heading(f"“{' … '.join(piece.line for piece in pieces)}”", pieces)
 
 
 def _named(word: str, message: Message) -> Heading:

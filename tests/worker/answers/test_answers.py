@@ -202,7 +202,8 @@ def test_sentences_are_told_from_abbreviations_and_numbers(sentences):
 
 
 def test_a_reply_is_embedded_without_the_history_that_it_quotes(tiny):
-    new = "Subject: Re: Boiler\nFrom: Bob Ray <bob@example.com>\n\nThe order is cancelled as of today, so we will pay nothing."
+    new = "Subject: Re: Boiler\nFrom: Bob Ray <bob@example.com>\n\n"
+    new += "The order is cancelled as of today, so we will pay nothing."
     history = "\n\nOn 3 March 2027 at 10:15, Ann Lee <ann@example.com> wrote:\n> Please pay for the boiler."
     with Model.without_weights(tiny["qwen3moe"]) as model:
         reader = Reader(model, new_task(labels=("a", "b")), Limits(1, 4096, 256), EMBEDDER)

@@ -11,6 +11,7 @@ from jobs.task.summary import Summary
 from tests.support.scripted import BYTES, hashed_vector, play, rounds
 from worker.answers import Tools
 from worker.answers.summary import SummaryAsker
+from worker.spans.voices import transcript_voices
 
 INVOICE = """Corran Glass Ltd
 INVOICE 5512
@@ -25,9 +26,9 @@ Total due £840.00
 Please pay by 1 April 2027.
 
 Your previous balance of £2,100.00 was paid on 9 February. Thank you for your custom."""
-CONTRACT = """EX-10.2 4 filing102.htm MUTUAL SECRECY AGREEMENT This Agreement is made by and between Orrin Tools, Inc. and Vale
-Partners, L.P. on 4 May 2027. 1. PURPOSE. The parties wish to explore a sale of the kiln business, and will share
-their accounts to that end. 2. SEVERABILITY. If any term of this Agreement is void, the parties are bound by the rest."""
+CONTRACT = """EX-10.2 4 filing102.htm MUTUAL SECRECY AGREEMENT This Agreement is made by and between Orrin Tools, Inc.
+and Vale Partners, L.P. on 4 May 2027. 1. PURPOSE. The parties wish to explore a sale of the kiln business, and will
+share their accounts. 2. SEVERABILITY. If any term of this Agreement is void, the parties are bound by the rest."""
 TOP = "Subject: Re: Boiler\nFrom: Bob Ray <bob@example.com>\nTo: ann@example.com\nDate: 4 Mar 2027 09:00\n\n"
 ASKED = "Please pay £4,000 for the new boiler by 1 April 2027, or we cannot order it."
 HISTORY = f"\n\nOn 3 March 2027 at 10:15, Ann Lee <ann@example.com> wrote:\n> {ASKED}"
@@ -77,7 +78,7 @@ def test_a_korean_bill_is_told_likewise():
 def test_a_contract_is_told_by_its_kind_parties_and_purpose_in_whole_sentences():
     assert summary(CONTRACT, kind="agreement", between="Orrin Tools and Vale", want="explore a sale") == (
         "MUTUAL SECRECY AGREEMENT — This Agreement is made by and between Orrin Tools, Inc. and Vale Partners, L.P. on "
-        "4 May 2027. The parties wish to explore a sale of the kiln business, and will share their accounts to that end."
+        "4 May 2027. The parties wish to explore a sale of the kiln business, and will share their accounts."
     )
 
 
@@ -107,7 +108,25 @@ def test_one_quote_of_a_reply_is_of_its_new_words():
 
 
 def test_a_mail_of_headers_alone_is_told_by_them():
-    assert "Boiler" in summary(TOP, asks="a boiler")
+    assert summary(TOP, asks="a boiler") == summary(TOP + "<<plan.doc>>", asks="a boiler") == "Bob Ray: Boiler"
+
+
+def test_a_short_refusal_in_the_middle_of_a_thread_is_kept():
+    refusal = "\n\nOn 4 March 2027 at 08:00, Cy Young <cy@example.com> wrote:\n> Rejected. Do not pay."
+    assert summary(TOP + "FYI" + refusal + HISTORY.replace("\n", "\n> ").replace("> > P", ">> P"), asks=ASKED) == (
+        f"Bob Ray (Boiler): “FYI” Earlier from Cy Young: “Rejected. Do not pay.” Earlier from Ann Lee: {ASKED}"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Monday 9:00 The hall opens.\nMonday 9:30 The talk begins.\nMonday 9:45 We eat.\nMonday 10:00 We leave.",
+        "Item: panes\nPrice: £700.00\nItem: putty\nPrice: £25.00\nItem: nails\nPrice: £2.00",
+    ],
+)
+def test_an_agenda_or_a_form_is_no_transcript(text):
+    assert not transcript_voices(text)
 
 
 def test_a_quote_from_the_middle_of_a_turn_names_its_speaker():
@@ -150,7 +169,7 @@ def test_a_quote_brings_along_what_keeps_it_from_misleading(text, needed):
     assert needed in quote and "rained" not in quote and "Lunch" not in quote
 
 
-def long_summary(texts, count=2, **says):
+def long_summary(texts, count=2, instructions="", **says):
     """Each part's model gives the first of the `says` that its own text has, if they are a list."""
     parts = []
     for number, text in enumerate(texts):
@@ -158,8 +177,10 @@ def long_summary(texts, count=2, **says):
             word: next((s for s in said if s in text), "not") if isinstance(said, list) else said
             for word, said in says.items()
         }
-        parts.append(brief(StepInput(text, number=number + 1, offset=len("".join(texts[:number]))), count, **own))
-    found = brief(StepInput("Notes.", 1, parts=parts), count, whole=says.get("whole", "Nothing."))
+        parts.append(
+            brief(StepInput(text, number=number + 1, offset=len("".join(texts[:number]))), count, instructions, **own)
+        )
+    found = brief(StepInput("Notes.", 1, parts=parts), count, instructions, whole=says.get("whole", "Nothing."))
     for span in (span for sentence in found["summary_sentences"] for span in sentence["evidence"]):
         assert "".join(texts)[span["start"] : span["end"]] == span["text"]
     return found
@@ -181,6 +202,27 @@ def test_a_long_bill_has_the_total_of_its_last_page_under_the_heading_of_its_fir
     texts = ["Corran Glass Ltd\nINVOICE 5512\nPanes £700.00\nPutty £20.00\n", "Frames £120.00\nTotal due £840.00"]
     found = long_summary(texts, kind="invoice", issued="Corran Glass Ltd.", total=["£840.00"])
     assert found["summary"] == "INVOICE 5512, Corran Glass Ltd — Total due £840.00"
+
+
+def test_a_long_thread_that_looks_like_a_bill_does_not_give_its_total_to_the_last_writer():
+    texts = [
+        TOP + "I dispute your bill of £900.00 and will not pay a penny of it." + HISTORY,
+        "\nThe total is £4,500.00.",
+    ]
+    said = long_summary(texts, 1, kind="invoice", total=["£900.00", "£4,500.00"])["summary"]
+    assert said == "Bob Ray (Boiler): I dispute your bill of £900.00 and will not pay a penny of it."
+
+
+def test_a_long_transcript_is_not_quoted_where_a_part_begins_in_the_middle_of_a_turn():
+    first = "Ann: We should order the boiler this week.\nBob: No.\nAnn: Why not?\nBob: Let me explain. "
+    said = long_summary([first, "I refuse to pay for the boiler."], title="Order the boiler", whole="Refuse the boiler")
+    assert "refuse" not in said["summary"]
+
+
+def test_instructions_choose_among_all_of_a_long_documents_parts():
+    texts = ["The weather in the valley was fine.\n\n", "The lease ends with a month of notice."]
+    found = long_summary(texts, 1, "Tell how it ends.", whole="It ends with notice.")
+    assert found["summary"] == texts[1]
 
 
 def test_a_long_thread_is_not_quoted_from_a_part_that_does_not_show_who_is_writing():

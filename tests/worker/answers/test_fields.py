@@ -17,7 +17,7 @@ from jobs.store import leases
 from jobs.store.step_types import Outcome
 from jobs.task import Task
 from jobs.task.field_lists import typed_field
-from jobs.task.fields import SUMS_VERSION, Fields
+from jobs.task.fields import SPANS_VERSION, Fields
 from jobs.task.question import SCORER_VERSION
 from tests.support import sample_files
 from tests.support.records import new_job, new_shift, take
@@ -67,7 +67,7 @@ def test_a_bad_fields_file_is_refused_with_the_cause(tmp_path, content, phrase):
 
 def test_typed_fields_need_no_summary_and_are_stored_as_given():
     task = Task.parse({"fields": [" total : MONEY :The total to pay", "긴급:low|high"]})
-    assert task.questions == (Fields(tuple(FIELDS), "", SUMS_VERSION, SCORER_VERSION),)
+    assert task.questions == (Fields(tuple(FIELDS), "", SPANS_VERSION, SCORER_VERSION),)
     stored = json.loads(json.dumps(task.columns()))
     assert Task.of(sentences=stored["sentences"], labels=stored["labels"], **stored["options"]) == task
     assert [typed_field(one)["type"] for one in ("who", "paid:yes/no")] == ["text", "yes-no"]
@@ -161,10 +161,11 @@ def test_a_field_for_what_is_owed_leans_to_the_sum_that_is_asked_for():
 
 @pytest.mark.parametrize(
     ("typed", "new", "old", "value"),
-    [("price:money", "£250", "£900", 250), ("engineer", "Cy Young", "Di Moss", "Cy Young")],
+    [("price:money", "£250", "£900", 250), ("engineer", "Zak Young", "Di Moss", "Zak Young")],
 )
 def test_a_field_leans_to_a_mails_new_words_but_takes_what_only_its_history_has(typed, new, old, value):
-    top = "Subject: Re: Boiler\nFrom: Bob Ray <bob@example.com>\n\nThere has been a change of plan since you wrote to me. "
+    top = "Subject: Re: Boiler\nFrom: Bob Ray <bob@example.com>\n\n"
+    top += "There has been a change of plan since you wrote to me. "
     history = f"\n\nOn 3 March 2027 at 10:15, Ann Lee <ann@example.com> wrote:\n> It is {old} for the boiler."
     said = {f" {new}.": 0.4, f" {old}.": 0.6}
     [found] = answer(typed, said, f"{top}It is {new} now.{history}")["fields"].values()

@@ -92,15 +92,28 @@ def test_a_translation_is_checked_by_its_figures_alone(answer_to, rent, is_doubt
     assert ("summary_doubt" in found) == is_doubted
 
 
+NEW, OLD = (
+    "I cannot agree to any of that this year, nor in the next.",
+    "The rent will rise to £900 from the first of May next year.",
+)
+THREAD = f"Subject: Re: Rent\nFrom: Bob Ray <bob@example.com>\n\n{NEW}\n\n"
+THREAD += f"On 3 March 2027 at 10:15, Ann Lee <ann@example.com> wrote:\n> {OLD}"
+
+
+def test_a_written_sentence_that_draws_on_an_earlier_mail_is_marked(answer_to):
+    assert "earlier mail" in answer_to(OLD, StepInput(THREAD), summary_style="written")["summary_doubt"]
+    assert "summary_doubt" not in answer_to(NEW, StepInput(THREAD), summary_style="written")
+
+
+def test_checked_quotes_a_thread_so_that_each_sentence_has_its_author(answer_to):
+    found = answer_to(OLD, StepInput(THREAD), summary_style="checked")
+    assert found["summary"] == f"Bob Ray (Rent): {NEW} Earlier from Ann Lee: {OLD}"
+
+
 @pytest.mark.parametrize("style", ["written", "checked"])
-def test_a_written_sentence_that_draws_on_an_earlier_mail_is_marked(answer_to, style):
-    mail = "Subject: Re: Rent\nFrom: Bob Ray <bob@example.com>\n\nI cannot agree to any of that this year.\n\n"
-    mail += "On 3 March 2027 at 10:15, Ann Lee <ann@example.com> wrote:\n> The rent will rise to £900 in May."
-    found = answer_to("The rent will rise to £900 in May.", StepInput(mail), summary_style=style)
-    assert "earlier mail" in found["summary_doubt"]
-    assert "summary_doubt" not in answer_to(
-        "I cannot agree to any of that this year.", StepInput(mail), summary_style=style
-    )
+def test_the_summary_of_a_long_thread_is_marked_unless_it_is_quoted(answer_to, style):
+    part = answer_to(NEW, StepInput(THREAD, number=1), summary_style=style) | {"share": 1}
+    assert "earlier mail" in answer_to(NEW, StepInput(NEW, 1, parts=[part]), summary_style=style)["summary_doubt"]
 
 
 @pytest.mark.parametrize(

@@ -203,13 +203,13 @@ def test_a_typed_sum_takes_the_currency_that_it_leaves_open_from_the_row_or_docu
     assert corrected(typed, f"{TORONTO} Total: $5.00", previous)["currency"] == currency
 
 
-def test_only_the_keys_of_sums_and_numbers_change_with_their_version(monkeypatch):
+def test_only_the_keys_of_spans_change_with_their_version(monkeypatch):
     def keys():
-        tasks = (Task.parse({"fields": [f"f:{kind}"], "labels": "a,b"}) for kind in ("money", "number", "date"))
+        tasks = (Task.parse({"fields": [f"f:{kind}"], "labels": "a,b"}) for kind in ("money", "date", "yes-no"))
         return [key for task in tasks for _, key in sorted(reuse.answer_keys(task, "model", "text").items())]
 
     present = keys()
-    monkeypatch.setattr(fields, "SUMS_VERSION", 0)
+    monkeypatch.setattr(fields, "SPANS_VERSION", 0)
     assert [old == new for old, new in zip(keys(), present, strict=True)] == [False, True, False, True, True, True]
 
 
@@ -218,8 +218,8 @@ def test_new_only_finds_outdated_sums_again_and_keeps_labels_and_corrections(sit
     options = ("--field", "total:money", "--labels", "x,y", "--new-only")
     site.do(folder, *options)
     site("correct", "last", "b.txt", "--field", "total=7")
-    with site.database.write() as connection:  # as a release before SUMS_VERSION left it
-        connection.exec_driver_sql("UPDATE jobs SET options = json_remove(options, '$.sums_version')")
+    with site.database.write() as connection:  # as a release before SPANS_VERSION left it
+        connection.exec_driver_sql("UPDATE jobs SET options = json_remove(options, '$.spans_version')")
         connection.exec_driver_sql("UPDATE documents SET fields_key = 'older'")
     site.do(folder, *options)
     assert [

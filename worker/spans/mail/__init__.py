@@ -14,7 +14,7 @@ def messages(text: str) -> list[Message]:
 
 def is_telling(text: str, message: Message) -> bool:
     """Return whether a message has enough words to be understood alone. "FYI" and "Thanks" have not."""
-    letters = (letter for words in message.words for letter in text[words.start : words.stop] if letter.isalpha())
+    letters = (letter for words in message.words for letter in text[words.start : words.stop] if letter.isalnum())
     # A Chinese, Japanese or Korean character says as much as three letters.
     return sum(3 if letter >= "\u3040" else 1 for letter in letters) >= _FEWEST_LETTERS
 
