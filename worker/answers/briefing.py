@@ -33,7 +33,7 @@ class _Point:
 
 
 _GIST = Aim(lead=0.2)
-_GIST_OF_MAIL = Aim(lead=0.3, grows=True, least_worth=0.15)
+_GIST_OF_MAIL = Aim(lead=0.3, request=0.15, grows=True, least_worth=0.15)
 _ASKED = _Point(prompts.ASKED, Aim(lead=0.2, request=0.15, grows=True))
 _POINTS: dict[Kind, Sequence[_Point]] = {
     Kind.CONTRACT: (_Point(prompts.PARTIES, Aim(lead=0.3)), _Point(prompts.PURPOSE, Aim(lead=0.4))),
@@ -94,8 +94,8 @@ class Briefing:
             yield [self._kinds]
             self._kind = self._likeliest_kind(self._kinds)
         points = _POINTS.get(self._kind, ())
-        if self._quoter.is_mail and points:
-            points = (_ASKED,)  # Its heading tells what it is about already.
+        if self._quoter.is_mail or (self._kind is Kind.MINUTES and self._top_lines):
+            points = points[1:]  # Its heading tells what it is about already.
         self._drafts = [(self._briefer.draft(point.question), point.aim) for point in points[: self._count]]
         askers: tuple[SpanAsker, ...] = ()
         needs_gist = self._count > len(self._drafts)

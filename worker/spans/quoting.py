@@ -22,7 +22,7 @@ from worker.spans.voices import NO_HEADING, Heading, Voice, mail_voices, transcr
 _LONGEST_TITLE, _PLAIN_TITLE = 170, 40
 _PLAIN_WORDS = re.compile(r"(?<!\S)[^\W\d_](?:[^\W\d_]|[-/,&']|\s(?=(?:[^\W\d_]|[-/,&'])+(?!\S)))*")
 # In characters. A short quote may grow into a full one, as a sentence such as "Can you send it?" cannot stand alone.
-_SHORT_QUOTE, _FULL_QUOTE = 110, 280
+_SHORT_QUOTE, _FULL_QUOTE = 75, 280
 _FEWEST_TERMS = 5  # in a passage that says something by itself
 _FEWEST_WORDS_OF_A_CLAUSE = 15
 # These are added to a passage's closeness to the draft, which is from 0 to 1.
@@ -97,10 +97,11 @@ class Quoter:
         """Return the top line that names the document's kind, or else the first, if it is short and made of words."""
         lines = self.top_lines[: len(self._candidates) - 1]
         for word, line in product(kind_words, (line for line in lines if not line.is_sentence)):
-            # A filing's number or a file's name may share the title's line.
             for run in _PLAIN_WORDS.finditer(line.text):
-                if terms(word)[0] in terms(run[0]) and len(run[0]) <= _LONGEST_TITLE:
-                    return line if len(line.text) <= _PLAIN_TITLE else Passage(run[0], *run.span()).moved(line.start)
+                # A filing's number or a file's name may stand before the title in a long line.
+                start = run.start() if len(line.text) > _PLAIN_TITLE else 0
+                if terms(word)[0] in terms(run[0]) and len(line.text) - start <= _LONGEST_TITLE:
+                    return Passage(line.text[start:], line.start + start, line.end)
         first = lines[0].text if lines else ""
         is_words = 2 * sum(map(len, _PLAIN_WORDS.findall(first))) > len(first) or is_table_row(first)
         runs_on = first.endswith((",", ":")) or (first and not self._text[lines[0].end :].lstrip(" ").startswith("\n"))
@@ -199,8 +200,8 @@ def _candidates(text: str, voices: Sequence[Voice]) -> Iterator[_Candidate]:
 def _is_prose(passage: Passage) -> bool:
     """Return whether it is a sentence, or a long clause such as a contract's recital, which has no full stop."""
     is_clause = len(passage.text.split()) >= _FEWEST_WORDS_OF_A_CLAUSE and not is_table_row(passage.text)
-    has_small_word = any(word.islower() for word in passage.text.split())  # A heading with a full stop has none.
-    return passage.is_prose or is_clause or (passage.is_sentence and has_small_word)
+    is_said = passage.text.endswith(("?", "!")) and not passage.text.isupper()  # A heading may have a full stop too.
+    return passage.is_prose or is_clause or is_said
 
 
 def stretches(quotes: Sequence[Quote], count: int) -> list[list[Quote]]:
