@@ -104,8 +104,9 @@ class Quoter:
                     return Passage(line.text[start:], line.start + start, line.end)
         first = lines[0].text if lines else ""
         is_words = 2 * sum(map(len, _PLAIN_WORDS.findall(first))) > len(first) or is_table_row(first)
+        is_said = first.endswith(".") and first.split()[-1].islower()
         runs_on = first.endswith((",", ":")) or (first and not self._text[lines[0].end :].lstrip(" ").startswith("\n"))
-        return lines[0] if is_words and not runs_on and len(first) <= _LONGEST_TITLE else None
+        return lines[0] if is_words and not (is_said or runs_on) and len(first) <= _LONGEST_TITLE else None
 
     def leave_out(self, passage: Passage) -> None:
         if any(each.passage != passage for each in self._free()):
