@@ -13,7 +13,8 @@ _SUFFIXES = {
     "text.read_subtitles": ".srt .vtt",
     "html.read": ".html .htm .xhtml",
     "pdf.read": ".pdf",
-    "office.read": ".docx .docm .doc .pptx .ppt .xlsx .xlsm .xls .odt .ods .odp .rtf .epub",
+    "office.read": ".docx .docm .dotx .dotm .doc .dot .pptx .pptm .ppsx .ppsm .potx .potm .ppt .pps .xlsx .xlsm .xltx "
+    ".xltm .xls .xlt .odt .ods .odp .rtf .epub",
     "hancom.read_hwp": ".hwp",
     "hancom.read_hwpx": ".hwpx",
     "mail.read_eml": ".eml",
