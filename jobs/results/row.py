@@ -76,7 +76,7 @@ class Sentence(TypedDict):
 
 
 class FieldValue(TypedDict):
-    """A field's value. A yes, a no and a choice have no place in the text, and only money has a currency."""
+    """A field's value. Only money has a currency. The place of a yes, a no or a choice is the passage that decides it."""
 
     value: str | float | bool | None
     currency: NotRequired[str | None]
@@ -96,7 +96,8 @@ class ResultRow(TypedDict):
     confidence: Annotated[float | None, Column("The best label's probability", _MAIN | _OVERRULED, number_format="0%")]
     summary: Annotated[str | None, Column("The summary, in whole sentences", _MAIN | _ANSWERS | _OVERRULED, width=90)]
     fields: Annotated[
-        dict[str, FieldValue | None] | None, Column("What was found for each field", _MAIN | _ANSWERS | _OVERRULED)
+        dict[str, FieldValue | list[FieldValue] | None] | None,
+        Column("What was found for each field", _MAIN | _ANSWERS | _OVERRULED),
     ]
     reply: Annotated[str | None, Column("In a batch, the answer's text", _PAGE, width=90)]
     review: Annotated[str | None, Column("Why the answer is doubtful", _MAIN | _ANSWERS, null(), width=30)]
