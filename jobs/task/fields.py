@@ -6,7 +6,8 @@ from datetime import date
 from typing import Any, Self
 
 from jobs.errors import UsageError
-from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, NUMBER, TEXT, Field, parse_fields
+from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, NUMBER, TEXT, Field, parse_fields, with_job_labels
+from jobs.task.label import Label
 from jobs.task.options import TaskOptions
 from jobs.task.question import SCORER_VERSION, Correction, Question, SheetColumn, Values, short_name, with_page
 
@@ -28,7 +29,8 @@ class Fields(Question):
 
     @classmethod
     def parse(cls, options: TaskOptions) -> Self:
-        fields = parse_fields(options.get("fields"))
+        labels = Label.parse(options).labels
+        fields = tuple(with_job_labels(field, labels) for field in parse_fields(options.get("fields")))
         versions = _present_versions(fields)
         typed_order = options.get("date_order")
         if typed_order is None:
