@@ -150,10 +150,12 @@ def place_entries(page: PageText, entries: list[_Entry]) -> None:
             page.shown[_last_before(page, line, box.right)] += f" {words}"
         elif above:
             separator = " " if box.is_level_with(last) else "\n"
-            page.shown[min(above, key=lambda placed: placed[0].y)[1][-1]] += separator + words
+            page.shown[min(above, key=lambda placed: (placed[0].y, -placed[0].right))[1][-1]] += separator + words
             last = box
         else:
-            before[0] = f"{before.get(0, '')}{words}\n"
+            highest = max(page.placed_lines, key=lambda placed: (placed[0].y, -placed[0].left), default=None)
+            start = highest[1][0] if highest else 0
+            before[start] = f"{before.get(start, '')}{words}\n"
     for index, words in before.items():
         page.shown[index] = words + page.shown[index]
 

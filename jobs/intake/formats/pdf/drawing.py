@@ -43,7 +43,7 @@ class Drawing:
         self._page, self._text = page, text
         self._sheet = Box(*page.get_bbox()).turned(text.quarters)
         self._pictures: list[tuple[Box, Any]] = []
-        self.strokes: list[Box] = []  # thin and level
+        self.strokes = text.strokes
         self._paths: list[Any] = []
         self._text_objects: list[Any] = []
         self._sides = [ctypes.c_float() for _ in range(4)]

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import pypdfium2 as pdfium
@@ -14,11 +14,15 @@ import pypdfium2.raw as raw
 #: The indices of a line's characters, in reading order.
 Line = Sequence[int]
 # PDFium puts this in place of a hyphen at a line's end and its line break.
-_HYPHEN = "\ufffe"
+HYPHEN = "\ufffe"
 _LONG_LINE = 150  # characters
-_LINE_END = re.compile(f"[\n{_HYPHEN}]")
+_LINE_END = re.compile(f"[\n{HYPHEN}]")
 # A PDF has no paragraphs. A long line that runs on in a small letter, and not in "a)", was only wrapped.
 _WRAP = re.compile(r"\n(?<=[^\n]{29}[^\n\-\u2010\xad]\n)(?=(\w)(?![.)]))")
+# Without declared types for its arguments a call takes a third of the time, and a page needs two for each word.
+_LOOSE_BOX = ctypes.PYFUNCTYPE(ctypes.c_int)(ctypes.cast(raw.FPDFText_GetLooseCharBox, ctypes.c_void_p).value or 0)
+_LOOSE_BOX.argtypes = None  # type: ignore[assignment]
+_BATCH = 64  # boxes
 
 
 class Box(NamedTuple):
@@ -82,6 +86,10 @@ class PageText:
         #: What is read for each character. An emptied line break joins two lines.
         self.shown = list(self.text)
         self._rectangle, self._x, self._y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
+        self._floats = (ctypes.c_float * (4 * _BATCH))()
+        self._slots = [ctypes.byref(self._floats, 16 * slot) for slot in range(_BATCH)]
+        #: The thin and level paths, which a `Drawing` adds. They strike text out, or part a table's rows.
+        self.strokes: list[Box] = []
         self._line_ends = self._find_line_ends()
         missed = [at for line in self.lines() if len(line) > _LONG_LINE for at in self._missed_breaks(line)]
         if missed:
@@ -97,17 +105,36 @@ class PageText:
         drawn = [index for index in probes if not raw.FPDFText_IsGenerated(self._text_page.raw, index)]
         turns = {round(-2 * raw.FPDFText_GetCharAngle(self._text_page.raw, index) / math.pi) % 4 for index in drawn}
         turn = turns.pop() if len(drawn) > 1 and len(turns) == 1 else self.quarters
-        return turn if (turn - self.quarters) % 2 else self.quarters  # Half a turn may be a negative font size.
+        if (turn - self.quarters) % 2 or not drawn:
+            return turn
+        size = raw.FPDFText_GetFontSize(self._text_page.raw, drawn[0])  # A negative size is half a turn too.
+        return turn if size > 0 else self.quarters
 
     def _character(self, index: int) -> str:
         code = raw.FPDFText_GetUnicode(self.handle, index)
-        return _HYPHEN if code == 2 and raw.FPDFText_IsHyphen(self.handle, index) else chr(min(code, 0x10FFFF))
+        return HYPHEN if code == 2 and raw.FPDFText_IsHyphen(self.handle, index) else chr(min(code, 0x10FFFF))
 
     def box(self, index: int) -> Box:
         """Return a character's box, as wide as its advance and as high as its font."""
         raw.FPDFText_GetLooseCharBox(self.handle, index, self._rectangle)
         box = Box(self._rectangle.left, self._rectangle.bottom, self._rectangle.right, self._rectangle.top)
         return box.turned(self.quarters) if self.quarters else box
+
+    def sides(self, indices: list[int]) -> tuple[list[float], list[float], list[float], list[float]]:
+        """Return the lefts, bottoms, rights and tops of many characters, much faster than `box` does."""
+        handle = ctypes.byref(self.handle.contents)
+        found: list[float] = []
+        for start in range(0, len(indices), _BATCH):
+            calls = list(map(_LOOSE_BOX, repeat(handle), indices[start : start + _BATCH], self._slots))
+            found += self._floats[: 4 * len(calls)]
+        lefts, tops, rights, bottoms = found[::4], found[1::4], found[2::4], found[3::4]
+        for _ in range(self.quarters):
+            lefts, bottoms, rights, tops = bottoms, [-x for x in rights], tops, [-x for x in lefts]
+        return lefts, bottoms, rights, tops
+
+    def tilt(self, index: int) -> float:
+        """Return the angle of a character to the page's upright text, in radians."""
+        return float(raw.FPDFText_GetCharAngle(self.handle, index)) + self.quarters * math.pi / 2
 
     def baseline(self, index: int) -> float:
         raw.FPDFText_GetCharOrigin(self.handle, index, self._x, self._y)
@@ -169,6 +196,6 @@ class PageText:
 
     def joined(self, lines: Iterable[Line]) -> str:
         """Join the lines, leaving `normalize` to decide on hyphenated words."""
-        text = "\n".join(map(self.words_of, lines)).replace(_HYPHEN + "\n", _HYPHEN)
+        text = "\n".join(map(self.words_of, lines)).replace(HYPHEN + "\n", HYPHEN)
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # PDFium splits surrogate pairs.
-        return _WRAP.sub(lambda wrap: " " if wrap[1].islower() else "\n", text).replace(_HYPHEN, "-\n")
+        return _WRAP.sub(lambda wrap: " " if wrap[1].islower() else "\n", text).replace(HYPHEN, "-\n")

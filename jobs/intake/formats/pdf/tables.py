@@ -1,0 +1,150 @@
+"""Reads a block row by row, with a wrapped cell in one piece and a label on one line with the value below it."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from operator import attrgetter
+
+from jobs.intake.formats.pdf import wording
+from jobs.intake.formats.pdf.pieces import Piece, Row, Sheet
+
+# In heights of the line.
+_CELL_BLANK = 0.45  # between the lines of a cell
+_VALUE_BLANK = 1.5  # between a label and the value below it
+_TABLE_BLANK = 2  # between the rows of a table
+_ALIGNED = 0.6
+_MAX_VALUE_CHARACTERS = 45
+
+
+def read_rows(sheet: Sheet, rows: list[Row]) -> Iterator[Piece]:
+    """Yield each line of the block as one piece."""
+    records = [record for band in _bands(sheet, rows) for record in _records(sheet, band)]
+    number, follows_value = 0, False
+    while number < len(records):
+        above = None if follows_value or not number else records[number - 1]
+        pairs = _pairs(above, *records[number : number + 3])
+        yield from map(sheet.chained, pairs) if pairs else [sheet.merged(records[number])]
+        number, follows_value = number + (2 if pairs else 1), bool(pairs)
+
+
+def _bands(sheet: Sheet, rows: list[Row]) -> Iterator[list[Row]]:
+    """Group the rows that neither a blank nor a rule parts."""
+    band = rows[:1]
+    for above, row in pairwise(rows):
+        if above.blank_to(row) > _CELL_BLANK or sheet.is_ruled(row[0].left, row.top - row.height / 3, above.bottom + 1):
+            yield band
+            band = []
+        band.append(row)
+    yield band
+
+
+def _records(sheet: Sheet, band: list[Row]) -> Iterator[Row]:
+    """Yield the table's rows in a band, with the lines of each cell joined."""
+    if len(band) < 2 or all(len(row) == 1 and row[0].overlaps(above[0]) for above, row in pairwise([band[0], *band])):
+        yield from band
+        return
+    cells = _cells(sheet, band)
+    if _is_one_record(sheet, band, cells):
+        yield _record(sheet, cells)
+        return
+    cells = [[piece] for piece in band[0]]
+    for row in band[1:]:
+        continued = [_continued(cells, piece) for piece in row] if len(row) < len(cells) else []
+        if continued and all(continued):
+            for cell, piece in zip(continued, row, strict=True):
+                cell.append(piece)
+        else:
+            yield _record(sheet, cells)
+            cells = [[piece] for piece in row]
+    yield _record(sheet, cells)
+
+
+def _record(sheet: Sheet, cells: list[list[Piece]]) -> Row:
+    record = Row([cell[0] if len(cell) == 1 else sheet.chained(cell) for cell in cells])
+    record.bottom = min(cell[-1].y - cell[-1].height / 2 for cell in cells)
+    return record
+
+
+def _cells(sheet: Sheet, band: list[Row]) -> list[list[Piece]]:
+    """Return the lines of each column of a band."""
+    columns: list[list[Piece]] = []
+    right = 0.0
+    for piece in sorted((piece for row in band for piece in row), key=attrgetter("left")):
+        if not columns or piece.left > right:
+            columns.append([])
+            right = piece.right
+        columns[-1].append(piece)
+        right = max(right, piece.right)
+    return [[sheet.merged(row) for row in sheet.rows(column)] for column in columns]
+
+
+def _is_one_record(sheet: Sheet, band: list[Row], cells: list[list[Piece]]) -> bool:
+    """Return whether the band is one row of a table, in which some cells are wrapped."""
+    wrapped = [cell for cell in cells if len(cell) > 1]
+    if len(cells) < 2 or any(sum(wording.is_figure(piece.words) for piece in cell) > 1 for cell in wrapped):
+        return False
+    if any(wording.starts_with_label(piece.words) for cell in wrapped for piece in cell[1:]):
+        return False
+    x, top, bottom, reach = cells[0][0].left, band[0].top, band[-1].bottom, band[0].height
+    is_ruled = sheet.is_ruled(x, top - reach / 3, top + reach) and sheet.is_ruled(x, bottom - reach, bottom + 1)
+    flowing = sum(map(_flows, wrapped))
+    if len(wrapped) < len(cells):
+        return flowing == len(wrapped) or (is_ruled and (flowing > 0 or len(band) <= 3 or len(wrapped) == 1))
+    return (
+        flowing == len(wrapped)
+        and (is_ruled or not all(cell[0].words[0].islower() for cell in cells))
+        and (is_ruled or len({len(cell) for cell in cells}) > 1)
+    )
+
+
+def _flows(cell: list[Piece]) -> bool:
+    return 2 * sum(wording.runs_on(above.words, piece.words) for above, piece in pairwise(cell)) >= len(cell) - 1
+
+
+def _continued(cells: list[list[Piece]], piece: Piece) -> list[Piece]:
+    """Return the cell that a piece is the next line of, or an empty list."""
+    over = [cell for cell in cells if cell[0].overlaps(piece)]
+    if len(over) != 1 or not _is_aligned(above := over[0][-1], piece) or wording.is_figure(above.words):
+        return []
+    # Text in the first column may also start a row whose other cells are empty.
+    is_long = over[0] is not cells[0] and len(above.words) > _MAX_VALUE_CHARACTERS / 2
+    goes_on = wording.runs_on(above.words, piece.words) or (is_long and not wording.starts_with_label(piece.words))
+    return over[0] if goes_on else []
+
+
+def _is_aligned(above: Piece, below: Piece, *, or_centred: bool = True) -> bool:
+    left, right = above.left - below.left, above.right - below.right
+    return min(abs(left), abs(right), abs(left + right) / 2 if or_centred else abs(left)) < _ALIGNED * below.height
+
+
+def _pairs(above: Row | None, labels: Row, values: Row | None = None, below: Row | None = None) -> list[list[Piece]]:
+    """Return each label with the value below it, if the two rows are such and are not part of a longer table."""
+    if not values or len(labels) != len(values) or len(labels[0].words) > _MAX_VALUE_CHARACTERS:
+        return []
+    if labels.blank_to(values) > _VALUE_BLANK or not all(wording.may_be_label(label.words) for label in labels):
+        return []
+    has_colons = all(wording.is_label(label.words) for label in labels)
+    for label, value in zip(labels, values, strict=True):
+        is_value = len(value.words) <= _MAX_VALUE_CHARACTERS and not wording.starts_with_label(value.words)
+        if not (is_value and _is_aligned(label, value, or_centred=has_colons or len(labels) > 1)):
+            return []
+    if below and values.blank_to(below) < _TABLE_BLANK and _is_further_row(values, below):
+        return []
+    if not has_colons:
+        if above and above.blank_to(labels) < _CELL_BLANK + (len(labels) > 1) and len(above) == len(labels):
+            return []
+        is_value_of = wording.has_digit if len(labels) > 1 else _is_long_figure
+        if 2 * sum(is_value_of(value.words) for value in values) <= len(values) or labels.height > 1.3 * values.height:
+            return []
+    elif len(labels) == 1 and not (values[0].words[0].isalnum() or wording.has_digit(values[0].words)):
+        return []  # It is a list's first item.
+    return [[label, value] for label, value in zip(labels, values, strict=True)]
+
+
+def _is_long_figure(words: str) -> bool:
+    return len(words) > 3 and wording.has_digit(words) and wording.is_figure(words)
+
+
+def _is_further_row(values: Row, below: Row) -> bool:
+    if len(values) == 1:
+        return wording.is_figure(values[0].words[:2]) and wording.is_figure(below[0].words[:2])
+    return len(below) > 1 and not all(wording.may_be_label(piece.words) for piece in below)
