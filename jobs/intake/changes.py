@@ -21,6 +21,7 @@ from jobs.intake.walk import ORGANIZED, FoundFile, Patterns, printable
 from jobs.store import tables
 from jobs.store.database import Database, batched
 from jobs.store.history import Earlier, last_seen, rows_of_same_task, seen_by_same_task
+from jobs.store.mail_headers import MAIL_COLUMNS, MailHeaders
 from jobs.store.nights import size_and_time
 from jobs.store.states import NotSelected, State
 from jobs.store.submission import LeftOut, NewDocument, NewJob
@@ -174,6 +175,7 @@ def _unchanged(unread: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocum
             page_starts=row.page_starts,
             note=row.note,
             reading_doubt=row.reading_doubt,
+            mail=MailHeaders(*(getattr(row, name) for name in MAIL_COLUMNS)),
         )
         for row in same
     ]
@@ -189,7 +191,8 @@ def _is_worth_another_try(row: Earlier) -> bool:
 
 def _fresh(unread: NewDocument, ocr_language: str, item: Extracted) -> NewDocument:
     note = join_notes(unread.note, item.note)
-    row = replace(_member(unread, item.member, item.file_rows), state=item.state, error=item.error, note=note)
+    member = _member(unread, item.member, item.file_rows)
+    row = replace(member, state=item.state, error=item.error, note=note, mail=item.mail)
     if item.cells or item.doubt:
         row = replace(row, cells=item.cells or None, reading_doubt=item.doubt)
     if item.pages:

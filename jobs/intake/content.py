@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from jobs.errors import NightmillError
+from jobs.store.mail_headers import NO_MAIL, MailHeaders
 from jobs.store.states import State
 
 # A file past one of these limits is refused. docs/formats.md lists them.
@@ -88,6 +89,7 @@ class Content:
     note: str | None = None  # why its text may be incomplete or wrong
     has_pages: bool = False  # even if only one
     omitted: Collection[Omitted] = frozenset()
+    mail: MailHeaders = NO_MAIL
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,7 @@ class Extracted:
     page_starts: list[int] | None = None  # offsets in `text`
     file_rows: int = field(default=1, compare=False)  # how many items the file is known by now to have
     cells: dict[str, Any] | None = None  # a table row's cells, by heading
+    mail: MailHeaders = NO_MAIL
 
 
 def check_size(size_bytes: int, limit_bytes: int = MAX_FILE_BYTES, what: str = "It is") -> None:

@@ -33,6 +33,7 @@ from jobs.intake.handed import Names
 from jobs.intake.normalize import normalize, normalize_pages
 from jobs.intake.notes import check_readable_without_ocr, doubt_on, join_notes, note_on, note_on_scans
 from jobs.intake.tables import Columns, is_table
+from jobs.store.mail_headers import NO_MAIL
 from jobs.task.question import join_pages
 
 #: Raise it when a file could give another text, so that unchanged files are read afresh.
@@ -78,17 +79,17 @@ class Extraction:
 
     def _read(self, path: str, source: Member, depth: int, members: list[Member]) -> Extracted:
         """Read one file, and add the files inside it to `members`. They are read even if its text cannot be."""
-        note = None
+        note, mail = None, NO_MAIL
         try:
             module = self._format_for(path, source, depth)
             with _any_fault_is_damage():
                 content, digest = self._content(source, module)
                 self._budget.admit(len(content.members))
                 members += content.members
-                note = note_on(content)
-                return self._item(path, content, digest, note)
+                note, mail = note_on(content), content.mail
+                return replace(self._item(path, content, digest, note), mail=mail)
         except Unreadable as error:
-            return Extracted(path, error.state, str(error), note=None if note == str(error) else note)
+            return Extracted(path, error.state, str(error), note=None if note == str(error) else note, mail=mail)
 
     def _format_for(self, path: str, source: Member, depth: int) -> str:
         if path in self.given_up:

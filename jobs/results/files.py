@@ -18,7 +18,7 @@ from jobs.results.changes import gone_paths
 from jobs.results.export import harmless, sheet_table, to_json, write_csv
 from jobs.results.filters import Filter
 from jobs.results.outputs import open_output
-from jobs.results.row import FULL_READ, describe_answerer, result_rows, seen_rows
+from jobs.results.row import FULL_READ, describe_answerer, has_mail, result_rows, seen_rows
 from jobs.store import nights
 from jobs.store.database import Database
 from jobs.store.queries import job_row
@@ -100,7 +100,7 @@ def write_results(
             if form is Format.XLSX:
                 from jobs.results.workbook import write_table, write_xlsx
 
-                write_table(*table, out) if table else write_xlsx(rows, out, task, gone)
+                write_table(*table, out) if table else write_xlsx(rows, out, task, gone, has_mail(connection, job_id))
             elif form is Format.CSV:
                 write_csv(*(table or sheet_table(rows, task)), out)
             elif form is Format.JSONL:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Any, NotRequired, get_type_hints
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case, func, null, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case, func, null, or_, select
 from typing_extensions import TypedDict  # Pydantic refuses that of `typing` before Python 3.12.
 
 from jobs.results.changes import NEWS
@@ -14,6 +14,7 @@ from jobs.results.filters import DOUBTS, Filter, search
 from jobs.store import nights
 from jobs.store.database import BATCH_ROWS, batched
 from jobs.store.energy import join_sources
+from jobs.store.mail_headers import MAIL_COLUMNS
 from jobs.store.queries import job_row
 from jobs.store.states import AttemptState, State
 from jobs.store.tables import attempts, documents, jobs, scan_notes, shifts, steps
@@ -48,6 +49,9 @@ class Place(enum.Flag):
 _SHEET, _ANSWERS, _BESIDE, _PAGE, _OVERRULED = Place
 _JSON_ONLY = Place(0)
 _MAIN = _SHEET | _BESIDE | _PAGE
+# These are the document's own words, which stay out of a report.
+_MAIL = _SHEET | _ANSWERS
+_UTC_TIME = 'yyyy-mm-dd hh:mm "UTC"'
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,10 @@ class Sentence(TypedDict):
 
 
 class FieldValue(TypedDict):
-    """A field's value. Only money has a currency. The place of a yes, a no or a choice is the passage that decides it."""
+    """A field's value. Only money has a currency.
+
+    The place of a yes, a no or a choice is the passage that decides it.
+    """
 
     value: str | float | bool | None
     currency: NotRequired[str | None]
@@ -108,6 +115,10 @@ class ResultRow(TypedDict):
         str | None,
         Column("What else to know of the file", _MAIN, func.nullif(_with_scan_note(documents.c.note), ""), width=30),
     ]
+    mail_from: Annotated[str | None, Column("A mail's sender", _MAIL, width=30)]
+    mail_to: Annotated[str | None, Column("A mail's recipients: To, then Cc", _MAIL, width=30)]
+    mail_date: Annotated[datetime | None, Column("When a mail was sent", _MAIL, width=20, number_format=_UTC_TIME)]
+    mail_subject: Annotated[str | None, Column("A mail's subject", _MAIL, width=40)]
     change: Annotated[str | None, Column("`new`, `changed`, `moved` or `unchanged` since last night", _SHEET | _PAGE)]
     answered_by: Annotated[
         str | None, Column("`full_read`, a shortcut of `--fast`, `learned` or `person`", _SHEET | _PAGE, _ANSWERED_BY)
@@ -134,7 +145,7 @@ class ResultRow(TypedDict):
     cores: Annotated[str | None, Column("That process's cores", source=shifts)]
     model: Annotated[str, Column("The job's model", source=jobs)]
     model_file: Annotated[str | None, Column("The model's file", source=shifts)]
-    finished_at: Annotated[datetime | None, Column("When it ended", width=20, number_format='yyyy-mm-dd hh:mm "UTC"')]
+    finished_at: Annotated[datetime | None, Column("When it ended", width=20, number_format=_UTC_TIME)]
     reused: Annotated[bool, Column("Whether all the answers came from an earlier document")]
     summary_reused: Annotated[bool, Column("Whether the summary came from an earlier document")]
     label_reused: Annotated[bool, Column("Whether the label came from an earlier document")]
@@ -223,6 +234,12 @@ def seen_rows(connection: Connection, job_id: int, wanted: Filter) -> Iterator[d
     files = connection.execute(query.order_by(*wanted.ordering(task)[:-1], path)).all()
     batches = ({file.id: file._asdict() for file in batch} for batch in batched(files))
     return (row | as_seen[row["id"]] for as_seen in batches for row in rows_by_id(connection, list(as_seen), task))
+
+
+def has_mail(connection: Connection, job_id: int) -> bool:
+    """Return whether the job saw a mail, even one that `--new-only` left out."""
+    is_mail = or_(*(documents.c[name].is_not(None) for name in MAIL_COLUMNS))
+    return connection.scalar(select(documents.c.id).where(nights.seen_by(job_id), is_mail).limit(1)) is not None
 
 
 def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int, limit: int, words: str = "") -> Page:

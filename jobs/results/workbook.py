@@ -12,6 +12,7 @@ from xlsxwriter.exceptions import FileCreateError
 
 from jobs.results.export import CONFIRM, STAMP, Layout, as_cell, stamp
 from jobs.results.row import COLUMNS, Column, Place, columns_in
+from jobs.store.mail_headers import MAIL_COLUMNS
 from jobs.task import Task
 
 ROWS_PER_SHEET = 1_048_575  # Excel's limit, less the heading
@@ -26,8 +27,11 @@ _CONFIRM_CHOICES = {
 _FIRST_DAY = date(1900, 3, 1)  # Excel has no earlier days, or has them wrong
 
 
-def write_xlsx(rows: Iterable[dict[str, Any]], out: BinaryIO, task: Task, gone: Sequence[str] = ()) -> None:
-    brief, full = (Layout(task, columns_in(place)) for place in (Place.ANSWERS, Place.SHEET))
+def write_xlsx(
+    rows: Iterable[dict[str, Any]], out: BinaryIO, task: Task, gone: Sequence[str] = (), has_mail: bool = False
+) -> None:
+    brief = Layout(task, [name for name in columns_in(Place.ANSWERS) if has_mail or name not in MAIL_COLUMNS])
+    full = Layout(task, columns_in(Place.SHEET))
     with _workbook(out) as book:
         answers = _Sheets(book, "Answers", [*brief.headings, CONFIRM, STAMP])
         results = _Sheets(book, "Results", [*full.headings, STAMP])

@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, Text, cast, delete
 from jobs.store import corrections, parts
 from jobs.store.database import BATCH_ROWS, Database, batched
 from jobs.store.fast import shortcuts
+from jobs.store.mail_headers import NO_MAIL
 from jobs.store.nights import Change
 from jobs.store.removal import lock_texts, remove_unused_texts
 from jobs.store.reuse import NO_ANSWERS
@@ -22,6 +23,7 @@ from jobs.store.tables import corrected_files, documents, gone, jobs, left_out, 
 
 _FORGOTTEN_ROW = NO_ANSWERS | {
     **dict.fromkeys(("text_digest", "signature", "page_starts", "cells", "note", "reading_doubt")),
+    **NO_MAIL._asdict(),
     "dropped_corrections": None,
     "state": State.SKIPPED,
     "error": FORGOTTEN,

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
+from jobs.store.mail_headers import MAIL_COLUMNS
 from jobs.store.states import HALF_JOB, OPEN, State
 from jobs.store.submission import NewJob
 from jobs.store.tables import documents, jobs
@@ -17,6 +18,7 @@ _IS_NO_ROW = documents.c.cells.is_(None)  # of a table
 _EARLIER = select(
     *documents.c["id", "job_id", "file", "member", "file_rows", "signature", "state", "error", "shortcut"],
     *documents.c["text_digest", "text_bytes", "page_starts", "cells", "note", "reading_doubt"],
+    *documents.c[MAIL_COLUMNS],
 )
 
 

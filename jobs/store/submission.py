@@ -14,6 +14,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from jobs.errors import NightmillError
 from jobs.store import corrections, nights, outbox, removal
 from jobs.store.database import BATCH_ROWS, Database, clock, insert_missing, insert_row, insert_rows
+from jobs.store.mail_headers import NO_MAIL, MailHeaders
 from jobs.store.reuse import NO_ANSWERS, known_answers
 from jobs.store.states import HELD, JobKind, JobState, State, StepKind
 from jobs.store.tables import documents, fast_jobs, jobs, left_out, pages, steps, texts
@@ -68,6 +69,7 @@ class NewDocument:
     note: str | None = None
     reading_doubt: str | None = None
     cells: dict[str, Any] | None = field(default=None, repr=False)  # of a table's row, by heading
+    mail: MailHeaders = field(default=NO_MAIL, repr=False)
 
     def weight(self, task: Task, share: float = 1.0) -> int:
         scanned = sum(isinstance(page, bytes) for page in self.pages)
@@ -226,13 +228,15 @@ def _leave_out(connection: Connection, job_id: int, batch: list[LeftOut]) -> Non
         by_id = new.cells or not new.text_digest  # no index finds a table's row by its text
         outcome = documents.c.id == document_id if by_id else documents.c.text_digest == new.text_digest
         names = ("signature", "file_rows", "page_starts", "note", "reading_doubt", "cells")
-        connection.execute(update(documents).where(*same, outcome).values({name: getattr(new, name) for name in names}))
+        values = {name: getattr(new, name) for name in names} | new.mail._asdict()
+        connection.execute(update(documents).where(*same, outcome).values(values))
 
 
 def _document_row(job_id: int, new: NewDocument, change: nights.Change | None) -> dict[str, Any]:
     names = ("path", "file", "member", "file_rows", "signature", "state", "error", "note", "text_digest", "text_bytes")
     blank = NO_ANSWERS | {"job_id": job_id, "reused": False, "finished_at": None, "change": change}
-    return blank | {name: getattr(new, name) for name in (*names, "reading_doubt", "page_starts", "cells")}
+    found = {name: getattr(new, name) for name in (*names, "reading_doubt", "page_starts", "cells")}
+    return blank | found | new.mail._asdict()
 
 
 def _step_row(job_id: int, job: NewJob, document_id: int, new: NewDocument) -> dict[str, Any]:

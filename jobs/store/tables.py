@@ -126,6 +126,10 @@ documents = _table(
     # These are not kept with the text, as a text file may have the words of a PDF. A scan's are in `scan_notes`.
     _json("page_starts"),
     _json("cells"),  # of a table's row, by heading
+    Column("mail_from", Text),
+    Column("mail_to", Text),
+    Column("mail_date", Instant),
+    Column("mail_subject", Text),
     Column("change", Text),  # since the night before
     _json("by_person"),  # the names of the answers that a person gave
     _json("model_answers"),  # by column, where a person or learning has replaced them

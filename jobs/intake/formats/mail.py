@@ -6,18 +6,19 @@ import email.errors
 import email.header
 import email.policy
 import io
-import mimetypes
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.message import Message
 from functools import partial
 from itertools import pairwise
-from pathlib import PurePosixPath
 from typing import Any, BinaryIO, cast
 
 from jobs.intake.content import DAMAGED, Content, Member, Omitted, UnpackBudget, Unreadable, check_size
+from jobs.intake.formats.attachment_names import file_name, with_suffix
 from jobs.intake.formats.html import main_text, whole_text
+from jobs.intake.formats.invitations import Event, calendar_events, is_calendar, with_events
+from jobs.intake.formats.mail_headers import row_values
 from jobs.intake.formats.picture_size import has_large_bitmap
 from jobs.intake.formats.text import decode
 
@@ -30,6 +31,8 @@ _ENCODED_WORDS = re.compile(r"=\?[^?\s]+\?[bq]\?[^?]*\?=(?:\s*=\?[^?\s]+\?[bq]\?
 _PHOTO_BYTES = 100_000
 _ENVELOPES = ("pkcs7-mime", "x-pkcs7-mime")
 _SIGNATURES = ("pkcs7-signature", "x-pkcs7-signature", "pgp-signature")
+_CALENDARS = ("text/calendar", "text/x-vcalendar", "application/ics")
+_UTF_16 = {"utf-16-le": re.compile(rb"\xff\xfe|(?:[ -~]\0){4}"), "utf-16-be": re.compile(rb"\xfe\xff|(?:\0[ -~]){4}")}
 _CUT_OFF = "The mail is damaged: its end is missing. Save it again."
 _HEADER_LINE = re.compile(rb"[\w-]+:")
 # The time of day tells a separator from a sentence that was left unescaped.
@@ -73,11 +76,6 @@ def signed_content(data: bytes) -> bytes | None:
     return None
 
 
-def file_name(name: str) -> str:
-    """Replace the slashes in an attachment's name, which may be a subject or a Windows path."""
-    return name.strip().replace("/", "_").replace("\\", "_")
-
-
 class _RawHeaders(email.policy.Compat32):
     """The standard policies turn a header in a legacy charset into replacement characters."""
 
@@ -85,16 +83,30 @@ class _RawHeaders(email.policy.Compat32):
         return re.sub(r"\r?\n", "", value).strip()
 
 
+class _Recoded(_RawHeaders):
+    """Marks the parts of a mail that was saved as UTF-16. They are in UTF-8 now, whatever charset they declare."""
+
+
 def read_eml(data: bytes, budget: UnpackBudget) -> Content:
     return content_of(parse(data), budget)
 
 
 def parse(data: bytes) -> Message:
-    return email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8).lstrip(), policy=_RawHeaders())
+    policy = _RawHeaders()
+    if encoding := next((name for name, start in _UTF_16.items() if start.match(data)), None):
+        data, policy = data.decode(encoding, "replace").encode(), _Recoded()
+    return email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8).lstrip(), policy=policy)
 
 
 def _part_text(part: Message) -> str:
-    return decode(_payload(part), part.get_content_charset())
+    charset = part.get_content_charset("")
+    # Text that is spelled in ASCII came through the change to UTF-16 as it was.
+    is_spelled = _transfer_encoding(part) in ("base64", "quoted-printable") or charset.startswith("iso-2022")
+    return decode(_payload(part), "utf-8" if isinstance(part.policy, _Recoded) and not is_spelled else charset)
+
+
+def _transfer_encoding(part: Message) -> str:
+    return part.get("Content-Transfer-Encoding", "").strip().lower()
 
 
 def content_of(mail: Message, budget: UnpackBudget, headers: Mapping[str, str] | None = None) -> Content:
@@ -104,8 +116,13 @@ def content_of(mail: Message, budget: UnpackBudget, headers: Mapping[str, str] |
     if signed_mime:
         mail = parse(signed_mime)
     charset = _charset(mail)
-    attached = (part for part in _leaves(mail) if not _is_body(part) and part.get_content_subtype() not in _SIGNATURES)
-    members = [_member(part, charset, budget) for part in attached]
+    events: list[Event] = []
+    members = []
+    for part in _leaves(mail):
+        if its_events := _events(part):
+            events += its_events
+        elif not _is_body(part) and part.get_content_subtype() not in _SIGNATURES:
+            members.append(_member(part, charset, budget))
     note = None
     omitted: set[Omitted] = set()
     if any(isinstance(defect, email.errors.CloseBoundaryNotFoundDefect) for defect in mail.defects):
@@ -115,7 +132,7 @@ def content_of(mail: Message, budget: UnpackBudget, headers: Mapping[str, str] |
     try:
         body = _body(mail, omitted)
     except Unreadable as error:
-        if not members:
+        if not (members or events):
             raise
         body, note = "", f"The body of the mail was not read. {error}"
     pictures = list(filter(_is_decoration, _leaves(mail)))
@@ -124,11 +141,20 @@ def content_of(mail: Message, budget: UnpackBudget, headers: Mapping[str, str] |
         html = "".join(_payload(page).decode("latin-1") for page in pages)
         if any(is_large_in_body(_payload(part), part.get("Content-ID", ""), html) for part in pictures):
             omitted.add(Omitted.PICTURES)
-    return Content([compose(headers, body)], members, note, omitted=omitted)
+    text = compose(headers, with_events(events, headers["Subject"], body))
+    return Content([text], members, note, omitted=omitted, mail=row_values(headers))
+
+
+def _events(part: Message) -> list[Event]:
+    """Return the events of a calendar part. One that cannot be read has none, and stays an attachment."""
+    if part.get_content_type() in _CALENDARS or is_calendar(_decode_header(part.get_filename(""), None)):
+        with suppress(Unreadable):
+            return calendar_events(_part_text(part))
+    return []
 
 
 def _charset(mail: Message) -> str | None:
-    return next(filter(None, mail.get_charsets()), None)
+    return "utf-8" if isinstance(mail.policy, _Recoded) else next(filter(None, mail.get_charsets()), None)
 
 
 def _parts(part: Message) -> list[Message]:
@@ -169,15 +195,13 @@ def _member(part: Message, charset: str | None, budget: UnpackBudget) -> Member:
         inner = cast(Message, part.get_payload(0))
         name = (name or "message").removesuffix(".eml") + ".eml"
         # Against the standard, some programs encode an attached mail. The parser then takes it for a bare body.
-        if part.get("Content-Transfer-Encoding", "").strip().lower() == "base64" and not inner.keys():
+        if _transfer_encoding(part) == "base64" and not inner.keys():
             inner["Content-Transfer-Encoding"] = "base64"
             return Member(name, lambda: charged(_payload(inner), budget))
         return Member(name, partial(content_of, inner, budget))
     if part.get_content_subtype() in ("ms-tnef", "vnd.ms-tnef"):
         name = "winmail.dat"  # Some gateways add a number to the name.
-    name = name or "attachment"
-    if not PurePosixPath(name).suffix:
-        name += mimetypes.guess_extension(part.get_content_type()) or ""
+    name = with_suffix(name, part.get("Content-Type", "" if name else "text/plain"), partial(_payload, part))
     return Member(name, lambda: charged(_payload(part), budget), DECORATION if _is_decoration(part) else None)
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import struct
+from datetime import UTC, datetime
 from email import message_from_bytes, policy
 from email.message import EmailMessage
 
@@ -10,6 +11,7 @@ import pytest
 from asn1crypto import cms
 
 from jobs.intake.content import Extracted
+from jobs.store.mail_headers import MailHeaders
 from tests.support import sample_files as make
 from tests.support.ole_files import ole
 from tests.support.reading import KOREAN, WESTERN, outcomes
@@ -67,7 +69,8 @@ def test_korean_mail_from_an_old_program_is_read(read, charset, encoded):
 )
 def test_outlook_mail_is_read_in_its_code_page_whichever_body_it_has(read, body):
     code_page = {"__properties_version1.0": bytes(32) + struct.pack("<HHIQ", 3, 0x3FDE, 0, 949)}
-    assert read("a.msg", ole(make.msg_streams("예산", "") | body | code_page)) == [Extracted(text=HEAD + "똠방")]
+    expected = Extracted(text=HEAD + "똠방", mail=MailHeaders("office@example.org", mail_subject="예산"))
+    assert read("a.msg", ole(make.msg_streams("예산", "") | body | code_page)) == [expected]
 
 
 def test_a_logo_in_a_mail_is_skipped_but_an_attached_scan_is_not(read):
@@ -95,7 +98,9 @@ def test_the_date_and_the_recipients_are_read(read):
     head = "Subject: Rent\nFrom: a@example.org\nTo: Büro <b@example.org>, c@example.org\nCc: d@example.org\n"
     head += "Date: Tue, 04 Mar 2025 09:30:00 +0000\n"
     saved = head.replace("Büro", "=?iso-8859-1?q?B=FCro?=").replace(", c@", ",\n c@") + "X-Mailer: x\n\nDue."
-    assert read("a.eml", saved) == [Extracted(text=f"{head}\nDue.")]
+    recipients, sent = "Büro <b@example.org>, c@example.org, d@example.org", datetime(2025, 3, 4, 9, 30, tzinfo=UTC)
+    expected = Extracted(text=f"{head}\nDue.", mail=MailHeaders("a@example.org", recipients, sent, "Rent"))
+    assert read("a.eml", saved) == [expected]
 
     streams = make.msg_streams("Rent", "Due.") | {"__substg1.0_0C1F001F": "a@example.org".encode("utf-16-le")}
     streams["__properties_version1.0"] += struct.pack("<HHIQ", 0x40, 0x0039, 0, (1741080600 + 11644473600) * 10**7)
@@ -104,7 +109,7 @@ def test_the_date_and_the_recipients_are_read(read):
         streams[f"{prefix}properties_version1.0"] = bytes(8) + struct.pack("<HHIQ", 3, 0x0C15, 0, kind)
         streams[f"{prefix}substg1.0_3001001F"] = (name or f"{address}@example.org").encode("utf-16-le")
         streams[f"{prefix}substg1.0_39FE001F"] = f"{address}@example.org".encode("utf-16-le")
-    assert read("a.msg", ole(streams)) == [Extracted(text=f"{head}\nDue.")]
+    assert read("a.msg", ole(streams)) == [expected]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +119,7 @@ def test_the_date_and_the_recipients_are_read(read):
 def test_mail_in_iso_2022_is_read(read, text, charset):
     word = f"=?{charset}?B?{base64.b64encode(text.encode(charset)).decode()}?="
     saved = f"Subject: {word}\nContent-Type: text/plain; charset={charset}\n\n".encode() + text.encode(charset)
-    assert read("a.eml", saved) == [Extracted(text=f"Subject: {text}\n\n{text}")]
+    assert read("a.eml", saved) == [Extracted(text=f"Subject: {text}\n\n{text}", mail=MailHeaders(mail_subject=text))]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,42 @@
+"""Turns a mail's decoded headers into the values of its row."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+from jobs.intake.normalize import normalize
+from jobs.store.mail_headers import MailHeaders
+
+# Programs write a date outside these years, such as one in 1601 or 4501, when they have none.
+_YEARS = range(1901, 4500)
+_DATE_CHARACTERS = 100
+# The standard parser would drop an offset such as GMT+09:00 without a word, and take "PM" for a zone.
+_OFFSET = re.compile(r"(:\d\d) ?(?:GMT|UTC?)? ?([+-])(\d\d?):?(\d\d)?\b.*")
+_TWELVE_HOURS = re.compile(r"\b(\d\d?)((?::\d\d){1,2}) ?([AP])M\b", re.IGNORECASE)
+
+
+def row_values(headers: Mapping[str, str]) -> MailHeaders:
+    def value(*names: str) -> str | None:
+        lines = (" ".join(normalize(headers[name]).split()) for name in names)
+        return ", ".join(filter(None, lines)) or None
+
+    return MailHeaders(value("From"), value("To", "Cc"), parse_date(headers["Date"]), value("Subject"))
+
+
+def parse_date(header: str) -> datetime | None:
+    """Return the time in UTC, or None if there is none. As RFC 5322 says, an unknown zone counts as UTC."""
+    written = " ".join(header[:_DATE_CHARACTERS].split())
+    for parse in (datetime.fromisoformat, _parse_mail_date):
+        with suppress(ValueError, OverflowError, IndexError):
+            time = parse(written)
+            if time.year in _YEARS:
+                return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return None
+
+
+def _parse_mail_date(written: str) -> datetime:
+    written = _TWELVE_HOURS.sub(lambda time: f"{int(time[1]) % 12 + 12 * (time[3] in 'Pp')}{time[2]}", written)
+    written = _OFFSET.sub(lambda zone: f"{zone[1]} {zone[2]}{zone[3]:0>2}{zone[4] or '00'}", written)
+    return parsedate_to_datetime(written)
