@@ -14,7 +14,7 @@ from jobs.errors import NightmillError
 from jobs.intake.changes import Selection, documents_for
 from jobs.intake.extract import is_document
 from jobs.intake.handed import Handed
-from jobs.intake.ocr import check_ocr
+from jobs.intake.ocr import check_ocr, has_ocr
 from jobs.intake.walk import FoundFile, printable, walk
 from jobs.notify.notifier import tell_of_end
 from jobs.results.changes import count_changes, count_missing, describe_changes
@@ -30,7 +30,7 @@ from jobs.store.queries import job_ids
 from jobs.store.schema import open_database
 from jobs.store.states import State
 from jobs.store.submission import LeftOut, NewDocument, NewJob, TextGone
-from jobs.task import Task
+from jobs.task import DEFAULT_OCR_LANGUAGE, Task
 from jobs.units import counted, gigabytes
 from worker.host.placement import place
 from worker.host.topology import read_machine
@@ -93,6 +93,7 @@ def dry_run(
         with closing(documents_for(database, job, files, selection)) as by_file:
             preview = submission.preview(database, job, chain.from_iterable(account.watch(by_file, len(files))))
         account.report("A real submit lists every file.")
+        account.report_scans(job.task)
         demand = Demand(job.model, job.task.writes, preview.weight, job.priority, job.not_before)
         with database.read() as connection:
             forecast = Forecaster(connection).forecast(demand) if preview.weight else Forecast(0.0)
@@ -120,7 +121,7 @@ def prepare_job(
     works_here: bool,
     fetch: bool = True,
 ) -> NewJob:
-    """Fill in the job's source and model. Whatever can be refused quickly is checked before a model is downloaded."""
+    """Fill in the job's source, model and OCR. What can be refused quickly is checked before a model is downloaded."""
     model = parse_model(settings.model)
     machine = read_machine()
     paths = [source.folder] if isinstance(source, Handed) else source
@@ -133,7 +134,10 @@ def prepare_job(
         place(machine, settings.cores)  # This refuses cores that are not there.
     # In a fleet this machine may only submit, and need not have the model, the memory or Tesseract.
     in_fleet = not works_here and not database.is_sqlite
-    if job.task.ocr_language and not in_fleet:
+    if job.task.is_ocr_optional:
+        language = DEFAULT_OCR_LANGUAGE if has_ocr(DEFAULT_OCR_LANGUAGE) else ""
+        job = replace(job, task=replace(job.task, ocr_language=language))
+    elif job.task.ocr_language and not in_fleet:
         check_ocr(job.task.ocr_language)
     if _is_prepared_here(settings, model, progress, in_fleet, fetch):
         path = prepare_model(settings, model, progress, job.task)
@@ -238,6 +242,7 @@ def queue_job(
             f"fault, their answers are kept for {MISSING_DAYS} days. If they have gone for good, remove it."
         )
     account.report(f"`nightmill results {status.id}` lists every file.")
+    account.report_scans(job.task)
     if forecast := describe_forecast(replace(status, eta_needs_worker=False) if works_here else status):
         progress.say(f"It should be {forecast}.")
     return status
@@ -248,7 +253,7 @@ class FileAccount:
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._left_out = 0
+        self._left_out = self._scans = 0
         self._counts: Counter[tuple[str, str]] = Counter()
         self._first_paths: dict[tuple[str, str], str] = {}
 
@@ -263,6 +268,7 @@ class FileAccount:
         if isinstance(item, LeftOut):
             self._left_out += 1
             return item
+        self._scans += bool(item.pages)
         # An archive's own row never has text, which is not worth reporting.
         is_archive = item.state is State.SKIPPED and item.file_rows > 1 and not item.member
         reason = item.error or item.note
@@ -274,6 +280,14 @@ class FileAccount:
     def sum_up(self, counts: dict[str, int], reused: int) -> str:
         left_out = f" Left out {counted(self._left_out, 'document')} that earlier jobs have." if self._left_out else ""
         return f"{describe_documents(counts, reused) or 'nothing new'}.{left_out}"
+
+    def report_scans(self, task: Task) -> None:
+        """Tell of OCR that nobody asked for, as a folder of photos can take it all night."""
+        if self._scans and task.is_ocr_optional:
+            self._progress.say(
+                f"OCR reads {counted(self._scans, 'file')} with scans or pictures, as English. "
+                "Give --ocr-language for other languages, or --no-ocr to leave them out."
+            )
 
     def report(self, where_the_rest_are: str) -> None:
         reasons = sorted(self._counts, key=lambda key: (key[0], -self._counts[key]))

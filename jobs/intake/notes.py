@@ -3,8 +3,9 @@
 import re
 from collections.abc import Collection
 
-from jobs.intake.content import Content, Omitted, Scan, Unreadable
+from jobs.intake.content import Content, Member, Omitted, Scan, Unreadable
 from jobs.intake.formats import format_of
+from jobs.intake.preface import PrefacedScan
 
 STAMP_CHARACTERS = 200  # a fax header, a Bates number and a page number together
 _MISREAD = "Some of its characters could not be decoded. If it is a text file, save it as UTF-8."
@@ -19,12 +20,28 @@ def join_notes(*notes: str | None) -> str | None:
 
 def note_on(content: Content, ignored: Collection[Omitted] = ()) -> str | None:
     omitted = set(content.omitted)
-    if any(not (member.skipped or format_of(member.name)) for member in content.members):
+    if any(_is_of_unread_kind(member, bool(content.pages)) for member in content.members):
         omitted.add(Omitted.MEMBERS)
     kinds = [kind for kind in Omitted if kind in omitted and kind not in ignored]
     left_out = f"Left out: {'; '.join(kinds)}." if kinds else None
     is_misread = any(isinstance(page, str) and ("\ufffd" in page or _ISO_2022.search(page)) for page in content.pages)
     return join_notes(content.note, _MISREAD if is_misread else None, left_out)
+
+
+def _is_of_unread_kind(member: Member, looks_inside: bool) -> bool:
+    """Tell by the name. Only some XML is read, so it is worth a look where the answer marks a document."""
+    if member.skipped:
+        return False
+    module = format_of(member.name)
+    if module != "invoice.read" or not looks_inside:
+        return not module
+    from jobs.intake.formats.invoice import is_invoice
+
+    try:
+        data = member.load()
+    except Exception:  # Its own row gives the reason.
+        return False
+    return isinstance(data, bytes) and not is_invoice(data)
 
 
 def doubt_on(content: Content) -> str | None:
@@ -34,19 +51,22 @@ def doubt_on(content: Content) -> str | None:
 
 def check_readable_without_ocr(content: Content) -> None:
     scans = [page for page in content.pages if isinstance(page, Scan)]
-    if scans and not any(map(_has_text, content.pages)):
+    if scans and not any(has_text(page) or isinstance(page, PrefacedScan) for page in content.pages):
         if any(scan.has_broken_font for scan in scans):
             raise Unreadable("Its font map is broken, so its text comes out as gibberish. Use --ocr to read it.")
         raise Unreadable("It is a scan or a picture. Use --ocr to read it.")
 
 
-def _has_text(page: str | Scan) -> bool:
+def has_text(page: str | Scan) -> bool:
+    """Return whether the page itself has text, and more than a stamp if it is a scan."""
+    if isinstance(page, PrefacedScan):
+        return page.has_own_text
     return bool(page.strip()) if isinstance(page, str) else len("".join(page.stamp.split())) >= STAMP_CHARACTERS
 
 
 def note_on_scans(content: Content) -> str | None:
     scans = [page for page in content.pages if isinstance(page, Scan)]
-    broken, partly = sum(scan.has_broken_font for scan in scans), sum(map(_has_text, scans))
+    broken, partly = sum(scan.has_broken_font for scan in scans), sum(map(has_text, scans))
     kinds = (
         (len(scans) - broken - partly, "is a scan and was", "are scans and were"),
         (partly, "has a scan beside its text, and the scan was", "have scans beside their text, and the scans were"),

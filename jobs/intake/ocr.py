@@ -12,10 +12,16 @@ import psutil
 from jobs.errors import NightmillError
 from jobs.intake.confinement import Confined, memory_file
 from jobs.intake.normalize import normalize
+from jobs.intake.preface import split_preface
 
 BLANK_ROW = "blank\tpage\n"  # comes before Tesseract's output if the page has next to no ink
-_TABLE_ROW = re.compile(r"(?:^level\tpage_num\t.*|^blank\tpage|(?:-?\d+\t){10}(-?[\d.]+)\t(.*))\n", re.MULTILINE)
-_LEAST_CONFIDENCE = 60  # of 100, on average; clean print has over 90
+PHOTO_ROW = "photo\tpage\n"  # and this if it is not mostly of one shade, as paper is
+_TABLE_ROW = re.compile(
+    r"(?:^level\tpage_num\t.*|^(?:blank|photo)\tpage|(?:-?\d+\t){10}(-?[\d.]+)\t(.*))\n", re.MULTILINE
+)
+_LEAST_CONFIDENCE = 75  # of 100, on average; clean print has about 90, and Greek that is read as English 60
+# Tesseract sees a few doubtful words in leaves or bricks. A photo of a paper has more, or some that it is sure of.
+_FEWEST_WORDS, _FEWEST_SURE_WORDS = 20, 3
 
 
 class OcrFailed(NightmillError):
@@ -48,6 +54,14 @@ def check_ocr(language: str) -> None:
         )
 
 
+def has_ocr(language: str) -> bool:
+    try:
+        check_ocr(language)
+    except (NightmillError, OSError):
+        return False
+    return True
+
+
 def _package(language: str) -> str:
     return "tesseract-ocr-" + language.lower().replace("_", "-")
 
@@ -56,6 +70,7 @@ class Recognition:
     """The OCR of one page, which starts at once."""
 
     def __init__(self, page: bytes, language: str) -> None:
+        self.preface, page = split_preface(page)
         self._language = language
         self._cpu_seconds = 0.0
         self._stdout = b""
@@ -75,6 +90,7 @@ class Recognition:
         return self._cpu_seconds
 
     def text(self) -> str:
+        """Return what OCR read, after the page's preface if it has one."""
         self._has_ended(0)
         self.close()
         status = self._process.returncode
@@ -88,16 +104,27 @@ class Recognition:
             except NightmillError as error:
                 raise OcrFailed(str(error)) from None
             raise PageDamaged("Tesseract could not read the page. Scan it again, at about 300 dpi.")
-        return normalize(re.sub(" {2,}", " ", _TABLE_ROW.sub("", self._stdout.decode(errors="replace"))))
+        words = "" if self._is_noise() else _TABLE_ROW.sub("", self._stdout.decode(errors="replace"))
+        return "\n\n".join(filter(None, (self.preface, normalize(re.sub(" {2,}", " ", words)))))
 
     def is_blank(self) -> bool:
         return self._stdout.startswith(BLANK_ROW.encode())
 
     def is_unsure(self) -> bool:
         """Return whether Tesseract doubts the text that it gave, as it does for handwriting or another script."""
-        rows = _TABLE_ROW.findall(self._stdout.decode(errors="replace"))
-        confidences = [float(confidence) for confidence, word in rows if word.strip()]
+        confidences = [confidence for _, confidence in self._words()]
         return sum(confidences) < _LEAST_CONFIDENCE * len(confidences)
+
+    def _words(self) -> list[tuple[str, float]]:
+        rows = _TABLE_ROW.findall(self._stdout.decode(errors="replace"))
+        return [(word, float(confidence)) for confidence, word in rows if word.strip()]
+
+    def _is_noise(self) -> bool:
+        """Return whether the page is a photograph in which Tesseract has only imagined words."""
+        if not self._stdout.startswith(PHOTO_ROW.encode()):
+            return False
+        are_sure = [sure >= _LEAST_CONFIDENCE for word, sure in self._words() if sum(map(str.isalnum, word)) > 2]
+        return len(are_sure) < _FEWEST_WORDS and sum(are_sure) < _FEWEST_SURE_WORDS and self.is_unsure()
 
     def close(self) -> None:
         if self._output.closed:

@@ -10,10 +10,11 @@ from PIL import Image
 from jobs.intake.confinement import confine, memory_file
 from jobs.intake.content import MAX_OCR_PIXELS
 from jobs.intake.formats.image import open_image, upright_grey
-from jobs.intake.ocr import BLANK_ROW
+from jobs.intake.ocr import BLANK_ROW, PHOTO_ROW
 
 _MAX_SIDE_PIXELS = 32_000  # Tesseract's coordinates have 16 bits
 _INK_CONTRAST, _DUST_SHARE = 40, 0.0002  # of 255 shades, and of the page
+_PHOTO_SHARE = 0.3  # of the page; print covers less
 
 
 def main() -> None:
@@ -24,8 +25,11 @@ def main() -> None:
         picture.save(bitmap, "PPM")
     except Exception:
         sys.exit(os.EX_DATAERR)
-    if _is_blank(picture):  # Tesseract still looks, as one small word is hardly more ink than dust
+    ink_share = _ink_share(picture)
+    if ink_share < _DUST_SHARE:  # Tesseract still looks, as one small word is hardly more ink than dust
         os.write(sys.stdout.fileno(), BLANK_ROW.encode())
+    elif ink_share > _PHOTO_SHARE:
+        os.write(sys.stdout.fileno(), PHOTO_ROW.encode())
     with memory_file(bitmap.getvalue()) as source:
         os.dup2(source.fileno(), sys.stdin.fileno())
     # Mode 1 turns a page that was scanned sideways. Without the last option, Hangul gets a space after each syllable.
@@ -34,11 +38,12 @@ def main() -> None:
     os.execvp("tesseract", ["tesseract", "stdin", "stdout", *options])
 
 
-def _is_blank(picture: Image.Image) -> bool:
+def _ink_share(picture: Image.Image) -> float:
+    """Return how much of the picture differs from its commonest shade."""
     shades = picture.convert("L").reduce(2).histogram()
     paper = shades.index(max(shades))
     ink = sum(count for shade, count in enumerate(shades) if abs(shade - paper) > _INK_CONTRAST)
-    return ink < _DUST_SHARE * sum(shades)
+    return ink / sum(shades)
 
 
 def _draw(page: bytes) -> Image.Image:

@@ -1,6 +1,7 @@
 """Finds every file under the submitted paths, and matches `--include` and `--exclude`."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,13 @@ from jobs.store.states import NotSelected
 
 MANIFEST_NAME = ".nightmill-manifest"  # `organize` keeps it in its destination
 ORGANIZED = "It is a folder that `organize` sorts into. To read the files in it, submit it by itself."
+
+# What Windows, Synology, QNAP, NetApp, macOS and Linux keep on a drive. RECYCLER must be in capitals, as it is a word.
+_BINS = re.compile(
+    r"\$recycle\.bin|[#@.]recycle|@sharebin|\.trash(es|-\d+)?|network trash folder|(?-i:RECYCLE[RD])", re.IGNORECASE
+)
+_THUMBNAILS = re.compile(r"@eadir|\.?@__thumb|@transcode|\.(sh_)?thumbnails", re.IGNORECASE)
+_SNAPSHOTS = re.compile(r"[#~]snapshot|@recently-snapshot|system volume information|lost\+found", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,9 +86,17 @@ def _walk(root: Path, base: Path) -> Iterator[FoundFile]:
                     elif os.path.lexists(f"{entry.path}/{MANIFEST_NAME}"):
                         yield listed(entry.path, ORGANIZED)
                     else:
-                        pending.append((entry.path, skipped))
+                        pending.append((entry.path, folder_skipped or why_system_folder(entry.name) or skipped))
         except OSError as error:
             yield listed(folder, folder_skipped, f"Cannot list this folder: {error.strerror}.")
+
+
+def why_system_folder(name: str) -> str | None:
+    if _BINS.fullmatch(name):
+        return "It is in a recycle bin."
+    if _THUMBNAILS.fullmatch(name):
+        return "It is in a folder of thumbnails."
+    return "It is in a folder of the drive's snapshots or records." if _SNAPSHOTS.fullmatch(name) else None
 
 
 def why_unwanted(name: str) -> str | None:

@@ -18,6 +18,7 @@ KINDS: tuple[type[AnswerKind], ...] = (Label, Summary, Fields, Reply)
 #: A longer text is read in parts: attention slows with length, and small models lose the middle.
 PART_TOKENS = 2048
 FEWEST_INPUT_TOKENS = 16
+DEFAULT_OCR_LANGUAGE = "eng"
 DEFAULT_AGREEMENT, LOWEST_AGREEMENT = 0.95, 0.5
 #: The chance, at most, that a job with `--fast` falls short of its agreement.
 FAST_RISK = 0.05
@@ -37,6 +38,8 @@ class Task:
     agreement: float = 0.0  # 0: no `--fast`
     #: The task options in use that have no field of their own, here or in a question.
     extra_options: Values = field(default_factory=dict)
+    #: Nobody asked for OCR or against it. A submit that finds Tesseract fills in the language, and no worker needs it.
+    is_ocr_optional: bool = field(default=False, compare=False)
 
     @classmethod
     def parse(cls, options: TaskOptions) -> Self:
@@ -46,9 +49,9 @@ class Task:
         tokens = options.get("max_input_tokens")
         if tokens is not None and tokens < FEWEST_INPUT_TOKENS:
             raise UsageError.naming("{max_input_tokens} must be {} or more, not {}.", FEWEST_INPUT_TOKENS, tokens)
-        language = parse_ocr_language(options.get("ocr", False), options.get("ocr_language"))
+        language, is_ocr_optional = parse_ocr(options)
         extra = {name: options.get(name) for name in _EXTRA_OPTIONS if options.get(name, False) is not False}
-        return cls(questions, tokens or 0, language, _parse_agreement(options, questions), extra)
+        return cls(questions, tokens or 0, language, _parse_agreement(options, questions), extra, is_ocr_optional)
 
     @classmethod
     def of(cls, **stored: Any) -> Self:
@@ -60,7 +63,7 @@ class Task:
             kind(**{item.name: left.pop(item.name) for item in dataclass_fields(kind) if item.name in left})
             for kind in KINDS
         ]
-        reading = {name: left.pop(name) for name in _READING_OPTIONS if name in left}
+        reading = {name: left.pop(name) for name in (*_READING_OPTIONS, "is_ocr_optional") if name in left}
         reading["extra_options"] = {name: left.pop(name) for name in _EXTRA_OPTIONS if name in left}
         return cls(tuple(filter(None, asked)), **reading)
 
@@ -73,6 +76,8 @@ class Task:
         """Return the task as columns of the jobs table, where two of the options have columns of their own."""
         options = {name: value for kind in KINDS for name, value in vars(self.question(kind)).items()}
         options |= {name: getattr(self, name) for name in _READING_OPTIONS} | dict(self.extra_options)
+        if self.is_ocr_optional and self.ocr_language:
+            options["is_ocr_optional"] = True
         return {"sentences": options.pop("sentences"), "labels": options.pop("labels"), "options": options}
 
     def question(self, kind: type[Q]) -> Q:
@@ -148,10 +153,21 @@ def _parse_agreement(options: TaskOptions, questions: tuple[Question, ...]) -> f
     return DEFAULT_AGREEMENT if agreement is None else parse_share(agreement, "{agreement}", LOWEST_AGREEMENT)
 
 
+def parse_ocr(options: TaskOptions) -> tuple[str, bool]:
+    """Return the OCR languages that were asked for, and whether the options leave it open if scans are read."""
+    language = parse_ocr_language(options.get("ocr", False), options.get("ocr_language"))
+    is_off = options.get("no_ocr", False) or options.get("ocr") is False
+    if language and is_off:
+        if not options.get("no_ocr"):
+            raise UsageError.naming("{ocr} is false, so it cannot go with {ocr_language}.")
+        raise UsageError.naming("{no_ocr} turns OCR off, so it cannot go with {ocr|ocr_language}.")
+    return language, not (language or is_off)
+
+
 def parse_ocr_language(ocr: bool, typed: str | None) -> str:
     """Return Tesseract's languages, or "" for no OCR. Naming a language implies OCR."""
     if typed is None:
-        return "eng" if ocr else ""
+        return DEFAULT_OCR_LANGUAGE if ocr else ""
     names = re.findall(r"\w[\w/-]*", typed)
     if not names or not re.fullmatch(r"[\w/+, -]{1,200}", typed, re.ASCII):
         raise UsageError.naming("{ocr_language} takes Tesseract's names, such as eng or kor+eng, not {!r}.", typed[:40])

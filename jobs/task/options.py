@@ -54,7 +54,7 @@ class TaskOptions(TypedDict, total=False):
     ]
     labels_file: Annotated[
         str | Path | None,
-        Flag("Labels with descriptions: TOML, CSV, JSON, or `label: description` lines.", "FILE", stored=False),
+        Flag("Labels with descriptions: TOML, CSV, XLSX, JSON, or `label: description` lines.", "FILE", stored=False),
     ]
     multi_label: Annotated[bool, Flag("Give each document every label that fits.")]
     min_confidence: Annotated[
@@ -67,7 +67,8 @@ class TaskOptions(TypedDict, total=False):
         Flag("Find this in each document: text, date, money, number, yes-no or A,B. May be repeated.", "NAME:TYPE"),
     ]
     fields_file: Annotated[
-        str | Path | None, Flag("Fields with types and descriptions, as TOML.", "FILE", stored=False)
+        str | Path | None,
+        Flag("Fields with types and descriptions: TOML, JSON, YAML, CSV or XLSX.", "FILE", stored=False),
     ]
     date_order: Annotated[
         Literal["dmy", "mdy", "ymd"] | None,
@@ -78,7 +79,10 @@ class TaskOptions(TypedDict, total=False):
         float | str | None, Flag("With {fast}, the share of labels that must match a full read. Default: 0.95.", "P")
     ]
     max_input_tokens: Annotated[int | None, Flag("Read only the first N tokens of each document. Default: all.", "N")]
-    ocr: Annotated[bool, Flag("Read scans and pictures with Tesseract.", stored=False)]
+    ocr: Annotated[
+        bool, Flag("Insist on OCR of scans and pictures. Default: where Tesseract is installed.", stored=False)
+    ]
+    no_ocr: Annotated[bool, Flag("Read no scans or pictures, even where Tesseract is installed.", stored=False)]
     ocr_language: Annotated[
         str | None, Flag("Tesseract's names for their languages, such as kor+eng. Default: eng.", "NAMES")
     ]

@@ -12,7 +12,8 @@ from jobs.errors import NightmillError, UsageError
 from jobs.intake.file_options import parse_columns
 from jobs.intake.tables import NO_TABLE, is_table
 from jobs.store.states import State
-from jobs.task import parse_ocr_language
+from jobs.task import DEFAULT_OCR_LANGUAGE, parse_ocr
+from jobs.task.options import TaskOptions
 from jobs.task.question import join_pages
 
 if TYPE_CHECKING:
@@ -22,20 +23,26 @@ if TYPE_CHECKING:
 def extract(
     file: Annotated[Path, Argument(metavar="FILE", help="The file to read.", parser=options.path)],
     ocr: bool = False,
+    no_ocr: bool = False,
     ocr_language: str | None = None,
     rows: list[str] | None = None,
     id_column: str | None = None,
 ) -> None:
     """Print the text that the model would read, and that of any files inside."""
-    from jobs.intake.ocr import check_ocr
+    from jobs.intake.ocr import check_ocr, has_ocr
     from jobs.intake.pool import Extractors
 
     columns = parse_columns(rows, id_column)
     if columns and not is_table(file.name):
         raise UsageError.naming("{} is no table. " + NO_TABLE, file)
-    language = parse_ocr_language(ocr, ocr_language)
+    asked = TaskOptions(no_ocr=no_ocr, ocr_language=ocr_language)
+    if ocr:  # On the command line, false only means that it was not given.
+        asked["ocr"] = True
+    language, is_optional = parse_ocr(asked)
     if language:
         check_ocr(language)
+    elif is_optional and has_ocr(DEFAULT_OCR_LANGUAGE):
+        language = DEFAULT_OCR_LANGUAGE
     with Extractors(ocr=bool(language), columns=columns) as extractors:
         any_text = False
         for item in next(extractors.each([str(file.absolute())])):
@@ -47,7 +54,7 @@ def _show(item: "Extracted", file: Path, language: str, after_text: bool) -> boo
     """Print a document's text, or the reason that it has none. Return whether it has any."""
     name = f"{file}/{item.member}" if item.member else file
     try:
-        text = _text_of(item, language)
+        text, unsure = _text_of(item, language)
     except NightmillError as error:
         if item.member or item.state is State.FAILED or item.file_rows == 1:
             say(f"{name}: {error} {item.note or ''}".rstrip())
@@ -58,18 +65,26 @@ def _show(item: "Extracted", file: Path, language: str, after_text: bool) -> boo
     print(text, flush=True)
     if item.note:
         say(f"{name}: {item.note}")
+    if unsure:
+        say(f"{name}: OCR may have misread page {', '.join(map(str, unsure))}. Check --ocr-language.")
     return True
 
 
-def _text_of(item: "Extracted", language: str) -> str:
+def _text_of(item: "Extracted", language: str) -> tuple[str, list[int]]:
+    """Return the document's text, and the numbers of the pages that OCR is unsure of."""
     from jobs.intake.ocr import Recognition
 
-    def read(page: bytes) -> str:
-        with closing(Recognition(page, language)) as recognition:
-            return recognition.text()
+    unsure = []
 
-    pages = (page if isinstance(page, str) else read(page) for page in item.pages)
+    def read(number: int, page: bytes) -> str:
+        with closing(Recognition(page, language)) as recognition:
+            words = recognition.text()
+            if words and recognition.is_unsure():
+                unsure.append(number)
+            return words
+
+    pages = (page if isinstance(page, str) else read(number, page) for number, page in enumerate(item.pages, 1))
     text = item.text or join_pages(pages)[0]
     if not text:
         raise NightmillError(item.error or "OCR found no text in it.")
-    return text
+    return text, unsure

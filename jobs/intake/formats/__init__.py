@@ -13,6 +13,7 @@ _SUFFIXES = {
     "text.read_subtitles": ".srt .vtt",
     "html.read": ".html .htm .xhtml",
     "pdf.read": ".pdf",
+    "invoice.read": ".xml",
     "office.read": ".docx .docm .dotx .dotm .doc .dot .pptx .pptm .ppsx .ppsm .potx .potm .ppt .pps .xlsx .xlsm .xltx "
     ".xltm .xls .xlt .odt .ods .odp .rtf .epub",
     "hancom.read_hwp": ".hwp",

@@ -13,6 +13,25 @@ from tests.support.records import new_task
 KOREAN = "회의록\n\n다음 달부터 창고 임대료가 오르기 때문에 새 건물을 알아보기로 했습니다."
 
 
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        *((name, "recycle bin") for name in ("$RECYCLE.BIN", "$Recycle.Bin", "RECYCLER", "#recycle", "@Recycle")),
+        *((name, "recycle bin") for name in (".Trashes", ".Trash-1000", "Network Trash Folder")),
+        *((name, "thumbnails") for name in ("@eaDir", ".@__thumb", "@__thumb", ".thumbnails")),
+        *((name, "snapshots") for name in ("#snapshot", "@Recently-Snapshot", "System Volume Information")),
+        *((name, None) for name in ("Recycled", "recycle", "Trash", "#recycle notes", "Thumbnails")),
+    ],
+)
+def test_what_a_drive_keeps_for_itself_is_skipped_unless_it_is_submitted(tmp_path, name, reason):
+    inner = tmp_path / "share" / name / "old"
+    inner.mkdir(parents=True)
+    (inner / "a.txt").write_text("Deleted")
+    [found] = walk([tmp_path])
+    assert reason in found.skipped if reason else not found.skipped
+    assert not walk([inner.parent])[0].skipped
+
+
 def test_every_file_gets_a_row_with_a_reason_and_submit_gives_an_account(site):
     files = {"a.txt": "Hello", "deep/b.docx": sample_files.docx("Hi"), "c.pdf": "%PDF", "blank.txt": " \n"}
     files |= {

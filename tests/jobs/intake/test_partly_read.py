@@ -176,5 +176,5 @@ def test_a_scan_that_ocr_turns_into_nonsense_is_marked_and_one_with_a_blank_back
     folder = site.folder({"duplex.pdf": make.pdf([TEXT, ""], {0, 1}), "scribbles.png": scribbles()})
     site.do(folder, "--ocr", "--field", "total:money")
     assert marked(site) == {"scribbles.png"}
-    assert site.rows()["scribbles.png"]["review"].endswith("OCR may have misread page 1.")
+    assert "OCR may have misread page 1." in site.rows()["scribbles.png"]["review"]
     assert not any("\ufdd5" in text or "\t" in text for (text,) in site.sql("SELECT content FROM texts"))

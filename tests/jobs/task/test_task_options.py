@@ -54,6 +54,21 @@ def test_task_options_as_typed(options, task):
 
 
 @pytest.mark.parametrize(
+    ("options", "is_optional"),
+    [({}, True), ({"no_ocr": False}, True), ({"no_ocr": True}, False), ({"ocr": False}, False), ({"ocr": True}, False)],
+)
+def test_ocr_is_left_to_the_machine_unless_an_option_settles_it(options, is_optional):
+    task = Task.parse(options)
+    assert task.is_ocr_optional == is_optional and task.reuse_keys == Task.parse({}).reuse_keys
+
+
+@pytest.mark.parametrize("off", [{"no_ocr": True}, {"ocr": False}])
+def test_an_ocr_language_cannot_go_with_ocr_turned_off(off):
+    with pytest.raises(UsageError, match="cannot go with"):
+        Task.parse({"ocr_language": "deu", **off})
+
+
+@pytest.mark.parametrize(
     ("options", "is_covered"),
     [({"labels": "a,b"}, False), ({"fields": ["urgency:low,high"]}, False), ({"fields": ["due:date"]}, True)],
 )

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 
 import pypdfium2 as pdfium
@@ -20,12 +21,14 @@ from jobs.intake.content import (
     Unreadable,
     check_size,
 )
+from jobs.intake.formats import format_of, invoice
 from jobs.intake.formats.pdf import font_map, marks, xfa
 from jobs.intake.formats.pdf.annotations import place_entries, read_annotations, strokes_in
 from jobs.intake.formats.pdf.drawing import Drawing, SeenPictures
 from jobs.intake.formats.pdf.page_text import PageText
 from jobs.intake.formats.pdf.reading_order import column_by_column, right_to_left
-from jobs.intake.notes import STAMP_CHARACTERS
+from jobs.intake.notes import STAMP_CHARACTERS, has_text
+from jobs.intake.preface import with_preface
 
 _DPI = 300
 
@@ -37,9 +40,10 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
         locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
         raise Unreadable(LOCKED if locked else DAMAGED) from error
     attachments = map(document.get_attachment, range(document.count_attachments()))
-    members = [Member(file.get_name(), partial(_attached, file, budget)) for file in attachments]
+    members = [Member(file.get_name(), _loader(file, budget)) for file in attachments]
+    preface, members = _own_invoice(members)
     if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
-        return Content([xfa.text_of(document, budget)], members)
+        return Content(["\n\n".join(filter(None, (preface, xfa.text_of(document, budget))))], members)
     pages: list[str | Scan] = []
     omitted: set[Omitted] = set()
     seen: SeenPictures = {}
@@ -53,8 +57,24 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
         except pdfium.PdfiumError:
             pages.append("")  # Later pages must keep their numbers.
             lost += 1
+    if preface:
+        pages[0] = with_preface(preface, pages[0], has_text(pages[0]))
     note = f"It is damaged: {lost} of {len(document)} pages could not be read. Get another copy." if lost else None
     return Content(pages, members, note, has_pages=True, omitted=omitted)
+
+
+def _own_invoice(members: list[Member]) -> tuple[str, list[Member]]:
+    """Return the text of the invoice that the PDF carries as XML, if there is one, and its other attachments."""
+    texts: dict[int, str] = {}
+    for number, member in enumerate(members):
+        if format_of(member.name) == "invoice.read":
+            with suppress(Unreadable, pdfium.PdfiumError):  # It stays a member, whose row gives the reason.
+                if isinstance(data := member.load(), bytes) and invoice.is_invoice(data):
+                    texts[number] = invoice.text_of(data)
+    # One invoice may be there in two syntaxes. Those with different numbers are documents of their own.
+    if len({tuple(text.split("\n", 2)[:2]) for text in texts.values()}) != 1:
+        return "", members
+    return max(texts.values(), key=len), [member for number, member in enumerate(members) if number not in texts]
 
 
 def draw(page: pdfium.PdfPage) -> pdfium.PdfBitmap:
@@ -104,6 +124,12 @@ def _single_page(opened: Callable[[], pdfium.PdfDocument], number: int, usual_pa
         draw(page).to_pil().save(saved, "JPEG", quality=85)
         page.close()
     return saved.getvalue()
+
+
+def _loader(file: pdfium.PdfAttachment, budget: UnpackBudget) -> Callable[[], bytes]:
+    load = partial(_attached, file, budget)
+    # XML is looked at before its turn comes, and must be charged to the budget only once.
+    return cache(load) if format_of(file.get_name()) == "invoice.read" else load
 
 
 def _attached(file: pdfium.PdfAttachment, budget: UnpackBudget) -> bytes:
