@@ -188,7 +188,7 @@ class Job:
         path: str | int | os.PathLike[str],
         *,
         label: Strings = None,
-        fields: Mapping[str, FieldValue] | None = None,
+        fields: Mapping[str, FieldValue | Sequence[FieldValue]] | None = None,
         summary: str | None = None,
         confirm: bool = False,
         undo: bool = False,
@@ -197,11 +197,15 @@ class Job:
         """Correct or confirm a document's answers, here and wherever else its text turns up, as `nightmill correct`.
 
         `path` is the row's, or a text's place in its list. A field that is None is not in the document.
+        A field that is a list takes a list of all its values.
         """
-        values = check_type("fields", fields or {}, dict[str, FieldValue])
+        values = check_type("fields", fields or {}, dict[str, FieldValue | list[FieldValue] | tuple[FieldValue, ...]])
         edit = edits.Edit(
             None if label is None else "; ".join(_listed("label", label)),
-            {name: _as_text(value) for name, value in values.items()},
+            {
+                name: list(map(_as_text, value)) if isinstance(value, list | tuple) else _as_text(value)
+                for name, value in values.items()
+            },
             check_type("summary", summary, str | None),
             bool(confirm),
             bool(undo),

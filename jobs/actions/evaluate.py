@@ -67,7 +67,7 @@ def _answer_key(setup: EvaluationSetup, options: TaskOptions, references: Refere
     selection = setup.selection
     has_column = bool(selection.columns and selection.columns.label)
     given = parse_labels(options.get("labels"))
-    fields = {field["name"].casefold() for field in parse_fields(options.get("fields"))}
+    fields = {field["name"].casefold(): field for field in parse_fields(options.get("fields"))}
     if has_column and setup.references:
         raise UsageError("Give --label-column or --references, not both.")
     if fields and not setup.references:
@@ -86,7 +86,7 @@ def _answer_key(setup: EvaluationSetup, options: TaskOptions, references: Refere
         first = next(iter(references))
         raise UsageError(f"{setup.references} names no file of {setup.folder}. Its first path is {first!r}.")
     # A job that asks only for fields is not made slower by labels that the references happen to have.
-    if gives_labels and (given or not fields):
+    if gives_labels and (given or not fields or any("labels" in field for field in fields.values())):
         return answer_keys.with_reference_labels(key, references, given, setup.references)
     return key
 

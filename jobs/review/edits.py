@@ -13,6 +13,7 @@ from jobs.intake.walk import printable, stored_names
 from jobs.results.export import stamp, stamped_answers
 from jobs.results.row import rows_by_id
 from jobs.review import field_values
+from jobs.review.field_values import Typed
 from jobs.store import corrections, nights, removal, scans
 from jobs.store.database import Database
 from jobs.store.queries import job_row
@@ -33,7 +34,7 @@ class Conflict(NightmillError):
 @dataclass(frozen=True)
 class Edit:
     label: str | None = None
-    fields: Mapping[str, str] = field(default_factory=dict)  # an empty value is one that the document lacks
+    fields: Mapping[str, Typed] = field(default_factory=dict)  # an empty value is one that the document lacks
     summary: str | None = None
     confirm: bool = False  # confirms every answer that is not given
     undo: bool = False
@@ -41,7 +42,7 @@ class Edit:
     stamp: str | None = None  # the row's stamp as the person saw it
 
     @property
-    def typed(self) -> dict[str, str]:
+    def typed(self) -> dict[str, Typed]:
         """Return the typed answers, by their names in `Task.correctable`."""
         given = {name: text for name, text in (("label", self.label), ("summary", self.summary)) if text is not None}
         return given | {f"fields.{name}": text for name, text in self.fields.items()}
@@ -65,7 +66,7 @@ def correct(database: Database, document_id: int, edit: Edit) -> list[Change]:
 def apply_correction(
     database: Database,
     document_id: int,
-    typed: Mapping[str, str],
+    typed: Mapping[str, Typed],
     confirmed: Collection[str],
     seen: Sequence[Sighting],
     only_edits: bool = False,
@@ -84,7 +85,7 @@ def apply_correction(
         name = _match_name(typed_name, asked)
         question = asked[name]
         answer = field_values.parse_answer(question, name, words, stored[name], text)
-        if question.shown_answer(answer) != question.shown_answer(stored[name]):
+        if not field_values.is_same(question, answer, stored[name]):
             answers[name] = answer
         else:
             stale.discard(name)  # The person agrees with whoever changed it.

@@ -1,13 +1,15 @@
 """A field's value as a person types it, and its place in the document."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from jobs.errors import UsageError
-from jobs.task.field_lists import DATE, MONEY, NUMBER, TEXT, YES_NO
-from jobs.task.fields import Fields
-from jobs.task.question import Question, Values
+from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT, YES_NO, Field
+from jobs.task.fields import BETWEEN_VALUES, Fields, listed_value
+from jobs.task.question import Question, Values, short_name
 from jobs.typed import check_text, tidy
 from worker.spans import Span
 from worker.spans.amounts import find_money, find_numbers
@@ -16,22 +18,93 @@ from worker.spans.dates import find_dates
 from worker.spans.negatives import DASHES
 
 MAX_VALUE_CHARACTERS = 2000
+MAX_LIST_VALUES = 200
+_SEPARATOR = re.compile("[;；]")
 _MOST_SEARCHED_CHARACTERS = 200_000
 YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _EXAMPLES = {DATE: "a date such as 2027-05-31", MONEY: "a sum such as 1200.50 EUR", NUMBER: "a number such as 1200.5"}
 
+#: A person's answer. A list's values have `;` between them, or are given one by one.
+Typed = str | Sequence[str]
+_Finder = Callable[[str], Sequence[Span]]
 
-def parse_answer(question: Question, name: str, typed: str, previous: Any, text: str) -> Any:
+
+def parse_answer(question: Question, name: str, typed: Typed, previous: Any, text: str) -> Any:
     """Parse a typed answer of any kind. Only a field's value needs the previous answer and the document's text."""
+    if isinstance(question, Fields) and question.field(name).get("many"):
+        return _parse_list(question, name, typed, previous or [], text)
+    if not isinstance(typed, str):
+        raise UsageError(f"{short_name(name)} takes one value, not a list.")
     if isinstance(question, Fields) and typed.strip():
         return parse_field_value(question, name, typed, previous, text)
     return question.typed_answer(typed)
 
 
+def is_same(question: Question, answer: Any, other: Any) -> bool:
+    """Return whether two answers count as one. A value that holds a `;` is shown as two values are, but differs."""
+    if isinstance(question, Fields) and isinstance(answer, list) and len(answer) != len(other or ()):
+        return False
+    return question.shown_answer(answer) == question.shown_answer(other)
+
+
 def parse_field_value(question: Fields, name: str, typed: str, previous: Values | None, text: str) -> Values:
     """Return a typed value in the form of the model's answers. A sum without a currency keeps the previous one."""
-    kind = question.correctable()[name]
-    typed, name = tidy(typed), name.partition(".")[2]
+    field = question.field(name)
+    return _parse_value(field, _finder(field, question.date_order), typed, (previous or {}).get("currency"), text)
+
+
+def with_currencies(sums: str, currencies: str, exported_sums: str) -> str:
+    """Join the two cells of a list of sums into what a person would type. One currency stands for all the sums."""
+    amounts, codes = _pieces(sums), _pieces(currencies)
+    if len(codes) == 1:
+        codes *= len(amounts)
+    if len(codes) != len(amounts):
+        raise UsageError(f"Give one currency, or one for each of the sums {sums[:60]!r}, not {currencies[:60]!r}.")
+    # In what we exported, the point before three digits is known to be a decimal point.
+    exact = {amount: f"{amount}0" for amount in _pieces(exported_sums) if re.search(r"\.\d{3}\Z", amount)}
+    pairs = zip(amounts, codes, strict=True)
+    return BETWEEN_VALUES.join(f"{exact.get(amount, amount)} {code}".strip() for amount, code in pairs if amount)
+
+
+def _parse_list(question: Fields, name: str, typed: Typed, previous: Sequence[Values], text: str) -> list[Values]:
+    """Parse a list. A value that is typed as it was shown or exported stays as it is, with its evidence."""
+    field = question.field(name)
+    by_words = defaultdict[str, list[Values]](list)
+    for value in previous:
+        for words in {tidy(question.shown_answer(value)), tidy(listed_value(value))}:
+            by_words[words].append(value)
+    given = list(filter(None, _split(tidy(typed), list(by_words)) if isinstance(typed, str) else map(tidy, typed)))
+    if len(given) > max(MAX_LIST_VALUES, len(previous)):
+        raise UsageError(f"{field['name']} takes at most {MAX_LIST_VALUES} values, not {len(given):,}.")
+    currencies = {value.get("currency") for value in previous}
+    currency = currencies.pop() if len(currencies) == 1 else None
+    find = _finder(field, question.date_order)
+    return [
+        by_words[words].pop(0) if by_words.get(words) else _parse_value(field, find, words, currency, text)
+        for words in given
+    ]
+
+
+def _split(typed: str, known: Sequence[str]) -> Iterator[str]:
+    """Yield the values of a typed list. A known value that holds a `;` stays whole."""
+    whole = sorted(filter(_SEPARATOR.search, known), key=len, reverse=True)
+    value = "|".join([*map(re.escape, whole), "[^;；]*"])
+    return (match[1].strip() for match in re.finditer(rf" ?({value}) ?(?:[;；]|\Z)", typed))
+
+
+def _pieces(cell: str) -> list[str]:
+    return [piece.strip() for piece in _SEPARATOR.split(cell)]
+
+
+def _finder(field: Field, date_order: str) -> _Finder:
+    """Return what finds the field's dates, sums or numbers. It reads the document once for all of a list's values."""
+    if field["type"] == DATE:
+        return cache(lambda text: find_dates(text, date_order))
+    return cache(find_money if field["type"] == MONEY else find_numbers)
+
+
+def _parse_value(field: Field, find: _Finder, typed: str, previous_currency: str | None, text: str) -> Values:
+    typed, name, kind = tidy(typed), field["name"], field["type"]
     check_text(typed, f"The value of {name}", MAX_VALUE_CHARACTERS)
     answer: dict[str, Any] = dict.fromkeys(("value", "text", "start", "end", "page")) | {"confidence": 1.0}
     if isinstance(kind, list) or kind == YES_NO:
@@ -39,10 +112,10 @@ def parse_field_value(question: Fields, name: str, typed: str, previous: Values 
         if typed.casefold() not in choices:
             raise UsageError(f"{name} takes {'yes or no' if kind == YES_NO else ', '.join(kind)}, not {typed[:60]!r}.")
         return answer | {"value": choices[typed.casefold()]}
-    if kind == TEXT:
-        place = re.search(r"\s+".join(map(re.escape, typed.split())), text, re.IGNORECASE)
+    if kind in (TEXT, ID):
+        gap, pieces = (r"\s+", typed.split()) if kind == TEXT else (r"\s*", list(typed.replace(" ", "")))
+        place = re.search(gap.join(map(re.escape, pieces)), text, re.IGNORECASE)
         return answer | {"value": typed} | (_place(text, *place.span()) if place else {})
-    find = {DATE: lambda text: find_dates(text, question.date_order), MONEY: find_money, NUMBER: find_numbers}[kind]
     meant = _only(find(typed) or (find_numbers(typed) if kind == MONEY else []), name, kind, typed)
     text = text[:_MOST_SEARCHED_CHARACTERS]
     spans = find(text)
@@ -51,7 +124,7 @@ def parse_field_value(question: Fields, name: str, typed: str, previous: Values 
     written = next((span for value in values for span in spans if span.value == value), None)
     answer["value"] = meant.value
     if kind == MONEY:
-        answer["currency"] = _currency(meant, written, (previous or {}).get("currency"), text)
+        answer["currency"] = _currency(meant, written, previous_currency, text)
     return answer | (_place(text, written.start, written.end) if written else {})
 
 

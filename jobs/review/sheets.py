@@ -23,12 +23,14 @@ from jobs.results.export import (
 from jobs.results.row import rows_by_id
 from jobs.review import sheet_files
 from jobs.review.edits import Conflict, Sighting, apply_correction, correctable_task
+from jobs.review.field_values import with_currencies
 from jobs.review.sheet_files import Line, as_typed, is_unedited, without_guard
 from jobs.store import nights
 from jobs.store.database import Database, batched
 from jobs.store.tables import documents
 from jobs.task import Task
 from jobs.task.field_lists import DATE
+from jobs.task.fields import Fields
 from jobs.task.question import Change, short_name
 
 _STAMP = re.compile(r"n(\d{1,17})-([\da-f-]+)")
@@ -142,6 +144,8 @@ class _Sheet:
                 or [[heading for answer, heading in shown if answer == name]]
             )
         ]
+        fields = task.question(Fields)
+        self._lists = {name for name in fields.correctable() if fields.field(name).get("many")}
         self._date_order = sheet_files.date_order_of(
             (line.cells.get(heading), cell) for row, line in pairs for heading, cell in self._cells(row).items()
         )
@@ -170,7 +174,13 @@ class _Sheet:
                     raise NightmillError(f"Its {edited[0]} may be garbled. Save the file as XLSX, or as CSV in UTF-8.")
                 cells = (line.cells[heading] if heading in edited else now[heading] for heading in headings)
                 first, *rest = (as_typed(cell, self._date_order if is_day else "") for cell in cells)
-                yield name, " ".join([first, *rest]).strip() if first else ""
+                if name not in self._lists:
+                    yield name, " ".join([first, *rest]).strip() if first else ""
+                elif first and rest and headings[1] in edited:
+                    yield name, with_currencies(first, rest[0], as_typed(now[headings[0]]))
+                else:
+                    # Sums may have come or gone, so the currencies as exported no longer line up with them.
+                    yield name, first
 
     def confirmed(self, row: _Row, line: Line, problems: list[str]) -> set[str]:
         """Return the names of the answers that the line confirms. It can confirm only those that it has cells for."""

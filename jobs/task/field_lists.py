@@ -63,7 +63,7 @@ def field_from_entry(entry: Any) -> Field:
     if not isinstance(name, str):
         raise ValueError(f"{str(entry)[:60]} has no name")
     if unknown := entry.keys() - Field.__annotations__.keys():
-        known = "only type and description are known, with many and labels"
+        known = "only type, description, many and labels are known"
         raise ValueError(f"{name[:60]!r} has the key {min(map(str, unknown))[:60]!r}, and {known}")
     kind, description = entry.get("type", TEXT), entry.get("description", "")
     if not all(isinstance(text, str) for text in (*(kind if isinstance(kind, list) else [kind]), description)):
@@ -96,6 +96,11 @@ def with_job_labels(field: Field, job_labels: Sequence[str]) -> Field:
     if not wanted:
         raise UsageError(f"The field {field['name']!r} has labels, but names none.")
     return {**field, "labels": [label for label in job_labels if label in wanted]}
+
+
+def is_asked(field: Field, labels: Iterable[str]) -> bool:
+    """Return whether the field is looked for in a document that has these labels."""
+    return "labels" not in field or any(label in field["labels"] for label in labels)
 
 
 def _is_many(name: str, given: Any) -> bool:

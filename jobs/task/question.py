@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -92,6 +92,11 @@ class AnswerKind(ABC):
         return False
 
     @property
+    def depends_on(self) -> tuple[str, ...]:
+        """The names of the earlier kinds whose answers decide what it asks. They are asked again whenever it is."""
+        return ()
+
+    @property
     def versions(self) -> tuple[int, ...]:
         """The versions of its rules when the job was submitted. Raising one makes `--new-only` ask it again."""
         return ()
@@ -131,6 +136,10 @@ class AnswerKind(ABC):
     def describe_doubt(doubt: Any) -> str:
         """Put the value of its column NAME_doubt into sentences."""
         return str(doubt)
+
+    def reconsidered(self, models: Values, row: Values, by_person: Collection[str]) -> Values:
+        """Return the changes to its columns that follow when the row's other answers are no longer the model's."""
+        return {}
 
     def fill_in(self, row: Values) -> Values:
         """Return the values that a row of results shows and that are not stored."""

@@ -15,8 +15,8 @@ from jobs.stats.figures import Prices, Stats, job_stats
 from jobs.stats.status import Status, job_status, job_statuses
 from jobs.stats.workers import Worker, list_workers
 from jobs.store.database import Database
-from jobs.store.queries import find_job, job_ids, job_row
-from jobs.task import Task
+from jobs.store.queries import find_job, job_ids
+from jobs.task.fields import Fields, each_value
 
 Job = Annotated[str, Path(description="A job's id, or `last`.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in a page, up to 1,000.")]
@@ -65,8 +65,7 @@ def api_routes(database: Database, prices: Prices) -> APIRouter:
         with database.read() as connection:
             job_id = find_job(connection, job)
             page = result_page(connection, job_id, wanted, offset, limit, q)
-            task = Task.of_job(job_row(connection, job_id))
-        rows = [with_display_texts(row, task) for row in page.rows] if display else page.rows
+        rows = [with_display_texts(row) for row in page.rows] if display else page.rows
         return _page(request, rows, offset, page.total)
 
     @router.get("/jobs/{job}/gone", response_model=list[str])
@@ -92,15 +91,17 @@ def api_routes(database: Database, prices: Prices) -> APIRouter:
     return router
 
 
-def with_display_texts(row: dict[str, Any], task: Task) -> dict[str, Any]:
+def with_display_texts(row: dict[str, Any]) -> dict[str, Any]:
     """Return a row, or its `model_answers`, with the texts that a page shows for its confidence and its fields."""
     has_confidence = row.get("confidence") is not None and "label" not in (row.get("by_person") or ())
     row = row | {"confidence_text": f"{row['confidence']:.0%}" if has_confidence else ""}
     if row.get("fields"):
-        show = next(question for question in task.correctable.values() if "fields" in question.columns).shown_answer
-        row["fields"] = {name: value and {**value, "shown": show(value)} for name, value in row["fields"].items()}
+        row["fields"] = {
+            name: each_value(answer, lambda value: {**value, "shown": Fields.shown_answer(value)})
+            for name, answer in row["fields"].items()
+        }
     if row.get("model_answers"):
-        row["model_answers"] = with_display_texts(row["model_answers"], task)
+        row["model_answers"] = with_display_texts(row["model_answers"])
     return row
 
 

@@ -31,12 +31,12 @@ class Stretch(BaseModel):
 
 
 class Correction(BaseModel):
-    """Values are as a person types them. An empty field is not in the document, and `;` separates labels."""
+    """Values are as a person types them. An empty field is not in the document. `;` parts labels and lists."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
     label: str | None = None
-    fields: dict[str, str] = Field(default_factory=dict)
+    fields: dict[str, str | list[str]] = Field(default_factory=dict)
     summary: str | None = None
     confirm: bool = False
     undo: bool = False
@@ -118,7 +118,7 @@ def _open_row(connection: Connection, job: str, row_id: int, display: bool) -> d
     row = rows_by_id(connection, [row_id], task)[0]
     digest = connection.scalar(select(documents.c.text_digest).where(documents.c.id == row_id))
     row |= {"stamp": stamp(task, row), "undone": last_undone(connection, digest, task) if digest else []}
-    return with_display_texts(row, task) if display else row
+    return with_display_texts(row) if display else row
 
 
 def _stretch(connection: Connection, row_id: int, offset: int, limit: int) -> Stretch:

@@ -91,7 +91,7 @@ def report(
             row |= {**question.without_document_text(row), "model_answers": None}
         row["summary_sentences"] = list(map(_brief_sentence, row["summary_sentences"] or ()))
         row["scores"] = row["scores"] and _best_scores(row["scores"])
-        return with_display_texts(row, task)
+        return with_display_texts(row)
 
     status = job_status(connection, job_id)
     overview = job_overview(connection, job_id, prices, folder, changed)
@@ -158,7 +158,7 @@ def page_routes(database: Database, prices: Prices, access: Access) -> APIRouter
         with database.read() as connection:
             status = job_status(connection, find_job(connection, job))
             figures = job_overview(connection, status.id, prices)
-        doubtful = [with_display_texts(row, Task.of_job(status)) for row in figures.doubtful]
+        doubtful = [with_display_texts(row) for row in figures.doubtful]
         return page("overview.html", status=status, overview=replace(figures, doubtful=doubtful), prices=prices)
 
     @router.get("/docs")

@@ -86,14 +86,34 @@ def _show_fields(result: "FieldEvaluation") -> None:
             for name, score in result.fields.items()
         ),
     )
+    _show_lists(result)
     shown = result.mistakes[:_MOST_MISTAKES_SHOWN]
     if shown:
         print()
         rows = ((item.path, item.field, item.expected, item.found, "marked" if item.marked else "") for item in shown)
-        cells = (["null" if cell is None else str(cell) for cell in row] for row in rows)
+        cells = (list(map(_mistake_cell, row)) for row in rows)
         show_table(("Mistakes", "Field", "Right value", "Found", ""), cells)
     if len(result.mistakes) > len(shown):
         print(f"--json has all {len(result.mistakes):,}.")
+
+
+def _mistake_cell(cell: object) -> str:
+    if isinstance(cell, list):
+        return "; ".join(map(str, cell)) or "none"
+    return "null" if cell is None else str(cell)
+
+
+def _show_lists(result: "FieldEvaluation") -> None:
+    scores = [(name, score.lists) for name, score in result.fields.items() if score.lists]
+    if len(scores) > 1 and result.overall.lists:
+        scores.append(("All lists", result.overall.lists))
+    rows = []
+    for name, score in scores:
+        shares = (score.right_share, score.precision, score.recall, score.f1)
+        rows.append((name, *("" if share is None else f"{share:.0%}" for share in shares)))
+    if rows:
+        print()
+        show_table(("List", "Exactly right", "Precision", "Recall", "F1"), rows)
 
 
 def _show_labels(result: "Evaluation") -> None:

@@ -9,8 +9,11 @@ const onPage = ({ page }) => (page ? `page ${page}` : "");
 const harmless = (name) =>
   name.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
+// A field's answer is one value, null, or a list of values.
+const valuesOf = (answer) => [answer ?? []].flat();
+
 // The server sends `shown` and `confidence_text`, so that a page writes a value as the commands do.
-const valueText = (field) => field?.shown ?? "";
+const valueText = (answer) => valuesOf(answer).map((value) => value.shown).join("; ");
 
 const whereFound = (field) =>
   [field.text && field.text !== valueText(field) && `“${field.text}”`, onPage(field)].filter(Boolean).join(", ");
@@ -22,7 +25,8 @@ function fieldValue(field) {
 
 function fields(row, valueOf = fieldValue) {
   const pairs = Object.entries(row.fields ?? {});
-  const cells = pairs.flatMap(([name, field]) => [make("dt", "", name), make("dd", "", ...valueOf(field))]);
+  const lines = (answer) => (answer?.length ? answer.map((value) => make("div", "", ...valueOf(value))) : valueOf(valuesOf(answer)[0]));
+  const cells = pairs.flatMap(([name, answer]) => [make("dt", "", name), make("dd", "", ...lines(answer))]);
   return pairs.length && make("dl", "fields facts", ...cells);
 }
 

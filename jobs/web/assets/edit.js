@@ -25,6 +25,13 @@ function stored(row, name) {
 
 const chosenLabels = () => choices.filter((choice) => choice.checked).map((choice) => choice.value);
 
+// Say where each value of a field is. A list's control holds all its values, so each line names its own.
+function places(answer) {
+  const place = (value) => [value && make("bdi", "", whereFound(value)), new Text(" "), finder(value, "show")];
+  if (!Array.isArray(answer)) return place(answer);
+  return answer.map((value) => make("span", "place", make("bdi", "", valueText(value)), " ", ...place(value)));
+}
+
 // Fill in the form, and return whether the row has answers to correct.
 function showForm(row) {
   form.hidden = byId("saving").hidden = row?.state !== "succeeded";
@@ -36,8 +43,7 @@ function showForm(row) {
     if (name === "label") continue;
     const value = draft[name] ?? stored(row, name);
     if (control.value !== value) control.value = value;
-    const field = row.fields?.[answerName(name)];
-    if (name !== "summary") patch(control.nextElementSibling, [field && make("bdi", "", whereFound(field)), new Text(" "), finder(field, "show")]);
+    if (name !== "summary") patch(control.nextElementSibling, places(row.fields?.[answerName(name)]));
   }
   const labelShares = shares(row);
   for (const choice of choices) {

@@ -24,7 +24,7 @@ function fromFile() {
     keys.forEach((key, place) => (row[key] = list[place]));
     return row;
   });
-  const spansOf = (row) => Object.values(row.fields ?? {}).map((field) => field?.text);
+  const spansOf = (row) => Object.values(row.fields ?? {}).flat().map((value) => value?.text);
   const textOf = (row) => (row.text ??= fold([row.path, row.labels?.[0], row.summary, row.reply, row.error, ...spansOf(row)].join("\n")));
   const inOrder = {};
   return {

@@ -10,7 +10,7 @@ let textTurn = 0;
 
 function marksOf(row) {
   const passages = (row.summary_sentences ?? []).flatMap((sentence) => sentence.evidence).map((span) => ({ ...span, name: "" }));
-  const fieldMarks = Object.entries(row.fields ?? {}).map(([name, span]) => ({ ...span, name }));
+  const fieldMarks = Object.entries(row.fields ?? {}).flatMap(([name, answer]) => valuesOf(answer).map((span) => ({ ...span, name })));
   return [...passages, ...fieldMarks].filter(({ start, end }) => Number.isInteger(start) && start < end);
 }
 

@@ -11,6 +11,7 @@ from sqlalchemy import insert, update
 from jobs.store.tables import documents, gone
 from tests.support import browsing
 from tests.support.browsing import serve, visit
+from tests.support.listed import listed_job
 from tests.support.nights import INBOX_TASK, LABELS, LEASE, PICTURE, SCRIPT, made_up_rows, paper, store_night
 from tests.support.records import new_task, rows
 from tests.support.site import Site
@@ -81,6 +82,23 @@ def test_a_row_opens_with_its_text_marked_and_its_scores(site, browser):
         page.keyboard.press("Escape")
         expect(page.locator("#rows a", has_text="long.pdf")).to_be_focused()
         assert query(page) == {}
+
+
+def test_every_value_of_a_list_is_shown_marked_and_can_be_corrected(site, browser):
+    listed_job(site.database)
+    with visit(browser, serve(site, "--edit") + "jobs/1?row=1") as page:
+        parties, sums = ["Reed; Sons Ltd", "Ōta & Co"], ["€900", "6 March 2027", "USD 1.2340", "9 April"]
+        expect(page.locator("#text mark.field")).to_have_text(["AB 12/7", *parties, *sums, "Both have signed."])
+        expect(page.locator("#rows dd").nth(1).locator("div")).to_contain_text(["EUR 900", "USD 1.234"])
+        expect(page.locator("#rows dd").nth(3)).to_have_text("not found")
+        expect(page.locator("#field-6")).to_have_value("yes")
+        expect(page.locator("#field-1")).to_have_value("; ".join(parties))
+        page.locator("#field-1 + p .link").last.click()
+        expect(page.locator("#text .current")).to_have_text("Ōta & Co")
+        page.fill("#field-1", "Reed; Sons Ltd; Mia Holt")
+        page.keyboard.press("Enter")
+        expect(page.locator("#told")).to_contain_text("Saved deed.pdf: parties from")
+    assert [party["text"] for party in stored(site)["deed.pdf"]["fields"]["parties"]] == [parties[0], "Mia Holt"]
 
 
 def test_the_doubtful_rows_are_reviewed_by_keyboard_alone(site, browser):

@@ -203,14 +203,14 @@ def test_a_typed_sum_takes_the_currency_that_it_leaves_open_from_the_row_or_docu
     assert corrected(typed, f"{TORONTO} Total: $5.00", previous)["currency"] == currency
 
 
-def test_only_the_keys_of_spans_change_with_their_version(monkeypatch):
+def test_only_the_keys_of_fields_change_with_their_version(monkeypatch):
     def keys():
         tasks = (Task.parse({"fields": [f"f:{kind}"], "labels": "a,b"}) for kind in ("money", "date", "yes-no"))
         return [key for task in tasks for _, key in sorted(reuse.answer_keys(task, "model", "text").items())]
 
     present = keys()
     monkeypatch.setattr(fields, "SPANS_VERSION", 0)
-    assert [old == new for old, new in zip(keys(), present, strict=True)] == [False, True, False, True, True, True]
+    assert [old == new for old, new in zip(keys(), present, strict=True)] == [False, True] * 3
 
 
 def test_new_only_finds_outdated_sums_again_and_keeps_labels_and_corrections(site):
