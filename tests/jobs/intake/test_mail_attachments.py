@@ -3,8 +3,9 @@
 import base64
 import random
 import struct
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from email import message_from_bytes, policy
+from functools import partial
 from uuid import UUID
 
 import pytest
@@ -13,6 +14,7 @@ from tests.support import sample_files as make
 from tests.support.ole_files import ole
 from tests.support.reading import KOREAN, outcomes
 
+utc = partial(datetime, tzinfo=UTC)
 HEAD = "Subject: Audit\nFrom: office@example.org\n\n"
 WORDS = "The kiln is due for its service."
 APPOINTMENT, TASK = UUID("00062002-0000-0000-c000-000000000046"), UUID("00062003-0000-0000-c000-000000000046")
@@ -86,7 +88,7 @@ def outlook_item(kind, property_set, properties):
         elif isinstance(value, bytes):
             streams[f"__substg1.0_{tag:04X}0102"] = value
         elif isinstance(value, datetime):
-            ticks = (value - datetime(1601, 1, 1)) // timedelta(microseconds=1) * 10
+            ticks = (value - utc(1601, 1, 1)) // timedelta(microseconds=1) * 10
             streams["__properties_version1.0"] += struct.pack("<HH4xQ", 0x40, tag, ticks)
         else:
             streams["__properties_version1.0"] += struct.pack("<HH4xQ", 0x0B, tag, value)
@@ -94,7 +96,7 @@ def outlook_item(kind, property_set, properties):
     return ole(streams | {f"__nameid_version1.0/__substg1.0_{tag}": data for tag, data in names.items()})
 
 
-TIMES = {0x820D: datetime(2027, 3, 3, 23), 0x820E: datetime(2027, 3, 4, 0, 30)}
+TIMES = {0x820D: utc(2027, 3, 3, 23), 0x820E: utc(2027, 3, 4, 0, 30)}
 SEOUL = struct.pack("<4H", 0x102, 48, 2, 19) + "Korea Standard Time".encode("utf-16-le") + bytes(68)
 
 
@@ -111,10 +113,10 @@ SEOUL = struct.pack("<4H", 0x102, 48, 2, 19) + "Korea Standard Time".encode("utf
         (
             "IPM.Appointment",
             APPOINTMENT,
-            {0x820D: datetime(2027, 3, 3, 15), 0x820E: datetime(2027, 3, 4, 15), 0x8215: 1},
+            {0x820D: utc(2027, 3, 3, 15), 0x820E: utc(2027, 3, 4, 15), 0x8215: 1},
             "When: Thursday 4 March 2027",
         ),
-        ("IPM.Task", TASK, {0x8104: datetime(4501, 1, 1), 0x8105: datetime(2027, 3, 4)}, "Due: Thursday 4 March 2027"),
+        ("IPM.Task", TASK, {0x8104: utc(4501, 1, 1), 0x8105: utc(2027, 3, 4)}, "Due: Thursday 4 March 2027"),
     ],
 )
 def test_outlooks_meetings_and_tasks_keep_their_times(read, kind, property_set, properties, expected):
@@ -163,9 +165,10 @@ def test_an_unknown_suffix_yields_only_to_a_signature_or_a_declared_type(read, d
 @pytest.mark.parametrize("mark", ["\ufeff", ""])
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_a_mail_saved_as_utf_16_is_read_whatever_its_parts_declare(read, encoding, mark):
+    spelled = base64.b64encode("회의록".encode("euc-kr")).decode()
     part = "--b\r\nContent-Type: text/plain; charset=euc-kr\r\n"
     saved = (
         f"{mark}Subject: 예산\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n{part}\r\n{KOREAN}\r\n"
-        f"{part}Content-Transfer-Encoding: base64\r\n\r\n{base64.b64encode('회의록'.encode('euc-kr')).decode()}\r\n--b--"
+        f"{part}Content-Transfer-Encoding: base64\r\n\r\n{spelled}\r\n--b--"
     )
     assert outcomes(read("a.eml", saved.encode(encoding))) == {"": f"Subject: 예산\n\n{KOREAN}\n\n회의록"}
