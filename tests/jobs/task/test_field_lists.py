@@ -108,7 +108,7 @@ def test_python_gives_a_list_value_by_value(site):
     listed_job(site.database)
     typed = {"parties": ["Reed", "Sons Ltd", "Ōta & Co"], "days": (date(2027, 4, 9),), "fees": [1.125, 3, 3]}
     with mock.patch.dict(os.environ, site.environment(), clear=True):
-        nightmill.Job(1).correct("deed.pdf", fields=typed)
+        nightmill.get_job(1).correct("deed.pdf", fields=typed)
     assert values(site.database, "parties") == typed["parties"] and values(site.database, "fees") == typed["fees"]
     assert values(site.database, "days", "text") == ["9 April 2027"]
 
