@@ -1,6 +1,7 @@
 """Submitting uploads and steering jobs, over real HTTP."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
@@ -37,6 +38,13 @@ def served(tmp_path_factory, tiny, tiny_model_dir):
         with client(site, "--api") as web:
             site.variables.clear()
             yield site, web
+
+
+@pytest.mark.skipif(not shutil.which("tesseract"), reason="apt-get install tesseract-ocr")
+@pytest.mark.parametrize(("options", "queued"), [({}, 1), ({"no_ocr": True}, 0), ({"ocr": False}, 0)])
+def test_an_uploaded_scan_is_read_unless_ocr_is_turned_off(served, options, queued):
+    answer = post(served[1], [("a.png", sample_files.picture("Rent"))], dry_run=True, **options)
+    assert answer.json()["documents"]["queued"] == queued
 
 
 def test_uploads_of_any_format_become_the_rows_that_a_folder_would(served):
