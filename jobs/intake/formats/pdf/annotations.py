@@ -35,6 +35,8 @@ class Annotations:
 def read_annotations(document: pdfium.PdfDocument, page: pdfium.PdfPage, omitted: set[Omitted]) -> Annotations:
     annotations = Annotations()
     items = [raw.FPDFPage_GetAnnot(page, number) for number in range(raw.FPDFPage_GetAnnotCount(page))]
+    if not items:
+        return annotations
     shown = [(item, raw.FPDFAnnot_GetSubtype(item)) for item in items if not raw.FPDFAnnot_GetFlags(item) & _UNSEEN]
     # PDFium turns off a tick that has a value and no state, so the states are taken first.
     states = [_string(raw.FPDFAnnot_GetStringValue, item, b"AS") for item, _ in shown]

@@ -11,12 +11,13 @@ from jobs.intake.formats.pdf.pieces import GUTTER, Piece, Row, Sheet
 _COLUMN_BREAK, _BLOCK_BREAK = 3, 1.1  # a blank right across that ends columns, and one that ends addresses
 _MARGIN_BREAK = 1.2  # between the columns and a running head or foot
 _PARAGRAPH_BREAK = 0.35  # more than is usual between the lines
+_MAX_SPACE = 2.5  # between the words of a narrow, justified column
 _MIN_WIDTH = 7  # of a column
 _MAX_BLANK = 1.3  # between the lines of a paragraph, which may be double-spaced
 # In lines.
-_MIN_PARAGRAPH, _MAX_ADDRESS, _MIN_LIST = 3, 12, 12
+_MIN_PARAGRAPH, _MAX_BYLINE, _MAX_ADDRESS, _MIN_LIST = 3, 6, 12, 12
 # These bound the time for a page such as a map, with thousands of scattered words.
-_MAX_DEPTH, _MAX_GUTTERS = 12, 40
+_MAX_DEPTH, _MAX_GUTTERS, _MAX_WORDS = 12, 40, 6
 
 
 class _Gutter(NamedTuple):
@@ -53,49 +54,61 @@ def _are_headings(row: Row, below: Row) -> bool:
 
 
 def _parted(sheet: Sheet, rows: list[Row], depth: int) -> Iterator[list[Row]]:
-    tests: list[tuple[float, Callable[[_Sides], bool]]] = [(_COLUMN_BREAK, _are_columns), (_BLOCK_BREAK, _are_blocks)]
-    for blank, are_apart in tests if depth < _MAX_DEPTH else ():
-        gutters = _gutters(sheet, rows, blank)
-        if not gutters:
-            break
-        for gutter in gutters[:_MAX_GUTTERS]:
-            sides = _sides(rows, gutter)
-            if sides.first and sides.second and are_apart(sides):
-                beside = (sheet.rows(piece for part in side for piece in part) for side in (sides.first, sides.second))
-                yield from _parted(sheet, rows[: gutter.start], depth + 1)
-                for side in beside:
-                    yield from _parted(sheet, side, depth + 1)
-                yield from _parted(sheet, rows[gutter.stop :], depth + 1)
-                return
-    if rows:
+    split = _split(sheet, rows) if depth < _MAX_DEPTH else None
+    if split:
+        gutter, sides = split
+        first, second = (sheet.rows(piece for part in side for piece in part) for side in (sides.first, sides.second))
+        for block in (rows[: gutter.start], first, second, rows[gutter.stop :]):
+            yield from _parted(sheet, block, depth + 1)
+    elif rows:
         yield rows
 
 
-def _gutters(sheet: Sheet, rows: list[Row], blank: float) -> list[_Gutter]:
+def _split(sheet: Sheet, rows: list[Row]) -> tuple[_Gutter, _Sides] | None:
+    """Return the longest gutter whose sides are read one after the other, if there is one."""
+    gutters = _gutters(sheet, rows)[:_MAX_GUTTERS]
+    if not gutters:
+        return None
+    for gutter in (_below_byline(rows, whole) for whole in gutters if whole.stop - whole.start >= _MIN_PARAGRAPH):
+        if (sides := _sides(rows, gutter)) and _are_columns(sides):
+            return gutter, sides
+    for gutter in (part for whole in gutters for part in _between_blanks(rows, whole)):
+        if (sides := _sides(rows, gutter)) and _are_blocks(sides):
+            return gutter, sides
+    return None
+
+
+def _between_blanks(rows: list[Row], gutter: _Gutter) -> Iterator[_Gutter]:
+    blanks = (at for at in range(gutter.start + 1, gutter.stop) if rows[at - 1].blank_to(rows[at]) > _BLOCK_BREAK)
+    for start, stop in pairwise([gutter.start, *blanks, gutter.stop]):
+        if stop - start > 1:
+            yield gutter._replace(start=start, stop=stop)
+
+
+def _gutters(sheet: Sheet, rows: list[Row]) -> list[_Gutter]:
     """Return the gutters, the longest first."""
     found: list[_Gutter] = []
     still_open: list[_Gutter] = []
     for number, row in enumerate(rows):
-        gaps = [(before.right, after.left) for before, after in pairwise(row)]
+        gaps = [(before.right, after.left) for before, after in pairwise(row)] if len(row) > 1 else []
         if number:  # Where the lines of two columns are not level, each is a row of its own.
             above = rows[number - 1]
-            if above[-1].right < row[0].left or row[-1].right < above[0].left:
+            is_beside = above[-1].right < row[0].left or row[-1].right < above[0].left
+            if is_beside and above.bottom - row.top < row.height / 2:
                 gaps.append((min(above[-1].right, row[-1].right), max(above[0].left, row[0].left)))
         if gaps:
             still_open = [gutter for gutter in still_open if gutter.stop > number]
         for left, right in gaps:
             if len(still_open) < _MAX_GUTTERS and not any(g.left < right and left < g.right for g in still_open):
-                last, left, right = _follow(sheet, rows, range(number, len(rows)), left, right, blank)
-                first, left, right = _follow(sheet, rows, range(number, -1, -1), left, right, blank)
+                last, left, right = _follow(sheet, rows, range(number, len(rows)), left, right)
+                first, left, right = _follow(sheet, rows, range(number, -1, -1), left, right)
                 if last > first:
                     found.append(_Gutter(first, last + 1, left, right))
                     still_open.append(found[-1])
     return sorted(found, key=lambda gutter: (gutter.start - gutter.stop, gutter.left - gutter.right))
 
 
-def _follow(
-    sheet: Sheet, rows: list[Row], numbers: range, left: float, right: float, blank: float
-) -> tuple[int, float, float]:
+def _follow(sheet: Sheet, rows: list[Row], numbers: range, left: float, right: float) -> tuple[int, float, float]:
     """Follow a gap up or down until text, a blank or a rule closes it. Return its last row and its sides."""
     for last, number in pairwise(numbers):
         upper, lower = (rows[last], rows[number]) if last < number else (rows[number], rows[last])
@@ -105,22 +118,55 @@ def _follow(
                 break
             if piece.right > low:
                 low, high = (low, piece.left) if piece.left - low > high - piece.right else (piece.right, high)
+        height = upper.height if upper.height < lower.height else lower.height
         if (
-            high - low < GUTTER * min(upper.height, lower.height)
-            or upper.blank_to(lower) > blank
-            or sheet.is_ruled((low + high) / 2, lower.top - lower.height / 3, upper.bottom + upper.height / 8)
+            high - low < GUTTER * height
+            or upper.bottom - lower.top > _COLUMN_BREAK * height
+            or (sheet.has_rules and sheet.is_ruled((low + high) / 2, lower.top - height / 3, upper.bottom + height / 8))
         ):
             return last, left, right
         left, right = low, high
     return numbers[-1], left, right
 
 
-def _sides(rows: list[Row], gutter: _Gutter) -> _Sides:
+def _below_byline(rows: list[Row], gutter: _Gutter) -> _Gutter:
+    """Leave out a few short lines side by side, such as a paper's authors, that a blank parts from the columns."""
+    for number in range(gutter.start + 2, min(gutter.start + _MAX_BYLINE + 1, gutter.stop - _MIN_LIST)):
+        if rows[number - 1].blank_to(rows[number]) > _MARGIN_BREAK:
+            head = rows[gutter.start : number]
+            is_shared = sum(row[0].left < gutter.left < row[-1].left for row in head) > 1
+            if is_shared and not any(piece.words[0].islower() and " " in piece.words for row in head for piece in row):
+                return gutter._replace(start=number)
+    return gutter
+
+
+def _sides(rows: list[Row], gutter: _Gutter) -> _Sides | None:
+    """Return the sides of a gutter, unless one is empty or the second has figures that belong to the first."""
     middle, within = (gutter.left + gutter.right) / 2, rows[gutter.start : gutter.stop]
-    first = [part for row in within if (part := [piece for piece in row if piece.left < middle])]
-    second = [part for row in within if (part := [piece for piece in row if piece.left >= middle])]
-    before, after = [part[-1] for part in first], [part[0] for part in second]
+    second = [[piece for piece in row if piece.left >= middle] for row in within if row[-1].left >= middle]
+    if len(second) < 2 or _mostly(wording.is_figure, [part[len(part) > 1 and _is_item(part)] for part in second], 0.8):
+        return None
+    first = [[piece for piece in row if piece.left < middle] for row in within if row[0].left < middle]
+    if not first:
+        return None
+    before, after = [_line_from(part[::-1]) for part in first], list(map(_line_from, second))
     return _Sides(first, second, before, after, len(first) + len(second) - len(within))
+
+
+def _is_item(part: list[Piece]) -> bool:
+    """Return whether the first piece is the bullet or the number of the text after it."""
+    return len(part[0].words) <= 5 and part[1].left - part[0].right < _MAX_SPACE * part[0].height
+
+
+def _line_from(part: list[Piece]) -> Piece:
+    """Return the first piece, with those after it that only the stretched spaces of a justified line part from it."""
+    line = part[0]
+    for piece in part[1:_MAX_WORDS]:
+        left, right = (line, piece) if line.left < piece.left else (piece, line)
+        if right.left - left.right > _MAX_SPACE * line.height or line.width > _MIN_WIDTH * line.height:
+            break
+        line = Piece(left.left, right.right, line.y, line.height, (), f"{left.words} {right.words}", line.drawn)
+    return line
 
 
 def _are_columns(sides: _Sides) -> bool:
@@ -130,8 +176,6 @@ def _are_columns(sides: _Sides) -> bool:
         return False
     numbers_lines = len(before) >= _MIN_LIST and all(piece.words.isdecimal() for piece in before)
     if not numbers_lines and (_mostly(wording.is_label, before) or _mostly(wording.is_figure, before, 0.8)):
-        return False
-    if _mostly(wording.is_figure, after, 0.8):
         return False
     on_first, on_second = _paragraphs(before), _paragraphs(after)
     if on_first and on_second:
@@ -202,6 +246,8 @@ def _usual_blank(side: list[Piece]) -> float:
 
 def _are_lists(sides: _Sides) -> bool:
     """Return whether these are the columns of an index or a list. Only their drawing tells them from a table."""
+    if all(_mostly(wording.has_leader, side, 0.4) for side in (sides.before, sides.after)):
+        return True
     if len(sides.before) < _MIN_LIST or len(sides.after) < _MIN_PARAGRAPH:
         return False
     if any(sum(map(len, side)) > 1.5 * len(side) for side in (sides.first, sides.second)):

@@ -9,6 +9,7 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 from PIL import Image, ImageChops
 
+from jobs.intake.formats.pdf import fast_calls
 from jobs.intake.formats.pdf.page_text import Box, PageText
 from jobs.intake.formats.picture_size import is_large
 from jobs.intake.notes import STAMP_CHARACTERS
@@ -47,14 +48,14 @@ class Drawing:
         self._paths: list[Any] = []
         self._text_objects: list[Any] = []
         self._sides = [ctypes.c_float() for _ in range(4)]
-        self._walk(page.raw, raw.FPDFPage_CountObjects(page), raw.FPDFPage_GetObject, None, 0)
+        self._walk(page.raw, raw.FPDFPage_CountObjects(page), fast_calls.page_object, None, 0)
 
     def _walk(
         self, holder: Any, count: int, get: Callable[[Any, int], Any], matrix: pdfium.PdfMatrix | None, level: int
     ) -> None:
         for number in range(count):
             drawn = get(holder, number)
-            kind = raw.FPDFPageObj_GetType(drawn)
+            kind = fast_calls.object_type(drawn)
             if kind == raw.FPDF_PAGEOBJ_TEXT:
                 self._text_objects.append(drawn)
             elif kind == raw.FPDF_PAGEOBJ_PATH:

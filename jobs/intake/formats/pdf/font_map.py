@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import pypdfium2.raw as raw
 
+from jobs.intake.formats.pdf import fast_calls
 from jobs.intake.formats.pdf.page_text import Line, PageText
 
 # Control characters and private ones. Two or three together may be bullets or icons.
@@ -67,7 +68,7 @@ def _is_doubtful(line: str) -> bool:
 
 
 def _font(page: PageText, index: int) -> int | None:
-    font = raw.FPDFTextObj_GetFont(raw.FPDFText_GetTextObject(page.handle, index))
+    font = fast_calls.object_font(fast_calls.character_object(page.handle, index))
     return ctypes.addressof(font.contents) if font else None
 
 

@@ -5,24 +5,26 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise, repeat
+from itertools import accumulate, pairwise, repeat
+from operator import itemgetter
 from typing import NamedTuple
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
+from jobs.intake.formats.pdf import fast_calls
+
 #: The indices of a line's characters, in reading order.
 Line = Sequence[int]
+#: The lefts, the bottoms, the rights and the tops of some characters.
+Sides = tuple[list[float], list[float], list[float], list[float]]
 # PDFium puts this in place of a hyphen at a line's end and its line break.
 HYPHEN = "\ufffe"
 _LONG_LINE = 150  # characters
-_LINE_END = re.compile(f"[\n{HYPHEN}]")
 # A PDF has no paragraphs. A long line that runs on in a small letter, and not in "a)", was only wrapped.
 _WRAP = re.compile(r"\n(?<=[^\n]{29}[^\n\-\u2010\xad]\n)(?=(\w)(?![.)]))")
-# Without declared types for its arguments a call takes a third of the time, and a page needs two for each word.
-_LOOSE_BOX = ctypes.PYFUNCTYPE(ctypes.c_int)(ctypes.cast(raw.FPDFText_GetLooseCharBox, ctypes.c_void_p).value or 0)
-_LOOSE_BOX.argtypes = None  # type: ignore[assignment]
-_BATCH = 64  # boxes
+_BATCH = 32  # boxes
+_AS_TWO_BOXES = itemgetter(0, 3, 2, 1, 4, 7, 6, 5)  # PDFium has the top before the bottom.
 
 
 class Box(NamedTuple):
@@ -85,7 +87,9 @@ class PageText:
         self.text += " "
         #: What is read for each character. An emptied line break joins two lines.
         self.shown = list(self.text)
-        self._rectangle, self._x, self._y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
+        self._reference = ctypes.byref(self.handle.contents)
+        self._x, self._y = ctypes.c_double(), ctypes.c_double()
+        self._origin = ctypes.byref(self._x), ctypes.byref(self._y)
         self._floats = (ctypes.c_float * (4 * _BATCH))()
         self._slots = [ctypes.byref(self._floats, 16 * slot) for slot in range(_BATCH)]
         #: The thin and level paths, which a `Drawing` adds. They strike text out, or part a table's rows.
@@ -116,16 +120,30 @@ class PageText:
 
     def box(self, index: int) -> Box:
         """Return a character's box, as wide as its advance and as high as its font."""
-        raw.FPDFText_GetLooseCharBox(self.handle, index, self._rectangle)
-        box = Box(self._rectangle.left, self._rectangle.bottom, self._rectangle.right, self._rectangle.top)
+        fast_calls.character_box(self._reference, index, self._slots[0])
+        left, top, right, bottom = self._floats[:4]
+        box = Box(left, bottom, right, top)
         return box.turned(self.quarters) if self.quarters else box
 
-    def sides(self, indices: list[int]) -> tuple[list[float], list[float], list[float], list[float]]:
-        """Return the lefts, bottoms, rights and tops of many characters, much faster than `box` does."""
-        handle = ctypes.byref(self.handle.contents)
+    def ends(self, first: int, last: int) -> tuple[float, ...]:
+        """Return the boxes of two characters, one after the other."""
+        if self.quarters:
+            return self.box(first) + self.box(last)
+        fast_calls.character_box(self._reference, first, self._slots[0])
+        fast_calls.character_box(self._reference, last, self._slots[1])
+        return _AS_TWO_BOXES(self._floats[:8])
+
+    def is_one_run(self, first: int, count: int) -> bool:
+        """Return whether some characters were drawn by one command, as the cells of a table seldom are."""
+        return bool(fast_calls.count_runs(self._reference, first, count) == 1)
+
+    def sides(self, indices: list[int]) -> Sides:
+        """Return the sides of many characters, much faster than `box` does."""
         found: list[float] = []
         for start in range(0, len(indices), _BATCH):
-            calls = list(map(_LOOSE_BOX, repeat(handle), indices[start : start + _BATCH], self._slots))
+            calls = list(
+                map(fast_calls.character_box, repeat(self._reference), indices[start : start + _BATCH], self._slots)
+            )
             found += self._floats[: 4 * len(calls)]
         lefts, tops, rights, bottoms = found[::4], found[1::4], found[2::4], found[3::4]
         for _ in range(self.quarters):
@@ -137,7 +155,7 @@ class PageText:
         return float(raw.FPDFText_GetCharAngle(self.handle, index)) + self.quarters * math.pi / 2
 
     def baseline(self, index: int) -> float:
-        raw.FPDFText_GetCharOrigin(self.handle, index, self._x, self._y)
+        fast_calls.character_origin(self._reference, index, *self._origin)
         along = self._x.value if self.quarters % 2 else self._y.value
         return along if self.quarters in (0, 3) else -along
 
@@ -177,8 +195,10 @@ class PageText:
 
     def _find_line_ends(self) -> list[tuple[int, int]]:
         """Return where each line stops and the next one starts."""
-        ends = [end.end() for end in _LINE_END.finditer(self.text)]
-        return [(end - (self.text[end - 1] == "\n") - (self.text[end - 2 : end] == "\r\n"), end) for end in ends]
+        text = self.text
+        lengths = map(len, text.replace(HYPHEN, "\n").split("\n")[:-1])
+        ends = accumulate(length + 1 for length in lengths)
+        return [(end - (text[end - 1] == "\n") - (text[end - 2 : end] == "\r\n"), end) for end in ends]
 
     @cached_property
     def placed_lines(self) -> list[tuple[Box, Line]]:

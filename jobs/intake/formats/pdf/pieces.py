@@ -2,19 +2,24 @@
 
 import math
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
 
-from jobs.intake.formats.pdf.page_text import HYPHEN, Line, PageText
+from jobs.intake.formats.pdf.page_text import HYPHEN, Line, PageText, Sides
 
 # In heights of the line.
-GUTTER = 0.7  # wider than a space
+_WIDE = 0.7  # wider than a space
+GUTTER = 0.3  # the least between a table's cells
+_MAX_STRETCH = 7  # of a space in a justified line
+_ADVANCE = 0.58  # more than the characters of a line without gaps take on average
 _SPACE = 0.12
 _MAX_TILT = 0.5  # radians; a made-up italic leans less
-_WORD = re.compile(r"\S+")
+_WORD = re.compile(r"\S+(?: \.(?= ))*")  # with its leader of dots
+_LONG_LINE = 30  # characters
 
 
 @dataclass(slots=True)
@@ -48,7 +53,7 @@ class Row(list[Piece]):
     __slots__ = ("bottom", "height", "top")
 
     def __init__(self, pieces: list[Piece]) -> None:
-        super().__init__(pieces)
+        self.extend(pieces)
         tallest = pieces[0] if len(pieces) == 1 else max(pieces, key=attrgetter("height"))
         self.height = tallest.height
         self.bottom, self.top = tallest.y - self.height / 2, tallest.y + self.height / 2
@@ -67,10 +72,15 @@ class Sheet:
         self.askew: list[Line] = []
         self._has_right_to_left = has_right_to_left
         self._slopes: list[float] = []
+        above: Piece | None = None  # the line before, if it is long and in one piece
         for number, line in enumerate(lines):
-            self._cut(number, line)
+            if line:
+                pieces = (not has_right_to_left and self._uncut(number, line, above)) or self._cut(number, line)
+                above = pieces[0] if len(pieces) == 1 and len(line) > _LONG_LINE else None
+                self.pieces += pieces
         # The text that a scanner adds follows the tilt of the paper.
-        slope = sorted(self._slopes)[len(self._slopes) // 2] if len(self._slopes) > 2 else 0
+        is_measured = len(self._slopes) > max(2, len(lines) // 5)
+        slope = sorted(self._slopes)[len(self._slopes) // 2] if is_measured else 0
         for piece in self.pieces if slope or from_right else ():
             piece.y -= slope * (piece.left + piece.right) / 2
             if from_right:
@@ -80,62 +90,119 @@ class Sheet:
         self._rules = sorted(
             (box.y, -box.right, -box.left) if from_right else (box.y, box.left, box.right) for box in page.strokes
         )
+        self.has_rules = bool(self._rules)
+        self._levels = [level for level, _, _ in self._rules]
 
-    def _cut(self, number: int, line: Line) -> None:
+    def _uncut(self, number: int, line: Line, above: Piece | None) -> list[Piece]:
+        """Return a line as one piece if it plainly is one. To look between all words would double a page's time."""
+        page, first, last = self.page, line[0], line[-1]
+        last -= page.text[last] == " " and last > first
+        if page.text[first].isspace() or page.text[last].isspace():
+            return []
+        left, bottom, _, top, _, last_bottom, right, _ = page.ends(first, last)
+        height, y = top - bottom, (top + bottom) / 2
+        if height < 1 or abs(last_bottom - bottom) > _SPACE * height or right <= left:
+            return []
+        is_further_line = (
+            above is not None
+            and page.text[first].islower()
+            and 0.7 * height < above.y - y < 1.6 * height
+            and above.left - 3 * height < left < right < above.right + 3 * height
+        )
+        count = last - first + 1
+        is_one_word = page.text.find(" ", first, last) < 0
+        if (
+            is_further_line
+            or is_one_word
+            or (right - left < _ADVANCE * height * count and page.is_one_run(first, count))
+        ):
+            words = page.words_of(line).strip()
+            return [Piece(left, right, y, height, line[:count], words, (number, 0))] if words else []
+        return []
+
+    def _cut(self, number: int, line: Line) -> list[Piece]:
         page = self.page
-        text = page.text[line.start : line.stop] if isinstance(line, range) else "".join(page.text[at] for at in line)
-        ends = [end for word in _WORD.finditer(text) for end in (word.start(), word.end() - 1)]
+        ends = _word_ends(page.text, line)
         if not ends:
-            return
-        lefts, bottoms, rights, tops = page.sides([line[end] for end in ends])
+            return []
+        sides = lefts, bottoms, rights, tops = page.sides(
+            ends if isinstance(line, range) else [line[at] for at in ends]
+        )
+        first = line.start if isinstance(line, range) else 0
         is_level = bottoms[0] < tops[-1] and bottoms[-1] < tops[0] and lefts[0] <= lefts[-1]
-        if not is_level:
-            is_vertical = ends[1] - ends[0] > 2 and bottoms[0] - tops[1] > tops[0] - bottoms[0]
-            if is_vertical or abs(math.remainder(page.tilt(line[ends[0]]), math.tau)) > _MAX_TILT:
-                self.askew.append(line)
-                return
+        if not is_level and self._is_askew(
+            line[ends[0] - first], line[ends[1] - first], is_stacked=bottoms[0] > tops[1]
+        ):
+            self.askew.append(line)
+            return []
+        if (
+            bottoms[::2] != bottoms[1::2]
+            and len(parts := self._unstacked(line, sides, [at - first for at in ends])) > 1
+        ):
+            return [piece for part in parts for piece in self._cut(number, part)]
         if self._has_right_to_left:
             for at in range(0, len(ends), 2):
                 lefts[at] = lefts[at + 1] = min(lefts[at : at + 2])
                 rights[at] = rights[at + 1] = max(rights[at : at + 2])
-        middle = len(ends) // 2
-        gutter = GUTTER * max(tops[0] - bottoms[0], tops[middle] - bottoms[middle], 1)
-        cuts = [
-            at
-            for at in range(2, len(ends), 2)
-            if lefts[at] - rights[at - 1] > gutter
-            or lefts[at - 1] - rights[at] > gutter
-            or (not is_level and abs(bottoms[at] - bottoms[at - 1]) > gutter)
+        cuts = _wide_gaps(sides, is_level=is_level)
+        if cuts and is_level and _is_justified(sides, cuts, (page.text[line[ends[at] - first]] for at in cuts)):
+            cuts = []
+        pieces = []
+        for start, stop in pairwise((0, *cuts, len(ends))):
+            part = line[ends[start] - first : ends[stop - 1] - first + 1]
+            if words := page.words_of(part).strip():
+                pieces.append(Piece(*self._place(sides, start, stop), part, words, (number, start)))
+        return pieces
+
+    def _is_askew(self, first: int, last: int, *, is_stacked: bool) -> bool:
+        """Return whether a word is at an angle, or is East Asian writing that runs down the page."""
+        if is_stacked and last - first > 2 and unicodedata.east_asian_width(self.page.text[first]) == "W":
+            return True
+        return abs(math.remainder(self.page.tilt(first), math.tau)) > _MAX_TILT
+
+    def _unstacked(self, line: Line, sides: Sides, ends: list[int]) -> list[Line]:
+        """Part the short cells that PDFium takes for one word when each is drawn below the last: 40 and 8 as 408."""
+        _, bottoms, _, tops = sides
+        steps = [
+            at + 1
+            for word in range(0, len(ends), 2)
+            if abs(bottoms[word] - bottoms[word + 1]) > _WIDE * (tops[word] - bottoms[word])
+            for at in range(ends[word], ends[word + 1])
+            if not self.page.box(line[at]).is_level_with(self.page.box(line[at + 1]))
         ]
-        for start, stop in pairwise([0, *cuts, len(ends)]):
-            part = line[ends[start] : ends[stop - 1] + 1]
-            words = page.words_of(part).strip()
-            if words:
-                # The median is the text's own, where a bullet or a footnote's mark is at one end.
-                top = sorted(tops[start:stop])[(stop - start) // 2]
-                bottom = sorted(bottoms[start:stop])[(stop - start - 1) // 2]
-                left, right, height = min(lefts[start:stop]), max(rights[start:stop]), max(1, top - bottom)
-                self.pieces.append(Piece(left, right, (top + bottom) / 2, height, part, words, (number, start)))
-                if (run := lefts[stop - 1] - lefts[start]) > 5 * height:
-                    self._slopes.append((bottoms[stop - 1] - bottoms[start]) / run)
+        return [line[start:stop] for start, stop in pairwise((0, *steps, len(line)))]
+
+    def _place(self, sides: Sides, start: int, stop: int) -> tuple[float, float, float, float]:
+        """Return the left, the right, the level and the height of some words, and note their slope."""
+        lefts, bottoms, rights, tops = sides
+        top, bottom, left, right = tops[start], bottoms[start], lefts[start], rights[stop - 1]
+        if bottom != bottoms[stop - 1] or self._has_right_to_left or left > right:
+            # The median is the text's own, where a bullet or a footnote's mark is at one end.
+            top = sorted(tops[start:stop])[(stop - start) // 2]
+            bottom = sorted(bottoms[start:stop])[(stop - start - 1) // 2]
+            left, right = min(lefts[start:stop]), max(rights[start:stop])
+        height = top - bottom if top > bottom + 1 else 1
+        if (run := lefts[stop - 1] - lefts[start]) > 5 * height:
+            self._slopes.append((bottoms[stop - 1] - bottoms[start]) / run)
+        return left, right, (top + bottom) / 2, height
 
     def _attach_initials(self) -> None:
         """Move a large initial, which reaches down several lines, up to the line that it starts."""
         for initial, rest in pairwise(self.pieces):
-            is_large = len(initial.words) == 1 and initial.words.isupper() and initial.height > 2 * rest.height
+            is_large = initial.height > 2 * rest.height and len(initial.words) == 1 and initial.words.isupper()
             if is_large and abs(rest.left - initial.right) < rest.height and 0 < rest.y - initial.y < initial.height:
                 initial.y, initial.height, initial.right = rest.y, rest.height, rest.left
 
     def is_ruled(self, x: float, low: float, high: float) -> bool:
         """Return whether a rule crosses `x` between two levels."""
-        between = self._rules[bisect_left(self._rules, (low,)) : bisect_left(self._rules, (high,))]
-        return any(left - 1 <= x <= right + 1 for _, left, right in between)
+        start, stop = bisect_left(self._levels, low), bisect_left(self._levels, high)
+        return start < stop and any(left - 1 <= x <= right + 1 for _, left, right in self._rules[start:stop])
 
     def rows(self, pieces: Iterable[Piece]) -> list[Row]:
         """Return the pieces in rows from the top. Those that touch become one, however they were drawn."""
         levels: list[list[Piece]] = []
-        for piece in sorted(pieces, key=lambda piece: (-piece.y, piece.left)):
-            if levels and _is_level(levels[-1][0], piece):
+        for piece in sorted(pieces, key=attrgetter("y"), reverse=True):
+            if levels and levels[-1][0].y - piece.y < piece.height and _is_level(levels[-1][0], piece):
                 levels[-1].append(piece)
             else:
                 levels.append([piece])
@@ -145,7 +212,7 @@ class Sheet:
         runs: list[list[Piece]] = []
         right = -math.inf
         for piece in sorted(level, key=attrgetter("left")):
-            if runs and piece.left - right <= GUTTER * min(piece.height, runs[-1][-1].height):
+            if runs and _is_space(runs[-1][-1], piece.left - right, piece):
                 runs[-1].append(piece)
             else:
                 runs.append([piece])
@@ -158,23 +225,71 @@ class Sheet:
             return pieces[0]
         if self._has_right_to_left and len({piece.drawn[0] for piece in pieces}) == 1:
             pieces = sorted(pieces, key=attrgetter("drawn"))  # Such a line has been put in order already.
-        line = list(pieces[0].line)
+        line, words = list(pieces[0].line), pieces[0].words
         for before, piece in pairwise(pieces):
             if self.page.shown[line[-1]] == HYPHEN:
                 self.page.shown[line[-1]] = "-"
             if abs(piece.left - before.right) > _SPACE * max(before.height, piece.height):
                 line.append(self.page.space)
+                words += " "
             line += piece.line
+            words += piece.words
         widest = max(pieces, key=attrgetter("width"))
         left, right = min(piece.left for piece in pieces), max(piece.right for piece in pieces)
-        return Piece(left, right, widest.y, widest.height, line, self.page.words_of(line), pieces[0].drawn)
+        return Piece(left, right, widest.y, widest.height, line, words, pieces[0].drawn)
 
     def chained(self, pieces: Sequence[Piece]) -> Piece:
         """Return pieces that stand below each other as one, in the place of the first."""
         line = list(pieces[0].line)
         for piece in pieces[1:]:
             line += piece.line if self.page.shown[line[-1]] == HYPHEN else [self.page.space, *piece.line]
-        return replace(pieces[0], line=line, words=self.page.words_of(line))
+        first, words = pieces[0], " ".join(piece.words for piece in pieces)
+        return Piece(first.left, first.right, first.y, first.height, line, words, first.drawn)
+
+
+def _wide_gaps(sides: Sides, *, is_level: bool) -> list[int]:
+    """Return the words that start after a wide gap, or a step back or down. `sides` has both ends of each word."""
+    lefts, bottoms, rights, tops = sides
+    middle = len(lefts) // 2
+    wide = _WIDE * max(tops[0] - bottoms[0], tops[middle] - bottoms[middle], 1)
+    return [
+        at
+        for at in range(2, len(lefts), 2)
+        if lefts[at] - rights[at - 1] > wide
+        or lefts[at - 1] - rights[at] > wide
+        or (not is_level and abs(bottoms[at] - bottoms[at - 1]) > wide)
+    ]
+
+
+def _is_justified(sides: Sides, cuts: list[int], initials: Iterable[str]) -> bool:
+    """Return whether the gaps are stretched spaces: they follow every word, are equal, and part no names or sums."""
+    lefts, bottoms, rights, tops = sides
+    if 2 * len(cuts) + 2 < len(lefts):
+        return False
+    gaps = [lefts[at] - rights[at - 1] for at in cuts]
+    if not max(gaps) < 1.2 * min(gaps) < _MAX_STRETCH * (tops[0] - bottoms[0]):
+        return False
+    return 2 * sum(initial.islower() for initial in initials) >= len(cuts)
+
+
+def _word_ends(text: str, line: Line) -> list[int]:
+    """Return the first and the last character of each word: their indices in a range, or their places in a list."""
+    whole, start, stop = (
+        (text, line.start, line.stop) if isinstance(line, range) else ("".join(text[at] for at in line), 0, len(line))
+    )
+    ends: list[int] = []
+    for word in _WORD.finditer(whole, start, stop):
+        first, after = word.span()
+        ends += (first, after - 1)
+    return ends
+
+
+def _is_space(before: Piece, gap: float, after: Piece) -> bool:
+    """Return whether a gap is a space. One as narrow also parts a cell's full line from the next cell's."""
+    height = before.height if before.height < after.height else after.height
+    if gap > _WIDE * height:
+        return False
+    return gap <= GUTTER * height or before.drawn[0] == after.drawn[0] or before.words.count(" ") < 2
 
 
 def _is_level(upper: Piece, lower: Piece) -> bool:

@@ -38,8 +38,14 @@ def starts_with_label(words: str) -> bool:
 
 def may_be_label(words: str) -> bool:
     """Return whether the words could name a value, with or without a colon."""
-    is_name = words[0].isalpha() and not words[0].islower() and not has_digit(words) and not starts_with_label(words)
-    return is_label(words) or (is_name and len(words) <= 30 and words.count(" ") < 4)
+    if len(words) > 30 or words.endswith(_COLONS):
+        return is_label(words)
+    is_name = words[0].isalpha() and not words[0].islower() and words.count(" ") < 4
+    return is_name and not has_digit(words) and not starts_with_label(words)
+
+
+def has_leader(words: str) -> bool:
+    return ". . . ." in words or "...." in words
 
 
 def has_digit(words: str) -> bool:
