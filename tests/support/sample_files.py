@@ -97,7 +97,7 @@ def archive(files):
     return data.getvalue()
 
 
-def _relationships(kind, target):
+def relationships(kind, target):
     return (
         f'<Relationships xmlns="{_OFFICE}/package/2006/relationships">'
         f'<Relationship Id="r1" Type="{_OFFICE}/officeDocument/2006/relationships/{kind}" Target="{target}"/>'
@@ -112,7 +112,7 @@ def _office_package(main, kind, parts):
         f'<Override PartName="/{main}" ContentType="application/vnd.openxmlformats-officedocument.{kind}.main+xml"/>'
         "</Types>"
     )
-    return archive({"[Content_Types].xml": types, "_rels/.rels": _relationships("officeDocument", main)} | parts)
+    return archive({"[Content_Types].xml": types, "_rels/.rels": relationships("officeDocument", main)} | parts)
 
 
 def _paragraphs(text, template):
@@ -127,21 +127,33 @@ def word(body, kind=None, name=None, part=None):
     """A DOCX from the XML of its body, which may refer to one more part as "r1"."""
     parts = {"word/document.xml": f"<w:document {WORD_SPACES}><w:body>{body}</w:body></w:document>"}
     if part:
-        parts |= {"word/_rels/document.xml.rels": _relationships(kind, name), f"word/{name}": part}
+        parts |= {"word/_rels/document.xml.rels": relationships(kind, name), f"word/{name}": part}
     return _office_package("word/document.xml", "wordprocessingml.document", parts)
 
 
 def pptx(text):
+    return presentation(f"<p:sp><p:txBody>{_paragraphs(text, '<a:p><a:r><a:t>{}</a:t></a:r></a:p>')}</p:txBody></p:sp>")
+
+
+def presentation(shapes, layout="", master="", attributes=""):
+    """A PPTX of one slide, from the XML of its shapes and of those of its layout and its master."""
     spaces = (
         f'xmlns:p="{_OFFICE}/presentationml/2006/main" xmlns:a="{_OFFICE}/drawingml/2006/main" '
         f'xmlns:r="{_OFFICE}/officeDocument/2006/relationships"'
     )
-    shape = f"<p:sp><p:txBody>{_paragraphs(text, '<a:p><a:r><a:t>{}</a:t></a:r></a:p>')}</p:txBody></p:sp>"
+
+    def page(tag, shapes, attributes=""):
+        return f"<p:{tag} {spaces} {attributes}><p:cSld><p:spTree>{shapes}</p:spTree></p:cSld></p:{tag}>"
+
     slides = '<p:sldIdLst><p:sldId id="256" r:id="r1"/></p:sldIdLst>'
     parts = {
         "ppt/presentation.xml": f"<p:presentation {spaces}>{slides}</p:presentation>",
-        "ppt/_rels/presentation.xml.rels": _relationships("slide", "slides/slide1.xml"),
-        "ppt/slides/slide1.xml": f"<p:sld {spaces}><p:cSld><p:spTree>{shape}</p:spTree></p:cSld></p:sld>",
+        "ppt/_rels/presentation.xml.rels": relationships("slide", "slides/slide1.xml"),
+        "ppt/slides/slide1.xml": page("sld", shapes, attributes),
+        "ppt/slides/_rels/slide1.xml.rels": relationships("slideLayout", "../slideLayouts/one.xml"),
+        "ppt/slideLayouts/one.xml": page("sldLayout", layout),
+        "ppt/slideLayouts/_rels/one.xml.rels": relationships("slideMaster", "../slideMasters/one.xml"),
+        "ppt/slideMasters/one.xml": page("sldMaster", master),
     }
     return _office_package("ppt/presentation.xml", "presentationml.presentation", parts)
 
@@ -209,18 +221,35 @@ def hwpx_paragraphs(text):
     return _paragraphs(text, "<hp:p><hp:run><hp:t>{}</hp:t></hp:run></hp:p>")
 
 
-def hwp(text, locked=False, looks=None):
+def _hwp_record(tag, level, data):
+    return struct.pack("<I", tag | level << 10 | len(data) << 20) + data
+
+
+def _hwp_paragraph(text, level=0, looks=None):
+    units = (text + "\r").encode("utf-16-le")
+    changes = ({0: "plain"} | (looks or {})).items()
+    return (
+        _hwp_record(66, level, struct.pack("<I18x", len(units) // 2))
+        + _hwp_record(67, level + 1, units)
+        + _hwp_record(68, level + 1, b"".join(struct.pack("<II", at, list(_HWP_LOOKS).index(n)) for at, n in changes))
+    )
+
+
+def hwp_table(rows, columns, cells, level=0):
+    """The records of a table. A cell is its row, its column, how many of each it spans, and a text or a table."""
+    counts = [sum(cell[0] == row for cell in cells) for row in range(rows)]
+    records = _hwp_paragraph("\x0b\u6c20\u7462\0\0\0\0\x0b", level) + _hwp_record(71, level + 1, b" lbt" + bytes(42))
+    records += _hwp_record(77, level + 2, struct.pack(f"<4xHH10x{rows}H4x", rows, columns, *counts))
+    for row, column, height, width, held in cells:
+        records += _hwp_record(72, level + 2, struct.pack("<I4x4H22x", 1, column, row, width, height))
+        records += _hwp_paragraph(held, level + 2) if isinstance(held, str) else hwp_table(*held, level + 2)
+    return records
+
+
+def hwp(text, locked=False, looks=None, table=b""):
     """`looks` names the look that starts at each place in a paragraph."""
-
-    def record(tag, level, data):
-        return struct.pack("<I", tag | level << 10 | len(data) << 20) + data
-
-    section = b""
-    for paragraph in text.split("\n\n"):
-        units = (paragraph + "\r").encode("utf-16-le")
-        section += record(66, 0, struct.pack("<I18x", len(units) // 2)) + record(67, 1, units)
-        changes = ({0: "plain"} | (looks or {})).items()
-        section += record(68, 1, b"".join(struct.pack("<II", at, list(_HWP_LOOKS).index(n)) for at, n in changes))
+    record = _hwp_record
+    section = b"".join(_hwp_paragraph(paragraph, 0, looks) for paragraph in text.split("\n\n")) + table
     shapes = b"".join(record(21, 1, struct.pack("<42xiI24x", 1000, bits)) for bits in _HWP_LOOKS.values())
     header = b"HWP Document File".ljust(32, b"\0") + struct.pack("<II", 0x05000300, 3 if locked else 1)
     streams = {"DocInfo": record(16, 0, struct.pack("<H24x", 1)) + shapes, "BodyText/Section0": section}

@@ -7,14 +7,13 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
-from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import olefile
 
 from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, UnpackBudget, Unreadable
+from jobs.intake.formats import hwp_model
 from jobs.intake.formats.archive import charge_package
 from jobs.intake.formats.picture_size import has_large_bitmap, is_large
 from jobs.intake.normalize import LOWER, RAISE
@@ -23,8 +22,6 @@ _COMPRESSED, _PASSWORD, _FOR_DISTRIBUTION = 1, 2, 4  # bits of the header's flag
 _NO_LIBRARY = (
     "HWP 5 is not read on this machine: its library, unhwp, has no build for Arm Linux. Save it as HWPX or PDF."
 )
-_MARKED = re.compile(r'"(?:strikethrough|superscript)":\s*true')
-_MAX_RUN_GAP = 10_000  # characters from one run of text to the next, such as those of a footnote
 _CHUNK_BYTES = 10_000_000
 _SECTION = re.compile(r"Contents/section(\d+)\.xml", re.IGNORECASE)
 _MANIFEST, _STYLES = "META-INF/manifest.xml", "Contents/header.xml"
@@ -56,8 +53,7 @@ def read_hwp(data: bytes, budget: UnpackBudget) -> Content:
     pictures = (_picture_head(file.openstream(path).read()) for path in file.listdir() if path[0] == "BinData")
     omitted = {Omitted.PICTURES} if any(map(has_large_bitmap, pictures)) else set()
     with unhwp.parse_bytes(data) as document:
-        text, model = document.text, document.json
-    return Content([_apply_styles(text, model, omitted) if _MARKED.search(model) else text], omitted=omitted)
+        return Content([hwp_model.text_of(json.loads(document.json), omitted)], omitted=omitted)
 
 
 def _picture_head(stream: bytes) -> bytes:
@@ -66,37 +62,6 @@ def _picture_head(stream: bytes) -> bytes:
         return zlib.decompressobj(wbits=-15).decompress(stream, 2**18)
     except zlib.error:
         return stream
-
-
-def _apply_styles(text: str, model: str, omitted: set[Omitted]) -> str:
-    """Apply strikeouts and superscripts to the text. Only unhwp's model has them, so its runs are located in it."""
-    pieces: list[str] = []
-    done = 0
-
-    def visit(node: dict[str, Any]) -> dict[str, Any]:
-        nonlocal done
-        inlines = node.pop("content", ())
-        for is_text, group in groupby(inlines, lambda inline: isinstance(inline, dict) and "Text" in inline):
-            runs = [inline["Text"] for inline in group] if is_text else []
-            plain = "".join(run["text"] for run in runs).strip()
-            start = text.find(plain, done, done + _MAX_RUN_GAP + len(plain))
-            if plain and start >= 0:
-                pieces.extend([text[done:start], "".join(_run_text(run, omitted) for run in runs).strip()])
-                done = start + len(plain)
-        return node
-
-    json.loads(model, object_hook=visit)
-    return "".join(pieces) + text[done:]
-
-
-def _run_text(run: dict[str, Any], omitted: set[Omitted]) -> str:
-    words: str = run["text"]
-    if not words.strip():
-        return words
-    if run["style"]["strikethrough"]:
-        omitted.add(Omitted.STRUCK)
-        return ""
-    return f"{RAISE}{words}{LOWER}" if run["style"]["superscript"] else words
 
 
 def _charge_stream(packed: bytes, budget: UnpackBudget) -> None:

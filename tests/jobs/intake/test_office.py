@@ -2,15 +2,22 @@
 
 import datetime
 import io
+import random
 import re
+import shutil
+import struct
 import sys
 import zipfile
 
 import openpyxl
 import pytest
 import xlwt
+from msoffcrypto.format.ooxml import OOXMLFile
 
+from jobs.intake.formats.office.binary import streams_of
+from jobs.intake.formats.office.rtf import html_in
 from tests.support import sample_files as make
+from tests.support.ole_files import ole
 from tests.support.reading import failure
 from tests.support.sample_files import workbook
 
@@ -54,6 +61,13 @@ RAISED = '<w:vertAlign w:val="superscript"/>'
         (run("1") + run("st", RAISED), "1st", None),
         (tick_box(1) + run("Yes ") + tick_box(0) + run("No"), "[x] Yes [ ] No", None),
         (f'<w:r><w:sym w:font="Symbol" w:char="F0A3"/></w:r>{run("5")}', "≤5", None),
+        (run("³5 m", '<w:rFonts w:ascii="Symbol"/>') + run("m"), "≥5 μm", None),
+        (run("\uf0fd", '<w:rFonts w:ascii="Wingdings"/>') + run(" Yes"), "[x] Yes", None),
+        (
+            '<w:r><w:sym w:font="Wingdings 2" w:char="F052"/><w:sym w:font="Wingdings 2" w:char="F0A3"/></w:r>',
+            "[x][ ]",
+            None,
+        ),
     ],
 )
 def test_docx_runs(shown, runs, text, note):
@@ -103,6 +117,15 @@ def test_a_header_is_read_if_it_shows_and_says_something(shown, pages, switch, w
         (r"10{\super 4} and 10\super 5\nosupersub  \{x\}", "10⁴ and 10⁵ {x}", None),
         (r"{\footer VAT 77}{\header Acme\par}Body", "Acme\n\nBody\n\nVAT 77", None),
         (r"Body{\shp{\*\shpinst{\shptxt Box\par}}{\shprslt Box\par}}", "Body\n\nBox", None),
+        (r"{\fonttbl{\f0 Arial;}{\f1\fcharset2 Symbol;}}{\f1\'a3}4 {\f1\u-3917\'b3}5 \f1 m\plain m", "≤4 ≥5 μm", None),
+        (r'{\field{\*\fldinst SYMBOL 254 \\f "Wingdings" \\s 10}{\fldrslt}} Paid', "[x] Paid", None),
+        (r"{\field{\*\fldinst FORMCHECKBOX{\*\formfield{\fftype1\ffres25\ffdefres1}}}{\fldrslt}}Yes", "[x] Yes", None),
+        (r"{\field{\*\fldinst FORMCHECKBOX{\*\formfield{\fftype1\ffres0\ffdefres1}}}{\fldrslt}}No", "[ ] No", None),
+        (
+            r"By {\field{\*\fldinst{\*\formfield{\fftype2\ffres1{\*\ffl Bus}{\*\ffl Rail}}}}{\fldrslt Rail}}",
+            "By Rail",
+            None,
+        ),
     ],
 )
 def test_rtf(shown, body, text, note):
@@ -271,3 +294,190 @@ WORD_2003 = f"""<?xml version="1.0"?><w:wordDocument xmlns:w="http://schemas.mic
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_export_under_an_office_name_is_read(shown, name, saved, text, encoding):
     assert shown(name, saved.encode(encoding)) == (text, None)
+
+
+def escaped(text, codec):
+    return "".join(rf"\'{byte:02x}" for byte in text.encode(codec))
+
+
+@pytest.mark.parametrize(
+    ("charset", "codec", "text"),
+    [(129, "cp949", "납품 대금"), (134, "gbk", "办公室"), (128, "cp932", "請求表"), (204, "cp1251", "Счёт")],
+)
+@pytest.mark.parametrize("form", [r"{{\f1 {}}}", r"\htmlrtf{{\f1\htmlrtf0 {}\htmlrtf}}\htmlrtf0 ", r"\f1 {}\f0 "])
+def test_html_inside_rtf_is_decoded_by_each_font(charset, codec, text, form):
+    head = rf"{{\rtf1\ansi\ansicpg1252\fromhtml1\deff0{{\fonttbl{{\f0 Arial;}}{{\f1\fcharset{charset} Other;}}}}"
+    body = r"{\*\htmltag64 <p>}" + form.format(escaped(text, codec)) + r" caf\'e9}"
+    assert html_in((head + body).encode()) == f"<p>{text} café"
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [(r"\u-10179?\u-8704?!", "😀!"), (r"\uc2\u-15916\'c7\'d1!", "쇔!"), (r"\uc0\u8364 5", "€5"), (r"\u60?", "&lt;")],
+)
+def test_html_inside_rtf_has_its_unicode_without_stand_ins(body, text):
+    assert html_in(rf"{{\rtf1\ansi\ansicpg1252\fromhtml1 {body}}}".encode()) == text
+
+
+CONTROL = "<w:sdt><w:sdtPr/><w:sdtContent>{}</w:sdtContent></w:sdt>"
+CUSTOM = '<w:customXml w:element="item"><w:customXmlPr/>{}</w:customXml>'
+
+
+@pytest.mark.parametrize("wrapper", [CONTROL, CUSTOM, CONTROL.format(CONTROL), CUSTOM.format(CONTROL)])
+def test_rows_and_cells_inside_content_controls_are_read(shown, wrapper):
+    item, price = (f"<w:tc><w:p>{run(words)}</w:p></w:tc>" for words in ("Pump", "640"))
+    rows = wrapper.format(f"<w:tr>{item}{price}</w:tr>") + f"<w:tr>{wrapper.format(price)}{item}</w:tr>"
+    assert shown("a.docx", make.word(f"<w:tbl>{rows}</w:tbl>")) == ("Pump | 640\n640 | Pump", None)
+
+
+def test_a_first_page_header_is_read_where_a_later_section_inherits_it(shown):
+    first = '<w:pPr><w:sectPr><w:headerReference w:type="first" r:id="r1"/></w:sectPr></w:pPr>'
+    body = f"<w:p>{first}{run('Body')}</w:p><w:sectPr><w:titlePg/></w:sectPr>"
+    header = f"<w:hdr {make.WORD_SPACES}><w:p>{run('Annex B')}</w:p></w:hdr>"
+    assert shown("a.docx", make.word(body, "header", "header1.xml", header)) == ("Annex B\n\nBody", None)
+
+
+def test_an_hwp_table_is_read_by_rows_with_merged_cells_in_their_columns(shown):
+    cells = [(0, 0, 2, 1, "지역"), (0, 1, 1, 2, "매출"), (1, 1, 1, 1, "상반기"), (1, 2, 1, 1, "하반기")]
+    cells += [(2, 0, 1, 2, "합계"), (2, 2, 1, 1, "640")]
+    text = "실적\n지역 | 매출\n | 상반기 | 하반기\n합계 |  | 640"
+    assert shown("a.hwp", make.hwp("실적", table=make.hwp_table(3, 3, cells))) == (text, None)
+
+
+def test_an_hwp_table_inside_another_is_read_by_rows(shown):
+    inner = (1, 2, [(0, 0, 1, 1, "토너"), (0, 1, 1, 1, "3")])
+    assert shown("a.hwp", make.hwp("물품", table=make.hwp_table(1, 1, [(0, 0, 1, 1, inner)])))[0] == "물품\n토너 | 3"
+
+
+def shape(text, place=None, placeholder=""):
+    frame = '<a:xfrm><a:off x="{}" y="{}"/><a:ext cx="{}" cy="{}"/></a:xfrm>'.format(*place) if place else ""
+    return (
+        f"<p:sp><p:nvSpPr><p:nvPr>{placeholder}</p:nvPr></p:nvSpPr><p:spPr>{frame}</p:spPr>"
+        f"<p:txBody><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:txBody></p:sp>"
+    )
+
+
+PROSE = "is a sentence that is too long to be taken for a label."
+
+
+@pytest.mark.parametrize(
+    "boxes",
+    [
+        {"Due:": (0, 2, 20, 10), "30 June": (60, 0, 20, 10), "Sum:": (0, 11, 20, 10), "640": (60, 12, 20, 10)},
+        {
+            "Two offers": (0, 0, 100, 10),
+            "Rent": (0, 20, 45, 10),
+            f"One {PROSE}": (0, 30, 45, 40),
+            "Buy": (50, 20, 45, 10),
+            f"Two {PROSE}": (50, 30, 45, 40),
+            "Prices of March": (0, 80, 100, 10),
+        },
+        {"Side": (0, 0, 20, 90), "Top": (30, 0, 60, 40), "Bottom": (30, 50, 60, 40)},
+        {"ימין": (60, 0, 20, 10), "שמאל": (0, 0, 20, 10)},
+    ],
+    ids=["labels", "columns", "side bar", "right to left"],
+)
+def test_a_slide_is_read_as_laid_out_in_whatever_order_it_was_made(shown, boxes):
+    for seed in range(5):
+        shapes = random.Random(seed).sample([shape(*box) for box in boxes.items()], len(boxes))
+        assert shown("a.pptx", make.presentation("".join(shapes)))[0].split("\n\n") == list(boxes)
+
+
+def test_a_placeholder_has_its_layout_s_place_and_a_master_gives_only_what_shows(shown):
+    body = '<p:ph idx="1"/>'
+    shapes = shape("Second", None, body) + shape("First", (0, 0, 90, 10))
+    templates = shape("Click to add text", (0, 20, 90, 50), body), shape("Acme Ltd", (0, 90, 90, 10))
+    assert shown("a.pptx", make.presentation(shapes, *templates))[0] == "First\n\nSecond\n\nAcme Ltd"
+    assert shown("a.pptx", make.presentation(shapes, *templates, 'showMasterSp="0"'))[0] == "First\n\nSecond"
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("0.00;[Red]0.00", "-7.25"),
+        ('"$"#,##0.00_);[Red]"$"#,##0.00', "-$7.25"),
+        ('0.00" €";[Color10]0.00" €";"nil"', "-7.25 €"),
+        ("0.00;[Red]-0.00", "-7.25"),
+        ("0.00_);[Red](0.00)", "(7.25)"),
+        ('0.00;[Red]"▲"0.00', "▲7.25"),
+        ("[Red]0.00", "-7.25"),
+    ],
+)
+@pytest.mark.parametrize("kind", ["xlsx", "xls"])
+def test_a_negative_number_has_one_sign_whatever_its_colour(shown, code, text, kind):
+    new = workbook(lambda sheet, look: sheet.write("A1", -7.25, look({"num_format": code})))
+    assert shown(f"a.{kind}", new if kind == "xlsx" else old_workbook(-7.25, code)) == (text, None)
+
+
+def test_a_cell_in_wingdings_is_a_sign_and_leaves_the_same_letter_elsewhere(shown):
+    def fill(sheet, look):
+        sheet.write("A1", "ü", look({"font_name": "Wingdings"}))
+        sheet.write("B1", "ü")
+
+    old = xlwt.Workbook()
+    sheet = old.add_sheet("Sheet1")
+    sheet.write(0, 0, "ü", xlwt.easyxf("font: name Wingdings"))
+    sheet.write(0, 1, "ü")
+    old.save(data := io.BytesIO())
+    assert shown("a.xlsx", workbook(fill)) == shown("a.xls", data.getvalue()) == ("✓ | ü", None)
+
+
+def test_smart_art_in_a_workbook_is_read(shown):
+    package = zipfile.ZipFile(io.BytesIO(workbook(lambda sheet, _: sheet.insert_textbox("A1", "Steps"))))
+    parts = {name: package.read(name) for name in package.namelist()}
+    parts["xl/drawings/_rels/drawing1.xml.rels"] = make.relationships("diagramData", "../diagrams/data1.xml")
+    parts["xl/diagrams/data1.xml"] = "<dataModel><ptLst><pt><t><p><r><t>Order</t></r></p></t></pt></ptLst></dataModel>"
+    assert shown("a.xlsx", make.archive(parts))[0] == "Steps\n\nOrder"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "usual", "kind"),
+    [
+        ("dotx", "document", "template"),
+        ("ppsx", "presentation", "slideshow"),
+        ("potx", "presentation", "template"),
+        ("xltx", "sheet", "template"),
+    ],
+)
+def test_templates_and_shows_are_read(shown, suffix, usual, kind):
+    data = {"d": make.docx("Pump"), "p": make.pptx("Pump"), "x": make.xlsx([["Pump"]])}[suffix[0]]
+    assert shown(f"a.{suffix}", changed(data, "[Content_Types].xml", rf"\.{usual}\.main", f".{kind}.main"))[0] == "Pump"
+
+
+def test_a_package_with_backslashes_in_its_names_is_read(shown):
+    package = zipfile.ZipFile(io.BytesIO(make.docx("Pump")))
+    parts = {name.replace("/", "\\"): package.read(name) for name in package.namelist()}
+    assert shown("a.docx", make.archive(parts)) == ("Pump", None)
+
+
+@pytest.mark.parametrize(
+    ("password", "text"), [("VelvetSweatshop", "Pump | 640"), ("secret", "protected by a password")]
+)
+def test_only_excel_s_built_in_password_is_no_obstacle(shown, password, text):
+    OOXMLFile(io.BytesIO(make.xlsx([["Pump", 640]]))).encrypt(password, locked := io.BytesIO())
+    assert text in shown("a.xlsx", locked.getvalue())[0]
+
+
+def test_an_allocation_table_with_entries_beyond_the_file_s_end_is_no_damage(shown):
+    data = bytearray(ole({"Workbook": streams_of(old_workbook(640, "0"), "Workbook")["Workbook"]}))
+    data[-8:] = struct.pack("<2I", 1, 1)
+    assert shown("a.xls", bytes(data)) == ("640", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "reason"),
+    [
+        ("a.doc", ole({"WordDocument": b"\xdc\xa5\x68\0" + bytes(600)}), "Word 6 or 95, which is"),
+        ("a.doc", ole({"WordDocument": b"\xdc\xa5\x68\0" + bytes(7) + b"\1"}), "password"),
+        ("a.doc", b"\xffWPC" + bytes(600), "WordPerfect"),
+        ("a.xls", b"\x09\4\6\0" + bytes(600), "Excel 2, 3 or 4"),
+        ("a.ppt", ole({"PowerPoint Document": bytes(9), "Header": bytes(9)}), "PowerPoint 4 or 95"),
+        ("a.ppt", ole({"PowerPoint Document": bytes(9), "Current User": bytes(12) + b"\xdf\xc4\xd1\xf3"}), "password"),
+        ("a.odt", make.archive({"content.xml": b"\x93", "META-INF/manifest.xml": "<encryption-data/>"}), "password"),
+        ("a.docx", ole({"EncryptedPackage": bytes(200)}), "rights management"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_sound_file_that_is_not_read_gets_the_true_reason(read, monkeypatch, name, data, reason):
+    monkeypatch.setattr(shutil, "which", lambda _: None)
+    assert reason in failure(read(name, data))

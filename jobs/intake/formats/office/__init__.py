@@ -10,16 +10,29 @@ import anydoc
 
 from jobs.intake.content import DAMAGED, LOCKED, Content, Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats import reader
-from jobs.intake.formats.archive import charge_package
 from jobs.intake.formats.office.binary import SIGNATURE
+from jobs.intake.formats.office.old_formats import converted, old_format
+from jobs.intake.formats.office.opening import decrypted, regular
 
 # The other formats' modules are named for them.
-_MODULES = {"doc": "binary.doc", "ppt": "binary.ppt", "xls": "binary.xls", "pptx": "drawingml"}
+_MODULES = {"doc": "binary.doc", "ppt": "binary.ppt", "xls": "binary.xls"}
 _MODULES |= {"odt": "odf", "ods": "odf", "odp": "odf"}
 
 
 def read(data: bytes, budget: UnpackBudget) -> Content:
-    charge_package(data, budget)
+    if old := old_format(data):
+        data = converted(data, old)
+    try:
+        return _read(regular(data, budget), budget)
+    except anydoc.EncryptedError:
+        data = decrypted(data)
+    try:
+        return _read(regular(data, budget), budget)
+    except anydoc.EncryptedError as error:
+        raise Unreadable(LOCKED) from error
+
+
+def _read(data: bytes, budget: UnpackBudget) -> Content:
     kind: str | None = anydoc.format_from_bytes(data)
     if kind == "pdf" or not (kind or data.startswith((b"PK\3\4", SIGNATURE))):
         return reader("pdf.read" if kind else "office.exports.read")(data, budget)
@@ -31,8 +44,8 @@ def read(data: bytes, budget: UnpackBudget) -> Content:
             anydoc.to_document(data, "docx")  # A password hides the format, and any format's reader reports it.
             kind = "docx"
         text = importlib.import_module(f"{__name__}.{_MODULES.get(kind, kind)}").text_of(data, omitted)
-    except anydoc.EncryptedError as error:
-        raise Unreadable(LOCKED) from error
+    except anydoc.EncryptedError:
+        raise
     except anydoc.ResourceLimitError as error:
         raise Unreadable(f"It is past its reader's limit {error.limit}. Split it into smaller files.") from error
     except anydoc.ConvertError as error:

@@ -4,8 +4,11 @@ import copy
 import re
 from collections.abc import Iterator
 
+from lxml import etree
+
 from jobs.intake.content import Omitted, UnpackBudget, Unreadable
 from jobs.intake.formats import office
+from jobs.intake.formats.office import symbols
 from jobs.intake.formats.office.drawingml import note_pictures
 from jobs.intake.formats.office.model import FOOTER, HEADER, convert
 from jobs.intake.formats.office.package import Element, Package, attribute, is_on, local_name, new_element, remove
@@ -13,11 +16,8 @@ from jobs.intake.normalize import LOWER, RAISE
 
 _MISREAD = re.compile(
     rb":(?:noBreakHyphen|sym|ruby|checkBox|ddList|vanish|vertAlign|rStyle|altChunk|textpath|delText"
-    rb"|(?:head|foot)erReference)\b"
+    rb"|(?:head|foot)erReference|sdt|customXml)\b"
 )
-# By their places in Wingdings and in Symbol.
-_TICKS = {0xFE: "[x]", 0xFD: "[x]", 0x78: "[x]", 0xFC: "✓", 0xFB: "✗", 0xA8: "[ ]", 0x6F: "[ ]", 0x71: "[ ]"}
-_SYMBOLS = dict(zip(b"\x2d\xa3\xb3\xb0\xb1\xb4\xb8\xb9\xbb\xae\xa0\xb7abdmpDW", "−≤≥°±×÷≠≈→€•αβδμπΔΩ", strict=True))
 
 
 def text_of(data: bytes, omitted: set[Omitted]) -> str:
@@ -27,20 +27,29 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     parts = {kind: name for _, kind, name in related}
     if b":t>" in package.read(parts.get("comments", "")):
         omitted.add(Omitted.COMMENTS)
-    has_hiding_styles = b":vanish" in package.read(parts.get("styles", ""))
+    styles = parts.get("styles", "")
+    has_hiding_styles = b":vanish" in package.read(styles)
+    fonts = _fonts_of_styles(package.tree(styles)) if symbols.FONT_NAME.search(package.read(styles)) else {}
+    has_sign_styles = any(map(symbols.has_signs, fonts.values()))
     for name in (main, parts.get("footnotes", ""), parts.get("endnotes", "")):
         source = package.read(name)
         if b"blip" in source or b"imagedata" in source:  # A picture in a header or a footer is only stationery.
             note_pictures(package.tree(name), omitted)
-        if _MISREAD.search(source) or (source and has_hiding_styles):
+        if (
+            _MISREAD.search(source)
+            or symbols.FONT_NAME.search(source)
+            or (source and (has_hiding_styles or has_sign_styles))
+        ):
             root = package.edit(name)
             body = root.find("{*}body")
             if name == main and body is not None:
                 names = {key: name for key, _, name in related}
                 _insert_chunks(body, package, names, omitted)
                 _append_headers_and_footers(body, package, names, parts.get("settings", ""))
+            _unwrap_rows_and_cells(root)
+            _translate_signs(root, fonts if has_sign_styles else {})
             has_styles = has_hiding_styles or root.find(".//{*}rStyle") is not None
-            _patch_runs(root, package.tree(parts.get("styles", "") if has_styles else ""), omitted)
+            _patch_runs(root, package.tree(styles if has_styles else ""), omitted)
             _remove_deleted_paragraphs(root, omitted)
     return convert(package.saved(), "docx", omitted)
 
@@ -61,12 +70,7 @@ def _insert_chunks(body: Element, package: Package, names: dict[str, str], omitt
 
 def _append_headers_and_footers(body: Element, package: Package, names: dict[str, str], settings: str) -> None:
     """Append the headers and footers in use. Those for first and even pages are stored even when turned off."""
-    for reference in list(body.iter("{*}headerReference", "{*}footerReference")):
-        pages = attribute(reference, "type")
-        if pages == "first" and not is_on(reference.getparent().find("{*}titlePg")):
-            continue
-        if pages == "even" and not is_on(package.tree(settings).find("{*}evenAndOddHeaders")):
-            continue
+    for reference in list(_margins_in_use(body, is_on(package.tree(settings).find("{*}evenAndOddHeaders")))):
         body.append(_paragraph(body, HEADER if local_name(reference) == "headerReference" else FOOTER))
         margin = package.tree(names.pop(attribute(reference, "id"), ""))
         # The first choice of a drawing names its namespace by a prefix, which a move would lose.
@@ -74,6 +78,54 @@ def _append_headers_and_footers(body: Element, package: Package, names: dict[str
             if choice.getnext() is not None:
                 remove(choice)
         body.extend(map(copy.deepcopy, margin))
+
+
+def _margins_in_use(body: Element, has_even_pages: bool) -> Iterator[Element]:
+    """Yield each reference that some section shows. A section inherits those that it does not state."""
+    unshown: dict[tuple[str, bool, bool], Element] = {}
+    for section in body.iter("{*}sectPr"):
+        for reference in section.iterchildren("{*}headerReference", "{*}footerReference"):
+            pages = attribute(reference, "type")
+            unshown[local_name(reference), pages == "first", pages == "even"] = reference
+        for kind, is_first, is_even in list(unshown):
+            if (not is_first or is_on(section.find("{*}titlePg"))) and (not is_even or has_even_pages):
+                yield unshown.pop((kind, is_first, is_even))
+
+
+def _unwrap_rows_and_cells(root: Element) -> None:
+    """Take rows and cells out of content controls and custom XML, inside which anydoc does not look for them."""
+    for holder in root.iter("{*}tbl", "{*}tr"):
+        wrappers = list(holder.iterchildren("{*}sdt", "{*}customXml"))
+        for wrapper in wrappers:
+            wrappers += wrapper.iterchildren("{*}sdt", "{*}sdtContent", "{*}customXml")
+            wrapper.tag = "unwrapped"
+    etree.strip_tags(root, "unwrapped")
+
+
+def _font(props: Element | None) -> str:
+    fonts = None if props is None else props.find("{*}rFonts")
+    return attribute(fonts, "ascii") or attribute(fonts, "asciiTheme") or attribute(fonts, "hAnsi")
+
+
+def _fonts_of_styles(styles: Element) -> dict[str, str]:
+    fonts: dict[str, str] = {}
+    for style in styles.iterfind("{*}style"):
+        inherited = fonts.get(attribute(style.find("{*}basedOn"), "val"), "")
+        fonts[attribute(style, "styleId")] = _font(style.find("{*}rPr")) or inherited
+    return fonts
+
+
+def _translate_signs(root: Element, by_style: dict[str, str]) -> None:
+    if not by_style and not any(symbols.has_signs(name) for fonts in root.iter("{*}rFonts") for name in fonts.values()):
+        return
+    for run in root.iter("{*}r"):
+        font = _font(run.find("{*}rPr"))
+        if by_style and not font:
+            styles = run.find("{*}rPr/{*}rStyle"), next(run.iterancestors("{*}p"), run).find("{*}pPr/{*}pStyle")
+            font = next(filter(None, (by_style.get(attribute(style, "val")) for style in styles)), "")
+        if symbols.has_signs(font):
+            for text in run.iterfind("{*}t"):
+                text.text = symbols.as_shown(text.text or "", font)
 
 
 def _patch_runs(root: Element, styles: Element, omitted: set[Omitted]) -> None:
@@ -115,14 +167,15 @@ def _unread_marks(root: Element) -> Iterator[tuple[Element, str]]:
             case "noBreakHyphen":
                 yield mark, "-"
             case "sym":
-                signs = _SYMBOLS if attribute(mark, "font") == "Symbol" else _TICKS
-                yield mark, signs.get(int(attribute(mark, "char", "0"), 16) & 0xFF, " ")
+                font, sign = attribute(mark, "font"), chr(int(attribute(mark, "char", "20"), 16))
+                is_unknown = "\ue000" <= sign <= "\uf8ff" and not symbols.has_signs(font)
+                yield mark, " " if is_unknown else symbols.as_shown(sign, font)
             case "ruby":
                 yield mark, f"{_words(mark.find('{*}rubyBase'))}({_words(mark.find('{*}rt'))})"
             case "checkBox":
                 state = mark.find("{*}checked")
                 is_ticked = is_on(mark.find("{*}default") if state is None else state)
-                yield mark.getparent().getparent(), "[x] " if is_ticked else "[ ] "
+                yield mark.getparent().getparent(), symbols.tick_box(is_ticked)
             case "ddList":
                 entries, chosen = mark.findall("{*}listEntry"), int(attribute(mark.find("{*}result"), "val", "0"))
                 yield mark.getparent().getparent(), "".join(attribute(e, "val") for e in entries[chosen : chosen + 1])

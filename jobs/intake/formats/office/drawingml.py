@@ -1,39 +1,19 @@
-"""PowerPoint's XML format, and the text runs, shapes and pictures that documents and sheets share with it."""
-
-import re
+"""The text runs, shapes and pictures that slides, documents and sheets share."""
 
 from jobs.intake.content import Omitted
-from jobs.intake.formats.office.model import FOOTER, convert
-from jobs.intake.formats.office.package import Element, Package, attribute, is_on, local_name, remove
+from jobs.intake.formats.office import symbols
+from jobs.intake.formats.office.package import Element, attribute, is_on, local_name, remove
 from jobs.intake.formats.picture_size import is_large, is_stated_large
 from jobs.intake.normalize import LOWER, RAISE
 
-_SLIDE = re.compile(r".*/(?:slides|notesSlides)/[^/]+\.xml")
-_RAISED = re.compile(rb"""baseline=["'][1-9]""")
-_FOOTER = re.compile(rb"""type=["']ftr""")
-
-
-def text_of(data: bytes, omitted: set[Omitted]) -> str:
-    package = Package(data)
-    footers = []
-    for name in package.sizes:
-        if "/comments/" in name:
-            omitted.add(Omitted.COMMENTS)
-        elif _SLIDE.fullmatch(name):
-            if b"blip" in package.read(name):
-                note_pictures(package.tree(name), omitted)
-            if _RAISED.search(package.read(name)):
-                patch_runs(package.edit(name), omitted)
-            if _FOOTER.search(package.read(name)):
-                shapes = package.tree(name).iter("{*}sp")
-                footers += [words_in(shape) for shape in shapes if shape.find(".//{*}ph[@type='ftr']") is not None]
-    return convert(package.saved(), "pptx", omitted, "".join(FOOTER + footer for footer in footers))
-
 
 def patch_runs(root: Element, omitted: set[Omitted]) -> None:
-    """Remove struck-out runs and mark superscripts. A shape states these in attributes, and a cell in elements."""
+    """Remove struck-out runs, mark superscripts and translate signs. A shape and a cell state these differently."""
     for props in root.findall(".//{*}r/{*}rPr"):
         run = props.getparent()
+        font = attribute(props.find("{*}latin"), "typeface") or attribute(props.find("{*}rFont"), "val")
+        for text in run.iterfind("{*}t"):
+            text.text = symbols.as_shown(text.text or "", font, attribute(props.find("{*}sym"), "typeface"))
         is_raised = float(props.get("baseline", "0").rstrip("%")) > 0
         if props.get("strike", "noStrike") != "noStrike" or is_on(props.find("{*}strike")):
             omitted.add(Omitted.STRUCK)

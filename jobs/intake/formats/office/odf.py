@@ -6,6 +6,7 @@ import anydoc
 from lxml import etree
 
 from jobs.intake.content import Omitted
+from jobs.intake.formats.office import odp, symbols
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
 from jobs.intake.formats.office.package import Element, Package, attribute, local_name, remove
 from jobs.intake.formats.office.sheets import workbook_text
@@ -14,6 +15,8 @@ from jobs.intake.normalize import LOWER, RAISE
 
 _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
 _DRAW = "{urn:oasis:names:tc:opendocument:xmlns:drawing:1.0}"
+_OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+_SIGN = re.compile(r"[-−–(<▲△▼]|\b[CD]R\b", re.IGNORECASE)
 _PARAGRAPHS = (f"{_TEXT}p", f"{_TEXT}h")
 _MARGINS = re.compile(r"(header|footer)(?:-left|-first)?")
 # Text at its full size is only shifted, as converters from PDF do with whole lines.
@@ -40,10 +43,13 @@ def _patched(package: Package, kind: str, omitted: set[Omitted]) -> tuple[bytes,
     more = "".join(FOOTER + (footer.text or "") for footer in content.iter("{*}footer-decl"))
     if kind == "odp":
         etree.strip_elements(content, f"{_TEXT}page-number", with_tail=False)  # It is saved as "<number>".
+        odp.sort_shapes(content)
+        more += "".join(FOOTER + _take_words(shape) for shape in odp.master_shapes(styles, content))
     else:
         more += _margins(styles, content, omitted)
     if kind == "ods":
         _remove_struck(content, formats, omitted)
+        _sign_coloured_negatives(content, styles)
         names = _patch_sheets(content, formats, omitted)
         more += "".join(BODY + _take_words(shape) for shape in _shapes(content))
         return package.saved(), names, more
@@ -67,6 +73,7 @@ def _patch(root: Element, formats: dict[str, dict[str, str]], omitted: set[Omitt
         omitted.add(_OMITTED[local_name(element)])
         remove(element)
     etree.strip_elements(root, f"{_TEXT}tracked-changes", with_tail=False)
+    _translate_signs(root, formats)
     for element in [*_styled(root), *root.iter(f"{_TEXT}section", f"{_TEXT}ruby-text")]:
         props = formats.get(element.get(f"{_TEXT}style-name"), {})
         if "none" in (props.get("display"), element.get(f"{_TEXT}display")):
@@ -76,6 +83,38 @@ def _patch(root: Element, formats: dict[str, dict[str, str]], omitted: set[Omitt
             _enclose(element, "(", ")")
         elif local_name(element) == "span" and _RAISED.match(props.get("text-position", "")):
             _enclose(element, RAISE, LOWER)
+
+
+def _translate_signs(root: Element, formats: dict[str, dict[str, str]]) -> None:
+    fonts = {name: font for name, props in formats.items() if (font := _font(props))}
+    if not any(map(symbols.has_signs, fonts.values())):
+        return
+    for element in root.iter(*_PARAGRAPHS, f"{_TEXT}span"):
+        styles = (attribute(holder, "style-name") for holder in (element, *element.iterancestors()))
+        font = next((fonts[name] for name in styles if name in fonts), "")
+        if symbols.has_signs(font):
+            element.text = symbols.as_shown(element.text or "", font)
+            for child in element:
+                child.tail = symbols.as_shown(child.tail or "", font)
+
+
+def _font(props: dict[str, str]) -> str:
+    """Return a style's font. LibreOffice numbers the second declaration of one, as in "Symbol1"."""
+    return re.sub(r"(?<=[a-z])\d+$", "", props.get("font-name") or props.get("font-family", "").strip("'"))
+
+
+def _sign_coloured_negatives(content: Element, styles: Element) -> None:
+    """Add a minus to the negative numbers that show as such only by their colour."""
+    kinds = ("number", "currency", "percentage")
+    coloured = (f"*/{{*}}{kind}-style/{{*}}text-properties" for kind in kinds)
+    if not any(root.find(path) is not None for path in coloured for root in (content, styles)):
+        return
+    for cell in content.iterfind(f".//{{*}}table-cell[@{_OFFICE}value]"):
+        shown = cell.find(f"{_TEXT}p")
+        if cell.get(f"{_OFFICE}value").startswith("-") and shown is not None:
+            words = "".join(shown.itertext())
+            if re.search("[1-9]", words) and not _SIGN.search(words):
+                shown.text = f"-{shown.text or ''}"
 
 
 def _remove_struck(root: Element, formats: dict[str, dict[str, str]], omitted: set[Omitted]) -> None:

@@ -55,20 +55,22 @@ class Package:
     def __init__(self, data: bytes | BinaryIO) -> None:
         self._stream = io.BytesIO(data) if isinstance(data, bytes) else data
         self._zip = zipfile.ZipFile(self._stream)
-        self.sizes = {entry.filename: entry.file_size for entry in self._zip.infolist()}
+        # Some programs on Windows write backslashes, which Office accepts and anydoc does not.
+        self._entries = {entry.filename.replace("\\", "/"): entry for entry in self._zip.infolist()}
+        self.sizes = {name: entry.file_size for name, entry in self._entries.items()}
         self._read: dict[str, bytes] = {}
         self._trees: dict[str, Element] = {}
-        self._is_changed = False
+        self._is_changed = any(name != entry.filename for name, entry in self._entries.items())
 
     def read(self, name: str) -> bytes:
         """Return a part's bytes, or none if it is missing or is larger than anydoc takes."""
         if name not in self._read and self.sizes.get(name, MAX_PART_BYTES) < MAX_PART_BYTES:
-            with self._zip.open(name) as stream:
+            with self.open(name) as stream:
                 self._read[name] = stream.read(self.sizes[name] + 1)
         return self._read.get(name, b"")
 
     def open(self, name: str) -> IO[bytes]:
-        return self._zip.open(name)
+        return self._zip.open(self._entries[name])
 
     def write(self, name: str, data: bytes) -> None:
         self._read[name], self._is_changed = data, True
@@ -108,7 +110,7 @@ class Package:
     def _saved_part(self, name: str) -> bytes:
         if name in self._trees:
             return bytes(etree.tostring(self._trees[name], encoding="utf-8"))
-        return b"" if PICTURE_NAME.fullmatch(name) else self._read.get(name) or self._zip.read(name)
+        return b"" if PICTURE_NAME.fullmatch(name) else self._read.get(name) or self._zip.read(self._entries[name])
 
 
 def zipped(parts: Iterable[tuple[str, bytes]]) -> bytes:

@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 
 from jobs.intake.content import Omitted
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
+from jobs.intake.formats.office.rtf_fonts import group_end, html_in, sign_of_field, spelled, with_signs
+from jobs.intake.formats.office.symbols import tick_box
 from jobs.intake.formats.picture_size import is_large
-from jobs.intake.formats.text import decode
 from jobs.intake.normalize import LOWER, RAISE
+
+__all__ = ["html_in", "text_of"]
 
 _MISREAD = re.compile(rb"\\(?:deleted|v|super|shptxt|(?:head|foot)er[lrf]?)(?![a-z])")
 _WORDS = rb"deleted|v|striked?|super|sub|nosupersub|plain|(?:head|foot)er[lrf]?|shptxt|bin|par|line|cell"
@@ -16,7 +19,10 @@ _RUBY_FIELD = re.compile(rb"\\\*\s*\\fldinst(?=(?:[\s{}]|\\[a-z]+-?\d*){0,80}EQ 
 _WORD_ART = re.compile(rb"\{\\sp\s*\{\\sn gtextUNICODE\}\s*\{\\sv ([^{}]*)\}\s*\}")
 _PICTURE = re.compile(rb"\\pict(?![a-z])(?=(.{0,4000}?)[0-9a-fA-F]{16}|)", re.DOTALL)  # and the words before its bytes
 _SECTIONS = {b"head": HEADER, b"foot": FOOTER, b"shpt": BODY}
-_ANY_TOKEN = re.compile(rb"\\([a-z]+)(-?\d{1,10})? ?|\\'([0-9a-fA-F]{2})|\\(.)|([{}])|([^\\{}\r\n]+)", re.DOTALL)
+_UNREAD_FIELD = re.compile(rb"\\fftype[12]|SYMBOL +\d")
+_FORM_NUMBER = re.compile(rb"\\ff(type|res|defres)(\d{1,10})")
+_LIST_ENTRY = re.compile(rb"\{\\\*\\ffl(?![a-z]) ?((?:\\.|[^\\{}])*)\}", re.DOTALL)
+_UNCHANGED = 25  # as the result of a form's field, which then shows its default
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     if any(map(_is_large, _PICTURE.findall(data))):
         omitted.add(Omitted.PICTURES)
     seen: set[Omitted] = set()
+    data = _with_field_results(with_signs(data))
     data = _WORD_ART.sub(rb"{\\shptxt \1}", _RUBY_FIELD.sub(rb"\\fldrslt", data))
     if rb"\shptxt" in data:
         data = data.replace(rb"{\shprslt", rb"{\*\unread")  # It repeats the text for older programs.
@@ -53,6 +60,32 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
             seen.remove(Omitted.STRUCK)
     omitted |= seen
     return text
+
+
+def _with_field_results(data: bytes) -> bytes:
+    """Replace tick boxes, drop-down lists and inserted symbols, whose fields have no result, with what they show."""
+    pieces, done, searched = [], 0, 0
+    while mark := _UNREAD_FIELD.search(data, searched):
+        start = data.rfind(rb"{\field", searched, mark.start())
+        end = group_end(data, start) if start >= 0 else 0
+        if end > mark.start() and (result := _field_result(data[start:end])) is not None:
+            pieces += [data[done:start], result]
+            done = end
+        searched = max(end, mark.end())
+    return b"".join([*pieces, data[done:]])
+
+
+def _field_result(field: bytes) -> bytes | None:
+    stated = {word: int(number) for word, number in _FORM_NUMBER.findall(field)}
+    chosen = stated.get(b"res", _UNCHANGED)
+    if chosen == _UNCHANGED:
+        chosen = stated.get(b"defres", 0)
+    match stated.get(b"type"):
+        case 1:
+            return spelled(tick_box(bool(chosen)))
+        case 2:
+            return b"{%s}" % b"".join(_LIST_ENTRY.findall(field)[chosen : chosen + 1])
+    return sign_of_field(field)
 
 
 def _is_large(picture: bytes) -> bool:
@@ -103,25 +136,3 @@ def _change_of_level(before: _Formatting, after: _Formatting) -> bytes:
 
 def _mark(character: str) -> bytes:
     return rb"{\strike0\uc0\u%d }" % (ord(character) - 0x10000)
-
-
-def html_in(data: bytes) -> str:
-    """Return the HTML that Outlook wrapped in RTF [MS-OXRTFEX], which is everything not marked as RTF only."""
-    if rb"\fromhtml" not in data[:1000]:
-        return ""
-    page = re.search(rb"\\ansicpg(\d+)", data[:1000])
-    html, silenced = bytearray(), [False]
-    for word, number, byte, symbol, brace, text in _ANY_TOKEN.findall(data):
-        if brace == b"{":
-            silenced.append(silenced[-1])
-        elif brace and len(silenced) > 1:
-            silenced.pop()
-        elif word in (b"htmlrtf", b"htmltag", b"fonttbl", b"colortbl", b"stylesheet", b"pntext") or symbol == b"*":
-            silenced[-1] = word != b"htmltag" and number != b"0"
-        elif word == b"u" and not silenced[-1]:
-            html += b"&#%d;\0" % (int(number) % 0x10000)
-        elif not silenced[-1]:
-            spacing = b"\n" if word in (b"par", b"line", b"tab") else b""
-            html += text or bytes.fromhex(byte.decode()) or (symbol if symbol in b"\\{}" else b"") or spacing
-    # After a character in Unicode comes a stand-in for programs that know none.
-    return decode(re.sub(rb"\0.?", b"", html, flags=re.DOTALL), f"cp{int(page[1])}" if page else None)

@@ -24,6 +24,11 @@ _FORMAT_TOKEN = re.compile(
     r"""|(?P<year>g+e*|e+|r+|b{2,4})|(?P<weekday>a{3,4}|n{2,4})|.""",
     re.IGNORECASE | re.DOTALL,
 )
+_SECTION = re.compile(r"""(?:"[^"]*"|[\\_*].|[^;])*""", re.DOTALL)
+_COLOUR = re.compile(r"\[(?:black|blue|cyan|green|magenta|red|white|yellow|color ?\d+)\]", re.IGNORECASE)
+_CONDITION = re.compile(r"\[[<>=]")
+_DIGIT = re.compile(r"[0#?]|General", re.IGNORECASE)
+_SAYS_NO_SIGN = re.compile(r"""\[[^\[\]]*\]|[_*].|General|[\d#?.,\\"\s]""", re.IGNORECASE)
 _MARGIN_CODE = re.compile(r"""&(?:(&)|([LCR])|"[^"]*"|K[0-9A-Fa-f+-]{6}|\d+|[A-Z])""")
 _UNNAMED = re.compile(
     r"(?:sheet|tabelle|feuille?|hoja|foglio|blad|planilha|лист|시트|シート|工作表) ?\d*", re.IGNORECASE
@@ -37,7 +42,20 @@ def plain_format(code: str) -> str:
         spelled = {"numerals": "", "general": "General", "known": token[0], "year": "yyyy", "weekday": "ddd"}
         return spelled.get(token.lastgroup or "", f"\\{token[0]}")
 
-    return _FORMAT_TOKEN.sub(plain, code)
+    return _with_minus(_FORMAT_TOKEN.sub(plain, code))
+
+
+def _with_minus(code: str) -> str:
+    """Add a minus to a format in which only the colour tells a negative number from a positive one."""
+    if not _COLOUR.search(code) or _CONDITION.search(code):
+        return code
+    positive = next(_SECTION.finditer(code))[0]
+    rest = code[len(positive) + 1 :]
+    negative = next(_SECTION.finditer(rest))[0]
+    signs = set(_SAYS_NO_SIGN.sub("", negative)) - set(_SAYS_NO_SIGN.sub("", positive))
+    if signs or not _DIGIT.search(_COLOUR.sub("", negative)):
+        return code
+    return f"{positive};-{_COLOUR.sub('', negative)}{rest[len(negative) :]}"
 
 
 def margin_text(code: str) -> str:

@@ -1,5 +1,6 @@
 """Excel's XML format."""
 
+import copy
 import re
 from contextlib import suppress
 from html import unescape
@@ -7,12 +8,13 @@ from html import unescape
 from lxml import etree
 
 from jobs.intake.content import Omitted
-from jobs.intake.formats.office import drawingml
+from jobs.intake.formats.office import drawingml, symbols
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER
 from jobs.intake.formats.office.package import Element, Package, attribute, is_on, new_element
 from jobs.intake.formats.office.sheets import LOCAL_FORMATS, SHOWS_NOTHING, margin_text, plain_format, workbook_text
 
 _MARKED_RUN = re.compile(rb"[<:](?:strike|vertAlign)\b")
+_SIGN_RUN = re.compile(rb"rFont val=.(?:%s)" % symbols.FONT_NAME.pattern)
 _RUN = re.compile(rb"[<:]rPr\b")
 _STYLE_OF_CELL = re.compile(rb'[<:]c (?:[^<>]* )?s="(\d+)"[^<>]*(?<!/)>')
 _HIDDEN_CELLS = re.compile(rb""" hidden=["'](?:1|true)""")
@@ -46,8 +48,13 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
             omitted.add(Omitted.STRUCK)
             if _RUN.search(package.read(strings)) or _RUN.search(package.read(name)):
                 _keep_unstruck(package.edit(name), package.edit(strings).findall("{*}si"), struck)
+    if fonts := _sign_fonts(package, by_kind.get("styles", "xl/styles.xml")):
+        shared = package.tree(strings).findall("{*}si")
+        for name in shown:
+            if fonts.keys() & set(_STYLE_OF_CELL.findall(package.read(name))):
+                _translate_signs(package.edit(name), shared, fonts)
     for name in (strings, *shown):
-        if _MARKED_RUN.search(package.read(name)):
+        if _MARKED_RUN.search(package.read(name)) or _SIGN_RUN.search(package.read(name)):
             drawingml.patch_runs(package.edit(name), omitted)
     more = "".join(_text_outside_cells(package, name, omitted) for name in shown)
     return workbook_text(package.saved(), "xlsx", list(shown.values()), omitted, more)
@@ -111,6 +118,30 @@ def _patch_styles(package: Package, name: str) -> set[bytes]:
     return struck
 
 
+def _sign_fonts(package: Package, name: str) -> dict[bytes, str]:
+    """Return the fonts such as Wingdings, by the numbers of the styles that have them."""
+    if not symbols.FONT_NAME.search(package.read(name)):
+        return {}
+    styles = package.tree(name)
+    names = {str(n): attribute(font.find("{*}name"), "val") for n, font in enumerate(styles.iterfind("{*}fonts/*"))}
+    fonts = (names.get(style.get("fontId"), "") for style in styles.iterfind("{*}cellXfs/*"))
+    return {b"%d" % number: font for number, font in enumerate(fonts) if symbols.has_signs(font)}
+
+
+def _translate_signs(sheet: Element, strings: list[Element], fonts: dict[bytes, str]) -> None:
+    """Give each cell in such a font a string of its own, since other cells may share its letters."""
+    for cell in list(sheet.iter("{*}c")):
+        if not (font := fonts.get(cell.get("s", "").encode())):
+            continue
+        if cell.get("t") == "s" and (number := cell.findtext("{*}v")):
+            cell[:] = [new_element(cell, "is")]
+            cell[0].extend(map(copy.deepcopy, strings[int(number)]))
+            cell.set("t", "inlineStr")
+        for text in cell.iter("{*}v" if cell.get("t") == "str" else "{*}t"):
+            if text.getparent().find("{*}rPr") is None:
+                text.text = symbols.as_shown(text.text or "", font)
+
+
 def _keep_unstruck(sheet: Element, strings: list[Element], struck: set[bytes]) -> None:
     """Keep the runs of a struck-out cell that have their own font. Excel gives a cell its first letters' font."""
     for cell in sheet.iter("{*}c"):
@@ -141,4 +172,7 @@ def _text_outside_cells(package: Package, sheet: str, omitted: set[Omitted]) -> 
             # anydoc gives a tick box its caption, which is here again as a hidden shape.
             shapes = (shape for shape in drawing.iter("{*}sp") if shape.find(".//{*}cNvPr[@hidden='1']") is None)
             texts += [BODY + drawingml.words_in(shape) for shape in shapes]
+            diagrams = (package.tree(part) for _, role, part in package.related(name) if role == "diagramData")
+            for points in (diagram.iterfind("{*}ptLst/{*}pt/{*}t") for diagram in diagrams):  # SmartArt
+                texts.append(BODY + "\n".join(filter(None, map(drawingml.words_in, points))))
     return "".join(texts)

@@ -15,14 +15,14 @@ _END, _FREE, _TABLE = 0xFFFFFFFE, 0xFFFFFFFF, 0xFFFFFFFD
 _STREAM, _ROOT = 2, 5
 
 
-def streams_of(data: bytes, *wanted: str) -> dict[str, bytes]:
+def streams_of(data: bytes, *wanted: str, most_bytes: int = -1, is_strict: bool = False) -> dict[str, bytes]:
     """Return those of the wanted top-level streams that exist. A storage with content counts as an empty stream."""
     import olefile
 
-    file = olefile.OleFileIO(io.BytesIO(data))
+    file = olefile.OleFileIO(io.BytesIO(data), olefile.DEFECT_INCORRECT if is_strict else olefile.DEFECT_FATAL)
     paths = {path[0].lower(): path for path in file.listdir()}
     present = ((name, paths[name.lower()]) for name in wanted if name.lower() in paths)
-    return {name: file.openstream(path).read() if len(path) == 1 else b"" for name, path in present}
+    return {name: file.openstream(path).read(most_bytes) if len(path) == 1 else b"" for name, path in present}
 
 
 def container_of(streams: Mapping[str, bytes]) -> bytes:

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 from jobs.intake.content import Omitted
+from jobs.intake.formats.office import symbols
 from jobs.intake.formats.office.binary import container_of, streams_of
+from jobs.intake.formats.office.binary.doc_forms import field_text
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
 from jobs.intake.formats.picture_size import BITMAP, has_large_bitmap, is_large
 from jobs.intake.normalize import LOWER, RAISE
@@ -19,7 +21,8 @@ _WORD_97, _ENCRYPTED, _SECOND_TABLE, _NARROW = 0xC1, 0x100, 0x200, 0x40000000
 _SEPARATORS = 6  # lines above footnotes, which are stored as if they were headers
 _MARGINS = (HEADER, HEADER, FOOTER, FOOTER, HEADER, FOOTER)  # of a section: even, odd, even, odd, first, first
 _OMITTED_BY = {0x0800: Omitted.STRUCK, 0x2A53: Omitted.STRUCK, 0x083C: Omitted.HIDDEN_TEXT}
-_LEVEL = 0x2A48
+_LEVEL, _FONT, _SYMBOL, _HAS_FIELD_DATA, _DATA_OFFSET = 0x2A48, 0x4A4F, 0x6A09, 0x0806, 0x6A03
+_FONTS, _FONT_NAME = 0x112, 40  # where the table of fonts is told, and where an entry has its name
 _OPERAND_BYTES = (1, 1, 2, 4, 2, 2, 0, 3)  # by the top bits of a property's number; 0 where the operand tells
 _STRUCTURE = re.compile("[\r\x07\x0c\x13\x14\x15]")  # the ends of paragraphs and cells, and the marks of fields
 _BETWEEN_BREAKS = re.compile("[^\r\x07\x0b\x0c\x13\x14\x15]+")
@@ -52,7 +55,7 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     if is_inline or (BITMAP.search(streams["WordDocument"]) and has_large_bitmap(streams["WordDocument"])):
         omitted.add(Omitted.PICTURES)
     if version >= _WORD_97 and not flags & _ENCRYPTED and table in streams:
-        document = _Document(streams["WordDocument"], streams[table], omitted)
+        document = _Document(streams["WordDocument"], streams[table], streams.get("Data", b""), omitted)
         if document.pieces:
             text, tables = document.patched()
             data = container_of({"WordDocument": text, table: tables, "Data": streams.get("Data", b"")})
@@ -60,10 +63,12 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
 
 
 class _Document:
-    def __init__(self, text: bytes, tables: bytes, omitted: set[Omitted]) -> None:
+    def __init__(self, text: bytes, tables: bytes, data: bytes, omitted: set[Omitted]) -> None:
         self._text = bytearray(_RUBY_FIELD.sub(_expose_ruby, text))
         self._tables = tables
+        self._data = data
         self._omitted = omitted
+        self._fonts = dict(enumerate(_font_names(self._table(_FONTS))))
         self._modifiers, self._starts, self.pieces = _piece_table(self._table(_PIECES))
         self._runs = sorted(self._marked_runs(), key=lambda run: run[0])
         self._run_ends = [stop for _, stop, _ in self._runs]
@@ -110,22 +115,43 @@ class _Document:
         # anydoc fault: it reads deleted, hidden and double-struck text, and does not report superscripts.
         done = 0
         for number in range(bisect_right(self._run_ends, piece.offset), len(self._runs)):
-            first, last, why = self._runs[number]
+            first, last, props = self._runs[number]
             start = max(done, (first - piece.offset) // piece.width)
             if start >= piece.characters:
                 break
             yield piece.part(done, start)
             done = min(piece.characters, (last - piece.offset) // piece.width)
             run = piece.part(start, done)
-            yield from self._emptied(run, why) if why else self._raised(run)
+            yield from self._patched_run(run, props)
         yield piece.part(done, piece.characters)
 
-    def _raised(self, run: _Piece) -> Iterator[_Piece]:
-        done = 0
+    def _patched_run(self, run: _Piece, props: dict[int, int]) -> Iterator[_Piece]:
+        if why := _why_omitted(props):
+            yield from self._emptied(run, why)
+        elif props.get(_HAS_FIELD_DATA, 0) & 1:
+            yield run
+            # anydoc fault: it skips a form's fields. Their data is in the instruction, so the text goes between the
+            # end of this field and the start of an empty one.
+            if self._units(run) == "\1" and (text := field_text(self._data, props.get(_DATA_OFFSET, 0))):
+                yield self._new(f"\x15{text}\x13")
+        else:
+            yield from self._reworded(run, props)
+
+    def _reworded(self, run: _Piece, props: dict[int, int]) -> Iterator[_Piece]:
+        """Mark a superscript, and translate the signs of a font such as Symbol."""
+        font, done = self._font(props), 0
         for words in _BETWEEN_BREAKS.finditer(self._units(run)):
-            yield from (run.part(done, words.start()), self._new(RAISE), run.part(*words.span()), self._new(LOWER))
+            shown = run.part(*words.span())
+            if symbols.has_signs(font):
+                signs = chr(props[_SYMBOL] >> 16) * len(words[0]) if _SYMBOL in props else words[0]
+                shown = self._new(symbols.as_shown(signs, font))
+            yield run.part(done, words.start())
+            yield from (self._new(RAISE), shown, self._new(LOWER)) if props.get(_LEVEL) == 1 else (shown,)
             done = words.end()
         yield run.part(done, run.characters)
+
+    def _font(self, props: dict[int, int]) -> str:
+        return self._fonts.get(props[_SYMBOL] & 0xFFFF if _SYMBOL in props else props.get(_FONT, -1), "")
 
     def _units(self, run: _Piece) -> str:
         data = self._text[run.offset : run.offset + run.characters * run.width]
@@ -139,11 +165,12 @@ class _Document:
         return (run.part(*mark.span()) for mark in _STRUCTURE.finditer(units))
 
     def _new(self, text: str) -> _Piece:
-        self._text += text.encode("utf-16-le")
-        return _Piece(len(self._text) - 2 * len(text), len(text), 2)
+        units = text.encode("utf-16-le", "surrogatepass")
+        self._text += units
+        return _Piece(len(self._text) - len(units), len(units) // 2, 2)
 
-    def _marked_runs(self) -> Iterator[tuple[int, int, Omitted | None]]:
-        """Yield the start and end offsets of each run to patch, with why it is omitted, or None for a superscript."""
+    def _marked_runs(self) -> Iterator[tuple[int, int, dict[int, int]]]:
+        """Yield the start and end offsets of each run to patch, with its properties."""
         index = _numbers(self._table(_FORMATTING))
         for number in set(index[len(index) // 2 + 1 :]):
             page = self._text[512 * number : 512 * (number + 1)]
@@ -152,9 +179,20 @@ class _Document:
                 at = 2 * page[4 * (count + 1) + run]
                 if at:
                     props = dict(_properties(page[at + 1 : at + 1 + page[at]]))
-                    why = next((why for key, why in _OMITTED_BY.items() if props.get(key, 0) & 1), None)
-                    if why or props.get(_LEVEL) == 1:
-                        yield start, stop, why
+                    is_reworded = props.get(_LEVEL) == 1 or symbols.has_signs(self._font(props))
+                    if is_reworded or _HAS_FIELD_DATA in props or _why_omitted(props):
+                        yield start, stop, props
+
+
+def _why_omitted(props: dict[int, int]) -> Omitted | None:
+    return next((why for key, why in _OMITTED_BY.items() if props.get(key, 0) & 1), None)
+
+
+def _font_names(table: bytes) -> Iterator[str]:
+    at = 4
+    while at < len(table):
+        yield table[at + _FONT_NAME : at + 1 + table[at]].decode("utf-16-le", "replace").partition("\0")[0]
+        at += 1 + table[at]
 
 
 def _expose_ruby(field: re.Match[bytes]) -> bytes:
@@ -181,11 +219,11 @@ def _piece_table(data: bytes) -> tuple[bytes, list[int], list[_Piece]]:
 
 
 def _properties(data: bytearray) -> Iterator[tuple[int, int]]:
-    """Yield each character property's number and the first byte of its operand."""
+    """Yield each character property's number and its operand, or the length of an operand that varies."""
     at = 0
     while at + 2 < len(data):
         key = data[at] | data[at + 1] << 8
-        yield key, data[at + 2]
+        yield key, int.from_bytes(data[at + 2 : at + 2 + (_OPERAND_BYTES[key >> 13] or 1)], "little")
         at += 2 + (_OPERAND_BYTES[key >> 13] or 1 + data[at + 2])
 
 

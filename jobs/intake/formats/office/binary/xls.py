@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from jobs.intake.content import Omitted
+from jobs.intake.formats.office import symbols
 from jobs.intake.formats.office.binary import container_of, streams_of
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER
 from jobs.intake.formats.office.sheets import LOCAL_FORMATS, SHOWS_NOTHING, margin_text, plain_format, workbook_text
@@ -23,6 +24,7 @@ _FIRST_FREE_FORMAT = 60_000
 _MAX_CELL_CHARACTERS = 32_766
 
 Record = tuple[int, bytes]
+_Runs = dict[int, list[tuple[int, int]]]  # by string: where each font starts, and its number
 
 
 def text_of(data: bytes, omitted: set[Omitted]) -> str:
@@ -39,10 +41,18 @@ def text_of(data: bytes, omitted: set[Omitted]) -> str:
     struck_fonts = {number for number, font in enumerate(fonts) if _number(font, 2) & 0x08}
     raised_fonts = {number for number, font in enumerate(fonts) if _number(font, 8) == 1}
     patched, struck = _patch_styles(book, struck_fonts)
-    if struck_fonts or raised_fonts:
-        cells = dict(cell for sheet in shown for cell in _struck_strings(stream, _number(sheet, 0, 4), struck))
-        table, runs = _patched_strings(book, struck_fonts, raised_fonts, set(cells.values()), omitted)
-        patched[-1:-1] = table  # Of two string tables, anydoc reads the later. It does not promise to.
+    names = (_string(font[15:], _number(font, 14, 1)) for font in fonts)
+    sign_fonts = {number: name for number, name in enumerate(names) if symbols.has_signs(name)}
+    if struck_fonts or raised_fonts or sign_fonts:
+        cells = dict(cell for sheet in shown for cell in _styled_strings(stream, _number(sheet, 0, 4), struck))
+        strings, runs = _shared_strings(book)
+        _patch_strings(strings, runs, struck_fonts, raised_fonts, sign_fonts, set(cells.values()), omitted)
+        styles = (_number(body, 0) for kind, body in book if kind == _STYLE)
+        if sign_styles := {number: sign_fonts[font] for number, font in enumerate(styles) if font in sign_fonts}:
+            stream = _with_signs(stream, shown, sign_styles, strings, set(runs))
+        if strings:  # Of two string tables, anydoc reads the later. It does not promise to.
+            counts = struct.pack("<II", len(strings), len(strings))
+            patched[-1:-1] = [(_STRINGS, counts), *((_CONTINUE, _packed(text)) for text in strings)]
         stream = _unstruck(stream, [at for at, string in cells.items() if string in runs])
     more = "".join(_text_outside_cells(_records(stream, _number(sheet, 0, 4)), struck, omitted) for sheet in shown)
     if BITMAP.search(stream):  # The pixels tell whether the picture is large enough to matter.
@@ -96,10 +106,10 @@ def _patch_styles(book: list[Record], struck_fonts: set[int]) -> tuple[list[Reco
     return patched, struck
 
 
-def _struck_strings(stream: bytes, at: int, struck: set[int]) -> Iterator[tuple[int, int]]:
-    """Yield, for each text cell with a struck-out style, the offset of its style and the number of its string."""
-    for kind, body in _records(stream, at) if struck else ():
-        if kind == _TEXT_CELL and _number(body, 4) in struck:
+def _styled_strings(stream: bytes, at: int, styles: set[int]) -> Iterator[tuple[int, int]]:
+    """Yield, for each text cell with one of these styles, the offset of its style and the number of its string."""
+    for kind, body in _records(stream, at) if styles else ():
+        if kind == _TEXT_CELL and _number(body, 4) in styles:
             yield at + 8, _number(body, 6, 4)
         at += 4 + len(body)
 
@@ -112,32 +122,56 @@ def _unstruck(stream: bytes, styles: list[int]) -> bytes:
     return bytes(changed)
 
 
-def _patched_strings(
-    book: list[Record], struck: set[int], raised: set[int], start_struck: set[int], omitted: set[Omitted]
-) -> tuple[list[Record], set[int]]:
-    """Return a patched table of shared strings, and the numbers of the strings that change font."""
-    # anydoc fault: it ignores the fonts inside a string, and so its strikeouts and superscripts. Only this needs xlrd.
+def _with_signs(stream: bytes, sheets: list[bytes], fonts: dict[int, str], strings: list[str], rich: set[int]) -> bytes:
+    """Add a string for the cells whose style has a font such as Wingdings, since other cells may share its letters."""
+    changed, count = bytearray(stream), len(strings)
+    added: dict[tuple[int, str], int] = {}
+    for sheet in sheets:
+        for at, string in _styled_strings(stream, _number(sheet, 0, 4), set(fonts)):
+            if string < count and string not in rich:
+                key = string, fonts[_number(stream, at)]
+                if key not in added:
+                    added[key] = len(strings)
+                    strings.append(symbols.as_shown(strings[string], key[1]))
+                struct.pack_into("<I", changed, at + 2, added[key])
+    return bytes(changed)
+
+
+def _shared_strings(book: list[Record]) -> tuple[list[str], _Runs]:
+    """Return the table of shared strings, and the changes of font in them."""
+    # anydoc fault: it ignores fonts, and so strikeouts, superscripts and signs. Only this needs xlrd.
     from xlrd.book import unpack_SST_table
 
     start = next((at for at, (kind, _) in enumerate(book) if kind == _STRINGS), None)
     if start is None:
-        return [], set()
+        return [], {}
     kind, continued = next(groupby(book[start + 1 :], lambda record: record[0]))
     table = [book[start][1], *(body for _, body in continued if kind == _CONTINUE)]
     try:
         strings, runs = unpack_SST_table(table, _number(table[0], 4, 4))
     except (UnicodeError, IndexError, struct.error):  # xlrd fails on a split emoji or a wrong count.
-        return [], set()
+        return [], {}
+    return strings, runs
+
+
+def _patch_strings(
+    strings: list[str],
+    runs: _Runs,
+    struck: set[int],
+    raised: set[int],
+    signs: dict[int, str],
+    start_struck: set[int],
+    omitted: set[Omitted],
+) -> None:
     for number, changes in runs.items():
         units, pieces = strings[number].encode("utf-16-le"), []
-        for (first, font), (last, _) in pairwise([(0, None), *changes, (len(units), None)]):
-            text = units[2 * first : 2 * last].decode("utf-16-le", "replace")
-            if font in struck or (font is None and number in start_struck):
+        for (first, font), (last, _) in pairwise([(0, -1), *changes, (len(units), -1)]):
+            text = symbols.as_shown(units[2 * first : 2 * last].decode("utf-16-le", "replace"), signs.get(font, ""))
+            if font in struck or (font < 0 and number in start_struck):
                 omitted.add(Omitted.STRUCK)
             else:
                 pieces.append(f"{RAISE}{text}{LOWER}" if font in raised else text)
         strings[number] = "".join(pieces)
-    return [(_STRINGS, table[0][:8]), *((_CONTINUE, _packed(text)) for text in strings)], set(runs)
 
 
 def _text_outside_cells(records: Iterator[Record], struck: set[int], omitted: set[Omitted]) -> str:
