@@ -168,6 +168,10 @@ PROSE = {
         ],
         [HARBOUR, SCHOOL, TITLE, FERRY, HARBOUR],
     ),
+    "columns of two lines": (
+        [*column(HARBOUR[:70], 50), *column("lessons go on in the church rooms until the boiler is new.", 270)],
+        [HARBOUR[:70].strip(), "lessons go on in the church rooms until the boiler is new."],
+    ),
     "a side bar": (
         [*lines(["Editor", "Bo Lee", "Office", "Open daily"]), *column(HARBOUR, 200)],
         ["Editor Bo Lee Office Open daily", HARBOUR],

@@ -131,7 +131,7 @@ class PageText:
             return self.box(first) + self.box(last)
         fast_calls.character_box(self._reference, first, self._slots[0])
         fast_calls.character_box(self._reference, last, self._slots[1])
-        return _AS_TWO_BOXES(self._floats[:8])
+        return tuple(_AS_TWO_BOXES(self._floats[:8]))
 
     def is_one_run(self, first: int, count: int) -> bool:
         """Return whether some characters were drawn by one command, as the cells of a table seldom are."""

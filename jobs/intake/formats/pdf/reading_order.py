@@ -1,4 +1,4 @@
-"""Puts a page's lines in reading order: column by column, and from the right in Hebrew and Arabic."""
+"""Puts a page's text in reading order: as it is laid out, and from the right in Hebrew and Arabic."""
 
 import re
 import unicodedata

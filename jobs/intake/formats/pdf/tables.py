@@ -12,6 +12,7 @@ _CELL_BLANK = 0.45  # between the lines of a cell
 _VALUE_BLANK = 1.2  # between a label and the value below it; a row of labels may be twice as far
 _TABLE_BLANK = 2  # between the rows of a table
 _CELL_GAP = 1.5  # between cells; no space is stretched so far in a line of usual length
+_MIN_WRAPPED = 7  # the width of a line that was too long for its cell
 _ALIGNED = 0.6
 _MAX_VALUE_CHARACTERS = 45
 
@@ -116,7 +117,8 @@ def _is_one_record(cells: list[list[Piece]], line_count: int, *, is_ruled: bool)
         return flowing == len(wrapped) or (is_ruled and (flowing > 0 or line_count <= 3 or len(wrapped) == 1))
     # Rows that are all in small letters only seem to flow.
     is_uneven = len({len(cell) for cell in cells}) > 1 and not all(cell[0].words[0].islower() for cell in cells)
-    return flowing == len(wrapped) and (is_ruled or is_uneven)
+    is_prose = all(wording.has_sentence_end(cell[-1].words) for cell in cells[1:])
+    return flowing == len(wrapped) and (is_ruled or is_uneven or is_prose)
 
 
 def _flows(cell: list[Piece]) -> bool:
@@ -128,6 +130,8 @@ def _continued(cells: list[list[Piece]], piece: Piece) -> list[Piece]:
     over = [cell for cell in cells if cell[0].overlaps(piece)]
     if len(over) != 1 or not _is_aligned(above := over[0][-1], piece) or wording.is_figure(above.words):
         return []
+    if not piece.words[0].islower() and above.width < _MIN_WRAPPED * above.height:
+        return []  # In a script without capitals, any line seems to run on.
     # Text in the first column may also start a row whose other cells are empty.
     is_long = over[0] is not cells[0] and len(above.words) > _MAX_VALUE_CHARACTERS / 2
     goes_on = wording.runs_on(above.words, piece.words) or (is_long and not wording.starts_with_label(piece.words))
