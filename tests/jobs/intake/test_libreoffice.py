@@ -85,7 +85,7 @@ def saved_as(tmp_path, tmp_path_factory):
             f'<?xml version="1.0" encoding="UTF-8"?><office:document{spaces} office:version="1.3" '
             'xmlns:field="urn:openoffice:names:experimental:ooo-ms-interop:xmlns:field:1.0" '
             f'xmlns:dc="http://purl.org/dc/elements/1.1/" office:mimetype="application/vnd.oasis.opendocument.{kind}">'
-            f"<office:font-face-decls>{FONTS}</office:font-face-decls>"
+            f"<office:font-face-decls>{FONTS}</office:font-face-decls><office:styles/>"
             f"<office:automatic-styles>{LOOKS}</office:automatic-styles><office:master-styles>{masters}"
             f"</office:master-styles><office:body>{body}</office:body></office:document>"
         )
@@ -141,7 +141,8 @@ def test_a_form(saved_as, suffix):
     entries = [("Dropdown_ListEntry", entry) for entry in ("Rail", "Ferry", "Air")]
     choice = form_field("FORMDROPDOWN", [*entries, ("Dropdown_Selected", 1)])
     body = f"<office:text><text:p>{yes}Yes {no}No</text:p><text:p>By {choice}.</text:p>{SIGNS}</office:text>"
-    assert saved_as(suffix, "text", body, "") == (["[x] Yes [ ] No", "By Ferry.", "[x] Aged ≥65"], None)
+    ticks = "Yes No" if suffix == "rtf" else "[x] Yes [ ] No"  # LibreOffice saves no tick box's state in RTF.
+    assert saved_as(suffix, "text", body, "") == ([ticks, "By Ferry.", "[x] Aged ≥65"], None)
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods"])
