@@ -1,9 +1,16 @@
 """Finds stretches of a document's text: dates, amounts and passages. Nothing here asks the model."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
-_HALF_WIDTH = str.maketrans("０１２３４５６７８９，．／－：￥￦＄", "0123456789,./-:¥₩$")
+ARABIC_POINT = "٫"
+# Arabic's thousands mark becomes an apostrophe, which unlike a comma is never a decimal mark.
+_PLAIN = str.maketrans(f"，．／－：￥￦＄{ARABIC_POINT}٬\xa0\u200e\u200f\u061c", ",./-:¥₩$.'    ") | {
+    code: ord(str(unicodedata.decimal(chr(code))))
+    for code in (*range(0x600, 0x1100), *range(0xFF10, 0xFF1A))
+    if chr(code).isdecimal()
+}
 _BARE_COMMA = re.compile(r'"[^"\n]*"|(,)')
 _BETWEEN_CELLS = re.compile(r"[^\W\d],\S|\S,[^\W\d]")
 
@@ -25,7 +32,7 @@ class Span:
 
 def plain_figures(text: str) -> str:
     """Return the text with ASCII digits, and tabs between CSV cells, where 2,150 is two numbers. Offsets are kept."""
-    return ("\n".join(map(_with_tabs, text.split("\n"))) if is_csv(text) else text).translate(_HALF_WIDTH)
+    return ("\n".join(map(_with_tabs, text.split("\n"))) if is_csv(text) else text).translate(_PLAIN)
 
 
 def _with_tabs(line: str) -> str:

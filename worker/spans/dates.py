@@ -1,7 +1,6 @@
-"""The dates in a text. Babel knows the months' names."""
+"""The dates in a text."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,36 +9,63 @@ from functools import cache
 
 from babel import Locale
 
-from jobs.task.languages import LANGUAGES, script_of
+from jobs.task.languages import script_of
 from worker.spans import Span, plain_figures
+from worker.spans.months import joining_words, months_named, numbered_month_words
+from worker.spans.number_words import english_ordinals
 
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925}  # the year before each one's first
-_NAME = r"(?P<name>[^\W\d_]{3,12})"
-_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th|er|º)?"
-_TWO_NUMBERS = r"(?P<first>\d{1,2})(?P<mark>[-/.]|\. )(?P<second>\d{1,2})(?P=mark)"
-_BEFORE, _AFTER = r"(?<!\d)(?<!\d[-/.,])", r"(?!\d|[/.,:]\d)"
-# Of two that overlap, the earlier in this list holds. The lookahead keeps a word that is no month from hiding a date.
-_FORMS = [
-    re.compile(f"(?=(?P<whole>{form}))", re.IGNORECASE)
-    for form in (
+_BUDDHIST_YEARS_AHEAD = 543
+_THAI = re.compile("[ก-ฮ]")
+# Python counts the vowel signs of India and Thailand as no letters.
+_LETTER = r"(?:[^\W\d_]|[\u0900-\u0963\u0981-\u09e3\u0b82-\u0bd7\u0e31-\u0e4e])"
+_NAME = rf"(?P<name>[ก-๎]{{1,3}}\.[ก-ฮ]|{_LETTER}{{2,14}}+)"
+# OCR reads a raised "th" as a quotation mark, and a form has a line to write the day on.
+_DAY = r"""(?P<day>\d{1,2})(?:_{0,6} ?(?:st|nd|rd|th)\b|st|nd|rd|th|er|\.?[º°ª]|["”]|-?го|η[ς]?)?_{0,6}"""
+_TWO_NUMBERS = r"(?P<first>\d{1,2})(?P<mark>[-/.]|\. | ?/ ?| [-.] )(?P<second>\d{1,2})(?P=mark)"
+_BEFORE, _AFTER = r"(?=\d)(?<!\d)(?<!\d[-/.,])", r"(?!\d|[/.,:]\d)"
+
+
+@cache
+def _forms() -> list[re.Pattern[str]]:
+    """Return the forms of dates. Of two that overlap, the earlier in the list holds."""
+    joiner = "|".join(map(re.escape, joining_words()))
+    day = rf"(?=\d)(?<![\d.,]){_DAY}"
+    of = rf"\s{{1,3}}(?:(?:day\s{{1,3}})?of|{joiner})\s{{1,3}}_{{0,6}}|\sd['’]"
+    year = rf"(?:[.॰׳']?_{{0,6}}(?:\s?,)?\s{{0,3}}(?:(?:of|{joiner})\s?)?|[-/])(?P<year>\d{{4}}){_AFTER}"
+    ordinals = r"(?:t[a-z]{3}ty[-\s])?[a-z]{3,9}(?:st|nd|rd|th)"
+    name = rf"(?<!{_LETTER}){_NAME}"
+    forms = (
         rf"(?P<era>{'|'.join(_ERAS)})\s?(?P<year>\d\d?|元)\s?年\s?(?P<month>\d{{1,2}})\s?月\s?(?P<day>\d{{1,2}})\s?日",
-        r"(?<!\d)(?:(?P<year>\d{4}|\d\d)\s?[년年]\s?)?(?P<month>\d{1,2})\s?[월月]\s?(?P<day>\d{1,2})\s?[일日]",
-        rf"{_BEFORE}(?P<year>\d{{4}})(?P<mark>[-/.]) ?(?P<month>\d{{1,2}})(?P=mark) ?(?P<day>\d{{1,2}}){_AFTER}",
+        r"(?<!\d)(?:(?P<year>\d{4}|\d\d)\s?[년年]\s?)?(?P<month>\d{1,2})\s?[월月]\s?(?P<day>\d{1,2})\s?[일日号]",
+        rf"{day}\s(?:{'|'.join(numbered_month_words())})\s(?P<month>\d{{1,2}})(?!\d)(?:{year})?",
+        rf"{_BEFORE}(?P<year>\d{{4}})(?P<mark> ?[-/.]) ?(?P<month>\d{{1,2}})(?P=mark) ?(?P<day>\d{{1,2}}){_AFTER}",
+        rf"['‘’`](?P<year>\d\d)\. ?(?P<month>\d{{1,2}})\. ?(?P<day>\d{{1,2}}){_AFTER}(?!['’])",
         r"(?:\A|(?<=date[: ])|(?<=date: )|(?<=date : ))(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)\b",
         rf"(?<!\d)(?<!\d[/.,]){_TWO_NUMBERS}(?P<year>\d{{4}}){_AFTER}",
-        rf"{_BEFORE}{_TWO_NUMBERS}(?<! )(?P<year>\d\d){_AFTER}(?!(?P=mark)\d)",
+        rf"{_BEFORE}{_TWO_NUMBERS}(?:(?<! )|(?<= / ))(?P<year>\d\d){_AFTER}(?!(?P=mark)\d)",
         rf"(?<=[/.]\d\d-){_TWO_NUMBERS}(?P<year>\d\d){_AFTER}",  # the end of a range
-        rf"(?<![\d.,]){_DAY}(?:\.?\s{{0,3}}|[-/]|\s(?:day\s)?of\s|\sde\s){_NAME}"
-        rf"(?:\.?,?\s{{0,3}}|[-/]|\.?\sde\s)(?P<year>\d{{4}}){_AFTER}",
-        rf"\b{_NAME}\.?[\s-](?:the\s)?{_DAY}(?:,\s?|[\s-])(?P<year>\d{{4}}){_AFTER}",
-        rf"(?<![\d.,]){_DAY}(?P<mark>[-/ ]?)(?P<name>[a-z]{{3}})(?P=mark)(?P<year>\d\d){_AFTER}",
-        rf"(?<![\d.,]){_DAY}(?:\.?\s|\sof\s|\sde\s){_NAME}\b",
-        rf"\b{_NAME}\.?\s(?:the\s)?{_DAY}(?!\w){_AFTER}",
+        rf"{_BEFORE}(?P<korean_year>\d\d)\. (?P<month>\d{{1,2}})\. (?P<day>\d{{1,2}})(?=\.){_AFTER}",
+        rf"{day}(?:\.?\s{{0,3}}|[-/]|{of}){_NAME}{year}",
+        rf"\b(?=[efnst])(?P<ordinal>{ordinals})(?:\s\(\d\d?\w\w\))?\s(?:day\s)?of\s{_NAME}(?:{year})?",
+        rf"{name}\.?(?:\s{{1,3}}|-)(?:the\s)?_{{0,6}}{_DAY}(?:\s?,\s{{0,3}}|\sof\s|[\s-])(?P<year>\d{{4}}){_AFTER}",
+        rf"\b(?P<name>[a-z]{{3,9}})\s(?:the\s)?(?P<ordinal>{ordinals}),?\s(?P<year>\d{{4}}){_AFTER}",
+        rf"{_BEFORE}(?P<year>\d{{4}})(?:[-/]|\.?\s?(?-i:(?![A-Z]))){_NAME}(?:[-/]|\.?\s)(?P<day>\d{{1,2}}){_AFTER}",
+        rf"{day}(?P<mark>[-/ ]?)(?P<name>[a-z]{{3}}|sept)(?P=mark)['’]?(?P<year>\d\d){_AFTER}",
+        rf"{day}(?P<mark>[-/]){_NAME}\.?(?P=mark)(?P<year>\d\d){_AFTER}",
+        rf"{day}\s?(?=[ก-๎]){_NAME}\.?\s?(?P<thai_year>\d\d){_AFTER}",
+        rf"{day}(?:{of}|\.?\s){_NAME}(?!\w)",
+        rf"{name}\.?\s(?:the\s)?{_DAY}(?!\w){_AFTER}",
         r"(?:(?<=\b[ab][mb]\s)|(?<=\b(?:bis|vom|zum|den)\s))(?P<day>\d{1,2})\.(?P<month>\d{1,2})\.(?!\d)",
     )
-]
+    # The lookahead keeps a word that is no month from hiding a date.
+    return [re.compile(f"(?=(?P<whole>{form}))", re.IGNORECASE) for form in forms]
+
+
 _WEEKDAY = re.compile(r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,?\s\Z", re.IGNORECASE)
 _CODE = re.compile(r"\b(?:code|part|no|nr|ref|tel|phone|version)\W{1,3}\Z", re.IGNORECASE)
+_NEAR_A_NUMBER = re.compile(r"\d(?:\D{0,60}+\d)*+\D{0,60}")
+_LONGEST_LEAD = 30  # before a date's first digit
 _FIRST_YEAR, _LAST_YEAR = 1800, 2199
 _CENTURY_TURNS_AT = 69  # as strptime has it
 _MOST_DAYS_BACK, _MOST_DAYS_AHEAD = 60, 120
@@ -50,7 +76,7 @@ _ENGLISH = Locale("en").months["format"]["wide"]
 class _Written:
     start: int
     end: int
-    readings: Mapping[str, date]  # by the order of its numbers, or "" if its form leaves no choice
+    readings: Mapping[str, date]  # by the order of its numbers, or "" and "?" for the meanings of a month's name
     has_year: bool
     mark: str  # between its numbers
 
@@ -69,7 +95,7 @@ def find_dates(text: str, order: str = "") -> list[Span]:
     first = latest = next((settle(written)[0] for written in dates if written.has_year), None)
     spans = []
     for written in dates:
-        day, doubt = settle(written) if written.has_year else _in_nearest_year(written.readings[""], first, latest)
+        day, doubt = settle(written) if written.has_year else _in_nearest_year(settle(written)[0], first, latest)
         latest = day if written.has_year else latest
         spellings = [form for reading in written.readings.values() for form in _spellings(reading, written.has_year)]
         if weekday := _WEEKDAY.search(text, max(0, written.start - 12), written.start):
@@ -79,23 +105,60 @@ def find_dates(text: str, order: str = "") -> list[Span]:
 
 
 def _find(text: str, is_year_first: bool) -> list[_Written]:
-    dates, taken = [], bytearray(len(text))
-    for form in _FORMS:
-        for match in form.finditer(text):
+    dates, taken, is_thai = [], bytearray(len(text)), bool(_THAI.search(text))
+    stretches = [stretch.span() for stretch in _NEAR_A_NUMBER.finditer(text)]
+    for form in _forms():
+        for match in _matches(form, text, stretches):
             start, end = match.span("whole")
             parts = match.groupdict()
             if any(taken[start:end]) or ("first" in parts and _CODE.search(text, max(0, start - 12), start)):
                 continue
-            readings = dict(_readings(parts, is_year_first))
+            if "korean_year" in parts and not is_year_first:
+                continue
+            if not (months := _months(parts, match["whole"], text.startswith(".", end))):
+                continue
+            parts = _in_figures(parts, is_thai)
+            readings = {
+                order + "?" * index: day
+                for index, month in enumerate(months)
+                for order, day in _readings(parts | {"month": month}, is_year_first)
+            }
             if readings:
                 taken[start:end] = b"\1" * (end - start)
-                dates.append(_Written(start, end, readings, bool(parts.get("year")), parts.get("mark", "")))
+                mark = parts.get("mark", "").replace(" /", "/").replace("/ ", "/")
+                dates.append(_Written(start, end, readings, bool(parts.get("year")), mark))
     return sorted(dates, key=lambda written: written.start)
+
+
+def _matches(form: re.Pattern[str], text: str, stretches: list[tuple[int, int]]) -> Iterator[re.Match[str]]:
+    """Yield the form's matches. Most of a text is far from any digit, and trying every form there would be slow."""
+    if "ordinal" in form.groupindex:
+        yield from form.finditer(text)
+        return
+    for start, end in stretches:
+        yield from form.finditer(text, max(0, start - _LONGEST_LEAD), end)
+
+
+def _in_figures(parts: dict[str, str], is_thai: bool) -> dict[str, str]:
+    """Return the parts with the day as a number, and the year in the Gregorian calendar."""
+    if "ordinal" in parts:
+        parts["day"] = str(english_ordinals().get(re.sub(r"\s", "-", parts["ordinal"].lower()), 0))
+    year = f"25{parts['thai_year']}" if "thai_year" in parts else parts.get("korean_year") or parts.get("year")
+    if year and is_thai and year.isdigit() and int(year) > _LAST_YEAR:
+        year = str(int(year) - _BUDDHIST_YEARS_AHEAD)
+    return parts | {"year": year or ""}
+
+
+def _months(parts: Mapping[str, str], written: str, has_final_stop: bool) -> list[str]:
+    if "name" not in parts:
+        return [parts.get("month", "")]
+    has_year = bool(parts.get("year") or parts.get("thai_year"))
+    return list(map(str, months_named(parts["name"], has_year, "." in written[:3], has_final_stop)))
 
 
 def _readings(parts: Mapping[str, str], is_year_first: bool) -> Iterator[tuple[str, date]]:
     """Yield each valid order of the parts with the date that it gives, the likeliest first."""
-    year = parts.get("year") or "2000"  # a leap year
+    year = parts["year"] or "2000"  # a leap year
     if "era" in parts:
         year = str(_ERAS[parts["era"]] + int(year.replace("元", "1")))
     if "first" in parts:
@@ -105,7 +168,7 @@ def _readings(parts: Mapping[str, str], is_year_first: bool) -> Iterator[tuple[s
         if "." not in parts["mark"]:  # nobody who puts the month first writes stops
             orders["mdy"] = (year, first, second)
     else:
-        orders = {"": (year, parts.get("month") or str(_month(parts["name"], "year" in parts)), parts["day"])}
+        orders = {"": (year, parts["month"], parts["day"])}
     for order, (year, month, day) in orders.items():
         full_year = int(year) + (0 if len(year) > 2 else 1900 if int(year) >= _CENTURY_TURNS_AT else 2000)
         if _FIRST_YEAR <= full_year <= _LAST_YEAR:
@@ -113,30 +176,9 @@ def _readings(parts: Mapping[str, str], is_year_first: bool) -> Iterator[tuple[s
                 yield order, date(full_year, int(month), int(day))
 
 
-def _month(name: str, has_year: bool) -> int:
-    """Return the month's number, or 0. With no year after it, "3 out" is not Portuguese October, nor "2 may" a date."""
-    if not has_year and name in ("may", "march"):
-        return 0
-    return _months(has_year).get(_folded(name), 0)
-
-
-@cache
-def _months(with_abbreviations: bool) -> dict[str, int]:
-    meanings: dict[str, set[int]] = {"sept": {9}, "mrz": {3}, "janner": {1}}
-    for code in (language.code for language in LANGUAGES):
-        widths = ("wide", "abbreviated") if with_abbreviations or code == "en" else ("wide",)
-        for names in (context[width] for context in Locale(code).months.values() for width in widths):
-            for number, name in names.items():
-                meanings.setdefault(_folded(name), set()).add(number)
-    return {name: min(numbers) for name, numbers in meanings.items() if len(numbers) == 1}
-
-
-def _folded(name: str) -> str:
-    """Return the name in lower case and without accents, which writers often leave off."""
-    return "".join(filter(str.isalpha, unicodedata.normalize("NFD", name.casefold())))
-
-
 def _settle(written: _Written, order: str) -> tuple[date, str | None]:
+    if "?" in written.readings:
+        return next(iter(written.readings.values())), "has a month's name that means another month in another language"
     if order in written.readings:
         return written.readings[order], None
     likeliest, *others = dict.fromkeys(written.readings.values())

@@ -177,7 +177,7 @@ def test_any_sum_is_read_as_its_country_writes_it(value, country):
         ("Total $500.00. Our CAD drawings are attached.", [(500, "USD")]),
         ("Total: $500.00 CAD\nPaid in USD: $370.00", [(500, "CAD"), (370, "USD")]),
         ("发票合计 ¥1,200.00", [(1200, "CNY")]),
-        ("USD 1 MİO", [(1, "USD")]),
+        ("USD 1 MİO", [(1_000_000, "USD")]),
     ],
 )
 def test_a_sum_takes_nothing_from_the_figures_and_words_beside_it(text, sums):
