@@ -81,6 +81,12 @@ FORMS = {
         table([("Item", "Qty", "Sum"), ("Pump", "2", "640.00"), ("Seal", "", "20.00")], (50, 250, 350)),
         ["Item Qty Sum", "Pump 2 640.00", "Seal 20.00"],
     ),
+    "items with notes between them": (
+        table(
+            [("Item", "Qty", "Sum"), ("Pump", "2", "640"), ("Note: used", "", ""), ("Seal", "3", "200")], (50, 250, 350)
+        ),
+        ["Item Qty Sum", "Pump 2 640", "Note: used", "Seal 3 200"],
+    ),
     "a table of words": (
         table([("Name", "Bo Lee"), ("Street", "12 Quay Street"), ("Town", "Salem, OR 97301")], (50, 250)),
         ["Name Bo Lee", "Street 12 Quay Street", "Town Salem, OR 97301"],

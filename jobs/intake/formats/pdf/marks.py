@@ -101,8 +101,8 @@ def remove_struck(page: PageText, strokes: Sequence[Box], omitted: set[Omitted])
     for line in filter(None, page.lines()) if strokes else ():
         first = page.neighbour(line[0] - 1, 1) or 0
         height, base = page.box(first).height, page.baseline(first)
-        low, high = (base + share * height for share in _NEAR)
-        for pieces in _runs(strokes[bisect_left(levels, low) : bisect_right(levels, high)], _DASH_GAP * height):
+        near = strokes[bisect_left(levels, base + _NEAR[0] * height) : bisect_right(levels, base + _NEAR[1] * height)]
+        for pieces in _runs(near, _DASH_GAP * height) if near else ():
             if _strike(page, line, pieces):
                 omitted.add(Omitted.STRUCK)
 

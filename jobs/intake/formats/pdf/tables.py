@@ -15,6 +15,7 @@ _CELL_GAP = 1.5  # between cells; no space is stretched so far in a line of usua
 _MIN_WRAPPED = 7  # the width of a line that was too long for its cell
 _ALIGNED = 0.6
 _MAX_VALUE_CHARACTERS = 45
+_LOOK_AHEAD = 12  # rows; lines of description may stand between a table's items
 
 
 def read_rows(sheet: Sheet, rows: list[Row]) -> Iterator[Piece]:
@@ -27,7 +28,8 @@ def read_rows(sheet: Sheet, rows: list[Row]) -> Iterator[Piece]:
         row = records[number]
         pairs = []
         if wording.may_be_label(row[0].words):
-            pairs = _pairs(None if follows_value or not number else records[number - 1], *records[number : number + 3])
+            above = None if follows_value or not number else records[number - 1]
+            pairs = _pairs(above, row, records[number + 1 : number + _LOOK_AHEAD])
         if pairs:
             yield from map(sheet.chained, pairs)
         else:
@@ -143,10 +145,11 @@ def _is_aligned(above: Piece, below: Piece, *, or_centred: bool = True) -> bool:
     return min(abs(left), abs(right), abs(left + right) / 2 if or_centred else abs(left)) < _ALIGNED * below.height
 
 
-def _pairs(above: Row | None, labels: Row, values: Row | None = None, below: Row | None = None) -> list[list[Piece]]:
+def _pairs(above: Row | None, labels: Row, following: list[Row]) -> list[list[Piece]]:
     """Return each label with the value below it, if the two rows are such and are not part of a longer table."""
-    if not values or len(labels) != len(values):
+    if not following or len(labels) != len(following[0]):
         return []
+    values, *below = following
     if labels.blank_to(values) > _VALUE_BLANK * min(2, len(labels)):
         return []
     if not all(wording.may_be_label(label.words) for label in labels):
@@ -156,7 +159,7 @@ def _pairs(above: Row | None, labels: Row, values: Row | None = None, below: Row
         is_value = len(value.words) <= _MAX_VALUE_CHARACTERS and not wording.starts_with_label(value.words)
         if not (is_value and _is_aligned(label, value, or_centred=has_colons or len(labels) > 1)):
             return []
-    if below and values.blank_to(below) < _TABLE_BLANK and _is_further_row(values, below):
+    if below and _goes_on_as_table(values, below):
         return []
     if not has_colons:
         if above and above.blank_to(labels) < _CELL_BLANK + (len(labels) > 1) and len(above) == len(labels):
@@ -178,7 +181,11 @@ def _is_long_figure(words: str) -> bool:
     return len(words) > 3 and wording.has_digit(words) and wording.is_figure(words)
 
 
-def _is_further_row(values: Row, below: Row) -> bool:
+def _goes_on_as_table(values: Row, below: list[Row]) -> bool:
+    is_near = values.blank_to(below[0]) < _TABLE_BLANK
     if len(values) == 1:
-        return wording.is_figure(values[0].words[:2]) and wording.is_figure(below[0].words[:2])
-    return len(below) > 1 and not all(wording.may_be_label(piece.words) for piece in below)
+        return is_near and wording.is_figure(values[0].words[:2]) and wording.is_figure(below[0][0].words[:2])
+    row = next((row for row in below if len(row) > 1), None)
+    if not is_near or row is None or all(wording.may_be_label(piece.words) for piece in row):
+        return False
+    return row is below[0] or (len(row) == len(values) and all(map(_is_aligned, values, row)))
