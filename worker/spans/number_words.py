@@ -26,10 +26,19 @@ def read_number(written: str, language: str) -> int | None:
     return _read(joined, _words("en_IN" if language == "en" and _INDIAN.search(joined) else language))
 
 
-def ends_in_a_number(written: str, language: str) -> bool:
-    """Return whether the last word is one of a number. That is much quicker to tell than where the number starts."""
+def possible_length(written: str, language: str) -> int:
+    """Return how many of the last characters could be a number. That is much quicker to tell than which are."""
     joined, words = _joined(written[-_LONGEST_WORD:]), _words(language)
-    return any(joined[start:] in words for start in range(len(joined))) or bool(_INDIAN.search(joined))
+    if _INDIAN.search(_joined(written)):
+        return len(written)
+    if not any(joined[start:] in words for start in range(len(joined))):
+        return 0
+    return len(written) - len(written.rstrip(_letters(language)))
+
+
+@cache
+def _letters(language: str) -> str:
+    return "".join(set("".join(_words(language)))) + " ,-\u00ad\u200b"
 
 
 def is_bare_multiplier(written: str, language: str) -> bool:

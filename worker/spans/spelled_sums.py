@@ -8,7 +8,7 @@ from functools import cache
 
 from worker.spans.currency_names import currency_names
 from worker.spans.locales import SPACED_LETTER, is_word_edge, looks_english, lowered, script_of_letter
-from worker.spans.number_words import ends_in_a_number, is_bare_multiplier, read_number
+from worker.spans.number_words import is_bare_multiplier, possible_length, read_number
 
 _LONGEST_NUMBER = 160
 _UNSPACED_SCRIPTS = ("Chinese", "Hangul", "Thai")
@@ -60,11 +60,11 @@ def _number_at_end(before: str, language: str, script: str) -> tuple[int, Decima
     """Return the length and the value of the longest number in words that ends the text."""
     joiner = _JOINER.search(before, max(0, len(before) - 12))
     words = _WORDS.match(before[: joiner.start()][::-1]) if joiner else None
-    if not (joiner and words and words[0] and ends_in_a_number(words[0][::-1], language)):
+    if not (joiner and words and words[0]):
         return None
     end, cents = joiner.start(), joiner["cents"] or ""
-    first = end - words.end()
-    spaced_starts = (word.start() + first for word in _WORD_START.finditer(before[first:end]))
+    first = end - possible_length(words[0][::-1], language)
+    spaced_starts = (word.start() for word in _WORD_START.finditer(before, first, end))
     for start in range(first, end) if script in ("Chinese", "Thai") else spaced_starts:
         written = before[start:end]
         if written[0] in " ," or not is_word_edge(before, start) or not (value := read_number(written, language)):
