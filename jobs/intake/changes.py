@@ -160,7 +160,7 @@ def _member(file: NewDocument, member: str, file_rows: int) -> NewDocument:
 
 def _unchanged(unread: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocument]:
     """Return the file's stored documents, if all are there and current. A file that gave no text is read again."""
-    same = [row for row in earlier if row.signature == unread.signature]
+    same = [row for row in earlier if row.signature == unread.signature or _needed_no_ocr(row, unread)]
     if not any(row.text_digest for row in same) or max(row.file_rows for row in same) != len(same):
         return []
     if any(map(_is_worth_another_try, same)):
@@ -179,6 +179,12 @@ def _unchanged(unread: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocum
         )
         for row in same
     ]
+
+
+def _needed_no_ocr(row: Earlier, unread: NewDocument) -> bool:
+    """Return whether the row is of this very file, which was read with OCR off and lost nothing by that."""
+    without_ocr = f"{VERSION}:{unread.signature.partition(':')[2]}"
+    return bool(row.signature == without_ocr) and "--ocr" not in f"{row.error} {row.note}"
 
 
 def _is_worth_another_try(row: Earlier) -> bool:

@@ -97,6 +97,8 @@ def describe_task(status: Status) -> str:
     asked = Task.of_job(status)
     task = [question.describe() for question in reversed(asked.questions)]
     typed = TaskOptions.__annotations__.keys() - {"fields"}
+    if asked.is_ocr_optional:
+        typed.remove("ocr_language")
     flags = {name.replace("_", "-"): value for name, value in status.options.items() if name in typed}
     task += [f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items() if value]
     return "; ".join(task)

@@ -39,11 +39,14 @@ def known_answers(
     """Return the columns of the model's answers that exist already, by text digest."""
     keys = {digest: answer_keys(task, model_digest, digest) for digest in text_digests}
     known: dict[str, dict[str, Any]] = {digest: {} for digest in keys}
-    for kind in task.reuse_keys:
-        wanted = [text_keys[f"{kind}_key"] for text_keys in keys.values()]
+    # A question that depends on another comes after it. While it is to be asked, the other must be asked with it.
+    for kind in reversed(task.reuse_keys):
+        dependents = [f"{question.name}_key" for question in task.questions if kind in question.depends_on]
+        wanted = [keys[digest][f"{kind}_key"] for digest in keys if all(key in known[digest] for key in dependents)]
         for digest, model_answers, *values in connection.execute(_lookup(kind), {"keys": wanted}):
-            known[digest] |= dict(zip((f"{kind}_key", *_COLUMNS[kind]), values, strict=True)) | {f"{kind}_reused": True}
-            known[digest] |= {name: value for name, value in (model_answers or {}).items() if name in _COLUMNS[kind]}
+            answer = dict(zip((f"{kind}_key", *_COLUMNS[kind]), values, strict=True)) | {f"{kind}_reused": True}
+            answer |= {name: value for name, value in (model_answers or {}).items() if name in _COLUMNS[kind]}
+            known[digest] = answer | known[digest]
     return known
 
 

@@ -9,6 +9,7 @@ from jobs.task.question import join_pages
 #: Until the pages are joined, these noncharacters end a page that OCR is unsure of, and one that is bare paper.
 UNSURE, BLANK = "\ufdd5", "\ufdd6"
 _MOST_PAGES_NAMED = 10
+_ADVICE = "If it is in another language, give --ocr-language."
 _TEXT = select(texts.c.content).where(texts.c.digest == bindparam("digest"))
 
 
@@ -55,7 +56,7 @@ def save_page(connection: Connection, digest: str, number: int, text: str) -> No
         if whole:
             empty = _naming("OCR read nothing on", [n for n, content in read.items() if not content])
             unsure = _naming("OCR may have misread", [n for n, content in read.items() if content.endswith(UNSURE)])
-            note = f"{empty} {unsure}".strip()
+            note = " ".join(filter(None, (empty, unsure, (empty or unsure) and _ADVICE)))
             connection.execute(insert(scan_notes).values(text_digest=digest, note=note, page_starts=starts))
         connection.execute(delete(pages).where(of_text))
 

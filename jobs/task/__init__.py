@@ -110,7 +110,11 @@ class Task:
     def reuse_keys(self) -> dict[str, list[Any]]:
         """Return, for each kind of answer that is asked, everything in the task that the answer depends on."""
         shared = [self.max_input_tokens, *self.extra_options.items()]
-        return {question.name: [*question.reuse_key(), *shared] for question in self.questions}
+        own = {question.name: question.reuse_key() for question in self.questions}
+        return {
+            question.name: [*own[question.name], *(own[name] for name in question.depends_on), *shared]
+            for question in self.questions
+        }
 
     def is_covered_by(self, earlier: Self) -> bool:
         """Tell whether an earlier job asked the same, and no upgrade has outdated its answers since."""

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, Self
 
 from jobs.errors import UsageError
-from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, YES_NO, Field, is_asked, parse_fields, with_job_labels
+from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, Field, is_asked, parse_fields, with_job_labels
 from jobs.task.label import Label
 from jobs.task.options import TaskOptions
 from jobs.task.question import SCORER_VERSION, Correction, Question, SheetColumn, Values, short_name, with_page
@@ -26,7 +26,7 @@ Answer = Values | list[Values] | None
 class Fields(Question):
     name = "fields"
     columns = ("fields",)
-    part_keys = ("findings", "currency_hints")
+    part_keys = ("offers", "currency_hints")
 
     fields: tuple[Field, ...] = ()
     date_order: str = ""
@@ -50,7 +50,7 @@ class Fields(Question):
 
     @property
     def embeds(self) -> bool:
-        return _has_choices(self.fields) or any(field["type"] == YES_NO for field in self.fields)
+        return bool(self.fields)
 
     @property
     def depends_on(self) -> tuple[str, ...]:
@@ -78,7 +78,7 @@ class Fields(Question):
         )
 
     def can_combine(self, parts: Sequence[Values]) -> bool:
-        return all(part["findings"] and part["currency_hints"] for part in parts if part["level"] == 0)
+        return all(part["offers"] and part["currency_hints"] for part in parts if part["level"] == 0)
 
     def describe(self) -> str:
         return f"find {', '.join(field['name'] for field in self.fields)}"

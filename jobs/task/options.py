@@ -64,7 +64,11 @@ class TaskOptions(TypedDict, total=False):
     no_learn: Annotated[bool, Flag("Learn nothing from the labels that people gave other documents.", stored=False)]
     fields: Annotated[
         str | Sequence[str | Mapping[str, Any]] | Mapping[str, Any] | None,
-        Flag("Find this in each document: text, date, money, number, yes-no or A,B. May be repeated.", "NAME:TYPE"),
+        Flag(
+            "Find this in each document: text, id, date, money, number, yes-no or A,B. For a list, add a plus: text+. "
+            "May be repeated.",
+            "NAME:TYPE",
+        ),
     ]
     fields_file: Annotated[
         str | Path | None,

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, zip_longest
 from typing import Generic
 
@@ -38,6 +39,8 @@ class Asked:
     follow_ups: Iterator[Sequence[Branch]] | None = None
     #: With `follow_ups`, stand-ins for the longest branches of any round, so that the context keeps room for them.
     room_for: Sequence[Branch] = ()
+    #: Texts of its own, each with what to ask of it. They are read after the step's text, and before `answer`.
+    excerpts: "Callable[[], Sequence[tuple[str, Asked]]]" = tuple
 
 
 def together(asked: Sequence[Asked], answer: Callable[[], Values]) -> Asked:
@@ -47,6 +50,23 @@ def together(asked: Sequence[Asked], answer: Callable[[], Values]) -> Asked:
     branches = [branch for each in asked for branch in each.branches]
     room_for = [branch for each in asked for branch in each.room_for or each.branches]
     return Asked(branches, answer, rounds if follow_ups else None, room_for)
+
+
+def after(first: Asked, then: Callable[[Values], Asked], room_for: Sequence[Branch]) -> Asked:
+    """Return two questions as one. The second is made from the answers to the first, whose branches are all scored."""
+    second: list[Asked] = []
+    answers = cache(first.answer)
+
+    def rounds() -> Iterator[Sequence[Branch]]:
+        yield from first.follow_ups or ()
+        second.append(then(answers()))
+        yield second[0].branches
+        yield from second[0].follow_ups or ()
+
+    def answer() -> Values:
+        return {**answers(), **second[0].answer()}
+
+    return Asked(first.branches, answer, rounds(), [*first.room_for, *room_for], lambda: second[0].excerpts())
 
 
 @dataclass(frozen=True)
@@ -62,6 +82,9 @@ class Tools:
 class Asker(ABC, Generic[Q]):
     """Asks one job's question of one model."""
 
+    #: It is asked in the step that combines a long document's parts too.
+    asks_of_parts = False
+
     def __init__(self, question: Q, tools: Tools) -> None:
         self.question, self.vocabulary, self.frame = question, tools.vocabulary, tools.frame
 
@@ -76,6 +99,10 @@ class Asker(ABC, Generic[Q]):
     @abstractmethod
     def combine(self, parts: Sequence[Values]) -> Values:
         """Return the answers for a long document that follow from those of its parts, with no more reading."""
+
+    def given(self, earlier: Values, step: StepInput) -> "Asker[Q]":
+        """Return the asker for a text that has these answers to the questions that this one depends on."""
+        return self
 
     def calibration(self) -> Sequence[tuple[str, Asked]]:
         """Return what to ask before any document, each with the text to ask it of, to measure the model's biases."""

@@ -9,9 +9,10 @@ from jobs.store.step_types import StepInput
 from jobs.task.field_lists import DATE, MONEY
 from jobs.task.question import Values
 from worker.answers import Asked, Branch, Tools, prompts
+from worker.answers.excerpts import Text
 from worker.answers.label_scores import LabelTree, Scoring
 from worker.answers.prompts import Kind
-from worker.answers.span_fields import SpanAsker, Text
+from worker.answers.span_fields import SpanAsker
 from worker.answers.writing import Writing
 from worker.spans import is_csv
 from worker.spans.passages import Passage
@@ -58,7 +59,7 @@ class Briefer:
 
     def longest(self, gist: Writing) -> list[Branch]:
         """Return stand-ins for the most that a text's questions add to the context at once, which a bill's do."""
-        return [gist, *(asker.idle() for asker in (self.issuer, self.total, self.due))]
+        return [gist, *self.issuer.longest(), *self.total.longest(), *self.due.longest()]
 
     def ask_kind(self) -> Scoring:
         return Scoring(self._kind_words, self._tools.frame(prompts.KIND))
@@ -102,7 +103,7 @@ class Briefing:
         if self._kind is Kind.BILL:
             briefer = self._briefer
             askers = (briefer.total, briefer.due)[: self._count] + ((briefer.issuer,) if self._top_lines else ())
-        self._pointed = {asker: asker.ask(self._text) for asker in askers}
+        self._pointed = {asker: asker.ask_of_all(self._text) for asker in askers}
         pointings = [branch for asked in self._pointed.values() for branch in asked.branches]
         needs_gist &= self._quoter.has_prose or not pointings
         yield [*pointings, *(draft for draft, _ in self._drafts), *([self._gist] if needs_gist else [])]

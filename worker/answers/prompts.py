@@ -68,6 +68,17 @@ def find_field(name: str, description: str, kind: str) -> Words:
     return question, f"The {name} is"
 
 
+def list_field(name: str, description: str) -> Words:
+    words = _in_words(name)
+    question = f"List the {_described(words, description.rstrip('.?'))}, one on each line, as the document writes them."
+    return question, f"{words[0].upper()}{words[1:]}:\n-"
+
+
+def embed_field(field: Field) -> str:
+    choices = ", ".join(field["type"]) if isinstance(field["type"], list) else ""
+    return ": ".join(filter(None, (_in_words(field["name"]), field["description"], choices)))
+
+
 def check_field(name: str, description: str) -> Words:
     asked = description or _in_words(name)
     question = asked if asked.endswith("?") else f"Is this true of the document: {asked.rstrip('.')}?"

@@ -31,6 +31,7 @@ from worker.spans.mail import new_text
 
 ASKERS: dict[type[AnswerKind], type[Asker[Any]]] = {Label: LabelAsker, Summary: SummaryAsker, Fields: FieldsAsker}
 _DECODE_COST = 3  # what a written token costs in prompt tokens; only the ETA depends on it
+_NEARLY_DONE = 0.98
 _SMALLEST_PART_TOKENS = 128
 _SPARE_TOKENS = 48  # for words of a question that depend on the text, such as its language's name
 
@@ -41,13 +42,16 @@ class Reading:
     branches: Sequence[Branch]  # grows with each round
     text_tokens: int
     prefix_tokens: int
+    is_excerpt: bool  # it is short, and comes at the end of its step
     started_at: float = field(default_factory=time.monotonic)
 
     @property
     def progress(self) -> float:
+        if self.is_excerpt:
+            return _NEARLY_DONE
         asked = sum(len(branch.feed.tokens) + _DECODE_COST * branch.expected_tokens for branch in self.branches)
         done = self.request.prompt_tokens + _DECODE_COST * self.request.decoded_tokens
-        return min(0.98, done / (len(self.request.first.tokens) + asked))
+        return min(_NEARLY_DONE, done / (len(self.request.first.tokens) + asked))
 
     def cost(self) -> Cost:
         """Return what the request has cost. Call it as the request finishes, as it reads the clock."""
@@ -120,7 +124,7 @@ class Reader:
             asked.answer()
         return engine
 
-    def read(self, text: str, asked: Sequence[Asked]) -> Reading:
+    def read(self, text: str, asked: Sequence[Asked], is_excerpt: bool = False) -> Reading:
         whole = together(asked, dict)
         rounds = _Rounds(whole.follow_ups)
         feeds = rounds.feeds(whole.branches)
@@ -129,7 +133,7 @@ class Reader:
         forks = MAX_FORKS if whole.follow_ups else max(feed.forks + (feed is not feeds[-1]) for feed in feeds)
         reserved = self._reserved(whole.room_for)
         request = Request(Feed(body, feeds, forks), len(body) + reserved)
-        return Reading(request, rounds.branches, len(tokens), len(self.prefix))
+        return Reading(request, rounds.branches, len(tokens), len(self.prefix), is_excerpt)
 
     @property
     def embedding_seconds(self) -> float:

@@ -1,165 +1,179 @@
 """Finds a date, a sum, a number or a name in a text, by having the model point at one of its spans."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
+from typing import cast
 
-from jobs.task.field_lists import DATE, MONEY, NUMBER, TEXT, Field
+from jobs.task.field_lists import DATE, ID, MONEY, TEXT, Field
 from jobs.task.question import Values
 from worker.answers import Asked, Branch, Tools, prompts
+from worker.answers.excerpts import FieldAsker, Piece, Text
 from worker.answers.pointing import Option, Pointing, spelled
 from worker.spans import Span, cues
-from worker.spans.amounts import find_money, find_numbers
 from worker.spans.currencies import UNCLEAR_CURRENCY
-from worker.spans.dates import find_dates
-from worker.spans.mail import earlier_text
 from worker.spans.negatives import UNCLEAR_SIGN
-from worker.spans.outline import Outline
+from worker.spans.passages import Passage
 from worker.spans.phrases import Phrase, find_phrases, whole_phrase
+from worker.spans.stated import stated_value
 from worker.spans.support import terms
 
 _LEAST_DENIAL, _SHARE_OF_IDLE_DENIAL = 0.05, 0.3
-_WEIGHT_IF_NOT_WANTED, _WEIGHT_IF_OUTDATED = 0.3, 0.15
+_WEIGHT_IF_NOT_WANTED, _WEIGHT_IF_OUTDATED, _WEIGHT_IN_EARLIER_MAIL = 0.3, 0.15, 0.3
 _CONTEXT_CHARACTERS = 60
-_WEIGHT_IN_EARLIER_MAIL = 0.3
 
 
-class Text:
-    """The text that one step reads. Each type of span is looked for once, however many fields have it."""
+class CandidateAsker(FieldAsker):
+    """A field whose values are spans of the text. A candidate is a finding that the model has yet to choose."""
 
-    def __init__(self, text: str, offset: int, date_order: str) -> None:
-        self.text, self.offset = text, offset
-        self._finders = {DATE: lambda text: find_dates(text, date_order), MONEY: find_money, NUMBER: find_numbers}
-        self._spans: dict[str, list[Span]] = {}
-
-    def spans(self, kind: str) -> list[Span]:
-        if kind not in self._spans:
-            self._spans[kind] = self._finders[kind](self.text)
-        return self._spans[kind]
-
-    @cached_property
-    def outline(self) -> Outline:
-        return Outline(self.text)
-
-    @cached_property
-    def phrases(self) -> list[Option]:
-        return [self._option(phrase) for phrase in find_phrases(self.text)]
-
-    @cached_property
-    def _earlier_mail(self) -> list[range]:
-        return earlier_text(self.text)
-
-    def is_new(self, offset: int) -> bool:
-        return not any(offset in stretch for stretch in self._earlier_mail)
-
-    def newness(self, offset: int) -> float:
-        """Return the weight of a value at the offset. In a mail, the new text counts for more than what it quotes."""
-        return 1.0 if self.is_new(offset) else _WEIGHT_IN_EARLIER_MAIL
-
-    def _option(self, phrase: Phrase) -> Option:
-        stops = frozenset(len(spelled(self.text[phrase.start : end])) for end in phrase.ends)
-        return Option(spelled(self.text[phrase.start : phrase.ends[-1]]), phrase, stops, self.newness(phrase.start))
-
-
-class SpanAsker:
     def __init__(self, field: Field, tools: Tools) -> None:
-        self.kind, self.vocabulary = str(field["type"]), tools.vocabulary
-        self.question = tools.frame(prompts.find_field(field["name"], field["description"], self.kind))
-        self.idle_denials: list[float] = []
+        super().__init__(field, tools)
+        self.kind = str(field["type"])
         wording = f"{field['name'].replace('_', ' ')} {field['description']}"
         self._terms = set(terms(wording))
         self._is_for_want = self.kind in (MONEY, DATE) and bool(cues.FIELD_OF_WANT.match(wording))
+        self._is_for_law = bool(cues.FIELD_OF_LAW.search(wording))
+
+    def piece(self, text: Text, passage: Passage) -> Piece | None:
+        piece = super().piece(text, passage)
+        if self.kind == TEXT or not piece:
+            return piece
+        spans = (span for span in text.spans(self.kind) if passage.start <= span.start < passage.end)
+        piece["candidates"] = [self._candidate(text, span) for span in spans]
+        return piece if piece["candidates"] else None
+
+    def _candidate(self, text: Text, span: Span) -> Values:
+        found = placed(span.value, text.text[span.start : span.end], text.offset + span.start)
+        before = text.text[max(0, span.start - _CONTEXT_CHARACTERS) : span.start].rstrip().rpartition("\n")[2]
+        shared = len(self._terms.intersection(terms(before)))
+        is_outdated = self.kind in (MONEY, DATE) and text.outline.is_outdated(span.start, self._terms)
+        weight = 1.0
+        if self._is_for_want:  # Asked what is owed or by when, a small model gives any sum or date.
+            is_wanted = text.outline.is_wanted(span.start, self.kind == DATE)
+            weight = _WEIGHT_IF_OUTDATED if is_outdated else 1.0 if is_wanted else _WEIGHT_IF_NOT_WANTED
+        elif self.kind == ID and not (shared or cues.BEFORE_ID.search(before)):
+            weight = _WEIGHT_IF_NOT_WANTED
+        # Other parts may yet settle the currency, so that doubt is kept apart.
+        is_currency_unclear = span.doubt == UNCLEAR_CURRENCY
+        doubt = None if is_currency_unclear else span.doubt
+        # A value that only an earlier mail has loses to its rivals, but is no likelier to be denied.
+        preference = weight**2 * (1.0 if text.is_new(span.start) else _WEIGHT_IN_EARLIER_MAIL)
+        return {
+            "found": found | ({"currency": span.currency} if self.kind == MONEY else {}),
+            "doubt": doubt or (is_outdated and "may be one that was refused or is past"),
+            "shared_sign": span.shared_sign,
+            "is_currency_unclear": is_currency_unclear,
+            "spellings": [found["text"], *span.spellings],
+            "weight": weight,
+            # This ranks the places of a value that stands twice. One after a label beats one in a row of figures.
+            "fit": [preference, shared, not any(map(str.isdigit, before))],
+        }
+
+
+def placed(value: object, words: str, start: int, confidence: float = 1.0) -> dict[str, object]:
+    """Return a field's value with its place in the document."""
+    place = {"text": words, "start": start, "end": start + len(words), "page": None}
+    return {"value": value, **place, "confidence": confidence}
+
+
+def meaning(candidate: Values) -> tuple[object, object]:
+    return candidate["found"]["value"], candidate["found"].get("currency")
+
+
+class SpanAsker(CandidateAsker):
+    def __init__(self, field: Field, tools: Tools) -> None:
+        super().__init__(field, tools)
+        self._question = tools.frame(prompts.find_field(field["name"], field["description"], self.kind))
+        self._idle_denials: list[float] = []
 
     @property
     def _most_denial(self) -> float:
         """Return the denial threshold. A small model seldom denies outright, and the wording decides how nearly."""
-        usual = geometric_mean([max(1e-9, denial) for denial in self.idle_denials] or [1])
+        usual = geometric_mean([max(1e-9, denial) for denial in self._idle_denials] or [1])
         return max(_LEAST_DENIAL * (2.5 if self.kind == TEXT else 1), _SHARE_OF_IDLE_DENIAL * usual)
 
     def longest(self) -> Sequence[Branch]:
-        return [self.idle()]
+        return [Pointing(self.tools.vocabulary, self._question, [])]
 
-    def idle(self) -> Pointing:
-        """Return the question with nothing to point at, which shows how readily the model denies it."""
-        return Pointing(self.vocabulary, self.question, [])
+    def calibration(self) -> Sequence[tuple[str, Asked]]:
+        """Ask with nothing to point at, which shows how readily the model denies this field."""
 
-    def ask(self, text: Text) -> Asked:
+        def ask() -> Asked:
+            pointing = Pointing(self.tools.vocabulary, self._question, [])
+
+            def answer() -> Values:
+                self._idle_denials.append(pointing.denial)
+                return {}
+
+            return Asked([pointing], answer)
+
+        return [(text, ask()) for text in prompts.IDLE_TEXTS]
+
+    def stated(self, text: Text) -> Values | None:
+        if text.offset or not (place := stated_value(text.text, self.field)):
+            return None
+        if self.kind in (TEXT, ID):
+            words = text.text[place.start : place.stop]
+            return {"found": placed(words, words, place.start), "denial": 0.0}
+        spans = (span for span in text.spans(self.kind) if span.start in place)
+        return next(({**self._candidate(text, span), "denial": 0.0} for span in spans), None)
+
+    def ask(self, pieces: Sequence[Piece]) -> Asked:
+        candidates = [candidate for piece in pieces for candidate in piece["candidates"]]
+        options = [
+            Option(spelled(spelling), meaning(candidate), weight=candidate["fit"][0])
+            for candidate in candidates
+            for spelling in candidate["spellings"]
+        ]
         if self.kind == TEXT:
-            options = text.phrases
-        else:
-            options = [
-                Option(spelled(spelling), (span.value, span.currency), weight=self._preference(text, span))
-                for span in text.spans(self.kind)
-                for spelling in (text.text[span.start : span.end], *span.spellings)
-            ]
+            options = [option for number, piece in enumerate(pieces) for option in _phrases(number, piece)]
         if not options:
             return Asked([], lambda: {"found": None})
-        pointing = Pointing(self.vocabulary, self.question, options, self._most_denial)
-        return Asked([pointing], lambda: self._finding(text, pointing))
+        pointing = Pointing(self.tools.vocabulary, self._question, options, self._most_denial)
 
-    def _preference(self, text: Text, span: Span) -> float:
-        """Weight a span against its rivals. A value that only an earlier mail has is no likelier to be denied."""
-        return self._weight(text, span) ** 2 * text.newness(span.start)
+        def finding() -> Values:
+            places = self._phrases_pointed_at(pieces, pointing) if self.kind == TEXT else _places(candidates, pointing)
+            return self._finding(places, pointing)
 
-    def _weight(self, text: Text, span: Span) -> float:
-        """Weight a span by its context. Asked what is owed or by when, a small model gives any sum or date."""
-        if not self._is_for_want:
-            return 1.0
-        if text.outline.is_outdated(span.start, self._terms):
-            return _WEIGHT_IF_OUTDATED
-        return 1.0 if text.outline.is_wanted(span.start, self.kind == DATE) else _WEIGHT_IF_NOT_WANTED
+        return Asked([pointing], finding)
 
-    def _finding(self, text: Text, pointing: Pointing) -> Values:
-        spans = self._pointed_at(text, pointing)
-        if not spans:
+    def _finding(self, places: Sequence[Values], pointing: Pointing) -> Values:
+        best = max(places, key=lambda place: place["fit"], default=None)
+        if not best or (denial := pointing.denial / (self._most_denial * best["weight"])) > 1:
             return {"found": None}
+        rivals = (other for other in places if meaning(other) != meaning(best) and other["fit"] == best["fit"])
+        doubt = best.get("doubt") or (self.kind != TEXT and any(rivals) and UNCLEAR_SIGN)
+        found = best["found"] | {"confidence": pointing.confidence * (1 - denial**2 / 2)}
+        return {**best, "found": found, "doubt": doubt, "denial": denial}
 
-        def fit(span: Span) -> tuple[float, int, bool]:
-            """Rank the places of a value that stands more than once, by the words before each."""
-            before = text.text[max(0, span.start - _CONTEXT_CHARACTERS) : span.start].rstrip().rpartition("\n")[2]
-            is_alone = not any(map(str.isdigit, before))  # as after a label, and not in a row of figures
-            return self._preference(text, span), len(self._terms.intersection(terms(before))), is_alone
+    def _phrases_pointed_at(self, pieces: Sequence[Piece], pointing: Pointing) -> list[Values]:
+        places: list[Values] = []
+        for option in pointing.left:
+            number, phrase = cast(tuple[int, Phrase], option.meaning)
+            text = pieces[number]["text"]
+            end = next(end for end in phrase.ends if len(spelled(text[phrase.start : end])) >= len(pointing.written))
+            span = whole_phrase(text, phrase, end)
+            if self._is_for_law and (title := cues.BEFORE_JURISDICTION.match(text, span.start, span.end)):
+                span = Span(title.end(), span.end, " ".join(text[title.end() : span.end].split()))
+            before = text[max(0, span.start - _CONTEXT_CHARACTERS) : span.start].rstrip().rpartition("\n")[2]
+            found = placed(span.value, text[span.start : span.end], pieces[number]["start"] + span.start)
+            fit = [option.weight, len(self._terms.intersection(terms(before)))]
+            places.append({"found": found, "weight": 1.0, "fit": fit})
+        return places
 
-        span = max(spans, key=fit)
-        denial = pointing.denial / (self._most_denial * self._weight(text, span))
-        if denial > 1:
-            return {"found": None}
-        value: dict[str, object] = {"value": span.value}
-        if self.kind == MONEY:
-            value["currency"] = span.currency
-        value |= {"text": text.text[span.start : span.end], "start": text.offset + span.start}
-        value |= {"end": text.offset + span.end, "page": None, "confidence": pointing.confidence * (1 - denial**2 / 2)}
-        is_outdated = self.kind in (MONEY, DATE) and text.outline.is_outdated(span.start, self._terms)
-        has_rival = self.kind != TEXT and any(other.value != span.value and fit(other) == fit(span) for other in spans)
-        # Other parts may yet settle the currency, so that doubt is kept apart.
-        is_currency_unclear = span.doubt == UNCLEAR_CURRENCY
-        doubt = (not is_currency_unclear and span.doubt) or (has_rival and UNCLEAR_SIGN)
-        doubt = doubt or (is_outdated and "may be one that was refused or is past")
-        currency = {"shared_sign": span.shared_sign, "is_currency_unclear": is_currency_unclear}
-        return {"found": value, "doubt": doubt, "denial": denial, **currency}
 
-    def _pointed_at(self, text: Text, pointing: Pointing) -> list[Span]:
-        meanings = [option.meaning for option in pointing.left]
-        if self.kind != TEXT:
-            # A model that writes "£5" may mean "(£5)" as well, so the words beside each must decide.
-            return [
-                span
-                for span in text.spans(self.kind)
-                if (span.value, span.currency) in meanings[:1]
-                or (isinstance(span.value, int | float) and (-span.value, span.currency) in meanings[:1])
-            ]
-        spans = []
-        for phrase in (meaning for meaning in meanings if isinstance(meaning, Phrase)):
-            ends = (end for end in phrase.ends if len(spelled(text.text[phrase.start : end])) >= len(pointing.written))
-            spans.append(whole_phrase(text.text, phrase, next(ends)))
-        return spans
+def _phrases(number: int, piece: Piece) -> Iterator[Option]:
+    text = piece["text"]
+    for phrase in find_phrases(text):
+        stops = frozenset(len(spelled(text[phrase.start : end])) for end in phrase.ends)
+        is_earlier = any(start <= piece["start"] + phrase.start < end for start, end in piece["earlier"])
+        weight = _WEIGHT_IN_EARLIER_MAIL if is_earlier else 1.0
+        yield Option(spelled(text[phrase.start : phrase.ends[-1]]), (number, phrase), stops, weight)
 
-    def combine(self, findings: Sequence[Values]) -> Values:
-        """Choose, of the values that the parts offer, the one that the model was least ready to deny."""
-        offers = [finding for finding in findings if finding["found"]]
-        if not offers:
-            return {"found": None}
-        best = min(offers, key=lambda offer: offer["denial"] / max(1e-9, offer["found"]["confidence"]))
-        rivals = [offer for offer in offers if offer["found"]["value"] != best["found"]["value"]]
-        is_disputed = any(rival["denial"] <= 2 * best["denial"] for rival in rivals)
-        return {**best, "doubt": best["doubt"] or (is_disputed and "has other values in other parts")}
+
+def _places(candidates: Sequence[Values], pointing: Pointing) -> list[Values]:
+    """Return the candidates that the model may have meant. One that writes "£5" may mean "(£5)" as well."""
+    if not pointing.left:
+        return []
+    value, currency = cast(tuple[object, object], pointing.left[0].meaning)
+    meanings = {(value, currency), (-value if isinstance(value, int | float) else value, currency)}
+    return [candidate for candidate in candidates if meaning(candidate) in meanings]

@@ -1,13 +1,15 @@
 """What a step on a text does: answer, split the text into parts, or combine the parts' answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 from jobs.store.step_types import Cost, Outcome, StepInput
 from jobs.task import Task
-from worker.answers import NoAnswer, splitting
-from worker.answers.reader import Reader
+from jobs.task.question import AnswerKind, Values
+from worker.answers import Asked, Asker, NoAnswer, after, splitting
+from worker.answers.reader import Reader, Reading
 from worker.engine.model import Interrupted
 from worker.engine.request import Request
 
@@ -28,7 +30,8 @@ class Begun:
     """A step that needs the engine."""
 
     reading: Underway
-    outcome: Callable[[], Outcome]  # to be called once the request has finished
+    #: To be called once the request has finished. It may begin another request of the same step.
+    outcome: "Callable[[], Outcome | Begun]"
     #: Replaces an evicted request with one that goes on where it stopped. Without this, the step begins again.
     renew: Callable[[], None] | None = None
 
@@ -48,7 +51,7 @@ def begin(
     is_original = step.level == 0
     known = _from_parts(reader, task, step) if step.parts else {}
     if not (is_original or task.rereads):
-        return Outcome(known)
+        return _ask(reader, task, step, known)
     if is_original and not text:
         return Outcome(error="OCR found no text in it.", skipped=True)
     if not step.number:
@@ -63,10 +66,7 @@ def begin(
         return Outcome(error="It was split for a larger context than this worker's. Raise NIGHTMILL_CONTEXT_TOKENS.")
     if step.level > _MOST_LEVELS:
         return Outcome(error="The summaries of its parts do not get any shorter. Try another --model.")
-    try:
-        return _ask(reader, task, replace(step, text=text), known)
-    except NoAnswer as error:
-        return Outcome(error=str(error))
+    return _ask(reader, task, replace(step, text=text), known)
 
 
 def _from_parts(reader: Reader, task: Task, step: StepInput) -> dict[str, Any]:
@@ -78,21 +78,61 @@ def _from_parts(reader: Reader, task: Task, step: StepInput) -> dict[str, Any]:
 
 
 def _ask(reader: Reader, task: Task, step: StepInput, known: dict[str, Any]) -> Outcome | Begun:
-    due = [question for question in task.questions if question.rereads or step.level == 0]
-    before = reader.embedding_seconds
-    asked = [reader.askers[question.name].ask(question, step, reader.part_tokens) for question in due]
-    embedding_seconds = reader.embedding_seconds - before
+    """Go through the step's readings, one request after another."""
+    readings = _readings(reader, task, step, known)
 
-    def outcome(read_tokens: int, cost: Cost) -> Outcome:
+    def go_on(cost: Cost, finished: Reading | None = None) -> Outcome | Begun:
+        cost = _added(cost, finished.cost()) if finished else cost
         before = reader.embedding_seconds
-        try:
-            answers = {name: value for each in asked for name, value in each.answer().items() if value is not None}
-        except NoAnswer as error:
-            return Outcome(error=str(error), cost=cost)
-        cost = replace(cost, embedding_seconds=embedding_seconds + reader.embedding_seconds - before)
-        return Outcome({"read_tokens": read_tokens} | known | answers, cost)
 
-    if not any(each.branches for each in asked):  # For example, only a date is wanted and the text has none.
-        return outcome(0, Cost())
-    reading = reader.read(step.text or "", asked)
-    return Begun(reading, lambda: outcome(reading.text_tokens, reading.cost()))
+        def spent() -> Cost:
+            return replace(cost, embedding_seconds=cost.embedding_seconds + reader.embedding_seconds - before)
+
+        try:
+            reading = next(readings)
+        except StopIteration as end:
+            return Outcome(end.value, spent())
+        except NoAnswer as error:
+            return Outcome(error=str(error), cost=spent())
+        return Begun(reading, partial(go_on, spent(), reading))
+
+    return go_on(Cost())
+
+
+def _readings(reader: Reader, task: Task, step: StepInput, known: dict[str, Any]) -> Generator[Reading, None, Values]:
+    """Yield the reading of the step's text and those of any excerpts, and return the answers."""
+    asked = _questions(reader, task, step, known)
+    text_tokens = excerpt_tokens = 0
+    if any(each.branches for each in asked):  # There may be none, as when only a date is wanted and the text has none.
+        reading = reader.read(step.text or "", asked)
+        yield reading
+        text_tokens = reading.text_tokens
+    for text, of_excerpt in (pair for each in asked for pair in each.excerpts()):
+        if of_excerpt.branches:
+            fitting = splitting.head(text, lambda start: len(reader.vocabulary.plain(start)), reader.part_tokens)
+            reading = reader.read(text[:fitting], [of_excerpt], is_excerpt=True)
+            yield reading
+            excerpt_tokens += reading.text_tokens
+    answers = {name: value for each in asked for name, value in each.answer().items() if value is not None}
+    return known | {"read_tokens": known.get("read_tokens", text_tokens) or excerpt_tokens} | answers
+
+
+def _questions(reader: Reader, task: Task, step: StepInput, known: dict[str, Any]) -> list[Asked]:
+    asked: dict[str, Asked] = {}
+    for question in task.questions:
+        asker = reader.askers[question.name]
+        if step.level and not (question.rereads or (step.parts and asker.asks_of_parts)):
+            continue
+
+        def ask(earlier: Values, asker: Asker[Any] = asker, question: AnswerKind = question) -> Asked:
+            return asker.given(earlier, step).ask(question, step, reader.part_tokens)
+
+        first = next((asked.pop(name) for name in question.depends_on if name in asked), None)
+        asked[question.name] = after(first, ask, asker.longest()) if first else ask(known)
+    return list(asked.values())
+
+
+def _added(cost: Cost, more: Cost) -> Cost:
+    """Return the cost of two readings, one after the other. The first token is that of the first."""
+    sums: dict[str, Any] = {name: (value or 0) + (getattr(more, name) or 0) for name, value in vars(cost).items()}
+    return replace(Cost(**sums), first_token_seconds=cost.first_token_seconds or more.first_token_seconds)

@@ -95,7 +95,7 @@ class Child:
         return shifts.begin(self._database, job_id, self._worker_id, os.getpid(), str(self._core_set), time.time())
 
     def _work(self, shift: Shift, heartbeat: Heartbeat) -> None:
-        if shift.task.ocr_language:
+        if shift.task.ocr_language and not shift.task.is_ocr_optional:
             check_ocr(shift.task.ocr_language)
         retry_through_outage(lambda: self._refuse_download(shift), heartbeat.keep_going)
         try:

@@ -79,10 +79,10 @@ class ShiftWork:
         self.heartbeat.cpu_account.rest()
         self.heartbeat.timeline.work = self.engine.work
         for claim, begun in [self._held.pop(request) for request in finished if not request.urgent]:
-            self._finished_weight += claim.weight
             with self._charging(claim):
                 outcome = begun.outcome()
-            self._record(claim, outcome)
+            self._finished_weight += claim.weight if isinstance(outcome, Outcome) else 0
+            self._hold(claim, outcome)
         for claim, begun in [self._held.pop(request) for request in evicted if not request.urgent]:
             if begun.renew:
                 begun.renew()

@@ -26,6 +26,12 @@ FIELD_OF_WANT = _any(
     + _words("total|due|owed|owing|outstanding|payable|to pay|be paid|claimed|agreed|deadline|by when|by which")
     + "|.*(?:합계|기한|청구))"
 )
+FIELD_OF_LAW = _any(_words("state|law|jurisdiction"))
+#: Such a field's value is the name that follows this.
+BEFORE_JURISDICTION = _any(
+    r"(?:(?:the\s+)?laws?\s+of\s+)?(?:(?:the\s+)?(?:state|commonwealth|province)\s+of\s+)?(?=\S)"
+)
+BEFORE_ID = _any(r"(?:\b(?:no|nr|n[°º]|num(?:ber|éro|ero)?|ref(?:erence)?|id)|nummer|[#№]|번호|番号|号)\W{0,4}\Z")
 BEFORE_DEADLINE = _any(
     rf"(?:{_words('by|before|later than|due|deadline|bis|avant|plus tard|limite|échéance')}|기한).{{0,25}}\Z"
 )
@@ -35,7 +41,7 @@ AFTER_DEADLINE = _any(".{0,10}까지")
 BYGONE = _any(
     _words(
         "previous|last (?:bill|invoice|month|year)|earlier|old|original(?:ly)?|first estimate|brought forward",
-        "advertised|fell due|was (?:due|for)|received (?:your|on|with)|deposit|sub[- ]?total|VAT at",
+        "advertised|fell due|was (?:due|for)|received (?:your|on|with)|deposit|sub[- ]?total|VAT at|excl(?:uding|uded|usive)?",
         "net(?! total| amount| pay)",
         "(?:was|were|been|is|already|fully|I|we) (?:paid|received|settled|cleared)",
     ),

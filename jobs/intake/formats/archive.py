@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from jobs.intake.content import LOCKED, MAX_FILE_BYTES, Content, Member, Skipped, UnpackBudget, Unreadable, check_size
 from jobs.intake.formats import format_of
+from jobs.intake.walk import why_system_folder
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # flag bits
 _UNICODE_PATH = 0x7075  # an extra field, in which some programs give the name again in UTF-8
@@ -47,6 +48,8 @@ def _unpack(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
 
 def _why_skip(name: str, entry: zipfile.ZipInfo) -> str | None:
     parts = [part for part in name.split("/") if part not in ("", ".", "..")]
+    if reason := next(filter(None, map(why_system_folder, parts[:-1])), None):
+        return reason
     if "__MACOSX" in parts:
         return "It is macOS's record of another file."
     if any(part.startswith(".") for part in parts):

@@ -143,12 +143,12 @@ def _attachment_bytes(attachment: Storage, budget: UnpackBudget) -> bytes:
 
 
 def _body(plain: str, html: str, load_rtf: Callable[[], bytes | None], omitted: set[Omitted]) -> str:
-    from jobs.intake.formats.office import rtf
+    from jobs.intake.formats.office import rtf, rtf_fonts
 
     try:
         source = None if html else load_rtf()
         if source:
-            html = rtf.html_in(source)
+            html = rtf_fonts.html_in(source)
             if not html:
                 return shown_body(plain, rtf.text_of(source, omitted), omitted)
     except Exception:

@@ -32,6 +32,11 @@ def test_what_a_drive_keeps_for_itself_is_skipped_unless_it_is_submitted(tmp_pat
     assert not walk([inner.parent])[0].skipped
 
 
+def test_a_recycle_bin_in_an_archive_is_skipped(read):
+    _, deleted = read("share.zip", sample_files.archive({"share/#recycle/a.txt": "Deleted"}))
+    assert (deleted.state, deleted.error) == ("skipped", "It is in a recycle bin.")
+
+
 def test_every_file_gets_a_row_with_a_reason_and_submit_gives_an_account(site):
     files = {"a.txt": "Hello", "deep/b.docx": sample_files.docx("Hi"), "c.pdf": "%PDF", "blank.txt": " \n"}
     files |= {

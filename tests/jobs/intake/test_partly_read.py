@@ -148,7 +148,7 @@ def test_a_partly_read_document_is_marked_also_when_its_answer_is_reused(anywher
     files = {"mixed.pdf": make.pdf([TEXT, "Total"], {1}), "row.xlsx": with_hidden_row(), "logo.xlsx": in_xlsx(*LOGO)}
     folder = site.folder(files)
     for _ in range(2):
-        site.do(folder, "--field", "total:money")
+        site.do(folder, "--field", "total:money", "--no-ocr")
         assert marked(site) == {"mixed.pdf", "row.xlsx"}
     row = site.rows()["row.xlsx"]
     assert row["reused"] and row["review"] == "Left out: hidden rows or columns."
@@ -176,5 +176,6 @@ def test_a_scan_that_ocr_turns_into_nonsense_is_marked_and_one_with_a_blank_back
     folder = site.folder({"duplex.pdf": make.pdf([TEXT, ""], {0, 1}), "scribbles.png": scribbles()})
     site.do(folder, "--ocr", "--field", "total:money")
     assert marked(site) == {"scribbles.png"}
-    assert "OCR may have misread page 1." in site.rows()["scribbles.png"]["review"]
+    reason = site.rows()["scribbles.png"]["review"]
+    assert "OCR may have misread page 1." in reason and "--ocr-language" in reason
     assert not any("\ufdd5" in text or "\t" in text for (text,) in site.sql("SELECT content FROM texts"))

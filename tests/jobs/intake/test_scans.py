@@ -6,6 +6,8 @@ import shutil
 import pytest
 from PIL import Image, ImageFilter
 
+from jobs.intake.changes import Selection, documents_for
+from jobs.intake.walk import walk
 from jobs.store import submission
 from jobs.store.states import State
 from jobs.store.submission import NewDocument, NewJob
@@ -51,6 +53,27 @@ def test_a_worker_without_tesseract_says_so_once_and_burns_no_attempt(site):
     assert (status["state"], site.count("attempts")) == ("paused", 0) and "tesseract-ocr" in status["error"]
     site("delete", "last")
     assert site.count("pages") == 0
+
+
+@pytest.mark.slow
+def test_a_worker_without_tesseract_fails_only_the_scans_of_a_job_that_did_not_ask_for_ocr(site):
+    site.submit(site.folder({"a.png": sample_files.picture(PAGES[0]), "b.txt": "Hello"}))
+    site.variables["PATH"] = str(site.root)
+    site("worker", "--until-idle")
+    rows = site.rows()
+    assert "no Tesseract" in rows["a.png"]["error"] and rows["b.txt"]["state"] == "succeeded"
+    del site.variables["PATH"]
+    site("retry", "last")
+    site.work()
+    assert site.rows()["a.png"]["state"] == "succeeded"
+
+
+def test_turning_ocr_on_has_only_the_files_with_scans_extracted_again(site):
+    folder = site.folder({"a.txt": "Hello", "b.pdf": sample_files.pdf(PAGES[:2], {1})})
+    site.submit(folder, "--no-ocr")
+    job = NewJob(new_task(2, ocr_language="eng"))
+    [plain], [mixed] = map(list, documents_for(site.database, job, walk([folder]), Selection()))
+    assert plain.text_digest and plain.text is None and mixed.pages
 
 
 def test_without_tesseract_only_a_job_that_asks_for_ocr_is_refused(site):
@@ -106,5 +129,5 @@ def test_a_damaged_page_costs_only_itself_and_is_named(site):
     submission.submit(site.database, NewJob(new_task(1, ocr_language="eng"), model=str(site.settings["model"])), [scan])
     site.work()
     row = site.check_books()["a.pdf"]
-    assert (row["state"], row["note"]) == ("succeeded", "OCR read nothing on page 2.")
+    assert row["state"] == "succeeded" and row["note"].startswith("OCR read nothing on page 2.")
     assert site.sql("SELECT content FROM texts") == [("\n\n".join(PAGES[:2]),)]

@@ -8,12 +8,10 @@ import numpy as np
 import pytest
 
 from jobs.store.step_types import StepInput
-from jobs.task import Task
 from jobs.task.label import FITS_NONE, Label
 from jobs.task.vectors import decode_vector, unit
 from tests.support.scripted import BYTES, play, rounds
 from worker.answers import Tools, scorer
-from worker.answers.fields import FieldsAsker
 from worker.answers.label import LabelAsker
 
 BLANK_ODDS = -2.0
@@ -167,21 +165,6 @@ def test_a_long_document_gets_the_catch_all_only_if_under_a_fifth_of_it_fits_ano
     scripted = Scripted([*FEW, "other"])
     fitting, rest = scripted.answer({"law": 0.2}, odds={"law": 2}), scripted.answer(odds=dict.fromkeys(FEW, -6))
     assert scripted.asker.combine([fitting | {"share": share}, rest | {"share": 1 - share}])["label"] == label
-
-
-@pytest.mark.parametrize(("said", "value"), [("scots", "scots"), ("unknown", "unknown")])
-def test_the_silent_parts_of_a_long_document_do_not_outvote_the_one_that_states_a_choice(said, value):
-    choices = ["english", "scots", "unknown"]
-    [question] = Task.parse({"fields": [f"law:{','.join(choices)}"]}).questions
-    asker = FieldsAsker(question, Tools(BYTES, lambda words: list(words[0].encode()), None))
-
-    def part(choice):
-        scores = {name: math.log(0.9 if name == choice else 0.05) for name in choices}
-        finding = {"found": {"value": choice}, "scores": scores}
-        return {"share": 0.25, "findings": {"law": finding}, "currency_hints": {}}
-
-    whole = asker.combine([part("unknown"), part(said), part("unknown"), part("unknown")])
-    assert whole["fields"]["law"]["value"] == value
 
 
 def test_a_label_that_the_model_gave_up_on_still_has_a_finite_score():

@@ -21,7 +21,7 @@ from jobs.task.fields import SPANS_VERSION, Fields
 from jobs.task.question import SCORER_VERSION
 from tests.support import sample_files
 from tests.support.records import new_job, new_shift, take
-from tests.support.scripted_fields import BILL, answer, asker_for
+from tests.support.scripted_fields import BILL, answer
 
 TOML = '[total]\ntype = "money"\ndescription = "The total to pay"\n\n["긴급"]\ntype = ["low", "high"]\n'
 FIELDS = [
@@ -51,7 +51,7 @@ def test_a_fields_file_is_the_same_however_it_was_saved(tmp_path, saved):
         ("", "no fields"),
         ("[total]\ntype = money", "line 2"),
         ('[total]\ntyp = "money"', "'typ'"),
-        ('[total]\ntype = "cash"', "text, date, money"),
+        ('[total]\ntype = "cash"', "text, id, date, money"),
         ("[total]\ntype = [1, 2]", "in quotes"),
         ('[total]\ntype = ["a"]', "from 2 to"),
         ("fields = 3", "not a list of fields"),
@@ -100,14 +100,14 @@ def test_bad_options_are_refused_with_the_cause(options, phrase):
         ("f:number", " 12.", 12, "12"),
         ("f:text", " CORRAN GLASS LTD.", "Corran Glass Ltd", "Corran Glass Ltd"),
         ("f:text", " Leeds", "Leeds", "Leeds"),
-        ("f:yes-no", " Yes.", True, None),
-        ("f:low,very high", " very high", "very high", None),
+        ("f:yes-no", " Yes.", True, BILL),
+        ("f:low,very high", " very high", "very high", BILL),
     ],
 )
 def test_a_value_is_the_documents_own_however_the_model_words_it(typed, said, value, text):
     found = answer(typed, {said: 1.0})["fields"]["f"]
     assert (found["value"], found["text"]) == (value, text)
-    assert text is None or BILL[found["start"] : found["end"]] == text
+    assert BILL[found["start"] : found["end"]] == text
 
 
 @pytest.mark.parametrize(
@@ -171,17 +171,6 @@ def test_a_field_leans_to_a_mails_new_words_but_takes_what_only_its_history_has(
     [found] = answer(typed, said, f"{top}It is {new} now.{history}")["fields"].values()
     [only] = answer(typed, said, top + history)["fields"].values()
     assert (found["value"], only["text"]) == (value, old)
-
-
-def test_a_long_document_has_the_value_that_one_part_has_and_doubts_two():
-    def combined(typed, *parts):
-        each = (answer(typed, {said: 1.0}, text, 1000 * n) | {"share": 0.5} for n, (text, said) in enumerate(parts))
-        return asker_for(typed).combine(list(each))
-
-    found = combined("f:money", ("No sum.", " x"), ("It is £5.", " £5"))
-    assert (found["fields"]["f"]["start"], found["fields_doubt"]) == (1006, None)
-    assert "other parts" in combined("f:money", ("It is £6.", " £6"), ("It is £5.", " £5"))["fields_doubt"]["f"]
-    assert combined("f:yes-no", ("A.", " no"), ("B.", " yes"))["fields"]["f"]["value"] is True
 
 
 def test_fields_are_spans_of_short_long_and_paged_documents_read_once_and_reused(anywhere):

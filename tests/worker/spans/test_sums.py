@@ -8,7 +8,7 @@ from jobs.store import reuse
 from jobs.task import Task, fields
 from jobs.task.field_lists import typed_field
 from jobs.task.fields import Fields
-from tests.support.scripted_fields import answer, asker_for
+from tests.support.scripted_fields import answer, answer_in_parts
 from worker.spans.amounts import find_money, find_numbers
 
 TORONTO = "12 King St W, Toronto, Ontario, Canada."
@@ -164,8 +164,7 @@ def test_a_shared_sign_follows_the_documents_country(heading, sign, currency, is
     ],
 )
 def test_the_country_may_be_in_another_part_than_the_sum(first, last, currency, is_doubted):
-    parts = [answer("f:money", {" $5.00": 1.0}, text) | {"share": 0.5} for text in (first, last)]
-    whole = asker_for("f:money").combine(parts)
+    whole = answer_in_parts("f:money", {" $5.00": 1.0}, first, last)
     assert (whole["fields"]["f"]["currency"], bool(whole["fields_doubt"])) == (currency, is_doubted)
 
 

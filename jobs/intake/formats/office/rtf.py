@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 
 from jobs.intake.content import Omitted
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER, convert
-from jobs.intake.formats.office.rtf_fonts import group_end, html_in, sign_of_field, spelled, with_signs
+from jobs.intake.formats.office.rtf_fonts import group_end, sign_of_field, spelled, with_signs
 from jobs.intake.formats.office.symbols import tick_box
 from jobs.intake.formats.picture_size import is_large
 from jobs.intake.normalize import LOWER, RAISE
-
-__all__ = ["html_in", "text_of"]
 
 _MISREAD = re.compile(rb"\\(?:deleted|v|super|shptxt|(?:head|foot)er[lrf]?)(?![a-z])")
 _WORDS = rb"deleted|v|striked?|super|sub|nosupersub|plain|(?:head|foot)er[lrf]?|shptxt|bin|par|line|cell"

@@ -26,7 +26,7 @@ from jobs.intake.formats.pdf import font_map, marks, xfa
 from jobs.intake.formats.pdf.annotations import place_entries, read_annotations, strokes_in
 from jobs.intake.formats.pdf.drawing import Drawing, SeenPictures
 from jobs.intake.formats.pdf.page_text import PageText
-from jobs.intake.formats.pdf.reading_order import column_by_column, right_to_left
+from jobs.intake.formats.pdf.reading_order import as_laid_out, right_to_left
 from jobs.intake.notes import STAMP_CHARACTERS, has_text
 from jobs.intake.preface import with_preface
 
@@ -100,7 +100,7 @@ def _page(
         marks.attach_accents(text)
         marks.mark_superscripts(text)
         place_entries(text, annotations.entries)
-        words = font_map.mark_lost_words(text.joined(column_by_column(text, right_to_left(text, text.lines()))))
+        words = font_map.mark_lost_words(text.joined(as_laid_out(text, right_to_left(text, text.lines()))))
         if lost or drawing.is_scan(seen):
             return Scan(load_scan, words)
         if drawing.has_unread_pictures(seen):

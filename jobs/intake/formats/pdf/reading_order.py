@@ -28,7 +28,7 @@ _BRACKETS = {bracket: pair for pair in ("()", "[]", "{}") for bracket in pair}
 Glyph = list[int]
 
 
-def column_by_column(page: PageText, lines: list[Line]) -> list[Line]:
+def as_laid_out(page: PageText, lines: list[Line]) -> list[Line]:
     """Return the lines as they are laid out, in whatever order they were drawn. Text at an angle comes last."""
     has_right_to_left = _has_right_to_left(page)
     from_right = has_right_to_left and _reads_from_right(page)
