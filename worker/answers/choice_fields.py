@@ -18,7 +18,7 @@ _LEAST_CHANCE_OF_A_CHOICE = 0.02
 # about the question. These are the weights of a logistic regression; docs/measurements.md names the data.
 _MODEL_WEIGHT, _PROMINENCE_WEIGHT, _BIAS = 1.8, 53, -4.3
 # A passage on the matter may also say no, so it never outweighs a model that is sure.
-_MOST_SWAY = 2.0
+_MOST_SWAY = 1.5
 _FEWEST_TO_COMPARE = 5
 
 

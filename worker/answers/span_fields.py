@@ -20,6 +20,7 @@ from worker.spans.support import terms
 _LEAST_DENIAL, _SHARE_OF_IDLE_DENIAL = 0.05, 0.3
 _WEIGHT_IF_NOT_WANTED, _WEIGHT_IF_OUTDATED, _WEIGHT_IN_EARLIER_MAIL = 0.3, 0.15, 0.3
 _CONTEXT_CHARACTERS = 60
+_SMALLEST_COIN, _ROUNDING_CHARACTERS = 5, 120  # in cents; and from a total to its rounded sum
 
 
 class CandidateAsker(FieldAsker):
@@ -132,16 +133,18 @@ class SpanAsker(CandidateAsker):
 
         def finding() -> Values:
             places = self._phrases_pointed_at(pieces, pointing) if self.kind == TEXT else _places(candidates, pointing)
-            return self._finding(places, pointing)
+            return self._finding(places, pointing, candidates)
 
         return Asked([pointing], finding)
 
-    def _finding(self, places: Sequence[Values], pointing: Pointing) -> Values:
+    def _finding(self, places: Sequence[Values], pointing: Pointing, candidates: Sequence[Values]) -> Values:
         best = max(places, key=lambda place: place["fit"], default=None)
         if not best or (denial := pointing.denial / (self._most_denial * best["weight"])) > 1:
             return {"found": None}
         rivals = (other for other in places if meaning(other) != meaning(best) and other["fit"] == best["fit"])
         doubt = best.get("doubt") or (self.kind != TEXT and any(rivals) and UNCLEAR_SIGN)
+        if self._is_for_want and self.kind == MONEY:
+            best = _rounded(best, candidates)
         found = best["found"] | {"confidence": pointing.confidence * (1 - denial**2 / 2)}
         return {**best, "found": found, "doubt": doubt, "denial": denial}
 
@@ -168,6 +171,15 @@ def _phrases(number: int, piece: Piece) -> Iterator[Option]:
         is_earlier = any(start <= piece["start"] + phrase.start < end for start, end in piece["earlier"])
         weight = _WEIGHT_IN_EARLIER_MAIL if is_earlier else 1.0
         yield Option(spelled(text[phrase.start : phrase.ends[-1]]), (number, phrase), stops, weight)
+
+
+def _rounded(total: Values, candidates: Sequence[Values]) -> Values:
+    """Return the sum that a till has rounded the total to, if one follows it closely. That is what was paid."""
+    cents, end = round(100 * total["found"]["value"]), total["found"]["end"]
+    rounded = _SMALLEST_COIN * round(cents / _SMALLEST_COIN) / 100
+    following = (each for each in candidates if 0 < each["found"]["start"] - end < _ROUNDING_CHARACTERS)
+    is_rounded = (each for each in following if meaning(each) == (rounded, total["found"]["currency"]))
+    return next(is_rounded, total) if cents % _SMALLEST_COIN else total
 
 
 def _places(candidates: Sequence[Values], pointing: Pointing) -> list[Values]:

@@ -93,6 +93,13 @@ def test_another_field_of_a_mail_is_asked():
     assert values(answer("delivery:date", {" 9 March 2027": 1}, MAIL)) == "2027-03-09"
 
 
+@pytest.mark.parametrize(
+    ("rest", "total"), [("ROUNDING -0.02\nTOTAL 31.00\nCASH 50.00", 31), ("CASH 31.50\nCHANGE 0.48", 31.02)]
+)
+def test_a_total_is_the_one_after_rounding(rest, total):
+    assert values(answer("total:money", {" 31.02": 1}, f"TOTAL 31.02\n{rest}")) == total
+
+
 def test_a_law_is_named_without_the_words_before_it():
     text = "This is governed by the laws of the State of New York."
     assert values(answer("law", {" the State of New York.": 1}, text)) == "New York"

@@ -231,6 +231,8 @@ def test_every_span_lies_in_the_text_and_no_passage_is_lost(text):
         ("GOLDEN KEY (M) SDN BHD 789417-W", "KEY", "GOLDEN KEY (M) SDN BHD"),
         ("24 HOUR MART\nPTY LTD 4471-U", "PTY LTD 4471-U", "24 HOUR MART PTY LTD"),
         ("CASHIER: ANN TIME: 09:44", "ANN", "ANN"),
+        ("KILN WORKS SDN BHD(728384-M)", "KILN", "KILN WORKS SDN BHD"),
+        ("KILN WORKS SDN BHD (CO. NO:20154-T)", "KILN", "KILN WORKS SDN BHD"),
         ("INVOICE FROM ACME LTD TO BETA CORP", "ACME", "ACME LTD"),
         ("INVOICE NO BW-20931", "BW-20931", "BW-20931"),
         ("Signed by Colin Reeve", "Colin", "Colin"),
