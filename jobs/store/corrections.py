@@ -103,8 +103,8 @@ def refresh(connection: Connection, which: Select[*tuple[Any, ...]], parameters:
             if question.teaches and row["vector"]:
                 _complete(connection, ids, models)
             changes |= question.corrected(models | changes, name, correction.answer)
-        for question in task.questions:
-            changes |= question.reconsidered(models, models | changes, taken.keys())
+        for kind in task.questions:
+            changes |= kind.reconsidered(models, models | changes, taken.keys())
         replaced = [names for names in _COLUMNS.values() if not changes.keys().isdisjoint(names)]
         values = {name: changes.get(name, models[name]) for names in _COLUMNS.values() for name in names}
         values |= {"by_person": list(taken) or None, "leaning": leaning}

@@ -30,7 +30,9 @@ class Field(TypedDict):
 def typed_field(typed: str) -> Field:
     """Parse NAME, NAME:TYPE or NAME:TYPE:DESCRIPTION. A + after the type asks for a list."""
     name, kind, description = [*re.split(r"[:：]", typed, maxsplit=2), "", ""][:3]
-    if re.match(rf"\s*(?:{'|'.join(TYPES)})(?:\+|\[\])?\s*,", kind, re.IGNORECASE):
+    # "kind:id,passport" has two choices, whereas "number:id,due:date" has two fields.
+    types = (known for known in TYPES if known != ID or description.strip().lower() in TYPES)
+    if re.match(rf"\s*(?:{'|'.join(types)})(?:\+|\[\])?\s*,", kind, re.IGNORECASE):
         raise UsageError.naming(
             "{fields} takes one field, not {!r}. Repeat it for each, or put | between choices.", typed[:60]
         )

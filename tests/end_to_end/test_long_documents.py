@@ -95,6 +95,7 @@ def test_parts_that_gave_no_summary_are_not_passed_over_in_silence(tiny):
         reader = Reader(model, task, Limits(1, 2048, 256))
         begun = steps.begin(reader, task, StepInput("The pump ran.", 1, parts=parts))
         assert "empty summary" in begun.outcome().error
+        begun = steps.begin(reader, task, StepInput("The pump ran.", 1, parts=parts))
         begun.reading.branches[0].text = "The pump ran."
         assert begun.outcome().answers["summary_doubt"] == "1 of its 2 parts gave no summary."
         assert "empty summary" in steps.begin(reader, task, StepInput("", 1, parts=parts[1:])).error

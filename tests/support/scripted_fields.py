@@ -17,7 +17,7 @@ BILL += "Subtotal £700.00\nTotal £840.00\nPlease pay by 1 April 2027."
 
 def vector_of_words(text):
     """A stand-in for an embedding, by which texts are close if they share words."""
-    return unit(sum((hashed_vector(term) - hashed_vector(term).mean() for term in terms(text)), 0.01 * hashed_vector("")))
+    return unit(sum((vector - vector.mean() for vector in map(hashed_vector, terms(text))), 0.01 * hashed_vector("")))
 
 
 def asker_for(typed):

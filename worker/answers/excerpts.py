@@ -151,8 +151,11 @@ class FieldAsker(ABC):
         """Return the pieces of a longer text that the model should read."""
         return self.best(self.rated_pieces(text))
 
+    def chunks(self, text: Text) -> list[Passage]:
+        return text.chunks
+
     def rated_pieces(self, text: Text) -> list[Piece]:
-        possible = [(piece, chunk) for chunk in text.chunks if (piece := self.piece(text, chunk))]
+        possible = [(piece, chunk) for chunk in self.chunks(text) if (piece := self.piece(text, chunk))]
         for piece, chunk in possible:
             piece["rating"] = self._rate(text, chunk)
         return [piece for piece, _ in possible]

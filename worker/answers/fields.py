@@ -1,7 +1,8 @@
 """Asks a short question for each field: of the whole of a short text, and else of the passages that could answer it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
+from functools import cache
 
 from jobs.store.step_types import StepInput
 from jobs.task.field_lists import YES_NO, Field, is_asked
@@ -54,9 +55,16 @@ class FieldsAsker(Asker[Fields]):
         if not step.number and len(text.text) <= LONGEST_WHOLE_TEXT:
             asked = {name: asker.ask_of_all(text) for name, asker in self._askers.items()}
             return together(list(asked.values()), lambda: self._answer({n: a.answer() for n, a in asked.items()}, ()))
-        offers = {"offers": {name: _offer(asker, text) for name, asker in self._askers.items()}}
-        offers_and_hints = offers | {"currency_hints": currency_hints(text.text)}
-        return Asked([], lambda: offers_and_hints) if step.number else self._ask_of_offers([offers_and_hints])
+
+        def offers() -> Values:
+            by_field = {name: _offer(asker, text) for name, asker in self._askers.items()}
+            return {"offers": by_field, "currency_hints": currency_hints(text.text)}
+
+        if step.number:
+            return Asked([], offers)
+        # This method may be called in the midst of a batch, so the passages are embedded later, on the step's own time.
+        asked_later = cache(lambda: self._ask_of_offers([offers()]))
+        return Asked([], lambda: asked_later().answer(), excerpts=lambda: asked_later().excerpts())
 
     def combine(self, parts: Sequence[Values]) -> Values:
         return {}
@@ -80,9 +88,14 @@ class FieldsAsker(Asker[Fields]):
     def _answer(self, findings: dict[str, Values], hints: Sequence[Hints]) -> Values:
         """Return the fields and their doubts. A doubt names no value, as a report may have to leave those out."""
         fields, doubts = {}, {}
+        currency_of = cache(lambda sign: inferred_currency(sign, hints))
         for name, asker in self._all.items():
             finding = findings.get(name) or asker.merged([])
-            each = [_with_documents_currency(one, hints) for one in finding.get("each", [finding]) if one["found"]]
+            each = [
+                _with_currency(one, currency_of) if hints else one
+                for one in finding.get("each", [finding])
+                if one["found"]
+            ]
             values = [one["found"] for one in each]
             fields[name] = values if asker.field.get("many") else next(iter(values), None)
             if doubt := finding.get("doubt") or next(filter(None, map(_doubt, each)), None):
@@ -107,11 +120,11 @@ def _offer(asker: FieldAsker, text: Text) -> Values:
     return {"stated": stated, "pieces": [] if stated else asker.likely_pieces(text)}
 
 
-def _with_documents_currency(finding: Values, hints: Sequence[Hints]) -> Values:
+def _with_currency(finding: Values, currency_of: Callable[[str], tuple[str | None, bool]]) -> Values:
     """Infer a sum's currency again from all of a document's parts, as the address is often far from the total."""
-    if not (hints and finding.get("shared_sign")):
+    if not finding.get("shared_sign"):
         return finding
-    currency, is_unclear = inferred_currency(finding["shared_sign"], hints)
+    currency, is_unclear = currency_of(finding["shared_sign"])
     return {**finding, "found": finding["found"] | {"currency": currency}, "is_currency_unclear": is_unclear}
 
 

@@ -110,8 +110,9 @@ class Reader:
         if self.part_tokens < _SMALLEST_PART_TOKENS:
             is_ours = context_tokens < model.trained_context_tokens
             raise ModelError(
-                f"The labels, instructions and summary leave no room for a document in a context of {context_tokens:,} "
-                f"tokens. Ask for less, or {'raise NIGHTMILL_CONTEXT_TOKENS' if is_ours else 'change the model'}."
+                "The labels, fields, instructions and summary leave no room for a document in a context of "
+                f"{context_tokens:,} tokens. Ask for less, or "
+                f"{'raise NIGHTMILL_CONTEXT_TOKENS' if is_ours else 'change the model'}."
             )
 
     def start(self, runner: Runner) -> Engine:

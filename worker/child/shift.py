@@ -141,17 +141,23 @@ class ShiftWork:
         elif self.reader and claim.kind is StepKind.SKIM:
             with self._charging(claim):
                 outcome = skim(self.reader, claim.input.text)
-            self._finished_weight += claim.weight
-            self._record(claim, outcome)
-            # Thousands of skims may follow one another without a turn of the engine.
-            self._report_work()
-            self._chat_meanwhile()
+            self._record_unread(claim, outcome)
         elif self.reader:
             with self._charging(claim):
                 begun = steps.begin(self.reader, claim.task, claim.input, self.heartbeat.keep_going)
-            self._hold(claim, begun)
+            if isinstance(begun, Outcome) and not begun.parts:
+                self._record_unread(claim, begun)
+            else:
+                self._hold(claim, begun)
         else:
             self._hold(claim, self.completer.begin_step(claim.task.question(Reply).endpoint, claim.input.text))
+
+    def _record_unread(self, claim: Claim, outcome: Outcome) -> None:
+        """Record a step that needed no turn of the engine. Thousands of those may follow one another."""
+        self._finished_weight += claim.weight
+        self._record(claim, outcome)
+        self._report_work()
+        self._chat_meanwhile()
 
     def _hold(self, claim: Claim, begun: Outcome | steps.Begun) -> None:
         if isinstance(begun, Outcome):

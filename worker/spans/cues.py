@@ -41,12 +41,14 @@ AFTER_DEADLINE = _any(".{0,10}까지")
 BYGONE = _any(
     _words(
         "previous|last (?:bill|invoice|month|year)|earlier|old|original(?:ly)?|first estimate|brought forward",
-        "advertised|fell due|was (?:due|for)|received (?:your|on|with)|deposit|sub[- ]?total|VAT at|excl(?:uding|uded|usive)?",
+        "advertised|fell due|was (?:due|for)|received (?:your|on|with)|deposit|sub[- ]?total|VAT at",
         "net(?! total| amount| pay)",
         "(?:was|were|been|is|already|fully|I|we) (?:paid|received|settled|cleared)",
     ),
     "지난|전월|입금 (?:확인|완료)|완납|받았습|bereits|ursprünglich|déjà|précédent",
 )
+#: In a line of a bill, it shows that the sum is not yet the total.
+BEFORE_TAX = _any(_words("excl(?:uding|uded|usive)?|before (?:tax|VAT|GST|discount|rounding)"))
 PROPOSAL = _any(
     r"\b(?:propos|suggest|recommend)",
     _words(

@@ -9,15 +9,17 @@ from worker.spans.dates import find_dates
 
 # "4:27-cv-01234" is a case, and "1 BvR 2017/21" or "RE 2027 0041" has spaces.
 _ID = re.compile(
-    r"(?<![\w@+./:-])(?:\d:)?[A-Za-z0-9]++(?:(?:[-/_]|\.(?=[A-Z0-9]))[A-Za-z0-9]++)*+(?![@%]|[:,]\d)", re.A
+    r"(?:(?<![\w@+./-])(?<!\d:)(?!(?i:n[or])\.\d)|(?<=\b[Nn][OoRr]\.))"
+    r"(?:\d:)?[A-Za-z0-9]++(?:(?:[-/_]|\.(?=[A-Z0-9]))[A-Za-z0-9]++)*+(?![@%]|:\d)",
+    re.ASCII,
 )
 _CONTINUED = re.compile(r"(?: \d{2,}+(?![\w.,:/-]\d)){1,3}")
 _LETTERS_BEFORE = re.compile(r"(?<![\w/-])(?!NO|NR|ID|REF)[A-Z]{2,3} \Z")
 _NO_ID = re.compile(r"\d+(?:st|nd|rd|th|[ap]m|kg|[cmk]m|ml|pcs?|x)|\d{1,2}(?:\.\d+)?|\d+\.\d\d", re.IGNORECASE)
-# A time with its zone, a telephone number, and an address on the web or for mail.
+# A time with its zone, a telephone number, a number in thousands, and an address on the web or for mail.
 _OTHER = re.compile(
     r"\d\d?:\d\d(?::\d\d)?(?: ?[+-]\d{4})?(?!-)|(?i:\b(?:tel|fax|phone|mobile)\b)\W{1,4}[\d ()/-]{7,}|\+\d[\d ()-]{7,}"
-    r"|(?:https?://|www\.)\S+|(?<![\w.+-])[\w.+-]++@\S+"
+    r"|(?<![\w-])\d{1,3}(?:,\d{3})+|(?:https?://|www\.)\S+|(?<![\w.+-])[\w.+-]++@\S+"
 )
 _LONGEST = 60
 

@@ -70,9 +70,9 @@ class Outline:
 
     @cached_property
     def _requests(self) -> set[int]:
-        return {
-            place for place in self._sums if cues.WANTS.search(self.passages[place].line) and not self._bygone[place]
-        }
+        lines = {place: self.passages[place].line for place in self._sums if not self._bygone[place]}
+        partial = {place for place, line in lines.items() if place not in self._prose and cues.BEFORE_TAX.search(line)}
+        return {place for place, line in lines.items() if cues.WANTS.search(line)} - partial
 
     @cached_property
     def _refused(self) -> set[int]:

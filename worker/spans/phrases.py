@@ -14,6 +14,7 @@ _START = re.compile(rf"[{_UNSPACED}]|(?<![\w'’])\w|(?<=[{_UNSPACED}])\w|(?<!\S
 # A Korean name runs into its particle, so it may end after any syllable.
 _PHRASE_END = re.compile(rf"[{_UNSPACED}\uac00-\ud7a3]|\w(?![^\W{_UNSPACED}\uac00-\ud7a3])|[)%]")
 _NAME_WORD = r"(?!(?:FROM|TO|BY|FOR|AT|IN|INVOICE|RECEIPT)\b)(?:[(&]|[A-Z])[A-Z&().'’/-]*+(?!\w| ?:)"
+_NUMBER_OF_FIRM = re.compile(r" ?\([^()]*\d")
 _CAPITALS = re.compile(rf"(?:^\d{{1,3}} )?(?<!\S){_NAME_WORD}(?:\s{_NAME_WORD})*", re.MULTILINE)
 
 
@@ -46,6 +47,9 @@ def whole_phrase(text: str, phrase: Phrase, end: int) -> Span:
             (run for run in runs if run[0] <= start < run[1] and (end <= run[1] or _ends_name(text, run[1]))),
             (start, end),
         )
+        # A firm's number in brackets may follow its legal form, even without a space.
+        forms = (form for form in LEGAL_FORM.finditer(text, start, within.end) if form.start() <= end + 1)
+        end = next((form.end() for form in forms if _NUMBER_OF_FIRM.match(text, form.end())), end)
     return Span(start, end, " ".join(text[start:end].split()))
 
 

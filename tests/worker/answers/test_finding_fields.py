@@ -2,6 +2,7 @@
 
 import pytest
 
+from jobs.task.field_lists import typed_field
 from tests.support.scripted_fields import BILL, answer, answer_in_parts
 from worker.answers.fields import LONGEST_WHOLE_TEXT
 from worker.spans.ids import find_ids
@@ -44,6 +45,31 @@ def test_a_list_of_dates_or_sums_has_those_that_the_model_names_however_it_spell
     assert values(answer("totals:money+", {" £840\n- £700.00": 1})) == [700, 840]
 
 
+@pytest.mark.parametrize(
+    ("typed", "said", "text", "expected"),
+    [
+        (
+            "present:+",
+            " Ann Lee: chair\n\n- Bob Ray: clerk",
+            "Ann Lee (chair), Bob Ray (clerk).",
+            ["Ann Lee", "Bob Ray"],
+        ),
+        ("prices:money+", " £10\n- £10\n- £25", "Tea is £10, jam £10 and ham £25.", [10, 25]),
+        ("budgets:money+", " $5 million", "The fee is $5 and the budget $5 million.", [5_000_000]),
+        ("invoices:id+", " RE 2027 0041", "Rechnung RE 2027 0041", ["RE 2027 0041"]),
+        ("ids:id+", "", "Rechnung RE 2027 0041", ["RE 2027 0041"]),
+    ],
+)
+def test_a_list_takes_no_role_for_a_name_no_piece_for_a_value_and_no_repeat_for_its_end(typed, said, text, expected):
+    assert values(answer(typed, {said: 1}, text)) == expected
+
+
+def test_a_long_list_of_names_in_a_long_text_is_read_whole():
+    names = [f"Member Number {number} of the Town Council" for number in range(30)]
+    [excerpt] = answer("attendees:+", {" None": 1}, "\n\n".join(["Attendees", *names, FILLER]))["read"]
+    assert all(name in excerpt for name in names)
+
+
 def test_all_the_dates_of_a_long_document_need_no_model():
     found = answer_in_parts(
         "dates:date+", {}, BILL + "\n\n" + FILLER, FILLER + "Signed on 2 March 2027 and 5 May 2027."
@@ -55,6 +81,8 @@ def test_all_the_dates_of_a_long_document_need_no_model():
     ("text", "ids"),
     [
         ("Invoice no. BW-20931, order #4471.", ["BW-20931", "4471"]),
+        ("Invoice No:12345, Nr.:2027-0041, No.777", ["12345", "2027-0041", "777"]),
+        ("INV-001,250.00 for 12,500 bricks", ["INV-001"]),
         ("Case 4:27-cv-01234 of 2027/A/17", ["4:27-cv-01234", "2027/A/17"]),
         ("Rechnung RE 2027 0041", ["RE 2027", "RE 2027 0041", "2027", "2027 0041", "0041"]),
         ("청구번호: HB-2026-1187입니다", ["HB-2026-1187"]),
@@ -64,6 +92,10 @@ def test_all_the_dates_of_a_long_document_need_no_model():
 )
 def test_an_id_is_no_date_time_sum_telephone_number_or_address(text, ids):
     assert [span.value for span in find_ids(text)] == ids
+
+
+def test_id_may_still_be_a_choice():
+    assert typed_field("kind:ID,passport")["type"] == ["ID", "passport"]
 
 
 def test_an_id_leans_to_the_number_beside_its_label():
@@ -78,7 +110,7 @@ def test_an_id_leans_to_the_number_beside_its_label():
         (MAIL, "recipient", "ann@example.com"),
         (MAIL, "date:date", "2027-03-04"),
         (INVOICE, "total:money", 840),
-        (INVOICE, "amount_due:money", 340),
+        (INVOICE, "amount:money:The sum of money to be paid or claimed", 340),
         (INVOICE.replace("Total: EUR 840.00\n", ""), "total:money", 340),
         (INVOICE, "due:date", "2027-04-01"),
         (INVOICE, "invoice_number:id", "RE 2027/41"),
@@ -90,7 +122,8 @@ def test_what_a_file_states_outright_is_not_asked_however_long_it_is(text, typed
 
 
 def test_another_field_of_a_mail_is_asked():
-    assert values(answer("delivery:date", {" 9 March 2027": 1}, MAIL)) == "2027-03-09"
+    for typed in ("delivery:date", "date:date:The day of the delivery"):
+        assert values(answer(typed, {" 9 March 2027": 1}, MAIL)) == "2027-03-09"
 
 
 @pytest.mark.parametrize(
