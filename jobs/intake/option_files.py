@@ -91,9 +91,12 @@ def _from_yaml(text: str) -> Any:
     """Parse YAML with every value as a string, so that the choices `yes` and `no` stay words."""
     import yaml
 
+    def is_null(node: Any) -> bool:
+        return node.value in ("null", "Null", "NULL", "~") and not node.style
+
     def plain(node: Any) -> Any:
         if isinstance(node, yaml.MappingNode):
-            return without_repeats([(plain(key), plain(value)) for key, value in node.value])
+            return without_repeats([(plain(key), "" if is_null(value) else plain(value)) for key, value in node.value])
         return list(map(plain, node.value)) if isinstance(node, yaml.SequenceNode) else node.value
 
     try:

@@ -67,7 +67,7 @@ def _filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
-def _below_title(rows: Rows, names: Collection[str], others: Collection[str]) -> Rows:
+def _below_title(rows: Rows, names: Collection[str], others: Collection[str], *, may_guess: bool) -> Rows:
     """Return the rows that are not empty, from the headings on. Without headings, only a clear title is dropped."""
     top = [set(map(_heading, row)) for row in rows[:_MOST_TITLE_ROWS]]
     start = next((n for n, cells in enumerate(top) if not (cells.isdisjoint(names) or cells.isdisjoint(others))), None)
@@ -83,6 +83,11 @@ def _below_title(rows: Rows, names: Collection[str], others: Collection[str]) ->
             is_heading = is_likely and len(below) > 2 and not top[number].isdisjoint(names)
             is_body = is_set_off and number == 2 and all(_filled(row) > 1 for row in below)
             if is_heading or is_body:
+                if not (may_guess or (is_set_off and _filled(rows[number]) == 1 and top[number] & _LABEL_WORDS)):
+                    raise ValueError(
+                        f"{''.join(rows[0])[:80]!r} may be a title or a label. "
+                        "Put the headings `label` and `description` in a row above the first label"
+                    )
                 start = number
                 break
     return list(filter(None, rows[start:]))
@@ -90,7 +95,7 @@ def _below_title(rows: Rows, names: Collection[str], others: Collection[str]) ->
 
 def label_rows(table: Rows) -> Rows:
     """Return a row for each label: its name and its description, or one cell if the table has one column."""
-    rows = _below_title(table, _LABEL_HEADINGS, _DESCRIPTION_HEADINGS)
+    rows = _below_title(table, _LABEL_HEADINGS, _DESCRIPTION_HEADINGS, may_guess=False)
     if all(len(row) == 1 for row in rows):
         return rows[bool(rows) and _heading(rows[0][0]) in _LABEL_HEADINGS :]
     if len(rows) == 1:
@@ -108,7 +113,7 @@ def label_rows(table: Rows) -> Rows:
 
 def field_rows(table: Rows) -> list[dict[str, str]]:
     """Return each field's filled cells by key. An unknown heading is kept as a key, so that it is refused by name."""
-    rows = _below_title(table, _FIELD_HEADINGS, _FIELD_KEYS)
+    rows = _below_title(table, _FIELD_HEADINGS, _FIELD_KEYS, may_guess=True)  # No field stands above the headings.
     if not rows:
         return []
     keys = ["name" if cell in _FIELD_HEADINGS else _FIELD_KEYS.get(cell, cell) for cell in map(_heading, rows[0])]

@@ -161,9 +161,7 @@ def parse_ocr(options: TaskOptions) -> tuple[str, bool]:
     """Return the OCR languages that were asked for, and whether the options leave it open if scans are read."""
     language = parse_ocr_language(options.get("ocr", False), options.get("ocr_language"))
     is_off = options.get("no_ocr", False) or options.get("ocr") is False
-    if language and is_off:
-        if not options.get("no_ocr"):
-            raise UsageError.naming("{ocr} is false, so it cannot go with {ocr_language}.")
+    if language and options.get("no_ocr"):
         raise UsageError.naming("{no_ocr} turns OCR off, so it cannot go with {ocr|ocr_language}.")
     return language, not (language or is_off)
 

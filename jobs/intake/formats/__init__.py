@@ -15,7 +15,7 @@ _SUFFIXES = {
     "pdf.read": ".pdf",
     "invoice.read": ".xml",
     "office.read": ".docx .docm .dotx .dotm .doc .dot .pptx .pptm .ppsx .ppsm .potx .potm .ppt .pps .xlsx .xlsm .xltx "
-    ".xltm .xls .xlt .odt .ods .odp .rtf .epub",
+    ".xltm .xls .xlt .odt .ods .odp .rtf .epub .wpd .wps .wri",
     "hancom.read_hwp": ".hwp",
     "hancom.read_hwpx": ".hwpx",
     "mail.read_eml": ".eml",

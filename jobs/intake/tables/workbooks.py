@@ -1,5 +1,6 @@
 """Reads the rows of every sheet of a workbook that has the wanted columns."""
 
+import io
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,9 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import BinaryIO
 
+import msoffcrypto
 import xlrd
 
 from jobs.intake.content import LOCKED, UnpackBudget, Unreadable
+from jobs.intake.formats.office.opening import decrypted
 from jobs.intake.formats.office.package import Package, attribute
 from jobs.intake.tables import Columns, Row, xlsx
 from jobs.intake.tables.header import Doubted, Line, MissingColumn, rows_below_header
@@ -40,6 +43,10 @@ def rows(stream: BinaryIO, columns: Columns, notes: list[str]) -> Iterator[Row]:
 
 
 def _sheets(stream: BinaryIO) -> Iterator[xlsx.Sheet]:
+    if _is_encrypted(stream):
+        stream.seek(0)
+        stream = io.BytesIO(decrypted(stream.read()))
+    stream.seek(0)
     if stream.read(2) != b"PK":
         return _calamine_sheets(stream, _hidden_xls_rows(stream))
     package = Package(stream)
@@ -48,6 +55,12 @@ def _sheets(stream: BinaryIO) -> Iterator[xlsx.Sheet]:
     if book in package.sizes and book.endswith(".xml"):
         return xlsx.sheets(package, book)
     return _calamine_sheets(stream, _hidden_ods_rows(package) if "content.xml" in package.sizes else {})
+
+
+def _is_encrypted(stream: BinaryIO) -> bool:
+    with suppress(Exception):  # The readers report a damaged file.
+        return stream.read(2) != b"PK" and bool(msoffcrypto.OfficeFile(stream).is_encrypted())
+    return False
 
 
 def _calamine_sheets(stream: BinaryIO, hidden: _HiddenRows) -> Iterator[xlsx.Sheet]:

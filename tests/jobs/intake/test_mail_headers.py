@@ -62,6 +62,8 @@ def test_outlook_mail_falls_back_on_its_own_time_when_the_header_has_none(read):
     [
         "Wed, 3 Mar 2027 23:30:00 -0000",
         "3 Mar 27 18:30 EST",
+        "Thu, 4 Mar 2027 08:30:00 KST",
+        "Thu Mar 4 00:30:00 CET 2027",
         "Thu, 4 Mar 2027 08:30:00 +0900 (KST)",
         "Thu, 4 Mar 2027 08:30:00 GMT+09:00",
         "Thu, 4 Mar 2027 05:00:00 +05:30",
@@ -80,6 +82,11 @@ def test_a_date_is_read_as_programs_write_it(written):
 )
 def test_what_is_no_date_gives_none(written):
     assert parse_date(written) is None
+
+
+@pytest.mark.parametrize("zone", ["IST", "XYZ", "Korea Standard Time"])
+def test_an_unknown_zone_gives_no_time_rather_than_a_wrong_one(zone):
+    assert parse_date(f"Thu, 4 Mar 2027 08:30:00 {zone}") is None
 
 
 def test_any_date_comes_back_and_a_garbled_one_never_raises():

@@ -15,7 +15,8 @@ import xlwt
 from msoffcrypto.format.ooxml import OOXMLFile
 
 from jobs.intake.formats.office.binary import streams_of
-from jobs.intake.formats.office.rtf import html_in
+from jobs.intake.formats.office.rtf_fonts import html_in
+from jobs.intake.tables import workbooks
 from tests.support import sample_files as make
 from tests.support.ole_files import ole
 from tests.support.reading import failure
@@ -458,6 +459,12 @@ def test_only_excel_s_built_in_password_is_no_obstacle(shown, password, text):
     assert text in shown("a.xlsx", locked.getvalue())[0]
 
 
+def test_rows_are_read_under_excel_s_built_in_password():
+    OOXMLFile(io.BytesIO(make.xlsx([["Pump", 640]]))).encrypt("VelvetSweatshop", locked := io.BytesIO())
+    locked.seek(0)
+    assert [list(cells) for _, lines in workbooks._sheets(locked) for _, cells in lines] == [["Pump", 640]]
+
+
 def test_an_allocation_table_with_entries_beyond_the_file_s_end_is_no_damage(shown):
     data = bytearray(ole({"Workbook": streams_of(old_workbook(640, "0"), "Workbook")["Workbook"]}))
     data[-8:] = struct.pack("<2I", 1, 1)
@@ -469,7 +476,9 @@ def test_an_allocation_table_with_entries_beyond_the_file_s_end_is_no_damage(sho
     [
         ("a.doc", ole({"WordDocument": b"\xdc\xa5\x68\0" + bytes(600)}), "Word 6 or 95, which is"),
         ("a.doc", ole({"WordDocument": b"\xdc\xa5\x68\0" + bytes(7) + b"\1"}), "password"),
-        ("a.doc", b"\xffWPC" + bytes(600), "WordPerfect"),
+        ("a.wpd", b"\xffWPC" + bytes(600), "WordPerfect"),
+        ("a.wps", ole({"MN0": bytes(600)}), "Works"),
+        ("a.wri", b"\x31\xbe" + bytes(600), "Write"),
         ("a.xls", b"\x09\4\6\0" + bytes(600), "Excel 2, 3 or 4"),
         ("a.ppt", ole({"PowerPoint Document": bytes(9), "Header": bytes(9)}), "PowerPoint 4 or 95"),
         ("a.ppt", ole({"PowerPoint Document": bytes(9), "Current User": bytes(12) + b"\xdf\xc4\xd1\xf3"}), "password"),

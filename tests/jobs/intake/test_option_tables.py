@@ -53,6 +53,7 @@ def test_a_title_above_the_headings_is_no_label(saved, headings):
 @pytest.mark.parametrize(
     "rows",
     [
+        [["spam"], ["ham"], ["label"], ["memo"], ["loan"]],
         [["Plan"], ["Label"], ["memo"], ["loan"]],
         [["Our plan"], ["Category"], ["memo"], ["loan"]],
         [["Plan"], [], ["Name"], ["memo"], ["loan"]],
@@ -60,8 +61,20 @@ def test_a_title_above_the_headings_is_no_label(saved, headings):
         [["Plan"], [], ["memo", "A note"], ["loan", "Money"]],
     ],
 )
-def test_a_title_is_told_with_fewer_headings_too(saved, rows):
-    assert list(labels_in_file(saved(rows))) == ["memo", "loan"]
+def test_what_may_be_a_title_or_a_label_is_refused_until_headings_settle_it(saved, rows):
+    with pytest.raises(UsageError, match="may be a title or a label"):
+        labels_in_file(saved(rows))
+    assert list(labels_in_file(saved([["label", "description"], *rows]))) == [row[0] for row in rows if row]
+
+
+def test_a_title_that_is_set_off_from_the_heading_label_is_no_label(saved):
+    assert list(labels_in_file(saved([["Plan"], [], ["Label"], ["memo"], ["loan"]]))) == ["memo", "loan"]
+
+
+@pytest.mark.parametrize(("written", "description"), [("null", ""), ("~", ""), ("'null'", "null")])
+def test_null_in_yaml_is_no_description(tmp_path, written, description):
+    (file := tmp_path / "fields.yaml").write_text(f"total: {{type: money, description: {written} }}")
+    assert fields_in_file(file)[0]["description"] == description
 
 
 @pytest.mark.parametrize(

@@ -62,10 +62,10 @@ def test_ocr_is_left_to_the_machine_unless_an_option_settles_it(options, is_opti
     assert task.is_ocr_optional == is_optional and task.reuse_keys == Task.parse({}).reuse_keys
 
 
-@pytest.mark.parametrize("off", [{"no_ocr": True}, {"ocr": False}])
-def test_an_ocr_language_cannot_go_with_ocr_turned_off(off):
+def test_an_ocr_language_wins_over_ocr_false_but_cannot_go_with_no_ocr():
+    assert Task.parse({"ocr_language": "kor", "ocr": False}) == Task.parse({"ocr_language": "kor"})
     with pytest.raises(UsageError, match="cannot go with"):
-        Task.parse({"ocr_language": "deu", **off})
+        Task.parse({"ocr_language": "deu", "no_ocr": True})
 
 
 @pytest.mark.parametrize(
