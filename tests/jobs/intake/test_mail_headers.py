@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 from email import message_from_bytes, policy
 from email.utils import format_datetime
 
+import httpx2 as httpx
 import openpyxl
 import pytest
 
@@ -14,6 +15,7 @@ from jobs.intake.formats.mail_headers import parse_date
 from jobs.intake.pool import Extractors
 from jobs.store.mail_headers import MAIL_COLUMNS, NO_MAIL, MailHeaders
 from tests.support import sample_files as make
+from tests.support.browsing import serve
 from tests.support.ole_files import ole
 
 TASK = ("--labels", "a,b")
@@ -141,3 +143,9 @@ def test_neither_a_report_without_evidence_nor_a_forgotten_row_has_them(site):
     assert "a.eml" in page and "tapirs" not in page and "mill.example" not in page
     site("forget", folder / "a.eml")
     assert list(map(headers_of, site.rows().values())) == [NO_MAIL]
+
+
+def test_no_text_still_shows_the_headers(site):
+    site.submit(site.folder({"a.eml": MAIL}))
+    [row] = httpx.get(serve(site, "--no-text") + "api/jobs/1/results", trust_env=False, timeout=60).json()
+    assert [row[name] for name in MAIL_COLUMNS] == list(AS_JSON)
