@@ -129,7 +129,7 @@ class _Part(_Piece):
         parts.save_answer(connection, claim.step_id, outcome.answers)
 
     def following(self, connection: Connection, task: Task, claim: Claim) -> tuple[StepKind, int]:
-        return StepKind.COMBINE, claim.weight // 2 if task.rereads else 0
+        return StepKind.COMBINE, sum(question.combining_weight(claim.weight) for question in task.questions)
 
 
 class _Page(_Piece):

@@ -12,7 +12,7 @@ from jobs.task.label import Label
 from jobs.task.options import TaskOptions
 from jobs.task.question import SCORER_VERSION, Correction, Question, SheetColumn, Values, short_name, with_page
 
-_FIELD_WEIGHT = 130
+_FIELD_WEIGHT, _EXCERPT_WEIGHT = 130, 700
 #: Raise it when stored values or their evidence may be wrong. They are then found again, even with `--new-only`.
 SPANS_VERSION = 2
 BETWEEN_VALUES = "; "
@@ -76,6 +76,9 @@ class Fields(Question):
         return parts * sum(
             _FIELD_WEIGHT + len("".join((*field["type"], field["description"])).encode()) for field in self.fields
         )
+
+    def combining_weight(self, part_weight: int) -> int:
+        return self.weight(1) + _EXCERPT_WEIGHT * len(self.fields)
 
     def can_combine(self, parts: Sequence[Values]) -> bool:
         return all(part["offers"] and part["currency_hints"] for part in parts if part["level"] == 0)

@@ -114,6 +114,10 @@ class AnswerKind(ABC):
     def weight(self, parts: int) -> int:
         """Return the cost of asking it of a text in so many parts, in bytes of input."""
 
+    def combining_weight(self, part_weight: int) -> int:
+        """Return the cost of the step that combines a long document's parts, given that of one part."""
+        return part_weight // 2 if self.rereads else 0
+
     def can_combine(self, parts: Sequence[Values]) -> bool:
         """Return whether the parts hold its answers. They leave out one that another job had, which may be gone."""
         return False
