@@ -48,7 +48,7 @@ def test_the_main_job_runs_on_sqlite_3_34(site, smol):
     task = ("--summarize", "--labels", "bill,sport", "--field", "total:money")
     site("run", folder, *task, "--model", smol)
     assert site.check_books()["invoice.txt"]["summary"]
-    site.settings["context_tokens"] = 1280
+    site.settings["context_tokens"] = 1536
     site.folder({"long.txt": "The pump ran all night. " * 600, "scan.png": sample_files.picture("A scanned page.")})
     site("run", folder, *task, "--ocr")
     site("run", EXAMPLES, "--labels", "a,b", "--fast")

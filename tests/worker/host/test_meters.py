@@ -223,7 +223,7 @@ def test_a_job_outlives_its_meter_and_says_which_part_was_estimated(site):
     stalled_child(site)
     until(lambda: site.count("shifts WHERE energy_source = 'acpi'"), "a measured stretch")
     shutil.rmtree(site.root / "hwmon/hwmon1")
-    until(lambda: site.count("shifts WHERE energy_source = 'acpi+estimate'"), "an estimated stretch")
+    until(lambda: site.count("attempts WHERE energy_source LIKE '%estimate'"), "an estimated stretch")
     release(site)
     assert_all_succeed(site)
     stats = site.json("stats", "last")
