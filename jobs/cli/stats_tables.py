@@ -59,7 +59,7 @@ def _of_model(stats: Stats) -> Pairs:
         f"{stats.prefill_tokens_per_second:,.1f} tokens/s reading",
         stats.output_tokens and f"{stats.decode_tokens_per_second:,.1f} tokens/s writing",
         stats.ocr_seconds and f"{duration(stats.ocr_seconds)} of OCR",
-        stats.embedding_seconds >= 1 and f"{duration(stats.embedding_seconds)} of embedding",
+        stats.embedding_seconds and f"{duration(stats.embedding_seconds)} of embedding",
     )
     per_million = money(stats.cost_per_million_output_tokens, stats.currency)
     return [
