@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from jobs.errors import UsageError
-from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT, YES_NO, Field
+from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT, YES_NO, YES_OR_NO, Field
 from jobs.task.fields import BETWEEN_VALUES, Fields, listed_value
 from jobs.task.question import Question, Values, short_name
 from jobs.typed import check_text, tidy
@@ -21,7 +21,6 @@ MAX_VALUE_CHARACTERS = 2000
 MAX_LIST_VALUES = 200
 _SEPARATOR = re.compile("[;；]")
 _MOST_SEARCHED_CHARACTERS = 200_000
-YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _EXAMPLES = {DATE: "a date such as 2027-05-31", MONEY: "a sum such as 1200.50 EUR", NUMBER: "a number such as 1200.5"}
 
 #: A person's answer. A list's values have `;` between them, or are given one by one.

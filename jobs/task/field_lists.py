@@ -14,7 +14,8 @@ MAX_FIELDS = 50
 MAX_NAME_CHARACTERS = 60
 _TYPES = f"The types are {', '.join(TYPES)}, or a list of choices"
 _LIST_MARK = re.compile(r"(?:\+|\[\])\Z")
-_TRUTHS = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0", ""), False)
+YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
+_TRUTHS = YES_OR_NO | {"": False}
 
 
 class Field(TypedDict):

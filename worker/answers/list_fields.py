@@ -19,7 +19,7 @@ from worker.spans.support import terms
 
 _MOST_TOKENS, _EXPECTED_TOKENS, _MOST_REPEATS = 320, 20, 4
 # One step does all of a field's readings, and a row should not grow without end.
-_MOST_READINGS, MOST_VALUES = 40, 1000
+_MOST_READINGS, _MOST_VALUES = 40, 1000
 _EXCERPT_CHARACTERS, _MOST_CANDIDATES = 2000, 16  # of one reading, so that its list fits into the tokens
 _ITEM = re.compile(r"\s*(?:[-*•]|\d+\.)\s*")
 # What follows a name is a role or an address: "Ann Lee (chair)", "Acme, Inc., a Delaware corporation".
@@ -124,18 +124,10 @@ class ListAsker(CandidateAsker):
         """Return each value once, at its first place and in the document's order."""
         distinct: dict[object, Values] = {}
         for place in sorted(chain(*(finding["each"] for finding in findings)), key=lambda each: each["found"]["start"]):
-            value = place["found"]["value"]
-            key = (
-                value.casefold()
-                if isinstance(value, str)
-                else place["found"]["text"]
-                if value is None
-                else meaning(place)
-            )
-            distinct.setdefault(key, place)
-        is_cut = len(distinct) > MOST_VALUES or (len(findings) > _MOST_READINGS and not self._takes_all)
+            distinct.setdefault(_identity(place), place)
+        is_cut = len(distinct) > _MOST_VALUES or (len(findings) > _MOST_READINGS and not self._takes_all)
         doubt = _INCOMPLETE if is_cut or any(finding.get("doubt") for finding in findings) else None
-        return {"each": list(distinct.values())[:MOST_VALUES], "doubt": doubt}
+        return {"each": list(distinct.values())[:_MOST_VALUES], "doubt": doubt}
 
     def _values(self, item: str, candidates: Sequence[Values]) -> list[dict[str, Any]]:
         """Return the candidates for the values in the item, however the model has spelled them."""
@@ -150,6 +142,14 @@ class ListAsker(CandidateAsker):
             if not any(each["found"]["text"] in other for other in texts - {each["found"]["text"]})
         ]
         return list(map(dict, whole or (each for each in candidates if each["found"]["value"] in written)))
+
+
+def _identity(place: Values) -> object:
+    """Return what two places of the same value have in common. A date without a year has only its text."""
+    value = place["found"]["value"]
+    if value is None:
+        return place["found"]["text"]
+    return value.casefold() if isinstance(value, str) else meaning(place)
 
 
 def _outermost(candidates: Sequence[Values]) -> list[Values]:

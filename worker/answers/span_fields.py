@@ -44,7 +44,7 @@ class CandidateAsker(FieldAsker):
 
     def _candidate(self, text: Text, span: Span) -> Values:
         found = placed(span.value, text.text[span.start : span.end], text.offset + span.start)
-        before = text.text[max(0, span.start - _CONTEXT_CHARACTERS) : span.start].rstrip().rpartition("\n")[2]
+        before = _words_before(text.text, span)
         shared = len(self._terms.intersection(terms(before)))
         is_outdated = self.kind in (MONEY, DATE) and text.outline.is_outdated(span.start, self._terms)
         weight = 1.0
@@ -68,6 +68,11 @@ class CandidateAsker(FieldAsker):
             # This ranks the places of a value that stands twice. One after a label beats one in a row of figures.
             "fit": [preference, shared, not any(map(str.isdigit, before))],
         }
+
+
+def _words_before(text: str, span: Span) -> str:
+    """Return what may be the span's label: the words before it on its line, or else those of the line above."""
+    return text[max(0, span.start - _CONTEXT_CHARACTERS) : span.start].rstrip().rpartition("\n")[2]
 
 
 def placed(value: object, words: str, start: int, confidence: float = 1.0) -> dict[str, object]:
@@ -157,9 +162,8 @@ class SpanAsker(CandidateAsker):
             span = whole_phrase(text, phrase, end)
             if self._is_for_law and (title := cues.BEFORE_JURISDICTION.match(text, span.start, span.end)):
                 span = Span(title.end(), span.end, " ".join(text[title.end() : span.end].split()))
-            before = text[max(0, span.start - _CONTEXT_CHARACTERS) : span.start].rstrip().rpartition("\n")[2]
             found = placed(span.value, text[span.start : span.end], pieces[number]["start"] + span.start)
-            fit = [option.weight, len(self._terms.intersection(terms(before)))]
+            fit = [option.weight, len(self._terms.intersection(terms(_words_before(text, span))))]
             places.append({"found": found, "weight": 1.0, "fit": fit})
         return places
 
