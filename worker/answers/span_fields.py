@@ -65,6 +65,7 @@ class CandidateAsker(FieldAsker):
             "is_currency_unclear": is_currency_unclear,
             "spellings": [found["text"], *span.spellings],
             "weight": weight,
+            "follows_rounding": bool(cues.ROUNDING.search(before)),
             # This ranks the places of a value that stands twice. One after a label beats one in a row of figures.
             "fit": [preference, shared, not any(map(str.isdigit, before))],
         }
@@ -182,7 +183,9 @@ def _rounded(total: Values, candidates: Sequence[Values]) -> Values:
     cents, end = round(100 * total["found"]["value"]), total["found"]["end"]
     rounded = _SMALLEST_COIN * round(cents / _SMALLEST_COIN) / 100
     following = (each for each in candidates if 0 < each["found"]["start"] - end < _ROUNDING_CHARACTERS)
-    is_rounded = (each for each in following if meaning(each) == (rounded, total["found"]["currency"]))
+    # The cash that was handed over is often that sum too, so its line must ask for it or speak of rounding.
+    asked_for = (each for each in following if each["weight"] == 1 or each["follows_rounding"])
+    is_rounded = (each for each in asked_for if meaning(each) == (rounded, total["found"]["currency"]))
     return next(is_rounded, total) if cents % _SMALLEST_COIN else total
 
 

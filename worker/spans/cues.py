@@ -31,6 +31,7 @@ FIELD_OF_LAW = _any(_words("state|law|jurisdiction"))
 BEFORE_JURISDICTION = _any(
     r"(?:(?:the\s+)?laws?\s+of\s+)?(?:(?:the\s+)?(?:state|commonwealth|province)\s+of\s+)?(?=\S)"
 )
+ROUNDING = _any(r"\b(?:round|rundung|arrondi)")
 BEFORE_ID = _any(r"(?:\b(?:no|nr|n[°º]|num(?:ber|éro|ero)?|ref(?:erence)?|id)|nummer|[#№]|번호|番号|号)\W{0,4}\Z")
 BEFORE_DEADLINE = _any(
     rf"(?:{_words('by|before|later than|due|deadline|bis|avant|plus tard|limite|échéance')}|기한).{{0,25}}\Z"

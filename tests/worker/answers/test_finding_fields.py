@@ -127,7 +127,13 @@ def test_another_field_of_a_mail_is_asked():
 
 
 @pytest.mark.parametrize(
-    ("rest", "total"), [("ROUNDING -0.02\nTOTAL 31.00\nCASH 50.00", 31), ("CASH 31.50\nCHANGE 0.48", 31.02)]
+    ("rest", "total"),
+    [
+        ("ROUNDING -0.02\nTOTAL 31.00\nCASH 50.00", 31),
+        ("CASH 31.50\nCHANGE 0.48", 31.02),
+        ("CASH 31.00", 31.02),
+        ("ROUNDING 31.00", 31),
+    ],
 )
 def test_a_total_is_the_one_after_rounding(rest, total):
     assert values(answer("total:money", {" 31.02": 1}, f"TOTAL 31.02\n{rest}")) == total
