@@ -20,7 +20,7 @@ from jobs.store.failures import leave_standby, name_the_cause
 T = TypeVar("T")
 
 #: The newest migration. It is repeated here because importing Alembic would slow every command.
-REVISION = "0012"
+REVISION = "0013"
 #: How many rows a statement or a short transaction handles.
 BATCH_ROWS = 500
 _SQLITE = re.compile(r"sqlite(\+\w+)?:///(?P<file>(?!:memory:)[^?]+)(\?.*)?")

@@ -15,7 +15,6 @@ metadata = sa.MetaData(
 )
 
 _Id = BigInteger().with_variant(Integer, "sqlite")
-_HAS_DROPPED = sa.text("dropped_corrections IS NOT NULL")
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -61,6 +60,12 @@ def _amount(name: str) -> Column[float]:
     return Column(name, Double, nullable=False, server_default="0")
 
 
+def _index_of_few(name: str, *columns: str) -> Index:
+    """Return an index of those documents alone whose column `name` is not null."""
+    has_one = sa.text(f"{name} IS NOT NULL")
+    return Index(f"ix_documents_{name}", *columns, sqlite_where=has_one, postgresql_where=has_one)
+
+
 def _owner(name: str, table: str, index: bool = True) -> Column[int]:
     return Column(name, _Id, ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=False, index=index)
 
@@ -71,6 +76,7 @@ jobs = _table(
     Column("state", Text, nullable=False, index=True),
     Column("source", Text, nullable=False),
     Column("model", Text, nullable=False),
+    Column("second_model", Text),  # set only while the job is in its second pass
     Column("sentences", Integer, nullable=False),
     Column("labels", JSON, nullable=False),
     Column("options", JSON),  # the rest of the task
@@ -152,6 +158,12 @@ documents = _table(
     Column("read_tokens", BigInteger),
     Column("read_share", Double),
     Column("shortcut", Text),  # null for a full read
+    Column("second_opinion", Text),  # where it stands; null for a row that needs none
+    Column("second_error", Text),
+    # These three are set once a second opinion is given. The keys below stay those of the first answers.
+    Column("second_model", Text),
+    Column("second_key", Text),
+    _json("first_answers"),
     Column("summary_key", Text, index=True),
     Column("label_key", Text, index=True),
     Column("fields_key", Text, index=True),
@@ -168,7 +180,9 @@ documents = _table(
     # This is a hash index, as PostgreSQL's B-tree refuses the longest paths.
     Index("ix_documents_file", "file", postgresql_using="hash"),
     Index("ix_documents_job_id_id", "job_id", "id"),
-    Index("ix_documents_dropped_corrections", "text_digest", sqlite_where=_HAS_DROPPED, postgresql_where=_HAS_DROPPED),
+    _index_of_few("dropped_corrections", "text_digest"),
+    _index_of_few("second_opinion", "job_id", "second_opinion"),
+    _index_of_few("second_key", "second_key"),
 )
 
 # The files that `--new-only` gave no row, each by the earlier row that stands for it.
@@ -215,6 +229,7 @@ steps = _table(
     _count("rank"),
     _count("attempt"),
     Column("alone", Boolean, nullable=False),
+    Column("is_second", Boolean, nullable=False, server_default=sa.false()),  # it is part of a second opinion
     _count("crashes"),
     Index("ix_steps_claim", "job_id", "state", "alone", "rank", "document_id", "id"),
 )
@@ -284,6 +299,7 @@ shifts = _table(
     Column("host", Text, nullable=False),
     Column("pid", Integer, nullable=False),
     Column("cores", Text, nullable=False),
+    Column("second_model", Text),  # its job's, when it began
     Column("model_file", Text),
     Column("model_digest", Text),
     Column("directive", Text, nullable=False),
