@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from worker.answers import Branch
+from worker.answers.openers import opener_above
 from worker.engine.request import Feed, Logits, softmax
 from worker.engine.vocabulary import Vocabulary
 
@@ -37,16 +41,22 @@ class LabelTree:
     def __init__(self, labels: Sequence[str], vocabulary: Vocabulary) -> None:
         self.labels = labels
         self.vocabulary = vocabulary
-        self.root = _Node()
-        for label in labels:
+        self.root = self._grown(" ")
+        self.opened = self._grown("")  # what follows an opener, such as ` **`, which has the space
+        routes = [*self.root.routes(), *self.opened.routes()]
+        self.route_tokens = [len(route) for route in routes]
+
+    def _grown(self, space: str) -> _Node:
+        root = _Node()
+        for label in self.labels:
             # Models capitalize an answer as they please; either way it is the same answer.
             for spelling in sorted({label, label[0].upper() + label[1:]}):
-                node = self.root
-                for token in vocabulary.plain(f" {spelling}"):
+                node = root
+                for token in self.vocabulary.plain(space + spelling):
                     node = node.children.setdefault(token, _Node())
                     node.labels.add(label)
                 node.ends = label
-        self.route_tokens = [len(route) for route in self.root.routes()]
+        return root
 
 
 class Scoring(Branch):
@@ -58,16 +68,17 @@ class Scoring(Branch):
 
     def __init__(self, tree: LabelTree, question: Sequence[int]) -> None:
         self._tree = tree
+        self._root = tree.root
         self._reached: dict[Tokens, float] = {(): 1.0}  # the chance that the answer begins with these tokens
         self._ending: dict[Tokens, float] = {}  # the chance that no word follows these tokens
-        self.feed = Feed(question, lambda logits: self._on_logits(tree.root, (), None, logits), forks=1)
-        self.most_tokens = len(question) + max(tree.route_tokens)
+        self.feed = Feed(question, self._first, forks=1)
+        self.most_tokens = len(question) + 1 + max(tree.route_tokens)
         self.copies_tokens = tree.route_tokens
 
     def raw_scores(self) -> Scores:
         """Return each label's raw score: the natural log of the probability that it is the whole answer."""
         chances = dict.fromkeys(self._tree.labels, 0.0)
-        pending: list[tuple[_Node, Tokens]] = [(self._tree.root, ())]
+        pending: list[tuple[_Node, Tokens]] = [(self._root, ())]
         while pending:
             node, path = pending.pop()
             if path not in self._ending:
@@ -79,8 +90,15 @@ class Scoring(Branch):
                 chances[node.ends] += self._reached[path] * self._ending[path]
         return {label: math.log(max(chance, 1e-300)) for label, chance in chances.items()}
 
-    def _on_logits(self, node: _Node, path: Tokens, copy: _Copy | None, logits: Logits) -> list[Feed]:
-        chances = softmax(logits)
+    def _first(self, logits: Logits) -> list[Feed]:
+        """Begin, with one more fork if the model would rather open with bold or a quote than with any label."""
+        chances, children = softmax(logits), self._root.children
+        opener = opener_above(self._tree.vocabulary, chances, sum(map(chances.item, children)))
+        if opener is not None:
+            self._root = replace(self._root, children=children | {opener: self._tree.opened})
+        return self._go_on(self._root, (), None, chances)
+
+    def _go_on(self, node: _Node, path: Tokens, copy: _Copy | None, chances: NDArray[np.float64]) -> list[Feed]:
         reached = {token: self._reached[path] * float(chances[token]) for token in node.children}
         self._reached |= {(*path, token): chance for token, chance in reached.items()}
         ends = ~self._tree.vocabulary.begins_word
@@ -96,4 +114,4 @@ class Scoring(Branch):
         return [*copies, *(self._feed(node, path, token, None) for token in alive[-1:])]
 
     def _feed(self, parent: _Node, path: Tokens, token: int, copy: _Copy | None) -> Feed:
-        return Feed([token], lambda logits: self._on_logits(parent.children[token], (*path, token), copy, logits))
+        return Feed([token], lambda logits: self._go_on(parent.children[token], (*path, token), copy, softmax(logits)))

@@ -164,7 +164,7 @@ def _outermost(candidates: Sequence[Values]) -> list[Values]:
 def _names(item: str, pieces: Sequence[Piece]) -> Iterator[dict[str, Any]]:
     """Yield the first place of the name in an item. It may stand before a remark, or on either side of its role."""
     sides = [_REMARK.split(side, maxsplit=1)[0] for side in reversed(item.replace("*", "").split(": ", 1))]
-    for name in sorted(sides, key=lambda side: -sum(word[0].isupper() for word in side.split())):
+    for name in sorted(sides, key=lambda side: -sum(word.lstrip('"“')[:1].isupper() for word in side.split())):
         words = re.findall(r"\w+", name[:LONGEST_PHRASE])
         stop = r"\.?" if re.search(r"\b\w{1,4}\.\W*\Z", name) else ""
         pattern = r"(?<![A-Za-z])" + r"(?:\W{1,4}|\s+)".join(words) + r"(?![A-Za-z])" + stop

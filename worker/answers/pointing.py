@@ -8,17 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from worker.answers import Branch, prompts
+from worker.answers import Branch, openers, prompts
 from worker.engine.request import Feed, Logits, softmax
 from worker.engine.vocabulary import Vocabulary
 
 MOST_TOKENS = 64
 _EXPECTED_TOKENS = 4
 _LONGEST_PIECE = 24
-_CLOSERS = {b".", b",", b";", b"\n", b"\n\n", b".\n", b".\n\n", b" (", b'"', b'."'}
+_MOST_OPENERS = 2  # as for a title that is both bold and quoted
+_CLOSERS = frozenset({b".", b",", b";", b"\n", b"\n\n", b".\n", b".\n\n", b" (", b'"', b'."'})
 # Where the model wants neither to end nor to go on as the text does, it is correcting a misprint.
 _LEAST_ENDING = 0.05
 _LEAST_WILLINGNESS, _AMPLE_WILLINGNESS, _TELLING_TOKENS = 0.02, 0.05, 3
+
+_Allowed = dict[bytes, tuple[list[int], float]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,9 @@ class Pointing(Branch):
         self._vocabulary = vocabulary
         self._most_denial = most_denial
         self._steps: list[_Step] = []
+        self._opening = 1.0  # the chance of the openers that were fed, such as ` **`
+        self._closers = _CLOSERS
+        self._denials = set(map(spelled, prompts.DENIALS))  # those that could come next
         self.left = list(options)  # the options that still fit what is written
         self.written = b""
         self.denial = 0.0
@@ -75,21 +81,35 @@ class Pointing(Branch):
     @property
     def _willingness(self) -> float:
         """Return the chance that the unconstrained model would begin as some option does. Later tokens only copy."""
-        return math.prod(step.allowed for step in self._steps[:_TELLING_TOKENS])
+        return self._opening * math.prod(step.allowed for step in self._steps[:_TELLING_TOKENS])
 
     def _first(self, logits: Logits) -> list[Feed]:
         chances = softmax(logits)
-        self.denial = float(chances[self._tokens_of(list(map(spelled, prompts.DENIALS)))].sum())
+        denial = float(chances[self._tokens_of(self._denials)].sum())
+        self.denial += self._opening * denial
         if self.denial > self._most_denial:
             self.left = []
-        return self._go_on(chances)
+            return []
+        allowed = self._allowed()
+        rivals = denial + sum(chances.item(token) for tokens, _ in allowed.values() for token in tokens)
+        opener = openers.opener_above(self._vocabulary, chances, rivals, b"" if self.written else b" ")
+        if opener is None or len(self.tokens) == _MOST_OPENERS:
+            self._denials = set()
+            return self._go_on(chances, allowed)
+        # The opener stands for the space with which every spelling begins.
+        self.tokens.append(opener)
+        self.written = b" "
+        self._opening *= chances.item(opener)
+        self._closers = _CLOSERS | openers.CLOSERS
+        self._denials = {denial.lstrip() for denial in self._denials}
+        return [Feed([opener], self._first, generated=True)]
 
-    def _go_on(self, chances: NDArray[np.float64]) -> list[Feed]:
-        done, allowed = len(self.written), self._allowed()
+    def _go_on(self, chances: NDArray[np.float64], allowed: _Allowed) -> list[Feed]:
+        done = len(self.written)
         unweighted = {piece: max(1e-300, sum(map(chances.item, tokens))) for piece, (tokens, _) in allowed.items()}
         pieces = {piece: chance * allowed[piece][1] for piece, chance in unweighted.items()}
         whole = [option for option in self.left if done == len(option.spelling) or done in option.stops]
-        closers = [*self._tokens_of(_CLOSERS - allowed.keys()), *self._vocabulary.markers]
+        closers = [*self._tokens_of(self._closers - allowed.keys()), *self._vocabulary.markers]
         ending = max(1e-300, float(chances[closers].sum())) if whole else 0.0
         weight = max((option.weight for option in whole), default=0)
         step = _Step(done, pieces, ending * weight, sum(unweighted.values()) + ending)
@@ -110,17 +130,15 @@ class Pointing(Branch):
         is_open = any((option.stops or not has_begun) and option.spelling != self.written for option in self.left)
         if len(self.tokens) == MOST_TOKENS or not (is_open or len({option.meaning for option in self.left}) > 1):
             return []
-        return [Feed(self.tokens[-1:], lambda logits: self._go_on(softmax(logits)), generated=True)]
+        return [Feed(self.tokens[-1:], lambda logits: self._go_on(softmax(logits), self._allowed()), generated=True)]
 
-    def _allowed(self) -> dict[bytes, tuple[list[int], float]]:
+    def _allowed(self) -> _Allowed:
         """Return each piece that can come next, with its tokens and its weight."""
         by_piece, done = self._vocabulary.by_lower_piece, len(self.written)
         rests = sorted({(option.weight, option.spelling[done : done + _LONGEST_PIECE]) for option in self.left})
         starts = {rest[:length]: weight for weight, rest in rests for length in range(1, len(rest) + 1)}
-        denials = set() if done else set(map(spelled, prompts.DENIALS))
-        return {
-            piece: (by_piece[piece], starts[piece]) for piece in sorted(starts.keys() - denials) if piece in by_piece
-        }
+        pieces = sorted(starts.keys() - self._denials)
+        return {piece: (by_piece[piece], starts[piece]) for piece in pieces if piece in by_piece}
 
     def _tokens_of(self, pieces: Collection[bytes]) -> list[int]:
         return [token for piece in sorted(pieces) for token in self._vocabulary.by_lower_piece.get(piece, ())]

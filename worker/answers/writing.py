@@ -8,6 +8,7 @@ import numpy as np
 
 from jobs.task.languages import LANGUAGES
 from worker.answers import Branch
+from worker.answers.openers import without_emphasis
 from worker.engine.request import Feed, Logits
 from worker.engine.vocabulary import Vocabulary
 from worker.spans.sentences import looks_finished, sentence_ends
@@ -20,7 +21,7 @@ _LEAD = re.compile(
     r"""(?:\s+
     | <(think|thinking|reasoning)>.*?(?:</\1>|\Z) | \[THINK\].*?(?:\[/THINK\]|\Z)
     | (?:Sure|Certainly|Of\ course|Okay|OK|Alright|Absolutely)[,.!](?=\s|\Z)
-    | (?:\#+\ *)? \**(?i:summary|요약)\** (?::\**|\n)
+    | (?:\#+\ *)? (?i:summary|요약) [:\n]
     )*""",
     re.VERBOSE | re.DOTALL,
 )
@@ -123,7 +124,7 @@ class Writing(Branch):
         model_stopped = token in self._vocabulary.markers
         if not model_stopped:
             self._bytes += self._vocabulary.piece(token)
-        written = _strip_preamble(self._bytes.decode(errors="ignore"))
+        written = _strip_preamble(without_emphasis(self._bytes.decode(errors="ignore")))
         self._begun = bool(written)
         ends = sentence_ends(f"{written}\n" if model_stopped else written)
         fresh = _length_before_loop(written, ends)
