@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache, cached_property
 from typing import Any, NoReturn
 
@@ -25,6 +25,8 @@ FAILURES = (TemplateError, TypeError, ValueError, ArithmeticError, LookupError, 
 _OPEN_THOUGHT = re.compile(r"<((?:\w+[:|])?think(?:ing|[_:]\w+)?)>\s*\Z")
 _OTHER_THOUGHTS = {"[THINK]": "[/THINK]", "<|START_THINKING|>": "<|END_THINKING|>"}
 _FINAL_RESPONSE = "[BEGIN FINAL RESPONSE]"
+#: Some templates tell the model the date. In a job it is always this one, so that tomorrow's answer is the same.
+JOB_DATE = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,12 @@ class Conversations:
     def __init__(self, template: str, names: dict[str, str]) -> None:
         self._chat, _ = _first_usable_chat(template, _ANSWER, names)
 
-    def cut(self, turns: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:
+    def cut(self, turns: Sequence[tuple[str, str]], now: datetime = JOB_DATE) -> tuple[list[str], list[str]]:
         """Return the template's words, and the turns' texts that go between them. It may raise any of FAILURES."""
         if self._chat.turns[0][0] != "system" and [role for role, _ in turns[:2]] == ["system", "user"]:
             turns = [("user", f"{turns[0][1]}\n\n{turns[1][1]}"), *turns[2:]]
         holes = [(role, f"{_SPACE}{_HOLE}-{number}-{_SPACE}") for number, (role, _) in enumerate(turns)]
-        rendered = replace(self._chat, turns=holes).render()
+        rendered = replace(self._chat, turns=holes).render(now=now)
         pieces = re.split(rf"{_HOLE}-(\d+)-", rendered.replace(_SPACE, ""))
         words, numbers = pieces[::2], list(map(int, pieces[1::2]))
         lost = set(range(len(turns))) - set(numbers)
@@ -102,8 +104,7 @@ class _Chat:
     turns: list[tuple[str, str]]
     has_parts: bool  # a message's content is a list of typed parts, not a string
 
-    def render(self, *more_turns: tuple[str, str]) -> str:
-        now = datetime.now().astimezone()
+    def render(self, *more_turns: tuple[str, str], now: datetime = JOB_DATE) -> str:
         return _compiled(self.template).render(
             messages=[
                 {"role": role, "content": [{"type": "text", "text": text}] if self.has_parts else text}

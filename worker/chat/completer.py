@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cached_property
 
 from jobs.completions import ApiError
@@ -10,7 +11,7 @@ from jobs.completions.responses import Response
 from jobs.errors import first_line
 from jobs.store.step_types import Outcome
 from worker.answers.steps import Begun
-from worker.answers.template import FAILURES, Conversations, token_names
+from worker.answers.template import FAILURES, JOB_DATE, Conversations, token_names
 from worker.chat.completion import Completion
 from worker.engine.model import Model
 
@@ -22,7 +23,7 @@ class Completer:
         self._context_tokens = min(room_tokens, model.trained_context_tokens)
 
     def complete(self, ask: Ask, urgent: bool = False, written: Sequence[int] = ()) -> Completion:
-        prompt = self._prompt(ask)
+        prompt = self._prompt(ask, datetime.now().astimezone() if urgent else JOB_DATE)
         left = self._context_tokens - len(prompt)
         if left < max(ask.max_tokens or 0, len(written) + 1):
             raise self._too_long(ask, len(prompt))
@@ -52,10 +53,10 @@ class Completer:
             raise ValueError("there is none, so use /v1/completions")
         return Conversations(self._model.chat_template, token_names(self._vocabulary))
 
-    def _prompt(self, ask: Ask) -> list[int]:
+    def _prompt(self, ask: Ask, now: datetime) -> list[int]:
         """Tokenize the prompt, stopping soon after the context is full. Only the template's words become markers."""
         try:
-            words, texts = self._conversations.cut(ask.turns) if ask.turns else (["", ""], [ask.prompt or ""])
+            words, texts = self._conversations.cut(ask.turns, now) if ask.turns else (["", ""], [ask.prompt or ""])
         except FAILURES as error:
             reason = first_line(error).rstrip(".")
             raise ApiError(f"The model's chat template refuses these messages: {reason}.", "messages") from None

@@ -121,6 +121,8 @@ class Completion:
         if not self._matcher:
             return None
         mask = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: self._vocabulary.size] > 0
+        if not self._matcher.is_accepting():  # llguidance takes some controls for text, which a JSON string may hold.
+            mask[list(self._vocabulary.controls)] = False
         return mask if mask.any() else None
 
     def _has_failed(self) -> bool:

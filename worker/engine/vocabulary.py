@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # Some tokenizers overflow the stack, and so abort the process, on a run of some 26,000 like characters.
 _PIECE_CHARACTERS = 4_000
 _LAST_WORD_END = re.compile(r".*\w(?= \w)", re.DOTALL)
+# llama.cpp makes gpt-oss's markers user-defined, and `<|end|>` no end, so that its own server can parse the channels.
+_HARMONY = frozenset({"<|start|>", "<|channel|>", "<|message|>"})
 
 
 class Vocabulary:
@@ -65,7 +67,9 @@ class Vocabulary:
     @cached_property
     def controls(self) -> frozenset[int]:
         """Return the markers that end a chat's answer. The others may be wanted text, such as Gemma's `<td>`."""
-        return self.markers.difference(self._user_defined).union(self._ends)
+        is_harmony = _HARMONY.issubset(self._user_defined.values())
+        wanted = (token for token, text in self._user_defined.items() if not (is_harmony and text.startswith("<|")))
+        return self.markers.difference(wanted).union(self._ends)
 
     def markup(self, text: str) -> list[int]:
         """Tokenize part of a chat template: markers become their tokens."""

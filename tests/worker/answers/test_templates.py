@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from tests.support.tiny_models import write_model
@@ -118,8 +116,9 @@ def test_json_is_not_escaped_for_a_web_page(options, expected):
     assert ending(TURNS + "{{ {'b': '<é>', 'a': 1} | tojson" + options + " }}") == expected
 
 
-def test_the_date_is_given_in_llama_cpps_forms():
-    assert re.fullmatch(r"\d\d \w+ \d{4}/\w+ \d\d \d{4}", ending(TURNS + "{{ date_string }}/{{ datetime }}"))
+def test_a_jobs_date_is_always_the_same_and_in_llama_cpps_forms():
+    dates = "{{ date_string }}/{{ datetime }}/{{ strftime_now('%F') }}"
+    assert ending(TURNS + dates) == "01 Jan 2026/Jan 01 2026/2026-01-01"
 
 
 @pytest.mark.parametrize(
