@@ -6,16 +6,16 @@ has learned of a label goes there too. The model's own answers then move to `mod
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, RowMapping, Select, delete, exists, func, insert, select, update
 
 from jobs.learning.lesson import with_vector
 from jobs.store import scans
-from jobs.store.database import Database, clock
+from jobs.store.database import Database, batched, clock
 from jobs.store.nights import Change
 from jobs.store.queries import job_row
 from jobs.store.states import State
@@ -88,29 +88,49 @@ def refresh(connection: Connection, which: Select[*tuple[Any, ...]], parameters:
     """Lay what was learned, and then what people said, over the model's answers in the rows that `overlaid` selects."""
     task_of = cache(lambda job_id: Task.of_job(job_row(connection, job_id)))
     lesson_of = cache(lambda job_id: connection.scalar(select(lessons.c.lesson).filter_by(job_id=job_id)) or {})
-    for row in connection.execute(which, parameters).mappings().all():
-        task = task_of(row["job_id"])
-        models = {**row, **(row["model_answers"] or {})}
-        leaning = row["leaning"]
-        if leaning and leaning.get("awaits_vector"):
-            leaning = with_vector(leaning, lesson_of(row["job_id"]), row["vector"])
-        changes: dict[str, Any] = {}
-        for question in task.correctable.values() if leaning else ():
-            changes |= question.learned(models, leaning)
-        taken = _taken(connection, task, _of_text(connection, row["text_digest"]))
-        for name, (ids, correction) in taken.items():
-            question = task.correctable[name]
-            if question.teaches and row["vector"]:
-                _complete(connection, ids, models)
-            changes |= question.corrected(models | changes, name, correction.answer)
-        for kind in task.questions:
-            changes |= kind.reconsidered(models, models | changes, taken.keys())
-        replaced = [names for names in _COLUMNS.values() if not changes.keys().isdisjoint(names)]
-        values = {name: changes.get(name, models[name]) for names in _COLUMNS.values() for name in names}
-        values |= {"by_person": list(taken) or None, "leaning": leaning}
-        values["model_answers"] = {name: models[name] for names in replaced for name in names} or None
+    for row, ids in _alike(connection.execute(which, parameters).mappings()):
+        values = _laid_over(connection, task_of(row["job_id"]), row, partial(lesson_of, row["job_id"]))
         if any(row[name] != value for name, value in values.items()):
-            connection.execute(update(documents).where(documents.c.id == row["id"]).values(values))
+            for some in batched(ids):
+                connection.execute(update(documents).where(documents.c.id.in_(some)).values(values))
+
+
+def _alike(rows: Iterable[RowMapping]) -> list[tuple[Values, list[int]]]:
+    """Return the rows that differ in more than their id, each with the ids of its copies. There may be thousands."""
+    groups: list[tuple[Values, list[int]]] = []
+    latest: dict[tuple[int, str], tuple[Values, list[int]]] = {}
+    for row in rows:
+        values = dict(row)
+        document_id, key = values.pop("id"), (row["job_id"], row["text_digest"])
+        if key not in latest or latest[key][0] != values:
+            latest[key] = values, []
+            groups.append(latest[key])
+        latest[key][1].append(document_id)
+    return groups
+
+
+def _laid_over(connection: Connection, task: Task, row: Values, lesson: Callable[[], Any]) -> dict[str, Any]:
+    """Return the columns that the row should have."""
+    models = {**row, **(row["model_answers"] or {})}
+    leaning = row["leaning"]
+    if leaning and leaning.get("awaits_vector"):
+        leaning = with_vector(leaning, lesson(), row["vector"])
+    changes: dict[str, Any] = {}
+    for question in task.correctable.values() if leaning else ():
+        changes |= question.learned(models, leaning)
+    taken = _taken(connection, task, _of_text(connection, row["text_digest"]))
+    for name, (ids, correction) in taken.items():
+        question = task.correctable[name]
+        if question.teaches and row["vector"]:
+            _complete(connection, ids, models)
+        changes |= question.corrected(models | changes, name, correction.answer)
+    for kind in task.questions:
+        changes |= kind.reconsidered(models, models | changes, taken.keys())
+    replaced = [names for names in _COLUMNS.values() if not changes.keys().isdisjoint(names)]
+    values = {name: changes.get(name, models[name]) for names in _COLUMNS.values() for name in names}
+    values |= {"by_person": list(taken) or None, "leaning": leaning}
+    values["model_answers"] = {name: models[name] for names in replaced for name in names} or None
+    return values
 
 
 def _complete(connection: Connection, ids: Sequence[int], row: Values) -> None:

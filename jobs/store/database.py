@@ -3,9 +3,9 @@
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -34,8 +34,11 @@ _NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "lustre", "gpfs", "beegfs"
 # The keepalives notice a server that vanished in half a minute, not in the kernel's two hours.
 _POSTGRESQL_KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
 _POSTGRESQL_DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, **_POSTGRESQL_KEEPALIVES}
-# Behind PgBouncer each transaction may get another session, so nothing is prepared or set beyond one.
+# Behind PgBouncer each transaction may get another session, so nothing is set beyond one, and nothing is prepared.
 _POSTGRESQL_NEEDS = {"client_encoding": "utf8", "prepare_threshold": None}
+# A reader that later tries to write is refused at once; one that locks first can wait.
+_BEGIN_WRITING = "BEGIN IMMEDIATE"
+_STORED_REVISION = "SELECT version_num FROM alembic_version"
 
 
 def batched(items: Sequence[T], size: int = BATCH_ROWS) -> Iterator[Sequence[T]]:
@@ -110,7 +113,9 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self.file = sqlite_file(settings)
         self.is_sqlite = self.file is not None
-        self._lease_seconds = settings.lease_seconds
+        # A process frozen in a transaction must not keep its row locks for longer than its claims.
+        milliseconds = round(1000 * settings.lease_seconds)
+        self._limit_idling = f"SELECT set_config('idle_in_transaction_session_timeout', '{milliseconds}', true)"
         # Parameters are hidden because an error message would otherwise quote documents.
         engine = partial(create_engine, hide_parameters=True)
         if self.file:
@@ -136,22 +141,27 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """Open a write transaction, unless the schema is newer. It holds off a migration until it ends."""
-        with self.write_any_revision() as connection:
-            refuse_newer(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one())
-            yield connection
+    def write(self, is_frequent: bool = False) -> Iterator[Connection]:
+        """Open a write transaction, unless the schema is newer. It holds off a migration until it ends.
+
+        If it `is_frequent`, PostgreSQL keeps its plans, so its statements must find their rows by a key.
+        """
+        with self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql(_BEGIN_WRITING)
+                refuse_newer(connection.exec_driver_sql(_STORED_REVISION).scalar_one())
+                yield connection
+                return
+            opening = f"{self._limit_idling}, pg_backend_pid(), ({_STORED_REVISION})"
+            _, session_pid, revision = connection.exec_driver_sql(opening).one()
+            refuse_newer(revision)
+            with _keeping_plans(connection, session_pid) if is_frequent else nullcontext():
+                yield connection
 
     @contextmanager
     def write_any_revision(self) -> Iterator[Connection]:
         with self.engine.begin() as connection:
-            if self.is_sqlite:
-                # A reader that later tries to write is refused at once; one that locks first can wait.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                # A process frozen in here must not keep its row locks for longer than its claims.
-                milliseconds = round(1000 * self._lease_seconds)
-                connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds}")
+            connection.exec_driver_sql(_BEGIN_WRITING if self.is_sqlite else self._limit_idling)
             yield connection
 
     def scrub(self) -> bool:
@@ -166,6 +176,17 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+@contextmanager
+def _keeping_plans(connection: Connection, session_pid: int) -> Iterator[None]:
+    """Prepare statements, unless there is a pooler in between. That shows, as it gives a made-up process id."""
+    driver: Any = connection.connection.driver_connection
+    driver.prepare_threshold = 1 if driver.info.backend_pid == session_pid else None
+    try:
+        yield
+    finally:
+        driver.prepare_threshold = None
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
@@ -189,11 +210,17 @@ def clock(connection: Connection) -> datetime:
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> Sequence[int]:
     """Insert rows and return their ids. SQLite has no RETURNING before 3.35, but gives its writer consecutive ids."""
-    if connection.dialect.name != "sqlite":
-        return connection.scalars(insert(table).returning(table.c.id, sort_by_parameter_order=True), rows).all()
-    connection.execute(insert(table), rows)
+    is_sqlite = connection.dialect.name == "sqlite"
+    inserted = connection.execute(_insertion(table, returns_ids=not is_sqlite), rows)
+    if not is_sqlite:
+        return inserted.scalars().all()
     last = connection.exec_driver_sql("SELECT last_insert_rowid()").scalar_one()
     return range(last - len(rows) + 1, last + 1)
+
+
+@cache
+def _insertion(table: Table, returns_ids: bool) -> Insert:
+    return insert(table).returning(table.c.id, sort_by_parameter_order=True) if returns_ids else insert(table)
 
 
 def insert_row(connection: Connection, table: Table, **values: Any) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Column, Connection, Row, bindparam, delete, func, insert, select, update
 
 from jobs.store.chats import CHAT_USE
-from jobs.store.database import Database, clock, columns_of, insert_missing
+from jobs.store.database import Database, batched, clock, columns_of, insert_missing
 from jobs.store.states import WorkerState
 from jobs.store.tables import attempts, chats, meters, readings, shifts, usage, workers
 
@@ -117,6 +117,8 @@ def settle(database: Database, host: str, abandoned: bool = False) -> None:
         ).all()
         stored = select(*(usage.c[name] for name in CpuUse.__annotations__)).where(usage.c.shift_id.in_(on_host))
         uses = [CpuUse(*row) for row in connection.execute(stored)]
+        if len(due) > 1:
+            _lock_users(connection, uses)
         for row in due:
             if _charge(connection, row, uses):
                 _join_to_last(connection, row)
@@ -126,6 +128,14 @@ def settle(database: Database, host: str, abandoned: bool = False) -> None:
         connection.execute(update(meters).where(meters.c.host == host).values(settled_until=settled_until))
         spent_until = math.inf if abandoned and reported_until is None else settled_until
         connection.execute(delete(usage).where(usage.c.shift_id.in_(on_host), usage.c.until <= spent_until))
+
+
+def _lock_users(connection: Connection, uses: Sequence[CpuUse]) -> None:
+    """Lock the rows of all readings in order. One reading after another could deadlock with a child that records."""
+    for table, ids in ((shifts, {use.shift_id for use in uses}), (attempts, {use.attempt_id or 0 for use in uses})):
+        for some in batched(sorted(ids)):
+            in_order = select(table.c.id).where(table.c.id.in_(some)).order_by(table.c.id)
+            connection.execute(in_order.with_for_update(key_share=True))
 
 
 def _join_to_last(connection: Connection, reading: Row[Any]) -> None:

@@ -1,20 +1,25 @@
-"""Claiming a step, and recording its one outcome. What a step means for its document is left to `workflow`.
+"""Claiming steps, and recording their outcomes. What a step means for its document is left to `workflow`.
 
 Each change finds its row in the state that it may leave, and locks it. Rows are locked in the order job,
 shift, step, attempt, text, document. These statements run for every document, so they are built once.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, bindparam, exists, select, update
 
 from jobs.store import corrections
-from jobs.store.database import Database, clock, insert_row
+from jobs.store.database import Database, clock, insert_rows
 from jobs.store.states import MAX_CRASHES, OPEN, AttemptState, Directive, State, StepKind, gave_up
 from jobs.store.step_types import Claim, Outcome, Shift
 from jobs.store.tables import attempts, documents, shifts, steps
 from jobs.store.workflow import BY_KIND
+from jobs.task.question import Values
+
+Ended = tuple[Claim, Outcome]
 
 
 class ClaimLost(Exception):
@@ -26,19 +31,38 @@ MAY_CLAIM = (
     .where(shifts.c.id == bindparam("shift"), shifts.c.ended_at.is_(None), shifts.c.directive == Directive.WORK)
     .with_for_update(key_share=True)
 )
-_NEXT_STEP: Select[Any] = (
+_DIGEST = select(documents.c.text_digest).where(documents.c.id == steps.c.document_id).scalar_subquery()
+_NEXT_STEPS: Select[Any] = (
     select(*steps.c["id", "document_id", "weight", "alone", "kind"], (steps.c.attempt + 1).label("attempt"))
+    .add_columns(_DIGEST.label("text_digest"))
     .where(steps.c.job_id == bindparam("job"), steps.c.state == State.QUEUED, steps.c.alone == bindparam("solo"))
     .order_by(steps.c.rank, steps.c.document_id, steps.c.id)
-    .limit(1)
+    .limit(bindparam("most"))
     .with_for_update(skip_locked=True, key_share=True)
 )
-_CHANGE_STEP = update(steps).where(steps.c.id == bindparam("step"))
-_HELD = (steps.c.id == bindparam("step"), steps.c.state == State.RUNNING, steps.c.attempt == bindparam("number"))
-_HELD_STEP = select(steps).where(*_HELD).with_for_update(key_share=True)
-_DIGEST = select(documents.c.text_digest).where(documents.c.id == bindparam("document"))
+_THESE_STEPS = steps.c.id.in_(bindparam("steps"))
+_START_STEPS = update(steps).where(_THESE_STEPS).values(state=State.RUNNING, attempt=steps.c.attempt + 1)
+_CHANGE_STEPS = update(steps).where(_THESE_STEPS)
+# A list for IN could not be used in a statement that is run with many rows.
+_IS_OPEN = (documents.c.state == State.QUEUED) | (documents.c.state == State.RUNNING)
+_THESE_DOCUMENTS = documents.c.id.in_(bindparam("documents"))
+_START_DOCUMENTS = update(documents).where(_THESE_DOCUMENTS, _IS_OPEN).values(state=State.RUNNING)
+_CHANGE_DOCUMENT = update(documents).where(documents.c.id == bindparam("document"), _IS_OPEN)
 _END_ATTEMPT = update(attempts).where(attempts.c.id == bindparam("id_"), attempts.c.state == AttemptState.RUNNING)
-_CHANGE_DOCUMENT = update(documents).where(documents.c.id == bindparam("document"), documents.c.state.in_(OPEN))
+_OVERLAID = corrections.overlaid(_THESE_DOCUMENTS)
+
+
+def _has_copies() -> ColumnElement[bool]:
+    """Match the steps whose text is that of another document in the same job too."""
+    first, copy = documents.alias(), documents.alias()
+    alike = (copy.c.text_digest == first.c.text_digest, copy.c.job_id == first.c.job_id, copy.c.id != first.c.id)
+    return select(exists().where(*alike)).where(first.c.id == steps.c.document_id).scalar_subquery()
+
+
+_STEPS = select(*steps.c["id", "document_id", "state", "attempt", "alone", "crashes", "kind"]).where(_THESE_STEPS)
+_STEPS = _STEPS.add_columns(_has_copies().label("has_copies"))
+_LOCK_STEPS = _STEPS.with_for_update(key_share=True)
+_LOCK_FREE_STEPS = _STEPS.with_for_update(key_share=True, skip_locked=True)
 
 
 def _is_copy() -> ColumnElement[bool]:
@@ -53,61 +77,124 @@ def _is_copy() -> ColumnElement[bool]:
 
 # The `+ ""` keeps the planner from scanning the job's queue by state.
 _CHANGE_COPIES = update(documents).where(_is_copy(), (documents.c.state + "") == State.QUEUED.value)
-_OVERLAID = corrections.overlaid(documents.c.id == bindparam("document"))
 _OVERLAID_COPIES = corrections.overlaid(_is_copy())
 
 
-def claim(database: Database, shift: Shift, model_digest: str, holding: bool) -> Claim | None:
-    """Claim the job's next step. A shift that is `holding` others gets none that must run alone."""
-    with database.write() as connection:
+def claim(
+    database: Database, shift: Shift, model_digest: str, holding: bool, most_steps: int = 1, most_weight: float = 0
+) -> list[Claim]:
+    """Claim the job's next step, and as many after it as stay within both limits.
+
+    A shift that is `holding` others gets none that must run alone.
+    """
+    with database.write(is_frequent=True) as connection:
         if not connection.scalar(MAY_CLAIM, {"shift": shift.id}):
-            return None
+            return []
         for alone in (False,) if holding else (True, False):
-            if step := connection.execute(_NEXT_STEP, {"job": shift.job_id, "solo": alone}).first():
-                break
-        else:
-            return None
-        connection.execute(_CHANGE_STEP, {"step": step.id, "state": State.RUNNING, "attempt": step.attempt})
-        connection.execute(_CHANGE_DOCUMENT, {"document": step.document_id, "state": State.RUNNING})
-        attempt = {"step_id": step.id, "shift_id": shift.id, "number": step.attempt, "state": AttemptState.RUNNING}
-        attempt_id = insert_row(connection, attempts, **attempt, started_at=clock(connection))
-        kind = BY_KIND[step.kind]
-        digest = connection.execute(_DIGEST, {"document": step.document_id}).scalar_one()
-        task, carried = kind.to_ask(connection, shift, step, model_digest, digest)
+            wanted = {"job": shift.job_id, "solo": alone, "most": 1 if alone else most_steps}
+            if queued := connection.execute(_NEXT_STEPS, wanted).all():
+                return _start(connection, shift, model_digest, _within(queued, most_weight))
+        return []
+
+
+def _within(queued: Sequence[Row[Any]], most_weight: float) -> Sequence[Row[Any]]:
+    """Return the first step, and those after it that may be claimed with it."""
+    first, weight = queued[0], queued[0].weight
+    for count, step in enumerate(queued[1:], 1):
+        weight += step.weight
+        if weight > most_weight or step.kind != first.kind or not BY_KIND[step.kind].is_whole:
+            return queued[:count]
+    return queued
+
+
+def _start(connection: Connection, shift: Shift, model_digest: str, chosen: Sequence[Row[Any]]) -> list[Claim]:
+    connection.execute(_START_STEPS, {"steps": [step.id for step in chosen]})
+    connection.execute(_START_DOCUMENTS, {"documents": [step.document_id for step in chosen]})
+    begun = {"shift_id": shift.id, "state": AttemptState.RUNNING, "started_at": clock(connection)}
+    ids = insert_rows(connection, attempts, [begun | {"step_id": step.id, "number": step.attempt} for step in chosen])
+    kind = BY_KIND[chosen[0].kind]
+    asked = kind.to_ask(connection, shift, chosen, model_digest)
+    inputs = kind.inputs(connection, chosen, [task for task, _ in asked])
+    claims = []
+    for attempt_id, step, (task, carried), given in zip(ids, chosen, asked, inputs, strict=True):
         held = (attempt_id, step.attempt, step.id, step.document_id, step.weight, step.alone, StepKind(step.kind))
-        return Claim(*held, task, digest, kind.input(connection, step, digest, task), carried)
+        claims.append(Claim(*held, task, step.text_digest, given, carried))
+    return claims
 
 
 def finish(database: Database, shift: Shift, claim: Claim, outcome: Outcome) -> State:
     """Record the step's one result and its cost. Return the state that this leaves its document in."""
-    kind = BY_KIND[claim.kind]
-    with database.write() as connection:
-        now = clock(connection)
-        step = connection.execute(_HELD_STEP, {"step": claim.step_id, "number": claim.attempt}).first()
-        if step is None:
-            raise ClaimLost
-        connection.execute(_CHANGE_STEP, {"step": step.id, "state": kind.state_after(outcome)})
-        ending = {"id_": claim.attempt_id, "state": AttemptState.RECORDED, "error": outcome.error, "ended_at": now}
-        connection.execute(_END_ATTEMPT, ending | vars(outcome.cost))
-        change = kind.record(connection, shift.task, claim, outcome, step.document_id)
+    with database.write(is_frequent=True) as connection:
+        if states := _record(connection, shift, [(claim, outcome)], _LOCK_STEPS):
+            return states[claim.attempt_id]
+        raise ClaimLost
+
+
+def finish_together(database: Database, shift: Shift, ended: Sequence[Ended]) -> dict[int, State]:
+    """Record several results in one transaction, and return their documents' states by attempt id.
+
+    Waiting for one row while holding others could deadlock, so `finish` is left the steps that are locked,
+    and those that share their document with other steps.
+    """
+    together = [(claim, outcome) for claim, outcome in ended if BY_KIND[claim.kind].is_whole]
+    if len(together) < 2:
+        return {}
+    with database.write(is_frequent=True) as connection:
+        return _record(connection, shift, together, _LOCK_FREE_STEPS)
+
+
+def _record(connection: Connection, shift: Shift, ended: Sequence[Ended], lock: Executable) -> dict[int, State]:
+    held = _held(connection, lock, [(claim.step_id, claim.attempt) for claim, _ in ended])
+    # Attempts are locked in the order of their ids, as when their energy is settled.
+    in_order = sorted(ended, key=lambda pair: pair[0].attempt_id)
+    ended = [(claim, outcome) for claim, outcome in in_order if (claim.step_id, claim.attempt) in held]
+    if not ended:
+        return {}
+    now = clock(connection)
+    after = {claim.step_id: BY_KIND[claim.kind].state_after(outcome) for claim, outcome in ended}
+    for state in set(after.values()):
+        connection.execute(_CHANGE_STEPS, {"steps": [id_ for id_ in after if after[id_] is state], "state": state})
+    recorded = {"state": AttemptState.RECORDED, "ended_at": now}
+    endings = [{"id_": claim.attempt_id, "error": outcome.error} | vars(outcome.cost) for claim, outcome in ended]
+    connection.execute(_END_ATTEMPT, [recorded | ending for ending in endings])
+    reused = dict.fromkeys(["reused", *(f"{question.name}_reused" for question in shift.task.questions)], True)
+    states, changes = {}, []
+    for claim, outcome in ended:
+        step = held[claim.step_id, claim.attempt]
+        change = BY_KIND[claim.kind].record(connection, shift.task, claim, outcome, step.document_id)
         values = {**change.answers, "document": step.document_id, "state": change.state, "error": change.error}
-        reused = dict.fromkeys(["reused", *(f"{question.name}_reused" for question in shift.task.questions)], True)
-        change_document(connection, values, (reused if change.answers else {}) if shift.use_cache else None, now)
-        return change.state
+        changes.append((values, (reused if change.answers else {}) if shift.use_cache and step.has_copies else None))
+        states[claim.attempt_id] = change.state
+    _change_documents(connection, changes, now)
+    return states
 
 
-def change_document(
-    connection: Connection, values: dict[str, Any], for_copies: dict[str, Any] | None, now: datetime
-) -> None:
-    """Update a document, and its copies if it has ended. `for_copies` is None if they have steps of their own."""
-    ended = values["state"] not in OPEN
-    values = values | {"finished_at": now if ended else None}
-    connection.execute(_CHANGE_DOCUMENT, values)
-    if ended and for_copies is not None:
-        connection.execute(_CHANGE_COPIES, values | for_copies)
-    if values["state"] == State.SUCCEEDED:
-        which = _OVERLAID if for_copies is None else _OVERLAID_COPIES
-        corrections.refresh(connection, which, {"document": values["document"]})
+def _held(
+    connection: Connection, lock: Executable, claimed: Sequence[tuple[int, int]]
+) -> dict[tuple[int, int], Row[Any]]:
+    """Lock these steps, and return those that are running, by their id and the number of their attempt."""
+    locked = connection.execute(lock, {"steps": [step_id for step_id, _ in claimed]})
+    return {(step.id, step.attempt): step for step in locked if step.state == State.RUNNING}
+
+
+def change_document(connection: Connection, values: Values, for_copies: Values | None, now: datetime) -> None:
+    """Update a document, and its copies if it has ended. `for_copies` is None if none shares its steps."""
+    _change_documents(connection, [(values, for_copies)], now)
+
+
+def _change_documents(connection: Connection, changes: Sequence[tuple[Values, Values | None]], now: datetime) -> None:
+    rows = [{**values, "finished_at": None if values["state"] in OPEN else now} for values, _ in changes]
+    for _, alike in groupby(rows, frozenset):  # One statement sets the same columns in all its rows.
+        connection.execute(_CHANGE_DOCUMENT, list(alike))
+    without_copies = []
+    for row, (_, for_copies) in zip(rows, changes, strict=True):
+        if for_copies is None:
+            without_copies += [row["document"]] if row["state"] == State.SUCCEEDED else []
+        elif row["state"] not in OPEN:
+            connection.execute(_CHANGE_COPIES, {**row, **for_copies})
+            corrections.refresh(connection, _OVERLAID_COPIES, {"document": row["document"]})
+    if without_copies:
+        corrections.refresh(connection, _OVERLAID, {"documents": without_copies})
 
 
 def release_all(connection: Connection, shift_id: int, crash: str | None, use_cache: bool, now: datetime) -> None:
@@ -115,7 +202,8 @@ def release_all(connection: Connection, shift_id: int, crash: str | None, use_ca
     held = select(attempts).where(attempts.c.shift_id == shift_id, attempts.c.state == AttemptState.RUNNING)
     ending = {"state": AttemptState.CRASHED if crash else AttemptState.RETURNED, "error": crash, "ended_at": now}
     for attempt in connection.execute(held.order_by(attempts.c.step_id)).all():
-        step = connection.execute(_HELD_STEP, {"step": attempt.step_id, "number": attempt.number}).first()
+        claimed = attempt.step_id, attempt.number
+        step = _held(connection, _LOCK_STEPS, [claimed]).get(claimed)
         connection.execute(_END_ATTEMPT, ending | {"id_": attempt.id})
         if step is None:
             continue
@@ -126,7 +214,7 @@ def release_all(connection: Connection, shift_id: int, crash: str | None, use_ca
         kind = BY_KIND[step.kind]
         step_state = kind.state_after(Outcome(error=error)) if error else state
         alone = step.alone or bool(crash)
-        connection.execute(_CHANGE_STEP, {"step": step.id, "state": step_state, "alone": alone, "crashes": crashes})
+        connection.execute(_CHANGE_STEPS, {"steps": [step.id], "state": step_state, "alone": alone, "crashes": crashes})
         change = kind.released(connection, step.document_id, state, error)
         values = {"document": step.document_id, "state": change.state, "error": change.error}
         change_document(connection, values, {} if use_cache else None, now)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -34,16 +34,20 @@ def answer_keys(task: Task, model_digest: str, text_digest: str) -> dict[str, st
 
 
 def known_answers(
-    connection: Connection, task: Task, model_digest: str, text_digests: Iterable[str]
+    connection: Connection, task: Task, model_digest: str, text_digests: Iterable[str], among: Sequence[int] = ()
 ) -> dict[str, dict[str, Any]]:
-    """Return the columns of the model's answers that exist already, by text digest."""
+    """Return the columns of the model's answers that exist already, by text digest.
+
+    This reads every document that has one of the answers, unless `among` gives the id of one for each text.
+    """
     keys = {digest: answer_keys(task, model_digest, digest) for digest in text_digests}
     known: dict[str, dict[str, Any]] = {digest: {} for digest in keys}
     # A question that depends on another comes after it. While it is to be asked, the other must be asked with it.
     for kind in reversed(task.reuse_keys):
         dependents = [f"{question.name}_key" for question in task.questions if kind in question.depends_on]
         wanted = [keys[digest][f"{kind}_key"] for digest in keys if all(key in known[digest] for key in dependents)]
-        for digest, model_answers, *values in connection.execute(_lookup(kind), {"keys": wanted}):
+        found = connection.execute(_lookup(kind, bool(among)), {"keys": wanted, "ids": among}) if wanted else ()
+        for digest, model_answers, *values in found:
             answer = dict(zip((f"{kind}_key", *_COLUMNS[kind]), values, strict=True)) | {f"{kind}_reused": True}
             answer |= {name: value for name, value in (model_answers or {}).items() if name in _COLUMNS[kind]}
             known[digest] = answer | known[digest]
@@ -51,12 +55,14 @@ def known_answers(
 
 
 @cache
-def _lookup(kind: str) -> Executable:
+def _lookup(kind: str, is_by_id: bool) -> Executable:
     key = documents.c[f"{kind}_key"]
+    answers = select(*documents.c["text_digest", "model_answers"], key, *documents.c[_COLUMNS[kind]])
+    if is_by_id:  # The `+ ""` keeps the planner from going through the key's copies.
+        return answers.where(documents.c.id.in_(bindparam("ids")), (key + "").in_(bindparam("keys")))
     # The latest answer wins, as `--no-cache` asks afresh. Copies come last, as a late one may be of an old answer.
     best_first = (documents.c[f"{kind}_reused"], documents.c.finished_at.desc(), documents.c.id.desc())
     place = func.row_number().over(partition_by=key, order_by=best_first).label("place")
     ranked = select(documents.c.id, place).where(key.in_(bindparam("keys"))).subquery()
     firsts = select(ranked.c.id).where(ranked.c.place == 1)
-    columns = (*documents.c["text_digest", "model_answers"], key, *documents.c[_COLUMNS[kind]])
-    return select(*columns).where(documents.c.id.in_(firsts))
+    return answers.where(documents.c.id.in_(firsts))

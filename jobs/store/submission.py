@@ -1,7 +1,7 @@
 """Writing a new job: in short transactions, hidden until it is whole."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -171,16 +171,16 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
         return
     _store_texts(connection, batch)
     digests = {new.text_digest for new in batch if new.text_digest}
-    known = _known(connection, job, batch)
+    # A copy of a text that the job already has gets no step: it shares the outcome of the first.
+    firsts = _rows_in_job(connection, job_id, digests) if job.use_cache else {}
+    covered = set(firsts)
+    known = _known(connection, job, digests - covered) | _known(connection, job, covered, list(firsts.values()))
     now = clock(connection)
     answered = {
         digest: answers | {"state": State.SUCCEEDED, "reused": True, "finished_at": now}
         for digest, answers in known.items()
         if not job.task.less(answers).questions
     }
-    # A copy of a text that the job already has gets no step: it shares the outcome of the first.
-    in_job = exists().where(documents.c.text_digest == texts.c.digest, documents.c.job_id == job_id)
-    covered = set(connection.scalars(select(texts.c.digest).where(texts.c.digest.in_(digests), in_job)))
     change = nights.Change.NEW if job.kind.rules.has_files else None
     rows = [_document_row(job_id, new, change) | answered.get(new.text_digest or "", {}) for new in batch]
     ids = insert_rows(connection, documents, rows)
@@ -196,9 +196,19 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
         corrections.refresh(connection, corrections.overlaid(documents.c.id.in_(ids)))
 
 
-def _known(connection: Connection, job: NewJob, batch: list[NewDocument]) -> dict[str, dict[str, Any]]:
-    digests = {new.text_digest for new in batch if new.text_digest}
-    return known_answers(connection, job.task, job.model_digest, digests) if job.use_cache and job.model_digest else {}
+def _rows_in_job(connection: Connection, job_id: int, digests: Collection[str]) -> dict[str, int]:
+    """Return the id of one row for each of these texts that the job has."""
+    in_job = select(documents.c.id).where(documents.c.text_digest == texts.c.digest, documents.c.job_id == job_id)
+    rows = select(texts.c.digest, in_job.limit(1).scalar_subquery()).where(texts.c.digest.in_(digests))
+    return {digest: document_id for digest, document_id in connection.execute(rows) if document_id}
+
+
+def _known(
+    connection: Connection, job: NewJob, digests: Collection[str], among: Sequence[int] = ()
+) -> dict[str, dict[str, Any]]:
+    if not (job.use_cache and job.model_digest):
+        return {}
+    return known_answers(connection, job.task, job.model_digest, digests, among)
 
 
 def _store_texts(connection: Connection, batch: list[NewDocument]) -> None:
@@ -267,15 +277,17 @@ class Preview:
 def preview(database: Database, job: NewJob, items: Iterable[NewDocument | LeftOut]) -> Preview:
     """Count what a submit would queue, and write nothing."""
     counts = {state.value: 0 for state in State}
-    weight, seen = 0, set()
+    weight = 0
+    is_answered: dict[str, bool] = {}  # by digest, for the texts that were seen
     for batch in batches(items):
         new = [item for item in batch if isinstance(item, NewDocument)]
+        unseen = {item.text_digest for item in new if item.text_digest and item.text_digest not in is_answered}
         with database.read() as connection:
-            known = _known(connection, job, new)
+            known = _known(connection, job, unseen)
         for item in new:
-            task = job.task.less(known.get(item.text_digest or "", {}))
-            counts[item.state if task.questions else State.SUCCEEDED] += 1
-            if item.text_digest and task.questions and not (job.use_cache and item.text_digest in seen):
-                seen.add(item.text_digest)
-                weight += item.weight(task)
+            if item.text_digest and not (job.use_cache and item.text_digest in is_answered):
+                task = job.task.less(known.get(item.text_digest, {}))
+                is_answered[item.text_digest] = not task.questions
+                weight += item.weight(task) if task.questions else 0
+            counts[State.SUCCEEDED if is_answered.get(item.text_digest or "") else item.state] += 1
     return Preview({"total": sum(counts.values())} | counts, counts[State.SUCCEEDED], weight)

@@ -9,16 +9,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, Row, bindparam, select, update
 
 from jobs.store import parts, scans
 from jobs.store.database import insert_rows
 from jobs.store.reuse import ANSWER_COLUMNS, answer_keys, known_answers
 from jobs.store.states import State, StepKind
 from jobs.store.step_types import Claim, Outcome, Shift, StepInput
-from jobs.store.tables import steps
+from jobs.store.tables import steps, texts
 from jobs.task import OCR_PAGE_WEIGHT, Task
 from jobs.task.question import Values
+
+_TEXTS = select(*texts.c["digest", "content"]).where(texts.c.digest.in_(bindparam("digests")))
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,31 @@ class Effect:
 
 
 class Step(ABC):
+    #: It is given its document's whole text, and no other step of that document runs beside it.
+    is_whole = False
+
     def to_ask(
-        self, connection: Connection, shift: Shift, step: Row[Any], model_digest: str, digest: str
-    ) -> tuple[Task, Values]:
-        """Return a claim's `task` and `carried`. Another job may have answered since this one was submitted."""
-        known = known_answers(connection, shift.task, model_digest, [digest])[digest] if shift.use_cache else {}
-        return shift.task.less(known), answer_keys(shift.task, model_digest, digest) | known
+        self, connection: Connection, shift: Shift, claimed: Sequence[Row[Any]], model_digest: str
+    ) -> list[tuple[Task, Values]]:
+        """Return each claim's `task` and `carried`. Another job may have answered since this one was submitted."""
+        digests = [step.text_digest for step in claimed]
+        known = known_answers(connection, shift.task, model_digest, digests) if shift.use_cache else {}
+        answered = [(digest, known.get(digest, {})) for digest in digests]
+        return [
+            (shift.task.less(answers), answer_keys(shift.task, model_digest, digest) | answers)
+            for digest, answers in answered
+        ]
+
+    def inputs(self, connection: Connection, claimed: Sequence[Row[Any]], tasks: Sequence[Task]) -> list[StepInput]:
+        """Return each step's `input`. Whole texts are fetched in one statement."""
+        digests = {"digests": [step.text_digest for step in claimed]}
+        stored: dict[str, str] = dict(connection.execute(_TEXTS, digests).all()) if self.is_whole else {}
+        return [
+            StepInput(text)
+            if (text := stored.get(step.text_digest))
+            else self.input(connection, step, step.text_digest, task)
+            for step, task in zip(claimed, tasks, strict=True)
+        ]
 
     @abstractmethod
     def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput: ...
@@ -55,6 +76,8 @@ class Step(ABC):
 
 
 class _Read(Step):
+    is_whole = True
+
     def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
         return scans.whole_text(connection, digest)
 
@@ -77,6 +100,8 @@ class _Read(Step):
 
 
 class _Combine(_Read):
+    is_whole = False
+
     def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
         done = parts.answers(connection, step.document_id)
         if not all(question.can_combine(done) for question in task.questions):
@@ -150,10 +175,12 @@ class _Page(_Piece):
 class _Skim(Step):
     """Gives a document its vector. Only a full read can fail it, so whatever becomes of a skim leaves it queued."""
 
+    is_whole = True
+
     def to_ask(
-        self, connection: Connection, shift: Shift, step: Row[Any], model_digest: str, digest: str
-    ) -> tuple[Task, Values]:
-        return shift.task, {}
+        self, connection: Connection, shift: Shift, claimed: Sequence[Row[Any]], model_digest: str
+    ) -> list[tuple[Task, Values]]:
+        return [(shift.task, {}) for _ in claimed]
 
     def input(self, connection: Connection, step: Row[Any], digest: str, task: Task) -> StepInput:
         return StepInput(scans.stored_text(connection, digest))

@@ -49,7 +49,7 @@ def new_shift(database, job_id, host="host"):
 
 
 def take(database, shift, holding=False):
-    return leases.claim(database, shift, DIGEST, holding)
+    return next(iter(leases.claim(database, shift, DIGEST, holding)), None)
 
 
 def count(database, table):

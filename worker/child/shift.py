@@ -1,33 +1,29 @@
 """A shift's work: claim steps while the engine has room, and record each as it finishes, beside any chat."""
 
-import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from jobs.store import leases
 from jobs.store.database import Database
-from jobs.store.failures import retry_through_outage
-from jobs.store.states import OPEN, Directive, StepKind
+from jobs.store.states import Directive, StepKind
 from jobs.store.step_types import Claim, Outcome, Shift
 from jobs.task.reply import Reply
 from worker.answers import steps
 from worker.answers.reader import Reader
 from worker.chat.completer import Completer
 from worker.child.chat_desk import WARM_SECONDS, ChatDesk
+from worker.child.claims import Claims
 from worker.child.heartbeat import FOR_CHAT, Heartbeat
 from worker.child.ocr import read_pages
+from worker.engine.model import Interrupted
 from worker.engine.request import Request
 from worker.engine.runner import Engine
 from worker.engine.scheduler import ChatAllowance
 from worker.fast.planner import plan_round
 from worker.fast.skimming import label_vectors, skim
 
-log = logging.getLogger(__name__)
-# Once the queue has run dry, only a rescue or another child's long document can put steps into it.
-_DRY_SECONDS = 5
 _POLL_SECONDS = 0.2
 
 
@@ -48,10 +44,16 @@ class ShiftWork:
         self._pages: list[Claim] = []
         self._started = self._chatted_at = time.monotonic()
         self._allowance = ChatAllowance()  # Chat earns it while the job works outside the engine.
-        self._dry_until = 0.0
-        self._finished_weight = 0
+        self._claims = Claims(self.database, self.shift, self.model_digest, self.heartbeat)
 
     def run(self) -> None:
+        try:
+            self._work()
+        except Interrupted:
+            self._claims.record()
+            raise
+
+    def _work(self) -> None:
         while self.heartbeat.keep_going():
             self.desk.receive()
             if not self.shift.is_chat:
@@ -69,7 +71,7 @@ class ShiftWork:
         in_flight = sum(claim.weight * begun.reading.progress for claim, begun in self._held.values())
         # Forecasts use the job's speed, so chat's time is left out.
         seconds = time.monotonic() - self._started - self.heartbeat.chat.engine_seconds
-        self.heartbeat.work = (self._finished_weight + in_flight, in_flight, seconds)
+        self.heartbeat.work = (self._claims.finished_weight + in_flight, in_flight, seconds)
 
     def _turn(self) -> None:
         scheduler = self.engine.scheduler
@@ -81,14 +83,17 @@ class ShiftWork:
         for claim, begun in [self._held.pop(request) for request in finished if not request.urgent]:
             with self._charging(claim):
                 outcome = begun.outcome()
-            self._finished_weight += claim.weight if isinstance(outcome, Outcome) else 0
-            self._hold(claim, outcome)
+            if isinstance(outcome, Outcome):
+                self._claims.end(claim, outcome)
+            else:
+                self._hold(claim, outcome)
         for claim, begun in [self._held.pop(request) for request in evicted if not request.urgent]:
             if begun.renew:
                 begun.renew()
                 self._hold(claim, begun)
             else:
                 self._begin(claim)
+        self._claims.record()
 
     def _wait_for_chat(self) -> bool:
         """Wait briefly for a chat, and return whether to go on. A job that wants the cores stops the shift sooner."""
@@ -110,8 +115,8 @@ class ShiftWork:
     def _run_ocr(self) -> None:
         pages, self._pages = self._pages, []
         for claim, outcome in read_pages(pages, self.heartbeat, self._chat_meanwhile):
-            self._finished_weight += claim.weight
-            self._record(claim, outcome)
+            self._claims.end(claim, outcome)
+            self._claims.record()
         if self._held and self.heartbeat.keep_going():  # Held steps must not wait for the last page of a long scan.
             self._turn()
 
@@ -119,25 +124,21 @@ class ShiftWork:
         """Plan the next round of `--fast` if this shift ended the last, and return whether it did."""
         if not (self.reader and self.shift.task.agreement):
             return False
-        self._dry_until = 0.0
+        self._claims.expect_more()
         vectors = partial(label_vectors, self.reader, self.shift.task)
         return plan_round(self.database, self.shift, vectors, self.heartbeat.keep_going, self._chat_meanwhile)
 
     def _refill(self) -> None:
-        while self._may_claim():
-            holding = bool(self._held or self._pages)
-            take = partial(leases.claim, self.database, self.shift, self.model_digest, holding)
-            claim = retry_through_outage(take, self.heartbeat.keep_going)
-            if claim is None:
-                self._dry_until = time.monotonic() + _DRY_SECONDS
-                return
+        while self._may_claim() and (claim := self._claims.take(holding=bool(self._held or self._pages))):
             self._begin(claim)
+        self._claims.record()
 
     def _begin(self, claim: Claim) -> None:
         if claim.task.questions and claim.input.picture:
             self._pages.append(claim)
         elif not claim.task.questions or claim.input.text is None:
-            self._record(claim, Outcome())  # Another job has done it, or the store has only to queue its pages.
+            # Another job has done it, or the store has only to queue its pages.
+            self._claims.end(claim, Outcome(), is_work=False)
         elif self.reader and claim.kind is StepKind.SKIM:
             with self._charging(claim):
                 outcome = skim(self.reader, claim.input.text)
@@ -154,26 +155,25 @@ class ShiftWork:
 
     def _record_unread(self, claim: Claim, outcome: Outcome) -> None:
         """Record a step that needed no turn of the engine. Thousands of those may follow one another."""
-        self._finished_weight += claim.weight
-        self._record(claim, outcome)
+        self._claims.end(claim, outcome)
         self._report_work()
         self._chat_meanwhile()
 
     def _hold(self, claim: Claim, begun: Outcome | steps.Begun) -> None:
         if isinstance(begun, Outcome):
-            self._record(claim, begun)
+            self._claims.end(claim, begun, is_work=False)
         else:
             self._held[begun.reading.request] = (claim, begun)
             self.engine.scheduler.add(begun.reading.request)
 
     def _may_claim(self) -> bool:
-        if not self.heartbeat.keep_going() or self.heartbeat.directive is not Directive.WORK:
+        if not self.heartbeat.keep_going():
             return False
         claims = [*self._pages, *(claim for claim, _ in self._held.values())]
         return not claims or (
             self.engine.scheduler.wants_request
             and len(self._pages) < self.cores
-            and time.monotonic() >= self._dry_until
+            and not self._claims.is_dry
             and not any(claim.alone for claim in claims)
         )
 
@@ -192,21 +192,3 @@ class ShiftWork:
             account.switch(FOR_CHAT)
         else:
             account.switch({self._held[request][0].attempt_id: share for request, share in shares.items()})
-
-    def _record(self, claim: Claim, outcome: Outcome) -> None:
-        about = f"Job {self.shift.job_id}: document {claim.document_id}"
-        try:
-            finish = partial(leases.finish, self.database, self.shift, claim, outcome)
-            state = retry_through_outage(finish, self.heartbeat.keep_going)
-        except leases.ClaimLost:
-            log.warning("%s: the result came too late.", about)
-            return
-        if state in OPEN:
-            self._dry_until = 0.0
-        if claim.input.number:
-            piece = f"{'page' if claim.input.text is None else 'part'} {claim.input.number}"
-            log.info("%s, %s %s", about, piece, f"failed. {outcome.error}" if outcome.error else "is done.")
-        elif outcome.parts:
-            log.info("%s is read in %d parts.", about, len(outcome.parts))
-        if state not in OPEN:
-            log.info("%s %s", about, f"{state}. {outcome.error or ''}".strip())
