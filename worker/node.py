@@ -71,7 +71,9 @@ class _Node:
         # The engine is imported only after the fork, as a process forked after OpenMP has run hangs.
         from worker.child.process import Child
 
-        self._child = Child(self._settings, self._plan["worker_id"], core_set, self._core_sets)
+        self._child = Child(
+            self._settings, self._plan["worker_id"], core_set, self._core_sets, self._plan["free_bytes"]
+        )
 
     def _note_ready(self, sender: object, **_: object) -> None:
         self._consumer = sender

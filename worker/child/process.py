@@ -30,13 +30,14 @@ from worker.engine.loading import interrupter, load_embedder, load_model
 from worker.engine.model import Interrupted, Model, ModelError
 from worker.engine.runner import Engine, Runner
 from worker.engine.shape import read_shape
-from worker.host.placement import CoreSet, spans_nodes
+from worker.host.placement import CoreSet
 from worker.host.topology import read_machine
 from worker.models import library, tuned
 from worker.models.catalogue import EMBEDDING, HubModel, check_fit, describe_missing, parse_model
 from worker.models.hub import FetchError
 from worker.models.library import model_digest
 from worker.models.memory_fit import MemoryBusy, fit_child
+from worker.models.node_memory import NodeMemory, copy_name
 from worker.supervisor.pool import NOTE
 
 log = logging.getLogger(__name__)
@@ -47,14 +48,23 @@ def _note(line: str) -> None:
 
 
 class Child:
-    def __init__(self, settings: Settings, worker_id: int, core_set: CoreSet, core_sets: list[CoreSet]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        worker_id: int,
+        core_set: CoreSet,
+        core_sets: list[CoreSet],
+        planned_bytes: int | None = None,
+    ) -> None:
         self._settings = settings
         self._worker_id = worker_id
         self._core_set = core_set
         self._core_sets = core_sets
+        self._planned_bytes = planned_bytes  # of memory that was free before any child started
         self._machine = read_machine()
         self._database = Database(settings)
         self._loaded: tuple[str, Model, Runner] | None = None  # with the model file's digest first
+        self._opened = contextlib.ExitStack()  # closes all that belongs to that model
         self._embedder: Embedder | None = None
 
     def take_shift(self, job_id: int) -> None:
@@ -140,19 +150,32 @@ class Child:
         self._unload()
         with contextlib.suppress(OSError):  # This resets the peak memory, so that what is reported is this model's.
             Path("/proc/self/clear_refs").write_text("5")
-        wants_copy = spans_nodes(self._core_sets)
-        tuning = tuned.load(settings, path)
-        limits, may_copy = fit_child(settings, name, read_shape(path), tuning, len(self._core_sets))
-        model = load_model(
-            settings, path, _note, heartbeat.keep_going, may_copy=may_copy, wants_copy=wants_copy, repack=tuning.repack
-        )
-        if tuning != tuned.Tuning():
-            log.info("%s runs as tuned: %s.", name, tuning)
-        try:
-            self._loaded = digest, model, Runner(model, limits, len(self._core_set.cpus))
-        except BaseException:
-            model.close()
-            raise
+        tuning, node = tuned.load(settings, path), self._core_set.node
+        own_copy = copy_name(digest, node)
+        fit = fit_child(settings, name, read_shape(path), tuning, self._core_sets, own_copy, self._planned_bytes)
+        with contextlib.ExitStack() as opened:
+            local = None
+            if fit.has_node_copies:
+                neighbours = sum(core_set.node == node for core_set in self._core_sets)
+                local = NodeMemory(settings, digest, node, neighbours, fit.child_bytes)
+                opened.callback(local.close)
+            model = load_model(
+                settings,
+                path,
+                _note,
+                heartbeat.keep_going,
+                may_copy=fit.may_copy,
+                spare_bytes=fit.spare_bytes,
+                node=local,
+                repack=tuning.repack,
+            )
+            opened.callback(model.close)
+            if tuning != tuned.Tuning():
+                log.info("%s runs as tuned: %s.", name, tuning)
+            with local.bound() if local else contextlib.nullcontext():
+                runner = Runner(model, fit.limits, len(self._core_set.cpus))
+            opened.callback(runner.close)
+            self._loaded, self._opened = (digest, model, runner), opened.pop_all()
         return path, *self._loaded
 
     def _load_embedder(self, heartbeat: Heartbeat) -> Embedder:
@@ -170,8 +193,5 @@ class Child:
         if self._embedder:
             self._embedder.close()
             self._embedder = None
-        if self._loaded:
-            _, model, runner = self._loaded
-            runner.close()
-            model.close()
-            self._loaded = None
+        self._opened.close()
+        self._loaded = None

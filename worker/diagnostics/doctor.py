@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -26,7 +27,7 @@ from worker.host.power import estimate_scope
 from worker.host.topology import LIVE, Instructions, compare_instructions, read_machine
 from worker.kernels.choice import Choice, choose
 from worker.models import library
-from worker.models.catalogue import EMBEDDING
+from worker.models.catalogue import EMBEDDING, parse_model
 from worker.models.memory_fit import divided_for
 
 
@@ -67,6 +68,7 @@ class Checkup:
     database: Service | None
     broker: Service | None
     kernels: Choice
+    slow_products: str | None  # what the kernels leave to llama.cpp of the default model, if that is much
     embedding_model: LocalModel | None
 
 
@@ -103,6 +105,7 @@ def check_up(settings: Settings, sysroot: Path | None, cores: str | None) -> Che
         database=None if sysroot else _database(settings),
         broker=None if sysroot else _broker(settings),
         kernels=choose(settings.kernels, sysroot) if sysroot else kernels,
+        slow_products=_slow_products(settings) if kernels.in_use and not sysroot else None,
         embedding_model=None if sysroot else _embedding_model(settings),
     )
 
@@ -110,6 +113,16 @@ def check_up(settings: Settings, sysroot: Path | None, cores: str | None) -> Che
 def _embedding_model(settings: Settings) -> LocalModel:
     path = library.find(EMBEDDING, settings.model_dir)
     return LocalModel(EMBEDDING.name, printable(str(path)) if path else None)
+
+
+def _slow_products(settings: Settings) -> str | None:
+    """Have a child process look at the model, if it is on this machine, as a bad file can abort llama.cpp."""
+    with suppress(NightmillError, OSError):
+        if path := library.find(parse_model(settings.model), settings.model_dir):
+            command = [sys.executable, "-Pm", "worker.engine.loading", str(path)]
+            done = subprocess.run(command, input=json.dumps(settings.as_text()).encode(), capture_output=True)
+            return done.stdout.decode(errors="replace").strip() or None
+    return None
 
 
 def _load_libraries(settings: Settings) -> tuple[str | None, Choice]:

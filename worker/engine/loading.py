@@ -1,18 +1,30 @@
-"""Opening a model in the way that is fastest on this CPU: on our kernels, on llama.cpp's, or on some of each."""
+"""Opening a model in the way that is fastest on this CPU: on our kernels, on llama.cpp's, or on some of each.
 
+`python -m worker.engine.loading FILE` prints what our kernels leave to llama.cpp. It reads the settings' JSON.
+"""
+
+import json
+import math
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 import llama_cpp
 
-from jobs.settings import Settings
+from jobs.intake.walk import printable
+from jobs.settings import Settings, parse_settings
 from worker.engine.embedder import Embedder
-from worker.engine.kernels import Use, load_kernels
+from worker.engine.kernels import load_kernels
 from worker.engine.model import Interrupted, Model, Packed
-from worker.engine.packing import PackedFiles, packable_weights
+from worker.engine.packing import PackedFiles
+from worker.engine.products import Product, describe_left, known_products, weights_to_pack
+from worker.engine.tensors import tensor_bytes
 from worker.host.topology import built_with
+from worker.models import library
 from worker.models.hub import OnProgress
 from worker.models.library import Say, model_digest
+from worker.models.node_memory import NodeMemory
 
 # Repacked experts are multiplied one token at a time. For K- and I-quants llama.cpp has a tiled kernel
 # on plain weights, which prefills faster; these types have none, and are faster repacked.
@@ -32,26 +44,37 @@ def is_faster_repacked(path: Path) -> bool:
         return header.metadata("general.file_type") in _FASTER_REPACKED or bool(_instructions() & _NEED_REPACKING)
 
 
-def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> Packed | None:
+def has_amx() -> bool:
+    """Return whether llama.cpp has AMX. That beats our kernels, but only for dense products and on a copy of them."""
+    return "AMX" in _instructions()
+
+
+def _products(settings: Settings, path: Path) -> list[Product]:
+    kernels, choice = load_kernels(settings.kernels)
+    return known_products(kernels, choice.build_id(), path, settings.home) if kernels else []
+
+
+def describe_slow_products(settings: Settings, path: Path) -> str | None:
+    """Return a line on what our kernels leave to llama.cpp for this model, if they are in use and it is much."""
+    return describe_left(_products(settings, path), printable(path.name), only_experts=has_amx())
+
+
+def pack(settings: Settings, path: Path, say: Say, on_progress: OnProgress, may_use_amx: bool = True) -> Packed | None:
     """Return the model's packed files, made if need be. None means nothing to pack, or nowhere to put it."""
     kernels, choice = load_kernels(settings.kernels)
     if choice.is_fault:
         say(f"{choice.reason} llama.cpp's own are used, at about half the speed.")
-    if not kernels:
+    products, only_experts = _products(settings, path), may_use_amx and has_amx()
+    if left := describe_left(products, path.name, only_experts):
+        say(left)
+    weights = weights_to_pack(products, only_experts)
+    if not (kernels and weights):
         return None
-    # AMX is faster than our kernels. llama.cpp has it only for dense products, and on a copy of their weights.
-    only_experts = "AMX" in _instructions()
     digest = model_digest(path, settings.home, on_progress)
-    files = PackedFiles(path, digest, settings.model_dir, settings.home, only_experts)
+    files = PackedFiles(path, digest, settings.model_dir, settings.home, weights, only_experts)
     packed = files.find(on_progress, lambda file: say(f"{file} is damaged, so the weights are packed again."))
-    if packed:
-        return packed
-    uses = packable_weights(kernels, path)
-    weights = [tensor for tensor, used in uses.items() if Use.EXPERTS in used or not only_experts]
-    if not weights:
-        return None
     try:
-        return files.make(kernels, weights, on_progress)
+        return packed or files.make(kernels, on_progress)
     except OSError as error:
         say(
             f"Cannot keep the packed weights of {path.name} in {files.folder}: {error.strerror}. It runs more slowly "
@@ -77,28 +100,34 @@ def load_model(
     keep_going: Callable[[], bool] = lambda: True,
     *,
     may_copy: bool = True,
-    wants_copy: bool = False,
+    spare_bytes: float = math.inf,
+    node: NodeMemory | None = None,
     repack: bool | None = None,
 ) -> Model:
-    """Load a model. Children share its weights through the page cache, unless each `may_copy` them and gains by it.
+    """Load a model. Children share its weights, through the page cache or else their `node`'s copy.
 
-    Repacking makes a copy; and one is wanted on several NUMA nodes, as the page cache stays on the first.
-    `repack` counts only if the model cannot be packed for our kernels, which are faster.
+    Repacking gives each child a copy: of all the weights if it `may_copy` them, or of those that are not packed if it
+    has the `spare_bytes`. `repack` counts only if the model cannot be packed for our kernels, which are faster.
     """
-    packed = pack(settings, path, say, interrupter(keep_going))
-    if packed:
-        repack = "AMX" in _instructions()
-    elif repack is None:
-        repack = is_faster_repacked(path)
-    repack = repack and may_copy
+    on_progress, products = interrupter(keep_going), _products(settings, path)
+    experts = weights_to_pack(products, only_experts=True)
+    dense_bytes = sum(tensor_bytes(product.weights) for product in products if product.weights not in experts)
+    uses_amx = has_amx() and (dense_bytes <= spare_bytes if experts else may_copy)
+    packed = pack(settings, path, say, on_progress, uses_amx)
+    repack = uses_amx if packed else may_copy and (is_faster_repacked(path) if repack is None else repack)
     # A mapping beside a whole repacked copy would double the peak.
-    is_private = (may_copy and wants_copy) or (repack and not packed)
-    return Model.load(path, load_kernels(settings.kernels)[0], packed, repack, is_private, keep_going)
+    is_private = repack and not packed
+    files = packed.files if packed else library.shard_files(path)
+    copies = node.copies(files, on_progress) if node and not is_private else None
+    own_bytes = library.size_bytes(path) if is_private else dense_bytes if repack else 0
+    # Without a copy the whole file is read into the page cache, for which one node may have no room.
+    with node.bound(own_bytes) if node and (is_private or copies) else nullcontext():
+        return Model.load(path, load_kernels(settings.kernels)[0], packed, repack, is_private, keep_going, copies)
 
 
 def pack_embedding(settings: Settings, path: Path, say: Say, on_progress: OnProgress) -> Packed | None:
     """Return the embedding model's packed file. It has no experts, so with AMX there is nothing to pack."""
-    return None if "AMX" in _instructions() else pack(settings, path, say, on_progress)
+    return None if has_amx() else pack(settings, path, say, on_progress)
 
 
 def load_embedder(
@@ -113,3 +142,7 @@ def load_embedder(
     except BaseException:
         model.close()
         raise
+
+
+if __name__ == "__main__":
+    print(describe_slow_products(parse_settings(json.load(sys.stdin)), Path(sys.argv[1])) or "")

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -40,7 +40,9 @@ class Model:
         options: llama_cpp.llama_model_params,
         kernels: Kernels | None = None,
         packed: Packed | None = None,
+        copies: Sequence[Path] | None = None,
     ) -> None:
+        """Open the model, from its packed files if it has any. `copies` of the files are read in their place."""
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":
                 raise ModelError(f"{path} is not a GGUF file. See `nightmill models list` for models to use.")
@@ -49,8 +51,8 @@ class Model:
         self.kernels = kernels
         self.packed = packed
         with self.on_kernels():
-            if packed:
-                files = (ctypes.c_char_p * len(packed.files))(*map(os.fsencode, packed.files))
+            if stand_ins := copies or (packed.files if packed else ()):
+                files = (ctypes.c_char_p * len(stand_ins))(*map(os.fsencode, stand_ins))
                 handle = llama_cpp.llama_model_load_from_splits(files, len(files), options)
             else:
                 handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), options)
@@ -96,6 +98,7 @@ class Model:
         repack: bool = False,
         is_private: bool = False,
         keep_going: Callable[[], bool] = lambda: True,
+        copies: Sequence[Path] | None = None,
     ) -> Self:
         """Load the weights. With `repack`, llama.cpp copies those that are not packed into layouts of its own."""
         options = llama_cpp.llama_model_default_params()
@@ -106,7 +109,7 @@ class Model:
         on_progress = llama_cpp.llama_progress_callback(lambda _share, _data: keep_going())
         options.progress_callback = on_progress
         try:
-            return cls(path, options, kernels, packed)
+            return cls(path, options, kernels, packed, copies)
         except ModelError:
             if keep_going():
                 raise

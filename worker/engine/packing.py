@@ -5,26 +5,21 @@ is never in memory beside it. A note at its end says what it was made from and w
 and has a checksum for each block.
 """
 
-import ctypes
 import errno
 import hashlib
 import json
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import llama_cpp
-from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
-
-from worker.engine import checksums
-from worker.engine.kernels import Kernels, Use, Weights, ggml_library
-from worker.engine.model import Model, ModelError, Packed
-from worker.engine.shape import dry_run
+from worker.engine import checksums, tensors
+from worker.engine.kernels import Kernels, Weights
+from worker.engine.model import ModelError, Packed
 from worker.models import library
 from worker.models.catalogue import GB
 from worker.models.hub import OnProgress
@@ -37,23 +32,6 @@ _PANEL_ROWS = 16
 _LENGTH_BYTES = 8
 
 
-def packable_weights(kernels: Kernels, path: Path) -> dict[Weights, set[Use]]:
-    """Return the weights that the model multiplies by, and uses in no way that the kernels lack, as its graphs show.
-
-    Return none if they are under half of its weights, as in a Q4_0 model: that is not worth a second file.
-    A table that is only looked up in does not count, as it costs no time.
-    """
-    uses: dict[Weights, set[Use]] = {}
-    with Model.without_memory(path) as model:
-        with kernels.hook((), on_use=lambda weights, use: uses.setdefault(weights, set()).add(use)):
-            dry_run(model)
-        model_bytes = llama_cpp.llama_model_size(model.handle)
-    model_bytes -= sum(_bytes(weights) for weights, used in uses.items() if used == {Use.LOOK_UP})
-    refused = {weights.name for weights, used in uses.items() if Use.OTHER in used}
-    uses = {weights: used for weights, used in uses.items() if weights.name not in refused and used != {Use.LOOK_UP}}
-    return uses if 2 * sum(map(_bytes, uses)) > model_bytes else {}
-
-
 @dataclass(frozen=True)
 class PackedFiles:
     """The packed files of a model, one for each shard. They may not exist yet."""
@@ -62,6 +40,7 @@ class PackedFiles:
     digest: str
     model_dir: Path
     home: Path
+    weights: frozenset[Weights]  # those that are to be packed
     only_experts: bool = False
 
     @property
@@ -77,7 +56,7 @@ class PackedFiles:
         return {shard: self.folder / shard.with_suffix(suffix).name for shard in library.shard_files(self.source)}
 
     def find(self, on_progress: OnProgress, on_damage: Callable[[Path], None]) -> Packed | None:
-        """Return the packed files if they are whole, undamaged and of this very model."""
+        """Return the packed files if they are whole, undamaged, of this very model and of just these weights."""
         names: set[str] = set()
         for shard, target in self._targets.items():
             note = self._note(shard, target)
@@ -87,15 +66,17 @@ class PackedFiles:
                 on_damage(target)
                 return None
             names.update(note["tensors"])
-        return Packed(tuple(self._targets.values()), frozenset(names))
+        is_current = names == {tensor.name for tensor in self.weights}
+        return Packed(tuple(self._targets.values()), frozenset(names)) if is_current else None
 
-    def make(self, kernels: Kernels, weights: Collection[Weights], on_progress: OnProgress) -> Packed:
+    def make(self, kernels: Kernels, on_progress: OnProgress) -> Packed:
         """Write the files that are missing or damaged, each whole or not at all. Raise OSError if there is no room."""
 
         def is_sound(shard: Path, target: Path) -> bool:
             note = self._note(shard, target)
-            size = shard.stat().st_size
-            return bool(note) and checksums.verify(target, size, note["checksums"], self.home, on_progress, whole=True)
+            if not note or set(note["tensors"]) != {tensor.name for tensor in self._places(shard).values()}:
+                return False
+            return checksums.verify(target, shard.stat().st_size, note["checksums"], self.home, on_progress, whole=True)
 
         def refuse(target: Path) -> None:
             raise OSError(errno.EIO, f"{target.name} was damaged as soon as it was written")
@@ -106,7 +87,7 @@ class PackedFiles:
             missing = {shard: target for shard, target in self._targets.items() if not is_sound(shard, target)}
             self._make_room(missing)
             for shard, target in missing.items():
-                self._write(kernels, weights, shard, target, partial(on_progress, what))
+                self._write(kernels, shard, target, partial(on_progress, what))
             packed = self.find(on_progress, refuse)
         if not packed:
             raise ModelError(f"{self.source} changed while it was being read.")
@@ -134,17 +115,13 @@ class PackedFiles:
         if targets and free < needed:
             raise OSError(errno.ENOSPC, f"{needed / GB:.1f} GB is needed but {free / GB:.1f} GB is free")
 
-    def _write(
-        self,
-        kernels: Kernels,
-        weights: Collection[Weights],
-        shard: Path,
-        target: Path,
-        on_progress: Callable[[int, int], None],
-    ) -> None:
+    def _places(self, shard: Path) -> dict[int, Weights]:
+        return {offset: tensor for offset, tensor in tensors.read_tensors(shard).items() if tensor in self.weights}
+
+    def _write(self, kernels: Kernels, shard: Path, target: Path, on_progress: Callable[[int, int], None]) -> None:
         draft = self.folder / _DRAFT
         size = shard.stat().st_size
-        places = _offsets(shard, weights)
+        places = self._places(shard)
         note = {"format": FORMAT, "digest": self.digest, "tensors": [tensor.name for tensor in places.values()]}
         block_checksums: list[int] = []
         try:
@@ -167,15 +144,6 @@ class PackedFiles:
             draft.unlink(missing_ok=True)
 
 
-def _row_bytes(weights: Weights) -> int:
-    block_values, block_bytes = GGML_QUANT_SIZES[GGMLQuantizationType(weights.ggml_type)]
-    return weights.columns // block_values * block_bytes
-
-
-def _bytes(weights: Weights) -> int:
-    return weights.matrices * weights.rows * _row_bytes(weights)
-
-
 def _packed_pieces(kernels: Kernels, source: BinaryIO, size: int, places: Mapping[int, Weights]) -> Iterator[bytes]:
     """Yield the bytes of the packed file, a few megabytes at a time."""
 
@@ -184,7 +152,7 @@ def _packed_pieces(kernels: Kernels, source: BinaryIO, size: int, places: Mappin
 
     for offset, weights in sorted(places.items()):
         yield from plain_until(offset)
-        row_bytes = _row_bytes(weights)
+        row_bytes = tensors.row_bytes(weights)
         most_rows = _PANEL_ROWS * max(1, _PIECE_BYTES // (_PANEL_ROWS * row_bytes))
         for _ in range(weights.matrices):
             for first in range(0, weights.rows, most_rows):
@@ -192,31 +160,3 @@ def _packed_pieces(kernels: Kernels, source: BinaryIO, size: int, places: Mappin
                 kernels.pack(weights, piece, len(piece) // row_bytes)
                 yield bytes(piece)
     yield from plain_until(size)
-
-
-class _GgufOptions(ctypes.Structure):
-    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
-
-
-def _offsets(shard: Path, weights: Collection[Weights]) -> dict[int, Weights]:
-    """Return the shard's weights by file offset. ggml reads them, as the gguf package is slow over a vocabulary."""
-
-    def call(name: str, result: type | None, *arguments: object) -> int:
-        function = ggml_library()[f"gguf_{name}"]
-        function.restype = result
-        value: int = function(*arguments)
-        return value
-
-    header = ctypes.c_void_p(call("init_from_file", ctypes.c_void_p, os.fsencode(shard), _GgufOptions(True)))
-    if not header:
-        raise ModelError(f"{shard} is not a GGUF file.")
-    try:
-        start = call("get_data_offset", ctypes.c_size_t, header)
-        numbers = {tensor: call("find_tensor", ctypes.c_int64, header, tensor.name.encode()) for tensor in weights}
-        return {
-            start + call("get_tensor_offset", ctypes.c_size_t, header, ctypes.c_int64(number)): tensor
-            for tensor, number in numbers.items()
-            if number >= 0
-        }
-    finally:
-        call("free", None, header)

@@ -28,6 +28,12 @@ def free_bytes(settings: Settings, held_bytes: int = 0) -> int:
     return held_bytes + (free if headroom is None else min(free, headroom))
 
 
+def siblings() -> list[psutil.Process]:
+    """Return the children of this process's parent, which include this one."""
+    parent = psutil.Process().parent()
+    return parent.children() if parent else [psutil.Process()]
+
+
 def private_bytes(processes: Sequence[psutil.Process]) -> int:
     total = 0
     for process in processes:

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import math
 import os
 import re
 from dataclasses import dataclass
@@ -9,10 +10,15 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from jobs.errors import NightmillError, UsageError
+from worker.host.placement import place
+from worker.host.topology import read_machine
 from worker.models.sizing import EMBEDDING_FILE_BYTES, Shape, activation_bytes, embedding_bytes
 
 GB = 10**9
 DEFAULT = "granite-1b"
+# With the default model, which has about so many, a new core gets through 11,000 articles in a night of eight hours.
+# That leaves a few thousand for an old one.
+_ACTIVE_PARAMETERS_PER_CORE = 430_000_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,11 @@ class HubModel:
     memory_bytes: int = 0  # the smallest machine to use it on; for the embedding model, what it adds
     note: str = ""
     shape: Shape | None = None  # for planning without the file
+
+    @property
+    def cores(self) -> int:
+        """Return the fewest cores that get through a night's work with it."""
+        return math.ceil(self.shape.active_parameters / _ACTIVE_PARAMETERS_PER_CORE) if self.shape else 1
 
     @property
     def folder_name(self) -> str:
@@ -95,7 +106,7 @@ CATALOGUE = {
             "*Q4_K_M*.gguf",
             file_bytes=18_600_000_000,
             memory_bytes=24 * GB,
-            note="Recommended with 24 GB or more",
+            note="Recommended with this memory and these cores",
             shape=Shape(
                 30_500_000_000, 3_300_000_000, 18_600_000_000, _kv_bytes(48, 4, 128), activation_bytes(2048, 768, 8)
             ),
@@ -193,10 +204,11 @@ def model_name(model: HubModel | Path) -> str:
     return model.name if isinstance(model, HubModel) else str(model)
 
 
-def better_than_default(memory_bytes: int) -> HubModel | None:
-    """Return the best model above the default that a machine with this much memory can run."""
+def better_than_default(memory_bytes: int, cores: int | None = None) -> HubModel | None:
+    """Return the best model above the default for so much memory and so many cores, by default this machine's."""
+    cores = cores or sum(len(core_set.cpus) for core_set in place(read_machine()))
     best_first = (CATALOGUE["qwen3-30b-a3b"], CATALOGUE["granite-4-tiny"])
-    return next((model for model in best_first if model.memory_bytes <= memory_bytes), None)
+    return next((model for model in best_first if model.memory_bytes <= memory_bytes and model.cores <= cores), None)
 
 
 def check_fit(name: str, needed_bytes: int, memory_bytes: int) -> None:

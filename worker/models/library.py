@@ -29,18 +29,22 @@ _CHUNK_BYTES = 2**24
 _HEX_DIGITS = 64
 
 
+def file_version(path: Path) -> str:
+    """Return a text that changes whenever one of the model's shards is written or replaced."""
+    files = {file.resolve(): file.stat() for file in shard_files(path)}
+    return repr([(os.fsencode(file), s.st_ino, s.st_size, s.st_ctime_ns) for file, s in files.items()])
+
+
 def model_digest(path: Path, home: Path, on_progress: OnProgress) -> str:
     """Return the SHA-256 of all the model's shards, in order. It is computed once for each version of the files."""
-    files = {file.resolve(): file.stat() for file in shard_files(path)}
-    version = repr([(os.fsencode(file), s.st_ino, s.st_size, s.st_ctime_ns) for file, s in files.items()])
-    note = home / "model-digests" / hashlib.sha256(version.encode()).hexdigest()
+    note = home / "model-digests" / hashlib.sha256(file_version(path).encode()).hexdigest()
     with suppress(FileNotFoundError):
         known = note.read_text()
         if len(known) == _HEX_DIGITS:
             return known
     digest = hashlib.sha256()
-    done, total = 0, sum(status.st_size for status in files.values())
-    for file in files:
+    done, total = 0, size_bytes(path)
+    for file in shard_files(path):
         with file.open("rb") as opened:
             while chunk := opened.read(_CHUNK_BYTES):
                 digest.update(chunk)

@@ -69,6 +69,7 @@ class Host:
     memory_bytes: int
     free_bytes: int
     bandwidth_bytes_per_second: float
+    cores: int
     children: int = 1
 
 
@@ -134,13 +135,13 @@ def make_plan(name: str, source: str, shape: Shape, limits: Limits, host: Host, 
 
 
 def recommend(host: Host) -> str | None:
-    """Return the best catalogue model that fits without shrinking and is not hopelessly slow, or else the default."""
+    """Return the best catalogue model that fits without shrinking and does a night's work here, or else the default."""
     for name in _BEST_FIRST:
         shape = CATALOGUE[name].shape
         assert shape
         limits = sizing.limits_for(shape, None, 2048, None)
         fitting = sizing.fitting_limits(shape, limits, 1, host.free_bytes)
         quick = host.bandwidth_bytes_per_second / shape.active_bytes >= _SLOWEST_USEFUL_TOKENS_PER_SECOND
-        if (fitting == limits and quick) or (fitting and name == DEFAULT):
+        if (fitting == limits and quick and CATALOGUE[name].cores <= host.cores) or (fitting and name == DEFAULT):
             return name
     return None

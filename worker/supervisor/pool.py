@@ -20,6 +20,7 @@ from jobs.errors import NightmillError, hide_passwords
 from jobs.queue.celery_app import BrokerDown, make_app, queue_name, send_shift
 from jobs.settings import Settings
 from jobs.store.queries import LiveShift, WaitingJob
+from worker.host import memory
 from worker.host.core_locks import CoreLocks
 from worker.host.placement import CoreSet
 from worker.models.memory_fit import divided_for, fit_children
@@ -140,7 +141,11 @@ class ChildPool:
         self._divide_for(_leading_models(jobs))
         self.core_sets = fit_children(self._settings, models, self._locked, self._divided)
         if self.core_sets:
-            plan = {"settings": self._settings.as_text(), "core_sets": list(map(astuple, self.core_sets))}
+            plan = {
+                "settings": self._settings.as_text(),
+                "core_sets": list(map(astuple, self.core_sets)),
+                "free_bytes": memory.free_bytes(self._settings),
+            }
             self.node = NodeProcess({**self._plan, **plan, "queues": sorted(set(map(queue_name, models)))}, self._note)
         return self.node
 

@@ -34,6 +34,7 @@ def doctor(
     free = "" if checkup.free_memory_bytes is None else f", {gigabytes(checkup.free_memory_bytes)} free"
     pairs = [*_cores(checkup), ("Memory", gigabytes(checkup.memory_bytes) + free), *_vectors(checkup)]
     pairs.append(("Kernels", _kernels(checkup)))
+    pairs += [("", checkup.slow_products)] if checkup.slow_products else []
     if model := checkup.embedding_model:
         remedy = f"is not downloaded. Labels need it: `nightmill models pull {model.name}`"
         pairs.append(("Embedding", f"{model.name} {'is downloaded' if model.path else remedy}"))

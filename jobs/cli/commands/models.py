@@ -33,7 +33,7 @@ def list_models(json: options.Json = False) -> None:
     model_dir = load_settings().model_dir
     located = [(model, find(model, model_dir)) for model in (*CATALOGUE.values(), EMBEDDING)]
     if json:
-        keys = ("name", "repository", "file_bytes", "memory_bytes", "note")
+        keys = ("name", "repository", "file_bytes", "memory_bytes", "cores", "note")
         rows = [
             {key: getattr(model, key) for key in keys}
             | {"kind": "embedding" if model is EMBEDDING else "language", "path": path and str(path)}
@@ -42,12 +42,13 @@ def list_models(json: options.Json = False) -> None:
         print(to_json(rows, indent=2))
         return
     show_table(
-        ("Name", "File", "Memory", "Here", "Note"),
+        ("Name", "File", "Memory", "Cores", "Here", "Note"),
         (
             (
                 model.name,
                 gigabytes(model.file_bytes),
                 gigabytes(model.memory_bytes),
+                str(model.cores),
                 "yes" if path else "no",
                 model.note,
             )
@@ -133,7 +134,7 @@ def plan(
     from worker.host.topology import read_machine
     from worker.models import plan as planning
     from worker.models import sizing, tuned
-    from worker.models.memory_fit import divided_for, wanted_limits
+    from worker.models.memory_fit import Demand, divided_for, fitting_division, wanted_limits
 
     if (params is not None and model is not None) or (precision is not None and params is None):
         raise UsageError("Give --model, or --params with --precision.")
@@ -153,8 +154,11 @@ def plan(
     machine, free_bytes = read_machine(), memory.free_bytes(settings)
     core_sets = place(machine, settings.cores)
     bandwidth = memory.bandwidth_bytes_per_second(core_sets[0].cpus, free_bytes // 4)
-    children = 1 if streams or context else len(divided_for(settings, [settings.model], core_sets))
-    host = planning.Host(machine.memory_bytes, free_bytes, bandwidth, children)
+    divided = divided_for(settings, [settings.model], core_sets)
+    fitting = fitting_division([Demand(shape, limits)], core_sets, divided, free_bytes) or core_sets
+    children = 1 if streams or context else len(fitting)
+    core_count = sum(len(core_set.cpus) for core_set in core_sets)
+    host = planning.Host(machine.memory_bytes, free_bytes, bandwidth, core_count, children)
     outcome = planning.make_plan(name, source, shape, limits, host, card)
     if json:
         print(to_json(outcome, indent=2))

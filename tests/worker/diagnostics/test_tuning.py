@@ -40,7 +40,7 @@ def test_dividing_uses_every_core_once_and_keeps_nodes_apart(sizes, cores):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "children"), [([2], [2]), ([15], [15]), ([20], [10, 10]), ([32], [8] * 4), ([32, 16], [32, 16])]
+    ("nodes", "children"), [([2], [2]), ([15], [15]), ([20], [10, 10]), ([32], [8] * 4), ([32, 16], [8] * 6)]
 )
 def test_without_a_tuning_many_cores_of_one_node_get_several_children(site, nodes, children):
     settings = site.parsed_settings()

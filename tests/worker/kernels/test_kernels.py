@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
+import gguf
 import llama_cpp
 import numpy as np
 import psutil
@@ -21,7 +22,7 @@ from tests.support.graphs import Graph, quantize
 from tests.support.inference import LABELS, TEXTS, TOKENS, divergence, load, next_logits, read_all
 from tests.support.meters import write_files
 from tests.support.records import new_task
-from worker.engine import checksums, loading, log, packing
+from worker.engine import checksums, loading, log, packing, products
 from worker.engine.kernels import load_kernels
 from worker.engine.model import Interrupted
 from worker.engine.shape import read_shape
@@ -111,13 +112,6 @@ def test_the_packed_file_is_made_once_and_mapped_in_place_of_the_model(settings,
     assert (file.stat().st_ino, file.stat().st_mtime_ns) == (made.st_ino, made.st_mtime_ns)
     assert path.stat().st_size < made.st_size < 1.01 * path.stat().st_size
     assert {one.suffix for one in path.parent.iterdir()} == {".gguf"}
-
-
-def test_a_private_copy_for_a_numa_node_gives_the_same(settings, quantized):
-    with load(settings, quantized["gpt-oss"], wants_copy=True) as private:
-        assert not [one for one in psutil.Process().memory_maps() if one.path.endswith(".packed")]
-        with load(settings, quantized["gpt-oss"]) as shared:
-            assert private.packed and (next_logits(private) == next_logits(shared)).all()
 
 
 @pytest.mark.parametrize("damage", ["another model", "cut short", "cut in its note", "empty", "another format"])
@@ -245,9 +239,39 @@ def test_llama_cpps_better_kernels_are_used_where_it_has_them(settings, quantize
     assert (mixed.packed.tensors == experts) if setting == "auto" else not mixed.packed
 
 
+@pytest.mark.parametrize("has_room", [True, False])
+def test_amx_needs_room_only_for_the_dense_weights_and_without_it_all_are_packed(
+    settings, quantized, monkeypatch, has_room
+):
+    path = quantized["qwen3moe"]
+    tensors = gguf.GGUFReader(path).tensors
+    dense = [one for one in tensors if len(one.shape) == 2 and one.name != "token_embd.weight"]
+    spare_bytes = sum(one.n_bytes for one in dense) if has_room else sum(one.n_bytes for one in dense) // 2
+    monkeypatch.setattr(loading, "_instructions", lambda: {"AMX"})
+    with log.transcript() as lines, load(settings, path, may_copy=False, spare_bytes=spare_bytes) as model:
+        assert "blk.1.ffn_down_exps.weight" in model.packed.tensors and np.isfinite(next_logits(model)).all()
+        assert ("blk.1.attn_q.weight" in model.packed.tensors) != has_room
+    assert any("buffer size" in line and ("REPACK" in line or "AMX" in line) for line in lines) == has_room
+
+
+def test_a_file_packed_by_kernels_with_fewer_types_is_made_again(settings, quantized, monkeypatch):
+    def without_q6_k(*arguments):
+        listed = read_products(*arguments)
+        return [replace(one, is_packable=one.is_packable and one.weights.ggml_type != Type.Q6_K) for one in listed]
+
+    read_products = products.read_products
+    with monkeypatch.context() as older:
+        older.setattr(products, "read_products", without_q6_k)
+        older.setattr(Choice, "build_id", lambda _: "older")
+        with load(settings, quantized["qwen3moe"]) as model:
+            assert "output.weight" not in model.packed.tensors
+    with load(settings, quantized["qwen3moe"]) as model:
+        assert "output.weight" in model.packed.tensors
+
+
 def test_a_model_mostly_of_other_types_keeps_llama_cpps_products(settings, tmp_path):
-    sizes, types = tiny_models.QUANTIZED_SIZES["qwen3moe"], {"output.*": Type.Q6_K, "*": Type.Q4_0}
-    with load(settings, tiny_models.write_model(tmp_path / "q4_0.gguf", "qwen3moe", sizes=sizes, types=types)) as model:
+    sizes, types = tiny_models.QUANTIZED_SIZES["qwen3moe"], {"output.*": Type.Q6_K, "*": Type.Q4_1}
+    with load(settings, tiny_models.write_model(tmp_path / "q4_1.gguf", "qwen3moe", sizes=sizes, types=types)) as model:
         assert model.kernels and not model.packed and np.isfinite(next_logits(model)).all()
 
 

@@ -121,9 +121,12 @@ def test_the_first_job_on_the_default_model_comes_with_one_line_about_a_better_o
     assert "better model" not in site("submit", site.folder(1)).stderr
 
 
-@pytest.mark.parametrize(("gigabytes", "name"), [(4, None), (16, "granite-4-tiny"), (24, "qwen3-30b-a3b")])
-def test_the_recommendation_follows_memory(gigabytes, name):
-    assert better_than_default(gigabytes * GB) == CATALOGUE.get(name)
+@pytest.mark.parametrize(
+    ("gigabytes", "cores", "name"),
+    [(4, 64, None), (64, 2, None), (16, 64, "granite-4-tiny"), (64, 4, "granite-4-tiny"), (24, 8, "qwen3-30b-a3b")],
+)
+def test_the_recommendation_follows_memory_and_cores(gigabytes, cores, name):
+    assert better_than_default(gigabytes * GB, cores) == CATALOGUE.get(name)
 
 
 @pytest.mark.parametrize(

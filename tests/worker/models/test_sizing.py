@@ -63,17 +63,19 @@ def test_what_is_chosen_fits_and_is_no_smaller_than_it_must_be(free_bytes, most)
 
 
 @pytest.mark.parametrize(
-    ("free_gb", "gb_per_second", "name"),
+    ("free_gb", "gb_per_second", "cores", "name"),
     [
-        (64, 50, "qwen3-30b-a3b"),
-        (16, 50, "gpt-oss-20b"),
-        (8, 50, "granite-4-tiny"),
-        (64, 3, "granite-1b"),
-        (1, 50, None),
+        (64, 50, 8, "qwen3-30b-a3b"),
+        (64, 50, 7, "granite-4-tiny"),
+        (64, 50, 2, "granite-1b"),
+        (16, 50, 16, "gpt-oss-20b"),
+        (8, 50, 16, "granite-4-tiny"),
+        (64, 3, 16, "granite-1b"),
+        (1, 50, 16, None),
     ],
 )
-def test_the_recommended_model_fits_and_is_not_hopelessly_slow(free_gb, gb_per_second, name):
-    assert plan.recommend(plan.Host(0, free_gb * 10**9, gb_per_second * 1e9)) == name
+def test_the_recommended_model_fits_and_does_a_nights_work(free_gb, gb_per_second, cores, name):
+    assert plan.recommend(plan.Host(0, free_gb * 10**9, gb_per_second * 1e9, cores)) == name
 
 
 def test_plan_counts_gpus_and_downloads_nothing(site):
@@ -85,6 +87,7 @@ def test_plan_counts_gpus_and_downloads_nothing(site):
     assert (qwen["kv_cache_bytes"], qwen["fits"]) == (4 * 8192 * 48 * 4 * 128 * 4, True)
     assert qwen["total_bytes"] == qwen["weights_bytes"] + qwen["kv_cache_bytes"] + qwen["overhead_bytes"]
     assert qwen["decode_tokens_per_second"] == pytest.approx(qwen["bandwidth_bytes_per_second"] / 2.01e9, rel=0.01)
+    assert site.json("plan", "--cores", CPUS[0])["recommended_model"] == "granite-1b"
     assert not (site.root / "models").exists()
 
 
