@@ -70,8 +70,9 @@ def _parse(
     source = source_of(paths, texts)
     if isinstance(source, Handed) and "rows" in options:
         raise UsageError("`rows` reads tables from files. With `texts`, give the column's values.")
-    model = options.get("model")
-    if isinstance(model, Path):  # A Path is a file, even if it is spelled like a catalogue name or a repository.
-        model = str(path_of(model, "model").absolute())
-    settings = load_settings(model=model, cores=cores)
+    for name in ("model", "second_opinion"):
+        # A Path is a file, even if it is spelled like a catalogue name or a repository.
+        if isinstance(options.get(name), Path):
+            options[name] = str(path_of(options[name], name).absolute())
+    settings = load_settings(model=options.get("model"), cores=cores)
     return settings, source, *parse_job(options, settings, isinstance(source, Handed))

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from jobs.actions import SILENT, Progress
-from jobs.errors import NightmillError
+from jobs.errors import NightmillError, UsageError
 from jobs.intake.changes import Selection, documents_for
 from jobs.intake.extract import is_document
 from jobs.intake.handed import Handed
@@ -22,6 +22,7 @@ from jobs.review.learning import learn
 from jobs.settings import Settings
 from jobs.stats.forecast import Demand, Forecast, Forecaster
 from jobs.stats.phrases import describe_documents, describe_forecast
+from jobs.stats.second import USUAL_DOUBT
 from jobs.stats.status import Status, read_status
 from jobs.store import removal, submission
 from jobs.store.database import Database, network_disk_warning
@@ -95,6 +96,7 @@ def dry_run(
         account.report("A real submit lists every file.")
         account.report_scans(job.task)
         demand = Demand(job.model, job.task.writes, preview.weight, job.priority, job.not_before)
+        demand = demand.followed_by(job.task.second_opinion, USUAL_DOUBT * preview.weight)
         with database.read() as connection:
             forecast = Forecaster(connection).forecast(demand) if preview.weight else Forecast(0.0)
     outcome = DryRun(documents=preview.documents, reused_documents=preview.reused_documents, **vars(forecast))
@@ -123,6 +125,9 @@ def prepare_job(
 ) -> NewJob:
     """Fill in the job's source, model and OCR. What can be refused quickly is checked before a model is downloaded."""
     model = parse_model(settings.model)
+    second = parse_model(job.task.second_opinion) if job.task.second_opinion else None
+    if second and model_name(second) == model_name(model):
+        raise UsageError.naming("{second_opinion} must name another model than the job's own.")
     machine = read_machine()
     paths = [source.folder] if isinstance(source, Handed) else source
     shown = ", ".join(printable(str(path.resolve())) for path in paths)
@@ -139,15 +144,28 @@ def prepare_job(
         job = replace(job, task=replace(job.task, ocr_language=language))
     elif job.task.ocr_language and not in_fleet:
         check_ocr(job.task.ocr_language)
-    if _is_prepared_here(settings, model, progress, in_fleet, fetch):
-        path = prepare_model(settings, model, progress, job.task)
-        if not in_fleet:
-            check_fit(job.model, library.size_bytes(path), machine.memory_bytes)
+    prepare = partial(_prepared_digest, settings, job.task, progress, in_fleet, fetch)
+    job = replace(job, model_digest=prepare(model))
+    if second:
+        task = replace(job.task, second_opinion=model_name(second), second_digest=prepare(second) or "")
+        job = replace(job, task=task)
+    elif job.model_digest:
         _advise_on_model(settings, database, machine.memory_bytes, progress)
-        job = replace(job, model_digest=model_digest(path, settings.home, progress.show))
     if job.task.embeds and _is_prepared_here(settings, EMBEDDING, progress, in_fleet, fetch):
         prepare_embedding(settings, progress)
     return job
+
+
+def _prepared_digest(
+    settings: Settings, task: Task, progress: Progress, in_fleet: bool, fetch: bool, model: HubModel | Path
+) -> str | None:
+    """Fetch and check a language model, and return its digest. Return None if it is left to the workers."""
+    if not _is_prepared_here(settings, model, progress, in_fleet, fetch):
+        return None
+    path = prepare_model(settings, model, progress, task)
+    if not in_fleet:
+        check_fit(model_name(model), library.size_bytes(path), read_machine().memory_bytes)
+    return model_digest(path, settings.home, progress.show)
 
 
 def _is_prepared_here(

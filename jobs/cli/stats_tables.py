@@ -13,6 +13,7 @@ from jobs.stats.phrases import (
     describe_cost,
     describe_documents,
     describe_energy,
+    describe_opinions,
     describe_origin,
     describe_shortcuts,
     describe_time,
@@ -47,14 +48,30 @@ def _headlines(stats: Stats, prices: Prices | None = None) -> Pairs:
         ("Time", describe_time(stats)),
         ("Cost", describe_cost([stats])),
         *outlook.of_job(stats, prices),
+        ("Second opinions", stats.second_opinions and describe_opinions(stats.second_opinions)),
         ("Review", stats.review_documents and review),
         *(describe_shortcuts(stats.fast) if stats.fast else ()),
     ]
 
 
 def _of_model(stats: Stats) -> Pairs:
+    first, *others = stats.models
+    if not others:
+        return _of_one_model(first, "Model")
+    return [
+        pair
+        for model, heading in ((first, "Model"), (others[0], "Second model"))
+        for pair in (*_of_one_model(model, heading), ("Its part", _describe_part(model)))
+    ]
+
+
+def _describe_part(stats: ModelStats) -> str:
+    return f"{counted(stats.read_documents, 'document')} in {duration(stats.wall_seconds)}; {describe_cost([stats])}"
+
+
+def _of_one_model(stats: ModelStats, heading: str) -> Pairs:
     if not stats.wall_seconds:  # every answer was reused, or no worker has begun
-        return [("Model", stats.model)]
+        return [(heading, stats.model)]
     speeds = (
         f"{stats.prefill_tokens_per_second:,.1f} tokens/s reading",
         stats.output_tokens and f"{stats.decode_tokens_per_second:,.1f} tokens/s writing",
@@ -63,7 +80,7 @@ def _of_model(stats: Stats) -> Pairs:
     )
     per_million = money(stats.cost_per_million_output_tokens, stats.currency)
     return [
-        ("Model", f"{stats.model}, peak memory {gigabytes(stats.peak_memory_bytes)}"),
+        (heading, f"{stats.model}, peak memory {gigabytes(stats.peak_memory_bytes)}"),
         ("Tokens", f"{stats.prompt_tokens:,} read, {stats.cached_tokens:,} reused, {stats.output_tokens:,} written"),
         ("Speed", ", ".join(speed for speed in speeds if speed)),
         ("Token cost", per_million and f"{per_million} a million output tokens"),

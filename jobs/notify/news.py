@@ -16,7 +16,7 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, select
 from jobs.results.changes import count_changes, describe_changes
 from jobs.settings import Settings
 from jobs.stats.figures import Figures, Prices, count_to_review, job_figures
-from jobs.stats.phrases import describe_documents, describe_energy, describe_progress, describe_proviso
+from jobs.stats.phrases import describe_energy, describe_opinions, describe_outcome, describe_progress, describe_proviso
 from jobs.stats.status import Status, count_documents, job_status
 from jobs.store.database import clock
 from jobs.store.energy import ESTIMATE, energy_origin
@@ -44,7 +44,7 @@ class Night:
 
 
 def ended(status: Status, figures: Figures, to_review: int, changes: dict[str, int], prices: Prices) -> Message:
-    lines = [f"{describe_documents(status.documents, status.reused_documents) or 'No new files'}."]
+    lines = [f"{describe_outcome(status) or 'No new files'}."]
     if changes:
         lines.append(f"Since the last job: {describe_changes(changes)}.")
     if to_review:
@@ -86,6 +86,8 @@ def digest(nights: Sequence[Night], prices: Prices) -> Message:
             outlook = "Its finish cannot be told yet."
         counts = f"{night.succeeded:,} done, {night.failed:,} newly failed, {_left(night):,} left"
         lines.append(f"Job {status.id}: {counts}. {outlook}")
+        if status.second_opinions:
+            lines.append(f"Second opinions so far: {describe_opinions(status.second_opinions)}.")
         if night.changes:
             lines.append(f"Since the job before it: {describe_changes(night.changes)}.")
     if worked := [night.figures for night in nights if night.joules]:

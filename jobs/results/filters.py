@@ -13,13 +13,13 @@ from sqlalchemy import ColumnElement, Connection, Text, exists, func, or_, selec
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.walk import printable
 from jobs.results.changes import NEWS
+from jobs.store.doubts import is_doubted
 from jobs.store.states import State
 from jobs.store.tables import documents, scan_notes
 from jobs.task import KINDS, Task
 from jobs.task.label import Label
 from jobs.typed import tidy
 
-DOUBTS = [documents.c[f"{kind.name}_doubt"] for kind in KINDS]
 ORDERS = ("path", "label", "confidence")
 
 
@@ -77,14 +77,13 @@ class Filter:
 
 
 def needs_review(task: Task) -> ColumnElement[bool]:
-    low = [documents.c[name] < least for question in task.questions for name, least in question.review_below().items()]
     scan_doubt = exists().where(scan_notes.c.text_digest == documents.c.text_digest, scan_notes.c.note != "")
     is_partly_read = documents.c.reading_doubt.is_not(None) | scan_doubt.correlate(documents)
     # Any answer of such a row may be wrong, so a person must give or confirm them all to clear it.
     is_suspect = is_partly_read | documents.c.dropped_corrections.is_not(None)
     is_unchecked = func.coalesce(func.json_array_length(documents.c.by_person), 0) < len(task.correctable)
     is_answered = documents.c.state == State.SUCCEEDED
-    return or_(*low, *(doubt.cast(Text) != "" for doubt in DOUBTS), is_answered & is_suspect & is_unchecked)
+    return or_(is_doubted(task), is_answered & is_suspect & is_unchecked)
 
 
 def _has_label(asked: Label, typed: tuple[str, ...]) -> ColumnElement[bool]:

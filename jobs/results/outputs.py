@@ -95,8 +95,9 @@ def _holds_options(connection: Connection, file: Path) -> bool:
 def _is_source(connection: Connection, file: Path, inputs: Iterable[str]) -> bool:
     """Return whether any job has listed the file, or would if it were submitted again."""
     roots = set(inputs)
-    for source, model in connection.execute(select(jobs.c.source, jobs.c.model).distinct()):
-        roots.update(path for path in (*re.split(", (?=/)", source), model) if path.startswith("/"))
+    second_model = jobs.c.options["second_opinion"].as_string()
+    for source, *models in connection.execute(select(jobs.c.source, jobs.c.model, second_model).distinct()):
+        roots.update(path for path in (*re.split(", (?=/)", source), *models) if path and path.startswith("/"))
     # A document has no row if it came after the last submit, or was forgotten.
     places = [Path(name) for name in stored_names(file)]
     if any(format_of(place.name) and not roots.isdisjoint(map(str, place.parents)) for place in places):

@@ -10,12 +10,14 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case
 from typing_extensions import TypedDict  # Pydantic refuses that of `typing` before Python 3.12.
 
 from jobs.results.changes import NEWS
-from jobs.results.filters import DOUBTS, Filter, search
+from jobs.results.filters import Filter, search
 from jobs.store import nights
 from jobs.store.database import BATCH_ROWS, batched
+from jobs.store.doubts import DOUBTS
 from jobs.store.energy import join_sources
 from jobs.store.mail_headers import MAIL_COLUMNS
 from jobs.store.queries import job_row
+from jobs.store.second import Opinion
 from jobs.store.states import AttemptState, State
 from jobs.store.tables import attempts, documents, jobs, scan_notes, shifts, steps
 from jobs.task import KINDS, Task
@@ -23,13 +25,22 @@ from jobs.task import KINDS, Task
 #: Selects the attempts whose outcome was stored. Any other attempt's energy is overhead.
 RECORDED = attempts.c.state == AttemptState.RECORDED
 FULL_READ = "full_read"
+#: The columns that hold answers which the row no longer gives.
+REPLACED_ANSWERS = ("model_answers", "first_answers")
 PAGE_STARTS = func.coalesce(documents.c.page_starts, scan_notes.c.page_starts).label("page_starts")
-_ANSWERERS = {"person": "a person", "learned": "the model and what it learned"}
+_ANSWERERS = {"person": "a person", "learned": "the model and what it learned", "second_opinion": "the second model"}
 _ANSWERED_BY = case(
     (documents.c.by_person.is_not(None), "person"),
     (documents.c.model_answers.is_not(None), "learned"),
+    (documents.c.second_model.is_not(None), "second_opinion"),
     (documents.c.state == State.SUCCEEDED, func.coalesce(documents.c.shortcut, FULL_READ)),
 )
+_MODEL = func.coalesce(documents.c.second_model, jobs.c.model)
+_WITHOUT_OPINION = {
+    Opinion.WAITING: "It is waiting for a second opinion.",
+    Opinion.FAILED: "Its second opinion failed, so this is the first answer.",
+    Opinion.CANCELLED: "Its second opinion was cancelled, so this is the first answer.",
+}
 
 
 def _with_scan_note(column: ColumnElement[str]) -> ColumnElement[str]:
@@ -43,7 +54,7 @@ class Place(enum.Flag):
     ANSWERS = enum.auto()  # a workbook's sheet `Answers`
     BESIDE = enum.auto()  # `--with-columns`, beside a table's own columns
     PAGE = enum.auto()  # the data inside a report's page
-    OVERRULED = enum.auto()  # under `model_answers`, once a person or learning has replaced the answer
+    OVERRULED = enum.auto()  # in `REPLACED_ANSWERS`, once the answer has been replaced
 
 
 _SHEET, _ANSWERS, _BESIDE, _PAGE, _OVERRULED = Place
@@ -121,10 +132,15 @@ class ResultRow(TypedDict):
     mail_subject: Annotated[str | None, Column("A mail's subject", _MAIL, width=40)]
     change: Annotated[str | None, Column("`new`, `changed`, `moved` or `unchanged` since last night", _SHEET | _PAGE)]
     answered_by: Annotated[
-        str | None, Column("`full_read`, a shortcut of `--fast`, `learned` or `person`", _SHEET | _PAGE, _ANSWERED_BY)
+        str | None,
+        Column(
+            "`full_read`, a shortcut of `--fast`, `second_opinion`, `learned` or `person`", _SHEET | _PAGE, _ANSWERED_BY
+        ),
     ]
     by_person: Annotated[list[str] | None, Column("The names of the answers that a person gave", _SHEET | _PAGE)]
     model_answers: Annotated[dict[str, Any] | None, Column("The model's answers that were replaced", _SHEET | _PAGE)]
+    second_opinion: Annotated[Opinion | None, Column("`waiting`, `given`, `failed` or `cancelled`", _JSON_ONLY)]
+    first_answers: Annotated[dict[str, Any] | None, Column("The answers that a second opinion replaced", _PAGE)]
     scores: Annotated[dict[str, float] | None, Column("The log of each label's probability", _SHEET | _PAGE)]
     summary_sentences: Annotated[list[Sentence] | None, Column("The summary's sentences, with their evidence", _PAGE)]
     part_summaries: Annotated[list[str] | None, Column("The summaries of a long document's parts", _JSON_ONLY)]
@@ -143,7 +159,7 @@ class ResultRow(TypedDict):
     energy_scope: Annotated[str | None, Column("What part of the host the energy covers", source=attempts)]
     host: Annotated[str | None, Column("The machine of the last worker process to join in", source=shifts)]
     cores: Annotated[str | None, Column("That process's cores", source=shifts)]
-    model: Annotated[str, Column("The job's model", source=jobs)]
+    model: Annotated[str, Column("The model that answered: the job's, or its second", source=_MODEL)]
     model_file: Annotated[str | None, Column("The model's file", source=shifts)]
     finished_at: Annotated[datetime | None, Column("When it ended", width=20, number_format=_UTC_TIME)]
     reused: Annotated[bool, Column("Whether all the answers came from an earlier document")]
@@ -169,8 +185,10 @@ def columns_in(place: Place) -> list[str]:
 
 def _select_rows(which_steps: ColumnElement[bool], which_documents: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     """Select every column of `ResultRow`, and after them what only `_complete` needs."""
+    last_shift = func.max(attempts.c.shift_id)
     spent = (
-        select(steps.c.document_id, func.max(attempts.c.shift_id).label("shift_id"))
+        select(steps.c.document_id, last_shift.filter(~steps.c.is_second).label("first_shift_id"))
+        .add_columns(last_shift.filter(steps.c.is_second).label("second_shift_id"))
         .add_columns(*(func.sum(attempts.c[name]).cast(attempts.c[name].type).label(name) for name in COSTS))
         .add_columns(*(func.aggregate_strings(attempts.c[name], "+").label(name) for name in _ENERGY_ORIGINS))
         .join_from(steps, attempts)
@@ -178,6 +196,7 @@ def _select_rows(which_steps: ColumnElement[bool], which_documents: ColumnElemen
         .group_by(steps.c.document_id)
         .subquery()
     )
+    answering_shift = case((documents.c.second_model.is_(None), spent.c.first_shift_id), else_=spent.c.second_shift_id)
 
     def value(name: str, source: Table | ColumnElement[Any]) -> ColumnElement[Any]:
         if source is attempts:
@@ -187,12 +206,12 @@ def _select_rows(which_steps: ColumnElement[bool], which_documents: ColumnElemen
     return (
         select(*(value(name, column.source).label(name) for name, column in COLUMNS.items()))
         .add_columns(PAGE_STARTS, *DOUBTS, _with_scan_note(documents.c.reading_doubt).label("reading_doubt"))
-        .add_columns(documents.c.dropped_corrections)
+        .add_columns(*documents.c["dropped_corrections", "second_error"])
         .select_from(
             documents.join(jobs)
             .outerjoin(scan_notes, scan_notes.c.text_digest == documents.c.text_digest)
             .outerjoin(spent, spent.c.document_id == documents.c.id)
-            .outerjoin(shifts, shifts.c.id == spent.c.shift_id)
+            .outerjoin(shifts, shifts.c.id == answering_shift)
         )
         .where(which_documents)
     )
@@ -271,19 +290,25 @@ def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:
         row["review"] += f" {reading_doubt}"
         if dropped:
             row["review"] += f" A person had corrected its {' and '.join(dropped)}, but its text has changed since."
-    if row["model_answers"]:
-        model_row = row | row["model_answers"]
-        for question in task.questions:
-            model_row |= question.fill_in(model_row)
-        row["model_answers"] = {name: model_row[name] for name in _OVERRULED_COLUMNS if name in row["model_answers"]}
+    row |= {name: _shown_answers(row, row[name], task) for name in REPLACED_ANSWERS if row[name]}
     for question in task.questions:
         row |= question.fill_in(row)
         for name, least in question.review_below().items():
             if row[name] is not None and row[name] < least:
                 row["review"] = f"Its {name} is below {100 * least:g}%. {row['review']}"
+    if row["review"].strip():
+        row["review"] += f" {_WITHOUT_OPINION.get(row['second_opinion'], '')} {row['second_error'] or ''}"
     row["review"] = " ".join(row["review"].split()) or None
-    del row["page_starts"]
+    del row["page_starts"], row["second_error"]
     return row
+
+
+def _shown_answers(row: dict[str, Any], replaced: dict[str, Any], task: Task) -> dict[str, Any]:
+    """Return answers that were replaced, in the form in which the row would have shown them."""
+    earlier = row | replaced
+    for question in task.questions:
+        earlier |= question.fill_in(earlier)
+    return {name: earlier[name] for name in _OVERRULED_COLUMNS if name in replaced}
 
 
 def describe_answerer(answered_by: str) -> str:

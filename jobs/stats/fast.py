@@ -58,6 +58,7 @@ def _work_saved(connection: Connection, job_id: int) -> float:
     sums = select(
         weight.filter(~is_skim, documents.c.shortcut.is_not(None)), weight.filter(is_skim), weight.filter(~is_skim)
     )
-    totals = connection.execute(sums.join_from(steps, documents).where(steps.c.job_id == job_id)).one()
+    first_pass = (steps.c.job_id == job_id, ~steps.c.is_second)
+    totals = connection.execute(sums.join_from(steps, documents).where(*first_pass)).one()
     spared, skimmed, whole = (float(total or 0) for total in totals)
     return (spared - skimmed) / (whole or 1)

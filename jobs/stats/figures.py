@@ -1,19 +1,20 @@
 """A job's tokens, throughput, energy and cost. The field names are the keys of `stats --json`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
 from statistics import quantiles
 from typing import Any, Self
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from jobs.results.filters import needs_review
 from jobs.results.row import COSTS, RECORDED
 from jobs.settings import Settings
 from jobs.stats.fast import FastStats, fast_stats
 from jobs.stats.label_warnings import LabelWarning, label_warnings
+from jobs.stats.second import count_opinions
 from jobs.stats.status import count_documents
 from jobs.stats.timeline import Period, covered_seconds, job_timeline, machine_seconds, ratio, span_of
 from jobs.store.energy import energy_origin
@@ -75,7 +76,7 @@ def job_times(connection: Connection, job: Row[Any]) -> dict[str, Any]:
         select(func.min(attempts.c.started_at), func.max(attempts.c.ended_at))
         .select_from(steps.join(attempts).join(documents))
         .where(*recorded, documents.c.state == State.SUCCEEDED, ~documents.c.reused)
-        .where(documents.c.shortcut.is_(None), steps.c.kind != StepKind.SKIM)
+        .where(documents.c.shortcut.is_(None), steps.c.kind != StepKind.SKIM, ~steps.c.is_second)
         .group_by(steps.c.document_id)
     ).all()
     requests = connection.execute(
@@ -148,6 +149,8 @@ class Stats(Figures):
     review_documents: int
     label_warnings: list[LabelWarning]
     fast: FastStats | None
+    second_opinions: dict[str, int] | None
+    models: list[ModelStats]  # the job's own, and then that of any second opinions
     queue_wait_seconds: float | None
     document_wait_seconds: Spread | None
     latency_seconds: Spread | None
@@ -164,7 +167,8 @@ class _Spent:
 
     shift: Row[Any]
     groups: list[Row[Any]]
-    read_documents: int
+    read_documents: int  # those whose last step it did
+    read_in_pass: int  # those whose last step with its model it did
     machine_seconds: float
 
 
@@ -184,6 +188,8 @@ def job_stats(connection: Connection, job_id: int, prices: Prices | None = None)
         review_documents=count_to_review(connection, job),
         label_warnings=label_warnings(connection, job),
         fast=fast_stats(connection, job),
+        second_opinions=count_opinions(connection, job),
+        models=[_of_model(model, {job.id: uses}, prices) for model, uses in _by_model(job, spent).items()],
         **job_times(connection, job),
         workers=[
             WorkerStats(
@@ -209,12 +215,25 @@ def job_figures(connection: Connection, job_id: int, prices: Prices) -> Figures:
 
 
 def model_stats(connection: Connection, of_jobs: Sequence[Stats], prices: Prices) -> list[ModelStats]:
-    by_model = []
-    for model in sorted({job.model for job in of_jobs}):
-        ids = [job.id for job in of_jobs if job.model == model]
-        spent = [use for job_id in ids for use in _spent(connection, job_id)]
-        by_model.append(ModelStats(**vars(_figures(spent, prices)), model=model, jobs=ids))
+    by_model: dict[str, dict[int, list[_Spent]]] = {}
+    for job in of_jobs:
+        for model, uses in _by_model(job_row(connection, job.id), _spent(connection, job.id)).items():
+            by_model.setdefault(model, {})[job.id] = uses
+    return [_of_model(model, by_model[model], prices) for model in sorted(by_model)]
+
+
+def _by_model(job: Row[Any], spent: Sequence[_Spent]) -> dict[str, list[_Spent]]:
+    """Divide a job's shifts by model. A document that both models have read counts for each."""
+    by_model: dict[str, list[_Spent]] = {job.model: []}
+    for use in spent:
+        model = use.shift.second_model or job.model
+        by_model.setdefault(model, []).append(replace(use, read_documents=use.read_in_pass))
     return by_model
+
+
+def _of_model(model: str, by_job: dict[int, list[_Spent]], prices: Prices) -> ModelStats:
+    spent = [use for uses in by_job.values() for use in uses]
+    return ModelStats(**vars(_figures(spent, prices)), model=model, jobs=list(by_job))
 
 
 def _spent(connection: Connection, job_id: int) -> list[_Spent]:
@@ -229,19 +248,29 @@ def _spent(connection: Connection, job_id: int) -> list[_Spent]:
         .group_by(attempts.c.shift_id, "recorded", *attempts.c["energy_source", "energy_scope"])
     ):
         groups.setdefault(group.shift_id, []).append(group)
-    # A document counts for the shift that did its last step.
+    job_shifts = connection.execute(select(shifts).where(shifts.c.job_id == job_id).order_by(shifts.c.worker_id)).all()
+    seconds = machine_seconds(connection, job_shifts)
+    read = in_pass = _count_read(connection, job_id)
+    if any(shift.second_model for shift in job_shifts):
+        in_pass = _count_read(connection, job_id, steps.c.is_second)
+    return [
+        _Spent(shift, groups.get(shift.id, []), read.get(shift.id, 0), in_pass.get(shift.id, 0), seconds[shift.id])
+        for shift in job_shifts
+    ]
+
+
+def _count_read(connection: Connection, job_id: int, *apart: ColumnElement[Any]) -> dict[int, int]:
+    """Count each document for the shift that did its last step, or its last of each kind that `apart` tells."""
     lasts = (
         select(func.max(attempts.c.id))
         .select_from(steps.join(attempts).join(documents))
         .where(steps.c.job_id == job_id, RECORDED, documents.c.state == State.SUCCEEDED, ~documents.c.reused)
-        .group_by(steps.c.document_id)
+        .where(~steps.c.is_second | documents.c.second_model.is_not(None))
+        .group_by(steps.c.document_id, *apart)
         .correlate(None)
     )
     by_shift = select(attempts.c.shift_id, func.count()).where(attempts.c.id.in_(lasts)).group_by(attempts.c.shift_id)
-    read = dict(connection.execute(by_shift).all())
-    job_shifts = connection.execute(select(shifts).where(shifts.c.job_id == job_id).order_by(shifts.c.worker_id)).all()
-    seconds = machine_seconds(connection, job_shifts)
-    return [_Spent(shift, groups.get(shift.id, []), read.get(shift.id, 0), seconds[shift.id]) for shift in job_shifts]
+    return dict(connection.execute(by_shift).all())
 
 
 def _figures(spent: Sequence[_Spent], prices: Prices) -> Figures:

@@ -10,9 +10,10 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, select
 
 from jobs.results.row import RECORDED
+from jobs.stats.second import weight_to_come
 from jobs.store.database import clock
-from jobs.store.energy import energy_origin
-from jobs.store.queries import CHAT_PAUSE, IS_CHAT, is_alive
+from jobs.store.energy import energy_origin, join_sources
+from jobs.store.queries import CHAT_PAUSE, IS_CHAT, SHIFT_MODEL, is_alive, model_of
 from jobs.store.states import ACTIVE_JOB, UNDONE, JobKind, JobState
 from jobs.store.tables import attempts, chats, jobs, refusals, shifts, steps, workers
 from jobs.store.turns import JOB_SHARE
@@ -39,6 +40,10 @@ class Demand:
     not_before: datetime | None = None
     job_id: int | None = None
     is_batch: bool = False  # its replies may be of any length, so its pace says little of a folder's
+    then: "Demand | None" = None  # the second pass that is expected to follow
+
+    def followed_by(self, second_model: str, weight: float) -> "Demand":
+        return replace(self, then=replace(self, model=second_model, weight=weight)) if second_model else self
 
     @property
     def workload(self) -> Workload:
@@ -53,6 +58,7 @@ class Forecast:
     expected_energy_source: str | None = None
     expected_energy_scope: str | None = None
     eta_needs_worker: bool = False  # none is running that could take the job, and one is taken to start now
+    eta_lacks_second_pass: bool = False  # the second model has done no work yet, so its pace is not known
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,25 @@ class Forecaster:
 
     def forecast(self, demand: Demand) -> Forecast:
         """Forecast a job, if some host has used its model. With no worker running, the last is assumed to start now."""
+        first = self._forecast_pass(demand)
+        if not (demand.then and first.expected_finish_at):
+            return first
+        first_ends_at = self._now + timedelta(seconds=first.eta_seconds or 0)
+        second = self._forecast_pass(replace(demand.then, not_before=first_ends_at))
+        if not second.expected_finish_at:
+            return replace(first, eta_lacks_second_pass=True)
+        needs_worker = first.eta_needs_worker or second.eta_needs_worker
+        if first.expected_energy_joules is None or second.expected_energy_joules is None:
+            return Forecast(second.eta_seconds, second.expected_finish_at, eta_needs_worker=needs_worker)
+        return replace(
+            second,
+            expected_energy_joules=first.expected_energy_joules + second.expected_energy_joules,
+            expected_energy_source=join_sources(first.expected_energy_source, second.expected_energy_source),
+            expected_energy_scope=join_sources(first.expected_energy_scope, second.expected_energy_scope),
+            eta_needs_worker=needs_worker,
+        )
+
+    def _forecast_pass(self, demand: Demand) -> Forecast:
         workload, now = demand.workload, self._now
         due_at = max(now, demand.not_before or now)
         history = self._history(workload)
@@ -152,7 +177,7 @@ class Forecaster:
             select(shifts, *jobs.c["kind", "sentences", "labels", "options"], chat_seconds.label("chat_seconds"))
             .join_from(shifts, jobs)
             .outerjoin(chats, chats.c.id == shifts.c.id)
-            .where(jobs.c.model == workload[0])
+            .where(workload[0] == SHIFT_MODEL)
         )
         newest = worked.where(shifts.c.work_done > 0).order_by(shifts.c.id.desc()).limit(_RECENT_SHIFTS)
         recent = list(self._connection.execute(newest))
@@ -217,7 +242,10 @@ class Forecaster:
         if job.id not in self._demand_by_job:
             task, weight = Task.of_job(job), self.weights_left[job.id]
             scheduling = (job.priority, job.not_before, job.id, job.kind == JobKind.BATCH)
-            self._demand_by_job[job.id] = Demand(job.model, task.writes, weight, *scheduling)
+            demand = Demand(model_of(job), task.writes, weight, *scheduling)
+            if task.second_opinion and not job.second_model:
+                demand = demand.followed_by(task.second_opinion, weight_to_come(self._connection, job, task, weight))
+            self._demand_by_job[job.id] = demand
         return self._demand_by_job[job.id]
 
     def _may_take(self, worker: Row[Any], job_id: int | None, model: str) -> bool:
@@ -250,8 +278,8 @@ class Forecaster:
         self, measure: Workload, priority: int, able: tuple[int, ...], due_at: datetime
     ) -> tuple[float, dict[int | None, float]]:
         """Return the weight of all jobs of a higher priority, and that of each equal, in the units of `measure`."""
-        higher, equals = 0.0, {}
-        for job in self._demands:
+        higher, equals = 0.0, dict[int | None, float]()
+        for job in filter(None, (each for demand in self._demands for each in (demand, demand.then))):
             is_due = job.priority >= priority and (job.not_before or due_at) <= due_at
             if is_due and (
                 not able or any(self._may_take(self._alive[worker_id], job.job_id, job.model) for worker_id in able)
@@ -265,7 +293,7 @@ class Forecaster:
                 if job.priority > priority:
                     higher += weight
                 else:
-                    equals[job.job_id] = weight
+                    equals[job.job_id] = equals.get(job.job_id, 0.0) + weight
         return higher, equals
 
 

@@ -15,6 +15,7 @@ from jobs.stats.status import Status
 from jobs.stats.tonight import USUAL_NIGHT_SECONDS, Night
 from jobs.stats.workers import Worker
 from jobs.store.energy import CPU, ESTIMATE, MACHINE, energy_origin, join_sources
+from jobs.store.second import Opinion
 from jobs.store.states import OPEN, JobState
 from jobs.task import Task
 from jobs.task.options import TaskOptions
@@ -27,6 +28,22 @@ _SCOPES = {CPU: "CPU only", MACHINE: "whole machine"}
 def describe_documents(counts: dict[str, int], reused: int = 0) -> str:
     notes = {"succeeded": f" ({reused:,} reused)" if reused else ""}
     return ", ".join(f"{n:,} {state}{notes.get(state, '')}" for state, n in counts.items() if n and state != "total")
+
+
+def describe_opinions(counts: dict[str, int]) -> str:
+    return describe_documents(counts) or "none"
+
+
+def describe_outcome(status: Status, with_reuse: bool = True) -> str:
+    """Describe the job's documents, and its second opinions if it has any."""
+    words = describe_documents(status.documents, status.reused_documents if with_reuse else 0)
+    opinions = describe_documents(status.second_opinions or {})
+    return f"{words}. Second opinions: {opinions}" if opinions else words
+
+
+def _awaited(status: Status) -> list[str]:
+    waiting = status.opinions(Opinion.WAITING)
+    return [f"{waiting:,} waiting for a second opinion"] if waiting else []
 
 
 def describe_hold_up(status: Status) -> str:
@@ -43,13 +60,15 @@ def describe_done(status: Status) -> str:
 
 
 def describe_progress(status: Status) -> str:
-    if status.ended or status.eta_seconds is None:
-        return describe_done(status)
-    return f"{describe_done(status)}, ETA {duration(status.eta_seconds)}{describe_proviso(status)}"
+    words = [describe_done(status), *_awaited(status)]
+    if not status.ended and status.eta_seconds is not None:
+        words.append(f"ETA {duration(status.eta_seconds)}{describe_proviso(status)}")
+    return ", ".join(words)
 
 
 def describe_proviso(forecast: Forecast) -> str:
-    return " if a worker starts now" if forecast.eta_needs_worker else ""
+    proviso = " if a worker starts now" if forecast.eta_needs_worker else ""
+    return f"{proviso}, not counting second opinions" if forecast.eta_lacks_second_pass else proviso
 
 
 def describe_hidden(job: Row[Any]) -> str:
@@ -148,7 +167,7 @@ def describe_time(spent: Figures) -> str:
 def describe_line(status: Status, spent: Figures | None, night: Night | None) -> str:
     """Describe a job's progress in one short line."""
     total = status.documents["total"]
-    words = [f"{total - _open_documents(status):,} of {counted(total, 'document')}"]
+    words = [f"{total - _open_documents(status):,} of {counted(total, 'document')}", *_awaited(status)]
     if not status.ended and status.eta_seconds is not None:
         words.append(f"{duration(status.eta_seconds)} left{describe_proviso(status)}")
     if spent and spent.energy_joules:
@@ -161,7 +180,7 @@ def describe_line(status: Status, spent: Figures | None, night: Night | None) ->
 
 def describe_waiting(waiting: Sequence[Status], prices: Prices) -> str:
     """Describe what is left of these jobs, and the energy and money that it should take."""
-    words = counted(sum(map(_open_documents, waiting)), "document")
+    words = counted(sum(_open_documents(status) + status.opinions(Opinion.WAITING) for status in waiting), "document")
     words += f" in {len(waiting):,} jobs" if len(waiting) > 1 else f" of job {waiting[0].id}"
     if any(status.expected_energy_joules is None for status in waiting):
         return words
@@ -177,7 +196,8 @@ def describe_tonight(waiting: Sequence[Status], night: Night | None) -> str | No
     if unknown := [status for status in waiting if status.expected_finish_at is None]:
         if unknown[0].state is JobState.PAUSED:
             return f"job {unknown[0].id} is paused"
-        return f"not known until some work has been done with {unknown[0].model}"
+        model = Task.of_job(unknown[0]).second_opinion if unknown[0].opinions(Opinion.WAITING) else unknown[0].model
+        return f"not known until some work has been done with {model}"
     last = max(waiting, key=lambda status: status.eta_seconds or 0)
     if night is None:
         return describe_forecast(replace(last, expected_energy_joules=None))

@@ -9,9 +9,11 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from jobs.errors import NightmillError
 from jobs.stats.forecast import Forecast, Forecaster
+from jobs.stats.second import count_opinions
 from jobs.stats.workers import HoldUps
 from jobs.store.database import Database, batched
 from jobs.store.queries import VISIBLE
+from jobs.store.second import Opinion
 from jobs.store.states import ENDED_JOB, JobKind, JobState, State
 from jobs.store.tables import documents, jobs, steps
 from jobs.task import Task
@@ -37,6 +39,7 @@ class Status(Forecast):
     submitted_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    second_opinions: dict[str, int] | None = None  # its rows by where theirs stands, if it asks for any
 
     @property
     def ended(self) -> bool:
@@ -44,7 +47,11 @@ class Status(Forecast):
 
     @property
     def exit_code(self) -> int:
-        return 3 if self.documents[State.FAILED] or self.documents[State.CANCELLED] else 0
+        lacks_opinions = self.opinions(Opinion.FAILED) or self.opinions(Opinion.CANCELLED)
+        return 3 if self.documents[State.FAILED] or self.documents[State.CANCELLED] or lacks_opinions else 0
+
+    def opinions(self, opinion: Opinion) -> int:
+        return self.second_opinions[opinion] if self.second_opinions else 0
 
 
 def job_status(connection: Connection, job_id: int) -> Status:
@@ -73,7 +80,8 @@ def _statuses(
         if job.state not in ENDED_JOB:
             demand = forecaster.demand_of(job)
             reason = hold_ups.why_waiting(job, forecaster.share_beside_chat(demand))
-            progress = 1 - demand.weight / float(weights.get(job.id) or 1)
+            to_come = demand.then.weight if demand.then else 0.0
+            progress = 1 - (demand.weight + to_come) / (float(weights.get(job.id) or 1) + to_come)
             forecast = Forecast() if job.state == JobState.PAUSED else forecaster.forecast(demand)
         yield Status(
             id=job.id,
@@ -95,6 +103,7 @@ def _statuses(
             submitted_at=job.submitted_at,
             started_at=job.started_at,
             finished_at=job.finished_at,
+            second_opinions=count_opinions(connection, job),
         )
 
 

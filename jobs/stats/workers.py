@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Row, select
 
 from jobs.files import FULL, describe_fault, try_writing
 from jobs.store.database import clock
-from jobs.store.queries import HAS_WORK, LOST_AFTER, VISIBLE, able_to_serve, is_alive
+from jobs.store.queries import HAS_WORK, LOST_AFTER, VISIBLE, able_to_serve, is_alive, model_of
 from jobs.store.states import ACTIVE_JOB, JobState, WorkerState
 from jobs.store.tables import jobs, refusals, shifts, workers
 from jobs.units import local_time
@@ -93,7 +93,7 @@ class HoldUps:
         by_alive = (refusals.c.job_id == job.id, refusals.c.worker_id.in_([worker.id for worker in self._alive]))
         if refusal := self._connection.scalar(select(refusals.c.reason).where(*by_alive).limit(1)):
             return f"No worker can take it. {refusal}"
-        return f"No worker for the model {job.model}. Those running serve other models or jobs."
+        return f"No worker for the model {model_of(job)}. Those running serve other models or jobs."
 
     def has_worker(self, job_id: int) -> bool:
         """Return whether a running worker may take the job, now or when its turn comes."""

@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 from jobs.store import outbox
 from jobs.store.database import Database, batched, clock
 from jobs.store.fast import shortcuts
-from jobs.store.states import ACTIVE_JOB, ENDED_JOB, OPEN, UNDONE, AttemptState, Directive, JobState, State
+from jobs.store.second import passes
+from jobs.store.states import ACTIVE_JOB, ENDED_JOB, HELD, OPEN, UNDONE, AttemptState, Directive, JobState, State
 from jobs.store.tables import attempts, documents, jobs, refusals, shifts, steps
 
 
@@ -24,6 +25,7 @@ def cancel(database: Database, job_id: int) -> bool:
         undone = update(documents).where(documents.c.job_id == job_id, documents.c.state.in_(OPEN))
         connection.execute(undone.values(state=State.CANCELLED, error="The job was cancelled.", finished_at=now))
         shortcuts.settle(connection, job_id)
+        passes.cancel(connection, job_id)
         return True
 
 
@@ -45,30 +47,38 @@ def resume(database: Database, job_id: int) -> bool:
 
 
 def retry(database: Database, job_id: int) -> int:
-    """Queue the failed documents that have a stored text, with their crashes forgiven, and return their count."""
+    """Queue the failed documents that have a stored text, and the failed second opinions. Return their count.
+
+    Their crashes are forgiven.
+    """
     with database.write() as connection:
-        job = select(jobs.c.use_cache).where(jobs.c.id == job_id).with_for_update(key_share=True)
-        shares_steps = bool(connection.scalar(job))
+        job = connection.execute(select(jobs).where(jobs.c.id == job_id).with_for_update(key_share=True)).first()
+        if job is None:
+            return 0
         failed = select(documents.c.id).where(documents.c.job_id == job_id, documents.c.state == State.FAILED)
         # The rest follows from these rows alone: a running job may record another failure meanwhile.
         theirs = (steps.c.job_id == job_id, steps.c.state == State.FAILED, steps.c.document_id.in_(failed))
         locked = select(steps.c.id, steps.c.document_id).where(*theirs).with_for_update(key_share=True)
         requeued = connection.execute(locked).all()
-        count = sum(_reopen(connection, job_id, batch, shares_steps) for batch in batched(requeued))
-        if count:
-            _move(connection, job_id, ENDED_JOB, JobState.QUEUED, finished_at=None)
-        return count
+        count = sum(_reopen(connection, job, batch) for batch in batched(requeued))
+        opinions = passes.retry(connection, job)
+        if count or opinions:
+            had_ended = _move(connection, job_id, ENDED_JOB, JobState.QUEUED, finished_at=None)
+            if had_ended and not count:
+                passes.begin_next(connection, job_id)
+        return count + opinions
 
 
-def _reopen(connection: Connection, job_id: int, requeued: Sequence[Row[int, int]], shares_steps: bool) -> int:
+def _reopen(connection: Connection, job: Row[Any], requeued: Sequence[Row[int, int]]) -> int:
     ids = [step.id for step in requeued]
-    connection.execute(update(steps).where(steps.c.id.in_(ids)).values(state=State.QUEUED, crashes=0))
+    state = HELD if job.second_model else State.QUEUED
+    connection.execute(update(steps).where(steps.c.id.in_(ids)).values(state=state, crashes=0))
     recorded = update(attempts).where(attempts.c.step_id.in_(ids), attempts.c.state == AttemptState.RECORDED)
     connection.execute(recorded.values(state=AttemptState.RETRIED))
     chosen: ColumnElement[bool] = documents.c.id.in_([step.document_id for step in requeued])
-    if shares_steps:
+    if job.use_cache:
         chosen = documents.c.text_digest.in_(connection.scalars(select(documents.c.text_digest).where(chosen)).all())
-    failed = update(documents).where(documents.c.job_id == job_id, documents.c.state == State.FAILED, chosen)
+    failed = update(documents).where(documents.c.job_id == job.id, documents.c.state == State.FAILED, chosen)
     return connection.execute(failed.values(state=State.QUEUED, error=None, finished_at=None)).rowcount
 
 

@@ -18,6 +18,9 @@ from jobs.store.turns import JOB_SHARE, is_jobs_turn, recent_turns
 _LISTED_KINDS = [kind for kind in JobKind if kind.rules.is_listed]
 VISIBLE = jobs.c.state.not_in(HIDDEN_JOB) & jobs.c.kind.in_(_LISTED_KINDS)
 IS_CHAT = jobs.c.kind == JobKind.CHAT
+#: The model that a job needs now, and the one that a shift works with. The latter needs a join to its job.
+JOB_MODEL = func.coalesce(jobs.c.second_model, jobs.c.model)
+SHIFT_MODEL = func.coalesce(shifts.c.second_model, jobs.c.model)
 TAKES_SHIFTS = jobs.c.state.in_(ACTIVE_JOB) | IS_CHAT
 #: A supervisor checks in every 3 s. One silent for this long is not counted on to take a job.
 LOST_AFTER = timedelta(seconds=20)
@@ -93,6 +96,11 @@ def job_row(connection: Connection, job_id: int) -> Row[Any]:
     return connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
 
 
+def model_of(job: Row[Any]) -> str:
+    """Return the model that the job needs now."""
+    return str(job.second_model or job.model)
+
+
 def is_alive(now: datetime) -> ColumnElement[bool]:
     """Match the workers that have checked in lately."""
     return (workers.c.state != WorkerState.STOPPED) & (workers.c.heartbeat_at > now - LOST_AFTER)
@@ -113,7 +121,7 @@ def able_to_serve() -> ColumnElement[bool]:
     """Match the pairs of a worker and a job that it may take."""
     refused = exists().where(refusals.c.job_id == jobs.c.id, refusals.c.worker_id == workers.c.id)
     return (
-        (func.coalesce(workers.c.only_model, jobs.c.model) == jobs.c.model)
+        (func.coalesce(workers.c.only_model, JOB_MODEL) == JOB_MODEL)
         & (func.coalesce(workers.c.only_job_id, jobs.c.id) == jobs.c.id)
         & ~refused.correlate_except(refusals)
     )
@@ -159,7 +167,7 @@ def _waiting(connection: Connection, job: Row[Any], live_shifts: int, now: datet
         open_chats = job.open_chats if has_work else 0
         return WaitingJob(job.id, job.model, 0, has_work, open_chats, live_shifts, job.last_shift_at, is_chat=True)
     ready_steps = 0 if job.not_before and job.not_before > now else _ready_steps(connection, job)
-    return WaitingJob(job.id, job.model, job.priority, job.has_work, ready_steps, live_shifts, job.last_shift_at)
+    return WaitingJob(job.id, model_of(job), job.priority, job.has_work, ready_steps, live_shifts, job.last_shift_at)
 
 
 def _ready_steps(connection: Connection, job: Row[Any]) -> int:

@@ -28,9 +28,22 @@ _AWAITED_TEXTS = select(_other.c.text_digest).where(
     _other.c.job_id.in_(select(_later.c.id).where(_later.c.state.not_in((JobState.RETIRED, JobState.DELETING)))),
     _other.c.state.in_((*OPEN, State.CANCELLED)),
 )
+_TEXTS_BEFORE_SECOND_PASS = select(_other.c.text_digest).where(
+    _other.c.job_id.in_(
+        select(_later.c.id).where(
+            _later.c.finished_at.is_(None), _later.c.options["second_opinion"].as_string().is_not(None)
+        )
+    ),
+    _other.c.text_digest.is_not(None),
+)
 _IS_TAKEN_OVER = exists().where(left_out.c.document_id == documents.c.id)
 # A retired job's document stays if a later night has taken it over, or a job has its text and no answers to it.
-_IS_RELIED_ON = _IS_TAKEN_OVER | func.coalesce(documents.c.text_digest, "").in_(_AWAITED_TEXTS)
+# One with a second opinion also stays while a job with its text may yet ask for that.
+_IS_RELIED_ON = (
+    _IS_TAKEN_OVER
+    | func.coalesce(documents.c.text_digest, "").in_(_AWAITED_TEXTS)
+    | (documents.c.second_key.is_not(None) & documents.c.text_digest.in_(_TEXTS_BEFORE_SECOND_PASS))
+)
 
 
 def lock_texts(connection: Connection, shared: bool) -> None:

@@ -17,6 +17,7 @@ class Shift:
     task: Task
     use_cache: bool
     is_chat: bool = False  # its job is the hidden one of a model, and has no steps
+    is_second: bool = False  # its job is in its second pass, and `model` is the second
 
 
 @dataclass(frozen=True, repr=False)

@@ -40,6 +40,9 @@ class Task:
     extra_options: Values = field(default_factory=dict)
     #: Nobody asked for OCR or against it. A submit that finds Tesseract fills in the language, and no worker needs it.
     is_ocr_optional: bool = field(default=False, compare=False)
+    second_opinion: str = ""  # the model that answers the doubtful rows again, if any
+    #: The SHA-256 of that model, if it was on the machine that submitted. It finds opinions without a worker.
+    second_digest: str = field(default="", compare=False)
 
     @classmethod
     def parse(cls, options: TaskOptions) -> Self:
@@ -51,7 +54,10 @@ class Task:
             raise UsageError.naming("{max_input_tokens} must be {} or more, not {}.", FEWEST_INPUT_TOKENS, tokens)
         language, is_ocr_optional = parse_ocr(options)
         extra = {name: options.get(name) for name in _EXTRA_OPTIONS if options.get(name, False) is not False}
-        return cls(questions, tokens or 0, language, _parse_agreement(options, questions), extra, is_ocr_optional)
+        if options.get("second_opinion") == "":
+            raise UsageError.naming("{second_opinion} is empty. Give a model, such as qwen3-30b-a3b.")
+        agreement, second_opinion = _parse_agreement(options, questions), str(options.get("second_opinion") or "")
+        return cls(questions, tokens or 0, language, agreement, extra, is_ocr_optional, second_opinion)
 
     @classmethod
     def of(cls, **stored: Any) -> Self:
@@ -63,7 +69,7 @@ class Task:
             kind(**{item.name: left.pop(item.name) for item in dataclass_fields(kind) if item.name in left})
             for kind in KINDS
         ]
-        reading = {name: left.pop(name) for name in (*_READING_OPTIONS, "is_ocr_optional") if name in left}
+        reading = {name: left.pop(name) for name in (*_READING_OPTIONS, *_FOUND_AT_SUBMIT) if name in left}
         reading["extra_options"] = {name: left.pop(name) for name in _EXTRA_OPTIONS if name in left}
         return cls(tuple(filter(None, asked)), **reading)
 
@@ -78,6 +84,10 @@ class Task:
         options |= {name: getattr(self, name) for name in _READING_OPTIONS} | dict(self.extra_options)
         if self.is_ocr_optional and self.ocr_language:
             options["is_ocr_optional"] = True
+        if self.second_opinion:
+            options["second_digest"] = self.second_digest
+        else:
+            del options["second_opinion"]
         return {"sentences": options.pop("sentences"), "labels": options.pop("labels"), "options": options}
 
     def question(self, kind: type[Q]) -> Q:
@@ -118,6 +128,8 @@ class Task:
 
     def is_covered_by(self, earlier: Self) -> bool:
         """Tell whether an earlier job asked the same, and no upgrade has outdated its answers since."""
+        if self.second_opinion not in ("", earlier.second_opinion):
+            return False
         return earlier.reuse_keys == self.reuse_keys and all(
             old >= new
             for asked, asking in zip(earlier.questions, self.questions, strict=True)
@@ -138,6 +150,7 @@ class Task:
 
 
 _READING_OPTIONS = [item.name for item in dataclass_fields(Task) if item.name in declarations(TaskOptions)]
+_FOUND_AT_SUBMIT = ("is_ocr_optional", "second_digest")
 _HELD_IN_FIELDS = {*_READING_OPTIONS, *(item.name for kind in KINDS for item in dataclass_fields(kind))}
 _EXTRA_OPTIONS = [
     name for name, option in declarations(TaskOptions).items() if option.flag.stored and name not in _HELD_IN_FIELDS

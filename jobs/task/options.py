@@ -96,6 +96,10 @@ class TaskOptions(TypedDict, total=False):
             "A catalogue name, a GGUF file, or OWNER/REPOSITORY:FILE.gguf. Default: granite-1b.", "MODEL", stored=False
         ),
     ]
+    second_opinion: Annotated[
+        str | Path | None,
+        Flag("Afterwards, have this larger model answer the doubtful rows again, most doubtful first.", "MODEL"),
+    ]
 
 
 class FileOptions(TypedDict, total=False):

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from jobs.results.changes import gone_paths
 from jobs.results.export import to_json
 from jobs.results.filters import ORDERS, Filter
-from jobs.results.row import ResultRow, result_page
+from jobs.results.row import REPLACED_ANSWERS, ResultRow, result_page
 from jobs.stats.figures import Prices, Stats, job_stats
 from jobs.stats.status import Status, job_status, job_statuses
 from jobs.stats.workers import Worker, list_workers
@@ -92,7 +92,7 @@ def api_routes(database: Database, prices: Prices) -> APIRouter:
 
 
 def with_display_texts(row: dict[str, Any]) -> dict[str, Any]:
-    """Return a row, or its `model_answers`, with the texts that a page shows for its confidence and its fields."""
+    """Return a row, or its replaced answers, with the texts that a page shows for its confidence and its fields."""
     has_confidence = row.get("confidence") is not None and "label" not in (row.get("by_person") or ())
     row = row | {"confidence_text": f"{row['confidence']:.0%}" if has_confidence else ""}
     if row.get("fields"):
@@ -100,9 +100,7 @@ def with_display_texts(row: dict[str, Any]) -> dict[str, Any]:
             name: each_value(answer, lambda value: {**value, "shown": Fields.shown_answer(value)})
             for name, answer in row["fields"].items()
         }
-    if row.get("model_answers"):
-        row["model_answers"] = with_display_texts(row["model_answers"])
-    return row
+    return row | {name: with_display_texts(row[name]) for name in REPLACED_ANSWERS if row.get(name)}
 
 
 def json_response(value: object) -> Response:

@@ -18,7 +18,7 @@ from sqlalchemy import Connection
 from jobs import units
 from jobs.results.export import harmless, to_json
 from jobs.results.filters import Filter
-from jobs.results.row import Place, columns_in, result_rows
+from jobs.results.row import REPLACED_ANSWERS, Place, columns_in, result_rows
 from jobs.stats import phrases
 from jobs.stats.charts import columns
 from jobs.stats.figures import Prices
@@ -88,7 +88,7 @@ def report(
 
     def shown(row: dict[str, Any]) -> dict[str, Any]:
         for question in () if with_evidence else task.questions:
-            row |= {**question.without_document_text(row), "model_answers": None}
+            row |= {**question.without_document_text(row), **dict.fromkeys(REPLACED_ANSWERS)}
         row["summary_sentences"] = list(map(_brief_sentence, row["summary_sentences"] or ()))
         row["scores"] = row["scores"] and _best_scores(row["scores"])
         return with_display_texts(row)

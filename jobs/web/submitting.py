@@ -37,7 +37,8 @@ _PARTS = "A job takes its documents as parts named `files`, and its options as o
 _READ_AT_ONCE = 2  # Each upload starts processes of its own, which take cores from the workers.
 _CLOSED_OPTIONS = {name for name, option in declarations().items() if option.is_local}
 _OPTIONS = {name: option for name, option in declarations().items() if name not in _CLOSED_OPTIONS} | {
-    "model": Declaration(str | None, Flag("The name of a model that the server has. Default: the server's own."))
+    "model": Declaration(str | None, Flag("The name of a model that the server has. Default: the server's own.")),
+    "second_opinion": Declaration(str | None, Flag("Another that it has, to answer the doubtful rows again.")),
 }
 
 
@@ -126,7 +127,7 @@ def submitting_routes(settings: Settings, database: Database) -> APIRouter:
         except SchemaChanged as error:
             raise HTTPException(503, str(error)) from None
         except NightmillError as error:
-            raise HTTPException(422, error.spelled(keyword_for, hidden=_CLOSED_OPTIONS)) from None
+            raise HTTPException(422, error.spelled(keyword_for, hidden=_CLOSED_OPTIONS - {"second_opinion"})) from None
         except OSError as error:
             raise HTTPException(503, describe_fault(error)) from None
 
@@ -154,6 +155,8 @@ def _submit(settings: Settings, database: Database, form: FormData, afterwards: 
     uploads = _uploads_in(form)
     options = check_options(_options_in(form), _OPTIONS)
     settings = replace(settings, model=model_at_hand(settings, database, cast(str | None, options.get("model"))))
+    if second := options.get("second_opinion"):
+        options["second_opinion"] = model_at_hand(settings, database, str(second))
     job, selection = parse_job(options, settings, is_handed=True)
     if job.task.embeds:
         check_embedding_at_hand(settings, database)

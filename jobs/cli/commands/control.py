@@ -14,7 +14,7 @@ from jobs.errors import NightmillError
 from jobs.intake.walk import stored_names
 from jobs.notify.notifier import tell_of_end
 from jobs.settings import load_settings
-from jobs.stats.phrases import describe_documents
+from jobs.stats.phrases import describe_outcome
 from jobs.stats.status import read_status
 from jobs.store import control, corrections, removal
 from jobs.store.database import REVISION, Database, libpq_url
@@ -35,7 +35,7 @@ def _erase(database: Database) -> None:
 def _control(command: Command, job: str) -> None:
     database, job_id = open_job(job)
     status, has_ended_it = control_job(database, job_id, command)
-    say(f"Job {job_id} is {status.state}: {describe_documents(status.documents)}.")
+    say(f"Job {job_id} is {status.state}: {describe_outcome(status, with_reuse=False)}.")
     if has_ended_it:
         say(*tell_of_end(database, load_settings(), job_id))
 
@@ -56,7 +56,7 @@ def resume(job: options.Job) -> None:
 
 
 def retry(job: options.Job) -> None:
-    """Queue a job's failed documents again."""
+    """Queue a job's failed documents, and its failed second opinions, again."""
     database, job_id = open_job(job)
     say(f"Job {job_id}: {counted(control.retry(database, job_id), 'failed document')} queued again.")
     if unread := read_status(database, job_id).documents["failed"]:

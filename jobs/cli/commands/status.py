@@ -18,10 +18,10 @@ from jobs.results.export import harmless, to_json
 from jobs.settings import load_settings
 from jobs.stats.forecast import Forecast
 from jobs.stats.phrases import (
-    describe_documents,
     describe_forecast,
     describe_hidden,
     describe_hold_up,
+    describe_outcome,
     describe_progress,
     describe_task,
 )
@@ -109,7 +109,7 @@ def wait(
         print(to_json(now, indent=2))
     if now.error and not now.ended:
         raise NightmillError(describe_hold_up(now))
-    say(f"Job {job_id} is {'' if now.ended else 'still '}{now.state}: {describe_documents(now.documents)}.")
+    say(f"Job {job_id} is {'' if now.ended else 'still '}{now.state}: {describe_outcome(now, with_reuse=False)}.")
     raise Exit(now.exit_code if now.ended else 4)
 
 
@@ -121,7 +121,7 @@ def _show_one(status: Status) -> None:
         ("Model", status.model),
         ("Progress", describe_progress(status)),
         ("Outlook", describe_forecast(status)),
-        ("Documents", describe_documents(status.documents, status.reused_documents)),
+        ("Documents", describe_outcome(status)),
     ]
     notes = [("Priority", status.priority), ("Error", status.error), ("Waiting", status.waiting_reason)]
     show_pairs([(name, value) for name, value in (*pairs, *notes) if value])

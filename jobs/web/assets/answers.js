@@ -55,9 +55,10 @@ function tags(row) {
 const answerName = (name) => name.replace(/^fields\./, "");
 
 function remarks(row) {
-  const ways = { full_read: "", person: "", learned: "Labelled with what was learned from corrections." };
+  const ways = { full_read: "", person: "", second_opinion: "", learned: "Labelled with what was learned from corrections." };
   const parts = [
     row.by_person?.length && `Given or confirmed by a person: ${row.by_person.map(answerName).join(", ")}.`,
+    row.first_answers && "The second model gave its opinion.",
     row.answered_by && (ways[row.answered_by] ?? `Labelled by ${row.answered_by.replace("+", " and ")}.`),
     row.read_share > 0 && row.read_share < 1 && `The first ${percent(Math.min(0.99, Math.max(0.01, row.read_share)))} was read.`,
     whereQuoted(row.summary_sentences ?? []),
@@ -79,9 +80,14 @@ function shares(row) {
 const shareBar = (share) =>
   share === undefined ? [] : [withAttributes({ value: share, "aria-hidden": true }, make("progress")), make("span", "share quiet", percent(share))];
 
-// Show what the model said, where a person or learning said otherwise.
+// Show what each model said, where a person, learning or a second opinion said otherwise.
 function overruled(row) {
-  const model = row.model_answers ?? {};
+  const parts = [said(row, row.model_answers, "The model had said"), said(row, row.first_answers, "The first model had said")].filter(Boolean);
+  return parts.length && make("div", "", ...parts);
+}
+
+function said(row, model, heading) {
+  if (!model) return null;
   const labelsOf = (answers) => (answers.labels ?? [answers.label]).filter(Boolean).join(", ");
   const sureness = model.confidence_text ? ` (${model.confidence_text})` : "";
   const pairs = [
@@ -92,5 +98,5 @@ function overruled(row) {
     ),
   ].filter(Boolean);
   const cells = pairs.flatMap(([name, value]) => [make("dt", "", name), make("dd", "", make("bdi", "", value))]);
-  return pairs.length && make("div", "overruled", make("h3", "", "The model had said"), make("dl", "fields facts", ...cells));
+  return pairs.length && make("div", "overruled", make("h3", "", heading), make("dl", "fields facts", ...cells));
 }
