@@ -90,6 +90,7 @@ def test_the_products_are_read_once_unless_their_record_is_damaged(tmp_path, mon
     assert known_products(kernels, "build", path, tmp_path) == found
 
 
+@pytest.mark.slow
 def test_run_the_log_and_doctor_say_it_once(site):
     path = written(site.root, {"*": Type.F16}, vocabulary=40_000)
     site.settings["model"] = path
