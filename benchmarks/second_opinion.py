@@ -18,7 +18,7 @@ def measure(data: Path, options: list[str]) -> dict[str, Any]:
         scored = json.loads(product.nightmill(home, "eval", str(data), "--no-cache", "--json", *options))
         seconds = time.perf_counter() - started
         stats = json.loads(product.nightmill(home, "stats", "last", "--json"))
-    return scored | {"seconds": seconds, "stats": stats}
+    return {**scored, "seconds": seconds, "stats": stats}
 
 
 def describe(name: str, run: dict[str, Any]) -> str:

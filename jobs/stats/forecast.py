@@ -13,7 +13,7 @@ from jobs.results.row import RECORDED
 from jobs.stats.second import weight_to_come
 from jobs.store.database import clock
 from jobs.store.energy import energy_origin, join_sources
-from jobs.store.queries import CHAT_PAUSE, IS_CHAT, SHIFT_MODEL, is_alive, model_of
+from jobs.store.queries import CHAT_PAUSE, IS_CHAT, is_alive, model_of, worked_with
 from jobs.store.states import ACTIVE_JOB, UNDONE, JobKind, JobState
 from jobs.store.tables import attempts, chats, jobs, refusals, shifts, steps, workers
 from jobs.store.turns import JOB_SHARE
@@ -177,7 +177,7 @@ class Forecaster:
             select(shifts, *jobs.c["kind", "sentences", "labels", "options"], chat_seconds.label("chat_seconds"))
             .join_from(shifts, jobs)
             .outerjoin(chats, chats.c.id == shifts.c.id)
-            .where(workload[0] == SHIFT_MODEL)
+            .where(worked_with(workload[0]))
         )
         newest = worked.where(shifts.c.work_done > 0).order_by(shifts.c.id.desc()).limit(_RECENT_SHIFTS)
         recent = list(self._connection.execute(newest))

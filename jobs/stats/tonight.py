@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from jobs.stats.status import Status, job_statuses
 from jobs.store.database import clock
-from jobs.store.queries import SHIFT_MODEL, VISIBLE, is_alive
+from jobs.store.queries import VISIBLE, is_alive, worked_with
 from jobs.store.states import ACTIVE_JOB
 from jobs.store.tables import jobs, shifts, workers
 from jobs.window import Window, usable_windows
@@ -45,7 +45,7 @@ def next_night(connection: Connection, model: str | None, setting: str | None) -
     running = connection.execute(select(workers.c.night_window, workers.c.only_model).where(is_alive(now)))
     alive = [window for window, only in running if model is None or only in (None, model)]
     last = select(workers.c.night_window).select_from(shifts.join(workers).join(jobs, jobs.c.id == shifts.c.job_id))
-    last = last.where(shifts.c.work_done > 0, *([model == SHIFT_MODEL] if model else []))
+    last = last.where(shifts.c.work_done > 0, *([worked_with(model)] if model else []))
     if windows := usable_windows(alive or connection.scalars(last.order_by(shifts.c.id.desc()).limit(1)).all()):
         return Night(now, *_first_span(windows, now))
     if windows := usable_windows([setting]):

@@ -101,6 +101,11 @@ def model_of(job: Row[Any]) -> str:
     return str(job.second_model or job.model)
 
 
+def worked_with(model: str) -> ColumnElement[bool]:
+    """Match the shifts, joined to their jobs, that had this model."""
+    return SHIFT_MODEL == model  # noqa: SIM300 - it is a column, and no constant
+
+
 def is_alive(now: datetime) -> ColumnElement[bool]:
     """Match the workers that have checked in lately."""
     return (workers.c.state != WorkerState.STOPPED) & (workers.c.heartbeat_at > now - LOST_AFTER)
