@@ -6,12 +6,26 @@ has learned of a label goes there too. The model's own answers then move to `mod
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, RowMapping, Select, delete, exists, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    RowMapping,
+    Select,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from jobs.learning.lesson import with_vector
 from jobs.store import scans
@@ -33,6 +47,10 @@ _ANSWERED = select(
     *documents.c["id", "job_id", "text_digest", "vector", "leaning", "by_person", "model_answers"],
     *(documents.c[name] for names in _COLUMNS.values() for name in names),
 ).where((documents.c.state + "") == State.SUCCEEDED.value)  # so that the planner does not walk the job by state
+_STORED = select(*corrections.c["id", "text_digest", "name", "asked", "answer", "undone_at"]).order_by(corrections.c.id)
+_OF_TEXTS = _STORED.where(IN_FORCE, corrections.c.text_digest.in_(bindparam("digests")))
+_CHANGE_ROW = update(documents).where(documents.c.id == bindparam("document"))
+_CHANGE_ROWS = update(documents).where(documents.c.id.in_(bindparam("documents")))
 
 
 class OtherText(Exception):
@@ -88,11 +106,21 @@ def refresh(connection: Connection, which: Select[*tuple[Any, ...]], parameters:
     """Lay what was learned, and then what people said, over the model's answers in the rows that `overlaid` selects."""
     task_of = cache(lambda job_id: Task.of_job(job_row(connection, job_id)))
     lesson_of = cache(lambda job_id: connection.scalar(select(lessons.c.lesson).filter_by(job_id=job_id)) or {})
-    for row, ids in _alike(connection.execute(which, parameters).mappings()):
-        values = _laid_over(connection, task_of(row["job_id"]), row, partial(lesson_of, row["job_id"]))
-        if any(row[name] != value for name, value in values.items()):
-            for some in batched(ids):
-                connection.execute(update(documents).where(documents.c.id.in_(some)).values(values))
+    for groups in batched(_alike(connection.execute(which, parameters).mappings())):
+        stored = defaultdict[str, list[Row[Any]]](list)
+        for correction in connection.execute(_OF_TEXTS, {"digests": [row["text_digest"] for row, _ in groups]}):
+            stored[correction.text_digest].append(correction)
+        singles = []
+        for row, ids in groups:
+            task, lesson = task_of(row["job_id"]), partial(lesson_of, row["job_id"])
+            values = _laid_over(connection, task, row, stored[row["text_digest"]], lesson)
+            if all(row[name] == value for name, value in values.items()):
+                continue
+            singles.append(values | {"document": ids[0]})
+            for copies in batched(ids[1:]):
+                connection.execute(_CHANGE_ROWS, values | {"documents": copies})
+        if singles:
+            connection.execute(_CHANGE_ROW, singles)
 
 
 def _alike(rows: Iterable[RowMapping]) -> list[tuple[Values, list[int]]]:
@@ -109,7 +137,9 @@ def _alike(rows: Iterable[RowMapping]) -> list[tuple[Values, list[int]]]:
     return groups
 
 
-def _laid_over(connection: Connection, task: Task, row: Values, lesson: Callable[[], Any]) -> dict[str, Any]:
+def _laid_over(
+    connection: Connection, task: Task, row: Values, stored: Sequence[Row[Any]], lesson: Callable[[], Any]
+) -> dict[str, Any]:
     """Return the columns that the row should have."""
     models = {**row, **(row["model_answers"] or {})}
     leaning = row["leaning"]
@@ -118,7 +148,7 @@ def _laid_over(connection: Connection, task: Task, row: Values, lesson: Callable
     changes: dict[str, Any] = {}
     for question in task.correctable.values() if leaning else ():
         changes |= question.learned(models, leaning)
-    taken = _taken(connection, task, _of_text(connection, row["text_digest"]))
+    taken = _taken(connection, task, stored)
     for name, (ids, correction) in taken.items():
         question = task.correctable[name]
         if question.teaches and row["vector"]:
@@ -140,8 +170,7 @@ def _complete(connection: Connection, ids: Sequence[int], row: Values) -> None:
 
 
 def _of_text(connection: Connection, digest: str, which: ColumnElement[bool] = IN_FORCE) -> Sequence[Row[Any]]:
-    query = select(*corrections.c["id", "text_digest", "name", "asked", "answer", "undone_at"]).where(which)
-    return connection.execute(query.where(corrections.c.text_digest == digest).order_by(corrections.c.id)).all()
+    return connection.execute(_STORED.where(which, corrections.c.text_digest == digest)).all()
 
 
 def _taken(connection: Connection, task: Task, stored: Sequence[Row[Any]]) -> dict[str, tuple[list[int], Correction]]:

@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, bindparam, exists, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, bindparam, func, select, update
 
 from jobs.store import corrections
 from jobs.store.database import Database, clock, insert_rows
@@ -55,8 +55,9 @@ _OVERLAID = corrections.overlaid(_THESE_DOCUMENTS)
 def _has_copies() -> ColumnElement[bool]:
     """Match the steps whose text is that of another document in the same job too."""
     first, copy = documents.alias(), documents.alias()
-    alike = (copy.c.text_digest == first.c.text_digest, copy.c.job_id == first.c.job_id, copy.c.id != first.c.id)
-    return select(exists().where(*alike)).where(first.c.id == steps.c.document_id).scalar_subquery()
+    # They are counted, as for EXISTS the planner may scan the table in the hope of an early match.
+    alike = select(func.count()).where(copy.c.text_digest == first.c.text_digest, copy.c.job_id == first.c.job_id)
+    return select(alike.scalar_subquery()).where(first.c.id == steps.c.document_id).scalar_subquery() > 1
 
 
 _STEPS = select(*steps.c["id", "document_id", "state", "attempt", "alone", "crashes", "kind"]).where(_THESE_STEPS)

@@ -1,5 +1,6 @@
 """Beginning, renewing, ending and rescuing shifts, and closing the jobs that they finish."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
@@ -99,6 +100,12 @@ def heartbeat(database: Database, shift_id: int, report: HeartbeatUpdate) -> Dir
 def _lock_live(connection: Connection, shift_id: int) -> Row[Any] | None:
     live = select(shifts).where(shifts.c.id == shift_id, shifts.c.ended_at.is_(None))
     return connection.execute(live.with_for_update(key_share=True)).first()
+
+
+def has_any_ended(database: Database, shift_ids: Collection[int]) -> bool:
+    live = select(func.count()).where(shifts.c.id.in_(shift_ids), shifts.c.ended_at.is_(None))
+    with database.read() as connection:
+        return connection.execute(live).scalar_one() < len(shift_ids)
 
 
 def direct(database: Database, shift_id: int, directive: Directive) -> None:

@@ -8,7 +8,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Connection, exists, insert, select, update
+from sqlalchemy import Connection, exists, func, insert, select, update
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from jobs.errors import NightmillError
@@ -103,12 +103,13 @@ def submit(
         begun = {"state": JobState.SUBMITTING, "submitted_at": now, "touched_at": now}
         job_id = insert_row(connection, jobs, **asked, **begun, **job.task.columns())
         outbox.subscribe(connection, job_id, job.notify)
+    repeated: dict[str, int] = {}
     try:
         with _kept_alive(database, job_id):
             for batch in batches(items):
                 with database.write() as connection:
                     _touch(connection, job_id)
-                    _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)])
+                    _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)], repeated)
                     _leave_out(connection, job_id, [item for item in batch if isinstance(item, LeftOut)])
             nights.compare(database, job_id)
             corrections.mark_dropped(database, job_id)
@@ -166,13 +167,13 @@ def _touch(connection: Connection, job_id: int, **changes: Any) -> None:
         )
 
 
-def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocument]) -> None:
+def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocument], repeated: dict[str, int]) -> None:
     if not batch:
         return
     _store_texts(connection, batch)
     digests = {new.text_digest for new in batch if new.text_digest}
     # A copy of a text that the job already has gets no step: it shares the outcome of the first.
-    firsts = _rows_in_job(connection, job_id, digests) if job.use_cache else {}
+    firsts = _rows_in_job(connection, job_id, digests, repeated) if job.use_cache else {}
     covered = set(firsts)
     known = _known(connection, job, digests - covered) | _known(connection, job, covered, list(firsts.values()))
     now = clock(connection)
@@ -183,7 +184,9 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
     }
     change = nights.Change.NEW if job.kind.rules.has_files else None
     rows = [_document_row(job_id, new, change) | answered.get(new.text_digest or "", {}) for new in batch]
-    ids = insert_rows(connection, documents, rows)
+    # Most columns are empty in every row, and each that is named costs time in all of them.
+    used = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+    ids = insert_rows(connection, documents, [{name: row[name] for name in used} for row in rows])
     new_steps = []
     for document_id, new in zip(ids, batch, strict=True):
         if new.text_digest and not (job.use_cache and (new.text_digest in covered or new.text_digest in answered)):
@@ -196,11 +199,17 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
         corrections.refresh(connection, corrections.overlaid(documents.c.id.in_(ids)))
 
 
-def _rows_in_job(connection: Connection, job_id: int, digests: Collection[str]) -> dict[str, int]:
-    """Return the id of one row for each of these texts that the job has."""
-    in_job = select(documents.c.id).where(documents.c.text_digest == texts.c.digest, documents.c.job_id == job_id)
-    rows = select(texts.c.digest, in_job.limit(1).scalar_subquery()).where(texts.c.digest.in_(digests))
-    return {digest: document_id for digest, document_id in connection.execute(rows) if document_id}
+def _rows_in_job(connection: Connection, job_id: int, digests: set[str], repeated: dict[str, int]) -> dict[str, int]:
+    """Return the id of the first row for each of these texts that the job has.
+
+    They are kept in `repeated`, as looking a text up means going through all its copies.
+    """
+    # PostgreSQL has no statistics of a new job, and without the `+ 0` would go through all its rows for each text.
+    unknown = [digest for digest in digests if digest not in repeated]
+    in_job = (documents.c.text_digest.in_(unknown), documents.c.job_id + 0 == job_id)
+    firsts = select(documents.c.text_digest, func.min(documents.c.id)).where(*in_job).group_by(documents.c.text_digest)
+    repeated.update(connection.execute(firsts).all())
+    return {digest: repeated[digest] for digest in digests if digest in repeated}
 
 
 def _known(

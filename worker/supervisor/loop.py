@@ -34,6 +34,7 @@ from worker.supervisor.pool import ChildPool, Dispatcher
 log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 0.5
+_LOOKS_PER_TURN = 8
 _UPKEEP_SECONDS = 3.0
 _SWEEP_SECONDS = 1.0
 _GRACE_SECONDS = 6.0
@@ -75,6 +76,7 @@ class Supervisor:
         self._trouble: str | None = None
         self._last_shift_ids: set[int] = set()
         self._dismissed: set[int] = set()
+        self._ending: list[int] = []  # the shifts that hold the last steps of their jobs
         self._upkeep_at = self._in_touch_since = self._needed_at = time.monotonic()
         log.info("Worker %d started, for CPUs %s.", self._id, " and ".join(map(str, core_sets)))
         log.info("Energy comes from: %s.", self._sampler.meter.name if self._sampler.meter else "an estimate")
@@ -104,7 +106,7 @@ class Supervisor:
                 else:
                     if until_idle and not has_work:
                         break
-                time.sleep(_TURN_SECONDS)
+                self._wait()
         finally:
             try:
                 self._hand_back_work(WorkerState.STOPPING)
@@ -118,6 +120,18 @@ class Supervisor:
                 self._sampler.close()
                 self.notifier.close(in_a_hurry=self.stop_requested)
         log.info("Worker %d stopped.", self._id)
+
+    def _wait(self) -> None:
+        """Wait for the next turn. It comes early if a job's last steps end, as a user or the next job is waiting."""
+        ending, self._ending = self._ending, []
+        looks = _LOOKS_PER_TURN if ending else 1
+        for looks_left in reversed(range(looks)):
+            time.sleep(_TURN_SECONDS / looks)
+            try:
+                if looks_left and shifts.has_any_ended(self._database, ending):
+                    return
+            except DBAPIError:  # The next turn reports it.
+                return
 
     def _turn(self) -> bool:
         """Run one turn of the loop, and return whether any job that this worker serves is unfinished."""
@@ -141,6 +155,8 @@ class Supervisor:
             jobs, live = self._read_work()
         if not (self._opens_at or self.stop_requested):
             self._dispatch(jobs, live)
+        dry = {job.id for job in jobs if not (job.is_chat or job.ready_steps)}
+        self._ending = [shift.id for shift in live if shift.job_id in dry]
         quiet = {job.id for job in jobs if job.is_chat and not job.has_work}
         return any(job.id not in quiet for job in jobs) or any(shift.job_id not in quiet for shift in live)
 
