@@ -79,7 +79,7 @@ class Chooser:
 
             return Asked([check], answer)
 
-        # One at a time, as the context may have room for no more.
+        # Each is a request of its own, as the context may have room for only one.
         return [("", ask(*pair)) for pair in self._checking(list(self._named)).items()]
 
     def ask(self, vector: Vector, answer: Callable[[Signals], Values]) -> Asked:

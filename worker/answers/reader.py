@@ -5,6 +5,7 @@ branch off the same reading, and no answer depends on another question being ask
 """
 
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
@@ -118,10 +119,14 @@ class Reader:
     def start(self, runner: Runner) -> Engine:
         """Do what all documents share: compute the prefix, and calibrate the askers."""
         engine = Engine(runner, self.prefix)
-        for text, asked in (pair for asker in self.askers.values() for pair in asker.calibration()):
-            engine.scheduler.add(self.read(text, [asked]).request)
-            while not engine.scheduler.idle:
-                engine.turn()
+        pairs = [pair for asker in self.askers.values() for pair in asker.calibration()]
+        waiting = deque(pairs)
+        while waiting or not engine.scheduler.idle:
+            while waiting and engine.scheduler.wants_request:
+                text, asked = waiting.popleft()
+                engine.scheduler.add(self.read(text, [asked]).request)
+            engine.turn()
+        for _, asked in pairs:
             asked.answer()
         return engine
 

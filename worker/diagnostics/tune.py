@@ -26,7 +26,6 @@ from worker.models.memory_fit import divided_for, may_divide, wanted_limits
 from worker.models.tuned import Tuning
 
 _CLEAR_WIN = 1.03
-_FULLER_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -61,14 +60,14 @@ class Search:
         repack = not self._is_packed and is_faster_repacked(path)
         self._shape = read_shape(path)
         self._started = time.monotonic()
-        slots = wanted_limits(settings, self._shape, Tuning()).slots
+        limits = wanted_limits(settings, self._shape, Tuning())
         cores = len(divided_for(settings, [], self._core_sets)[0].cpus)
-        self._result = TuneResult(Tuning(cores, repack, slots))
+        self._result = TuneResult(Tuning(cores, repack, limits.slots, limits.fill_tokens))
 
     def run(self) -> TuneResult:
         """Try the settings that tend to matter most first, in case time runs out."""
         first = self._result.settings
-        assert first.cores_per_child and first.slots
+        assert first.cores_per_child and first.slots and first.fill_tokens
         halves = [first.cores_per_child >> shift for shift in range(1, first.cores_per_child.bit_length())]
         whole = len(self._core_sets[0].cpus)
         # Each row holds one setting's values, and ends at the first that loses.
@@ -76,7 +75,7 @@ class Search:
         rows.append([("cores_per_child", cores) for cores in halves if may_divide(self._settings)])
         if first.cores_per_child < whole:
             rows.append([("cores_per_child", whole)])
-        rows.append([("fill_tokens", _FULLER_TOKENS)])
+        rows.append([("fill_tokens", 3 * first.fill_tokens)])
         rows += [[("slots", slots)] for slots in (max(1, first.slots // 2), 2 * first.slots) if self._differs(slots)]
         with holding_all(self._machine, self._core_sets, self._settings.core_locks):
             for number, row in enumerate(rows):

@@ -24,7 +24,7 @@ from worker.models import library
 from worker.models.catalogue import GB
 from worker.models.hub import OnProgress
 
-FORMAT = 1
+FORMAT = 2
 _PIECE_BYTES = 2**23
 _SYNC_BYTES = 2**26  # a pause would have to wait for one sync of many gigabytes
 _DRAFT = ".packing.partial"

@@ -7,13 +7,24 @@ namespace {
 
 constexpr int kGroup = 32;
 
-ALWAYS_INLINE float largest_magnitude(const float* values, int count) {
-  Floats even = splat(0), odd = splat(0);
-  for (int at = 0; at < count; at += 2 * kLanes) {
-    even = max(even, magnitude(load_floats(values + at)));
-    odd = max(odd, magnitude(load_floats(values + at + kLanes)));
+#ifdef NIGHTMILL_VNNI
+constexpr bool kSumsIn16Bits = false;
+#else
+constexpr bool kSumsIn16Bits = true;
+#endif
+
+// What is to become 127. Without VNNI, the products of two neighbours with 8-bit weights are added in 16 bits. So for
+// the types that can have such weights, the neighbours' sum must fit as well, which costs under half a bit.
+template <int kCount>
+ALWAYS_INLINE float largest_magnitude(const float* values) {
+  Floats largest[2] = {};
+  UNROLL for (int part = 0; part < kCount / kLanes; part++) {
+    const Floats some = load_floats(values + part * kLanes);
+    Floats size = magnitude(some);
+    if (kSumsIn16Bits && kCount == kGroup) size = max(size, magnitude(some + swap_neighbours(some)));
+    largest[part % 2] = max(largest[part % 2], size);
   }
-  return max_of(max(even, odd));
+  return max_of(max(largest[0], largest[1]));
 }
 
 ALWAYS_INLINE __m256i round_to_bytes(const float* values, float factor) {
@@ -38,14 +49,10 @@ ALWAYS_INLINE __m256i pair_sums(const __m256i (&groups)[4]) {
   return _mm256_add_epi16(_mm256_unpacklo_epi64(halves[0], halves[1]), _mm256_unpackhi_epi64(halves[0], halves[1]));
 }
 
-// VNNI adds all four products in 32 bits, while the other tile keeps the pairs apart in 16.
+// VNNI adds all four products in 32 bits. The other tile keeps the pairs apart in 16, unless the weights have 8 bits.
 ALWAYS_INLINE __m128i starts(__m128i pair_sums, int zero) {
   const __m128i factor = _mm_set1_epi16(-zero);
-#ifdef NIGHTMILL_VNNI
-  return _mm_madd_epi16(pair_sums, factor);
-#else
-  return _mm_mullo_epi16(pair_sums, factor);
-#endif
+  return kSumsIn16Bits && zero != kWideZero ? _mm_mullo_epi16(pair_sums, factor) : _mm_madd_epi16(pair_sums, factor);
 }
 
 template <bool kHasOwnUnits>
@@ -55,8 +62,8 @@ ALWAYS_INLINE void store_four_groups(const __m256i (&groups)[4], int first_group
   const __m128i first = _mm256_castsi256_si128(sums), second = _mm256_extracti128_si256(sums, 1);
   const __m128i whole = _mm_add_epi16(first, second);
   if (kHasOwnUnits) {
-    store(into.starts + first_group, starts(whole, Mxfp4::kZero));
-    store(into.starts + 8 + first_group, starts(whole, Q8::kZero));
+    store(into.starts + first_group, starts(whole, kNarrowZero));
+    store(into.starts + 8 + first_group, starts(whole, kWideZero));
   } else {
     store(into.starts + 2 * first_group, starts(_mm_unpacklo_epi32(first, second), Q6K::kZero));
     store(into.starts + 2 * first_group + 4, starts(_mm_unpackhi_epi32(first, second), Q6K::kZero));
@@ -75,7 +82,7 @@ void quantize_blocks(const float* values, int count, Activations* into) {
       const int at = first + kGroup * number;
       if (at == count) break;
       if (at % kBlockValues == 0) {
-        const float largest = largest_magnitude(values + at, kBlockValues);
+        const float largest = largest_magnitude<kBlockValues>(values + at);
         factor = largest > 1e-30f ? 127 / largest : 0;  // A tinier divisor would overflow.
         target.units[first_group + number] = largest * (1.0f / 127);
       }

@@ -11,13 +11,13 @@ constexpr int kActivationValues = 256;
 struct alignas(64) Activations {
   int8_t quants[kActivationValues];
   // What a group's sum starts from, to take off the weights' kZero. With one unit: for each 16 values, of Q6_K. With a
-  // unit for each 32: eight of MXFP4, then eight of Q8_0.
+  // unit for each 32: eight for kNarrowZero, then eight for kWideZero.
   uint32_t starts[16];
   float units[8];
   int16_t sums[8];  // of each 32 quants, for the minimums of Q4_K and Q5_K
 };
 
-// As in llama.cpp, `block_values` values share a unit: as many as a block of the weights has, 32 or 256.
+// `block_values` values share a unit: 32 or 256, as the weights' kInputBlock says.
 void quantize(const float* values, int count, int block_values, Activations* into);
 
 }  // namespace nightmill

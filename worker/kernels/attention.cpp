@@ -8,15 +8,15 @@ namespace {
 using ggml::Tensor;
 
 constexpr int kBlockCells = 64;
-constexpr int kLargestHead = 256;
+constexpr int kLargestHead = 576;
 // Queries that share one pass over the cache. More would spread its cost further, but their scores outgrow the cache.
 constexpr int kTaskRows = 96;
 // Added to strides that are powers of two, which would put every row into the same sets of the cache.
 constexpr int kPadding = 16;
 
-// Some tokens of one run, and some KV heads.
+// Some tokens of one run, some KV heads, and some members of each head's group of query heads.
 struct Task {
-  int first_token, end_token, first_head, end_head;
+  int first_token, end_token, first_head, end_head, first_member, members;
 };
 
 struct Shape {
@@ -39,7 +39,7 @@ class Pass {
         task_(task),
         spans_(&visibility.spans[task.first_token]),
         tokens_(task.end_token - task.first_token),
-        head_rows_(tokens_ * shape_.group),
+        head_rows_(tokens_ * task.members),
         rows_(head_rows_ * (task.end_head - task.first_head)),
         first_cell_(spans_[0].first),
         cell_count_(spans_[tokens_ - 1].end - first_cell_),
@@ -56,9 +56,12 @@ class Pass {
     scale_queries();
     // Widening the cache to floats beforehand pays only if several tiles read it.
     const bool widens = head_rows_ > 2 * kTileRows;
-    widens ? score<float>() : score<Half>();
+    const CacheFetcher::Route route{node_.src[1], node_.src[2], std::span(cells_, cell_count_), task_.first_head,
+                                    task_.end_head - task_.first_head};
+    CacheFetcher fetcher(route, std::min(kBlockCells, cell_count_));
+    widens ? score<float>(fetcher) : score<Half>(fetcher);
     weigh();
-    sum_values(widens);
+    sum_values(widens, fetcher);
     write_output();
   }
 
@@ -76,33 +79,30 @@ class Pass {
   void for_each_row(Use use) const {
     for (int head = task_.first_head, row = 0; head < task_.end_head; head++) {
       for (int token = 0; token < tokens_; token++) {
-        for (int member = 0; member < shape_.group; member++) use(row++, token, head * shape_.group + member);
+        for (int member = 0; member < task_.members; member++)
+          use(row++, token, head * shape_.group + task_.first_member + member);
       }
     }
   }
 
   // A cell's heads lie side by side, so all are visited before the next cells.
   template <class Use>
-  void for_each_block(const Tensor& cache, Use use) const {
-    const Half* lists[2][kBlockCells];
-    const auto list_rows = [&](int first, int head, const Half** rows) {
-      for (int cell = 0; cell < kBlockCells; cell++)
-        rows[cell] = cache.row<Half>(cells_[std::min(first + cell, cell_count_ - 1)], head);
-    };
-    if (cell_count_) list_rows(0, task_.first_head, lists[0]);
-    int turn = 0, first_token = 0, end_token = 0;
+  void for_each_block(const Tensor& cache, CacheFetcher& fetcher, Use use) const {
+    const size_t stride = cache.nb[1] / sizeof(Half);
+    size_t offsets[kBlockCells];
+    int first_token = 0, end_token = 0;
     for (int first = 0; first < cell_count_; first += kBlockCells) {
       while (spans_[first_token].end <= first_cell_ + first) first_token++;
       while (end_token < tokens_ && spans_[end_token].first < first_cell_ + first + kBlockCells) end_token++;
-      for (int head = task_.first_head; head < task_.end_head; head++, turn ^= 1) {
-        const bool is_last_head = head + 1 == task_.end_head;
-        list_rows(is_last_head ? first + kBlockCells : first, is_last_head ? task_.first_head : head + 1,
-                  lists[turn ^ 1]);
-        use(Block{{lists[turn], lists[turn ^ 1]},
+      const int cells = std::min(kBlockCells, cell_count_ - first);
+      for (int cell = 0; cell < kBlockCells; cell++) offsets[cell] = cells_[first + std::min(cell, cells - 1)] * stride;
+      for (int head = task_.first_head; head < task_.end_head; head++) {
+        fetcher.allow(cells * cache.ne[0] * sizeof(Half));
+        use(Block{{cache.row<Half>(0, head), offsets},
                   first,
-                  std::min(kBlockCells, cell_count_ - first),
-                  (head - task_.first_head) * head_rows_ + first_token * shape_.group,
-                  (end_token - first_token) * shape_.group});
+                  cells,
+                  (head - task_.first_head) * head_rows_ + first_token * task_.members,
+                  (end_token - first_token) * task_.members});
       }
     }
   }
@@ -117,14 +117,14 @@ class Pass {
   }
 
   template <class T>
-  void score() const {
+  void score(CacheFetcher& fetcher) const {
     alignas(kCacheLine) T storage[kLargestHead * (kBlockCells + kPadding)];
     const Rows<T> keys{storage, sizeof(T) == sizeof(float) ? kBlockCells + kPadding : kBlockCells};
-    for_each_block(*node_.src[1], [&](const Block& block) {
+    for_each_block(*node_.src[1], fetcher, [&](const Block& block) {
       const int cells = round_up(block.cells, 32);
-      transpose_keys(block.cached, cells, shape_.key_size, keys);
+      transpose_keys(block.cached, cells, shape_.key_size, keys, fetcher);
       add_product(queries_.from(block.first_row), keys, block.rows, shape_.key_size, cells,
-                  scores_.from(block.first_row, block.first_cell), true);
+                  scores_.from(block.first_row, block.first_cell), true, fetcher);
     });
   }
 
@@ -142,15 +142,16 @@ class Pass {
     });
   }
 
-  void sum_values(bool widens) const {
+  void sum_values(bool widens, CacheFetcher& fetcher) const {
     alignas(kCacheLine) float storage[kBlockCells * (kLargestHead + kPadding)];
     const Rows<float> widened{storage, static_cast<size_t>(shape_.value_size + kPadding)};
     std::fill(sums_[0], sums_[rows_], 0.0f);
-    for_each_block(*node_.src[2], [&](const Block& block) {
+    for_each_block(*node_.src[2], fetcher, [&](const Block& block) {
       const Rows<float> weights = scores_.from(block.first_row, block.first_cell), sums = sums_.from(block.first_row);
-      if (!widens) return add_product(weights, block.cached, block.rows, block.cells, shape_.value_size, sums, false);
-      widen_values(block.cached, block.cells, shape_.value_size, widened);
-      add_product(weights, widened, block.rows, block.cells, shape_.value_size, sums, false);
+      if (!widens)
+        return add_product(weights, block.cached, block.rows, block.cells, shape_.value_size, sums, false, fetcher);
+      widen_values(block.cached, block.cells, shape_.value_size, widened, fetcher);
+      add_product(weights, widened, block.rows, block.cells, shape_.value_size, sums, false, fetcher);
     });
   }
 
@@ -190,22 +191,32 @@ bool supports(const Tensor& node) {
 }
 
 // Later tokens come first, as they see more cells and so take longest.
-std::vector<Task> divide(const Shape& shape, const Visibility& visibility, int threads) {
-  const int most_tokens = std::max(1, kTaskRows / shape.group);
-  const int runs = visibility.runs.size(),
-            most_heads = threads == 1 ? shape.heads
-                                      : std::clamp(shape.heads * runs / threads / (runs > 1 ? 4 : 1), 1, shape.heads);
+std::vector<Task> tasks_of_size(const Shape& shape, const Visibility& visibility, int most_heads, int members) {
+  const int most_tokens = std::max(1, kTaskRows / members);
   std::vector<Task> tasks;
   for (auto run = visibility.runs.rbegin(); run != visibility.runs.rend(); ++run) {
     const int tokens = std::min(most_tokens, run->end_token - run->first_token);
     const int heads = std::clamp(most_tokens / tokens, 1, most_heads);
     for (int head = 0; head < shape.heads; head += heads) {
-      for (int end = run->end_token; end > run->first_token; end -= tokens) {
-        tasks.push_back({std::max(run->first_token, end - tokens), end, head, std::min(shape.heads, head + heads)});
+      for (int member = 0; member < shape.group; member += members) {
+        for (int end = run->end_token; end > run->first_token; end -= tokens) {
+          tasks.push_back({std::max(run->first_token, end - tokens), end, head, std::min(shape.heads, head + heads),
+                           member, std::min(members, shape.group - member)});
+        }
       }
     }
   }
   return tasks;
+}
+
+// Tasks that share a KV head each fetch and transpose its keys, so its group is split only if threads would be idle.
+std::vector<Task> divide(const Shape& shape, const Visibility& visibility, int threads) {
+  const int runs = visibility.runs.size();
+  const int most_heads =
+      threads == 1 ? shape.heads : std::clamp(shape.heads * runs / threads / (runs > 1 ? 4 : 1), 1, shape.heads);
+  std::vector<Task> tasks = tasks_of_size(shape, visibility, most_heads, shape.group);
+  const int parts = std::min<int>(shape.group, threads / tasks.size());
+  return parts > 1 ? tasks_of_size(shape, visibility, most_heads, ceil_div(shape.group, parts)) : tasks;
 }
 
 }  // namespace

@@ -29,6 +29,7 @@ struct Hook {
 
 std::mutex hook_mutex;  // held while a hook is open
 Hook hook;
+Schedule::OnTime on_time = nullptr;
 
 // A copy of the ordinary backend, so that llama.cpp can go on setting its threads and its abort callback.
 struct PlanningBackend : ggml::Backend {
@@ -47,7 +48,7 @@ ggml::Status compute_graph(ggml::Backend* backend, ggml::Graph* graph) {
   try {
     Schedule schedule(self.threads);
     self.planner.plan(nodes_of(graph), schedule);
-    return schedule.run(self.ordinary);
+    return on_time ? schedule.run_timed(self.ordinary, on_time) : schedule.run(self.ordinary);
   } catch (const std::exception& error) {
     ggml::ggml_log_internal(ggml::kLogError, "%s: %s\n", __func__, error.what());
     return ggml::Status::kFailed;
@@ -103,6 +104,7 @@ bool has_our_numbers() {
                                                       {Op::kRmsNorm, "RMS_NORM"},
                                                       {Op::kMulMat, "MUL_MAT"},
                                                       {Op::kMulMatId, "MUL_MAT_ID"},
+                                                      {Op::kScale, "SCALE"},
                                                       {Op::kReshape, "RESHAPE"},
                                                       {Op::kView, "VIEW"},
                                                       {Op::kPermute, "PERMUTE"},
@@ -113,9 +115,12 @@ bool has_our_numbers() {
                                                       {Op::kFlashAttention, "FLASH_ATTN_EXT"},
                                                       {Op::kGlu, "GLU"}};
   constexpr std::pair<Type, std::string_view> kTypes[] = {
-      {Type::kF32, "f32"},   {Type::kF16, "f16"}, {Type::kQ8_0, "q8_0"}, {Type::kQ4_K, "q4_K"},  {Type::kQ5_K, "q5_K"},
-      {Type::kQ6_K, "q6_K"}, {Type::kI32, "i32"}, {Type::kI64, "i64"},   {Type::kMxfp4, "mxfp4"}};
-  bool matches = std::string_view("SWIGLU") == ggml::ggml_glu_op_name(ggml::Glu::kSwiglu) &&
+      {Type::kF32, "f32"},      {Type::kF16, "f16"},   {Type::kQ8_0, "q8_0"}, {Type::kQ4_K, "q4_K"},
+      {Type::kQ5_K, "q5_K"},    {Type::kQ6_K, "q6_K"}, {Type::kI32, "i32"},   {Type::kI64, "i64"},
+      {Type::kMxfp4, "mxfp4"},  {Type::kQ4_0, "q4_0"}, {Type::kQ5_0, "q5_0"}, {Type::kIq4_NL, "iq4_nl"},
+      {Type::kIq4_XS, "iq4_xs"}};
+  bool matches = std::string_view("GEGLU") == ggml::ggml_glu_op_name(ggml::Glu::kGeglu) &&
+                 std::string_view("SWIGLU") == ggml::ggml_glu_op_name(ggml::Glu::kSwiglu) &&
                  std::string_view("SWIGLU_OAI") == ggml::ggml_glu_op_name(ggml::Glu::kSwigluOai);
   for (const auto& [op, name] : kOps) matches = matches && name == ggml::ggml_op_name(op);
   for (const auto& [type, name] : kTypes) {
@@ -162,6 +167,9 @@ EXPORTED void nightmill_close_hook() {
   hook.packed.clear();
   hook_mutex.unlock();
 }
+
+// Until it is called with null, every graph runs on one thread and reports the times of its tasks.
+EXPORTED void nightmill_time_tasks(Schedule::OnTime callback) { on_time = callback; }
 
 // Packs a matrix, or its first rows, in place.
 EXPORTED bool nightmill_pack(ggml::Type type, uint8_t* data, int64_t columns, int64_t rows) {

@@ -13,10 +13,14 @@ namespace ggml {
 enum class Type : int {
   kF32 = 0,
   kF16 = 1,
+  kQ4_0 = 2,
+  kQ5_0 = 6,
   kQ8_0 = 8,
   kQ4_K = 12,
   kQ5_K = 13,
   kQ6_K = 14,
+  kIq4_NL = 20,
+  kIq4_XS = 23,
   kI32 = 26,
   kI64 = 27,
   kMxfp4 = 39
@@ -30,6 +34,7 @@ enum class Op : int {
   kRmsNorm = 24,
   kMulMat = 28,
   kMulMatId = 29,
+  kScale = 31,
   kReshape = 35,
   kView = 36,
   kPermute = 37,
@@ -41,7 +46,7 @@ enum class Op : int {
   kGlu = 98,
 };
 
-enum class Glu : int { kSwiglu = 2, kSwigluOai = 3 };
+enum class Glu : int { kGeglu = 1, kSwiglu = 2, kSwigluOai = 3 };
 enum class Status : int { kAllocFailed = -2, kFailed = -1, kSuccess = 0 };
 
 constexpr int32_t kOutputFlag = 2, kComputeFlag = 16;
@@ -147,12 +152,6 @@ Device* ggml_backend_dev_by_type(int type);
 Backend* ggml_backend_dev_init(Device*, const char* parameters);
 void ggml_backend_free(Backend*);
 bool ggml_backend_buffer_is_host(void* buffer);
-
-void dequantize_row_q4_K(const void* blocks, float* values, int64_t count);
-void dequantize_row_q5_K(const void* blocks, float* values, int64_t count);
-void dequantize_row_q6_K(const void* blocks, float* values, int64_t count);
-void dequantize_row_q8_0(const void* blocks, float* values, int64_t count);
-void dequantize_row_mxfp4(const void* blocks, float* values, int64_t count);
 }
 #pragma GCC visibility pop
 

@@ -69,6 +69,19 @@ class Planner::Cursor {
     return biased ? biased : product;
   }
 
+  // Takes a GLU whose gate is the first half of each row of `both`, and whose other input is the second.
+  const Tensor* take_glu_of_halves(const Tensor* both) {
+    const auto is_half = [&](const Tensor* view, int half) {
+      return view && view->op == Op::kView && view->src[0] == both && is_read_once(view) &&
+             2 * view->ne[0] == both->ne[0] && view->data == both->row<float>(0) + half * view->ne[0] &&
+             std::equal(view->ne + 1, view->ne + 4, both->ne + 1) && std::equal(view->nb, view->nb + 3, both->nb);
+    };
+    const Tensor* glu = peek();
+    const bool matches =
+        glu && glu->op == Op::kGlu && readers_->are_only(both, 2) && is_half(glu->src[0], 0) && is_half(glu->src[1], 1);
+    return matches ? take() : nullptr;
+  }
+
   // Takes the additions of a view of `weighted` for each choice. Returns their sum, or null if they are not there.
   const Tensor* take_sum_of_experts(const Tensor* weighted) {
     const auto is_choice = [&](const Tensor* view, int64_t place) {
@@ -92,7 +105,7 @@ class Planner::Cursor {
   const Readers* readers_;
 };
 
-bool is_quantized_weights(const Tensor& tensor) { return tensor.op == Op::kNone && block_values(tensor.type); }
+bool is_quantized_weights(const Tensor& tensor) { return tensor.op == Op::kNone && input_block(tensor.type); }
 
 bool can_read_packed(const Tensor& node, int source) {
   return source == 0 && (Products::supports(node) || can_look_up(node));
@@ -134,6 +147,9 @@ bool Planner::add_single(const Tensor& node, Schedule& schedule) {
     return true;
   }
   switch (node.op) {
+    case Op::kAdd:
+    case Op::kScale:
+      return add_elementwise(schedule, node);
     case Op::kMulMat:
       return add_float_product(schedule, node);
     case Op::kRope:
@@ -170,10 +186,16 @@ bool Planner::add_feed_forward(Cursor& cursor, Schedule& schedule) {
   };
 
   const Tensor* gate = ahead.take_layer(network.choices, network.gate);
-  if (!is_next_product_of(network.input)) return false;
-  const Tensor* up = ahead.take_layer(network.choices, network.up);
-  network.glu = ahead.take_reader(Op::kGlu, gate);
-  if (!network.glu || network.glu->src[1] != up || !ahead.is_read_once(up)) return false;
+  if (is_next_product_of(network.input)) {
+    const Tensor* up = ahead.take_layer(network.choices, network.up);
+    network.glu = ahead.take_reader(Op::kGlu, gate);
+    if (!network.glu || network.glu->src[1] != up || !ahead.is_read_once(up)) return false;
+  } else {
+    network.up = network.gate;
+    network.up.first_row = gate->ne[0] / 2;
+    network.glu = ahead.take_glu_of_halves(gate);
+    if (!network.glu) return false;
+  }
   if (!ahead.is_read_once(network.glu) || !is_next_product_of(network.glu)) return false;
   network.output = ahead.take_layer(network.choices, network.down);
   if (network.choices) {

@@ -88,6 +88,25 @@ bool add_norm(Schedule& schedule, const Tensor& norm, const Tensor& scaled) {
   return true;
 }
 
+bool add_elementwise(Schedule& schedule, const Tensor& node) {
+  const bool is_sum = node.op == ggml::Op::kAdd;
+  const auto fits = [&](const Tensor* tensor) {
+    return tensor->has_float_rows() && std::ranges::equal(tensor->ne, node.ne);
+  };
+  if (!fits(&node) || !fits(node.src[0]) || (is_sum && !fits(node.src[1])) || node.ne[0] % kLanes) return false;
+  schedule.add_rows(node.rows(), node.ne[0], [&node, is_sum](int64_t row) {
+    const float *first = node.src[0]->nth_row<float>(row),
+                *second = is_sum ? node.src[1]->nth_row<float>(row) : nullptr;
+    const Floats factor = splat(node.float_param(0)), offset = splat(node.float_param(1));
+    float* output = node.nth_row<float>(row);
+    for (int64_t at = 0, size = node.ne[0]; at < size; at += kLanes) {
+      const Floats values = load_floats(first + at);
+      store(output + at, is_sum ? values + load_floats(second + at) : fma(values, factor, offset));
+    }
+  });
+  return true;
+}
+
 bool add_float_product(Schedule& schedule, const Tensor& node) {
   const Tensor &weights = *node.src[0], &input = *node.src[1];
   const bool has_hint = node.op_params[1];  // of a faster transform
@@ -95,12 +114,13 @@ bool add_float_product(Schedule& schedule, const Tensor& node) {
       weights.rows() != weights.ne[1] || weights.ne[0] % kLanes) {
     return false;
   }
-  constexpr int kTaskRows = 16, kTaskTokens = 16;
-  const int64_t rows = weights.ne[1], tokens = input.rows(), pieces = ceil_div(rows, kTaskRows);
+  constexpr int kTaskTokens = 16;
+  const int64_t rows = weights.ne[1], tokens = input.rows();
+  const int64_t each = tokens > kTaskTokens ? 4 * kRouterRows : kRouterRows, pieces = ceil_div(rows, each);
   schedule.add_stage(
       pieces * ceil_div(tokens, kTaskTokens), 4.0 * rows * tokens * weights.ne[0], [=, &node](int task, int) {
-        const int64_t first_row = task % pieces * kTaskRows, first_token = task / pieces * kTaskTokens;
-        for (int64_t row = first_row; row < std::min(rows, first_row + kTaskRows); row += kRouterRows) {
+        const int64_t first_row = task % pieces * each, first_token = task / pieces * kTaskTokens;
+        for (int64_t row = first_row; row < std::min(rows, first_row + each); row += kRouterRows) {
           for (int64_t token = first_token; token < std::min(tokens, first_token + kTaskTokens); token += kRouterTokens)
             multiply_floats(node, row, token);
         }

@@ -14,6 +14,9 @@ namespace nightmill {
 // RMS_NORM and the MUL that follows it.
 bool add_norm(Schedule& schedule, const ggml::Tensor& norm, const ggml::Tensor& scaled);
 
+// ADD of two tensors of one shape, and SCALE, which lie between our stages in every layer.
+bool add_elementwise(Schedule& schedule, const ggml::Tensor& node);
+
 // MUL_MAT with weights of 32-bit floats, as a router has.
 bool add_float_product(Schedule& schedule, const ggml::Tensor& node);
 

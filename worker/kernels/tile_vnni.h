@@ -9,8 +9,6 @@
 
 namespace nightmill {
 
-constexpr int kTileTokens = 6;
-
 ALWAYS_INLINE void add_byte_products(Words& sum, Words unsigned_bytes, Words signed_bytes) {
 #ifdef __AVX512VNNI__
   // Given the intrinsic, GCC copies the sum to another register and back at every step.
@@ -25,29 +23,14 @@ ALWAYS_INLINE Words add_short_products(Words sum, Words a, Words b) {
 }
 
 template <class Format>
-ALWAYS_INLINE Words tile_quants(Lanes lanes, size_t group, int step) {
-  return Format::quants(lanes, group, step);
-}
-
-template <class Format, bool = Format::kValues == kActivationValues>
-struct Scales {
-  Floats unit;
-
-  ALWAYS_INLINE void read(Lanes lanes) { unit = Format::unit(lanes); }
-};
-
-template <class Format>
-struct Scales<Format, true> {
+struct LargeScales {
   Floats scales[Format::kValues / Format::kGroup];  // times the unit
   Floats negated_minimum_unit;
   Words minimum_pairs[4];
 
   ALWAYS_INLINE void read(Lanes lanes) {
-    const Floats unit = Format::unit(lanes);
-    UNROLL for (int group = 0; group < Format::kValues / Format::kGroup; group++) {
-      const Words on_top = Format::four_scales(lanes, group / 4) << (24 - group % 4 * 8);
-      scales[group] = unit * to_floats((Words)((Ints)on_top >> 24));
-    }
+    UNROLL for (int group = 0; group < Format::kValues / Format::kGroup; group++) scales[group] =
+        Format::scale(lanes, group);
     if constexpr (Format::kHasMinimums) {
       negated_minimum_unit = -Format::minimum_unit(lanes);
       UNROLL for (int pair = 0; pair < 4; pair++) { minimum_pairs[pair] = Format::minimum_pair(lanes, pair); }
@@ -72,21 +55,8 @@ ALWAYS_INLINE void sum_group(const Quants& quants, size_t group, const Activatio
   }
 }
 
-template <class Format, int kTokens, class Quants>
-ALWAYS_INLINE void add_small_block(const Quants& quants, const Scales<Format> (&scales)[2],
-                                   const Activations* const (&inputs)[kTokens], size_t group, Floats (*totals)[2]) {
-  Words sums[kTokens][2];
-  sum_group<Format>(quants, 0, inputs, Format::kGroup * group, Format::kZero == Q8::kZero ? 8 + group : group, sums);
-  UNROLL for (int token = 0; token < kTokens; token++) {
-    UNROLL for (int side = 0; side < 2; side++) {
-      const Floats unit = scales[side].unit * inputs[token]->units[group];
-      totals[token][side] = fma(to_floats(sums[token][side]), unit, totals[token][side]);
-    }
-  }
-}
-
 template <class Format, int kUnrolledGroups, int kTokens, class Quants, class Between>
-ALWAYS_INLINE void add_large_block(const Quants& quants, const Scales<Format> (&scales)[2],
+ALWAYS_INLINE void add_large_block(const Quants& quants, const LargeScales<Format> (&scales)[2],
                                    const Activations* const (&inputs)[kTokens], Floats (*totals)[2], Between between) {
   Floats block[kTokens][2] = {};
   if constexpr (Format::kHasMinimums) {

@@ -35,6 +35,21 @@ typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
 typedef uint32_t Words __attribute__((vector_size(4 * kLanes)));  // whose arithmetic wraps
 using Half = uint16_t;                                            // the bits of a 16-bit float
 
+// Compilers would regroup a chain of additions into a tree, which needs more registers than there are.
+#if !defined(NIGHTMILL_AVX512) || defined(__AVX512F__)
+template <class Vector>
+ALWAYS_INLINE void keep_in_register(Vector& value) {
+  asm("" : "+v"(value));
+}
+#else
+template <class Vector>
+ALWAYS_INLINE void keep_in_register(Vector&) {}  // no register is that wide
+#endif
+template <class Vector>
+ALWAYS_INLINE void keep_in_memory(Vector& value) {
+  asm("" : "+m"(value));
+}
+
 template <class T>
 ALWAYS_INLINE T load(const void* from) {
   T value;
@@ -47,7 +62,9 @@ ALWAYS_INLINE void store(void* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// Into the second cache, and into the first.
 ALWAYS_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+ALWAYS_INLINE void prefetch_near(const void* address) { __builtin_prefetch(address, 0, 3); }
 
 #ifdef NIGHTMILL_AVX512
 constexpr Words repeat(uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
@@ -90,6 +107,10 @@ ALWAYS_INLINE Floats from_low_halves(Words words) {
 }
 ALWAYS_INLINE Floats to_floats(Words integers) { return __builtin_convertvector((Ints)integers, Floats); }
 ALWAYS_INLINE Floats magnitude(Floats values) { return (Floats)((Words)values & 0x7fffffff); }
+
+ALWAYS_INLINE Floats swap_neighbours(Floats values) {
+  return (Floats)look_up_bytes((Words)values, repeat(0x07060504, 0x03020100, 0x0f0e0d0c, 0x0b0a0908));
+}
 
 // Makes each word anew from its own bytes, lowest first. kNoByte gives zero.
 constexpr uint32_t kNoByte = 0x80;

@@ -123,7 +123,7 @@ CATALOGUE = {
         HubModel(
             "gemma-3-1b",
             "ggml-org/gemma-3-1b-it-GGUF",
-            # Its rows of 1,152 are no whole K-quant blocks, so its Q4_K_M is mostly Q5_0, which our kernels lack.
+            # Its rows of 1,152 are no whole K-quant blocks, so its Q4_K_M is mostly Q5_0 and little smaller.
             "*Q8_0*.gguf",
             file_bytes=1_070_000_000,
             memory_bytes=4 * GB,

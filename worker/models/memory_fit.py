@@ -53,7 +53,7 @@ class Fit:
 
 def wanted_limits(settings: Settings, shape: Shape, tuning: Tuning) -> Limits:
     limits = sizing.limits_for(shape, settings.context_tokens, settings.batch_tokens, settings.slots or tuning.slots)
-    return replace(limits, fill_tokens=tuning.fill_tokens)
+    return replace(limits, fill_tokens=tuning.fill_tokens or limits.fill_tokens)
 
 
 def may_divide(settings: Settings) -> bool:

@@ -102,7 +102,10 @@ def limits_for(shape: Shape, context_tokens: int | None, batch_tokens: int, slot
     context_tokens = context_tokens or max(SMALLEST_CONTEXT_TOKENS, min(16_384, affordable))
     slots = slots or (_RECURRENT_SLOTS if shape.state_bytes_per_sequence else _SLOTS)
     sequences = 0 if shape.state_bytes_per_sequence else _CHAT_SEQUENCES
-    return Limits(slots, context_tokens, min(batch_tokens, context_tokens), chat_sequences=sequences)
+    batch_tokens = min(batch_tokens, context_tokens)
+    # The fewer of its weights a token uses, the more tokens it takes to keep each expert's kernels busy.
+    fill_tokens = min(batch_tokens, FILL_TOKENS * max(1, round(shape.parameters / shape.active_parameters / 3)))
+    return Limits(slots, context_tokens, batch_tokens, fill_tokens, sequences)
 
 
 def _shrunk_limits(limits: Limits) -> Iterator[Limits]:

@@ -15,7 +15,6 @@ from jobs.settings import Settings
 from worker.kernels.choice import choose
 from worker.models import library
 from worker.models.catalogue import parse_model
-from worker.models.sizing import FILL_TOKENS
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Tuning:
     cores_per_child: int | None = None
     repack: bool | None = None
     slots: int | None = None
-    fill_tokens: int = FILL_TOKENS
+    fill_tokens: int | None = None
 
     def __str__(self) -> str:
         return ", ".join(f"{name} {value}" for name, value in vars(self).items() if value is not None)

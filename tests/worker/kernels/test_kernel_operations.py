@@ -15,7 +15,9 @@ from tests.support.graphs import Graph, call, quantize
 from worker.engine.kernels import Kernels
 from worker.kernels.choice import choose
 
-TYPES = pytest.mark.parametrize("kind", [Type.Q4_K, Type.Q5_K, Type.Q6_K, Type.Q8_0, Type.MXFP4], ids=lambda t: t.name)
+KINDS = [Type.Q4_K, Type.Q5_K, Type.Q6_K, Type.Q8_0, Type.Q5_0, Type.Q4_0, Type.MXFP4, Type.IQ4_NL, Type.IQ4_XS]
+K_QUANTS = KINDS[:3]  # Their inputs have one unit for 256 values, and those of the others one for 32.
+TYPES = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
 OTHER_BUILD = os.environ.get("KERNELS_UNDER_TEST")
 
 
@@ -36,10 +38,17 @@ def block(kind):
     return gguf.GGML_QUANT_SIZES[kind][0]
 
 
+def fit_the_grid(kind, integers):
+    """Make a unit of 1 right for every block, and keep the sum of two neighbours within it where that is needed."""
+    if kind not in K_QUANTS:
+        integers = np.trunc(integers * np.resize([64, 63], integers.shape[-1]) / 127)
+    integers[..., 0::32], integers[..., 1::32] = 127, 0
+    return integers.astype(np.float32)
+
+
 def on_the_grid(random, kind, *shape):
     """Inputs that 8 bits hold exactly, so that both sides multiply the very same numbers."""
-    blocks = random.integers(-127, 128, (*shape[:-1], shape[-1] // block(kind), block(kind))).astype(np.float32)
-    blocks[..., 0] = 127
+    blocks = fit_the_grid(kind, random.integers(-127, 128, (*shape[:-1], shape[-1] // block(kind), block(kind))))
     return (blocks * 2.0 ** random.integers(-9, -5, (*blocks.shape[:-1], 1))).reshape(shape).astype(np.float32)
 
 
@@ -78,16 +87,20 @@ def test_the_largest_quants_and_scales_overflow_no_sum(kernels, kind):
     weights = random.integers(0, 256, (48, row_bytes), np.uint8)
     weights[:6] = np.array([0x00, 0xFF, 0x80, 0x7F, 0x77, 0x88], np.uint8)[:, None]
     blocks = weights.reshape(48, -1, gguf.GGML_QUANT_SIZES[kind][1])
-    units = {Type.Q6_K: slice(-2, None), Type.Q8_0: slice(2), Type.MXFP4: slice(1)}.get(kind, slice(4))
+    units = {Type.Q4_K: slice(4), Type.Q5_K: slice(4), Type.Q6_K: slice(-2, None), Type.MXFP4: slice(1)}.get(
+        kind, slice(2)
+    )
     blocks[..., units] = 127 if kind is Type.MXFP4 else 0x3C  # about 1
     if kind is Type.Q6_K:
         blocks[0, :, 192:208] = 0x80  # the lowest quants under the lowest scale
     signs = [np.ones(512), -np.ones(512), np.resize([1, 1, -1, -1], 512), random.choice([-1, 1], 512), np.zeros(512)]
     inputs = 127 * np.array(signs * 4, np.float32)
-    for some in (inputs[:3], inputs):
-        graph = Graph(kernels)
-        ours = graph.compute(graph.mul_mat(graph.weights(weights, kind), graph.tensor(some)))
-        assert_close(ours[0, 0], some.astype(float) @ gguf.dequantize(weights, kind).T, 1e-5)
+    # Neighbours that are both the largest get a coarser unit with some types, and so are rounded.
+    for exact, share in ((True, 1e-5), (False, 1e-5 if kind in K_QUANTS else 0.01)):
+        for some in (inputs[:3], inputs):
+            some, graph = fit_the_grid(kind, some.copy()) if exact else some, Graph(kernels)
+            ours = graph.compute(graph.mul_mat(graph.weights(weights, kind), graph.tensor(some)))
+            assert_close(ours[0, 0], some.astype(float) @ gguf.dequantize(weights, kind).T, share)
 
 
 @TYPES
@@ -128,8 +141,9 @@ def test_products_of_one_input_share_its_rounding_only_while_that_is_right(kerne
 class Network:
     """A feed-forward network as llama.cpp builds it. With biases it is gpt-oss's."""
 
-    def __init__(self, random, kind, down_kind, experts=0, has_biases=False):
+    def __init__(self, random, kind, down_kind, experts=0, has_biases=False, glu="swiglu", is_merged=False):
         self.width, hidden = (256, 512) if block(kind) == 256 else (96, 288)
+        self.glu, self.is_merged = glu, is_merged
         self.kinds, self.experts = (kind, kind, down_kind), experts
         shapes = [(experts or 1, hidden, self.width)] * 2 + [(experts or 1, self.width, hidden)]
         # Large enough for gpt-oss's clamps to matter.
@@ -154,8 +168,14 @@ class Network:
             product = graph.mul_mat_id(weights, rows, chosen) if self.experts else graph.mul_mat(weights, rows)
             return graph.add_id(product, graph.tensor(self.biases[number]), chosen) if self.biases else product
 
-        gate, up = layer(0, shared), layer(1, shared)
-        graph.hidden = graph.swiglu_oai(gate, up, 1.702, 7.0) if self.biases else graph.swiglu_split(gate, up)
+        if self.is_merged:
+            both = graph.mul_mat_id(graph.weights(np.hstack(self.weights[:2]), self.kinds[0]), shared, chosen)
+            size = self.weights[0].shape[1]
+            gate, up = (graph.view_3d(both, size, 3, tokens, 8 * size, 24 * size, 4 * size * n) for n in range(2))
+        else:
+            gate, up = layer(0, shared), layer(1, shared)
+        glu = getattr(graph, f"{self.glu}_split")
+        graph.hidden = graph.swiglu_oai(gate, up, 1.702, 7.0) if self.biases else glu(gate, up)
         total = layer(2, graph.hidden)
         if self.experts:
             weighted, row_bytes = graph.mul(total, graph.tensor(shares)), 4 * self.width
@@ -163,12 +183,30 @@ class Network:
             total = graph.add(graph.add(views[0], views[1]), views[2])
         return total
 
+    def exact(self, inputs, chosen, shares):
+        chosen, shares = (chosen, shares) if self.experts else (0 * chosen[:, :1], 1)
 
-NETWORKS = pytest.mark.parametrize(
-    "design",
-    [(Type.Q4_K, Type.Q6_K, 5), (Type.MXFP4, Type.MXFP4, 5, True), (Type.Q8_0, Type.Q8_0), (Type.Q5_K, Type.Q8_0)],
-    ids=["experts", "gpt-oss", "dense", "mixed"],
-)
+        def layer(number, rows):
+            weights = gguf.dequantize(self.weights[number], self.kinds[number]).astype(float)[chosen]
+            return (weights @ rows[..., None])[..., 0] + (self.biases[number][chosen] if self.biases else 0)
+
+        gate, up = layer(0, inputs), layer(1, inputs)
+        if self.biases:
+            gate, up = np.minimum(gate, 7), np.clip(up, -7, 7) + 1
+        argument = (2 / np.pi) ** 0.5 * (gate + 0.044715 * gate**3) if self.glu == "geglu" else gate / 2
+        hidden = gate * (1 + np.tanh(argument * (1.702 if self.biases else 1))) / 2 * up
+        return (layer(2, hidden) * shares).sum(1)
+
+
+DESIGNS = {
+    "experts": (Type.Q4_K, Type.Q6_K, 5),
+    "gpt-oss": (Type.MXFP4, Type.MXFP4, 5, True),
+    "dense": (Type.Q8_0, Type.Q8_0),
+    "mixed": (Type.Q5_K, Type.Q8_0),
+    "gelu": (Type.Q4_0, Type.IQ4_NL, 0, False, "geglu"),
+    "gemma-4": (Type.IQ4_XS, Type.Q5_0, 5, False, "geglu", True),
+}
+NETWORKS = pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
 
 
 @NETWORKS
@@ -177,9 +215,13 @@ def test_a_network_is_fused_and_matches(kernels, design, tokens):
     random = np.random.default_rng(tokens)
     network, graph, reference = Network(random, *design), Graph(kernels, 2), Graph()
     batch = network.batch(random, tokens)
-    ours = graph.compute(network.build(graph, *batch))
-    # Each side rounds the hidden values to 8 bits, and a few that lie halfway go different ways.
-    assert_close(ours, reference.compute(network.build(reference, *batch)), 0.005)
+    exact = network.exact(*batch)
+    # Each side rounds the hidden values to 8 bits, in its own way. Ours may lose half a bit more.
+    ours, theirs = (
+        np.linalg.norm(one.compute(network.build(one, *batch)).reshape(exact.shape) - exact) / np.linalg.norm(exact)
+        for one in (graph, reference)
+    )
+    assert ours < 2**0.5 * theirs < 0.04
     assert not graph.was_computed(graph.hidden)
 
 
@@ -188,7 +230,7 @@ def test_a_tokens_result_is_the_same_to_the_bit_in_any_batch(kernels, design):
     random = np.random.default_rng(0)
     network = Network(random, *design)
     batch, results = network.batch(random, 27), []
-    for count, threads in ((27, 3), (5, 1), (1, 2)):
+    for count, threads in ((27, 3), (27, 64), (5, 1), (1, 2), (1, 64)):
         graph = Graph(kernels, threads)
         results.append(graph.compute(network.build(graph, *(part[:count] for part in batch))).reshape(count, -1))
     assert all((some == results[0][: len(some)]).all() for some in results)
@@ -225,6 +267,14 @@ def test_a_routers_product_matches(kernels, rows, columns, tokens):
     random = np.random.default_rng(rows)
     weights, inputs = normal(random, rows, columns), normal(random, tokens, columns)
     assert_close(*both(kernels, lambda g: g.mul_mat(g.tensor(weights), g.tensor(inputs)), 2), 1e-5)
+
+
+@pytest.mark.parametrize(("size", "rows"), [(96, 5), (96, 1), (50, 5)])
+def test_a_sum_and_a_multiple_match(kernels, size, rows):
+    random = np.random.default_rng(size)
+    first, second = normal(random, 5, size), normal(random, rows, size)
+    results = both(kernels, lambda g: g.scale_bias(g.add(g.tensor(first), g.tensor(second)), 0.3, 2.0), 2)
+    assert_close(*results, 1e-6)
 
 
 @pytest.mark.parametrize("size", [96, 1024, 50])
@@ -294,7 +344,9 @@ class Cache:
         return (weights @ values / (weights.sum(-1, keepdims=True) + np.exp(sinks - top))).swapaxes(1, 2)
 
 
-@pytest.mark.parametrize(("size", "heads", "group"), [(64, 3, 2), (64, 2, 3), (128, 2, 8), (96, 1, 1), (32, 1, 5)])
+@pytest.mark.parametrize(
+    ("size", "heads", "group"), [(64, 3, 2), (64, 2, 3), (128, 2, 8), (96, 1, 1), (32, 1, 5), (576, 1, 2)]
+)
 @pytest.mark.parametrize(("tokens", "texts"), [(1, 1), (1, 3), (2, 2), (53, 1)])
 def test_attention_matches_for_reading_and_writing(kernels, size, heads, group, tokens, texts):
     random = np.random.default_rng([size, group, tokens, texts])
@@ -327,8 +379,8 @@ def test_attention_that_is_not_ours_is_left_to_llama_cpp(kernels, size, bias, ca
 
 @pytest.mark.parametrize("window", [10**6, 70])
 def test_a_token_attends_the_same_to_the_bit_when_read_and_when_written(kernels, window):
-    cache, results = Cache(np.random.default_rng(0), 64, 2, 2, 150, has_sinks=True), []
-    for tokens in (1, 4, 60):
-        graph = Graph(kernels)
+    cache, results = Cache(np.random.default_rng(0), 64, 2, 7, 150, has_sinks=True), []
+    for tokens, threads in ((1, 1), (4, 1), (60, 1), (1, 6), (1, 64), (60, 64)):
+        graph = Graph(kernels, threads)
         results.append(graph.compute(cache.build(graph, cache.causal(tokens, window)))[0, -1])
-    assert (results[0] == results[1]).all() and (results[0] == results[2]).all()
+    assert all((result == results[0]).all() for result in results)

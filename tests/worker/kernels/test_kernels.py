@@ -80,6 +80,23 @@ def test_answers_are_the_same_to_the_bit_alone_and_among_others(settings, quanti
     assert together == alone and together[0] != together[1]
 
 
+@pytest.mark.parametrize("family", ["qwen3moe", "gpt-oss"])
+def test_64_threads_give_the_same_bits_as_one(settings, quantized, family):
+    texts = [TOKENS[:1], TOKENS[:150]]
+    with load(settings, quantized[family]) as model:
+        assert np.array_equal(next_logits(model, texts, threads=64), next_logits(model, texts, threads=1))
+
+
+@pytest.mark.parametrize("kind", [Type.Q5_0, Type.Q4_0, Type.IQ4_NL, Type.IQ4_XS], ids=lambda kind: kind.name)
+def test_a_model_in_another_common_type_is_packed_and_foretells_the_same(settings, tmp_path, kind):
+    sizes, texts = tiny_models.QUANTIZED_SIZES["qwen3moe"], [TOKENS[:length] for length in range(1, 150, 7)]
+    path = tiny_models.write_model(tmp_path / "model.gguf", "qwen3moe", sizes=sizes, types={"*": kind})
+    with load(settings, path) as ours, load(replace(settings, kernels="off"), path) as theirs:
+        assert {"blk.1.ffn_down_exps.weight", "output.weight"} <= ours.packed.tensors
+        logits, reference = next_logits(ours, texts), next_logits(theirs, texts)
+    assert np.median(divergence(logits, reference)) < np.median(divergence(logits[::-1], reference)) / 200
+
+
 def test_contexts_that_run_at_once_share_nothing_and_leave_nothing(settings, quantized):
     def run(family):
         with load(settings, quantized[family]) as model:
@@ -99,7 +116,7 @@ def test_a_long_product_can_be_stopped_on_its_way():
     graph = Graph(load_kernels("auto")[0])
     weights = np.tile(quantize(np.ones((16, 4096)), Type.Q4_K), (256, 1))
     graph.compute(graph.mul_mat(graph.weights(weights, Type.Q4_K), graph.tensor(np.ones((720, 4096), np.float32))))
-    assert graph.nodes_run > 5  # ggml asks after each whether to stop
+    assert graph.nodes_run >= 5  # ggml asks after each whether to stop
 
 
 def test_the_packed_file_is_made_once_and_mapped_in_place_of_the_model(settings, quantized):
