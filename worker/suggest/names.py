@@ -36,7 +36,7 @@ def tidy_name(written: str) -> str:
 
 def tidy_description(written: str) -> str:
     """Return the general part of the model's first sentence, with a capital and no full stop."""
-    first = _END_OF_DESCRIPTION.split(_LIST_NUMBER.sub("", written).lstrip(" \n:-*"), 1)[0]
+    first = _END_OF_DESCRIPTION.split(_LIST_NUMBER.sub("", written.replace("*", "")).lstrip(" \n:-"), 1)[0]
     printable = tidy("".join(mark if mark.isprintable() else " " for mark in first))
     listed = ", ".join(list(dict.fromkeys(printable.split(", ")))[:_MOST_LISTED_TOPICS])
     description = _SMALL_WORDS.sub("", _shortened(listed, _MOST_DESCRIPTION_CHARACTERS))
