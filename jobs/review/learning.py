@@ -44,7 +44,9 @@ def learn(say: Callable[[str], None], database: Database, job_id: int) -> None:
     learner = Learner(question.labels, list(map(example, reviewed.values())))
     with database.write() as connection:
         connection.execute(insert(lessons).values(job_id=job_id, lesson=learner.lesson()))
-    statement = update(documents).where(documents.c.job_id == job_id, documents.c.text_digest == bindparam("digest"))
+    # PostgreSQL has no statistics of a new job, and without the `+ 0` would go through all its rows for each text.
+    of_job = documents.c.job_id + 0 == job_id
+    statement = update(documents).where(of_job, documents.c.text_digest == bindparam("digest"))
     for batch in batched(sorted(digests - reviewed.keys()), _BATCH):
         query = select(texts).where(texts.c.digest.in_(batch)).execution_options(yield_per=4)
         with database.read() as connection:
@@ -53,7 +55,7 @@ def learn(say: Callable[[str], None], database: Database, job_id: int) -> None:
         if rows := [{"digest": digest, "leaning": leaning} for digest, leaning in leanings]:
             with database.write() as connection:
                 connection.execute(statement, rows)
-                chosen = (documents.c.job_id == job_id, documents.c.text_digest.in_(batch))
+                chosen = (of_job, documents.c.text_digest.in_(batch))
                 overlay.refresh(connection, overlay.overlaid(*chosen))
     say(f"Learned from {counted(len(reviewed), 'reviewed document')}.")
 

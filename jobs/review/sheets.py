@@ -20,7 +20,7 @@ from jobs.results.export import (
     stamp,
     stamped_answers,
 )
-from jobs.results.row import rows_by_id
+from jobs.results.row import REPLACED_ANSWERS, rows_by_id
 from jobs.review import sheet_files
 from jobs.review.edits import Conflict, Sighting, apply_correction, correctable_task
 from jobs.review.field_values import with_currencies
@@ -154,14 +154,15 @@ class _Sheet:
         """Yield the name of each answer that was changed, and the words that it was changed to."""
         if not any(as_typed(line.cells.get(heading)) for heading in self._headings):
             return  # It was exported before it had answers.
-        now, models = self._cells(row), self._cells(row | (row["model_answers"] or {}))
+        now = self._cells(row)
+        versions = [now, *(self._cells(row | row[name]) for name in REPLACED_ANSWERS if row[name])]
         stamped = _STAMP.fullmatch(as_typed(line.cells.get(STAMP)))
         hashes = dict(zip(self._headings, stamped[2].split("-"), strict=False)) if stamped else {}
 
         def is_as_exported(heading: str) -> bool:
             cell = line.cells[heading]
             for column in ("label", "labels") if heading == "label" else (heading,):
-                known = [cells[column] for cells in (now, models) if cell_hash(cells[column]) == hashes.get(column)]
+                known = [cells[column] for cells in versions if cell_hash(cells[column]) == hashes.get(column)]
                 is_same = cell_hash(without_guard(cell)) == hashes.get(column)
                 if is_same or any(is_unedited(cell, value, self._date_order) for value in known or [now[column]]):
                     return True

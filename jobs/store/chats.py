@@ -10,7 +10,7 @@ from datetime import datetime
 from sqlalchemy import Connection, select, update
 
 from jobs.store.database import Database, clock, insert_missing, insert_row
-from jobs.store.queries import IS_CHAT, fingerprint, is_alive
+from jobs.store.queries import IS_CHAT, JOB_MODEL, SHIFT_MODEL, fingerprint, is_alive
 from jobs.store.states import Directive, JobKind, JobState, WorkerState
 from jobs.store.tables import chats, jobs, refusals, shifts, workers
 from jobs.task import Task
@@ -55,7 +55,8 @@ def desk_name(connection: Connection, shift_id: int) -> str:
 def look(database: Database) -> Outlook:
     with database.read() as connection:
         now = clock(connection)
-        live = select(*shifts.c["id", "model_file"], jobs.c.model).select_from(shifts.join(jobs).join(workers))
+        live = select(*shifts.c["id", "model_file"], SHIFT_MODEL.label("model"))
+        live = live.select_from(shifts.join(jobs).join(workers))
         live = live.where(shifts.c.ended_at.is_(None), shifts.c.directive != Directive.STOP, is_alive(now))
         serving = connection.execute(live).all()
         refused = select(*refusals.c["worker_id", "reason"], jobs.c.model).join_from(refusals, jobs)
@@ -87,6 +88,6 @@ def want(database: Database, open_chats: Mapping[str, int]) -> None:
 
 
 def record_use(connection: Connection, shift_id: int, job_id: int, use: ChatUse) -> None:
-    model = connection.scalar(select(jobs.c.model).where(jobs.c.id == job_id))
+    model = connection.scalar(select(JOB_MODEL).where(jobs.c.id == job_id))
     connection.execute(insert_missing(connection, chats).values(id=shift_id, model=model, started_at=clock(connection)))
     connection.execute(update(chats).where(chats.c.id == shift_id).values(vars(use)))

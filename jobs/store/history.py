@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from jobs.store.mail_headers import MAIL_COLUMNS
+from jobs.store.second import Opinion
 from jobs.store.states import HALF_JOB, OPEN, State
 from jobs.store.submission import NewJob
 from jobs.store.tables import documents, jobs
@@ -17,7 +18,7 @@ _IS_WHOLE = jobs.c.state.not_in(HALF_JOB)
 _IS_NO_ROW = documents.c.cells.is_(None)  # of a table
 _EARLIER = select(
     *documents.c["id", "job_id", "file", "member", "file_rows", "signature", "state", "error", "shortcut"],
-    *documents.c["text_digest", "text_bytes", "page_starts", "cells", "note", "reading_doubt"],
+    *documents.c["text_digest", "text_bytes", "page_starts", "cells", "note", "reading_doubt", "second_opinion"],
     *documents.c[MAIL_COLUMNS],
 )
 
@@ -58,5 +59,6 @@ def rows_of_same_task(connection: Connection, job: NewJob, *among: ColumnElement
     # The jobs are picked out here: in SQL, the planner would walk their documents and not these files'.
     for earlier in connection.execute(_EARLIER.where(*among).execution_options(yield_per=500)):
         is_guess = earlier.job_id in laxer and (earlier.shortcut or earlier.state in OPEN)
-        if earlier.job_id in ids and earlier.state != State.CANCELLED and not is_guess:
+        lacks_opinion = job.task.second_opinion and earlier.second_opinion == Opinion.CANCELLED
+        if earlier.job_id in ids and earlier.state != State.CANCELLED and not (is_guess or lacks_opinion):
             yield earlier

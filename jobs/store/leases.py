@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, bindp
 
 from jobs.store import corrections
 from jobs.store.database import Database, clock, insert_rows
+from jobs.store.second.steps import step_of
 from jobs.store.states import MAX_CRASHES, OPEN, AttemptState, Directive, State, StepKind, gave_up
 from jobs.store.step_types import Claim, Outcome, Shift
 from jobs.store.tables import attempts, documents, shifts, steps
@@ -61,7 +62,7 @@ def _has_copies() -> ColumnElement[bool]:
 
 
 _STEPS = select(*steps.c["id", "document_id", "state", "attempt", "alone", "crashes", "kind"]).where(_THESE_STEPS)
-_STEPS = _STEPS.add_columns(_has_copies().label("has_copies"))
+_STEPS = _STEPS.add_columns(steps.c.is_second, _has_copies().label("has_copies"))
 _LOCK_STEPS = _STEPS.with_for_update(key_share=True)
 _LOCK_FREE_STEPS = _STEPS.with_for_update(key_share=True, skip_locked=True)
 
@@ -113,7 +114,7 @@ def _start(connection: Connection, shift: Shift, model_digest: str, chosen: Sequ
     connection.execute(_START_DOCUMENTS, {"documents": [step.document_id for step in chosen]})
     begun = {"shift_id": shift.id, "state": AttemptState.RUNNING, "started_at": clock(connection)}
     ids = insert_rows(connection, attempts, [begun | {"step_id": step.id, "number": step.attempt} for step in chosen])
-    kind = BY_KIND[chosen[0].kind]
+    kind = step_of(chosen[0].kind, shift.is_second)
     asked = kind.to_ask(connection, shift, chosen, model_digest)
     inputs = kind.inputs(connection, chosen, [task for task, _ in asked])
     claims = []
@@ -162,7 +163,7 @@ def _record(connection: Connection, shift: Shift, ended: Sequence[Ended], lock: 
     states, changes = {}, []
     for claim, outcome in ended:
         step = held[claim.step_id, claim.attempt]
-        change = BY_KIND[claim.kind].record(connection, shift.task, claim, outcome, step.document_id)
+        change = step_of(claim.kind, shift.is_second).record(connection, shift.task, claim, outcome, step.document_id)
         values = {**change.answers, "document": step.document_id, "state": change.state, "error": change.error}
         changes.append((values, (reused if change.answers else {}) if shift.use_cache and step.has_copies else None))
         states[claim.attempt_id] = change.state
@@ -212,7 +213,7 @@ def release_all(connection: Connection, shift_id: int, crash: str | None, use_ca
         crashes = step.crashes + bool(crash and step.alone)
         error = gave_up(crashes, crash) if crashes >= MAX_CRASHES else None
         state = State.FAILED if error else State.QUEUED
-        kind = BY_KIND[step.kind]
+        kind = step_of(step.kind, step.is_second)
         step_state = kind.state_after(Outcome(error=error)) if error else state
         alone = step.alone or bool(crash)
         connection.execute(_CHANGE_STEPS, {"steps": [step.id], "state": step_state, "alone": alone, "crashes": crashes})

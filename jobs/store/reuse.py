@@ -47,9 +47,10 @@ def known_answers(
         dependents = [f"{question.name}_key" for question in task.questions if kind in question.depends_on]
         wanted = [keys[digest][f"{kind}_key"] for digest in keys if all(key in known[digest] for key in dependents)]
         found = connection.execute(_lookup(kind, bool(among)), {"keys": wanted, "ids": among}) if wanted else ()
-        for digest, model_answers, *values in found:
+        for digest, model_answers, first_answers, *values in found:
             answer = dict(zip((f"{kind}_key", *_COLUMNS[kind]), values, strict=True)) | {f"{kind}_reused": True}
-            answer |= {name: value for name, value in (model_answers or {}).items() if name in _COLUMNS[kind]}
+            replaced = (model_answers or {}) | (first_answers or {})
+            answer |= {name: value for name, value in replaced.items() if name in _COLUMNS[kind]}
             known[digest] = answer | known[digest]
     return known
 
@@ -57,7 +58,7 @@ def known_answers(
 @cache
 def _lookup(kind: str, is_by_id: bool) -> Executable:
     key = documents.c[f"{kind}_key"]
-    answers = select(*documents.c["text_digest", "model_answers"], key, *documents.c[_COLUMNS[kind]])
+    answers = select(*documents.c["text_digest", "model_answers", "first_answers"], key, *documents.c[_COLUMNS[kind]])
     if is_by_id:  # The `+ ""` keeps the planner from going through the key's copies.
         return answers.where(documents.c.id.in_(bindparam("ids")), (key + "").in_(bindparam("keys")))
     # The latest answer wins, as `--no-cache` asks afresh. Copies come last, as a late one may be of an old answer.

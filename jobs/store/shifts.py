@@ -14,6 +14,7 @@ from jobs.store.fast import rounds
 from jobs.store.leases import release_all
 from jobs.store.queries import HAS_WORK, TAKES_SHIFTS, LiveShift
 from jobs.store.registry import Refusal, refuse
+from jobs.store.second import passes
 from jobs.store.states import ACTIVE_JOB, MAX_CRASHES, Directive, JobKind, JobState, WorkerState
 from jobs.store.step_types import EngineWork, Shift
 from jobs.store.tables import attempts, jobs, shifts, steps, timeline, usage, workers
@@ -65,9 +66,11 @@ def begin(database: Database, job_id: int, worker_id: int, pid: int, cores: str,
         running = {"state": state, "started_at": job.started_at or now, "last_shift_at": now}
         connection.execute(update(jobs).where(jobs.c.id == job_id).values(running))
         who = {"job_id": job_id, "worker_id": worker_id, "host": host, "pid": pid, "cores": cores}
+        who["second_model"] = job.second_model
         when = {"started_at": now, "heartbeat_at": now, "reported_until": at}
         shift_id = insert_row(connection, shifts, directive=Directive.WORK, **who, **when)
-        return Shift(shift_id, job_id, job.model, Task.of_job(job), job.use_cache, is_chat)
+        task, is_second = Task.of_job(job), bool(job.second_model)
+        return Shift(shift_id, job_id, queries.model_of(job), task, job.use_cache, is_chat, is_second)
 
 
 def note_loaded(database: Database, shift_id: int, model_file: str, model_digest: str) -> None:
@@ -136,17 +139,18 @@ def end(
         release_all(connection, shift_id, crash, job.use_cache, now)
         rounds.hand_back(connection, job.id, shift_id, crashed=bool(crash))
         if crash:
-            refusal = _blame_the_model(connection, job.id, shift.worker_id, crash)
+            refusal = _blame_the_model(connection, shift, crash)
         if refusal and job.kind == JobKind.CHAT:  # nobody could resume it
             refusal = replace(refusal, passing=True)
         if refusal:
             refuse(connection, job.id, shift.worker_id, refusal)
+            passes.give_up(connection, job.id, refusal.reason)
         return True
 
 
-def _blame_the_model(connection: Connection, job_id: int, worker_id: int, crash: str) -> Refusal | None:
+def _blame_the_model(connection: Connection, crashed: Row[Any], crash: str) -> Refusal | None:
     """Return a refusal of the job if the worker's crashes on it are not explained by any one document."""
-    of_worker = (shifts.c.job_id == job_id, shifts.c.worker_id == worker_id)
+    of_worker = [shifts.c[name] == getattr(crashed, name) for name in ("job_id", "worker_id", "second_model")]
     claimed = exists().where(attempts.c.shift_id == shifts.c.id).label("claimed")
     latest = select(shifts, claimed).where(*of_worker).order_by(shifts.c.id.desc()).limit(_MOST_IDLE_CRASHES)
     idle_crashes = list(takewhile(lambda shift: shift.error and not shift.claimed, connection.execute(latest)))
@@ -178,6 +182,7 @@ def finish_jobs(database: Database) -> list[int]:
         if not ids:
             return []
         ids = connection.scalars(select(jobs.c.id).where(jobs.c.id.in_(ids), *done)).all()
+        ids = [job_id for job_id in ids if not passes.begin_next(connection, job_id)]
         closing = update(jobs).where(jobs.c.id.in_(ids))
         connection.execute(closing.values(state=JobState.FINISHED, finished_at=clock(connection)))
         return list(ids)

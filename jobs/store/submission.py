@@ -16,6 +16,7 @@ from jobs.store import corrections, nights, outbox, removal
 from jobs.store.database import BATCH_ROWS, Database, clock, insert_missing, insert_row, insert_rows
 from jobs.store.mail_headers import NO_MAIL, MailHeaders
 from jobs.store.reuse import NO_ANSWERS, known_answers
+from jobs.store.second import passes
 from jobs.store.states import HELD, JobKind, JobState, State, StepKind
 from jobs.store.tables import documents, fast_jobs, jobs, left_out, pages, steps, texts
 from jobs.task import OCR_PAGE_WEIGHT, Task
@@ -272,6 +273,8 @@ def _publish(database: Database, job_id: int, job: NewJob, on_publish: Callable[
             _touch(connection, job_id, state=JobState.QUEUED)
             if job.task.agreement:
                 connection.execute(insert(fast_jobs).values(job_id=job_id, progress={}, is_settled=False))
+        elif passes.begin_next(connection, job_id):
+            _touch(connection, job_id, state=JobState.QUEUED)
         else:
             _touch(connection, job_id, state=JobState.FINISHED, finished_at=clock(connection))
 

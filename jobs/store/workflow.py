@@ -205,6 +205,7 @@ BY_KIND: dict[str, Step] = {
 
 
 def _queue(connection: Connection, after: Claim, document_id: int, kind: StepKind, weights: list[int]) -> Sequence[int]:
-    step = connection.execute(select(*steps.c["job_id", "rank"]).where(steps.c.id == after.step_id)).one()._asdict()
+    inherited = select(*steps.c["job_id", "rank", "is_second"]).where(steps.c.id == after.step_id)
+    step = connection.execute(inherited).one()._asdict()
     step |= {"document_id": document_id, "kind": kind, "state": State.QUEUED, "alone": False}
     return insert_rows(connection, steps, [step | {"weight": weight} for weight in weights])

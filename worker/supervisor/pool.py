@@ -129,6 +129,7 @@ class ChildPool:
         self._divided: list[CoreSet] = []  # the locked cores, as those models want them divided
         self._on_note = on_note
         self._noted: set[str] = set()
+        self._job_models: dict[int, str] = {}  # what each job has needed since the node started
         self._false_starts = 0
         self._frozen_since: dict[int, float] = {}
 
@@ -137,6 +138,7 @@ class ChildPool:
         if self.node:
             return self.node
         models = {job.model for job in jobs}
+        self._job_models = {job.id: job.model for job in jobs}
         self._locked = self._locks.acquire()
         self._divide_for(_leading_models(jobs))
         self.core_sets = fit_children(self._settings, models, self._locked, self._divided)
@@ -161,6 +163,10 @@ class ChildPool:
             return None
         if self._locks.acquire() != self._locked:
             return "more cores are free"
+        has_turned = any(self._job_models.setdefault(job.id, job.model) != job.model for job in jobs)
+        # An idle child would keep the first model beside the second, and fewer children may fit now, or more.
+        if has_turned and len(self._divided) > 1:
+            return "a job goes on with its other model"
         before = self._divided
         leading = _leading_models(jobs)
         if leading and leading != self._leading:
