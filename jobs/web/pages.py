@@ -83,6 +83,7 @@ def report(
     folder: str = "",
     with_evidence: bool = True,
     changed: bool = False,
+    present: bool = False,
 ) -> Iterator[str]:
     """Render a job's report, piece by piece."""
 
