@@ -127,6 +127,8 @@ def _json_value(value: Any) -> object:
         return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, Decimal):  # as text, which no reader of JSON rounds
+        return f"{value:f}"
     return {field.name: getattr(value, field.name) for field in fields(value)}
 
 

@@ -5,7 +5,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, TextIO
@@ -18,7 +18,7 @@ from jobs.results.changes import gone_paths
 from jobs.results.export import harmless, sheet_table, to_json, write_csv
 from jobs.results.filters import Filter
 from jobs.results.outputs import open_output
-from jobs.results.row import FULL_READ, describe_answerer, has_mail, result_rows, seen_rows
+from jobs.results.row import FULL_READ, describe_answerer, has_mail, result_rows
 from jobs.store import nights
 from jobs.store.database import Database
 from jobs.store.queries import job_row
@@ -68,7 +68,7 @@ class View:
     with_parts: bool = False
 
     def rows(self, connection: Connection, job_id: int) -> Iterator[dict[str, Any]]:
-        return (seen_rows if self.present or self.wanted.changed else result_rows)(connection, job_id, self.wanted)
+        return result_rows(connection, job_id, replace(self.wanted, present=self.present or self.wanted.changed))
 
 
 WriteListing = Callable[[Iterable[dict[str, Any]], TextIO, bool], None]

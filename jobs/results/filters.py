@@ -1,10 +1,10 @@
-"""Choosing among a job's rows: by label, state, folder, doubt, change or words."""
+"""Choosing among a job's rows: by label, state, folder, doubt, change, values or words."""
 
 import json
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any, Self
 
@@ -13,14 +13,18 @@ from sqlalchemy import ColumnElement, Connection, Text, exists, func, or_, selec
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.walk import printable
 from jobs.results.changes import NEWS
+from jobs.results.conditions import Condition
+from jobs.results.values import Askable, askable, find_askable
+from jobs.store import nights
 from jobs.store.doubts import is_doubted
 from jobs.store.states import State
 from jobs.store.tables import documents, scan_notes
-from jobs.task import KINDS, Task
+from jobs.task import Task
 from jobs.task.label import Label
-from jobs.typed import tidy
+from jobs.typed import check_text, tidy
 
-ORDERS = ("path", "label", "confidence")
+MAX_SEARCH_CHARACTERS = 1000
+_SQL_ORDERS = ("path", "label", "confidence", "id")
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,11 @@ class Filter:
     review: bool = False
     folder: str = ""  # the start of `path`, as `find_folder` gives it
     changed: bool = False
-    order: str = ""  # one of ORDERS, perhaps after a minus; or "", as submitted
+    order: str = ""  # fields or columns between commas, each perhaps after a minus; or "", as submitted
+    where: tuple[Condition, ...] = ()
+    words: str = ""  # A row must hold each of them.
+    in_text: bool = True  # The words may also be in the document's text.
+    present: bool = False  # Every file that the job saw counts, including those that `--new-only` left out.
 
     @classmethod
     def typed(
@@ -42,16 +50,17 @@ class Filter:
         review: bool,
         changed: bool = False,
         order: str = "",
+        words: str = "",
+        present: bool = False,
     ) -> Self:
-        if order and order.removeprefix("-") not in ORDERS:
-            raise UsageError.naming(
-                "{sort} takes {}, or one of them after a minus, not {!r}.", ", ".join(ORDERS), order[:40]
-            )
+        order, words = tidy(order), tidy(words)
+        check_text(words, "The search", MAX_SEARCH_CHARACTERS)
         names = [name.strip().lower() for text in states or () for name in text.split(",")]
         unknown = [name for name in names if name not in list(State)]
         if unknown:
             raise UsageError.naming("{state} takes {}, not {!r}.", ", ".join(State), unknown[0])
-        return cls(tuple(map(tidy, labels or ())), tuple(map(State, names)), review, "", changed, order)
+        chosen = tuple(map(tidy, labels or ())), tuple(map(State, names))
+        return cls(*chosen, review, "", changed, order, words=words, present=present)
 
     def conditions(self, task: Task) -> list[ColumnElement[bool]]:
         conditions: list[ColumnElement[bool]] = []
@@ -67,13 +76,40 @@ class Filter:
             conditions.append(documents.c.change.in_(NEWS))
         return conditions
 
-    def ordering(self, task: Task) -> list[ColumnElement[Any]]:
+    def scope(self, job_id: int, task: Task) -> list[ColumnElement[bool]]:
+        """Return the SQL that chooses the job's rows, before `where` and `words` narrow them."""
+        if not self.present:
+            return [documents.c.job_id == job_id, *self.conditions(task)]
+        scope = [nights.seen_by(job_id), *replace(self, folder="", changed=False).conditions(task)]
+        if self.folder:
+            scope.append(_is_under(nights.as_seen_by(job_id, "path"), self.folder))
+        if self.changed:
+            scope.append(nights.as_seen_by(job_id, "change").in_(NEWS))
+        return scope
+
+    @property
+    def is_all_sql(self) -> bool:
+        """Whether `scope` and `ordering` say all of it."""
+        return not (self.where or self.words.strip()) and self.order.removeprefix("-") in ("", *_SQL_ORDERS)
+
+    def ordering(self, job_id: int, task: Task) -> list[ColumnElement[Any]]:
         """Return the ORDER BY. A job that learns lists its least sure labels first for review, as they teach most."""
         order = self.order or ("confidence" if self.review and task.question(Label).learn else "")
-        if not order:
-            return [documents.c.id]
-        column = documents.c[order.removeprefix("-")]
-        return [(column.desc() if order.startswith("-") else column.asc()).nulls_last(), documents.c.id]
+        path = nights.as_seen_by(job_id, "path") if self.present else documents.c.path
+        last = [path, documents.c.id] if self.present else [documents.c.id]
+        name = order.removeprefix("-")
+        if name not in _SQL_ORDERS:
+            return last
+        column = path if name == "path" else documents.c[name]
+        return [(column.desc() if order.startswith("-") else column.asc()).nulls_last(), *last]
+
+    def sorting(self, task: Task) -> list[tuple[Askable, bool]]:
+        """Return what to sort by after `ordering`, each with whether the highest comes first."""
+        if self.order.removeprefix("-") in ("", *_SQL_ORDERS):
+            return []
+        is_one_name = self.order.removeprefix("-").casefold() in map(str.casefold, askable(task))
+        names = [self.order] if is_one_name else dict.fromkeys(name.strip() for name in self.order.split(","))
+        return [(find_askable(task, name.removeprefix("-"), "{sort}"), name.startswith("-")) for name in names]
 
 
 def needs_review(task: Task) -> ColumnElement[bool]:
@@ -110,9 +146,10 @@ def _is_under(name: ColumnElement[str], folder: str) -> ColumnElement[bool]:
     return or_(*(func.substr(name + "/", 1, len(form) + 1) == f"{form}/" for form in sorted(spellings)))
 
 
-def find_folder(connection: Connection, job_id: int, typed: str) -> str:
+def find_folder(connection: Connection, job_id: int, typed: str, present: bool = False) -> str:
     """Return the start of `path` for a subfolder, typed as results show it or as on disk. "" is the whole job."""
-    first = select(*documents.c["path", "file", "member"]).where(documents.c.job_id == job_id).limit(1)
+    among = nights.seen_by(job_id) if present else documents.c.job_id == job_id
+    first = select(*documents.c["path", "file", "member"]).where(among).limit(1)
     folder = printable(str(PurePosixPath(typed)))
     on_disk = printable(os.path.realpath(typed)).rstrip("/")
     readings = {}
@@ -131,26 +168,3 @@ def find_folder(connection: Connection, job_id: int, typed: str) -> str:
     example = connection.scalar(first.where(documents.c.path.contains("/")))
     hint = f"It has {example.split('/')[0]!r}, for one." if example else "It has no subfolders."
     raise NightmillError(f"Job {job_id} has nothing under {folder!r}. {hint}")
-
-
-def search(
-    connection: Connection, among: Sequence[ColumnElement[bool]], words: str, ordering: Sequence[ColumnElement[Any]]
-) -> list[int]:
-    """Return the ids of the rows that hold every word, in any case or form, as a report's script does."""
-    terms = set(_fold(words).split())
-    readers: list[Callable[[Any], str]] = [str, str, *(kind.searched for kind in KINDS)]
-    columns = documents.c[("path", "error", *(kind.columns[0] for kind in KINDS))]
-    matches = []
-    in_order = select(documents.c.id, *columns).where(*among).order_by(*ordering)
-    for batch in connection.execute(in_order.execution_options(yield_per=2000)).partitions():
-        texts = (" ".join([read(cell) for read, cell in zip(readers, row[1:], strict=True) if cell]) for row in batch)
-        folded = [(row[0], _fold(text)) for row, text in zip(batch, texts, strict=True)]
-        for term in terms:
-            folded = [pair for pair in folded if term in pair[1]]
-        matches += [document_id for document_id, _ in folded]
-    return matches
-
-
-def _fold(text: str) -> str:
-    """Fold case by way of the capitals, as the page's JavaScript has no `casefold`."""
-    return unicodedata.normalize("NFKC", text).upper().replace("İ", "I")

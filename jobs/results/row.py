@@ -2,15 +2,16 @@
 
 import enum
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import Annotated, Any, NotRequired, get_type_hints
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case, func, null, or_, select
 from typing_extensions import TypedDict  # Pydantic refuses that of `typing` before Python 3.12.
 
-from jobs.results.changes import NEWS
-from jobs.results.filters import Filter, search
+from jobs.results.filters import Filter
+from jobs.results.selection import AS_SEEN, choose
 from jobs.store import nights
 from jobs.store.database import BATCH_ROWS, batched
 from jobs.store.doubts import DOUBTS
@@ -227,32 +228,31 @@ _OVERRULED_COLUMNS = columns_in(Place.OVERRULED)
 class Page:
     rows: list[dict[str, Any]]
     total: int
+    uncompared: int = 0  # as in `Selection`
 
 
-def result_rows(
-    connection: Connection, job_id: int, wanted: Filter | None = None, uncorrected: bool = False
-) -> Iterator[dict[str, Any]]:
+class Rows(Iterator[dict[str, Any]]):
+    """A stream of rows. They are chosen at once, so that a faulty filter is refused before anything is written."""
+
+    def __init__(self, rows: Iterator[dict[str, Any]], uncompared: int = 0) -> None:
+        self._rows, self.uncompared = rows, uncompared
+
+    def __next__(self) -> dict[str, Any]:
+        return next(self._rows)
+
+
+def result_rows(connection: Connection, job_id: int, wanted: Filter | None = None, uncorrected: bool = False) -> Rows:
     """Stream the job's rows. With `uncorrected`, they have the model's answers in place of a person's."""
     task = Task.of_job(job_row(connection, job_id))
     wanted = wanted or Filter()
-    query = _OF_JOB.where(*wanted.conditions(task)).order_by(*wanted.ordering(task))
-    rows = connection.execute(query.execution_options(yield_per=BATCH_ROWS), {"job": job_id}).mappings()
-    return (
-        _complete({**row, **(row["model_answers"] if uncorrected and row["by_person"] else {})}, task) for row in rows
-    )
-
-
-def seen_rows(connection: Connection, job_id: int, wanted: Filter) -> Iterator[dict[str, Any]]:
-    """Stream a row for every file that the job saw, including those that `--new-only` left out."""
-    task = Task.of_job(job_row(connection, job_id))
-    path, change = (nights.as_seen_by(job_id, name) for name in ("path", "change"))
-    conditions = replace(wanted, changed=False).conditions(task)
-    if wanted.changed:
-        conditions.append(change.in_(NEWS))
-    query = select(documents.c.id, path, change).where(nights.seen_by(job_id), *conditions)
-    files = connection.execute(query.order_by(*wanted.ordering(task)[:-1], path)).all()
-    batches = ({file.id: file._asdict() for file in batch} for batch in batched(files))
-    return (row | as_seen[row["id"]] for as_seen in batches for row in rows_by_id(connection, list(as_seen), task))
+    if wanted.present or not wanted.is_all_sql:
+        chosen = choose(connection, job_id, task, wanted)
+        batches = (_as_seen(connection, job_id, task, wanted, ids, uncorrected) for ids in batched(chosen.ids))
+        return Rows(chain.from_iterable(batches), chosen.uncompared)
+    query = _OF_JOB.where(*wanted.conditions(task)).order_by(*wanted.ordering(job_id, task))
+    rows = connection.execute(query.execution_options(yield_per=BATCH_ROWS), {"job": job_id})
+    names = list(rows.keys())
+    return Rows(_complete(dict(zip(names, row, strict=True)), task, uncorrected) for row in rows)
 
 
 def has_mail(connection: Connection, job_id: int) -> bool:
@@ -261,27 +261,46 @@ def has_mail(connection: Connection, job_id: int) -> bool:
     return connection.scalar(select(documents.c.id).where(nights.seen_by(job_id), is_mail).limit(1)) is not None
 
 
-def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int, limit: int, words: str = "") -> Page:
+def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int, limit: int) -> Page:
     """Return one page of rows. Their ids are chosen first, so that only their costs are added up."""
     task = Task.of_job(job_row(connection, job_id))
-    among = (documents.c.job_id == job_id, *wanted.conditions(task))
-    if words.strip():
-        matches = search(connection, among, words, wanted.ordering(task))
-        return Page(rows_by_id(connection, matches[offset : offset + limit], task), len(matches))
-    in_order = select(documents.c.id).where(*among).order_by(*wanted.ordering(task))
+    if not wanted.is_all_sql:
+        chosen = choose(connection, job_id, task, wanted)
+        rows = _as_seen(connection, job_id, task, wanted, chosen.ids[offset : offset + limit])
+        return Page(rows, len(chosen.ids), chosen.uncompared)
+    among = wanted.scope(job_id, task)
+    in_order = select(documents.c.id).where(*among).order_by(*wanted.ordering(job_id, task))
     ids = list(connection.scalars(in_order.offset(offset).limit(limit)))
     is_last = 0 < len(ids) < limit
     total = offset + len(ids) if is_last else connection.execute(select(func.count()).where(*among)).scalar_one()
-    return Page(rows_by_id(connection, ids, task), total)
+    return Page(_as_seen(connection, job_id, task, wanted, ids), total)
 
 
-def rows_by_id(connection: Connection, ids: Sequence[int], task: Task) -> list[dict[str, Any]]:
-    by_id = {row["id"]: dict(row) for row in connection.execute(_BY_ID, {"ids": ids}).mappings()}
-    return [_complete(by_id[id_], task) for id_ in ids if id_ in by_id]
+def _as_seen(
+    connection: Connection, job_id: int, task: Task, wanted: Filter, ids: Sequence[int], uncorrected: bool = False
+) -> list[dict[str, Any]]:
+    """Return the rows. One that is taken from an earlier night has the path and the change that this job saw."""
+    rows = rows_by_id(connection, ids, task, uncorrected)
+    if not wanted.present:
+        return rows
+    seen = select(documents.c.id, *(nights.as_seen_by(job_id, name) for name in AS_SEEN)).where(documents.c.id.in_(ids))
+    by_id = {file.id: file._asdict() for file in connection.execute(seen)}
+    return [row | by_id[row["id"]] for row in rows]
 
 
-def _complete(row: dict[str, Any], task: Task) -> dict[str, Any]:
+def rows_by_id(
+    connection: Connection, ids: Sequence[int], task: Task, uncorrected: bool = False
+) -> list[dict[str, Any]]:
+    rows = connection.execute(_BY_ID, {"ids": ids})
+    names = list(rows.keys())
+    by_id = {row.id: dict(zip(names, row, strict=True)) for row in rows}
+    return [_complete(by_id[id_], task, uncorrected) for id_ in ids if id_ in by_id]
+
+
+def _complete(row: dict[str, Any], task: Task, uncorrected: bool) -> dict[str, Any]:
     """Turn a selected row into a `ResultRow`, by working out the values that are not stored."""
+    if uncorrected and row["by_person"]:
+        row |= row["model_answers"]
     row |= {name: join_sources(row[name]) for name in _ENERGY_ORIGINS}
     doubts = {kind: row.pop(f"{kind.name}_doubt") for kind in KINDS}
     row["review"] = " ".join(kind.describe_doubt(doubt) for kind, doubt in doubts.items() if doubt)

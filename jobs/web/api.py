@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from jobs.results.changes import gone_paths
 from jobs.results.export import to_json
-from jobs.results.filters import ORDERS, Filter
+from jobs.results.filters import Filter
 from jobs.results.row import REPLACED_ANSWERS, ResultRow, result_page
 from jobs.stats.figures import Prices, Stats, job_stats
 from jobs.stats.status import Status, job_status, job_statuses
@@ -22,7 +22,6 @@ Job = Annotated[str, Path(description="A job's id, or `last`.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in a page, up to 1,000.")]
 Offset = Annotated[int, Query(ge=0, le=10**12, description="How many items to pass over.")]
 Display = Annotated[bool, Query(include_in_schema=False)]  # Our own pages set it, for `with_display_texts`.
-_ORDER = f"^(-?({'|'.join(ORDERS)}))?$"
 _ORDER_HELP = "By `path`, `label` or `confidence`, lowest first. A minus before it turns that round."
 
 
@@ -55,16 +54,16 @@ def api_routes(database: Database, prices: Prices) -> APIRouter:
         review: Annotated[bool, Query(description="With `true`, only those marked for review.")] = False,
         q: Annotated[str, Query(max_length=1000, description="Words in the path, answers or error.")] = "",
         changed: Annotated[bool, Query(description="With `true`, only the new, changed and moved.")] = False,
-        order: Annotated[str, Query(pattern=_ORDER, description=_ORDER_HELP)] = "",
+        order: Annotated[str, Query(description=_ORDER_HELP)] = "",
         limit: Limit = 100,
         offset: Offset = 0,
         display: Display = False,
     ) -> Response:
         """List the rows of `nightmill results JOB --format jsonl`."""
-        wanted = Filter.typed(label, state, review, changed, order)
+        wanted = Filter.typed(label, state, review, changed, order, q)
         with database.read() as connection:
             job_id = find_job(connection, job)
-            page = result_page(connection, job_id, wanted, offset, limit, q)
+            page = result_page(connection, job_id, wanted, offset, limit)
         rows = [with_display_texts(row) for row in page.rows] if display else page.rows
         return _page(request, rows, offset, page.total)
 

@@ -22,7 +22,7 @@ from jobs.intake.tables import Columns
 from jobs.intake.walk import Patterns, walk
 from jobs.results.changes import count_changes, gone_paths
 from jobs.results.filters import Filter
-from jobs.results.row import seen_rows
+from jobs.results.row import result_rows
 from jobs.review.edits import Edit, correct
 from jobs.store import control, leases, nights, removal
 from jobs.store.queries import job_ids
@@ -90,7 +90,7 @@ class Folder:
     def present(self):
         """Return the rows of `results last --present` that have a label, by path."""
         with self.database.read() as connection:
-            rows = seen_rows(connection, nights.newest(connection, job_ids(connection)[-1]), Filter())
+            rows = result_rows(connection, nights.newest(connection, job_ids(connection)[-1]), Filter(present=True))
             return {row["path"]: row for row in rows if row["label"]}
 
     def texts(self):
