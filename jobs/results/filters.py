@@ -39,7 +39,7 @@ class Filter:
     order: str = ""  # fields or columns between commas, each perhaps after a minus; or "", as submitted
     where: tuple[Condition, ...] = ()
     words: str = ""  # A row must hold each of them.
-    in_text: bool = True  # The words may also be in the document's text.
+    in_texts: bool = True  # The words may also be in the document's text.
     present: bool = False  # Every file that the job saw counts, including those that `--new-only` left out.
 
     @classmethod

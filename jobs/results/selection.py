@@ -53,7 +53,7 @@ def choose(
     scope, ordering = wanted.scope(job_id, task), wanted.ordering(job_id, task)
     matches = None
     if wanted.words.strip():
-        matches = search(connection, task, scope, ordering, wanted.words, wanted.in_text, seen.get("path"))
+        matches = search(connection, task, scope, ordering, wanted.words, wanted.in_texts, seen.get("path"))
         if not (asked or cells):
             return Selection({"id": matches}, {})
     sources = [seen[name] if name in seen else each.source(connection.dialect.name) for name, each in asked.items()]

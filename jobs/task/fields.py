@@ -172,7 +172,8 @@ class Fields(Question):
 
     @staticmethod
     def searched(stored: Any) -> str:
-        return " ".join(value["text"] or "" for answer in stored.values() for value in values_in(answer))
+        values = (value for answer in stored.values() for value in values_in(answer))
+        return " ".join(f"{value['text'] or ''} {Fields.shown_answer(value)}" for value in values)
 
     def without_document_text(self, row: Values) -> Values:
         return {"fields": None}

@@ -29,7 +29,7 @@ class Problem(BaseModel):
     detail: str
 
 
-def api_routes(database: Database, prices: Prices) -> APIRouter:
+def api_routes(database: Database, prices: Prices, shows_text: bool = False) -> APIRouter:
     router = APIRouter(prefix="/api", responses={"4XX": {"model": Problem}})
 
     @router.get("/jobs", response_model=list[Status])
