@@ -16,11 +16,12 @@ from sqlalchemy import URL, Connection, Insert, Row, Table, create_engine, event
 from jobs.errors import NightmillError
 from jobs.settings import Settings
 from jobs.store.failures import leave_standby, name_the_cause
+from jobs.store.search import text_index
 
 T = TypeVar("T")
 
 #: The newest migration. It is repeated here because importing Alembic would slow every command.
-REVISION = "0013"
+REVISION = "0014"
 #: How many rows a statement or a short transaction handles.
 BATCH_ROWS = 500
 _SQLITE = re.compile(r"sqlite(\+\w+)?:///(?P<file>(?!:memory:)[^?]+)(\?.*)?")
@@ -165,9 +166,14 @@ class Database:
             yield connection
 
     def scrub(self) -> bool:
-        """Empty SQLite's write-ahead log, where deleted text lingers. Return False if a reader prevents that."""
+        """Clear deleted text out of SQLite's search index and its log. Return False if a reader prevents that."""
         if not self.file:
             return True
+        with self.read() as connection:
+            needs_purge = text_index.needs_purge(connection)
+        if needs_purge:
+            with self.write() as connection:
+                text_index.purge(connection)
         with self.engine.connect() as connection:
             connection.detach()  # so that no later transaction gets its short patience
             connection.exec_driver_sql("PRAGMA busy_timeout = 5000")

@@ -2,10 +2,11 @@
 
 import time
 
-from sqlalchemy import Connection, LargeBinary, Table, Text, exists, select
+from sqlalchemy import Column, Connection, LargeBinary, MetaData, Table, Text, exists, select
 from sqlalchemy.exc import DBAPIError
 
 from jobs.store.database import Database
+from jobs.store.search import text_index
 from jobs.store.tables import metadata
 
 _PATIENCE_SECONDS = 5
@@ -22,6 +23,7 @@ _WITHOUT_CONTENT = (
     "benches",
     "refusals",
 )
+_TEXT_INDEX = Table(text_index.NAME, MetaData(), Column("text_digest", Text))
 _OLDER_READERS = """SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND pid <> pg_backend_pid() AND age(backend_xmin) > age(%s::text::xid)"""
 
@@ -36,7 +38,7 @@ def erase(database: Database) -> bool:
         return database.scrub()
     with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         is_erased = _wait_for_older_readers(connection)
-        for table in metadata.sorted_tables:
+        for table in (*metadata.sorted_tables, _TEXT_INDEX):
             if table.name not in _WITHOUT_CONTENT:
                 is_erased &= _rewrite(database, connection, table)
         # The planner's statistics quote sample values. A role that does not own the database gets only a warning.

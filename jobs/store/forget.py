@@ -18,6 +18,7 @@ from jobs.store.mail_headers import NO_MAIL
 from jobs.store.nights import Change
 from jobs.store.removal import lock_texts, remove_unused_texts
 from jobs.store.reuse import NO_ANSWERS
+from jobs.store.search.answers import SEARCHED
 from jobs.store.second import NO_OPINION
 from jobs.store.states import FORGOTTEN, UNDONE, State
 from jobs.store.tables import corrected_files, documents, gone, jobs, left_out, steps
@@ -26,6 +27,7 @@ _FORGOTTEN_ROW = NO_ANSWERS | {
     **dict.fromkeys(("text_digest", "signature", "page_starts", "cells", "note", "reading_doubt")),
     **NO_MAIL._asdict(),
     **NO_OPINION,
+    **dict.fromkeys(SEARCHED),
     "dropped_corrections": None,
     "state": State.SKIPPED,
     "error": FORGOTTEN,

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, bindp
 
 from jobs.store import corrections
 from jobs.store.database import Database, clock, insert_rows
+from jobs.store.search.answers import with_searched
 from jobs.store.second.steps import step_of
 from jobs.store.states import MAX_CRASHES, OPEN, AttemptState, Directive, State, StepKind, gave_up
 from jobs.store.step_types import Claim, Outcome, Shift
@@ -185,7 +186,7 @@ def change_document(connection: Connection, values: Values, for_copies: Values |
 
 
 def _change_documents(connection: Connection, changes: Sequence[tuple[Values, Values | None]], now: datetime) -> None:
-    rows = [{**values, "finished_at": None if values["state"] in OPEN else now} for values, _ in changes]
+    rows = [with_searched(values) | {"finished_at": None if values["state"] in OPEN else now} for values, _ in changes]
     for _, alike in groupby(rows, frozenset):  # One statement sets the same columns in all its rows.
         connection.execute(_CHANGE_DOCUMENT, list(alike))
     without_copies = []

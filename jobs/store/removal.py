@@ -12,6 +12,7 @@ from jobs.store import corrections, nights
 from jobs.store.control import cancel
 from jobs.store.database import BATCH_ROWS, Database, clock
 from jobs.store.queries import VISIBLE
+from jobs.store.search import text_index
 from jobs.store.states import ENDED_JOB, OPEN, JobKind, JobState, State
 from jobs.store.tables import batches, documents, files, jobs, left_out, metadata, shifts, steps, texts, workers
 
@@ -206,5 +207,6 @@ def _remove_upload(connection: Connection, job_id: int) -> None:
 
 
 def remove_unused_texts(connection: Connection, digests: Collection[str]) -> None:
-    unused = ~exists().where(documents.c.text_digest == texts.c.digest)
-    connection.execute(delete(texts).where(texts.c.digest.in_(digests), unused))
+    unused = texts.c.digest.in_(digests) & ~exists().where(documents.c.text_digest == texts.c.digest)
+    text_index.withdraw(connection, select(texts.c.digest).where(unused))
+    connection.execute(delete(texts).where(unused))

@@ -2,6 +2,8 @@
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
+from jobs.store.search import text_index
+from jobs.store.search.words import terms_by_slice
 from jobs.store.step_types import StepInput
 from jobs.store.tables import pages, scan_notes, texts
 from jobs.task.question import join_pages
@@ -54,6 +56,7 @@ def save_page(connection: Connection, digest: str, number: int, text: str) -> No
         whole, starts = join_pages(read.get(n, "").rstrip(UNSURE + BLANK) for n in numbers)
         connection.execute(update(texts).where(texts.c.digest == digest).values(content=whole))
         if whole:
+            text_index.add(connection, {digest: terms_by_slice(whole)})
             empty = _naming("OCR read nothing on", [n for n, content in read.items() if not content])
             unsure = _naming("OCR may have misread", [n for n, content in read.items() if content.endswith(UNSURE)])
             note = " ".join(filter(None, (empty, unsure, (empty or unsure) and _ADVICE)))

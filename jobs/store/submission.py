@@ -16,6 +16,9 @@ from jobs.store import corrections, nights, outbox, removal
 from jobs.store.database import BATCH_ROWS, Database, clock, insert_missing, insert_row, insert_rows
 from jobs.store.mail_headers import NO_MAIL, MailHeaders
 from jobs.store.reuse import NO_ANSWERS, known_answers
+from jobs.store.search import text_index
+from jobs.store.search.answers import with_searched
+from jobs.store.search.words import terms_by_slice
 from jobs.store.second import passes
 from jobs.store.states import HELD, JobKind, JobState, State, StepKind
 from jobs.store.tables import documents, fast_jobs, jobs, left_out, pages, steps, texts
@@ -108,8 +111,10 @@ def submit(
     try:
         with _kept_alive(database, job_id):
             for batch in batches(items):
+                terms = _terms_of_new_texts(database, batch)
                 with database.write() as connection:
                     _touch(connection, job_id)
+                    _store_texts(connection, batch, terms)
                     _add(connection, job_id, job, [item for item in batch if isinstance(item, NewDocument)], repeated)
                     _leave_out(connection, job_id, [item for item in batch if isinstance(item, LeftOut)])
             nights.compare(database, job_id)
@@ -171,7 +176,6 @@ def _touch(connection: Connection, job_id: int, **changes: Any) -> None:
 def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocument], repeated: dict[str, int]) -> None:
     if not batch:
         return
-    _store_texts(connection, batch)
     digests = {new.text_digest for new in batch if new.text_digest}
     # A copy of a text that the job already has gets no step: it shares the outcome of the first.
     firsts = _rows_in_job(connection, job_id, digests, repeated) if job.use_cache else {}
@@ -185,6 +189,7 @@ def _add(connection: Connection, job_id: int, job: NewJob, batch: list[NewDocume
     }
     change = nights.Change.NEW if job.kind.rules.has_files else None
     rows = [_document_row(job_id, new, change) | answered.get(new.text_digest or "", {}) for new in batch]
+    rows = list(map(with_searched, rows))
     # Most columns are empty in every row, and each that is named costs time in all of them.
     used = [name for name in rows[0] if any(row[name] is not None for row in rows)]
     ids = insert_rows(connection, documents, [{name: row[name] for name in used} for row in rows])
@@ -221,16 +226,32 @@ def _known(
     return known_answers(connection, job.task, job.model_digest, digests, among)
 
 
-def _store_texts(connection: Connection, batch: list[NewDocument]) -> None:
+def _new_texts(connection: Connection, batch: list[NewDocument | LeftOut]) -> dict[str, NewDocument]:
+    """Return a document for each text of the batch that is not stored, in the order of their digests."""
+    read = (item for item in batch if isinstance(item, NewDocument))
+    fresh = {new.text_digest: new for new in read if new.text_digest and (new.text or new.pages)}
+    stored = set(connection.scalars(select(texts.c.digest).where(texts.c.digest.in_(fresh)))) if fresh else set()
+    return {digest: fresh[digest] for digest in sorted(fresh.keys() - stored)}
+
+
+def _terms_of_new_texts(database: Database, batch: list[NewDocument | LeftOut]) -> dict[str, list[str]]:
+    """Work out the terms for the index before the transaction, which on SQLite holds up the workers."""
+    with database.read() as connection:
+        fresh = _new_texts(connection, batch)
+    return {digest: terms_by_slice(new.text or "") for digest, new in fresh.items()}
+
+
+def _store_texts(connection: Connection, batch: list[NewDocument | LeftOut], terms: dict[str, list[str]]) -> None:
     removal.lock_texts(connection, shared=True)
-    fresh = {new.text_digest: new for new in batch if new.text_digest and (new.text or new.pages)}
+    fresh = _new_texts(connection, batch)
     if not fresh:
         return
-    rows = [{"digest": digest, "content": fresh[digest].text or ""} for digest in sorted(fresh)]
-    stored = set(connection.scalars(select(texts.c.digest).where(texts.c.digest.in_(fresh))))
+    rows = [{"digest": digest, "content": new.text or ""} for digest, new in fresh.items()]
     connection.execute(insert_missing(connection, texts), rows)
-    for digest in sorted(fresh.keys() - stored):
-        for number, page in enumerate(fresh[digest].pages, 1):
+    # A text that was deleted a moment ago has no terms yet.
+    text_index.add(connection, {key: terms.get(key) or terms_by_slice(new.text or "") for key, new in fresh.items()})
+    for digest, new in fresh.items():
+        for number, page in enumerate(new.pages, 1):
             if page:  # another submit may be storing the same scan
                 column = "content" if isinstance(page, str) else "picture"
                 row = {"text_digest": digest, "number": number, column: page}

@@ -175,6 +175,8 @@ documents = _table(
     Column("reused", Boolean, nullable=False),
     Column("error", Text),
     Column("finished_at", Instant),
+    # What a search sees of the row. `with_searched` fills these in.
+    *(Column(f"{name}_searched", Text) for name in ("path", "label", "summary", "fields", "reply")),
     Index("ix_documents_job_id_state", "job_id", "state", "reused"),
     Index("ix_documents_text_digest_job_id", "text_digest", "job_id"),
     # This is a hash index, as PostgreSQL's B-tree refuses the longest paths.

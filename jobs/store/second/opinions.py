@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select, updat
 
 from jobs.store import corrections
 from jobs.store.reuse import ANSWER_COLUMNS, answer_keys
+from jobs.store.search.answers import with_searched
 from jobs.store.second import Opinion
 from jobs.store.tables import documents
 from jobs.task import Task
@@ -42,7 +43,7 @@ def give(connection: Connection, task: Task, ids: Collection[int], by_text: Mapp
     rows = connection.execute(waiting.order_by(documents.c.id).with_for_update(key_share=True)).mappings().all()
     given = {"second_opinion": Opinion.GIVEN, "second_model": task.second_opinion}
     changes = [
-        {name: by_text[row["text_digest"]][name] for name in (*ANSWER_COLUMNS, "second_key")}
+        with_searched({name: by_text[row["text_digest"]][name] for name in (*ANSWER_COLUMNS, "second_key")})
         | {"row": row["id"], "model_answers": None, "by_person": None, **given}
         | {"first_answers": _first_answers(dict(row), task)}
         for row in rows

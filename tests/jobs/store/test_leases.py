@@ -14,6 +14,7 @@ from jobs.errors import NightmillError
 from jobs.store import leases, queries, registry, shifts, states, submission, tables
 from jobs.store.database import REVISION
 from jobs.store.registry import Refusal
+from jobs.store.search import text_index
 from jobs.store.shifts import HeartbeatUpdate, rescue_silent
 from jobs.store.states import Directive
 from tests.support.records import ANSWER, count, new_job, new_shift, outcome_of, rows, stats, status, take
@@ -22,7 +23,8 @@ from tests.support.waiting import until
 
 def test_migrations_build_exactly_the_tables(database):
     with database.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        options = {"include_name": lambda name, *_: not (name or "").startswith(text_index.NAME)}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata) == []
     assert ScriptDirectory(migrations.__path__[0]).get_current_head() == REVISION
 
 
