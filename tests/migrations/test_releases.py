@@ -5,13 +5,18 @@ import lzma
 import os
 import shutil
 import sqlite3
+from collections import defaultdict
 from contextlib import closing
 
 import openai
 import psycopg
 import pytest
+from sqlalchemy import select
 
 from jobs.store.database import Database
+from jobs.store.search import has_words
+from jobs.store.tables import documents
+from jobs.task.fields import Fields
 from tests.migrations.releases import FOLDER, HOOK, RELEASES, shown, use_model
 from tests.support.batch_files import records
 from tests.support.browsing import serve
@@ -133,6 +138,22 @@ def test_stored_jobs_get_their_kinds(site, stored):
     kinds = dict(site.sql("SELECT id, kind FROM jobs WHERE kind <> 'folder'"))
     assert kinds == {10: "batch", 11: "batch", 12: "chat"}
     assert site.sql("SELECT id FROM jobs WHERE state = 'chat'") == [(12,)]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_stored_texts_and_answers_can_be_searched(site, stored):
+    site("migrate")
+    wanted = defaultdict(set)
+    for row_id, content in site.sql("SELECT id, content FROM documents JOIN texts ON digest = text_digest"):
+        for word in content.split()[-1:]:
+            wanted[word, True].add(row_id)
+    for row in (row for job in stored["jobs"] for row in job["rows"]):
+        for answer in filter(None, (row.get("fields") or {}).values()):
+            wanted[Fields.shown_answer(answer), False].add(row["id"])
+    assert wanted
+    with site.database.read() as connection:
+        for search, ids in wanted.items():
+            assert ids <= set(connection.scalars(select(documents.c.id).where(has_words(connection, *search)))), search
 
 
 def before_the_upgrade(site, statement):

@@ -1,8 +1,8 @@
 """The index of the texts' words. Its tables differ between the databases, so they are not in `tables.py`.
 
 PostgreSQL has a tsvector for each slice of a text, under a GIN index. SQLite has an FTS4 table that keeps no copy of
-the terms. FTS5 would be smaller, but in the versions that we support its `optimize` can leave deleted terms in the
-file, and breaks the table after about a thousand calls.
+the terms. FTS5 would be smaller, but every erasure needs an `optimize`, and in SQLite 3.40 an FTS5 table can be
+corrupt after a thousand of those.
 """
 
 import zlib

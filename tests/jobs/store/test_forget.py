@@ -124,9 +124,9 @@ def test_an_ordinary_role_erases_text_and_names_from_postgresqls_data_files(site
     folder = site.folder({"quagga.txt": "Zebra salary", "okapi.txt": "Lemur lease", "c.txt": "Other"})
     site.do(folder, *LABELS)
     with psycopg.connect(site.settings["database_url"], autocommit=True) as clerk:
-        clerk.execute("ANALYZE texts, documents")
-    assert left_of("Zebra", "quagga") == ["Zebra", "quagga"]
+        clerk.execute("ANALYZE texts, documents, text_index")
+    assert left_of("Zebra", "zebra", "quagga") == ["Zebra", "zebra", "quagga"]
     assert "Another program" not in site("forget", folder / "quagga.txt").stderr
-    assert left_of("Zebra", "quagga", "Lemur") == ["Lemur"]
+    assert left_of("Zebra", "zebra", "quagga", "Lemur") == ["Lemur"]
     assert "Another program" not in site("delete", 1).stderr
-    assert left_of("Lemur", "okapi") == []
+    assert left_of("Lemur", "lemur", "okapi") == []
