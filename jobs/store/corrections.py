@@ -32,6 +32,7 @@ from jobs.store import scans
 from jobs.store.database import Database, batched, clock
 from jobs.store.nights import Change
 from jobs.store.queries import job_row
+from jobs.store.search.answers import with_searched
 from jobs.store.states import State
 from jobs.store.tables import corrected_files, corrections, documents, lessons
 from jobs.task import KINDS, Task
@@ -116,6 +117,7 @@ def refresh(connection: Connection, which: Select[*tuple[Any, ...]], parameters:
             values = _laid_over(connection, task, row, stored[row["text_digest"]], lesson)
             if all(row[name] == value for name, value in values.items()):
                 continue
+            values = with_searched(values)
             singles.append(values | {"document": ids[0]})
             for copies in batched(ids[1:]):
                 connection.execute(_CHANGE_ROWS, values | {"documents": copies})

@@ -22,8 +22,12 @@ OPEN_PATHS = ("/metrics", "/health", "/docs", "/openapi.json")
 MOST_UPLOAD_BYTES = 210_000_000  # OpenAI's 200 MB for a file, and the form around it
 NO_TEXT = "The documents' text is not shown, as the server was started with `--no-text`."
 _MOST_BODY_BYTES = 1_000_000
-_UPLOAD_PATHS = ("/v1/files", "/api/jobs")
-_JOB_ORDERS = re.compile(r"/api/jobs(/[^/]*/(pause|resume|cancel))?/?")
+_LARGER_BODIES = {
+    "/v1/files": MOST_UPLOAD_BYTES,
+    "/api/jobs": MOST_UPLOAD_BYTES,
+    "/hand-in/check": 20_000_000,  # the names of all the files of an upload
+}
+_JOB_ORDERS = re.compile(r"/api/jobs(/[^/]*/(pause|resume|cancel))?/?|/hand-in/check/?")
 _HOST = re.compile(r"(?:\[(.*)\]|([^:]*?)\.?)(?::\d{1,5})?")
 _TABLES = Path("/proc/net")
 _ESTABLISHED = "01"
@@ -99,7 +103,7 @@ def refusal(headers: Mapping[str, str], token: str | None) -> tuple[int, str] | 
 
 def size_refusal(request: Request, takes_uploads: bool) -> tuple[int, str] | None:
     """Refuse a large body. It is read whole before its route can refuse it, and any site can have one sent."""
-    most = MOST_UPLOAD_BYTES if takes_uploads and request.url.path in _UPLOAD_PATHS else _MOST_BODY_BYTES
+    most = _LARGER_BODIES.get(request.url.path, _MOST_BODY_BYTES) if takes_uploads else _MOST_BODY_BYTES
     if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > most:
         return 413, f"A request's body needs a Content-Length, of {most:,} at most."
     return None
@@ -112,6 +116,12 @@ def is_from_another_site(headers: Mapping[str, str]) -> bool:
     # Over plain HTTP to another machine, a browser sends only Origin. A program sends neither.
     host = headers.get("host", "").lower()
     return "origin" in headers and headers["origin"].lower() not in (f"http://{host}", f"https://{host}")
+
+
+def check_json(request: Request) -> None:
+    """Refuse any other type. No form can send this one, and another site's script must ask first, in vain."""
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "Send it with `Content-Type: application/json`.")
 
 
 def _offered(authorization: str) -> bytes:
@@ -155,6 +165,8 @@ class Access:
     def api_refusal(self, request: Request) -> tuple[int, str] | None:
         """Refuse a request that would make work, before its body is read, as that may be an upload."""
         path = request.scope["path"]
+        if path == "/hand-in" and not self.api:
+            return 404, "This server takes no files. Ask whoever runs it to allow that."
         orders_job = request.method == "POST" and _JOB_ORDERS.fullmatch(path)
         if not (orders_job or path.startswith("/v1/")):
             return None

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, func, select
 from jobs.errors import NightmillError
 from jobs.results.export import stamp
 from jobs.results.row import PAGE_STARTS, ResultRow, rows_by_id
+from jobs.store import nights
 from jobs.store.corrections import last_undone
 from jobs.store.database import Database
 from jobs.store.queries import find_job, job_row
@@ -16,7 +17,7 @@ from jobs.store.tables import documents, scan_notes, texts
 from jobs.task import Task
 from jobs.task.question import Change
 from jobs.web.api import Display, Job, Problem, json_response, with_display_texts
-from jobs.web.auth import Access
+from jobs.web.auth import Access, check_json
 
 RowId = Annotated[int, Path(alias="id", ge=1, le=10**17, description="A row's `id`.")]
 
@@ -82,9 +83,7 @@ def document_routes(database: Database, access: Access) -> APIRouter:
 
     def may_edit(request: Request) -> None:
         access.check_edit(request)
-        # No form can send this type, and another site's script must ask first, which is never granted.
-        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-            raise HTTPException(415, "Send the correction with `Content-Type: application/json`.")
+        check_json(request)
 
     @router.post(
         "/correction", response_model=Corrected, dependencies=[Depends(may_edit)], include_in_schema=access.edit
@@ -106,9 +105,10 @@ def document_routes(database: Database, access: Access) -> APIRouter:
 
 
 def _check_row(connection: Connection, job: str, row_id: int) -> int:
-    """Check that the row belongs to the job, and return the job's id."""
+    """Check that the row is the job's, or an earlier night's of a file that it saw. Return the job's id."""
     job_id = find_job(connection, job)
-    if connection.scalar(select(documents.c.job_id).where(documents.c.id == row_id)) != job_id:
+    is_seen = (documents.c.job_id == job_id) | nights.seen_by(job_id)
+    if not connection.scalar(select(documents.c.id).where(documents.c.id == row_id, is_seen)):
         raise NightmillError(f"Job {job_id} has no row {row_id}.")
     return job_id
 

@@ -25,6 +25,7 @@ from jobs.web.auth import Access, Guarded, refusal, size_refusal
 from jobs.web.batch_routes import batch_routes, file_routes
 from jobs.web.chat_routes import chat_routes, problem
 from jobs.web.documents import document_routes
+from jobs.web.hand_in import hand_in_routes
 from jobs.web.metrics import QueueCollector
 from jobs.web.pages import page, page_routes
 from jobs.web.submitting import submitting_routes
@@ -42,7 +43,7 @@ def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
     app = FastAPI(
         title="Nightmill", version=version("nightmill"), description=description, docs_url=None, redoc_url=None
     )
-    app.include_router(api_routes(database, prices))
+    app.include_router(api_routes(database, prices, access.text))
     app.include_router(document_routes(database, access))
     app.include_router(page_routes(database, prices, access))
     app.state.before_stop = lambda: None
@@ -76,6 +77,7 @@ def make_app(settings: Settings, database: Database, access: Access) -> FastAPI:
 def _add_api(app: FastAPI, settings: Settings, database: Database, access: Access) -> None:
     """Add the routes that make work."""
     app.include_router(submitting_routes(settings, database))
+    app.include_router(hand_in_routes(settings, database))
     chat_router = ChatRouter(settings, database)
     app.include_router(chat_routes(settings, chat_router))
     app.state.before_stop = chat_router.close_all

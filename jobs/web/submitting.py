@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -21,15 +21,19 @@ from jobs.actions.job_options import check_options, parse_job
 from jobs.actions.served_models import check_embedding_at_hand, model_at_hand
 from jobs.errors import NightmillError, UsageError, keyword_for
 from jobs.files import describe_fault
+from jobs.intake.changes import Selection
 from jobs.intake.handed import Handed, handed_uploads
 from jobs.intake.option_files import without_repeats
+from jobs.intake.walk import why_system_folder, why_unwanted
 from jobs.notify.notifier import tell_of_end
 from jobs.settings import Settings
 from jobs.stats.status import Status
 from jobs.store.database import Database, SchemaChanged
 from jobs.store.queries import find_job
+from jobs.store.submission import NewJob
 from jobs.task.options import Declaration, Flag, declarations
-from jobs.web.api import Job, Problem, json_response
+from jobs.web.api import Display, Job, Problem, json_response
+from jobs.web.plain_errors import in_plain_words
 
 MOST_FILES = 10_000
 MOST_OPTIONS_BYTES = 1_000_000
@@ -64,7 +68,7 @@ def _too_many() -> HTTPException:
 async def _read_form(request: Request) -> AsyncIterator[FormData]:
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "multipart/form-data":
         raise HTTPException(415, f"Send a form, as `multipart/form-data`. {_PARTS}")
-    if request.query_params:
+    if request.query_params.keys() - {"display"}:
         raise HTTPException(422, f"This route has no parameters. {_PARTS}")
     parser = _Parser(request.headers, request.stream(), max_files=MOST_FILES + 1, max_part_size=MOST_OPTIONS_BYTES)
     try:
@@ -90,7 +94,18 @@ def _uploads_in(form: FormData) -> Handed:
         raise UsageError(f"There are no files. {_PARTS}")
     if len(files) > MOST_FILES:
         raise _too_many()
-    return handed_uploads((file.filename or "", partial(_content, file)) for file in files)
+    return as_uploads((file.filename or "", partial(_content, file)) for file in files)
+
+
+def as_uploads(files: Iterable[tuple[str, Callable[[], bytes]]]) -> Handed:
+    """Present the files, and skip those inside a folder that would be skipped on disk, such as its recycle bin."""
+    uploads = handed_uploads(files)
+    return replace(uploads, files=[replace(entry, skipped=_why_skipped(entry.path)) for entry in uploads.files])
+
+
+def _why_skipped(path: str) -> str | None:
+    inner = path.split("/")[1:]  # The first name is what the sender chose, so it is wanted.
+    return next(filter(None, (*map(why_system_folder, inner[:-1]), *map(why_unwanted, inner))), None)
 
 
 def _options_in(form: FormData) -> dict[str, Any]:
@@ -119,17 +134,18 @@ def submitting_routes(settings: Settings, database: Database) -> APIRouter:
     turns = asyncio.Semaphore(_READ_AT_ONCE)
 
     @router.post("", status_code=201, response_model=Status, openapi_extra={"requestBody": _form_schema()})
-    async def submit(request: Request, afterwards: BackgroundTasks) -> Response:
+    async def submit(request: Request, afterwards: BackgroundTasks, display: Display = False) -> Response:
         """As `nightmill submit --json`, for the documents in `files`, with the JSON object in `options`."""
         try:
             async with _read_form(request) as form, turns:
                 return await run_in_threadpool(_submit, settings, database, form, afterwards)
-        except SchemaChanged as error:
-            raise HTTPException(503, str(error)) from None
-        except NightmillError as error:
-            raise HTTPException(422, error.spelled(keyword_for, hidden=_CLOSED_OPTIONS - {"second_opinion"})) from None
-        except OSError as error:
-            raise HTTPException(503, describe_fault(error)) from None
+        except (NightmillError, OSError) as error:
+            code = 503 if isinstance(error, SchemaChanged | OSError) else 422
+            if display:  # The page has had its options checked, so only a table's columns can still be wrong.
+                return _with_status(code, {"errors": [in_plain_words(error, "rows")]})
+            if isinstance(error, OSError):
+                raise HTTPException(code, describe_fault(error)) from None
+            raise HTTPException(code, error.spelled(keyword_for, hidden=_CLOSED_OPTIONS - {"second_opinion"})) from None
 
     def route_for(command: Command) -> Callable[..., Response]:
         def control(job: Job, afterwards: BackgroundTasks) -> Response:
@@ -151,21 +167,33 @@ def submitting_routes(settings: Settings, database: Database) -> APIRouter:
     return router
 
 
-def _submit(settings: Settings, database: Database, form: FormData, afterwards: BackgroundTasks) -> Response:
-    uploads = _uploads_in(form)
-    options = check_options(_options_in(form), _OPTIONS)
+def job_for(settings: Settings, database: Database, given: dict[str, Any]) -> tuple[Settings, NewJob, Selection]:
+    """Check a caller's options. Return the settings with the job's model, the job, and its selection of files."""
+    options = check_options(given, _OPTIONS)
     settings = replace(settings, model=model_at_hand(settings, database, cast(str | None, options.get("model"))))
     if second := options.get("second_opinion"):
         options["second_opinion"] = model_at_hand(settings, database, str(second))
     job, selection = parse_job(options, settings, is_handed=True)
     if job.task.embeds:
         check_embedding_at_hand(settings, database)
-    if options.get("dry_run"):
+    return settings, job, selection
+
+
+def _submit(settings: Settings, database: Database, form: FormData, afterwards: BackgroundTasks) -> Response:
+    uploads, given = _uploads_in(form), _options_in(form)
+    settings, job, selection = job_for(settings, database, given)
+    if check_options(given, _OPTIONS).get("dry_run"):
         return json_response(actions.dry_run(settings, uploads, job, selection)[0])
     # No caller may start a download.
     status = actions.submit(settings, uploads, job, selection, fetch=False, schedule=afterwards.add_task)
-    response = json_response(status)
-    response.status_code, response.headers["Location"] = 201, f"/api/jobs/{status.id}"
+    response = _with_status(201, status)
+    response.headers["Location"] = f"/api/jobs/{status.id}"
+    return response
+
+
+def _with_status(code: int, body: object) -> Response:
+    response = json_response(body)
+    response.status_code = code
     return response
 
 

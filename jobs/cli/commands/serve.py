@@ -27,7 +27,9 @@ def serve(
         ),
     ] = None,
     edit: Annotated[bool, Option("--edit", help="Let people confirm and correct answers on the pages.")] = False,
-    api: Annotated[bool, Option("--api", help="Serve the OpenAI API too, and let programs submit jobs.")] = False,
+    api: Annotated[
+        bool, Option("--api", help="Take jobs from a page and from programs, and serve the OpenAI API.")
+    ] = False,
     no_text: Annotated[bool, Option("--no-text", help="Show the answers, but no document's whole text.")] = False,
     price_per_kwh: options.PricePerKwh = None,
     price_per_hour: options.PricePerHour = None,

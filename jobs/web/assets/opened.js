@@ -5,7 +5,8 @@ const dialog = byId("opened");
 const hasText = Boolean(byId("text"));
 const canEdit = Boolean(byId("form"));
 const MOST_SCORES = 10;
-const MOST_PASSED = 998;
+const MOST_FETCHED = 1000;
+const MOST_PASSED = MOST_FETCHED - 2;
 // The doubtful rows that were looked at and left as they are, so that "next" does not come back to them at once.
 const passed = new Set();
 let opened = null;
@@ -65,6 +66,7 @@ async function refreshRow() {
 function openRow(before) {
   if (before.row === view.row) return;
   drawRow(null);
+  placeInList = -1;
   tell("");
   if (!view.row) {
     dialog.close();
@@ -72,19 +74,36 @@ function openRow(before) {
     byId("rows").querySelector(`[data-key="${before.row}"] a`)?.focus();
     return;
   }
-  if (!dialog.open) {
-    placeInList = -1;
-    dialog.showModal();
-  }
+  if (!dialog.open) dialog.showModal();
   byId("opened-path").focus();
   for (const pane of dialog.querySelectorAll(".panes, .panes > *")) pane.scrollTop = 0;
   return update(refreshRow);
 }
 
+// Return a row's place in the whole list, or -1. Rows that stand as submitted have rising ids, so they are bisected.
+async function placeOf(id) {
+  let [low, high] = [0, Infinity];
+  for (let start = 0; low < high; start = Math.max(low, Math.floor((low + high - MOST_FETCHED) / 2))) {
+    const { rows, total } = await source.find(view, start, MOST_FETCHED);
+    const place = rows.findIndex((row) => row.id === id);
+    if (place >= 0) return start + place;
+    if (!rows.length || rows.some((row, at) => at && row.id < rows[at - 1].id)) break;
+    [low, high] = id < rows[0].id ? [low, start] : id > rows.at(-1).id ? [start + rows.length, Math.min(high, total)] : [0, 0];
+  }
+  return -1;
+}
+
 async function toNeighbour(step) {
-  const [from, place] = [view.row, listed.findIndex((other) => other.id === Number(view.row))];
+  const [from, onPage] = [view.row, listed.findIndex((other) => other.id === Number(view.row))];
+  let wanted = 0;
+  if (onPage >= 0) wanted = firstOnPage() + onPage + step;
   // A row that has left the list has given its place to the next.
-  const wanted = firstOnPage() + (place >= 0 ? place + step : placeInList < 0 ? 0 : placeInList + Math.min(0, step));
+  else if (placeInList >= 0) wanted = firstOnPage() + placeInList + Math.min(0, step);
+  else if (from) {
+    const place = await placeOf(Number(from));
+    if (place < 0) return from === view.row && tell("This row is not on the page of the list behind it. Close it to choose another.");
+    wanted = place + step;
+  } else wanted = firstOnPage();
   const [row] = wanted < 0 ? [] : listed[wanted - firstOnPage()] ? [listed[wanted - firstOnPage()]] : (await source.find(view, wanted, 1)).rows;
   if (from !== view.row) return;
   if (!row) return tell(`This is the ${step > 0 ? "last" : "first"} row of the list.`);
@@ -111,36 +130,86 @@ async function toDoubtful(done = "") {
   else byId("found").textContent = message;
 }
 
+// Each row that is opened is a step in the history, and holds how many rows came before it.
+let rowsBefore = -1;
+let isUnwinding = false;
+
+function countRows(before) {
+  rowsBefore = !view.row ? -1 : (history.state?.rowsBefore ?? rowsBefore + (before.row !== view.row));
+  try {
+    if (view.row) history.replaceState({ rowsBefore }, "");
+  } catch {
+    rowsBefore = -1; // A mail program's preview has no history to write to.
+  }
+}
+
+// Closing takes those steps out of the history, so that Back does not open them again.
+function closeRow() {
+  const steps = Math.min(rowsBefore, history.length - 1);
+  go({ row: "" }, { replace: true });
+  isUnwinding = steps > 0;
+  if (isUnwinding) history.go(-steps);
+}
+
+addEventListener(
+  "popstate",
+  (event) => {
+    if (!isUnwinding) return;
+    isUnwinding = false;
+    event.stopImmediatePropagation();
+    go({}, { replace: true });
+  },
+  { capture: true },
+);
+
 const orTell = (action) => () => action().catch((error) => tell(error.message, "bad"));
 const actions = {
   "row-before": orTell(() => toNeighbour(-1)),
   "row-after": orTell(() => toNeighbour(1)),
   "row-doubtful": orTell(toDoubtful),
-  "row-close": () => go({ row: "" }),
+  "row-close": closeRow,
 };
 for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);
-dialog.addEventListener("close", () => view.row && !dialog.open && go({ row: "" }));
+dialog.addEventListener("close", () => view.row && !dialog.open && closeRow());
+// A button that was clicked would keep the focus, and take the Enter that is meant to save.
+dialog.addEventListener("click", ({ target, detail }) => {
+  if (detail && dialog.open && target.closest("button, summary")) byId("opened-path").focus({ preventScroll: true });
+});
 
 const keys = { j: actions["row-after"], k: actions["row-before"], n: actions["row-doubtful"] };
 if (hasText) keys.m = showNextMark;
-const isTyping = (target) => target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
+
+// A filter's menu keeps the focus after a choice. It gets only the letters that spell one of its options.
+let spelled = "";
+let hasChosen = false;
+document.addEventListener("focusin", () => ([spelled, hasChosen] = ["", false]));
+document.addEventListener("change", () => (hasChosen = !spelled));
+
+function isTyping({ target, key }) {
+  if (dialog.open || !target.matches("select")) return target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
+  const letters = spelled + key.toLowerCase();
+  const isSpelling = key.length === 1 && [...target.options].some((option) => option.text.toLowerCase().startsWith(letters));
+  spelled = isSpelling ? letters : "";
+  return isSpelling && !(hasChosen && letters.length === 1);
+}
 
 // Under a Korean or Russian layout a key has another letter, but the same place.
-const letterOf = ({ key, code }) => (/^[ -~]$/.test(key) ? key : (/^(?:Key|Digit)(.)$/.exec(code)?.[1].toLowerCase() ?? key));
+const letterOf = ({ key, code }) => (/^[ -~]$/.test(key) ? key.toLowerCase() : (/^(?:Key|Digit)(.)$/.exec(code)?.[1].toLowerCase() ?? key));
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   const letter = letterOf(event);
   let action = dialog.open ? keys[letter] : { n: keys.n, j: keys.j, "/": () => byId("q").focus() }[letter];
-  if (isTyping(event.target)) action = dialog.open && letter === "Escape" && (() => byId("opened-path").focus());
+  if (isTyping(event)) action = dialog.open && letter === "Escape" && (() => byId("opened-path").focus());
   if (!action) return;
   event.preventDefault();
   // A key that is held down must not confirm one unseen row after another.
   if (!event.repeat || "jk".includes(letter)) action();
 });
 
-followers.push(openRow);
+followers.push(countRows, openRow);
 addEventListener("DOMContentLoaded", () => {
+  countRows({ row: "" });
   openRow({ row: "" });
   if (route) keepFresh(refreshRow);
 });

@@ -1,0 +1,57 @@
+"""A job's errors for someone who has only the page that hands files in, and knows options by their boxes."""
+
+from dataclasses import dataclass
+
+from jobs.errors import NightmillError, UsageError
+from jobs.files import describe_fault
+
+#: The words on each option's box, which the page shows and its errors repeat.
+BOX_TITLES = {
+    "sentences": "Length",
+    "summary_style": "Wording",
+    "language": "Language of the summary",
+    "instructions": "What to dwell on",
+    "labels": "Labels",
+    "multi_label": "A document may have several labels",
+    "min_confidence": "Mark for review when less sure than",
+    "fields": "Fields",
+    "date_order": "How to read 03/04/27",
+    "ocr_language": "Language of scans",
+    "rows": "Column with the text",
+    "id_column": "Column that names each row",
+}
+_NOT_YOURS = "The server cannot take files now, through no fault of yours. Tell whoever runs it, then try again."
+_NO_ROOM = "leave no room for a document"
+# Shared messages that speak of the command line's forms. Some come from the process that reads a table, as mere text.
+_REWORDED = {
+    "--id-column": f"“{BOX_TITLES['id_column']}”",
+    ", as in total:money": "",
+    "has control characters or is not UTF-8": "has invisible characters. Type it afresh",
+}
+
+
+@dataclass(frozen=True)
+class BoxError:
+    box: str  # an option's name, `files`, a row such as `labels.2`, or "" for the whole form
+    message: str
+    cause: str = ""  # for whoever runs the server, if only they can mend it
+
+
+def in_plain_words(error: NightmillError | OSError, box: str = "") -> BoxError:
+    """Word the error for the box of the first option that it names, or else for `box`."""
+    if _NO_ROOM in str(error):
+        return BoxError("", "That is too much to ask at once. Shorten the descriptions, or ask for less.", str(error))
+    if not isinstance(error, UsageError):
+        return BoxError("", _NOT_YOURS, describe_fault(error) if isinstance(error, OSError) else str(error))
+    named: list[str] = []
+
+    def spell(option: str) -> str:
+        named.append(option)
+        return f"“{BOX_TITLES.get(option, option.replace('_', ' '))}”"
+
+    message = error.spelled(spell, hidden=("labels_file", "fields_file"))
+    if not named and "--id-column" in message:
+        named.append("id_column")
+    for words, plain in _REWORDED.items():
+        message = message.replace(words, plain)
+    return BoxError(next((option for option in named if option in BOX_TITLES), box), message)
