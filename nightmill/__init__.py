@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jobs.actions.submit import DryRun
     from jobs.errors import NightmillError, UsageError
+    from jobs.results.totals import Total, Totals
     from jobs.stats.figures import Stats
     from jobs.stats.status import Status
     from jobs.task.options import Options
@@ -30,6 +31,8 @@ __all__ = [
     "Stalled",
     "Stats",
     "Status",
+    "Total",
+    "Totals",
     "UsageError",
     "WaitTimeout",
     "dry_run",
@@ -39,6 +42,7 @@ __all__ = [
 ]
 _MODULES = {
     "jobs.errors": ("NightmillError", "UsageError"),
+    "jobs.results.totals": ("Total", "Totals"),
     "jobs.stats.figures": ("Stats",),
     "jobs.stats.status": ("Status",),
     "jobs.task.question": ("Change",),

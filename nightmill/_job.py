@@ -8,7 +8,9 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
+
+from sqlalchemy import Connection
 
 from jobs.actions import Progress
 from jobs.actions.control import Command, control_job
@@ -19,7 +21,10 @@ from jobs.results.beside import beside_table
 from jobs.results.export import cell_text, flat_rows
 from jobs.results.files import View, write_results
 from jobs.results.filters import Filter
+from jobs.results.row import result_rows
+from jobs.results.totals import Totals, totals
 from jobs.review import edits
+from jobs.review.conditions import with_where
 from jobs.settings import Settings, load_settings
 from jobs.stats.figures import Prices, Stats, job_stats
 from jobs.stats.phrases import describe_done, describe_hold_up
@@ -38,6 +43,18 @@ FieldValue = str | float | Decimal | bool | date | None
 Cores = str | Sequence[int]
 _POLL_SECONDS = 0.5
 _PATIENCE_SECONDS = 20.0  # A worker that was started just now, or is being restarted, has checked in by then.
+
+
+class Chosen(TypedDict, total=False):
+    """The options of `nightmill results` that choose rows."""
+
+    label: Strings
+    state: Strings
+    review: bool
+    changed: bool
+    where: Strings
+    search: str | None
+    present: bool
 
 
 def _as_text(value: FieldValue) -> str:
@@ -163,25 +180,52 @@ class Job:
         changed: bool = False,
         sort: str | None = None,
         with_columns: bool = False,
+        where: Strings = None,
+        search: str | None = None,
+        present: bool = False,
     ) -> list[dict[str, Any]]:
         """Return a row for each document, also while the job runs. `pandas.DataFrame` takes the list as it is.
 
         The arguments are the options of `nightmill results`. A row has the keys of its JSON, and one for each field.
         """
+        chosen = Chosen(
+            label=label, state=state, review=review, changed=changed, where=where, search=search, present=present
+        )
         with self._opened() as database, database.read() as connection:
-            order = check_type("sort", sort or "", str)
-            wanted = Filter.typed(_listed("label", label), _listed("state", state), review, changed, order)
-            task = Task.of_job(job_row(connection, self.id))
-            rows = View(wanted).rows(connection, self.id)
+            job_id, wanted = self._view(connection, chosen, sort).subject(connection, self.id)
+            task = Task.of_job(job_row(connection, job_id))
+            rows = result_rows(connection, job_id, wanted)
             if not with_columns:
                 return flat_rows(rows, task)
-            headings, lines = beside_table(connection, self.id, rows, task)
+            headings, lines = beside_table(connection, job_id, rows, task)
             return [dict(zip(headings, line, strict=True)) for line in lines]
 
-    def save(self, output: str | os.PathLike[str]) -> None:
-        """Write the results to a file. The ending .csv, .xlsx, .txt or .jsonl sets the format."""
+    def totals(self, field: str, by: str | None = None, **chosen: Unpack[Chosen]) -> Totals:
+        """Add up a sum or a number, as `results --total` does. The rows are chosen as for `results`."""
+        with self._opened() as database, database.read() as connection:
+            job_id, wanted = self._view(connection, chosen).subject(connection, self.id)
+            return totals(connection, job_id, wanted, check_type("field", field, str), check_type("by", by, str | None))
+
+    def save(self, output: str | os.PathLike[str], *, sort: str | None = None, **chosen: Unpack[Chosen]) -> None:
+        """Write the rows, chosen as for `results`. The ending .csv, .xlsx, .txt or .jsonl sets the format."""
         with self._opened() as database:
-            write_results(database, self.id, None, path_of(output, "output"))
+            with database.read() as connection:
+                view = self._view(connection, chosen, sort)
+            write_results(database, self.id, None, path_of(output, "output"), view)
+
+    def _view(self, connection: Connection, chosen: Chosen, sort: str | None = None) -> View:
+        if unknown := chosen.keys() - Chosen.__annotations__.keys():
+            raise UsageError(f"Rows are chosen by {', '.join(Chosen.__annotations__)}, not by `{min(unknown)}`.")
+        wanted = Filter.typed(
+            _listed("label", chosen.get("label")),
+            _listed("state", chosen.get("state")),
+            bool(chosen.get("review")),
+            bool(chosen.get("changed")),
+            check_type("sort", sort or "", str),
+            check_type("search", chosen.get("search") or "", str),
+            bool(chosen.get("present")),
+        )
+        return View(with_where(connection, self.id, wanted, _listed("where", chosen.get("where"))))
 
     def correct(
         self,

@@ -40,11 +40,11 @@ class Condition:
             rows = self._in_one_currency(rows)
         test, meant = _TESTS[OPPOSITES.get(self.operator, self.operator)], asked.comparable(self.value)
         comparable = operator.itemgetter(slice(len(meant))) if asked.kind in (DATE, TIME) else asked.comparable
-        met = [any([test(comparable(value), meant) for value, _ in values]) if values else None for values in rows]  # noqa: C419 - a list is quicker
+        met = [any(test(comparable(value), meant) for value, _ in values) if values else None for values in rows]
         return [not each for each in met] if is_negated else met
 
     def _in_one_currency(self, rows: Sequence[list[Value]]) -> Sequence[list[Value]]:
-        """Drop the sums in other currencies. Refuse if that leaves several, unless zero is what they are held against."""
+        """Drop the sums in other currencies, and refuse if that leaves several. Zero is the same in all of them."""
         if self.currencies is not None:
             rows = [[value for value in values if value[1] in self.currencies] for values in rows]
         found = sorted({currency for values in rows for _, currency in values if currency})

@@ -16,6 +16,12 @@ from jobs.task import KINDS, Task
 from jobs.typed import tidy
 
 STAMP, CONFIRM = "stamp", "confirm"
+#: Under `confirm`, it says in a word what an `x` means.
+ALL = "all"
+#: The key under which a row for a workbook may have the address that its path links to.
+LINK = "link"
+#: The sheets of a workbook that hold no rows of results.
+GONE, LISTS = "Gone", "Lists"
 #: A stamp hashes these and then the added columns. Users' exports hold stamps, so the order is fixed.
 EDITABLE = ("label", "labels", "summary")
 _RESERVED_HEADINGS = {*columns_in(Place.SHEET), STAMP, CONFIRM} - {"fields"}
@@ -49,9 +55,13 @@ def to_json(value: object, indent: int | None = None) -> str:
 
 
 def write_csv(headings: Sequence[str], lines: Iterable[Sequence[object]], out: TextIO) -> None:
+    write_csv_lines(chain([headings], lines), out)
+
+
+def write_csv_lines(lines: Iterable[Sequence[object]], out: TextIO) -> None:
     writer = csv.writer(out)
     on_screen = out.isatty()
-    for line in chain([headings], lines):
+    for line in lines:
         cells = [_not_formula(as_cell(cell)) for cell in line]
         writer.writerow([harmless(cell) if on_screen and isinstance(cell, str) else cell for cell in cells])
 

@@ -3,25 +3,29 @@
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
+from urllib.parse import quote
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from jobs.errors import UsageError
 from jobs.results.beside import beside_table
 from jobs.results.changes import gone_paths
-from jobs.results.export import harmless, sheet_table, to_json, write_csv
+from jobs.results.export import LINK, harmless, sheet_table, to_json, write_csv
 from jobs.results.filters import Filter
 from jobs.results.outputs import open_output
-from jobs.results.row import FULL_READ, describe_answerer, has_mail, result_rows
+from jobs.results.row import FULL_READ, Rows, describe_answerer, has_mail, result_rows
+from jobs.results.totals import TOTAL_COLUMNS, Totals
 from jobs.store import nights
-from jobs.store.database import Database
+from jobs.store.database import BATCH_ROWS, Database
 from jobs.store.queries import job_row
+from jobs.store.tables import documents
 from jobs.task import KINDS, Task
 
 
@@ -62,13 +66,14 @@ class Format(StrEnum):
 @dataclass(frozen=True)
 class View:
     wanted: Filter = field(default_factory=Filter)
-    present: bool = False
     gone: bool = False
     with_columns: bool = False
     with_parts: bool = False
 
-    def rows(self, connection: Connection, job_id: int) -> Iterator[dict[str, Any]]:
-        return result_rows(connection, job_id, replace(self.wanted, present=self.present or self.wanted.changed))
+    def subject(self, connection: Connection, job_id: int) -> tuple[int, Filter]:
+        """Return the job to read, and its filter. A moved file has changed, even if `--new-only` left it out."""
+        job_id = nights.newest(connection, job_id) if self.wanted.present else job_id
+        return job_id, replace(self.wanted, present=self.wanted.present or self.wanted.changed)
 
 
 WriteListing = Callable[[Iterable[dict[str, Any]], TextIO, bool], None]
@@ -83,32 +88,73 @@ def write_results(
     file: Path | None,
     view: View = _ALL,
     write_listing: WriteListing = write_plain_listing,
-) -> None:
-    form = form or (_BY_SUFFIX.get(file.suffix.lower(), Format.JSONL) if file else Format.TABLE)
+) -> int:
+    """Write the rows. Return how many a condition left out for having no value to compare."""
+    form = _format(form, file)
     form = Format.CSV if view.with_columns and form is Format.TABLE else form
-    if form is Format.XLSX and file is None and sys.stdout.isatty():
-        raise UsageError("A workbook is not for the terminal. Add --output FILE.xlsx.")
     with database.read() as connection:
-        job_id = nights.newest(connection, job_id) if view.present else job_id
+        job_id, wanted = view.subject(connection, job_id)
         task = Task.of_job(job_row(connection, job_id))
-        rows = () if view.gone else view.rows(connection, job_id)
-        gone = gone_paths(connection, job_id) if view.gone or view.wanted.changed else []
+        rows = Rows(iter(())) if view.gone else result_rows(connection, job_id, wanted)
+        gone = gone_paths(connection, job_id) if view.gone or wanted.changed else []
         table = beside_table(connection, job_id, rows, task) if view.with_columns else None
         if view.gone:
             table = ["path", "change"], iter([[path, "gone"] for path in gone])
         with _open_destination(database, file, form) as out:
-            if form is Format.XLSX:
-                from jobs.results.workbook import write_table, write_xlsx
-
-                write_table(*table, out) if table else write_xlsx(rows, out, task, gone, has_mail(connection, job_id))
-            elif form is Format.CSV:
-                write_csv(*(table or sheet_table(rows, task)), out)
-            elif form is Format.JSONL:
-                objects = (dict(zip(table[0], line, strict=True)) for line in table[1]) if table else rows
-                out.writelines(to_json(row) + "\n" for row in objects)
-            else:
+            if form is Format.TABLE:
                 write_listing(rows, out, view.with_parts)
                 out.writelines(f"{harmless(path)}  gone\n" for path in gone)
+            elif table or form is Format.CSV:
+                _write_table(form, *(table or sheet_table(rows, task)), out)
+            elif form is Format.XLSX:
+                from jobs.results.workbook import write_xlsx
+
+                write_xlsx(_with_links(connection, rows), out, task, gone, has_mail(connection, job_id))
+            else:
+                out.writelines(to_json(row) + "\n" for row in rows)
+    return rows.uncompared
+
+
+def write_totals(
+    database: Database, found: Totals, form: Format | None, file: Path | None, show: Callable[[Totals, TextIO], None]
+) -> None:
+    """Write a line for each group and currency. `show` writes the table for a person."""
+    form = _format(form, file)
+    with _open_destination(database, file, form) as out:
+        if form is Format.TABLE:
+            show(found, out)
+        else:
+            _write_table(
+                form, TOTAL_COLUMNS, ([getattr(line, name) for name in TOTAL_COLUMNS] for line in found.lines), out
+            )
+
+
+def _format(form: Format | None, file: Path | None) -> Format:
+    form = form or (_BY_SUFFIX.get(file.suffix.lower(), Format.JSONL) if file else Format.TABLE)
+    if form is Format.XLSX and file is None and sys.stdout.isatty():
+        raise UsageError("A workbook is not for the terminal. Add --output FILE.xlsx.")
+    return form
+
+
+def _write_table(form: Format, headings: Sequence[str], lines: Iterable[Sequence[object]], out: Any) -> None:
+    if form is Format.XLSX:
+        from jobs.results.workbook import write_table
+
+        write_table(headings, lines, out)
+    elif form is Format.CSV:
+        write_csv(headings, lines, out)
+    else:
+        out.writelines(to_json(dict(zip(headings, line, strict=True))) + "\n" for line in lines)
+
+
+def _with_links(connection: Connection, rows: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Give each row the address of its file. One that was handed in or forgotten has no place on a disk."""
+    while batch := list(islice(rows, BATCH_ROWS)):
+        stored = select(*documents.c["id", "file"]).where(documents.c.id.in_([row["id"] for row in batch]))
+        files = dict(connection.execute(stored).all())
+        for row in batch:
+            file = files[row["id"]]
+            yield row if file.startswith("/@") else row | {LINK: f"file://{quote(file)}"}
 
 
 @contextmanager

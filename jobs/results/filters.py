@@ -21,9 +21,8 @@ from jobs.store.states import State
 from jobs.store.tables import documents, scan_notes
 from jobs.task import Task
 from jobs.task.label import Label
-from jobs.typed import check_text, tidy
+from jobs.typed import tidy
 
-MAX_SEARCH_CHARACTERS = 1000
 _SQL_ORDERS = ("path", "label", "confidence", "id")
 
 
@@ -53,8 +52,7 @@ class Filter:
         words: str = "",
         present: bool = False,
     ) -> Self:
-        order, words = tidy(order), tidy(words)
-        check_text(words, "The search", MAX_SEARCH_CHARACTERS)
+        order = tidy(order)
         names = [name.strip().lower() for text in states or () for name in text.split(",")]
         unknown = [name for name in names if name not in list(State)]
         if unknown:

@@ -112,8 +112,10 @@ class ResultRow(TypedDict):
 
     path: Annotated[str, Column("The file's path from the submitted folder", _MAIN | _ANSWERS, width=40)]
     label: Annotated[str | None, Column("The best label", _SHEET | _ANSWERS | _BESIDE | _OVERRULED, width=20)]
-    confidence: Annotated[float | None, Column("The best label's probability", _MAIN | _OVERRULED, number_format="0%")]
-    summary: Annotated[str | None, Column("The summary, in whole sentences", _MAIN | _ANSWERS | _OVERRULED, width=90)]
+    confidence: Annotated[
+        float | None, Column("The best label's probability", _MAIN | _ANSWERS | _OVERRULED, number_format="0%")
+    ]
+    summary: Annotated[str | None, Column("The summary, in whole sentences", _MAIN | _ANSWERS | _OVERRULED, width=60)]
     fields: Annotated[
         dict[str, FieldValue | list[FieldValue] | None] | None,
         Column("What was found for each field", _MAIN | _ANSWERS | _OVERRULED),
@@ -125,7 +127,12 @@ class ResultRow(TypedDict):
     labels: Annotated[list[str] | None, Column("`label`, then any others that fit", _MAIN | _OVERRULED, width=24)]
     note: Annotated[
         str | None,
-        Column("What else to know of the file", _MAIN, func.nullif(_with_scan_note(documents.c.note), ""), width=30),
+        Column(
+            "What else to know of the file",
+            _MAIN | _ANSWERS,
+            func.nullif(_with_scan_note(documents.c.note), ""),
+            width=30,
+        ),
     ]
     mail_from: Annotated[str | None, Column("A mail's sender", _MAIL, width=30)]
     mail_to: Annotated[str | None, Column("A mail's recipients: To, then Cc", _MAIL, width=30)]
@@ -247,7 +254,7 @@ def result_rows(connection: Connection, job_id: int, wanted: Filter | None = Non
     wanted = wanted or Filter()
     if wanted.present or not wanted.is_all_sql:
         chosen = choose(connection, job_id, task, wanted)
-        batches = (_as_seen(connection, job_id, task, wanted, ids, uncorrected) for ids in batched(chosen.ids))
+        batches = (rows_as_seen(connection, job_id, task, wanted, ids, uncorrected) for ids in batched(chosen.ids))
         return Rows(chain.from_iterable(batches), chosen.uncompared)
     query = _OF_JOB.where(*wanted.conditions(task)).order_by(*wanted.ordering(job_id, task))
     rows = connection.execute(query.execution_options(yield_per=BATCH_ROWS), {"job": job_id})
@@ -266,17 +273,17 @@ def result_page(connection: Connection, job_id: int, wanted: Filter, offset: int
     task = Task.of_job(job_row(connection, job_id))
     if not wanted.is_all_sql:
         chosen = choose(connection, job_id, task, wanted)
-        rows = _as_seen(connection, job_id, task, wanted, chosen.ids[offset : offset + limit])
+        rows = rows_as_seen(connection, job_id, task, wanted, chosen.ids[offset : offset + limit])
         return Page(rows, len(chosen.ids), chosen.uncompared)
     among = wanted.scope(job_id, task)
     in_order = select(documents.c.id).where(*among).order_by(*wanted.ordering(job_id, task))
     ids = list(connection.scalars(in_order.offset(offset).limit(limit)))
     is_last = 0 < len(ids) < limit
     total = offset + len(ids) if is_last else connection.execute(select(func.count()).where(*among)).scalar_one()
-    return Page(_as_seen(connection, job_id, task, wanted, ids), total)
+    return Page(rows_as_seen(connection, job_id, task, wanted, ids), total)
 
 
-def _as_seen(
+def rows_as_seen(
     connection: Connection, job_id: int, task: Task, wanted: Filter, ids: Sequence[int], uncorrected: bool = False
 ) -> list[dict[str, Any]]:
     """Return the rows. One that is taken from an earlier night has the path and the change that this job saw."""

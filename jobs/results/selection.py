@@ -7,10 +7,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
 
+from jobs.results.conditions import Condition
 from jobs.results.filters import Filter
-from jobs.results.search import search
 from jobs.results.values import Askable, Value, find_askable
 from jobs.store import nights
+from jobs.store.search import has_words
 from jobs.store.tables import documents
 from jobs.task import Task
 from jobs.task.field_lists import MONEY
@@ -51,23 +52,26 @@ def choose(
     asked = {each.name: each for each in (*also, *(each for _, each in tested), *(each for each, _ in sorting))}
     seen = {name: nights.as_seen_by(job_id, name) for name in AS_SEEN if wanted.present}
     scope, ordering = wanted.scope(job_id, task), wanted.ordering(job_id, task)
-    matches = None
     if wanted.words.strip():
-        matches = search(connection, task, scope, ordering, wanted.words, wanted.in_texts, seen.get("path"))
-        if not (asked or cells):
-            return Selection({"id": matches}, {})
+        scope.append(has_words(connection, wanted.words, wanted.in_texts))
     sources = [seen[name] if name in seen else each.source(connection.dialect.name) for name, each in asked.items()]
     cells = {"id": documents.c.id, **cells}
     chosen = Selection({name: [] for name in cells}, {name: [] for name in asked})
-    found = set(matches or ())
     query = select(*(column.label(None) for column in (*cells.values(), *sources))).where(*scope).order_by(*ordering)
     for batch in connection.execute(query.execution_options(yield_per=_BATCH_ROWS)).partitions():
-        columns = list(zip(*(row for row in batch if matches is None or row[0] in found), strict=True))
+        columns = list(zip(*batch, strict=True))
         for name, column in zip(cells, columns, strict=False):
             chosen.cells[name] += column
-        for each, column in zip(asked.values(), columns[len(cells) :], strict=False):
+        for each, column in zip(asked.values(), columns[len(cells) :], strict=True):
             chosen.values[each.name] += each.read(column)
+    _apply(tested, chosen)
+    for each, is_descending in reversed(sorting):
+        chosen.keep(in_order(each, chosen.values[each.name], is_descending))
+    return chosen
 
+
+def _apply(tested: Sequence[tuple[Condition, Askable]], chosen: Selection) -> None:
+    """Keep the rows that meet every condition, and count those that only lack a value."""
     # Sums come last, so that the other conditions can narrow the rows to one currency.
     lacking = set[int]()
     for condition, each in sorted(tested, key=lambda pair: (pair[1].kind == MONEY, pair[0].currencies is None)):
@@ -81,12 +85,9 @@ def choose(
         compared = [place for place, id_ in enumerate(chosen.ids) if id_ not in lacking]
         chosen.uncompared = len(chosen.ids) - len(compared)
         chosen.keep(compared)
-    for each, is_descending in reversed(sorting):
-        chosen.keep(_in_order(each, chosen.values[each.name], is_descending))
-    return chosen
 
 
-def _in_order(asked: Askable, rows: Sequence[list[Value]], is_descending: bool) -> list[int]:
+def in_order(asked: Askable, rows: Sequence[list[Value]], is_descending: bool) -> list[int]:
     """Return the rows' places when sorted. A list counts as its first value in that order, and no value comes last."""
     first = max if is_descending else min
     by_currency: dict[str | None, dict[int, Any]] = {}

@@ -1,17 +1,19 @@
 """Totals of a sum or a number over the chosen rows, exactly, and never across currencies."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import MAX_PREC, Decimal, localcontext
-from typing import Any
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
 from jobs.errors import UsageError
 from jobs.results.filters import Filter, needs_review
 from jobs.results.selection import Selection, choose, currency_order
-from jobs.results.values import CHOICE, TIME, Askable, askable, find_askable
+from jobs.results.values import CHOICE, TIME, Askable, Value, askable, find_askable
 from jobs.store.queries import job_row
 from jobs.store.tables import documents
 from jobs.task import Task
@@ -34,10 +36,22 @@ class Total:
     rows: int
     without_value: int
     to_review: int
+    where: list[str]  # the conditions that lead to its rows
+
+
+TOTAL_COLUMNS = ("group", "currency", "total", "rows", "without_value", "to_review")
+
+
+class _Group(NamedTuple):
+    name: str | None
+    where: list[str]
+    places: list[int]
 
 
 @dataclass(frozen=True)
 class Totals:
+    """The totals of one field, with the counts of the rows that they leave out or should not be trusted for."""
+
     field: str
     by: str | None
     lines: list[Total]
@@ -62,16 +76,14 @@ def totals(connection: Connection, job_id: int, wanted: Filter, field: str, by: 
     grouped, length = _grouping(task, by) if by else (None, None)
     cells = {"review": needs_review(task), "text": documents.c.text_digest}
     chosen = choose(connection, job_id, task, replace(wanted, order="id"), [summed, grouped or summed], **cells)
-    overall = _lines(summed, chosen, None, range(len(chosen.ids)))
-    lines = overall
+    of_field = (each for each in askable(task).values() if each.field == summed.field and each.key == "currency")
+    add_up = partial(_lines, summed, next((each.name for each in of_field), None), chosen)
+    lines = overall = add_up(_Group(None, [], list(range(len(chosen.ids)))))
     if grouped:
-        groups = _groups(grouped, length, chosen)
-        lines = [line for name, places in groups for line in _lines(summed, chosen, name, places)]
+        lines = [line for group in _groups(grouped, length, chosen) for line in add_up(group)]
         if grouped.kind in (TEXT, ID) or (grouped.kind == CHOICE and not grouped.field):
             lines.sort(key=lambda line: (line.total is None, currency_order(line.currency), -(line.total or 0)))
-    texts = list(
-        filter(None, (t for t, has in zip(chosen.cells["text"], chosen.values[summed.name], strict=True) if has))
-    )
+    texts = list(filter(None, compress(chosen.cells["text"], chosen.values[summed.name])))
     counts = (sum(line.without_value for line in overall), sum(map(bool, chosen.cells["review"])))
     found = Totals(
         summed.name, by, lines, overall, len(chosen.ids), *counts, len(texts) - len(set(texts)), chosen.uncompared, []
@@ -97,37 +109,47 @@ def _grouping(task: Task, by: str) -> tuple[Askable, int | None]:
     return grouped, length or (_PERIODS["day"] if grouped.kind == TIME else None)
 
 
-def _groups(grouped: Askable, length: int | None, chosen: Selection) -> list[tuple[str | None, list[int]]]:
-    """Return each group's name and rows, in order. Names that differ only in case or spacing are one group."""
-    spelled = defaultdict[tuple[Any, ...], list[int]](list)
+def _groups(grouped: Askable, length: int | None, chosen: Selection) -> list[_Group]:
+    """Return the groups in order. Names that differ only in case or spacing are one group."""
+    spelled = defaultdict[tuple[Value, ...], list[int]](list)
     for place, values in enumerate(chosen.values[grouped.name]):
         spelled[tuple((value[:length], None) for value, _ in values) if length else tuple(values)].append(place)
-    groups: dict[tuple[Any, ...], tuple[str | None, list[int]]] = {}
+    groups: dict[tuple[Any, ...], _Group] = {}
     for spelling, places in spelled.items():
         key = tuple(sorted({(currency or "", grouped.comparable(value)) for value, currency in spelling}))
-        name = BETWEEN_VALUES.join(dict.fromkeys(_shown(grouped, *value) for value in spelling))
-        groups.setdefault(key, (name or None, []))[1].extend(places)
+        if key not in groups:
+            names = list(dict.fromkeys(_shown(grouped, *value) for value in spelling))
+            where = [f'{grouped.name}="{name}"' for name in names] or [f"{grouped.name}="]
+            groups[key] = _Group(BETWEEN_VALUES.join(names) or None, where, [])
+        groups[key].places.extend(places)
     return [groups[key] for key in sorted(groups, key=lambda key: (not key, key))]
 
 
-def _lines(summed: Askable, chosen: Selection, group: str | None, places: Sequence[int]) -> list[Total]:
+def _lines(summed: Askable, currency_name: str | None, chosen: Selection, group: _Group) -> list[Total]:
     rows, marks = chosen.values[summed.name], chosen.cells["review"]
     sums = defaultdict[str | None, Decimal](Decimal)
     members = defaultdict[str | None, set[int]](set)
     with localcontext(prec=MAX_PREC):
-        for place in places:
+        for place in group.places:
             for value, currency in rows[place]:
                 sums[currency] += value
                 members[currency].add(place)
     lines = []
     for currency in sorted(sums, key=currency_order):
         total, its = _tidied(sums[currency], summed.kind == MONEY), members[currency]
-        marked = sum(1 for place in its if marks[place])
-        lines.append(Total(group, currency, total, f"{currency or ''} {total:,f}".strip(), len(its), 0, marked))
-    if empty := [place for place in places if not rows[place]]:
-        marked = sum(1 for place in empty if marks[place])
-        lines.append(Total(group, None, None, "no value", len(empty), len(empty), marked))
+        where = [*group.where, f"{summed.name}!="]
+        if currency_name:
+            where.append(f"{currency_name}={currency if _is_code(currency) else ''}")
+        shown, marked = f"{currency or ''} {total:,f}".strip(), sum(1 for place in its if marks[place])
+        lines.append(Total(group.name, currency, total, shown, len(its), 0, marked, where))
+    if empty := [place for place in group.places if not rows[place]]:
+        marked, where = sum(1 for place in empty if marks[place]), [*group.where, f"{summed.name}="]
+        lines.append(Total(group.name, None, None, "no value", len(empty), len(empty), marked, where))
     return lines
+
+
+def _is_code(currency: str | None) -> bool:
+    return bool(re.fullmatch("[A-Z]{3}", currency or ""))
 
 
 def _tidied(number: Decimal, has_cents: bool) -> Decimal:
@@ -146,8 +168,7 @@ def _shown(asked: Askable, value: Any, currency: str | None) -> str:
 def _notes(found: Totals, summed: Askable) -> list[str]:
     """Say what a reader must know before relying on the totals."""
     added = [line for line in found.overall if line.total is not None]
-    is_code: Callable[[str], bool] = lambda sign: len(sign) == 3 and sign.isupper()  # noqa: E731
-    unknown = sum(line.rows for line in added if summed.kind == MONEY and not is_code(line.currency or ""))
+    unknown = sum(line.rows for line in added if summed.kind == MONEY and not _is_code(line.currency))
     counts = {
         f"No {found.field}": found.without_value,
         "Marked for review": found.to_review,

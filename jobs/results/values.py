@@ -14,6 +14,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Text, func, select
 
 from jobs.errors import UsageError
+from jobs.store.search.words import fold
 from jobs.store.states import State
 from jobs.store.tables import documents
 from jobs.task import Task
@@ -93,17 +94,12 @@ class Askable:
         return [(found[self.key], None) for found in values_in(answer) if found.get(self.key) is not None]
 
     def comparable(self, value: Any) -> Any:
-        """Return the form in which a value is compared. A field's choices rank in the order in which they were given."""
+        """Return the form in which a value is compared. A field's choices rank as they were listed."""
         if self.kind == CHOICE and self.field:
             return self.choices.index(value) if value in self.choices else len(self.choices)
         if self.kind == ID:
             return "".join(fold(value).split())
         return " ".join(fold(value).split()) if self.kind in (TEXT, CHOICE) else value
-
-
-def fold(text: str) -> str:
-    """Fold case by way of the capitals, as the page's JavaScript has no `casefold`."""
-    return unicodedata.normalize("NFKC", text).upper().replace("İ", "I")
 
 
 def askable(task: Task) -> dict[str, Askable]:

@@ -3,12 +3,17 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
+from sqlalchemy import Connection
+
 from jobs.errors import UsageError
 from jobs.results.conditions import OPPOSITES, Condition
+from jobs.results.filters import Filter
 from jobs.results.values import CHOICE, SHARE, TIME, Askable, askable, find_askable
+from jobs.store.queries import job_row
 from jobs.task import Task
 from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT, YES_NO, YES_OR_NO
 from jobs.task.fields import Fields
@@ -22,7 +27,7 @@ from worker.spans.negatives import DASHES
 MAX_CONDITIONS, MAX_CONDITION_CHARACTERS = 50, 1000
 _SPELLINGS = {"==": "=", "<>": "!=", "=<": "<=", "=>": ">=", "≠": "!=", "≤": "<=", "≥": ">=", "=~": "~"}
 _OPERATOR = "|".join([*_SPELLINGS, "!=", "!~", "<=", ">=", "[=<>~]"])
-_QUOTED = re.compile(r"\"([^\"]*)\"|'([^']*)'|“([^”]*)”")
+_QUOTED = re.compile(r"\"(.*)\"|'(.*)'|“(.*)”")
 _DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _PERIODS_FROM_NOW = {"last": -1, "this": 0, "next": 1}
 _MONTH_FORMS = ("%Y-%m", "%Y/%m", "%Y.%m", "%m/%Y", "%m.%Y", "%B %Y", "%b %Y", "%Y년 %m월", "%Y年%m月")
@@ -32,6 +37,11 @@ _EXAMPLES = {
     NUMBER: "a number such as 1200.5",
     YES_NO: "yes or no",
 }
+
+
+def with_where(connection: Connection, job_id: int, wanted: Filter, typed: Iterable[str] | None) -> Filter:
+    """Return the filter with the typed conditions, as the job's fields and labels give them meaning."""
+    return replace(wanted, where=parse_where(Task.of_job(job_row(connection, job_id)), typed))
 
 
 def parse_where(task: Task, typed: Iterable[str] | None, today: date | None = None) -> tuple[Condition, ...]:

@@ -5,7 +5,7 @@ import io
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
@@ -21,7 +21,8 @@ from jobs.intake.formats.text import decode
 from jobs.intake.tables import WORKBOOK_STARTS, Columns
 from jobs.intake.tables.header import HEAD_ROWS, filled, find_header
 from jobs.intake.tables.text_files import find_separator
-from jobs.results.export import cell_text
+from jobs.results.export import GONE, LISTS, cell_text
+from jobs.review.hidden_columns import hidden_columns
 from jobs.task.field_lists import DATE_ORDERS
 from jobs.typed import tidy
 from worker.spans.dates import find_dates
@@ -30,6 +31,7 @@ MAX_FILE_BYTES = 500_000_000
 _PATH = Columns(("path",))
 _MOST_DIGITS = 15  # that a spreadsheet keeps of a number
 _NUMBER = re.compile(r"[-+]?\d{1,40}([.,]\d{1,40})?([eE][-+]?\d{1,2})?", re.ASCII)
+_NUMBER_MARKS = (",.", ".,", " ,", " .", "\u202f,", "'.", "’.")  # between thousands, and before the fraction
 # TRUE and FALSE, as spreadsheet programs in some other languages write them to CSV.
 _TRUTHS = dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro", "prawda", "истина"), True)
 _TRUTHS |= dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar", "fałsz", "ложь"), False)
@@ -44,6 +46,7 @@ class Line:
     place: str
     cells: dict[str, Any]  # by heading, in lower case
     is_unicode: bool
+    hidden: frozenset[str] = frozenset()  # the headings of the columns that the sheet hides
 
 
 def read_lines(file: Path) -> list[Line]:
@@ -55,7 +58,8 @@ def read_lines(file: Path) -> list[Line]:
     is_unicode = is_utf8 or data.startswith((*WORKBOOK_STARTS, BOM_UTF16_LE, BOM_UTF16_BE))
     try:
         sheets = _sheets(data) if data.startswith(WORKBOOK_STARTS) else [("", _delimited(decode(data)))]
-        lines = [line for name, rows in sheets for line in _below_header(name, rows, is_unicode)]
+        hidden = hidden_columns(data)
+        lines = [line for name, rows in sheets for line in _below_header(name, rows, is_unicode, hidden.get(name, ()))]
     except (CalamineError, Unreadable, csv.Error) as error:
         raise UsageError(f"Cannot read {file}: {str(error).rstrip('.')}. --from takes XLSX or CSV.") from error
     if not lines:
@@ -65,9 +69,11 @@ def read_lines(file: Path) -> list[Line]:
 
 def _sheets(data: bytes) -> Iterator[tuple[str, Iterable[Sequence[Any]]]]:
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    for name in (name for name in book.sheet_names if name != "Gone"):
+    for name in (name for name in book.sheet_names if name not in (GONE, LISTS)):
         sheet = book.get_sheet_by_name(name)
-        yield name, sheet.iter_rows() if sheet.height else ()
+        # calamine leaves out the empty columns on the left, and a column is hidden by its place.
+        margin = [""] * sheet.start[1] if sheet.start else []
+        yield name, map(margin.__add__, sheet.iter_rows()) if sheet.height else ()
 
 
 def _delimited(text: str) -> Iterable[Sequence[str]]:
@@ -76,15 +82,20 @@ def _delimited(text: str) -> Iterable[Sequence[str]]:
     return csv.reader(stream, delimiter=find_separator(stream, _PATH))
 
 
-def _below_header(sheet: str, rows: Iterable[Sequence[Any]], is_unicode: bool) -> Iterator[Line]:
+def _below_header(
+    sheet: str, rows: Iterable[Sequence[Any]], is_unicode: bool, hidden: Container[int]
+) -> Iterator[Line]:
     lines = filled(enumerate(rows, 1))
     head = list(islice(lines, HEAD_ROWS))
     header = find_header(head, _PATH) if head else None
     if header and not header.missing:
         headings = [tidy(str(cell)).casefold().removeprefix("'") for cell in dict(head)[header.number]]
+        unseen = frozenset(heading for place, heading in enumerate(headings) if place in hidden)
         for number, cells in chain(head, lines):
             if number > header.number:
-                yield Line(f"{sheet} row {number}".strip(), dict(zip(headings, cells, strict=False)), is_unicode)
+                yield Line(
+                    f"{sheet} row {number}".strip(), dict(zip(headings, cells, strict=False)), is_unicode, unseen
+                )
 
 
 def yes_or_no(cell: object) -> bool | None:
@@ -111,6 +122,8 @@ def is_unedited(cell: object, exported: object, date_order: str) -> bool:
         return as_typed(cell, date_order) == ours
     if isinstance(exported, bool) or ours.casefold() in ("true", "false"):
         return _TRUTHS.get(text.casefold()) is _TRUTHS[ours.casefold()]
+    if isinstance(exported, int | float) and _is_grouped(text, exported):
+        return True
     if _is_same_number(text, ours) or _became_date(text, ours):
         return True
     # CSV in an old code page has a question mark for each character that it lacks.
@@ -135,6 +148,14 @@ def _is_same_number(text: str, ours: str) -> bool:
     digits = len(typed.as_tuple().digits)
     kept = min(digits, _MOST_DIGITS) if digits >= 10 or "E" in text.upper() else _MOST_DIGITS
     return any(Context(kept, rounding).plus(original) == typed for rounding in (ROUND_HALF_UP, ROUND_DOWN))
+
+
+def _is_grouped(text: str, exported: float) -> bool:
+    """Allow for a sum coming back as the workbook shows it, such as 1,200.50 or 1.200,50."""
+    if round(exported, 2) != exported:
+        return False
+    shown = f"{exported:,}" if isinstance(exported, int) else f"{exported:,.2f}"
+    return any(text == shown.translate({ord(","): group, ord("."): point}) for group, point in _NUMBER_MARKS)
 
 
 def _became_date(text: str, ours: str) -> bool:

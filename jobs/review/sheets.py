@@ -11,6 +11,7 @@ from sqlalchemy import Connection, select
 
 from jobs.errors import NightmillError
 from jobs.results.export import (
+    ALL,
     CONFIRM,
     EDITABLE,
     STAMP,
@@ -42,6 +43,7 @@ class Outcome:
     changes: dict[str, list[Change]] = field(default_factory=dict)  # by path
     problems: list[str] = field(default_factory=list)
     rows: int = 0
+    unseen: list[str] = field(default_factory=list)  # the answers that a yes passed over, in hidden columns
 
 
 def correct_from(database: Database, job_id: int, file: Path) -> Outcome:
@@ -83,6 +85,7 @@ def correct_from(database: Database, job_id: int, file: Path) -> Outcome:
         except NightmillError as error:
             remedy = " Export it again, and check it there." if isinstance(error, Conflict) else ""
             outcome.problems.append(f"{row['path']} ({line.place}): {error}{remedy}")
+    outcome.unseen = [name for name in task.correctable if name in sheet.unseen]
     return outcome
 
 
@@ -132,6 +135,7 @@ class _Sheet:
 
     def __init__(self, task: Task, pairs: Sequence[tuple[_Row, Line]]) -> None:
         self._task = task
+        self.unseen = set[str]()  # the answers that a yes did not confirm, as their columns are hidden
         added = [heading.casefold() for heading in added_columns(task)]
         self._headings = [*EDITABLE, *added]
         shown = list(zip((column.answer_name for column in task.sheet_columns), added, strict=True))
@@ -184,20 +188,29 @@ class _Sheet:
                     yield name, first
 
     def confirmed(self, row: _Row, line: Line, problems: list[str]) -> set[str]:
-        """Return the names of the answers that the line confirms. It can confirm only those that it has cells for."""
+        """Return the names of the answers that the line confirms. A yes confirms only those that it shows."""
         mark = as_typed(line.cells.get(CONFIRM))
         is_yes = sheet_files.yes_or_no(mark)
         if is_yes is False:
             return set()
         shown = {name: short_name(name) for name, headings, _ in self._answers if headings[0] in line.cells}
         by_word = {word.casefold(): name for name, word in reversed(shown.items())}  # a field may be named `label`
-        words = {word.strip().casefold() for word in re.split("[,;]", mark)}
+        words = {mark.casefold()} & by_word.keys() or {word.strip().casefold() for word in re.split("[,;]", mark)}
+        is_yes = is_yes or (words == {ALL} and ALL not in by_word)
         if not shown or not any(as_typed(line.cells.get(heading)) for heading in (*self._headings, STAMP)):
             reason = "The line shows no answer."
-        elif is_yes or words <= by_word.keys():
-            return set(shown) if is_yes else {by_word[word] for word in words}
+        elif is_yes:
+            visible = {
+                name
+                for name, headings, _ in self._answers
+                if name in shown and line.hidden.isdisjoint(headings) and headings[0] in line.cells
+            }
+            self.unseen.update(shown.keys() - visible)
+            return visible
+        elif words <= by_word.keys():
+            return {by_word[word] for word in words}
         else:
-            reason = f"Put x there to confirm the row, or name the answers to confirm: {', '.join(shown.values())}."
+            reason = f"Put x there to confirm all that the row shows, or name the answers: {', '.join(shown.values())}."
         problems.append(f"{row['path']} ({line.place}): {mark[:60]!r} under `{CONFIRM}` confirms nothing. {reason}")
         return set()
 

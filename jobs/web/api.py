@@ -1,19 +1,27 @@
 """The JSON routes. Their bodies are written by the same code as the command line's."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
+from sqlalchemy import Connection
 
 from jobs.results.changes import gone_paths
+from jobs.results.downloads import download
 from jobs.results.export import to_json
+from jobs.results.files import Format
 from jobs.results.filters import Filter
 from jobs.results.row import REPLACED_ANSWERS, ResultRow, result_page
+from jobs.results.totals import Totals, totals
+from jobs.review.conditions import with_where
 from jobs.stats.figures import Prices, Stats, job_stats
 from jobs.stats.status import Status, job_status, job_statuses
 from jobs.stats.workers import Worker, list_workers
+from jobs.store import nights
 from jobs.store.database import Database
 from jobs.store.queries import find_job, job_ids
 from jobs.task.fields import Fields, each_value
@@ -22,7 +30,33 @@ Job = Annotated[str, Path(description="A job's id, or `last`.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in a page, up to 1,000.")]
 Offset = Annotated[int, Query(ge=0, le=10**12, description="How many items to pass over.")]
 Display = Annotated[bool, Query(include_in_schema=False)]  # Our own pages set it, for `with_display_texts`.
-_ORDER_HELP = "By `path`, `label` or `confidence`, lowest first. A minus before it turns that round."
+_ORDER_HELP = "By a field or a column, lowest first. A minus before it turns that round."
+_FORMAT_HELP = "Any but `json` gives a file of all the chosen rows, whatever `limit` and `offset` are."
+_MEDIA_TYPES = {
+    Format.CSV: "text/csv",
+    Format.JSONL: "application/x-ndjson",
+    Format.XLSX: "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+@dataclass
+class Chosen:
+    """The parameters that choose rows."""
+
+    label: Annotated[list[str] | None, Query(description="Only the rows with one of these labels.")] = None
+    state: Annotated[list[str] | None, Query(description="Only those in one of these states.")] = None
+    review: Annotated[bool, Query(description="With `true`, only those marked for review.")] = False
+    where: Annotated[list[str] | None, Query(description="Conditions, such as `due<2027-02-01`.")] = None
+    q: Annotated[str, Query(max_length=1000, description="Words in the path, answers, error or text.")] = ""
+    changed: Annotated[bool, Query(description="With `true`, only the new, changed and moved.")] = False
+    present: Annotated[bool, Query(description="With `true`, every file that the folder's newest job saw.")] = False
+
+    def subject(self, connection: Connection, job: str, in_texts: bool, order: str = "") -> tuple[int, Filter]:
+        """Return the job to read, and its filter."""
+        wanted = Filter.typed(self.label, self.state, self.review, self.changed, order, self.q, self.present)
+        job_id = find_job(connection, job)
+        job_id = nights.newest(connection, job_id) if self.present else job_id
+        return job_id, with_where(connection, job_id, replace(wanted, in_texts=in_texts), self.where)
 
 
 class Problem(BaseModel):
@@ -49,23 +83,37 @@ def api_routes(database: Database, prices: Prices, shows_text: bool = False) -> 
     def results(
         request: Request,
         job: Job,
-        label: Annotated[list[str] | None, Query(description="Only the rows with one of these labels.")] = None,
-        state: Annotated[list[str] | None, Query(description="Only those in one of these states.")] = None,
-        review: Annotated[bool, Query(description="With `true`, only those marked for review.")] = False,
-        q: Annotated[str, Query(max_length=1000, description="Words in the path, answers or error.")] = "",
-        changed: Annotated[bool, Query(description="With `true`, only the new, changed and moved.")] = False,
-        order: Annotated[str, Query(description=_ORDER_HELP)] = "",
+        chosen: Annotated[Chosen, Depends()],
+        order: Annotated[str, Query(max_length=1000, description=_ORDER_HELP)] = "",
+        sort: Annotated[str, Query(max_length=1000, description="The same as `order`.")] = "",
+        form: Annotated[
+            Literal["json", "jsonl", "csv", "xlsx"], Query(alias="format", description=_FORMAT_HELP)
+        ] = "json",
         limit: Limit = 100,
         offset: Offset = 0,
         display: Display = False,
     ) -> Response:
-        """List the rows of `nightmill results JOB --format jsonl`."""
-        wanted = Filter.typed(label, state, review, changed, order, q)
+        """List the rows of `nightmill results JOB --format jsonl`, or send them as a file."""
         with database.read() as connection:
-            job_id = find_job(connection, job)
-            page = result_page(connection, job_id, wanted, offset, limit)
+            job_id, wanted = chosen.subject(connection, job, shows_text, order or sort)
+            page = result_page(connection, job_id, wanted, offset, limit) if form == "json" else None
+        if page is None:
+            return _download(request, database, job_id, Format(form), wanted)
         rows = [with_display_texts(row) for row in page.rows] if display else page.rows
-        return _page(request, rows, offset, page.total)
+        response = _page(request, rows, offset, page.total)
+        response.headers["X-Uncompared"] = str(page.uncompared)
+        return response
+
+    @router.get("/jobs/{job}/totals", response_model=Totals)
+    def job_totals(
+        job: Job,
+        total: Annotated[str, Query(description="The field to add up: a sum or a number.")],
+        chosen: Annotated[Chosen, Depends()],
+        by: Annotated[str | None, Query(description="`label`, another field, or such as `due:month`.")] = None,
+    ) -> Response:
+        """Add up a field over the chosen rows, as `nightmill results JOB --total` does."""
+        with database.read() as connection:
+            return json_response(totals(connection, *chosen.subject(connection, job, shows_text), total, by or None))
 
     @router.get("/jobs/{job}/gone", response_model=list[str])
     def gone(request: Request, job: Job, limit: Limit = 100, offset: Offset = 0) -> Response:
@@ -104,6 +152,17 @@ def with_display_texts(row: dict[str, Any]) -> dict[str, Any]:
 
 def json_response(value: object) -> Response:
     return Response(to_json(value), media_type="application/json")
+
+
+def _download(request: Request, database: Database, job_id: int, form: Format, wanted: Filter) -> Response:
+    # Whoever has only a browser cannot open the server's files, so a path leads to the row's page.
+    page = f"{request.base_url}jobs/{job_id}?{'present=true&' if wanted.present else ''}row="
+    pieces, count = download(database, job_id, form, wanted, lambda row_id: f"{page}{row_id}")
+    headers = {
+        "Content-Disposition": f'attachment; filename="nightmill-job-{job_id}.{form}"',
+        "X-Total-Count": str(count),
+    }
+    return StreamingResponse(pieces, media_type=_MEDIA_TYPES[form], headers=headers)
 
 
 def _page(request: Request, items: Sequence[object], offset: int, total: int) -> Response:

@@ -1,7 +1,9 @@
 """`nightmill correct`."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -12,6 +14,9 @@ from jobs.errors import UsageError
 from jobs.results.export import harmless, to_json
 from jobs.task.question import Change, short_name
 from jobs.units import counted
+
+if TYPE_CHECKING:
+    from jobs.review.sheets import Outcome
 
 _MOST_CHARACTERS_SHOWN = 60
 
@@ -63,12 +68,28 @@ def correct(
     else:
         for name, of_row in outcome.changes.items():
             nothing = "it has no undone correction" if redo else "it has no correction"
-            print(harmless(f"{name}: {'; '.join(_describe(change, undo) for change in of_row) or nothing}"))
+            shown_changes = [change for change in of_row if not sheet or change.before != change.after]
+            if shown_changes or not sheet:
+                print(harmless(f"{name}: {'; '.join(_describe(change, undo) for change in shown_changes) or nothing}"))
     say(*(f"Not used: {problem}" for problem in outcome.problems))
     if sheet:
-        unused = f" {len(outcome.problems):,} could not be used." if outcome.problems else ""
-        say(f"Corrected or confirmed {len(outcome.changes):,} of {counted(outcome.rows, 'row')}.{unused}")
+        say(*_summary(outcome))
     raise Exit(1 if outcome.problems else 0)
+
+
+def _summary(outcome: "Outcome") -> Iterator[str]:
+    """Count what a sheet did. The confirmed answers are named, so that nobody vouches for one without knowing."""
+    rows = outcome.changes.values()
+    changed = sum(any(change.before != change.after for change in of_row) for of_row in rows)
+    confirmed = Counter(change.name for of_row in rows for change in of_row if change.before == change.after)
+    if confirmed:
+        counts = (f"{short_name(name)} in {counted(count, 'row')}" for name, count in confirmed.items())
+        yield f"Confirmed as right: {', '.join(counts)}."
+    if outcome.unseen:
+        yield f"Not confirmed where the column is hidden: {', '.join(map(short_name, outcome.unseen))}."
+    unused = f" {len(outcome.problems):,} could not be used." if outcome.problems else ""
+    rest = f"{len(rows) - changed:,} only confirmed, {outcome.rows - len(rows):,} left alone"
+    yield f"{counted(outcome.rows, 'row')}: {changed:,} corrected, {rest}.{unused}"
 
 
 def _fields(typed: list[str]) -> dict[str, str]:
