@@ -1,11 +1,13 @@
-"""A chat or a text completion as OpenAI defines it: what may be asked, and the form of the answer."""
+"""A chat, a text completion or embeddings as OpenAI defines them: what may be asked, and the form of the answer."""
 
 from typing import Any
 
 from jobs.errors import NightmillError
 
-CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
-ENDPOINTS = (CHAT, TEXT)
+CHAT, TEXT, EMBEDDINGS = "/v1/chat/completions", "/v1/completions", "/v1/embeddings"
+ENDPOINTS = (CHAT, TEXT, EMBEDDINGS)
+#: The catalogue's name for the model that answers EMBEDDINGS. Any child can hold it beside a language model.
+EMBEDDING_MODEL = "granite-embedding"
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 

@@ -1,37 +1,22 @@
-"""Checking a request's body. An option that Nightmill lacks is refused, unless its value asks for nothing."""
+"""Checking the body of a chat or a text completion."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NoReturn
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from jobs.completions import CHAT, ApiError
+from jobs.completions.checking import Strict, checked, options_of, without_neutral
+from jobs.completions.functions import Calling, Tool, calling_for
+from jobs.completions.messages import Message, Turn, normalize_message, turns_of
 from jobs.completions.schemas import grammar_for
 
 MOST_BODY_BYTES = 1_000_000
 MOST_DEPTH = 64
+MOST_PROMPTS = 64
 _DEFAULT_TEXT_TOKENS = 16  # as at OpenAI
-_NEUTRAL: dict[str, tuple[object, ...]] = {
-    "n": (1,),
-    "best_of": (1,),
-    "store": (False,),
-    "echo": (False,),
-    "suffix": ("",),
-    "tools": ([],),
-    "tool_choice": ("none", "auto"),
-    "parallel_tool_calls": (False, True),
-    "functions": ([],),
-    "function_call": ("none", "auto"),
-    "tool_calls": ([],),
-    "annotations": ([],),
-    "metadata": ({},),
-    "modalities": (["text"],),
-    "service_tier": ("auto", "default"),
-    "reasoning_effort": ("none",),
-    "include_obfuscation": (False,),
-}
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Penalty = Annotated[float, Field(ge=-2, le=2)]
@@ -39,11 +24,7 @@ _Tokens = Annotated[int, Field(ge=1, le=2**31)]
 _TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
-
-class Sampling(_Strict):
+class Sampling(Strict):
     temperature: float = Field(1.0, ge=0, le=2)
     top_p: _Share = 1.0
     top_k: int = Field(0, ge=-1, le=2**31)
@@ -55,34 +36,24 @@ class Sampling(_Strict):
     ignore_eos: bool = False
 
 
-class _Part(_Strict):
-    type: Literal["text"]
-    text: str
-
-
-class _Message(_Strict):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: list[_Part]
-
-
-class _Schema(_Strict):
+class _Schema(Strict):
     name: str = ""
     description: str = ""
     schema_: dict[str, Any] = Field(alias="schema")
     strict: bool = True  # The schema is enforced either way.
 
 
-class _Format(_Strict):
+class _Format(Strict):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: _Schema | None = None
 
 
-class _Streaming(_Strict):
+class _Streaming(Strict):
     include_usage: bool = False
     continuous_usage_stats: bool = False
 
 
-class _Head(_Strict):
+class _Head(Strict):
     model: str = Field(min_length=1, max_length=200)
     max_tokens: _Tokens | None = None
 
@@ -92,14 +63,19 @@ class _Body(Sampling, _Head):  # The last base is checked first, so a missing mo
     response_format: _Format = _Format(type="text")
     stream: bool = False
     stream_options: _Streaming = _Streaming()
-    # These only name the caller, and change no answer at OpenAI either.
+    # These name the caller or concern storage, and change no answer at OpenAI either.
     user: str = ""
     safety_identifier: str = ""
     prompt_cache_key: str = ""
+    prompt_cache_retention: str = ""
+    metadata: dict[str, Any] = Field({})
 
 
 class _ChatBody(_Body):
-    messages: list[_Message] = Field(min_length=1, max_length=2048)
+    messages: list[Message] = Field(min_length=1, max_length=2048)
+    tools: list[Tool] = Field([], max_length=128)
+    tool_choice: Any = "auto"
+    parallel_tool_calls: bool = True
     max_completion_tokens: _Tokens | None = None
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=20)
@@ -115,11 +91,12 @@ class Ask:
     """A request that has passed every check that needs no model."""
 
     options: _Body
-    grammar: str | None
+    grammar: str | None  # which holds from the first token
     max_tokens: int | None
     top_logprobs: int | None  # None gives no logprobs, and 0 only the chosen token's.
-    turns: Sequence[tuple[str, str]] | None = None  # a chat's roles and texts
+    turns: Sequence[Turn] | None = None  # a chat's
     prompt: str | None = None  # a text completion's prompt
+    calling: Calling | None = None
 
     @property
     def is_chat(self) -> bool:
@@ -153,42 +130,55 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is no number")
 
 
+def one_per_prompt(body: Any) -> list[Any]:
+    """Return a body for each prompt of a request, as each is answered by itself."""
+    prompts = body.get("prompt") if isinstance(body, dict) else None
+    if not isinstance(prompts, list):
+        return [body]
+    if not all(isinstance(prompt, str) for prompt in prompts):
+        raise ApiError("`prompt` must be a text or a list of texts, and no token ids.", "prompt", "invalid_value")
+    if not 0 < len(prompts) <= MOST_PROMPTS:
+        raise ApiError(f"`prompt` may list 1 to {MOST_PROMPTS} texts.", "prompt", "invalid_value")
+    return [body | {"prompt": prompt} for prompt in prompts]
+
+
+def parse_asks(endpoint: str, body: object) -> list[Ask]:
+    return [parse_ask(endpoint, each) for each in one_per_prompt(body)]
+
+
 def parse_ask(endpoint: str, body: object) -> Ask:
-    """Check the body of a request to CHAT or TEXT. Whether the model exists is left to the caller."""
-    if not isinstance(body, dict):
-        raise ApiError("The request must be a JSON object.")
-    try:
-        checked = (_ChatBody if endpoint == CHAT else _TextBody).model_validate(_normalize(body))
-    except ValidationError as error:
-        raise _refusal(error) from None
-    if "stream_options" in checked.model_fields_set and not checked.stream:
+    """Check a chat, or a request to TEXT with one prompt. Whether the model exists is left to the caller."""
+    normal = _normalize(options_of(body))
+    options = checked(_ChatBody, normal) if endpoint == CHAT else checked(_TextBody, normal)
+    if "stream_options" in options.model_fields_set and not options.stream:
         raise ApiError("`stream_options` needs `stream`.", "stream_options")
-    grammar = _grammar(checked)
-    if isinstance(checked, _TextBody):
-        return Ask(
-            checked, grammar, checked.max_tokens or _DEFAULT_TEXT_TOKENS, checked.logprobs, prompt=checked.prompt
-        )
-    if checked.top_logprobs and not checked.logprobs:
+    schema = _answer_schema(options)
+    if isinstance(options, _ChatBody):
+        return _chat_ask(options, schema)
+    grammar = None if schema is None else grammar_for(schema)
+    return Ask(options, grammar, options.max_tokens or _DEFAULT_TEXT_TOKENS, options.logprobs, prompt=options.prompt)
+
+
+def _chat_ask(body: _ChatBody, schema: dict[str, Any] | None) -> Ask:
+    if body.top_logprobs and not body.logprobs:
         raise ApiError("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
-    max_tokens = min(filter(None, (checked.max_tokens, checked.max_completion_tokens)), default=None)
-    return Ask(checked, grammar, max_tokens, checked.top_logprobs if checked.logprobs else None, _turns(checked))
-
-
-def _turns(body: _ChatBody) -> list[tuple[str, str]]:
-    turns: list[tuple[str, str]] = [
-        ("system" if message.role == "developer" else message.role, "\n".join(part.text for part in message.content))
-        for message in body.messages
-    ]
-    schema = body.response_format.json_schema
-    if schema:
+    calling = calling_for(body.tools, body.tool_choice, body.parallel_tool_calls, schema)
+    named = body.response_format.json_schema
+    if calling:
+        if body.ignore_eos:
+            raise ApiError("`ignore_eos` could break a call, so it cannot go with `tools`.", "ignore_eos")
+        grammar, instruction = None if calling.begins_as_text else calling.grammar, calling.instruction
+    else:
+        grammar = None if schema is None else grammar_for(schema)
         # Held to a schema that it has not seen, a model begins "3 January" and must go on as the year 3101.
-        instruction = f"Answer in JSON that follows this schema:\n{json.dumps(schema.schema_, ensure_ascii=False)}"
-        system = turns.pop(0)[1] if turns[0][0] == "system" else ""
-        turns.insert(0, ("system", "\n\n".join(filter(None, (system, schema.description, instruction)))))
-    return turns
+        shown = json.dumps(schema, ensure_ascii=False)
+        instruction = f"Answer in JSON that follows this schema:\n{shown}" if named else ""
+    turns = turns_of(body.messages, "\n\n".join(filter(None, (named.description if named else "", instruction))))
+    max_tokens = min(filter(None, (body.max_tokens, body.max_completion_tokens)), default=None)
+    return Ask(body, grammar, max_tokens, body.top_logprobs if body.logprobs else None, turns, calling=calling)
 
 
-def _grammar(body: _Body) -> str | None:
+def _answer_schema(body: _Body) -> dict[str, Any] | None:
     form = body.response_format
     if (form.type == "json_schema") != (form.json_schema is not None):
         raise ApiError("The type `json_schema` and the key `json_schema` go together.", "response_format")
@@ -197,47 +187,27 @@ def _grammar(body: _Body) -> str | None:
     for name in ("stop", "ignore_eos"):
         if getattr(body, name):
             raise ApiError(f"`{name}` could break the JSON, so it cannot go with `response_format`.", name)
-    return grammar_for(form.json_schema.schema_ if form.json_schema else {"type": "object"})
+    return form.json_schema.schema_ if form.json_schema else {"type": "object"}
 
 
 def _normalize(body: dict[str, Any]) -> dict[str, Any]:
     """Return the body with one spelling for each option that OpenAI accepts in two."""
-    body = _without_neutral(body)
     if isinstance(body.get("stop"), str):
         body["stop"] = [body["stop"]]
-    if isinstance(body.get("prompt"), list) and len(body["prompt"]) == 1:
-        body["prompt"] = body["prompt"][0]
     if isinstance(body.get("messages"), list):
-        body["messages"] = [_normalize_message(item) if isinstance(item, dict) else item for item in body["messages"]]
+        body["messages"] = [normalize_message(item) if isinstance(item, dict) else item for item in body["messages"]]
+    if isinstance(body.get("tools"), list):
+        body["tools"] = [_without_neutral_in(tool, "function") for tool in body["tools"]]
+    if "response_format" in body:
+        body["response_format"] = _without_neutral_in(body["response_format"], "json_schema")
     if isinstance(body.get("stream_options"), dict):
-        body["stream_options"] = _without_neutral(body["stream_options"])
-    if isinstance(body.get("response_format"), dict):
-        form = body["response_format"] = _without_neutral(body["response_format"])
-        if isinstance(form.get("json_schema"), dict):
-            form["json_schema"] = _without_neutral(form["json_schema"])
+        body["stream_options"] = without_neutral(body["stream_options"])
     return body
 
 
-def _normalize_message(message: dict[str, Any]) -> dict[str, Any]:
-    message = _without_neutral(message | {"parsed": None})  # The `openai` package copies the content to `parsed`.
-    if isinstance(message.get("content"), str):
-        message["content"] = [{"type": "text", "text": message["content"]}]
-    return message
-
-
-def _without_neutral(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value not in (None, *_NEUTRAL.get(name, ()))}
-
-
-def _refusal(error: ValidationError) -> ApiError:
-    problems = error.errors(include_input=False)
-    first = next((problem for problem in problems if problem["type"] == "extra_forbidden"), problems[0])
-    param = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:60]}" for part in first["loc"])[1:]
-    if first["type"] == "extra_forbidden":
-        neutral = _NEUTRAL.get(str(first["loc"][-1]))
-        exception = f", other than {json.dumps(neutral[0])}" if neutral else ""
-        return ApiError(f"Nightmill does not support `{param}`{exception}.", param, "unsupported_parameter")
-    if first["type"] == "missing":
-        return ApiError(f"`{param}` is missing.", param, "missing_required_parameter")
-    reason = "Input should be an object" if first["type"] == "model_type" else first["msg"]
-    return ApiError(f"`{param}`: {reason}.", param, "invalid_value")
+def _without_neutral_in(options: Any, inner: str) -> Any:
+    """Drop what asks for nothing from an object, and from the object under one of its keys."""
+    if not isinstance(options, dict):
+        return options
+    kept = without_neutral(options)
+    return kept | {inner: without_neutral(kept[inner])} if isinstance(kept.get(inner), dict) else kept

@@ -13,10 +13,12 @@ from typing import Any
 from sqlalchemy import Connection
 
 from jobs.actions import SILENT, Progress
+from jobs.actions.served_embedding import embedding_model, prepare_embedding_job
 from jobs.actions.served_models import model_at_hand, served_model
 from jobs.actions.submit import prepare_job
-from jobs.completions import ENDPOINTS, ApiError
-from jobs.completions.requests import MOST_BODY_BYTES, parse_ask, parse_json
+from jobs.completions import EMBEDDINGS, ENDPOINTS, ApiError
+from jobs.completions.embeddings import parse_embedding_ask
+from jobs.completions.requests import MOST_BODY_BYTES, parse_asks, parse_json
 from jobs.errors import NightmillError
 from jobs.settings import Settings
 from jobs.store import submission
@@ -57,13 +59,14 @@ def check_size(size: int) -> None:
 class BatchReader:
     """Reads a file of requests once. The first request settles the endpoint and the model, unless they are given."""
 
-    def __init__(self, find_model: Callable[[str], object], endpoint: str = "", replace_model: str = "") -> None:
-        """Take a `find_model` that raises ApiError for an unknown name."""
+    def __init__(self, find_model: Callable[[str, str], object], endpoint: str = "", replace_model: str = "") -> None:
+        """Take a `find_model` that raises ApiError for a name that is unknown at an endpoint."""
         self.endpoint = endpoint
         self.model = replace_model
         self.request_count = 0
         self._find_model = find_model
         self._replaces_model = bool(replace_model)
+        self._has_found_model = False
         self._first_lines: dict[bytes, int] = {}  # The key is a hash of the custom_id, which may be long.
 
     def read(self, stream: io.BufferedReader) -> Iterator[Request | Fault]:
@@ -114,14 +117,15 @@ class BatchReader:
             raise ApiError(f"Line {first} has the same `custom_id`.", "custom_id", "duplicate_custom_id")
 
     def _check_body(self, body: dict[str, Any]) -> None:
-        options = parse_ask(self.endpoint, body).options
-        if not self.model:
-            self.model = options.model  # It is set first, so that an unknown model is reported only once.
-            self._find_model(options.model)
+        is_embedding = self.endpoint == EMBEDDINGS
+        options = parse_embedding_ask(body) if is_embedding else parse_asks(self.endpoint, body)[0].options
+        if not self._has_found_model:
+            self.model, self._has_found_model = options.model, True  # An unknown model is reported only once.
+            self._find_model(self.endpoint, options.model)
         if options.model != self.model:
             message = f"A batch has one model. This line names {options.model!r}, and an earlier one {self.model!r}."
             raise ApiError(message, "model", "mismatched_model")
-        if options.stream:
+        if body.get("stream"):
             raise ApiError("A batch cannot `stream`.", "stream", "unsupported_parameter")
 
 
@@ -179,11 +183,19 @@ class Intake:
     ) -> None:
         self._settings, self._source, self._open_file = settings, source, open_file
         self._may_download = served_from is None
-        find_model = partial(model_at_hand, settings, served_from) if served_from else partial(served_model, settings)
+        self._served_from = served_from
         replacement = Path(settings.model or "").name.removesuffix(".gguf") if replaces_model else ""
-        self._new_reader = partial(BatchReader, find_model, endpoint, replacement)
+        self._new_reader = partial(BatchReader, self._find_model, endpoint, replacement)
         self.reader = self._new_reader()  # It knows the model, endpoint and count once `faults` has run.
         self._replaces_model = replaces_model
+
+    def _find_model(self, endpoint: str, name: str) -> None:
+        if endpoint == EMBEDDINGS:
+            embedding_model(self._settings, self._served_from, name)
+        elif self._served_from:
+            model_at_hand(self._settings, self._served_from, name)
+        elif not self._replaces_model:
+            served_model(self._settings, name)
 
     def faults(self) -> Iterator[Fault]:
         return (item for item in self.reader.read(self._open_file()) if isinstance(item, Fault))
@@ -197,11 +209,14 @@ class Intake:
         on_publish: Callable[[Connection, int], None] = lambda connection, job_id: None,
     ) -> int:
         """Queue the batch, and return its job's id."""
-        settings = self._settings
-        if not self._replaces_model:
-            settings = replace(settings, model=served_model(settings, self.reader.model))
         # No question of ours takes room in the context. Whether a request fits is for the worker to say.
-        job = prepare_job(settings, database, [], replace(job, task=Task()), progress, works_here, self._may_download)
+        settings, job = self._settings, replace(job, task=Task())
+        if self.reader.endpoint == EMBEDDINGS:
+            job = prepare_embedding_job(settings, database, job, progress, works_here, self._may_download)
+        else:
+            if not self._replaces_model:
+                settings = replace(settings, model=served_model(settings, self.reader.model))
+            job = prepare_job(settings, database, [], job, progress, works_here, self._may_download)
         task = Task((Reply(self.reader.endpoint),))
         job = replace(job, task=task, kind=JobKind.BATCH, use_cache=False, source=self._source)
         return submission.submit(database, job, self._documents(progress), on_publish=on_publish)

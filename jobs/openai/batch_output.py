@@ -19,26 +19,29 @@ from jobs.store.tables import documents, steps
 
 COMPLETION_WINDOW = "24h"
 _TIMED = ("in_progress", "finalizing", "completed", "failed", "expired", "cancelling", "cancelled")
-_PAGE_ROWS = 50  # With logprobs, one response can be megabytes.
+# With logprobs or embeddings, one response can be megabytes. So a page's rows follow from the size of the last page.
+_MOST_PAGE_ROWS, _PAGE_BYTES = 50, 4_000_000
 _CRASHED = exists().where(steps.c.document_id == documents.c.id, steps.c.crashes >= MAX_CRASHES).label("crashed")
 
 
 def file_content(database: Database, job_id: int, kind: Kind, tokens: Counter[str] | None = None) -> Iterator[bytes]:
     """Yield an output or error file by pages, with no transaction open between them, adding its usage to `tokens`."""
     query = select(*documents.c["id", "path", "state", "error", "response"], _CRASHED).where(documents_in(job_id, kind))
-    last_id = 0
+    last_id, page_rows = 0, 1
     while True:
         with database.read() as connection:
-            page = query.where(documents.c.id > last_id).order_by(documents.c.id).limit(_PAGE_ROWS)
+            page = query.where(documents.c.id > last_id).order_by(documents.c.id).limit(page_rows)
             rows = connection.execute(page).all()
         if not rows:
             return
         last_id = rows[-1].id
         if tokens is not None and kind is Kind.OUTPUT:
             for usage in (row.response["usage"] for row in rows):
-                tokens.update(input=usage["prompt_tokens"], output=usage["completion_tokens"])
-                tokens.update(cached=usage["prompt_tokens_details"]["cached_tokens"])
-        yield "".join(f"{to_json(_record(row))}\n" for row in rows).encode()
+                tokens.update(input=usage["prompt_tokens"], output=usage.get("completion_tokens", 0))
+                tokens.update(cached=usage.get("prompt_tokens_details", {}).get("cached_tokens", 0))
+        content = "".join(f"{to_json(_record(row))}\n" for row in rows).encode()
+        page_rows = max(1, min(_MOST_PAGE_ROWS, _PAGE_BYTES * len(rows) // len(content)))
+        yield content
 
 
 def _record(row: Row[*tuple[Any, ...]]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""Routes each chat to the desk (`worker/child/chat_desk.py`) of a child that has its model, and the answer back.
+"""Routes each chat to the desk (`worker/child/desk.py`) of a child that has its model, and the answer back.
 
+Embeddings go to any desk, as their model fits beside every other. So they never make a child change its model.
 The tokens received so far are all that is needed to go on, so a chat outlives a lost message, a shift and a child.
 """
 
@@ -8,14 +9,14 @@ import math
 import secrets
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
-from jobs.completions import ApiError
+from jobs.completions import EMBEDDING_MODEL, ApiError
 from jobs.completions.responses import Piece, Usage
 from jobs.errors import NightmillError
 from jobs.queue.celery_app import BrokerDown
@@ -51,6 +52,13 @@ class Call:
             raise answer
         return answer
 
+    async def rest(self, pieces: list[Piece], usage: Usage) -> tuple[list[Piece], Usage]:
+        """Return the whole answer, given what `next` has returned of it."""
+        while not pieces[-1].finish_reason:
+            more, usage = await self.next()
+            pieces += more
+        return pieces, usage
+
 
 def _unavailable(message: str, code: str, retry_seconds: float = 10) -> ApiError:
     return ApiError(message, None, code, 503, max(1, math.ceil(retry_seconds)))
@@ -64,7 +72,7 @@ def _reason_to_give_up(outlook: Outlook, model: str, waited_seconds: float) -> A
         return _unavailable(message, "model_loading") if is_late else None
     if model in outlook.desks.values():
         return _unavailable("The workers cannot be reached through the broker.", "no_worker") if is_late else None
-    able = [worker for worker in outlook.workers if worker.only_model in (None, model)]
+    able = [worker for worker in outlook.workers if model == EMBEDDING_MODEL or worker.only_model in (None, model)]
     if not able:
         which = " for this model" if outlook.workers else ""
         return _unavailable(f"No worker is running{which}. Start one with `nightmill worker`.", "no_worker")
@@ -88,6 +96,7 @@ class ChatRouter:
         self._calls: list[Call] = []
         self._placed: dict[str, Call] = {}
         self._desks: dict[str, str] = {}  # the model of each desk that has been greeted
+        self._cannot_embed: set[str] = set()  # desks
         self._outbox: asyncio.Queue[tuple[str, Message]] = asyncio.Queue()
         self._needed = asyncio.Event()
         self._chatted: set[str] = set()  # the models used since the workers were last told
@@ -108,15 +117,18 @@ class ChatRouter:
                 with suppress(DBAPIError, NightmillError):
                     chats.want(self.database, dict.fromkeys(self._told, 0))
 
-    def open(self, model: str, endpoint: str, body: Any) -> Call:
-        if len(self._calls) >= MOST_OPEN_CHATS:
-            message = f"{MOST_OPEN_CHATS} chats are being answered or waiting. Try again soon, or send a batch."
+    def open(self, model: str, endpoint: str, bodies: Sequence[Any]) -> list[Call]:
+        """Open a call for each of a request's bodies, or none at all."""
+        if len(self._calls) + len(bodies) > MOST_OPEN_CHATS:
+            message = f"{len(self._calls)} chats are being answered or waiting. Try again soon, or send a batch."
             raise ApiError(message, None, "queue_full", 429, retry_seconds=5)
-        call = Call(model, endpoint, body)
-        self._calls.append(call)
-        self._chatted.add(model)
-        self._place(call)
-        return call
+        calls = [Call(model, endpoint, body) for body in bodies]
+        for call in calls:
+            self._calls.append(call)
+            self._place(call)
+            if not self._is_guest(call):
+                self._chatted.add(model)
+        return calls
 
     def close(self, call: Call, error: ApiError | None = None) -> None:
         if call.desk:
@@ -138,9 +150,18 @@ class ChatRouter:
         self._placed.pop(call.id, None)
         call.desk, call.since = None, time.monotonic()
 
+    def _desks_for(self, call: Call) -> list[str]:
+        if call.model == EMBEDDING_MODEL:
+            return [name for name in self._desks if name not in self._cannot_embed]
+        return [name for name, model in self._desks.items() if model == call.model]
+
+    def _is_guest(self, call: Call) -> bool:
+        """Return whether a shift with another model has the call, which then needs no child of its own."""
+        return bool(call.desk) and self._desks.get(call.desk or "") != call.model
+
     def _place(self, call: Call) -> None:
         load = Counter(other.desk for other in self._calls)
-        desks = [name for name, model in self._desks.items() if model == call.model]
+        desks = self._desks_for(call)
         if not desks:
             self._needed.set()
             return
@@ -156,6 +177,7 @@ class ChatRouter:
 
     def _lose(self, desk: str, is_orderly: bool = False) -> None:
         self._desks.pop(desk, None)
+        self._cannot_embed.discard(desk)
         for call in [call for call in self._calls if call.desk == desk]:
             call.losses += not is_orderly
             self._take_back(call)
@@ -178,7 +200,9 @@ class ChatRouter:
                 self._end(call, ApiError(*event["error"]))
             elif event.get("returned"):
                 self._lose(message["from"], is_orderly=True)
-            elif event["at"] != len(call.written):  # A message was lost.
+            elif event.get("declined") or event["at"] != len(call.written):  # In the second case a message was lost.
+                if event.get("declined"):
+                    self._cannot_embed.add(message["from"])
                 self._take_back(call)
                 self._place(call)
             else:
@@ -232,14 +256,14 @@ class ChatRouter:
             if await asyncio.to_thread(self._mailbox.send, desk, {"kind": "greet"}):
                 self._desks[desk] = outlook.desks[desk]
         for call in self._calls:
-            if not call.desk and call.model in self._desks.values():
+            if not call.desk and self._desks_for(call):
                 self._place(call)
             elif call.desk and time.monotonic() - call.since > _ASK_AGAIN_SECONDS:
                 self._ask(call)  # A desk that has the chat already ignores this.
 
     async def _tell_workers(self) -> None:
         """Record the demand for each model when a chat needs a child, when the last one ends, and at intervals."""
-        counts = dict(Counter(call.model for call in self._calls))
+        counts = dict(Counter(call.model for call in self._calls if not self._is_guest(call)))
         is_due = (counts or self._chatted) and time.monotonic() - self._told_at > _WANT_AGAIN_SECONDS
         if is_due or counts.keys() != self._told.keys():
             ended = dict.fromkeys([*self._told, *self._chatted], 0)

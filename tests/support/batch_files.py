@@ -33,7 +33,7 @@ def echo(body):
     ask = parse_ask(CHAT, body)
     if (text := ask.turns[-1][1]).startswith("Refuse: "):
         return Outcome(error=text.removeprefix("Refuse: "))
-    response = Response(ask).whole([Piece(0, reply := f"Heard: {text}", finish_reason="stop")], Usage(10, 4, 3))
+    response = Response(ask).whole([[Piece(0, reply := f"Heard: {text}", finish_reason="stop")]], Usage(10, 4, 3))
     return Outcome({"reply": reply, "response": response, "read_tokens": 10, "read_share": 1.0}, Cost(6, 4, 3))
 
 

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 from jobs.completions import ApiError
-from jobs.completions.requests import Ask, parse_ask
-from jobs.completions.responses import Response
+from jobs.completions.functions import call_head
+from jobs.completions.requests import Ask, parse_asks
+from jobs.completions.responses import Response, Usage
 from jobs.errors import first_line
-from jobs.store.step_types import Outcome
+from jobs.store.step_types import Cost, Outcome
 from worker.answers.steps import Begun
 from worker.answers.template import FAILURES, JOB_DATE, Conversations, token_names
 from worker.chat.completion import Completion
@@ -30,22 +33,23 @@ class Completer:
         return Completion(self._vocabulary, ask, prompt, ask.max_tokens or left, urgent, written)
 
     def begin_step(self, endpoint: str, body: str) -> Outcome | Begun:
-        """Start the completion for a line of a batch, or return its refusal."""
+        """Start the completions for a line of a batch, one prompt after another, or return its refusal."""
         try:
-            ask = parse_ask(endpoint, json.loads(body))
-            completion = self.complete(ask)
+            asks = parse_asks(endpoint, json.loads(body))
+            completions = [self.complete(ask) for ask in asks]
         except ApiError as error:
             return Outcome(error=str(error))
 
-        def outcome() -> Outcome:
-            if completion.error:
-                return Outcome(error=str(completion.error), cost=completion.cost())
-            reply = "".join(piece.text for piece in completion.pieces).replace("\0", "")
-            response = Response(ask).whole(completion.pieces, completion.usage)
-            read = {"read_tokens": completion.usage.prompt_tokens, "read_share": 1.0}
-            return Outcome({"reply": reply, "response": response} | read, completion.cost())
+        def begin(number: int, spent: Cost) -> Begun:
+            return Begun(completions[number], partial(go_on, number, spent), completions[number].renew)
 
-        return Begun(completion, outcome, completion.renew)
+        def go_on(number: int, spent: Cost) -> Outcome | Begun:
+            spent = _added(spent, completions[number].cost())
+            if error := completions[number].error:
+                return Outcome(error=str(error), cost=spent)
+            return begin(number + 1, spent) if number + 1 < len(asks) else Outcome(_answers(asks, completions), spent)
+
+        return begin(0, Cost())
 
     @cached_property
     def _conversations(self) -> Conversations:
@@ -73,9 +77,32 @@ class Completer:
         most = self._context_tokens
         asked = f" and {ask.max_tokens:,} more are asked for" if ask.max_tokens and prompt_tokens < most else ""
         advice = "raise NIGHTMILL_CONTEXT_TOKENS" if most < self._model.trained_context_tokens else "use another model"
+        # LangChain and LiteLLM know this error by the words "prompt is too long".
         return ApiError(
-            f"This model's context is {most:,} tokens, but the prompt has "
+            f"This model's context is {most:,} tokens, and the prompt is too long: it has "
             f"{'more' if prompt_tokens > most else f'{prompt_tokens:,}'}{asked}. Ask for less, or {advice}.",
             "messages" if ask.is_chat else "prompt",
             "context_length_exceeded",
         )
+
+
+def _answers(asks: Sequence[Ask], completions: Sequence[Completion]) -> dict[str, Any]:
+    usage = sum((completion.usage for completion in completions), Usage())
+    response = Response(*asks).whole([completion.pieces for completion in completions], usage)
+    reply = "\n".join(line for choice in response["choices"] for line in _shown(choice)).replace("\0", "")
+    return {"reply": reply, "response": response, "read_tokens": usage.prompt_tokens, "read_share": 1.0}
+
+
+def _shown(choice: dict[str, Any]) -> list[str]:
+    """Return a choice's text and its calls, as a row of results shows them."""
+    message = choice.get("message") or {"content": choice["text"]}
+    functions = (call["function"] for call in message.get("tool_calls", ()))
+    calls = [f"{call_head(function['name'])}{function['arguments']}}}" for function in functions]
+    return [message["content"], *calls] if message["content"] else calls
+
+
+def _added(cost: Cost, more: Cost) -> Cost:
+    """Return the cost of two completions of one step. Their clocks began together."""
+    sums: dict[str, Any] = {name: (value or 0) + (getattr(more, name) or 0) for name, value in vars(cost).items()}
+    first = cost.first_token_seconds or more.first_token_seconds
+    return replace(Cost(**sums), first_token_seconds=first, last_token_seconds=more.last_token_seconds)

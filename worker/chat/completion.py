@@ -13,6 +13,7 @@ from jobs.completions import ApiError
 from jobs.completions.requests import Ask
 from jobs.completions.responses import Piece, Usage
 from jobs.store.step_types import Cost
+from worker.chat.calls import CallReader, is_call_marker
 from worker.chat.sampling import Sampler
 from worker.engine.request import Feed, Logits, Request
 from worker.engine.vocabulary import Vocabulary
@@ -65,7 +66,8 @@ class Completion:
         barred = vocabulary.controls if ask.options.ignore_eos else frozenset()
         self._sampler = Sampler(ask.options, vocabulary.size, barred)
         self._text = StreamedText(ask.options.stop)
-        self._matcher = LLMatcher(vocabulary.for_grammars, ask.grammar, log_level=0) if ask.grammar else None
+        self._matcher = self._matcher_for(ask.grammar) if ask.grammar else None
+        self._calls = CallReader(ask.calling) if ask.calling else None
         self._requests: list[Request] = []
         self._started_at = time.monotonic()
         self._first_token_seconds: float | None = None
@@ -107,7 +109,7 @@ class Completion:
 
     def _next(self, logits: Logits) -> list[Feed]:
         self._first_token_seconds = self._first_token_seconds or time.monotonic() - self._started_at
-        token = self._sampler.pick(logits, self._allowed())
+        token = self._pick(logits)
         if self._has_failed():
             return []
         self._accept(token, logits)
@@ -116,6 +118,20 @@ class Completion:
         if len(self._prompt) + len(self.pieces) > self.request.reserved_tokens:
             self.request.reserved_tokens = self._reserved()
         return [Feed([token], self._next, generated=True)]
+
+    def _pick(self, logits: Logits) -> int:
+        allowed = self._allowed()
+        may_end = self._calls and self._matcher and self._matcher.is_accepting()
+        if may_end and allowed is not None and not allowed[logits.argmax()]:
+            return self._vocabulary.eos  # The model wants to go on with something else, and not with another call.
+        return self._sampler.pick(logits, allowed)
+
+    def _matcher_for(self, grammar: str, begun: str = "") -> LLMatcher:
+        tokenizer = self._vocabulary.for_grammars
+        matcher = LLMatcher(tokenizer, grammar, log_level=0)
+        if begun:
+            matcher.consume_tokens(tokenizer.greedy_tokenize(begun))
+        return matcher
 
     def _allowed(self) -> NDArray[np.bool_] | None:
         if not self._matcher:
@@ -127,23 +143,38 @@ class Completion:
 
     def _has_failed(self) -> bool:
         if self._matcher and self._matcher.is_error():
-            self.error = ApiError("This schema proved too complex to keep.", "response_format", "invalid_json_schema")
+            param = "tools" if self._calls else "response_format"
+            self.error = ApiError("This schema proved too complex to keep.", param, "invalid_json_schema")
         return self.error is not None
 
     def _accept(self, token: int, logits: Logits | None) -> None:
-        is_text = token not in self._vocabulary.controls
+        opens_call = bool(self._calls and not self._matcher and is_call_marker(self._vocabulary, token))
+        is_text = not opens_call and token not in self._vocabulary.controls
         self._sampler.accept(token)
         if self._matcher and is_text:
             self._matcher.consume_token(token)
         if self._has_failed():
             return
-        is_whole = not is_text or bool(self._matcher and self._matcher.is_stopped())
+        is_whole = not (is_text or opens_call) or bool(self._matcher and self._matcher.is_stopped())
         is_last = is_whole or len(self.pieces) + 1 >= self._most_tokens
-        text = self._text.add(self._vocabulary.piece(token) if is_text else b"", is_last)
+        data = self._vocabulary.piece(token) if is_text else b""
+        data, calls = self._take_calls(data, is_last, opens_call)
+        text = self._text.add(data, is_last)
         reason = "stop" if is_whole or self._text.has_stopped else "length" if is_last else None
+        if is_whole and self._calls and self._calls.has_called:
+            reason = "tool_calls"
         top = self._ask.top_logprobs
         logprobs = [self._logprobs(token, logits, top)] if is_text and logits is not None and top is not None else []
-        self.pieces.append(Piece(token, text, logprobs, reason))
+        self.pieces.append(Piece(token, text, logprobs, reason, calls))
+
+    def _take_calls(self, data: bytes, is_last: bool, opens_call: bool) -> tuple[bytes, list[dict[str, str]]]:
+        """Part a token's bytes into the answer's text and its calls. From the first call on, the grammar holds."""
+        if not self._calls:
+            return data, []
+        text, calls = self._calls.open() if opens_call else self._calls.add(data, is_last)
+        if not self._matcher and self._calls.begun is not None:
+            self._matcher = self._matcher_for(self._calls.calling.grammar, self._calls.begun)
+        return text.encode(), calls
 
     def _logprobs(self, token: int, logits: Logits, top: int) -> dict[str, Any]:
         """Return the model's log probabilities, before any temperature, penalty or schema."""

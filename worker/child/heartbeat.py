@@ -7,7 +7,8 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Self
 
 import psutil
@@ -68,6 +69,14 @@ class CpuAccount:
 
     def rest(self) -> None:
         self.switch(self._otherwise)
+
+    @contextmanager
+    def charging(self, shares: Mapping[int | None, float]) -> Iterator[None]:
+        self.switch(shares)
+        try:
+            yield
+        finally:
+            self.rest()
 
     def add(self, attempt_id: int, cpu_seconds: float) -> None:
         """Charge the attempt for CPU time that another process spent on it."""

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
@@ -23,6 +24,8 @@ from jobs.task.reply import Reply
 from worker.answers.reader import Reader
 from worker.chat.completer import Completer
 from worker.child.chat_desk import ChatDesk
+from worker.child.desk import Desk
+from worker.child.embedding_shift import EmbeddingShift
 from worker.child.heartbeat import Heartbeat
 from worker.child.shift import ShiftWork
 from worker.engine.embedder import Embedder
@@ -33,7 +36,7 @@ from worker.engine.shape import read_shape
 from worker.host.placement import CoreSet
 from worker.host.topology import read_machine
 from worker.models import library, tuned
-from worker.models.catalogue import EMBEDDING, HubModel, check_fit, describe_missing, parse_model
+from worker.models.catalogue import EMBEDDING, HubModel, check_fit, describe_missing, parse_any_model, parse_model
 from worker.models.hub import FetchError
 from worker.models.library import model_digest
 from worker.models.memory_fit import MemoryBusy, fit_child
@@ -45,6 +48,15 @@ log = logging.getLogger(__name__)
 
 def _note(line: str) -> None:
     log.warning("%s%s", NOTE, printable(line))
+
+
+@contextlib.contextmanager
+def _loading(model: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        kind = FetchError if error.errno in FULL else ModelError
+        raise kind(f"Cannot load {model}. {describe_fault(error)}.") from error
 
 
 class Child:
@@ -108,29 +120,50 @@ class Child:
         if shift.task.ocr_language and not shift.task.is_ocr_optional:
             check_ocr(shift.task.ocr_language)
         retry_through_outage(lambda: self._refuse_download(shift), heartbeat.keep_going)
-        try:
+        (self._embed if shift.model == EMBEDDING.name else self._answer)(shift, heartbeat)
+
+    def _answer(self, shift: Shift, heartbeat: Heartbeat) -> None:
+        with _loading(shift.model):
             path, digest, model, runner = self._load(shift.model, heartbeat)
             embedder = self._load_embedder(heartbeat) if shift.task.embeds else None
-        except OSError as error:
-            kind = FetchError if error.errno in FULL else ModelError
-            raise kind(f"Cannot load {shift.model}. {describe_fault(error)}.") from error
         runner.keep_going = heartbeat.keep_going
         reads_documents = not (shift.is_chat or shift.task.question(Reply))
         reader = Reader(model, shift.task, runner.limits, embedder) if reads_documents else None
         engine = reader.start(runner) if reader else Engine(runner, [])
         completer = Completer(model, engine.scheduler.room_tokens)
-        heartbeat.loading = False
-        name = retry_through_outage(lambda: self._desk_name(shift), heartbeat.keep_going)
-        with contextlib.closing(ChatDesk(self._settings, name, completer, engine, heartbeat)) as desk:
-            retry_through_outage(
-                lambda: shifts.note_loaded(self._database, shift.id, path.name, digest), heartbeat.keep_going
-            )
+        with contextlib.closing(ChatDesk(*self._for_desk(shift, heartbeat), completer, engine)) as desk:
+            self._note_loaded(shift, heartbeat, path, digest)
             cores = len(self._core_set.cpus)
             ShiftWork(self._database, shift, digest, reader, completer, engine, desk, heartbeat, cores).run()
 
+    def _embed(self, shift: Shift, heartbeat: Heartbeat) -> None:
+        """Work with the embedding model alone. A language model that is loaded stays so, for the next shift."""
+        with _loading(shift.model):
+            embedder = self._load_embedder(heartbeat)
+            digest = model_digest(embedder.path, self._settings.home, interrupter(heartbeat.keep_going))
+        with contextlib.closing(Desk(*self._for_desk(shift, heartbeat))) as desk:
+            self._note_loaded(shift, heartbeat, embedder.path, digest)
+            EmbeddingShift(self._database, shift, digest, embedder, desk, heartbeat).run()
+
+    def _for_desk(self, shift: Shift, heartbeat: Heartbeat) -> tuple[Settings, str, Heartbeat, Callable[[], Embedder]]:
+        def load_for_caller() -> Embedder:
+            if not (self._embedder or library.find(EMBEDDING, self._settings.model_dir)):
+                raise FetchError(f"{EMBEDDING.name} is not downloaded here.")
+            with _loading(EMBEDDING.name):
+                return self._load_embedder(heartbeat)
+
+        name = retry_through_outage(lambda: self._desk_name(shift), heartbeat.keep_going)
+        return self._settings, name, heartbeat, load_for_caller
+
+    def _note_loaded(self, shift: Shift, heartbeat: Heartbeat, path: Path, digest: str) -> None:
+        heartbeat.loading = False
+        retry_through_outage(
+            lambda: shifts.note_loaded(self._database, shift.id, path.name, digest), heartbeat.keep_going
+        )
+
     def _refuse_download(self, shift: Shift) -> None:
         """Leave an HTTP caller's work to the workers that have its models."""
-        for model in (parse_model(shift.model), EMBEDDING if shift.task.embeds else None):
+        for model in (parse_any_model(shift.model), EMBEDDING if shift.task.embeds else None):
             if isinstance(model, HubModel) and not library.find(model, self._settings.model_dir):
                 with self._database.read() as connection:
                     if shift.is_chat or not queries.job_row(connection, shift.job_id).may_download:

@@ -1,20 +1,21 @@
 """A shift's work: claim steps while the engine has room, and record each as it finishes, beside any chat."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 
 from jobs.store.database import Database
-from jobs.store.states import Directive, StepKind
+from jobs.store.states import StepKind
 from jobs.store.step_types import Claim, Outcome, Shift
 from jobs.task.reply import Reply
 from worker.answers import steps
 from worker.answers.reader import Reader
 from worker.chat.completer import Completer
-from worker.child.chat_desk import WARM_SECONDS, ChatDesk
+from worker.child.chat_desk import ChatDesk
 from worker.child.claims import Claims
+from worker.child.embedding_turns import EmbeddingTurns
 from worker.child.heartbeat import FOR_CHAT, Heartbeat
 from worker.child.ocr import read_pages
 from worker.engine.model import Interrupted
@@ -23,8 +24,6 @@ from worker.engine.runner import Engine
 from worker.engine.scheduler import ChatAllowance
 from worker.fast.planner import plan_round
 from worker.fast.skimming import label_vectors, skim
-
-_POLL_SECONDS = 0.2
 
 
 @dataclass
@@ -42,7 +41,8 @@ class ShiftWork:
     def __post_init__(self) -> None:
         self._held: dict[Request, tuple[Claim, steps.Begun]] = {}
         self._pages: list[Claim] = []
-        self._started = self._chatted_at = time.monotonic()
+        self._chatted_at = time.monotonic()
+        self._embedding_turns = EmbeddingTurns(self.desk, self.heartbeat, has_job=not self.shift.is_chat)
         self._allowance = ChatAllowance()  # Chat earns it while the job works outside the engine.
         self._claims = Claims(self.database, self.shift, self.model_digest, self.heartbeat)
 
@@ -56,21 +56,21 @@ class ShiftWork:
     def _work(self) -> None:
         while self.heartbeat.keep_going():
             self.desk.receive()
+            self._embedding_turns.take()
             if not self.shift.is_chat:
                 self._refill()
             if self._pages:
                 self._run_ocr()
             # A job's shift ends with its work, or the job could never finish. Its chats go on in the next shift.
-            elif self._held or (self.shift.is_chat and self.desk.is_busy):
+            elif self._held or (self.shift.is_chat and self.desk.is_chatting):
                 self._turn()
-            elif not (self._wait_for_chat() if self.shift.is_chat else self._plan()):
+            elif not (self.desk.wait() if self.shift.is_chat else self._plan()):
                 return
             self._report_work()
 
     def _report_work(self) -> None:
         in_flight = sum(claim.weight * begun.reading.progress for claim, begun in self._held.values())
-        # Forecasts use the job's speed, so chat's time is left out.
-        seconds = time.monotonic() - self._started - self.heartbeat.chat.engine_seconds
+        seconds = self._embedding_turns.job_seconds
         self.heartbeat.work = (self._claims.finished_weight + in_flight, in_flight, seconds)
 
     def _turn(self) -> None:
@@ -95,21 +95,16 @@ class ShiftWork:
                 self._begin(claim)
         self._claims.record()
 
-    def _wait_for_chat(self) -> bool:
-        """Wait briefly for a chat, and return whether to go on. A job that wants the cores stops the shift sooner."""
-        self.desk.receive(_POLL_SECONDS)
-        wanted = self.heartbeat.directive is Directive.WORK and self.desk.idle_seconds < WARM_SECONDS
-        return wanted or self.desk.is_busy
-
     def _chat_meanwhile(self, wait_seconds: float = 0.0) -> None:
         """Give chat its share of the time that the job spends outside the engine, on OCR, skims or a plan."""
         self.desk.receive(wait_seconds)
         self._allowance.earn(time.monotonic() - self._chatted_at)
-        while self.desk.is_busy and self._allowance.seconds > 0:
+        while self.desk.is_chatting and self._allowance.seconds > 0:
             started = time.monotonic()
             self._turn()
             self.desk.receive()
             self._allowance.seconds -= time.monotonic() - started
+        self._embedding_turns.take()
         self._chatted_at = time.monotonic()
 
     def _run_ocr(self) -> None:
@@ -177,14 +172,9 @@ class ShiftWork:
             and not any(claim.alone for claim in claims)
         )
 
-    @contextmanager
-    def _charging(self, claim: Claim) -> Iterator[None]:
+    def _charging(self, claim: Claim) -> AbstractContextManager[None]:
         """Charge the step for what is done outside the engine's batches, such as embedding its text."""
-        self.heartbeat.cpu_account.switch({claim.attempt_id: 1.0})
-        try:
-            yield
-        finally:
-            self.heartbeat.cpu_account.rest()
+        return self.heartbeat.cpu_account.charging({claim.attempt_id: 1.0})
 
     def _charge(self, shares: Mapping[Request, float]) -> None:
         account = self.heartbeat.cpu_account

@@ -1,7 +1,9 @@
 """Turns texts into vectors with an embedding model, so that texts of like meaning lie close together."""
 
+import math
 import time
 from collections.abc import Callable
+from itertools import pairwise
 
 import llama_cpp
 import numpy as np
@@ -10,7 +12,7 @@ from jobs.task.vectors import Vector, unit
 from worker.engine import log
 from worker.engine.model import Interrupted, Model, ModelError
 
-#: Only a text's start is embedded. More tokens cost more than they tell.
+#: The tokens of one batch. For a label only a text's start is embedded, as more tokens cost more than they tell.
 MOST_TOKENS = 256
 _ABORTED = 2
 
@@ -20,6 +22,7 @@ class Embedder:
 
     def __init__(self, model: Model, threads: int) -> None:
         self._model = model
+        self.path = model.path
         self.tokenize("")  # This makes the vocabulary's tables, or the first document would be charged for them.
         self.seconds = 0.0  # spent in `embed` so far
         # A label and each field with choices ask for the same text in turn.
@@ -45,15 +48,23 @@ class Embedder:
         vocabulary = self._model.vocabulary
         return [vocabulary.bos, *vocabulary.plain(text, limit=MOST_TOKENS)[: MOST_TOKENS - 2], vocabulary.eos]
 
+    def windows(self, text: str) -> list[list[int]]:
+        """Return the whole text's tokens, in the fewest batches of equal size that `encode` takes."""
+        vocabulary = self._model.vocabulary
+        tokens = vocabulary.plain(text)
+        count = max(1, math.ceil(len(tokens) / (MOST_TOKENS - 2)))
+        cuts = (len(tokens) * number // count for number in range(count + 1))
+        return [[vocabulary.bos, *tokens[start:end], vocabulary.eos] for start, end in pairwise(cuts)]
+
     def embed(self, text: str) -> Vector:
         """Return the unit vector of the text's start."""
         if not self._last or self._last[0] != text:
             started = time.perf_counter()
-            self._last = text, self._encode(self.tokenize(text))
+            self._last = text, self.encode(self.tokenize(text))
             self.seconds += time.perf_counter() - started
         return self._last[1]
 
-    def _encode(self, tokens: list[int]) -> Vector:
+    def encode(self, tokens: list[int]) -> Vector:
         array = (llama_cpp.llama_token * len(tokens))(*tokens)
         status = llama_cpp.llama_encode(self._context, llama_cpp.llama_batch_get_one(array, len(tokens)))
         if status == _ABORTED:

@@ -17,7 +17,8 @@ SAVED = jsonl(*LINES).decode()
 
 
 def read(content, **told):
-    reader = BatchReader(lambda name: served_model(Settings(model=f"/models/{MODEL}.gguf"), name), **told)
+    settings = Settings(model=f"/models/{MODEL}.gguf")
+    reader = BatchReader(lambda _, name: name == "mine" or served_model(settings, name), **told)
     return list(reader.read(io.BufferedReader(io.BytesIO(content))))
 
 

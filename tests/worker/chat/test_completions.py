@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from llguidance import LLMatcher
 
 from jobs.completions import CHAT, TEXT, ApiError
-from jobs.completions.requests import Sampling, parse_ask, parse_json
+from jobs.completions.requests import Sampling, parse_ask, parse_asks, parse_json
 from tests.support.tiny_models import CONTROL, FAMILIES, USER_DEFINED
 from worker.answers.template import Conversations
 from worker.chat.completer import Completer
@@ -99,7 +99,8 @@ def logprobs(completion):
 @pytest.mark.parametrize(
     ("options", "param", "code"),
     [
-        ({"tools": [{"type": "function"}]}, "tools", "unsupported_parameter"),
+        ({"functions": [{"name": "f"}]}, "functions", "unsupported_parameter"),
+        ({"reasoning_effort": "high"}, "reasoning_effort", "unsupported_parameter"),
         ({"n": 2}, "n", "unsupported_parameter"),
         ({"store": True}, "store", "unsupported_parameter"),
         ({"temprature": 0}, "temprature", "unsupported_parameter"),
@@ -107,8 +108,8 @@ def logprobs(completion):
         ({"max_tokens": "9"}, "max_tokens", "invalid_value"),
         ({"messages": []}, "messages", "invalid_value"),
         ({"messages": [{"role": "user"}]}, "messages[0].content", "missing_required_parameter"),
-        ({"messages": [{"role": "tool", "content": ""}]}, "messages[0].role", "invalid_value"),
-        ({"messages": [{"role": "user", "content": "", "name": "a"}]}, "messages[0].name", "unsupported_parameter"),
+        ({"messages": [{"role": "robot", "content": ""}]}, "messages[0].role", "invalid_value"),
+        ({"messages": [{"role": "user", "content": "", "tone": "a"}]}, "messages[0].tone", "unsupported_parameter"),
         (
             {"said": [{"type": "image_url", "image_url": {}}]},
             "messages[0].content[0].image_url",
@@ -141,7 +142,7 @@ def test_an_option_that_asks_for_nothing_is_no_reason_to_refuse():
     assert found.turns == [("system", "Be brief."), ("assistant", "Hi")]
     form = {"type": "json_schema", "json_schema": {"name": "it", "strict": None, "schema": chain(200)}}
     assert ask(messages=[echoed | {"parsed": {"a": 1}}], response_format=form, parallel_tool_calls=False).grammar
-    assert parse_ask(TEXT, {"model": "m", "prompt": ["Once"], "echo": False}).max_tokens == 16
+    assert parse_asks(TEXT, {"model": "m", "prompt": ["Once"], "echo": False})[0].max_tokens == 16
 
 
 def test_the_model_is_shown_the_schema_that_it_is_held_to():
