@@ -9,9 +9,9 @@ import pytest
 
 from jobs.results import workbook
 from jobs.review.sheet_files import is_unedited
-from tests.support.bills import BILLS_TASK, bill, bills_job
 from tests.support.nights import store_night
 from tests.support.records import new_task, rows
+from tests.support.typed_fields import BILLS_TASK, bill, bills_job
 
 
 def exported(site):

@@ -18,10 +18,10 @@ from jobs.results.totals import totals
 from jobs.review.conditions import parse_where
 from jobs.review.edits import Edit, correct
 from jobs.task.field_lists import parse_fields
-from tests.support.bills import BILLS_TASK, bill, bills_job, found
 from tests.support.browsing import serve
 from tests.support.nights import store_night
 from tests.support.records import new_task
+from tests.support.typed_fields import BILLS_TASK, bill, bills_job, found
 
 
 def wanted(*where, task=BILLS_TASK, **more):
