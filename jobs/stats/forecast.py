@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
+from jobs.completions import EMBEDDING_MODEL
 from jobs.results.row import RECORDED
 from jobs.stats.second import weight_to_come
 from jobs.store.database import clock
@@ -249,7 +250,8 @@ class Forecaster:
         return self._demand_by_job[job.id]
 
     def _may_take(self, worker: Row[Any], job_id: int | None, model: str) -> bool:
-        serves = worker.only_model in (None, model) and worker.only_job_id in (None, job_id)
+        has_model = model == EMBEDDING_MODEL or worker.only_model in (None, model)
+        serves = has_model and worker.only_job_id in (None, job_id)
         return serves and (worker.id, job_id) not in self._refusals
 
     def _find_rates(self, workload: Workload, able: tuple[int, ...]) -> list[WorkerRate]:

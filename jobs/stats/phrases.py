@@ -243,3 +243,10 @@ def _clock(at: datetime, night: Night) -> str:
 def _roughly(seconds: float) -> str:
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours} h {minutes} min" if hours and minutes else f"{hours} h" if hours else f"{minutes} min"
+
+
+def describe_distance(days: int) -> str:
+    """Say how far a day is from today."""
+    if abs(days) <= 1:
+        return ("yesterday", "today", "tomorrow")[days + 1]
+    return f"in {days:,} days" if days > 0 else f"{-days:,} days ago"

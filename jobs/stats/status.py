@@ -114,19 +114,30 @@ class Counts:
     by_state: dict[str, int] = field(default_factory=lambda: dict.fromkeys(("total", *map(str, State)), 0))
     reused: int = 0
 
+    def add(self, state: str, reused: bool, count: int) -> None:
+        self.by_state["total"] += count
+        self.by_state[state] += count
+        self.reused += count if reused and state == State.SUCCEEDED else 0
+
+
+def count_rows(connection: Connection, *among: ColumnElement[bool]) -> Counts:
+    """Count documents that may belong to several jobs."""
+    counts, group = Counts(), documents.c["state", "reused"]
+    for state, reused, count in connection.execute(select(*group, func.count()).where(*among).group_by(*group)):
+        counts.add(state, reused, count)
+    return counts
+
 
 def count_documents(connection: Connection, job_id: int, *among: ColumnElement[bool]) -> Counts:
-    return _count(connection, [job_id], *among)[job_id]
+    return count_rows(connection, documents.c.job_id == job_id, *among)
 
 
-def _count(connection: Connection, ids: Sequence[int], *among: ColumnElement[bool]) -> dict[int, Counts]:
+def _count(connection: Connection, ids: Sequence[int]) -> dict[int, Counts]:
     counts, group = {job_id: Counts() for job_id in ids}, documents.c["job_id", "state", "reused"]
     grouped = select(documents.c.job_id, documents.c.state, documents.c.reused, func.count())
-    grouped = grouped.where(documents.c.job_id.in_(ids), *among).group_by(*group)
+    grouped = grouped.where(documents.c.job_id.in_(ids)).group_by(*group)
     for job_id, state, reused, count in connection.execute(grouped):
-        counts[job_id].by_state["total"] += count
-        counts[job_id].by_state[state] += count
-        counts[job_id].reused += count if reused and state == State.SUCCEEDED else 0
+        counts[job_id].add(state, reused, count)
     return counts
 
 

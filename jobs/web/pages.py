@@ -1,15 +1,15 @@
 """The live pages and the report. Their style and scripts are inside the page, and nothing else may load or run."""
 
 import hashlib
-import math
 from base64 import b64encode
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from importlib.resources import files
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -18,26 +18,27 @@ from sqlalchemy import Connection
 from jobs import units
 from jobs.results.export import harmless, to_json
 from jobs.results.filters import Filter
-from jobs.results.row import REPLACED_ANSWERS, Place, columns_in, result_rows
+from jobs.results.totals import totals
 from jobs.stats import phrases
 from jobs.stats.charts import columns
 from jobs.stats.figures import Prices
-from jobs.stats.overview import job_overview
-from jobs.stats.status import job_status, job_statuses
+from jobs.stats.findings import currencies, fields_of, findings, gist, periods
+from jobs.stats.overview import job_overview, leaves_files_out
+from jobs.stats.status import count_rows, job_status, job_statuses
 from jobs.stats.workers import list_workers
+from jobs.store import nights
 from jobs.store.database import Database
 from jobs.store.queries import find_job, hidden_jobs, newest_jobs
 from jobs.task import Task
+from jobs.task.field_lists import MONEY
 from jobs.units import local_time
-from jobs.web.api import with_display_texts
+from jobs.web.api import Chosen, with_display_texts
 from jobs.web.auth import NO_TEXT, Access
+from jobs.web.controls import Controls
+from jobs.web.report_data import ROW_KEYS, lookups, reported, row_lists
 
 _ASSETS = {file.name: Markup(file.read_text("utf-8")) for file in (files("jobs.web") / "assets").iterdir()}
-#: A report holds nothing else of a row.
-_REPORT_KEYS = [*columns_in(Place.PAGE), "confidence_text"]
 _JOBS_A_PAGE = 20
-_MOST_SCORES = 10
-_NEGLIGIBLE = math.log(1000)  # A report leaves out a label that is so much less likely than the best.
 
 
 def _hashes(suffix: str) -> str:
@@ -64,9 +65,9 @@ def _with_code(sentence: str) -> Markup:
 _TEMPLATES = Environment(
     loader=PackageLoader("jobs.web"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.globals.update(assets=_ASSETS, units=units, words=phrases, columns=columns)
+_TEMPLATES.globals.update(assets=_ASSETS, units=units, words=phrases, columns=columns, periods=periods)
 # These are the defaults for every page.
-_TEMPLATES.globals.update(folder="", only_changed=False, is_part=False, shows_text=False, can_edit=False)
+_TEMPLATES.globals.update(shows_text=False, can_edit=False, can_hand_in=False, currencies={})
 _TEMPLATES.filters.update(harmless=harmless, local_time=local_time, script_data=_script_data, with_code=_with_code)
 _TEMPLATES.filters["grouped"] = "{:,}".format
 
@@ -74,6 +75,45 @@ _TEMPLATES.filters["grouped"] = "{:,}".format
 def _render(template: str, live: bool, **context: object) -> Iterator[str]:
     policy = f"{_POLICY}; form-action 'self'; connect-src 'self'" if live else f"{_POLICY}; form-action 'none'"
     return _TEMPLATES.get_template(template).generate(context, live=live, policy=policy, now=datetime.now(UTC))
+
+
+def _link(kept: dict[str, str], **view: object) -> str:
+    """Return the address of a view of the same page."""
+    return "?" + urlencode({name: value for name, value in (kept | view).items() if value}, doseq=True)
+
+
+def _job_context(
+    connection: Connection, job_id: int, wanted: Filter, live: bool, with_fields: bool = True
+) -> dict[str, Any]:
+    """Return what every part of a job's page needs. It is quick, as a live page asks for it again and again."""
+    status = job_status(connection, job_id)
+    task = Task.of_job(status)
+    return {
+        "status": status,
+        "task": task,
+        "controls": Controls.of(task, fields_of(task) if with_fields else [], live),
+        "today": datetime.now(UTC).astimezone().date(),
+        "link": partial(_link, {"present": "true"} if wanted.present and live else {}),
+        "folder": wanted.folder,
+        "only_changed": wanted.changed,
+        "present": wanted.present,
+        "is_part": bool(wanted.folder or wanted.changed),
+    }
+
+
+def _outcome(connection: Connection, job_id: int, task: Task, wanted: Filter) -> dict[str, Any]:
+    leaves_out = not (wanted.present or wanted.changed) and leaves_files_out(connection, job_id)
+    return {"counts": count_rows(connection, *wanted.scope(job_id, task)), "leaves_out": leaves_out}
+
+
+def _overview(connection: Connection, context: dict[str, Any], wanted: Filter, prices: Prices) -> dict[str, Any]:
+    job_id, task, fields = context["status"].id, context["task"], context["controls"].fields
+    return {
+        "overview": job_overview(connection, job_id, prices, wanted),
+        "findings": findings(connection, job_id, task, wanted, fields, context["today"]),
+        "gist": lambda row: gist(with_display_texts(row), fields),
+        "prices": prices,
+    }
 
 
 def report(
@@ -85,44 +125,25 @@ def report(
     changed: bool = False,
     present: bool = False,
 ) -> Iterator[str]:
-    """Render a job's report, piece by piece."""
-
-    def shown(row: dict[str, Any]) -> dict[str, Any]:
-        for question in () if with_evidence else task.questions:
-            row |= {**question.without_document_text(row), **dict.fromkeys(REPLACED_ANSWERS)}
-        row["summary_sentences"] = list(map(_brief_sentence, row["summary_sentences"] or ()))
-        row["scores"] = row["scores"] and _best_scores(row["scores"])
-        return with_display_texts(row)
-
-    status = job_status(connection, job_id)
-    overview = job_overview(connection, job_id, prices, folder, changed)
-    task = Task.of_job(status)
-    rows = map(shown, result_rows(connection, job_id, Filter(folder=folder, changed=changed)))
+    """Render a job's report, piece by piece. With `present`, it has every file that the job saw."""
+    wanted = Filter(folder=folder, changed=changed, present=present)
+    context = _job_context(connection, job_id, wanted, live=False, with_fields=with_evidence)
+    task, controls = context["task"], context["controls"]
+    sums = [asked for asked in controls.fields if asked.kind == MONEY]
+    pairs = [(name, by) for name in controls.sums for by in (None, *controls.groups) if by != name]
     return _render(
         "job.html",
         live=False,
-        status=status,
-        overview=replace(overview, doubtful=list(map(shown, overview.doubtful))),
-        prices=prices,
-        folder=folder,
-        only_changed=changed,
-        is_part=bool(folder or changed),
-        keys=_REPORT_KEYS,
-        rows=([row[key] for key in _REPORT_KEYS] for row in rows),
+        **context,
+        **_outcome(connection, job_id, task, wanted),
+        **_overview(connection, context, wanted, prices),
+        shown=partial(reported, task=task, with_evidence=with_evidence),
+        currencies={asked.name: currencies(connection, job_id, task, wanted, asked.field) for asked in sums},
+        tables=(totals(connection, job_id, wanted, *pair) for pair in pairs),
+        lookups=lookups(connection, job_id, task, wanted, controls),
+        keys=ROW_KEYS,
+        rows=row_lists(connection, job_id, task, wanted, with_evidence),
     )
-
-
-def _best_scores(scores: dict[str, float]) -> dict[str, float]:
-    """Keep only the likely labels' scores, as all of 200 would be most of the file."""
-    best = sorted(scores, key=scores.__getitem__, reverse=True)[:_MOST_SCORES]
-    return {label: round(scores[label], 2) for label in best if scores[label] > scores[best[0]] - _NEGLIGIBLE}
-
-
-def _brief_sentence(sentence: dict[str, Any]) -> dict[str, Any]:
-    """Drop the evidence's text from a quoted sentence. The summary has it, and it would triple the file's size."""
-    kept = ("page",) if sentence["quoted"] else ("page", "text")
-    evidence = [{key: span[key] for key in kept} for span in sentence["evidence"]]
-    return {"quoted": sentence["quoted"], "evidence": evidence}
 
 
 def page(template: str, status_code: int = 200, **context: object) -> Response:
@@ -139,28 +160,52 @@ def page_routes(database: Database, prices: Prices, access: Access) -> APIRouter
             statuses = job_statuses(connection, ids[:_JOBS_A_PAGE])
             workers = list_workers(connection)
             hidden = hidden_jobs(connection)
-        paging = {"page": number, "has_older": len(ids) > _JOBS_A_PAGE}
-        return page("jobs.html", 200, statuses=statuses, hidden=hidden, workers=workers, **paging)
+        more = {"page": number, "has_older": len(ids) > _JOBS_A_PAGE, "can_hand_in": access.api}
+        return page("jobs.html", 200, statuses=statuses, hidden=hidden, workers=workers, **more)
+
+    def subject(connection: Connection, job: str, present: bool) -> tuple[int, Filter, dict[str, Any]]:
+        job_id, wanted = find_job(connection, job), Filter(present=present)
+        job_id = nights.newest(connection, job_id) if present else job_id
+        return job_id, wanted, _job_context(connection, job_id, wanted, live=True)
 
     @router.get("/jobs/{job}")
-    def job_page(request: Request, job: str) -> Response:
+    def job_page(request: Request, job: str, present: bool = False) -> Response:
         with database.read() as connection:
-            job_id = find_job(connection, job)
+            job_id, wanted, context = subject(connection, job, present)
             if str(job_id) != job:  # `last` would change under the page.
                 return RedirectResponse(f"/jobs/{job_id}?{request.url.query}".removesuffix("?"))
-            status = job_status(connection, job_id)
-        withheld = None if access.text else NO_TEXT
-        can_edit = access.edit and status.kind.rules.has_files
-        return page("job.html", status=status, withheld=withheld, shows_text=not withheld, can_edit=can_edit)
+            context |= _outcome(connection, job_id, context["task"], wanted)
+        withheld, has_files = None if access.text else NO_TEXT, context["status"].kind.rules.has_files
+        allowed = {"can_edit": access.edit and has_files, "can_hand_in": access.api and has_files}
+        return page("job.html", 200, withheld=withheld, shows_text=not withheld, **allowed, **context)
+
+    # A job's page fetches each of the following parts again and again, and the slower ones less often.
+    @router.get("/jobs/{job}/outcome")
+    def outcome(job: str, present: bool = False) -> Response:
+        with database.read() as connection:
+            job_id, wanted, context = subject(connection, job, present)
+            return page("outcome.html", 200, **context, **_outcome(connection, job_id, context["task"], wanted))
 
     @router.get("/jobs/{job}/overview")
-    def overview(job: str) -> Response:
-        """Render a job's figures, which its page fetches separately as they take longer to add up."""
+    def overview(job: str, present: bool = False) -> Response:
         with database.read() as connection:
-            status = job_status(connection, find_job(connection, job))
-            figures = job_overview(connection, status.id, prices)
-        doubtful = [with_display_texts(row) for row in figures.doubtful]
-        return page("overview.html", status=status, overview=replace(figures, doubtful=doubtful), prices=prices)
+            _, wanted, context = subject(connection, job, present)
+            context |= _overview(connection, context, wanted, prices)
+        return page("overview.html", 200, shown=with_display_texts, **context)
+
+    @router.get("/jobs/{job}/currencies")
+    def job_currencies(job: str, field: str, present: bool = False) -> Response:
+        with database.read() as connection:
+            job_id, wanted, context = subject(connection, job, present)
+            conditions = currencies(connection, job_id, context["task"], wanted, field)
+        return page("currencies.html", conditions=conditions)
+
+    @router.get("/jobs/{job}/totals")
+    def job_totals(job: str, total: str, chosen: Annotated[Chosen, Depends()], by: str = "") -> Response:
+        with database.read() as connection:
+            job_id, wanted = chosen.subject(connection, job, access.text)
+            context = _job_context(connection, job_id, wanted, live=True)
+            return page("totals.html", 200, found=totals(connection, job_id, wanted, total, by or None), **context)
 
     @router.get("/docs")
     def docs(request: Request) -> Response:

@@ -41,6 +41,10 @@ def made_up_bills(count):
         sender, currency = chance.choice(list(_SENDERS.items()))
         amount = chance.randrange(50, 900) * 1000 if currency == "KRW" else chance.randrange(2000, 400_000) / 100
         label = chance.choices(("invoice", "reminder", "contract", "letter"), (9, 3, 2, 1))[0]
-        columns = {"label": label, "confidence": chance.uniform(0.68, 1), "change": "unchanged" if number % 9 else "new"}
+        columns = {
+            "label": label,
+            "confidence": chance.uniform(0.68, 1),
+            "change": "unchanged" if number % 9 else "new",
+        }
         values = () if label == "letter" else (amount, currency, chance.randrange(-60, 90), chance.random() < 0.4)
         yield bill(f"{label}s/{label}-{number:05}.pdf", sender, *values, **columns)

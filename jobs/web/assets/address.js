@@ -1,8 +1,8 @@
 "use strict";
-// The view: the filters, the page and the open row. Only the address holds it, so Back, reload and a link show the same.
+// The view: the filters, the total, the page and the open row. Only the address holds it, so Back, reload and a link
+// show the same.
 
-const FILTERS = ["q", "label", "state", "changed", "order"];
-const NO_FILTERS = Object.fromEntries([...FILTERS, "page"].map((name) => [name, ""]));
+const NARROWING = ["q", "label", "state", "changed", "where"];
 const followers = [];
 let view = viewIn(location.search);
 
@@ -12,33 +12,52 @@ function viewIn(search) {
   const offered = (name) => ([...byId(name).options].some((option) => option.value === given.get(name)) ? given.get(name) : "");
   const number = (name) => (/^[1-9]\d{0,14}$/.test(given.get(name)) ? given.get(name) : "");
   return {
+    // The server decides this one, as it wrote the page for the job or for its whole folder.
+    present: new URLSearchParams(byId("to-summary").search).get("present") ?? "",
     q: (given.get("q") ?? "").slice(0, byId("q").maxLength).trim(),
     label: offered("label"),
     state: offered("state"),
     changed: given.get("changed") === "true" ? "true" : "",
+    where: [...new Set(given.getAll("where").filter(Boolean))],
     order: offered("order"),
+    total: offered("total"),
+    by: offered("by"),
+    show: given.get("show") === "rows" ? "rows" : "",
     page: number("page").slice(0, 9).replace(/^1$/, ""),
     row: number("row"),
   };
 }
 
-const asQuery = (values) => `?${new URLSearchParams(Object.entries(values).filter(([, value]) => value))}`;
+const pairsOf = (values) => Object.entries(values).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
+const asQuery = (values) => `?${new URLSearchParams(pairsOf(values).filter(([, value]) => value))}`;
 const linkTo = (changes) => asQuery({ ...view, ...changes });
+const isNarrowed = (shownView) => NARROWING.some((name) => shownView[name].length);
+const isAsking = (shownView) => asQuery({ ...shownView, present: "", row: "" }) !== "?";
+
+// The overview gives way to any question, so that its answer is at the top, with no scrolling to wait for.
+function showPart() {
+  byId("overview").hidden = isAsking(view);
+  byId("to-summary").setAttribute("aria-current", !isAsking(view));
+  byId("to-rows").setAttribute("aria-current", isAsking(view));
+}
 
 function follow(search) {
   const before = view;
   view = viewIn(search);
+  showPart();
   return Promise.all(followers.map((follower) => follower(before)));
 }
 
 function go(changes, { replace = false } = {}) {
-  const search = linkTo(changes);
+  const [search, wasAsking] = [linkTo(changes), isAsking(view)];
   try {
     history[replace || search === linkTo({}) ? "replaceState" : "pushState"](null, "", location.href.split(/[?#]/)[0] + search.replace(/^\?$/, ""));
   } catch {
     // A mail program's preview has no history to write to.
   }
-  return follow(search);
+  const followed = follow(search);
+  if (wasAsking !== isAsking(view)) scrollTo(0, 0);
+  return followed;
 }
 
 addEventListener("popstate", () => follow(location.search));
@@ -49,6 +68,9 @@ document.addEventListener("click", (event) => {
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   const wanted = viewIn(link.search);
-  if (wanted.row) return go({ row: wanted.row });
-  go(wanted).then(() => byId("results").scrollIntoView());
+  go(link.closest("#rows") ? { row: wanted.row } : wanted);
+  // A link that has gone from the page would leave the keyboard nowhere.
+  if (!wanted.row && !link.closest(".bar")) byId("to-rows").focus();
 });
+
+showPart();

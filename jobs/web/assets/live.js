@@ -46,7 +46,7 @@ async function ask(address, sent) {
   if (troubles.delete(ask)) showTrouble();
   const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
   const body = isJson ? JSON.parse(text) : text;
-  if (response.ok) return { body, total: Number(response.headers.get("X-Total-Count")) };
+  if (response.ok) return { body, headers: response.headers, total: Number(response.headers.get("X-Total-Count")) };
   throw Object.assign(new Error(body.detail ?? `The server answered ${response.status}.`), { status: response.status });
 }
 
@@ -83,7 +83,9 @@ addEventListener("online", refreshNow);
 const parsed = (html) => Object.assign(document.createElement("template"), { innerHTML: html }).content;
 
 keepFresh(async () => {
-  const { body } = await ask(location.pathname + (byId("results") ? "" : location.search));
+  const outcome = byId("outcome");
+  const { body } = await ask(outcome?.dataset.live ?? location.pathname + location.search);
+  if (outcome) return patch(outcome, [...parsed(body).childNodes]);
   // Only the body is parsed: the head's style would be checked against the policy again.
   const page = parsed(body.slice(body.indexOf("<main>"), body.indexOf("</main>")));
   for (const part of document.querySelectorAll("[data-live]")) patch(part, [...page.getElementById(part.id).childNodes]);

@@ -1,5 +1,5 @@
 "use strict";
-// The figures above the rows. The server writes them, but for a row's tags, which are drawn as in the list.
+// The parts that the server writes, and that are slow to add up. A row's tags in them are drawn as in the list.
 
 function withTags(root) {
   for (const place of root.querySelectorAll("[data-tags]")) place.replaceWith(tags(JSON.parse(place.dataset.tags)) || "");
@@ -9,7 +9,15 @@ function withTags(root) {
 withTags(document);
 for (const part of document.querySelectorAll("[data-from]")) {
   keepFresh(async () => {
-    patch(part, [...withTags(parsed((await ask(part.dataset.from)).body)).childNodes]);
+    if (part.closest("[hidden], details:not([open])")) return;
+    const fresh = withTags(parsed((await ask(part.dataset.from)).body));
+    const before = part.length;
+    patch(part, [...fresh.childNodes]);
     part.removeAttribute("aria-busy");
+    if (part.length !== before) showCurrency(part);
   });
+}
+if (route) {
+  followers.push((before) => isAsking(before) && !isAsking(view) && refreshNow());
+  byId("by-field")?.addEventListener("toggle", refreshNow);
 }

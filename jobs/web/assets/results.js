@@ -1,13 +1,13 @@
 "use strict";
-// The list of rows, with its search, filters, order and pages.
+// The list of rows, with its pages and downloads.
 
 const PAGE_ROWS = 100;
-const PRINTED_ROWS = 2000;
 const firstOnPage = () => (Number(view.page || 1) - 1) * PAGE_ROWS;
-const listKey = (shownView) => asQuery({ ...shownView, row: "" });
+const listKey = (shownView) => asQuery({ ...shownView, total: "", by: "", show: "", row: "" });
 let listed = [];
 let listedKey;
 let listTurn = 0;
+let isPrinting = false;
 
 function item(row) {
   const link = withAttributes({ href: linkTo({ row: row.id }) }, make("a", "", make("bdi", "path", harmless(row.path))));
@@ -16,82 +16,61 @@ function item(row) {
   return withAttributes({ "data-key": row.id }, make("li", "", what, texts));
 }
 
-function filterWords({ q, label, state, changed }) {
-  return [q && `“${q}”`, label, state === "review" ? "to review" : state, changed && "only what changed"].filter(Boolean).join(", ");
-}
-
-function drawList({ rows, total }, start) {
+function drawList({ rows, total, uncompared, refusal = "" }, start) {
+  const { noun } = byId("results").dataset;
+  const counted = (number) => `${number ? count(number) : "No"} ${noun}${number === 1 ? "" : "s"}`;
+  const say = (id, text) => patch(byId(id), [text && new Text(text)]);
   const chosen = filterWords(view);
   const span = rows.length < total ? `${count(start + 1)}–${count(start + rows.length)} of ` : "";
-  patch(byId("found"), [new Text(`${span}${total ? count(total) : "No"} ${byId("results").dataset.noun}${total === 1 ? "" : "s"}${chosen && `: ${chosen}`}`)]);
+  say("found", `${span}${counted(total)}${chosen && `: ${chosen}`}`);
+  say("uncompared", uncompared && `Left out: ${counted(uncompared)} with no value to compare.`);
+  say("unprinted", span && `This printout has only ${span}${counted(total)}. The page's Print button prints them all.`);
+  say("refused", refusal);
+  byId("clear").hidden = !chosen;
+  byId("taking").hidden = !total;
+  byId("why").hidden = Boolean(total || refusal || !chosen);
+  for (const reason of byId("why").querySelectorAll("[data-if]")) reason.hidden = reason.dataset.if === "q" ? !view.q : !isNarrowed({ ...view, q: "" });
   // Only a live update spares the row that is being read. Another search starts afresh.
   if (listedKey !== listKey(view)) byId("rows").replaceChildren();
-  const isLinkedTo = !listedKey && listKey(view) !== "?" && !scrollY && !location.hash;
   [listed, listedKey] = [rows, listKey(view)];
   patch(byId("rows"), rows.map(item));
   byId("pager").hidden = !span;
   byId("previous").disabled = !start;
   byId("next").disabled = start + rows.length >= total;
-  if (isLinkedTo) byId("results").scrollIntoView();
 }
 
 async function refreshList() {
   const [turn, key] = [++listTurn, listKey(view)];
-  const page = await source.find(view, firstOnPage(), PAGE_ROWS);
+  let page;
+  try {
+    page = await source.find(view, firstOnPage(), PAGE_ROWS);
+  } catch (error) {
+    if (error.status !== 422) throw error;
+    page = { rows: [], total: 0, refusal: error.message };
+  }
   // An overtaken answer is still better than the rows of another search.
-  if (key !== listKey(view) || (turn !== listTurn && key === listedKey)) return;
+  if (key !== listKey(view) || (key === listedKey && (turn !== listTurn || isPrinting))) return;
   // A page can empty, as a running job's rows stop matching a filter.
-  if (view.page && !page.rows.length) return go({ page: Math.ceil(page.total / PAGE_ROWS) }, { replace: true });
+  if (view.page && !page.rows.length) return go({ page: Math.ceil(page.total / PAGE_ROWS), show: "rows" }, { replace: true });
   drawList(page, firstOnPage());
 }
 
-function showFilters() {
-  if (byId("q").value.trim() !== view.q) byId("q").value = view.q;
-  for (const name of ["label", "state", "order"]) byId(name).value = view[name];
-  byId("changed").checked = Boolean(view.changed);
+function showLinks() {
+  for (const link of document.querySelectorAll("[data-format]")) link.href = route + asQuery({ ...filtersOf(view), format: link.dataset.format });
+  const further = byId("look-further");
+  if (further) further.href = further.dataset.page + linkTo({ present: "true" });
 }
 
-// The letters of one search are one step in the history.
-let typing;
-let isSameSearch = false;
-function applyFilters(isTyping) {
-  clearTimeout(typing);
-  const chosen = Object.fromEntries(FILTERS.map((name) => [name, byId(name).value.trim()]));
-  const changes = { ...chosen, changed: byId("changed").checked ? "true" : "" };
-  if (linkTo(changes) === linkTo({})) return;
-  go({ ...changes, page: "" }, { replace: isTyping && isSameSearch });
-  isSameSearch = isTyping;
-}
-
-byId("filters").addEventListener("input", ({ target }) => {
-  clearTimeout(typing);
-  if (target.id === "q") typing = setTimeout(applyFilters, route ? 300 : 100, true);
-  else applyFilters(false);
-});
-byId("filters").addEventListener("submit", (event) => {
-  event.preventDefault();
-  applyFilters(true);
-  isSameSearch = false;
-});
-byId("q").addEventListener("blur", () => {
-  applyFilters(true);
-  isSameSearch = false;
-});
 for (const [id, step] of [["previous", -1], ["next", 1]]) {
-  byId(id).addEventListener("click", () => go({ page: Number(view.page || 1) + step }).then(() => byId("results").scrollIntoView()));
+  const turn = () => go({ page: Number(view.page || 1) + step, show: isAsking({ ...view, page: "", show: "" }) ? "" : "rows" });
+  byId(id).addEventListener("click", () => turn().then(() => byId("found").scrollIntoView()));
 }
 
 followers.push((before) => {
-  isSameSearch = false;
-  if (listKey(before) === listKey(view)) return;
-  showFilters();
-  return update(refreshList);
+  showLinks();
+  if (listKey(before) !== listKey(view)) return update(refreshList);
 });
 
-showFilters();
-if (!route) {
-  addEventListener("beforeprint", () => drawList(source.find(view, 0, PRINTED_ROWS), 0));
-  addEventListener("afterprint", refreshList);
-}
+showLinks();
 if (route) keepFresh(refreshList);
 else refreshList();

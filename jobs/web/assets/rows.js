@@ -2,40 +2,61 @@
 // Where the rows come from: the file's own data in a report, and the API on a live page.
 
 const route = byId("results").dataset.route;
+const kinds = JSON.parse(byId("results").dataset.kinds);
 // By row, what a person has changed and not saved. It is still there when the row is opened again.
 const drafts = new Map();
-const fold = (text) => text.normalize("NFKC").toUpperCase().replaceAll("İ", "I");
 
-// Sort as the server does: a row without the value comes last either way, and equal ones stay as submitted.
-function sorted(rows, order) {
-  const [sign, name] = order.startsWith("-") ? [-1, order.slice(1)] : [1, order];
-  if (!name) return rows;
-  const valueOf = (row) => (name === "label" ? (row.labels?.[0] ?? null) : row[name]);
-  return rows.toSorted((first, second) => {
-    const [a, b] = [valueOf(first), valueOf(second)];
-    return a === null || b === null ? (a === null) - (b === null) : sign * ((a > b) - (a < b));
-  });
+// Split a condition such as `due>=2027-01-01`. A field's name may itself hold an operator.
+function partsOf(condition) {
+  const names = [...Object.keys(kinds).sort((a, b) => b.length - a.length), /^[^=!<>~]*/.exec(condition)[0]];
+  for (const name of names.filter((known) => condition.startsWith(known))) {
+    const [, test, value] = /^\s*(!=|!~|<=|>=|[=<>~])\s*(.*)$/s.exec(condition.slice(name.length)) ?? [];
+    if (test) return { name: name.trim(), test, value: value.replace(/^"(.*)"$/s, "$1") };
+  }
+  return {};
 }
 
 function fromFile() {
   const [keys, ...lists] = JSON.parse(byId("data").textContent);
-  const rows = lists.map((list) => {
-    const row = {};
-    keys.forEach((key, place) => (row[key] = list[place]));
+  const { orders, values } = JSON.parse(byId("lookups").textContent);
+  const rows = lists.map((list, place) => {
+    const row = { place };
+    keys.forEach((key, column) => (row[key] = list[column]));
     return row;
   });
-  const spansOf = (row) => Object.values(row.fields ?? {}).flat().map((value) => value?.text);
-  const textOf = (row) => (row.text ??= fold([row.path, row.labels?.[0], row.summary, row.reply, row.error, ...spansOf(row)].join("\n")));
-  const inOrder = {};
+  const PLAIN = { ς: "σ", ø: "o", ł: "l", đ: "d", æ: "ae", œ: "oe", "’": "'" };
+  const fold = (text) =>
+    text.normalize("NFKD").toUpperCase().toLowerCase().replace(/[\u0300-\u036f]/g, "").replace(/[ςøłđæœ’]/g, (letter) => PLAIN[letter]).normalize("NFC");
+  const spansOf = (row) => Object.values(row.fields ?? {}).flatMap(valuesOf).flatMap(({ text, shown }) => [text, shown, shown.replaceAll(",", "")]);
+  const textOf = (row) => (row.text ??= fold([row.path, ...(row.labels ?? []), row.summary, row.reply, row.error, ...spansOf(row)].join("\n")));
+  const TESTS = { "=": (a, b) => a === b, "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b, "~": (a, b) => a.includes(b) };
+  const OWN = { label: (row) => row.labels?.slice(0, 1) ?? [], change: (row) => valuesOf(row.change) };
+
+  // Only the plain forms that the page's own controls and links write are understood.
+  function testOf(condition) {
+    const { name, test = "", value } = partsOf(condition);
+    const keysOf = Object.hasOwn(values, name) ? (row) => values[name][row.place] : Object.hasOwn(OWN, name) && OWN[name];
+    const [isNumber, isDate, isNegated] = [["money", "number"].includes(kinds[name]), kinds[name] === "date", test.startsWith("!")];
+    const isPlain = !value || (isNumber ? !isNaN(value) : !isDate || /^\d{4}(-\d\d){0,2}$/.test(value));
+    if (!keysOf || !isPlain || (test.endsWith("~") && isNumber)) {
+      throw Object.assign(new Error(`A report cannot filter by “${condition}”. Clear it, and use the boxes above.`), { status: 422 });
+    }
+    if (!value) return (row) => keysOf(row).length > 0 === isNegated;
+    const keyOf = isNumber ? Number : isDate ? (key) => key.slice(0, value.length) : (key) => fold(key).replace(/\s+/g, kinds[name] === "id" ? "" : " ");
+    const [meets, meant] = [TESTS[test.replace("!", "")], keyOf(value)];
+    return (row) => keysOf(row).some((key) => meets(keyOf(key), meant)) !== isNegated;
+  }
+
   return {
-    find({ q, label, state, changed, order }, start, limit) {
+    find({ q, label, state, changed, where, order }, start, limit) {
       if (state === "review") order ||= byId("results").dataset.reviewOrder;
-      const terms = fold(q).split(/\s+/).filter(Boolean);
-      const matches = (inOrder[order] ??= sorted(rows, order)).filter(
+      const [terms, tests] = [fold(q).split(/\s+/).filter(Boolean), where.map(testOf)];
+      const matches = (Object.hasOwn(orders, order) ? orders[order].map((place) => rows[place]) : rows).filter(
         (row) =>
           (!label || row.labels?.includes(label)) &&
           (!state || (state === "review" ? row.review : row.state === state)) &&
           (!changed || row.change !== "unchanged") &&
+          tests.every((meets) => meets(row)) &&
           terms.every((term) => textOf(row).includes(term)),
       );
       return { rows: matches.slice(start, start + limit), total: matches.length };
@@ -48,11 +69,15 @@ function fromFile() {
   };
 }
 
+// Return a view's filters as the routes take them.
+const filtersOf = ({ present, q, label, state, changed, where, order }) => ({
+  present, q, label, changed, where, order, ...(state === "review" ? { review: true } : { state }),
+});
+
 const fromServer = {
-  async find({ q, label, state, changed, order }, offset, limit) {
-    const wanted = { q, label, changed, order, offset, limit, display: true, ...(state === "review" ? { review: true } : { state }) };
-    const { body, total } = await ask(route + asQuery(wanted));
-    return { rows: body, total };
+  async find(wanted, offset, limit) {
+    const { body, total, headers } = await ask(route + asQuery({ ...filtersOf(wanted), offset, limit, display: true }));
+    return { rows: body, total, uncompared: Number(headers.get("X-Uncompared")) };
   },
   row: async (id) => (await ask(`${route}/${id}?display=true`)).body,
 };

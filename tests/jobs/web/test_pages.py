@@ -144,12 +144,14 @@ def test_a_large_job_is_paged(site, browser, address):
         page.click("#next")
         expect(page.locator("#found")).to_have_text("101–200 of 1,250 files")
         expect(paths(page).first).to_contain_text("paper-000100")
+        page.click("#to-summary")
         page.click("#failed a")
         expect(paths(page)).to_have_count(12)
+        page.go_back()
         page.click("#review .more a")
         expect(page.locator("#found")).to_have_text("32 files: to review")
-        expect(page.locator(".tiles")).to_contain_text("≈ 27.5 Wh")  # 1,238 times 80 J
-        expect(page.locator(".tiles")).to_contain_text("estimated")
+        expect(page.locator("#work .tiles")).to_contain_text("≈ 27.5 Wh")  # 1,238 times 80 J
+        expect(page.locator("#work .tiles")).to_contain_text("estimated")
         assert page.locator("rect.watts").count() == page.locator("rect.tokens_per_second").count() >= 48
 
 
@@ -173,8 +175,8 @@ def test_a_report_of_one_folder_holds_nothing_of_the_others(site, browser):
         assert not [word for word in ("secret", "merger", "보증금", "c.bin", str(site.root)) if word in page]
     with visit(browser, report(site, "--path", "서울", "--price-per-kwh", "45000")) as page:
         expect(page.locator(".lead")).to_have_text("1 succeeded.")
-        expect(page.locator(".tiles")).to_contain_text("0.022 Wh")
-        expect(page.locator(".tiles")).to_contain_text("$1.00")
+        expect(page.locator("#work .tiles")).to_contain_text("0.022 Wh")
+        expect(page.locator("#work .tiles")).to_contain_text("$1.00")
         expect(paths(page)).to_have_count(1)
     assert "nothing under '202'" in site.refusal("report", "last", "--path", "202", code=1)
 
@@ -222,7 +224,10 @@ def test_the_live_pages_follow_a_job_from_nothing_to_its_end(site, browser, smol
             expect(of_job.locator("h1")).to_contain_text("finished")
             expect(of_job.locator("#rows .label")).to_have_text([site.rows()[name]["label"]])
             expect(of_job.locator("#rows")).to_contain_text(site.rows()[name]["summary"])
-            expect(of_job.locator(".tiles")).to_contain_text("Wh")
+            of_job.click("#to-summary")
+            expect(of_job.locator("#work .tiles")).to_contain_text("Wh")
+            of_job.go_back()
+            expect(paths(of_job)).to_have_count(1)
             paths(of_job).click()
             expect(of_job.locator("#text mark")).to_have_text("The striker scored twice in the cup final.")
         site.server.terminate()

@@ -20,7 +20,8 @@ from tests.support.nights import INBOX_TASK, paper, store_night
 
 TOKEN = "0123456789abcdef"
 NOBODY = 65534
-PAGES = ("/", "/jobs/1", "/jobs/1/overview", "/docs", "/openapi.json")  # these are not in the schema
+PARTS = ("outcome", "overview", "totals", "currencies")
+PAGES = ("/", "/jobs/1", *(f"/jobs/1/{part}" for part in PARTS), "/docs", "/openapi.json")  # not in the schema
 
 
 def needs_root(test):
