@@ -151,7 +151,7 @@ def _with_links(connection: Connection, rows: Iterator[dict[str, Any]]) -> Itera
     """Give each row the address of its file. One that was handed in or forgotten has no place on a disk."""
     while batch := list(islice(rows, BATCH_ROWS)):
         stored = select(*documents.c["id", "file"]).where(documents.c.id.in_([row["id"] for row in batch]))
-        files = dict(connection.execute(stored).all())
+        files = {row.id: row.file for row in connection.execute(stored)}
         for row in batch:
             file = files[row["id"]]
             yield row if file.startswith("/@") else row | {LINK: f"file://{quote(file)}"}

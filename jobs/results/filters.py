@@ -94,7 +94,7 @@ class Filter:
         """Return the ORDER BY. A job that learns lists its least sure labels first for review, as they teach most."""
         order = self.order or ("confidence" if self.review and task.question(Label).learn else "")
         path = nights.as_seen_by(job_id, "path") if self.present else documents.c.path
-        last = [path, documents.c.id] if self.present else [documents.c.id]
+        last: list[ColumnElement[Any]] = [path, documents.c.id] if self.present else [documents.c.id]
         name = order.removeprefix("-")
         if name not in _SQL_ORDERS:
             return last
@@ -106,7 +106,9 @@ class Filter:
         if self.order.removeprefix("-") in ("", *_SQL_ORDERS):
             return []
         is_one_name = self.order.removeprefix("-").casefold() in map(str.casefold, askable(task))
-        names = [self.order] if is_one_name else dict.fromkeys(name.strip() for name in self.order.split(","))
+        names = (
+            [self.order] if is_one_name else dict.fromkeys(name.strip().casefold() for name in self.order.split(","))
+        )
         return [(find_askable(task, name.removeprefix("-"), "{sort}"), name.startswith("-")) for name in names]
 
 

@@ -5,6 +5,7 @@ and order text, and neither adds stored numbers exactly.
 """
 
 import json
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from jobs.task import Task
 from jobs.task.field_lists import ID, MONEY, NUMBER, TEXT
 from jobs.task.fields import Fields, values_in
 from jobs.task.label import Label
+from jobs.task.question import Values
 from jobs.typed import tidy
 
 CHOICE, TIME, SHARE = "choice", "time", "share"
@@ -43,6 +45,10 @@ _PLAIN = {
     "finished_at": TIME,
     "id": NUMBER,
 }
+# Words that several countries use for their money.
+_SHARED_NAME = re.compile(
+    r"(?<![^\W\d])(?:(?:kr|rs|fr)\b|dollar|peso|franc|kron|rupee|pound|dinar|dirham|riy?al|shilling)"
+)
 
 #: A value and its currency. A date is ISO text, and a sum or a number is a Decimal.
 Value = tuple[Any, str | None]
@@ -154,11 +160,11 @@ def _answer_to(field: str, dialect: str) -> ColumnElement[str]:
     return func.json_extract(documents.c.fields, f"$.{json.dumps(field)}", type_=Text)
 
 
-def _currency(found: dict[str, Any]) -> str | None:
+def _currency(found: Values) -> str | None:
     """Return a sum's currency, or else its sign, so that $ and ¥ of unknown countries are still kept apart."""
     if code := found.get("currency"):
         return str(code)
-    words = "".join(
-        each if each.isalpha() or unicodedata.category(each) == "Sc" else " " for each in found["text"] or ""
-    )
-    return next((word for word in words.split() if len(word) <= 3 and not word.isdigit()), None)
+    text = found["text"] or ""
+    sign = next((each for each in text if unicodedata.category(each) == "Sc"), None)
+    word = None if sign else _SHARED_NAME.search(text.lower())
+    return word[0] if word else sign

@@ -30,7 +30,7 @@ from jobs.results.export import (
 from jobs.results.row import COLUMNS, Place, columns_in
 from jobs.store.mail_headers import MAIL_COLUMNS
 from jobs.task import Task
-from jobs.task.field_lists import ID, MONEY, TEXT
+from jobs.task.field_lists import ID, MONEY, TEXT, YES_NO
 from jobs.task.fields import Fields
 from jobs.task.label import Label
 from jobs.task.question import short_name
@@ -46,6 +46,7 @@ _AS_TEXT = "@"  # so that a 007 that is typed or chosen does not become 7
 class _Look:
     width: int = 16
     number_format: str = ""
+    align: str = ""
     is_money: bool = False
     is_faint: bool = False
     choices: Sequence[str] = ()
@@ -69,7 +70,7 @@ def write_xlsx(
         answers = _Sheets(book, "Answers", headings, looks, lists)
         results = _Sheets(book, "Results", [*full.headings, STAMP], looks, lists)
         for row in rows:
-            row_stamp, cells = stamp(task, row), brief.cells(_for_person(row))
+            row_stamp, cells = stamp(task, row), list(map(_in_words, brief.cells(_for_person(row))))
             answers.add([*cells[:place], None, *cells[place:], row_stamp], row.get(LINK))
             results.add([*full.cells(row), row_stamp])
         if gone:
@@ -88,8 +89,15 @@ def _for_person(row: dict[str, Any]) -> dict[str, Any]:
     return row | {"label": row["labels"], "review": row["review"] or unanswered, "note": note}
 
 
+def _in_words(cell: object) -> object:
+    return ("yes" if cell else "no") if isinstance(cell, bool) else cell
+
+
 def _declared_looks() -> dict[str, _Look]:
-    looks = {name: _Look(column.width, column.number_format) for name, column in COLUMNS.items()}
+    looks = {
+        name: _Look(column.width, column.number_format, "left" if column.number_format else "")
+        for name, column in COLUMNS.items()
+    }
     return looks | {STAMP: _Look(10, is_faint=True)}
 
 
@@ -107,13 +115,17 @@ def _looks(task: Task) -> dict[str, _Look]:
             continue
         field = fields.field(column.answer_name)
         if column.heading != field["name"]:  # a sum's currency
-            looks[heading] = _Look(0)
+            looks[heading] = _Look(0, align="center")
         elif isinstance(field["type"], list):
             looks[heading] = _Look(number_format=_AS_TEXT, choices=field["type"])
         elif field["type"] == TEXT or field.get("many"):
             looks[heading] = _Look(_PROSE_WIDTH)
+        elif field["type"] == YES_NO:
+            looks[heading] = _Look(0, choices=("yes", "no"), takes_others=True)
+        elif field["type"] == MONEY:
+            looks[heading] = _Look(is_money=True)
         else:
-            looks[heading] = _Look(15, _AS_TEXT if field["type"] == ID else "", is_money=field["type"] == MONEY)
+            looks[heading] = _Look(14, _AS_TEXT if field["type"] == ID else "", "left")
     return looks
 
 
@@ -190,15 +202,22 @@ class _Sheets:
         self._looks = [looks.get(name, _Look()) for name in columns]
         self._styles = [self._style(look) for look in self._looks]
         self._link_style = self._style(self._looks[0], font_color="#0563C1", underline=1)
-        self._day_style, self._whole_style, self._cents_style, self._plain_style = (
-            self._style(_Look(number_format=form)) for form in ("yyyy-mm-dd", "#,##0", "#,##0.00", "")
+        self._day_style = self._style(_Look(number_format="yyyy-mm-dd", align="left"))
+        self._whole_style, self._cents_style, self._plain_style = (
+            self._style(_Look(number_format=form)) for form in ("#,##0", "#,##0.00", "")
         )
         self._count = 0
         self._begin_sheet()
 
     def _style(self, look: _Look, **more: object) -> Any:
-        style = {"valign": "top", "text_wrap": look.width >= _PROSE_WIDTH, "num_format": look.number_format}
-        return self._book.add_format(style | ({"font_color": "#999999"} if look.is_faint else {}) | more)
+        style = {
+            "valign": "top",
+            "text_wrap": look.width >= _PROSE_WIDTH,
+            "num_format": look.number_format or "General",
+        }
+        if look.is_faint:  # `fill` keeps a long text from spilling over the empty cells beside it.
+            style |= {"font_color": "#999999", "align": "fill"}
+        return self._book.add_format(style | ({"align": look.align} if look.align else {}) | more)
 
     def add_all(self, lines: Iterable[Sequence[object]]) -> None:
         for line in lines:
@@ -240,18 +259,16 @@ class _Sheets:
         self._line = 0
         title = f"{self._title} {self._count}" if self._count > 1 else self._title
         self._sheet = sheet = self._book.add_worksheet(title)
-        heading = self._book.add_format({"bold": True, "bg_color": "#E7ECF2", "bottom": 1})
+        heading = {"bold": True, "bg_color": "#E7ECF2", "bottom": 1}
+        left, right = (self._book.add_format(heading | more) for more in ({}, {"align": "right", "indent": 2}))
         for column, (name, look) in enumerate(zip(self._columns, self._looks, strict=True)):
             sheet.set_column(column, column, max(len(name) + 4, look.width), self._styles[column])
-            sheet.write_string(0, column, _not_markup(name), heading)
+            sheet.write_string(0, column, _not_markup(name), right if look.is_money else left)
             if look.choices:
                 rule = {"validate": "list", "source": self._lists.source(look.choices), "input_message": look.hint}
                 sheet.data_validation(1, column, ROWS_PER_SHEET, column, rule | {"show_error": not look.takes_others})
         sheet.freeze_panes(1, 1)
         sheet.autofilter(0, 0, ROWS_PER_SHEET, len(self._columns) - 1)
-        sheet.set_landscape()
-        sheet.fit_to_pages(1, 0)
-        sheet.repeat_rows(0)
 
 
 def _not_markup(text: str) -> str:

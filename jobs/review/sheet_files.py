@@ -103,6 +103,12 @@ def yes_or_no(cell: object) -> bool | None:
     return _MARKS.get(without_guard(cell).casefold().rstrip(".\ufe0f"))  # U+FE0F makes a tick an emoji.
 
 
+def as_truth(cell: object) -> bool | None:
+    """Return the value of a yes-no field's cell. The sheet `Answers` has it in words."""
+    text = without_guard(cell).casefold()
+    return {"yes": True, "no": False}.get(text, _TRUTHS.get(text))
+
+
 def as_typed(cell: object, date_order: str = "") -> str:
     """Return the cell as unambiguous text. With `date_order`, a text that is a date is read as one."""
     text = without_guard(cell)
@@ -120,7 +126,9 @@ def is_unedited(cell: object, exported: object, date_order: str) -> bool:
     text, ours = without_guard(cell), cell_text(exported)
     if isinstance(exported, date):
         return as_typed(cell, date_order) == ours
-    if isinstance(exported, bool) or ours.casefold() in ("true", "false"):
+    if isinstance(exported, bool):
+        return as_truth(text) is exported
+    if ours.casefold() in ("true", "false"):
         return _TRUTHS.get(text.casefold()) is _TRUTHS[ours.casefold()]
     if isinstance(exported, int | float) and _is_grouped(text, exported):
         return True
@@ -155,7 +163,7 @@ def _is_grouped(text: str, exported: float) -> bool:
     if round(exported, 2) != exported:
         return False
     shown = f"{exported:,}" if isinstance(exported, int) else f"{exported:,.2f}"
-    return any(text == shown.translate({ord(","): group, ord("."): point}) for group, point in _NUMBER_MARKS)
+    return any(text == shown.translate(str.maketrans(",.", marks)) for marks in _NUMBER_MARKS)
 
 
 def _became_date(text: str, ours: str) -> bool:

@@ -25,7 +25,7 @@ from jobs.results.row import REPLACED_ANSWERS, rows_by_id
 from jobs.review import sheet_files
 from jobs.review.edits import Conflict, Sighting, apply_correction, correctable_task
 from jobs.review.field_values import with_currencies
-from jobs.review.sheet_files import Line, as_typed, is_unedited, without_guard
+from jobs.review.sheet_files import Line, as_truth, as_typed, is_unedited, without_guard
 from jobs.store import nights
 from jobs.store.database import Database, batched
 from jobs.store.tables import documents
@@ -167,7 +167,8 @@ class _Sheet:
             cell = line.cells[heading]
             for column in ("label", "labels") if heading == "label" else (heading,):
                 known = [cells[column] for cells in versions if cell_hash(cells[column]) == hashes.get(column)]
-                is_same = cell_hash(without_guard(cell)) == hashes.get(column)
+                forms = [without_guard(cell), *([] if as_truth(cell) is None else [as_truth(cell)])]
+                is_same = any(cell_hash(form) == hashes.get(column) for form in forms)
                 if is_same or any(is_unedited(cell, value, self._date_order) for value in known or [now[column]]):
                     return True
             return False

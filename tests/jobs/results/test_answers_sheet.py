@@ -41,6 +41,7 @@ def test_the_sheet_has_what_a_reader_needs_by_type(site):
         "Its confidence is below 70%.",
     ]
     assert [sheet[f"{at['amount']}{row}"].number_format for row in (4, 5)] == ["#,##0.00", "#,##0"]
+    assert [sheet[f"{at['paid']}{row}"].value for row in (2, 3, 4)] == ["yes", "no", None]
     assert offered(book, at["risk"]) == ["low", "mid", "high"]
     assert offered(book, at["confirm"])[0] == "label"
     assert all(cell.data_type != "f" for each in book for line in each for cell in line)
@@ -81,6 +82,16 @@ def test_only_changes_are_printed_and_what_was_confirmed_is_counted_by_name(site
         "8 rows: 1 corrected, 3 only confirmed, 4 left alone.",
     ]
     assert sorted(site.rows()["b"]["by_person"]) == ["fields.due", "label"]
+
+
+def test_a_yes_in_an_old_sheet_is_no_edit_but_a_changed_one_is(site):
+    bills_job(site.database)
+    site("correct", 1, "c", "--field", "paid=yes")
+    book, at = exported(site)
+    site("correct", 1, "c", "--undo")
+    book.active[f"{at['paid']}2"] = "no"
+    book.save(site.root / "night.xlsx")
+    assert site("correct", 1, "--from", "night.xlsx").stdout == "a: paid yes → no\n"
 
 
 def test_a_sum_that_comes_back_as_it_was_shown_is_no_edit():

@@ -182,6 +182,12 @@ def test_a_total_says_that_it_counts_copies(database):
     assert added_up(database, "amount").notes == ["Counted, though another row has the same text: 1 of 2 rows."]
 
 
+def test_unknown_currencies_are_kept_apart_by_their_signs(database):
+    texts = ("$5", "US $5", "5kr", "5 pesos", "five", "5m")
+    store_night(database, [bill(text, (5, None, text)) for text in texts], BILLS_TASK)
+    assert [line.shown for line in added_up(database, "amount").lines] == ["kr 5", "peso 5", "$ 10", "10"]
+
+
 def test_corrected_values_are_the_ones_that_count(database):
     bills_job(database)
     correct(database, 7, Edit(fields={"amount": "99.70 EUR", "due": "2020-05-05"}))
