@@ -234,7 +234,7 @@ def test_the_command_line_and_python_give_the_same(site, monkeypatch):
         monkeypatch.setenv(name, value)
     job = nightmill.get_job(1)
     assert [row["path"] for row in job.results(where="due<2027-02-01", sort="-due")] == ["d", "a", "c"]
-    assert job.totals("amount", by="label", search="보증금").lines[0].total == 640000
+    assert job.totals("amount", by="label", search="lease").lines[1].total == 640000
     job.save(site.root / "few.jsonl", where=["paid=yes"])
     assert json.loads((site.root / "few.jsonl").read_text())["path"] == "a"
     with pytest.raises(nightmill.UsageError, match="`where` knows no field"):
@@ -265,15 +265,17 @@ def test_the_routes_choose_total_and_send_files(site):
         assert get(format="csv", where="sender=nobody").text.count("\n") == 1
         for bad in ({"format": "pdf"}, {"format": "csv", "where": "amount>5"}, {"order": "dew"}):
             assert get(**bad).status_code == 422
-        assert [row["path"] for row in get(q="보증금").json()] == ["d"]
+        assert [row["path"] for row in get(q="lease").json()] == ["d", "c"]
         line = web.get("api/jobs/1/totals?total=amount&by=sender&where=sender~mile").json()["lines"][0]
         assert (line["total"], line["currency"], line["rows"]) == ("0.30", "EUR", 2)
         assert web.get("api/jobs/1/totals?total=sender").status_code == 422
         assert web.get("openapi.json").is_success
 
 
-def test_a_server_that_withholds_texts_does_not_search_them(site):
-    bills_job(site.database)
-    with httpx.Client(base_url=serve(site, "--no-text"), trust_env=False, timeout=60) as web:
-        assert web.get("api/jobs/1/results?q=보증금&format=jsonl").text == ""
-        assert web.get("api/jobs/1/totals?q=보증금&total=amount").json()["rows"] == 0
+@pytest.mark.parametrize(("options", "count"), [((), 1), (("--no-text",), 0)])
+def test_texts_are_searched_unless_the_server_withholds_them(site, options, count):
+    site.submit(site.folder({"a.txt": "임대 보증금을 낸다.", "b.txt": "The pump."}), "--labels", "x,y")
+    with httpx.Client(base_url=serve(site, *options), trust_env=False, timeout=60) as web:
+        assert len(web.get("api/jobs/1/results?q=보증금").json()) == count
+        assert web.get("api/jobs/1/results?q=보증금&format=jsonl").text.count("\n") == count
+        assert web.get("api/jobs/1/totals?q=보증금&total=read_tokens").json()["rows"] == count
