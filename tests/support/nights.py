@@ -9,6 +9,7 @@ from functools import partial
 from sqlalchemy import insert
 
 from jobs.store.database import insert_missing, insert_rows
+from jobs.store.search.answers import with_searched
 from jobs.store.tables import attempts, documents, jobs, readings, shifts, steps, texts, timeline, workers
 from jobs.task.label import Label
 from tests.support.records import new_task
@@ -96,7 +97,7 @@ def store_night(database, rows, task=None, source="/srv/contracts", state="finis
                 "weight": 3000,
                 "alone": False,
             }
-            for id_, row in zip(add(documents, rows), rows, strict=True)
+            for id_, row in zip(add(documents, list(map(with_searched, rows))), rows, strict=True)
             if row["state"] in ("succeeded", "queued")
         ]
         attempt = {"shift_id": shift_id, "number": 1, "state": "recorded", "started_at": began, "ended_at": ended}
