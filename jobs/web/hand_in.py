@@ -1,19 +1,26 @@
 """The page that hands files in. It has its form checked here, and then sends the files to the upload route."""
 
+import codecs
+import csv
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from fastapi import APIRouter, Depends, Response
-from pydantic import BaseModel, Field
+from pydantic import Base64Bytes, BaseModel, Field
 
 from jobs.actions import SILENT
 from jobs.actions.submit import prepare_job
 from jobs.errors import NightmillError
 from jobs.intake.changes import Selection
+from jobs.intake.content import Unreadable
+from jobs.intake.file_options import parse_columns
+from jobs.intake.formats.text import open_text
 from jobs.intake.handed import Handed
 from jobs.intake.ocr_languages import english_name, installed_languages
-from jobs.intake.tables import is_table
+from jobs.intake.tables import WORKBOOK_STARTS, Columns, is_table, text_files
+from jobs.intake.tables.header import MissingColumn, rows_below_header
 from jobs.settings import Settings
 from jobs.stats.workers import list_workers
 from jobs.store.database import Database
@@ -21,24 +28,26 @@ from jobs.store.queries import find_job, job_ids, job_row
 from jobs.store.states import JobKind, WorkerState
 from jobs.task import DEFAULT_OCR_LANGUAGE, Task
 from jobs.task.languages import LANGUAGES
-from jobs.task.summary import DEFAULT_SENTENCES, MAX_SENTENCES
 from jobs.units import counted, local_time
 from jobs.web.api import json_response
 from jobs.web.auth import MOST_UPLOAD_BYTES, check_json
 from jobs.web.hand_in_form import FIELD_TYPES, Form, form_of, options_of
 from jobs.web.pages import page
-from jobs.web.plain_errors import BOX_TITLES, BoxError, in_plain_words
+from jobs.web.plain_errors import BOX_TITLES, BoxError, of_the_server
 from jobs.web.submitting import MOST_FILES, MOST_OPTIONS_BYTES, as_uploads, job_for
 
 _PART_BYTES = 250  # a boundary and the headers around a file's name
 _JOBS_SEARCHED, _JOBS_OFFERED = 500, 30
 _NAMES_SHOWN = 3
+_MOST_HEADS = 20
+_SENTENCE_COUNTS = (1, 2, 3, 4, 5, 10)
 _IN_PARTS = "Hand them in a part at a time."
 
 
 class ChosenFile(BaseModel):
     name: str
     size: int = Field(ge=0, le=2**60)
+    head: Base64Bytes | None = None  # its first bytes, if they were asked for
 
 
 class Draft(BaseModel):
@@ -53,6 +62,8 @@ class Checked:
     has_tables: bool = False
     #: The places of the files that will not be read. Only their names need be sent, so a video costs no time.
     unread: list[int] = field(default_factory=list)
+    #: The places of the tables whose first bytes are needed to end the check, as those hold their headings.
+    heads_wanted: list[int] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
 
 
@@ -66,7 +77,7 @@ def hand_in_routes(settings: Settings, database: Database) -> APIRouter:
             wanted = [find_job(connection, like)] if like else []
             jobs = [job_row(connection, job_id) for job_id in (*wanted, *ids)]
             has_worker = any(worker.state not in ("lost", WorkerState.STOPPING) for worker in list_workers(connection))
-        earlier = _earlier_forms(jobs)
+        earlier, installed = _earlier_forms(jobs), installed_languages()
         return page(
             "hand_in.html",
             earlier=earlier,
@@ -74,10 +85,11 @@ def hand_in_routes(settings: Settings, database: Database) -> APIRouter:
             has_worker=has_worker,
             titles=BOX_TITLES,
             field_types=FIELD_TYPES,
-            sentence_counts=range(1, MAX_SENTENCES + 1),
-            usual_sentences=DEFAULT_SENTENCES,
+            sentence_counts=_SENTENCE_COUNTS,
+            usual_sentences=form_of(Task.parse({})).sentences,
             languages=sorted(language.name for language in LANGUAGES),
-            scan_languages=_scan_languages(),
+            reads_scans=bool(installed),
+            scan_languages=_scan_languages(installed),
             most_files=MOST_FILES,
             most_size=_size(MOST_UPLOAD_BYTES),
         )
@@ -90,12 +102,16 @@ def hand_in_routes(settings: Settings, database: Database) -> APIRouter:
         if draft.form:
             checked.options, errors = options_of(draft.form)
             checked.errors += errors
-        if draft.form and not checked.errors:
+        if not checked.errors and (
+            columns := parse_columns(checked.options.get("rows"), checked.options.get("id_column"))
+        ):
+            _check_columns(draft.files, columns, checked)
+        if draft.form and not checked.errors and not checked.heads_wanted:
             try:
                 with_model, job, _ = job_for(settings, database, checked.options)
                 prepare_job(with_model, database, uploads, job, SILENT, works_here=False, fetch=False)
             except (NightmillError, OSError) as error:
-                checked.errors.append(in_plain_words(error))
+                checked.errors.append(of_the_server(error))
         return json_response(checked)
 
     return router
@@ -113,9 +129,8 @@ def _earlier_forms(jobs: Sequence[Any]) -> list[dict[str, Any]]:
     return list(offers.values())
 
 
-def _scan_languages() -> dict[str, str]:
+def _scan_languages(installed: list[str]) -> dict[str, str]:
     """Return the choices beside the usual one. Each goes with English, which most papers have some of."""
-    installed = installed_languages()
     beside = [DEFAULT_OCR_LANGUAGE] if DEFAULT_OCR_LANGUAGE in installed else []
     choices = [[language, *beside] for language in installed if language != DEFAULT_OCR_LANGUAGE]
     return {"+".join(choice): " and ".join(map(english_name, choice)) for choice in choices}
@@ -144,6 +159,36 @@ def _check_files(files: Sequence[ChosenFile], uploads: Handed) -> Checked:
         room = _size(MOST_UPLOAD_BYTES - around)
         checked.errors.append(BoxError("files", f"That is {_size(size)}, and there is room for {room}. {_IN_PARTS}"))
     return checked
+
+
+def _check_columns(files: Sequence[ChosenFile], columns: Columns, checked: Checked) -> None:
+    """Refuse a column that no table has. A workbook can only be opened whole, so the upload has to tell of that."""
+    unread = set(checked.unread)
+    tables = {place: file for place, file in enumerate(files) if is_table(file.name) and place not in unread}
+    if len(tables) > _MOST_HEADS or not all(file.name.lower().endswith((".csv", ".tsv")) for file in tables.values()):
+        return
+    checked.heads_wanted = [place for place, file in tables.items() if file.head is None]
+    errors = [_missing_column(file, columns) for file in tables.values()]
+    if errors and all(errors):
+        checked.errors += filter(None, errors[:1])
+
+
+def _missing_column(table: ChosenFile, columns: Columns) -> BoxError | None:
+    head = table.head or b""
+    if len(head) < table.size:  # Half a character at its end would make it seem to be in another encoding.
+        head = head[: head.rfind(b"\n") + 1 + head.startswith(codecs.BOM_UTF16_LE)]
+    if not head or head.startswith(WORKBOOK_STARTS):
+        return None
+    try:
+        text, _ = open_text(io.BytesIO(head))
+        lines = csv.reader(text, delimiter=text_files.find_separator(text, columns), skipinitialspace=True)
+        next(rows_below_header(enumerate(lines, 1), columns), None)
+    except MissingColumn as error:
+        is_id = str(error).startswith(f"It has no column {columns.id!r}")
+        return BoxError("id_column" if is_id else "rows", f"{table.name}: {error}")
+    except (Unreadable, csv.Error):  # The cut may be to blame.
+        pass
+    return None
 
 
 def _size(size_bytes: int) -> str:

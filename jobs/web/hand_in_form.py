@@ -13,7 +13,6 @@ from jobs.intake.file_options import parse_columns
 from jobs.task import Task
 from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT, YES_NO, parse_fields, with_job_labels
 from jobs.task.label_lists import check_labels, parse_labels
-from jobs.task.summary import Summary
 from jobs.web.plain_errors import BoxError, in_plain_words
 
 CHOICES = "choices"
@@ -26,6 +25,7 @@ FIELD_TYPES = {
     YES_NO: "Yes or no",
     CHOICES: "One of my choices",
 }
+_OF_SUMMARY = ("sentences", "summary_style", "language", "instructions")
 _MOST_ROWS = 2000  # far more than a job takes, so that the job's own limits give the message
 
 
@@ -105,8 +105,9 @@ def options_of(form: Form) -> tuple[dict[str, Any], list[BoxError]]:
     errors: list[BoxError] = []
     options: Any = form.model_dump(exclude={"labels", "fields", "rows"}, exclude_defaults=True)
     options = {name: value for name, value in options.items() if str(value).strip()}
+    of_summary: Any = {name: options[name] for name in _OF_SUMMARY if name in options}
     with _noted("instructions", errors):
-        Summary.parse(options)
+        parse_task(of_summary)
     if labels := _labels(form.labels, errors):
         options["labels"] = labels
     if fields := _fields(form.fields, list(labels), errors):
@@ -165,4 +166,4 @@ def _noted(box: str, errors: list[BoxError]) -> Iterator[None]:
         yield
     except NightmillError as error:
         plain = in_plain_words(error)
-        errors.append(BoxError(box if "." in box else plain.box or box, plain.message, plain.cause))
+        errors.append(BoxError(box if "." in box else plain.box or box, plain.message))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jobs.errors import NightmillError, UsageError
+from jobs.errors import NightmillError, keyword_for
 from jobs.files import describe_fault
 
 #: The words on each option's box, which the page shows and its errors repeat.
@@ -21,6 +21,7 @@ BOX_TITLES = {
     "id_column": "Column that names each row",
 }
 _NOT_YOURS = "The server cannot take files now, through no fault of yours. Tell whoever runs it, then try again."
+_TOO_MUCH = "That is too much to ask at once. Shorten the descriptions, or ask for less."
 _NO_ROOM = "leave no room for a document"
 # Shared messages that speak of the command line's forms. Some come from the process that reads a table, as mere text.
 _REWORDED = {
@@ -37,12 +38,14 @@ class BoxError:
     cause: str = ""  # for whoever runs the server, if only they can mend it
 
 
-def in_plain_words(error: NightmillError | OSError, box: str = "") -> BoxError:
-    """Word the error for the box of the first option that it names, or else for `box`."""
-    if _NO_ROOM in str(error):
-        return BoxError("", "That is too much to ask at once. Shorten the descriptions, or ask for less.", str(error))
-    if not isinstance(error, UsageError):
-        return BoxError("", _NOT_YOURS, describe_fault(error) if isinstance(error, OSError) else str(error))
+def of_the_server(error: NightmillError | OSError) -> BoxError:
+    """Word an error that comes of the server's models, programs or disk."""
+    cause = describe_fault(error) if isinstance(error, OSError) else error.spelled(keyword_for)
+    return BoxError("", _TOO_MUCH if _NO_ROOM in cause else _NOT_YOURS, cause)
+
+
+def in_plain_words(error: NightmillError, box: str = "") -> BoxError:
+    """Word an error in what was typed, for the box of the first option that it names, or else for `box`."""
     named: list[str] = []
 
     def spell(option: str) -> str:

@@ -33,7 +33,7 @@ from jobs.store.queries import find_job
 from jobs.store.submission import NewJob
 from jobs.task.options import Declaration, Flag, declarations
 from jobs.web.api import Display, Job, Problem, json_response
-from jobs.web.plain_errors import in_plain_words
+from jobs.web.plain_errors import in_plain_words, of_the_server
 
 MOST_FILES = 10_000
 MOST_OPTIONS_BYTES = 1_000_000
@@ -94,7 +94,8 @@ def _uploads_in(form: FormData) -> Handed:
         raise UsageError(f"There are no files. {_PARTS}")
     if len(files) > MOST_FILES:
         raise _too_many()
-    return as_uploads((file.filename or "", partial(_content, file)) for file in files)
+    # Browsers and curl send a quotation mark in a name as %22.
+    return as_uploads(((file.filename or "").replace("%22", '"'), partial(_content, file)) for file in files)
 
 
 def as_uploads(files: Iterable[tuple[str, Callable[[], bytes]]]) -> Handed:
@@ -142,7 +143,8 @@ def submitting_routes(settings: Settings, database: Database) -> APIRouter:
         except (NightmillError, OSError) as error:
             code = 503 if isinstance(error, SchemaChanged | OSError) else 422
             if display:  # The page has had its options checked, so only a table's columns can still be wrong.
-                return _with_status(code, {"errors": [in_plain_words(error, "rows")]})
+                plain = in_plain_words(error, "rows") if isinstance(error, UsageError) else of_the_server(error)
+                return _with_status(code, {"errors": [plain]})
             if isinstance(error, OSError):
                 raise HTTPException(code, describe_fault(error)) from None
             raise HTTPException(code, error.spelled(keyword_for, hidden=_CLOSED_OPTIONS - {"second_opinion"})) from None

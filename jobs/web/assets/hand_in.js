@@ -3,6 +3,7 @@
 
 const KEPT = "What you chose and typed is still here.";
 const UNREACHED = `The server does not answer. ${KEPT} Try again in a moment.`;
+const HEAD_BYTES = 2 ** 18;
 let underWay = null;
 let filesTurn = 0;
 
@@ -25,9 +26,18 @@ function post(request, address, body, whenLost = () => UNREACHED) {
   });
 }
 
-function check(request, files, typed) {
+async function headOf(file) {
+  const bytes = new Uint8Array(await file.slice(0, HEAD_BYTES).arrayBuffer().catch(() => 0));
+  return btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+}
+
+async function check(request, files, typed) {
   const named = files.slice(0, MOST_FILES + 1).map(([name, { size }]) => ({ name, size }));
-  return post(request, "/hand-in/check", JSON.stringify({ files: named, form: typed }));
+  const ask = () => post(request, "/hand-in/check", JSON.stringify({ files: named, form: typed }));
+  const checked = await ask();
+  if (!checked.heads_wanted?.length) return checked;
+  for (const place of checked.heads_wanted) named[place].head = await headOf(files[place][1]);
+  return ask();
 }
 
 async function describeFiles() {

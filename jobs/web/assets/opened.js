@@ -135,6 +135,11 @@ let rowsBefore = -1;
 let isUnwinding = false;
 
 function countRows(before) {
+  // `closeRow` has gone back to the first row's step, which now becomes the list's. Nothing on the page changes.
+  if (isUnwinding && history.state?.rowsBefore === 0) {
+    [isUnwinding, view] = [false, before];
+    return go({}, { replace: true });
+  }
   rowsBefore = !view.row ? -1 : (history.state?.rowsBefore ?? rowsBefore + (before.row !== view.row));
   try {
     if (view.row) history.replaceState({ rowsBefore }, "");
@@ -150,17 +155,6 @@ function closeRow() {
   isUnwinding = steps > 0;
   if (isUnwinding) history.go(-steps);
 }
-
-addEventListener(
-  "popstate",
-  (event) => {
-    if (!isUnwinding) return;
-    isUnwinding = false;
-    event.stopImmediatePropagation();
-    go({}, { replace: true });
-  },
-  { capture: true },
-);
 
 const orTell = (action) => () => action().catch((error) => tell(error.message, "bad"));
 const actions = {
@@ -207,7 +201,8 @@ document.addEventListener("keydown", (event) => {
   if (!event.repeat || "jk".includes(letter)) action();
 });
 
-followers.push(countRows, openRow);
+followers.unshift(countRows);
+followers.push(openRow);
 addEventListener("DOMContentLoaded", () => {
   countRows({ row: "" });
   openRow({ row: "" });

@@ -1,5 +1,6 @@
 """Handing files in: the check before an upload over real HTTP, and the page in Chromium."""
 
+import base64
 import json
 import re
 import shlex
@@ -23,6 +24,11 @@ TOKEN = "0123456789abcdef"
 NOTE = [{"name": "a.txt", "size": 10}]
 PAIR = [{"name": "lease"}, {"name": "loan"}]
 PHONE = {"viewport": {"width": 360, "height": 700}, "color_scheme": "dark"}
+PASTE = """(box, text) => {
+    const clipboardData = new DataTransfer();
+    clipboardData.setData("text/plain", text);
+    box.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}));
+}"""
 RICH = {
     "labels": {"lease, rent": "Of land: or houses", "계약": PICTURE, SCRIPT: ""},
     "multi_label": True,
@@ -66,6 +72,13 @@ def choose(page, button, paths):
     with page.expect_file_chooser() as chooser:
         page.get_by_role("button", name=button).click()
     chooser.value.set_files(paths)
+
+
+def type_across(keyboard, text):
+    for place, part in enumerate(text.split("\t")):
+        if place:
+            keyboard.press("Tab")
+        keyboard.type(part)
 
 
 def drop(page, *paths):
@@ -122,12 +135,23 @@ def test_files_are_judged_by_name_and_size_before_they_are_sent(served):
     assert checked["about_files"].startswith("1 file to read, 2.5 MB. Left out")
     for files, words in (
         ([], "Choose some"),
-        ([("film.mp4", 1)], "None of these"),
+        ([("film.mp4", 1), ("", 0)], "None of these"),
         ([("a.pdf", 3 * 10**8)], "That is 300 MB"),
         ([(f"{'계약' * 30}.pdf", 1)] * (MOST_FILES + 1), "more than the 10,000"),
     ):
         [error] = judged(*files)["errors"]
         assert (error["box"], words in error["message"]) == ("files", True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp949"])
+def test_a_column_is_checked_in_the_first_bytes_of_a_table(served, encoding):
+    table = {"name": "t.csv", "size": 10**8}
+    assert check(served[1], [table], summarize=True, rows="본문")["heads_wanted"] == [0]
+    head = ("번호,본문\n" + '1,"예산이 늘었다.\n회의는 내일 열린다."\n' * 50).encode(encoding)[:-9]
+    files = [table | {"head": base64.b64encode(head).decode()}]
+    assert check(served[1], files, summarize=True, rows="본문")["errors"] == []
+    [error] = check(served[1], files, summarize=True, rows="본문", id_column="key")["errors"]
+    assert (error["box"], "Its columns are '번호', '본문'" in error["message"]) == ("id_column", True)
 
 
 def test_a_missing_model_is_told_before_the_upload(site):
@@ -183,18 +207,18 @@ def test_a_folder_is_handed_in_by_mouse_and_a_real_worker_answers_it(site, brows
 
 def test_by_keyboard_on_a_phone_errors_stand_by_their_boxes_and_lose_nothing(served, browser):
     site, web = served
-    note = site.folder({f"{'x' * 200}.txt": "The pump runs."}, "keyboard")
+    note = site.folder({(name := f'{"x" * 200} "a"; b=c.txt'): "The pump runs."}, "keyboard")
     with visit(browser, f"{web.base_url}hand-in", **PHONE) as page:
         uploads, keys = [], page.keyboard
         page.on("request", lambda request: "/api/jobs?" in request.url and uploads.append(request))
-        page.focus("#choose-files")
         with page.expect_file_chooser() as chooser:
+            page.focus("#choose-files")
             keys.press("Enter")
         chooser.value.set_files(list(note.iterdir()))
         page.locator("#labels input").first.focus()
-        keys.type("lease\tOf land\nloan\n\tNameless")
+        type_across(keys, "lease\tOf land\nloan\n\tNameless")
         page.locator("#fields input").first.focus()
-        keys.type("risk\tOne\t\t\tlow")
+        type_across(keys, "risk\tOne\t\t\tlow")
         page.press("#send", "Enter")
         expect(page.locator("#labels li").nth(2)).to_contain_text("'Nameless' has no label")
         expect(page.locator("#fields li")).to_contain_text("choices, not 1")
@@ -206,7 +230,7 @@ def test_by_keyboard_on_a_phone_errors_stand_by_their_boxes_and_lose_nothing(ser
         page.press("#send", "Enter")
         job, states = job_of(page, web)
     assert (job["labels"], job["options"]["descriptions"]) == (["lease", "loan", "other"], ["Of land", "", "Nameless"])
-    assert (job["options"]["fields"][0]["type"], list(states.values())) == (["low", "high"], ["queued"])
+    assert (job["options"]["fields"][0]["type"], states) == (["low", "high"], {name: "queued"})
 
 
 def test_a_dropped_folder_is_asked_what_an_earlier_job_asked(served, browser):
@@ -222,6 +246,9 @@ def test_a_dropped_folder_is_asked_what_an_earlier_job_asked(served, browser):
         page.click("#copy-job")
         expect(page.locator("#labels input").nth(3)).to_have_value(PICTURE)
         page.click("#put-back")
+        page.locator("#fields input").first.evaluate(PASTE, "sender\tWho wrote it\r\nsubject\r\n")
+        expect(page.locator("#fields [data-part=description]").first).to_have_value("Who wrote it")
+        expect(page.locator("#fields li")).to_have_count(2)
         expect(page.locator("#labels input").first).to_have_value("mine")
         page.click("#copy-job")
         page.click("#send")

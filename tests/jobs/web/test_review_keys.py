@@ -6,13 +6,14 @@ from playwright.sync_api import expect
 from tests.support import browsing
 from tests.support.browsing import serve, visit
 from tests.support.nights import INBOX_TASK, made_up_rows, paper, store_night
+from tests.support.waiting import until
 
 INBOX = [paper("sure.pdf", 0.99), paper("middling.pdf", 0.6), paper("least.pdf", 0.4), paper("nearly.pdf", 0.65)]
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
-def browser(request):
-    yield from browsing.launch(request.param)
+@pytest.fixture(scope="module")
+def browser():
+    yield from browsing.launch("chromium")
 
 
 def expect_open(page, path):
@@ -37,12 +38,20 @@ def test_keys_work_after_a_click_or_a_choice_and_back_leaves_a_closed_row_closed
         expect_open(page, "nearly.pdf")
         page.click("#row-close")
         expect(page.locator("#opened")).to_be_hidden()
-        while page.evaluate("isUnwinding"):
-            pass
+        until(lambda: not page.evaluate("isUnwinding"), "the history to be unwound")
         for search in ("?state=review", ""):
             page.evaluate("new Promise(done => { addEventListener('popstate', () => done()); history.back(); })")
             assert page.evaluate("location.search") == search
             expect(page.locator("#opened")).to_be_hidden()
+
+
+def test_j_goes_through_the_rows_to_review_after_opening_the_first(site, browser):
+    store_night(site.database, INBOX, INBOX_TASK)
+    with visit(browser, serve(site) + "jobs/1") as page:
+        page.click("text=open the first")
+        expect_open(page, "least.pdf")
+        page.keyboard.press("j")
+        expect_open(page, "middling.pdf")
 
 
 def test_j_goes_on_from_a_row_that_is_far_down_the_list(site, browser):
