@@ -21,12 +21,14 @@ from typing import Self
 from jobs.intake.confinement import Confined, confine
 from jobs.intake.content import MAX_MEMORY_BYTES, MAX_SECONDS, Extracted, InMemory
 from jobs.intake.extract import Extraction
+from jobs.intake.formats import format_of
 from jobs.intake.tables import Columns
 from jobs.store.states import State
 
 _MAX_PROCESSES = 8
 _AHEAD_FILES = 64
 _AHEAD_BYTES = 20_000_000
+_SHORT_TEXT_BYTES = 20_000
 _LONG_TEXT_CHARACTERS = 10_000_000  # a reader holds no other text while one so long is stored
 _MAX_MEMBERS_GIVEN_UP = 5  # each costs another reading of the whole file
 REST = "(the rest)"  # the row for those members that a reader never got to
@@ -84,7 +86,12 @@ class Extractors:
         """Start as many files as there is room for, and return whether any file is left."""
         while len(self._busy) < self._size and _has_room(ahead) and (file := next(waiting, None)) is not None:
             ahead.append(_Reading(file))
-            self._start(ahead[-1])
+            if isinstance(file, InMemory) and not self._columns and _is_short_text(file):
+                # It needs no parser, and the trip to a process would take several times as long as reading it.
+                ahead[-1].items += Extraction(self._ocr).of(file)
+                ahead[-1].is_done = True
+            else:
+                self._start(ahead[-1])
         return bool(ahead)
 
     def _items_of_first(self, ahead: deque[_Reading], waiting: Iterator[str | InMemory]) -> Iterator[Extracted]:
@@ -169,6 +176,12 @@ class Extractors:
         self._busy.pop(channel, None)
         self._children.pop(channel).kill()
         channel.close()
+
+
+def _is_short_text(file: InMemory) -> bool:
+    """Return whether the file is a short plain text in UTF-8, whose encoding need not be guessed."""
+    is_short = len(file.data) <= _SHORT_TEXT_BYTES and format_of(file.name) == format_of(".txt")
+    return is_short and file.data.decode(errors="replace").encode() == file.data
 
 
 def _has_room(ahead: deque[_Reading]) -> bool:

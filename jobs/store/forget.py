@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -16,7 +17,7 @@ from jobs.store.database import BATCH_ROWS, Database, batched
 from jobs.store.fast import shortcuts
 from jobs.store.mail_headers import NO_MAIL
 from jobs.store.nights import Change
-from jobs.store.removal import lock_texts, remove_unused_texts
+from jobs.store.removal import first_few, lock_texts, remove_unused_texts
 from jobs.store.reuse import NO_ANSWERS
 from jobs.store.search.answers import SEARCHED
 from jobs.store.second import NO_OPINION
@@ -71,19 +72,17 @@ def forget(database: Database, names: Collection[str]) -> Forgotten:
     with database.write() as connection:
         _forget_names(connection, {*names, *other_names})
     for ids in batched(sorted(rows)):
-        with database.write() as connection:
-            _forget(connection, ids)
-        time.sleep(0.02)
+        forget_documents(database, documents.c.id.in_(ids))
     return Forgotten(len(rows), corrected, other_names, copies)
 
 
 def forget_documents(database: Database, *which: ColumnElement[bool]) -> None:
-    """Forget rows that can have no corrections, with only a few of them in memory at a time."""
-    some = select(documents.c.id).where(*which).order_by(documents.c.id).limit(BATCH_ROWS)
+    """Forget rows but not their corrections, with only a few of them in memory at a time."""
+    some = select(*documents.c["id", "text_bytes"]).where(*which).order_by(documents.c.id).limit(BATCH_ROWS)
     ids = [0]
     while True:
         with database.write() as connection:
-            ids = list(connection.scalars(some.where(documents.c.id > ids[-1])))
+            ids = [row.id for row in first_few(connection.execute(some.where(documents.c.id > ids[-1])).all())]
             if not ids:
                 return
             _forget(connection, ids)
@@ -129,10 +128,10 @@ def _renamed_rows(connection: Connection, digests: Sequence[str], known: Collect
         if not ours:
             continue
         first_job, last_job = min(row.job_id for row in ours), max(row.job_id for row in ours)
-        has_left = any(_is_missing(row.file) for row in ours)
+        has_left = cache(partial(any, map(_is_missing, {row.file for row in ours})))  # seldom needed, and slow
         for file, rows in by_file.items():
             is_old = rows[-1].job_id < first_job
-            is_new = rows[0].job_id > last_job and rows[0].change == Change.MOVED and has_left
+            is_new = rows[0].job_id > last_job and rows[0].change == Change.MOVED and has_left()
             if not (is_old or is_new):
                 continue
             same_name = (documents.c.file == file, documents.c.member == rows[0].member)
@@ -197,9 +196,12 @@ def _forget(connection: Connection, ids: Sequence[int]) -> None:
         .join(jobs)
         .where(documents.c.id.in_(select(steps.c.document_id).where(unfinished)), jobs.c.use_cache)
     ).all()
+    texts_in_jobs = documents.c["job_id", "text_digest"]
+    copies = (documents.c.text_digest.in_({document.text_digest for document in orphaned}), ~chosen)
+    firsts = select(*texts_in_jobs, func.min(documents.c.id)).where(*copies).group_by(*texts_in_jobs)
+    heirs = {(job_id, digest): first for job_id, digest, first in connection.execute(firsts)} if orphaned else {}
     for document in orphaned:
-        copies = (documents.c.job_id == document.job_id, documents.c.text_digest == document.text_digest, ~chosen)
-        if heir := connection.scalar(select(func.min(documents.c.id)).where(*copies)):
+        if heir := heirs.get((document.job_id, document.text_digest)):
             connection.execute(update(steps).where(steps.c.document_id == document.id).values(document_id=heir))
     connection.execute(update(steps).where(unfinished).values(state=State.CANCELLED))
     parts.discard(connection, ids)

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
+from jobs.completions import EMBEDDING_MODEL
 from jobs.errors import NightmillError
 from jobs.store.database import clock
 from jobs.store.states import ACTIVE_JOB, HALF_JOB, HIDDEN_JOB, OPEN, Directive, JobKind, JobState, State, WorkerState
@@ -126,7 +127,8 @@ def able_to_serve() -> ColumnElement[bool]:
     """Match the pairs of a worker and a job that it may take."""
     refused = exists().where(refusals.c.job_id == jobs.c.id, refusals.c.worker_id == workers.c.id)
     return (
-        (func.coalesce(workers.c.only_model, JOB_MODEL) == JOB_MODEL)
+        # A worker loads the embedding model beside its own.
+        ((func.coalesce(workers.c.only_model, JOB_MODEL) == JOB_MODEL) | (jobs.c.model == EMBEDDING_MODEL))
         & (func.coalesce(workers.c.only_job_id, jobs.c.id) == jobs.c.id)
         & ~refused.correlate_except(refusals)
     )

@@ -2,10 +2,12 @@
 
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
+from itertools import accumulate
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, select, update
 
 from jobs.completions import row_id_of
 from jobs.store import corrections, nights
@@ -17,6 +19,7 @@ from jobs.store.states import ENDED_JOB, OPEN, JobKind, JobState, State
 from jobs.store.tables import batches, documents, files, jobs, left_out, metadata, shifts, steps, texts, workers
 
 DEAD_SUBMIT_SECONDS = 300
+_BATCH_BYTES = 4_000_000
 _TEXTS_LOCK = 0x4E4D54455854
 _later = jobs.alias()
 # The newest job keeps its row until its `delete` ends. Without the row, `last` would mean the job before.
@@ -184,18 +187,26 @@ def _remove_batch(database: Database, job_id: int, after_id: int) -> int:
         if state not in (JobState.DELETING, JobState.RETIRED):
             return 0
         lock_texts(connection, shared=False)
-        remaining = select(documents.c.id, documents.c.text_digest).where(documents.c.job_id == job_id)
+        remaining = select(*documents.c["id", "text_digest", "text_bytes"]).where(documents.c.job_id == job_id)
         remaining = remaining.where(documents.c.id > after_id).order_by(documents.c.id).limit(BATCH_ROWS)
-        rows = connection.execute(remaining.where(~_IS_RELIED_ON) if state == JobState.RETIRED else remaining).all()
+        found = connection.execute(remaining.where(~_IS_RELIED_ON) if state == JobState.RETIRED else remaining).all()
+        rows = first_few(found)
+        is_last = len(rows) == len(found) < BATCH_ROWS
         ids = [row.id for row in rows]
         corrections.remember_files(connection, ids)
         connection.execute(delete(documents).where(documents.c.id.in_(ids)))
         remove_unused_texts(connection, {row.text_digest for row in rows if row.text_digest})
-        if len(rows) < BATCH_ROWS:
+        if is_last:
             _remove_upload(connection, job_id)
             for name in ("notices", "subscriptions", "fast_jobs", "lessons", "left_out", "gone", "batches", "files"):
                 connection.execute(delete(metadata.tables[name]).filter_by(job_id=job_id))
-        return ids[-1] if len(rows) == BATCH_ROWS else 0
+        return 0 if is_last else ids[-1]
+
+
+def first_few(rows: Sequence[Row[Any]]) -> Sequence[Row[Any]]:
+    """Return as many of these documents as one transaction should remove. Taking a text out of the index takes time."""
+    before = accumulate((row.text_bytes for row in rows), initial=0)
+    return [row for row, size_bytes in zip(rows, before, strict=False) if size_bytes < _BATCH_BYTES]
 
 
 def _remove_upload(connection: Connection, job_id: int) -> None:

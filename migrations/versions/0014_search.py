@@ -19,6 +19,8 @@ _INDEX = {
         "CREATE VIRTUAL TABLE text_index USING fts4(terms, content=text_index_leaving, matchinfo=fts3)",
     ),
     "postgresql": (
+        # Finding the terms of the longest texts can take longer than a transaction may otherwise stand idle.
+        "SET LOCAL idle_in_transaction_session_timeout = '10min'",
         "CREATE TABLE text_index (text_digest text REFERENCES texts (digest) ON DELETE CASCADE, "
         "number integer, terms tsvector NOT NULL, PRIMARY KEY (text_digest, number))",
         # The planner's statistics would quote words, and keep them once the table is empty.

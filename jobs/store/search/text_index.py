@@ -78,16 +78,13 @@ def withdraw(connection: Connection, digests: Select[str]) -> None:
     """Take out the terms of texts that are about to be deleted. On PostgreSQL they go with their text."""
     if connection.dialect.name == "postgresql":
         return
-    stored: dict[str, dict[int, int]] = {}
-    for row in connection.execute(select(_SLICES).where(_SLICES.c.text_digest.in_(digests))):
-        stored.setdefault(row.text_digest, {})[row.id] = row.checksum
-    for digest, checksums in stored.items():
-        terms = {_checksum(some): some for some in _stored_terms(connection, digest)}
-        # A newer Unicode may give other terms than were indexed. Such a slice is left for `purge`.
-        rows = [(id_, terms[checksum]) for id_, checksum in checksums.items() if checksum in terms]
-        if rows:
-            connection.exec_driver_sql(f"INSERT INTO {_LEAVING.name} (rowid, terms) VALUES (?, ?)", rows)
-    if stored:
+    contents = connection.execute(select(texts).where(texts.c.digest.in_(digests)))
+    terms = {(row.digest, _checksum(some)): some for row in contents for some in terms_by_slice(row.content)}
+    slices = connection.execute(select(_SLICES).where(_SLICES.c.text_digest.in_(digests)))
+    # A newer Unicode may give other terms than were indexed. Such a slice is left for `purge`.
+    rows = [{"rowid": id_, "terms": terms[digest, crc]} for id_, digest, crc in slices if (digest, crc) in terms]
+    if rows:
+        connection.execute(insert(_LEAVING), rows)
         leaving = select(_LEAVING.c.rowid)
         connection.execute(delete(_INDEX).where(_INDEX.c.docid.in_(leaving)))
         connection.execute(update(_SLICES).where(_SLICES.c.id.in_(leaving)).values(checksum=None))

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from jobs.intake.content import Extracted
+from jobs.intake.content import Extracted, InMemory
 from jobs.intake.extract import extract
 from jobs.intake.pool import Extractors
 from tests.support import sample_files as make
@@ -163,3 +163,17 @@ def test_no_process_outlives_the_caller(faults, files, send, number):
     assert caller.communicate()[1] == b""
     assert children
     until(lambda: not any(map(is_alive, children)), "the pool's processes to end")
+
+
+def test_only_short_plain_texts_in_memory_are_read_without_a_process():
+    def texts_and_processes(*files):
+        before = set(psutil.Process().children())
+        with Extractors(ocr=False) as extractors:
+            texts = [item.text for items in extractors.each(files) for item in items]
+            return texts, len(set(psutil.Process().children()) - before)
+
+    short = [InMemory("a.txt", f"대금 {number}".encode()) for number in range(100)]
+    assert texts_and_processes(*short) == ([f"대금 {number}" for number in range(100)], 0)
+    for other in (InMemory("a.html", b"<p>Hi"), InMemory("a.txt", b"Caf\xe9"), InMemory("a.txt", b"long " * 9000)):
+        texts, processes = texts_and_processes(short[0], other, short[1])
+        assert (texts[0], bool(texts[1]), texts[2], processes) == ("대금 0", True, "대금 1", 1)

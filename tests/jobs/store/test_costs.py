@@ -9,6 +9,7 @@ from sqlalchemy import event, select
 from jobs.review.edits import Edit, correct
 from jobs.settings import Settings
 from jobs.store import control, leases, shifts, submission, tables
+from jobs.store.forget import forget
 from jobs.store.states import Directive
 from tests.support.records import ANSWER, DIGEST, document, new_job, new_shift, new_task, rows, status, take
 from worker.child.claims import AHEAD_SECONDS, MOST_AT_ONCE, Claims
@@ -169,3 +170,10 @@ def test_correcting_a_repeated_text_takes_no_statement_for_each_copy(database):
     assert cost.statements < 80
     for id_ in (job_id, again):
         assert [row["summary"] for row in rows(database, id_)] == ["Agreed.", "Done."] * 200
+
+
+def test_forgetting_queued_documents_takes_no_statement_for_each(database):
+    new_job(database, 400, use_cache=True)
+    with counting(database) as cost:
+        assert forget(database, ["/folder"]).rows == 400
+    assert cost.statements < 60

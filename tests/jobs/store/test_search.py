@@ -185,3 +185,21 @@ def test_a_forgotten_row_is_found_by_none_of_its_answers(database):
     assert (found(database, "EUR"), found(database, "brightwater")) == ((), (1, 2))
     new_job(database, ["a new text"])
     assert (found(database, "new"), found(database, "brightwater")) == ((3,), (1, 2))
+
+
+@pytest.mark.parametrize("way", ["forget", "delete"])
+def test_long_texts_are_removed_a_few_in_each_transaction(database, monkeypatch, way):
+    new_job(database, [f"letter {number:03}" for number in range(5)])
+    monkeypatch.setattr(removal, "_BATCH_BYTES", 20)
+    counts, withdraw = [], text_index.withdraw
+
+    def counting(connection, digests):
+        counts.append(len(connection.execute(digests).all()))
+        withdraw(connection, digests)
+
+    monkeypatch.setattr(text_index, "withdraw", counting)
+    if way == "forget":
+        forget(database, ["/folder"])
+    else:
+        removal.delete_job(database, 1)
+    assert (counts, found(database, "letter")) == ([2, 2, 1], ())

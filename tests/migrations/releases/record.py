@@ -173,7 +173,9 @@ def _dump(site):
         ).stdout
         return re.sub(r"^(\\(un)?restrict |-- |SET ).*\n", "", sql, flags=re.MULTILINE)
     with closing(sqlite3.connect(site.home / "nightmill.db")) as connection:
-        return "\n".join(connection.iterdump())
+        # Python dumps a virtual table as a row of the schema, which is not in force until the file is opened again.
+        # Its terms are in other tables, which are dumped as usual.
+        return "\n".join(line for line in connection.iterdump() if not line.startswith('INSERT INTO "text_index" '))
 
 
 if __name__ == "__main__":
