@@ -13,6 +13,7 @@ from jobs.results.row import REPLACED_ANSWERS, Place, columns_in, result_rows
 from jobs.results.selection import choose, in_order
 from jobs.results.values import askable
 from jobs.task import Task
+from jobs.task.fields import Fields, each_value
 from jobs.web.api import with_display_texts
 from jobs.web.controls import Controls
 
@@ -35,7 +36,8 @@ def reported(row: dict[str, Any], task: Task, with_evidence: bool) -> dict[str, 
         row |= {**question.without_document_text(row), **dict.fromkeys(REPLACED_ANSWERS)}
     row["summary_sentences"] = list(map(_brief_sentence, row["summary_sentences"] or ()))
     row["scores"] = row["scores"] and _best_scores(row["scores"])
-    return with_display_texts(row)
+    fields = row["fields"] and {name: each_value(answer, _brief_value) for name, answer in row["fields"].items()}
+    return with_display_texts(row | {"fields": None}) | {"fields": fields}
 
 
 def lookups(connection: Connection, job_id: int, task: Task, wanted: Filter, controls: Controls) -> dict[str, Any]:
@@ -53,6 +55,14 @@ def lookups(connection: Connection, job_id: int, task: Task, wanted: Filter, con
         orders[order] = [places[id_] for id_ in choose(connection, job_id, task, replace(wanted, order=order)).ids]
     values = {name: [[_key(value) for value, _ in row] for row in rows] for name, rows in chosen.values.items()}
     return {"orders": orders, "values": values}
+
+
+def _brief_value(value: dict[str, Any]) -> dict[str, Any]:
+    """Keep only what a page shows of a field's value. Its own words are left out where they say nothing more."""
+    brief = {"shown": Fields.shown_answer(value)}
+    if value["text"] and value["text"] != brief["shown"]:
+        brief["text"] = value["text"]
+    return brief | {"page": value["page"]} if value["page"] else brief
 
 
 def _key(value: object) -> object:

@@ -96,7 +96,8 @@ def test_fields_and_evidence_are_shown_as_text_and_searched(site, browser, addre
         "fields": fields,
         "page_starts": [0, 3],
     }
-    task = new_task(2, fields=[{"name": name, "type": "text", "description": ""} for name in fields])
+    kinds = zip(fields, ("text", "date", "money"), strict=True)
+    task = new_task(2, fields=[{"name": name, "type": kind, "description": ""} for name, kind in kinds])
     store_night(site.database, [row, {"path": "b.txt", "summary": "Other."}], task)
     with visit(browser, address()) as page:
         expect(page.locator(".fields dt")).to_have_text(list(fields))
@@ -241,7 +242,7 @@ def test_the_api_page_and_a_token_work_in_a_browser(site, browser):
         expect(paths(page)).to_have_count(6)
         page.click("nav >> text=API")
         expect(page.locator("#ResultRow")).to_contain_text("part_summaries")
-        assert page.locator("form").count() == 9
+        assert page.locator("form").count() == 10
 
 
 def test_the_course_adds_up_children_and_hosts_and_leaves_out_the_day(database):
