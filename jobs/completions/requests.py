@@ -174,6 +174,9 @@ def _chat_ask(body: _ChatBody, schema: dict[str, Any] | None) -> Ask:
         shown = json.dumps(schema, ensure_ascii=False)
         instruction = f"Answer in JSON that follows this schema:\n{shown}" if named else ""
     turns = turns_of(body.messages, "\n\n".join(filter(None, (named.description if named else "", instruction))))
+    if grammar is None and body.messages[-1].role == "tool":  # A small model would otherwise write its call again.
+        unless = ", unless you need another call" if calling else ""
+        turns[-1] = ("user", f"{turns[-1][1]}\n\nNow answer me in plain words{unless}.")
     max_tokens = min(filter(None, (body.max_tokens, body.max_completion_tokens)), default=None)
     return Ask(body, grammar, max_tokens, body.top_logprobs if body.logprobs else None, turns, calling=calling)
 

@@ -76,11 +76,11 @@ class Completer:
     def _too_long(self, ask: Ask, prompt_tokens: int) -> ApiError:
         most = self._context_tokens
         asked = f" and {ask.max_tokens:,} more are asked for" if ask.max_tokens and prompt_tokens < most else ""
+        size = f": it has {prompt_tokens:,}{asked}" if prompt_tokens <= most else ""
         advice = "raise NIGHTMILL_CONTEXT_TOKENS" if most < self._model.trained_context_tokens else "use another model"
         # LangChain and LiteLLM know this error by the words "prompt is too long".
         return ApiError(
-            f"This model's context is {most:,} tokens, and the prompt is too long: it has "
-            f"{'more' if prompt_tokens > most else f'{prompt_tokens:,}'}{asked}. Ask for less, or {advice}.",
+            f"This model's context is {most:,} tokens, and the prompt is too long{size}. Ask for less, or {advice}.",
             "messages" if ask.is_chat else "prompt",
             "context_length_exceeded",
         )
