@@ -8,7 +8,7 @@ from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection
 
 from jobs.errors import UsageError
 from jobs.results.filters import Filter, needs_review
@@ -73,14 +73,25 @@ def totals(connection: Connection, job_id: int, wanted: Filter, field: str, by: 
         raise UsageError.naming(
             "{total} adds up money or numbers, which {} is not. The job has {}.", summed.name, able or "no such field"
         )
+    read = [summed, _grouping(task, by)[0]] if by else [summed]
+    chosen = choose(connection, job_id, task, replace(wanted, order="id"), read, **totalled_cells(task))
+    return add_up(task, chosen, summed.name, by)
+
+
+def totalled_cells(task: Task) -> dict[str, ColumnElement[Any]]:
+    """Return the cells that `add_up` needs of each row, beside its values."""
+    return {"review": needs_review(task), "text": documents.c.text_digest}
+
+
+def add_up(task: Task, chosen: Selection, field: str, by: str | None) -> Totals:
+    """Total rows that have been read, so that a report reads them once for all its totals."""
+    summed = find_askable(task, field, "{total}")
     grouped, length = _grouping(task, by) if by else (None, None)
-    cells = {"review": needs_review(task), "text": documents.c.text_digest}
-    chosen = choose(connection, job_id, task, replace(wanted, order="id"), [summed, grouped or summed], **cells)
     of_field = (each for each in askable(task).values() if each.field == summed.field and each.key == "currency")
-    add_up = partial(_lines, summed, next((each.name for each in of_field), None), chosen)
-    lines = overall = add_up(_Group(None, [], list(range(len(chosen.ids)))))
+    lines_of = partial(_lines, summed, next((each.name for each in of_field), None), chosen)
+    lines = overall = lines_of(_Group(None, [], list(range(len(chosen.ids)))))
     if grouped:
-        lines = [line for group in _groups(grouped, length, chosen) for line in add_up(group)]
+        lines = [line for group in _groups(grouped, length, chosen) for line in lines_of(group)]
         if grouped.kind in (TEXT, ID) or (grouped.kind == CHOICE and not grouped.field):
             lines.sort(key=lambda line: (line.total is None, currency_order(line.currency), -(line.total or 0)))
     texts = list(filter(None, compress(chosen.cells["text"], chosen.values[summed.name])))

@@ -36,7 +36,7 @@ from jobs.task.label import Label
 from jobs.task.question import short_name
 
 ROWS_PER_SHEET = 1_048_575  # Excel's limit, less the heading
-LINKS_PER_SHEET, _LONGEST_LINK = 65_530, 2079  # Excel's limits
+LINKS_PER_SHEET, _LONGEST_LINK, _LONGEST_LIST = 65_530, 2079, 255  # Excel's limits
 _PROSE_WIDTH = 24  # Text wraps in a column that is at least this wide.
 _FIRST_DAY = date(1900, 3, 1)  # Excel has no earlier days, or has them wrong
 _AS_TEXT = "@"  # so that a 007 that is typed or chosen does not become 7
@@ -173,12 +173,15 @@ def _workbook(out: BinaryIO) -> Iterator[Workbook]:
 
 
 class _Lists:
-    """The choices of the cells' lists, on a hidden sheet. A list within a cell's rule takes only 255 characters."""
+    """A hidden sheet for the lists of choices that cannot stand in a cell's own rule."""
 
     def __init__(self) -> None:
         self._rows: dict[tuple[str, ...], int] = {}
 
-    def source(self, choices: Sequence[str]) -> str:
+    def source(self, choices: Sequence[str]) -> str | list[str]:
+        is_plain = all(choice[0].isalpha() and not {",", ";", '"'} & set(choice) for choice in choices)
+        if is_plain and len(",".join(choices).encode("utf-16-le")) <= 2 * _LONGEST_LIST:
+            return list(choices)
         row = self._rows.setdefault(tuple(choices), len(self._rows))
         return f"={LISTS}!{xl_range_abs(row, 0, row, len(choices) - 1)}"
 

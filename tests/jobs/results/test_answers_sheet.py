@@ -22,6 +22,8 @@ def exported(site):
 
 def offered(book, column):
     (rule,) = (rule for rule in book.active.data_validations.dataValidation if f"{column}2" in rule)
+    if rule.formula1.startswith('"'):
+        return rule.formula1.strip('"').split(",")
     sheet, cells = rule.formula1.split("!")
     return [cell.value for cell in book[sheet][cells][0]]
 

@@ -234,7 +234,7 @@ def test_the_command_line_and_python_give_the_same(site, monkeypatch):
         monkeypatch.setenv(name, value)
     job = nightmill.get_job(1)
     assert [row["path"] for row in job.results(where="due<2027-02-01", sort="-due")] == ["d", "a", "c"]
-    assert job.totals("amount", by="label", search="lease").lines[1].total == 640000
+    assert job.totals("amount", by="label", search="invoice").overall[0].total == Decimal("1200.8")
     job.save(site.root / "few.jsonl", where=["paid=yes"])
     assert json.loads((site.root / "few.jsonl").read_text())["path"] == "a"
     with pytest.raises(nightmill.UsageError, match="`where` knows no field"):
@@ -265,7 +265,7 @@ def test_the_routes_choose_total_and_send_files(site):
         assert get(format="csv", where="sender=nobody").text.count("\n") == 1
         for bad in ({"format": "pdf"}, {"format": "csv", "where": "amount>5"}, {"order": "dew"}):
             assert get(**bad).status_code == 422
-        assert [row["path"] for row in get(q="lease").json()] == ["d", "c"]
+        assert [row["path"] for row in get(q="invoice").json()] == ["b", "a"]
         line = web.get("api/jobs/1/totals?total=amount&by=sender&where=sender~mile").json()["lines"][0]
         assert (line["total"], line["currency"], line["rows"]) == ("0.30", "EUR", 2)
         assert web.get("api/jobs/1/totals?total=sender").status_code == 422

@@ -69,8 +69,7 @@ def test_rows_past_a_sheets_limit_go_on_in_the_next(answered, monkeypatch):
     monkeypatch.setattr(workbook, "ROWS_PER_SHEET", 2)
     with (answered.root / "out.xlsx").open("wb") as file:
         workbook.write_xlsx(rows(answered.database, 1), file, new_task(2))
-    *sheets, _lists = openpyxl.load_workbook(answered.root / "out.xlsx")
-    assert [sheet.max_row for sheet in sheets] == [3, 3, 3, 3, 2, 2]
+    assert [sheet.max_row for sheet in openpyxl.load_workbook(answered.root / "out.xlsx")] == [3, 3, 3, 3, 2, 2]
 
 
 def test_csv_sent_to_a_file_by_the_shell_opens_in_excel(answered):

@@ -180,7 +180,7 @@ def test_the_routes_and_the_report_can_show_only_what_changed(site):
             "order=confidence&q=pdf": [2, 1, 3],
         }.items():
             assert [row["id"] for row in web.get(f"api/jobs/1/results?{query}").json()] == ids
-        assert "`order`" in web.get("api/jobs/1/results?order=size").json()["detail"]
+        assert "no field or column 'size'" in web.get("api/jobs/1/results?order=size").json()["detail"]
         assert web.get("api/jobs/1/gone").json() == ["2026/old.pdf", "2026-secret"]
         assert "2026-secret" in web.get("jobs/1/overview").text
     changed, of_folder = report("--changed"), report("--path", "2026")

@@ -238,10 +238,10 @@ def test_a_workbook_has_real_dates_and_numbers_and_a_plain_sheet(answered):
     plain, full = openpyxl.load_workbook(answered.root / "out.xlsx")
     cells = (-1234.5, "EUR", datetime(2027, 1, 8), "=1+1 Ohio", None)  # noqa: DTZ001
     assert [line[4:9] for line in full.values][:2] == [tuple(ADDED), cells]
-    assert [line[:-2] for line in plain.values] == [  # the last two are for `correct --from`
-        ("path", "label", "summary", *ADDED, "review"),
-        ("0.txt", None, "Own words. Secret quote.", *cells, "The field due is uncertain."),
-        ("1.txt", *[None] * 7, "Failed. Bad."),
+    assert [line[:-3] for line in plain.values] == [  # the last three are `confirm`, `note` and `stamp`
+        ("path", *ADDED, "summary", "review"),
+        ("0.txt", *cells, "Own words. Secret quote.", "The field due is uncertain."),
+        ("1.txt", *[None] * 6, "Failed. Bad."),
     ]
     assert not [cell for sheet in (full, plain) for line in sheet.rows for cell in line if cell.data_type == "f"]
 
