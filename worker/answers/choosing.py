@@ -14,7 +14,7 @@ from jobs.task.label_lists import catch_all
 from jobs.task.question import Values
 from jobs.task.vectors import Vector, unit
 from worker.answers import Asked, Branch, Tools, prompts, scorer
-from worker.answers.label_scores import LabelTree, Scoring
+from worker.answers.label_scores import LabelTree, Scoring, yes_or_no
 from worker.answers.prompts import Words
 from worker.answers.scorer import Signals
 
@@ -48,7 +48,7 @@ class Chooser:
         self._wording, self._tools, self._checks_all = wording, tools, checks_all
         self.catch_all = catch_all(options)
         self._named = {name: options[name] for name in sorted(options) if name != self.catch_all}
-        self._yes_or_no = LabelTree((prompts.YES, prompts.NO), tools.vocabulary)
+        self._yes_or_no = yes_or_no(tools.vocabulary)
         self._checks = {name: tools.frame(wording.check(name, self._named[name])) for name in self._named}
         self._blank_odds: dict[str, float] = {}
         self._vectors: Vector  # by `calibration`, so that no document is charged for them

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from worker.answers import Branch
+from worker.answers import Branch, prompts
 from worker.answers.openers import opener_above
 from worker.engine.request import Feed, Logits, softmax
 from worker.engine.vocabulary import Vocabulary
@@ -36,10 +36,15 @@ class _Copy:
 
 
 class LabelTree:
-    """The labels' spellings as a tree of tokens."""
+    """The labels' spellings as a tree of tokens. Each token that is followed costs as much as writing one."""
 
-    def __init__(self, labels: Sequence[str], vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, labels: Sequence[str], vocabulary: Vocabulary, negligible: float = NEGLIGIBLE, checks_endings: bool = True
+    ) -> None:
+        """With `checks_endings`, a label's last token is followed too, to see that the word does not go on."""
         self.labels = labels
+        self.negligible = negligible
+        self.checks_endings = checks_endings
         self.vocabulary = vocabulary
         self.root = self._grown(" ")
         self.opened = self._grown("")  # what follows an opener, such as ` **`, which has the space
@@ -57,6 +62,11 @@ class LabelTree:
                     node.labels.add(label)
                 node.ends = label
         return root
+
+
+def yes_or_no(vocabulary: Vocabulary) -> LabelTree:
+    """Return the tree of a check. Longer words, such as "not" and "yesterday", are tokens of their own."""
+    return LabelTree((prompts.YES, prompts.NO), vocabulary, checks_endings=False)
 
 
 class Scoring(Branch):
@@ -104,8 +114,9 @@ class Scoring(Branch):
         ends = ~self._tree.vocabulary.begins_word
         ends[list(node.children)] = False  # "C" beside "C++"
         self._ending[path] = float(chances[ends].sum()) if node.ends else 0.0
-        least = copy.least if copy else NEGLIGIBLE * max(reached.values(), default=0)
-        alive = sorted((token for token in reached if reached[token] >= least), key=reached.__getitem__)
+        least = copy.least if copy else self._tree.negligible * max(reached.values(), default=0)
+        followed = (token for token, child in node.children.items() if child.children or self._tree.checks_endings)
+        alive = sorted((token for token in followed if reached[token] >= least), key=reached.__getitem__)
         if copy:
             rest = _Copy(copy.route[1:], least)
             return [self._feed(node, path, token, rest) for token in copy.route[:1] if token in alive]

@@ -105,9 +105,10 @@ class Scheduler:
         self._pool.forget()
 
     def choose(self) -> Batch:
-        """Return the next batch. Prompts go first, so that slots are full for decoding, which gains by each sequence.
+        """Return the next batch, with the shortest feeds first.
 
-        Standalone requests decode beside them, so that a stream never stands still for another's prompt.
+        A small batch waits on memory for the weights. So whatever is being written, and every short question, goes
+        along with the next text, and a stream never stands still for another's prompt.
         """
         while not self._pool.make_room():
             self._evict(self._next_to_evict())
@@ -118,13 +119,8 @@ class Scheduler:
         self._admit(urgent=not is_chats_turn)
         ready = {sequence: lane for sequence, lane in self._lanes.items() if lane.is_ready}
         ready = {sequence: lane for sequence, lane in ready.items() if lane.request.urgent == is_chats_turn} or ready
-        reading = [sequence for sequence, lane in ready.items() if not lane.feeds[0].generated]
-        reading.sort(key=lambda sequence: ready[sequence].request.urgent and _pending_tokens(ready[sequence]))
-        streaming = [
-            sequence for sequence, lane in ready.items() if lane.request.standalone and sequence not in reading
-        ]
         chunks: list[Chunk] = []
-        for sequence in (*streaming, *reading) if reading else ready:
+        for sequence in sorted(ready, key=lambda sequence: _pending_tokens(ready[sequence])):
             size = count_tokens(chunks)
             if size < self._limits.fill_tokens:
                 chunks += self._take(sequence, self.batch_tokens - size)
