@@ -23,6 +23,7 @@ from worker.spans.voices import NO_HEADING, Heading
 _DRAFT_WORDS, _FURTHER_WORDS = 8, 4
 _MOST_TOKENS_PER_WORD = 8  # a backstop
 _LEAST_CHANCE_OF_A_CONTRACT = 0.1
+_NEGLIGIBLE_KIND = 0.02  # Only the likeliest kind is wanted, so a long shot need not be spelled out.
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,8 @@ class Briefer:
 
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
-        self._kind_words = LabelTree(
-            [word for words in prompts.KIND_WORDS.values() for word in words], tools.vocabulary
-        )
+        kind_words = [word for words in prompts.KIND_WORDS.values() for word in words]
+        self._kind_words = LabelTree(kind_words, tools.vocabulary, _NEGLIGIBLE_KIND)
         self.issuer, self.total, self.due = (
             SpanAsker(field, tools) for field in (prompts.ISSUER, prompts.TOTAL, prompts.DUE)
         )

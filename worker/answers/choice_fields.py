@@ -10,7 +10,7 @@ from jobs.task.question import Values
 from worker.answers import Asked, Branch, Tools, prompts, scorer
 from worker.answers.choosing import Chooser, Wording
 from worker.answers.excerpts import FieldAsker, Piece, Query, Text, excerpt_text
-from worker.answers.label_scores import LabelTree, Scores, Scoring
+from worker.answers.label_scores import Scores, Scoring, yes_or_no
 from worker.answers.span_fields import placed
 
 _LEAST_CHANCE_OF_A_CHOICE = 0.02
@@ -76,7 +76,7 @@ class ChoiceAsker(_EvidenceAsker):
 class YesNoAsker(_EvidenceAsker):
     def __init__(self, field: Field, tools: Tools) -> None:
         super().__init__(field, tools)
-        self._tree = LabelTree((prompts.YES, prompts.NO), tools.vocabulary)
+        self._tree = yes_or_no(tools.vocabulary)
         self._question = tools.frame(prompts.check_field(field["name"], field["description"]))
 
     def longest(self) -> Sequence[Branch]:

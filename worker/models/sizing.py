@@ -11,6 +11,7 @@ _SLOTS = 16
 _RECURRENT_SLOTS = 8
 # Without such layers a sequence costs no memory. With the slots' own, these hold 32 chats and what they share.
 _CHAT_SEQUENCES = 16
+_BRANCH_SEQUENCES = 31
 SMALLEST_CONTEXT_TOKENS = 4096
 _SMALLEST_BATCH_TOKENS = 512
 _CELLS = 256  # llama.cpp rounds a context up to a multiple
@@ -29,11 +30,12 @@ class Limits:
     #: A batch takes no further text once it has this many tokens. By then the expert kernels are efficient.
     fill_tokens: int = FILL_TOKENS
     chat_sequences: int = 0  # kept from documents. Chats are not held to the slots, and take any that are free.
+    branch_sequences: int = 0  # With too few, a document's branches run one by one, in tiny batches.
 
     @property
     def document_sequences(self) -> int:
-        """Count the sequences for documents: the prefix, one for each slot, and a few for branches."""
-        return 1 + self.slots + max(MAX_FORKS, self.slots // 2)
+        """Count the sequences for documents: the prefix, one for each slot, and some for branches."""
+        return 1 + self.slots + max(MAX_FORKS, self.slots // 2, self.branch_sequences)
 
     @property
     def sequences(self) -> int:
@@ -101,11 +103,11 @@ def limits_for(shape: Shape, context_tokens: int | None, batch_tokens: int, slot
     affordable = _KV_BYTES // max(1, shape.kv_bytes_per_token) // 1024 * 1024
     context_tokens = context_tokens or max(SMALLEST_CONTEXT_TOKENS, min(16_384, affordable))
     slots = slots or (_RECURRENT_SLOTS if shape.state_bytes_per_sequence else _SLOTS)
-    sequences = 0 if shape.state_bytes_per_sequence else _CHAT_SEQUENCES
+    spare_sequences = (0, 0) if shape.state_bytes_per_sequence else (_CHAT_SEQUENCES, _BRANCH_SEQUENCES)
     batch_tokens = min(batch_tokens, context_tokens)
     # The fewer of its weights a token uses, the more tokens it takes to keep each expert's kernels busy.
     fill_tokens = min(batch_tokens, FILL_TOKENS * max(1, round(shape.parameters / shape.active_parameters / 3)))
-    return Limits(slots, context_tokens, batch_tokens, fill_tokens, sequences)
+    return Limits(slots, context_tokens, batch_tokens, fill_tokens, *spare_sequences)
 
 
 def _shrunk_limits(limits: Limits) -> Iterator[Limits]:

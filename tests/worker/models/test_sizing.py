@@ -46,8 +46,9 @@ def test_shapes_know_windows_recurrent_layers_and_idle_experts(tiny, smol):
 
 def test_the_default_context_shrinks_for_a_model_with_a_large_cache():
     assert sizing.limits_for(CATALOGUE["granite-1b"].shape, None, 2048, None) == Limits(
-        16, 16_384, 2048, chat_sequences=16
+        16, 16_384, 2048, chat_sequences=16, branch_sequences=31
     )
+    assert sizing.limits_for(QWEN, None, 2048, None).fill_tokens == 3 * 384
     assert sizing.limits_for(QWEN, None, 2048, None).context_tokens == 12_288
 
 
