@@ -39,11 +39,15 @@ class LabelTree:
     """The labels' spellings as a tree of tokens. Each token that is followed costs as much as writing one."""
 
     def __init__(
-        self, labels: Sequence[str], vocabulary: Vocabulary, negligible: float = NEGLIGIBLE, checks_endings: bool = True
+        self,
+        labels: Sequence[str],
+        vocabulary: Vocabulary,
+        negligible: float | None = None,
+        checks_endings: bool = True,
     ) -> None:
         """With `checks_endings`, a label's last token is followed too, to see that the word does not go on."""
         self.labels = labels
-        self.negligible = negligible
+        self.negligible = negligible or NEGLIGIBLE
         self.checks_endings = checks_endings
         self.vocabulary = vocabulary
         self.root = self._grown(" ")

@@ -132,14 +132,15 @@ def test_a_slot_is_refilled_while_its_neighbour_still_writes():
     long, *short = (make_request(number, 5, 0, output, []) for number, output in enumerate([50, 2, 2, 2]))
     finished, batches = drive(Limits(2, 1000, 64), [long, *short])
     assert finished == [*short, long]
-    assert max(len(batch.chunks) for batch in batches if batch.decoded_tokens) == 2
+    assert max(len(batch.shares) for batch in batches if batch.decoded_tokens) == 2
 
 
-def test_a_document_is_one_batch_with_its_own_questions_and_nothing_of_its_neighbours():
+def test_a_document_is_one_batch_with_its_own_questions_and_what_its_neighbours_write():
     requests = [make_request(number, 500, 0, 3, []) for number in range(4)]
     _, batches = drive(Limits(4, 4000, 2048), requests)
-    reading = [(batch.tokens, list(batch.shares)) for batch in batches if not batch.decoded_tokens]
-    assert reading == [(502, [request]) for request in requests]
+    reading = [(batch.tokens - batch.decoded_tokens, batch.decoded_tokens) for batch in batches[:4]]
+    assert reading == [(502, 0), (502, 1), (502, 2), (502, 3)]
+    assert [batch.chunks[-1].request for batch in batches[:4]] == requests
 
 
 def test_no_token_goes_to_two_sequences_of_a_model_that_refuses_it():
