@@ -22,7 +22,9 @@ def test_every_chat_and_completion_begins(tiny):
                 completion = Completer(model, 8192).complete(ask)
                 completion.request.first.then(np.zeros(model.vocabulary.size, np.float32))
                 assert completion.pieces and not completion.error
-                assert bool(ask.calling) == ("tools" in sent["body"] and sent["body"].get("tool_choice") != "none")
+                assert bool(ask.calling) == bool(
+                    sent["body"].get("tools") and sent["body"].get("tool_choice") != "none"
+                )
 
 
 def test_embeddings_of_text_are_taken_and_those_of_token_ids_get_the_remedy():
