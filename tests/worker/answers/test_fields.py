@@ -235,7 +235,7 @@ def test_csv_has_a_column_for_each_field_after_the_summary(answered):
 
 def test_a_workbook_has_real_dates_and_numbers_and_a_plain_sheet(answered):
     answered("results", "last", "--output", "out.xlsx")
-    plain, full = openpyxl.load_workbook(answered.root / "out.xlsx")
+    plain, full, *_ = openpyxl.load_workbook(answered.root / "out.xlsx")
     cells = (-1234.5, "EUR", datetime(2027, 1, 8), "=1+1 Ohio", None)  # noqa: DTZ001
     assert [line[4:9] for line in full.values][:2] == [tuple(ADDED), cells]
     assert [line[:-3] for line in plain.values] == [  # the last three are `confirm`, `note` and `stamp`
