@@ -198,8 +198,8 @@ def _forget(connection: Connection, ids: Sequence[int]) -> None:
     ).all()
     texts_in_jobs = documents.c["job_id", "text_digest"]
     copies = (documents.c.text_digest.in_({document.text_digest for document in orphaned}), ~chosen)
-    firsts = select(*texts_in_jobs, func.min(documents.c.id)).where(*copies).group_by(*texts_in_jobs)
-    heirs = {(job_id, digest): first for job_id, digest, first in connection.execute(firsts)} if orphaned else {}
+    firsts = select(*texts_in_jobs, func.min(documents.c.id).label("heir")).where(*copies).group_by(*texts_in_jobs)
+    heirs = {(row.job_id, row.text_digest): row.heir for row in connection.execute(firsts)} if orphaned else {}
     for document in orphaned:
         if heir := heirs.get((document.job_id, document.text_digest)):
             connection.execute(update(steps).where(steps.c.document_id == document.id).values(document_id=heir))

@@ -1,5 +1,7 @@
 """The index of the texts' words, and what a search sees of each row. Both are filled from what is stored."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -42,7 +44,7 @@ def upgrade() -> None:
 
 
 def _fill_rows(connection: sa.Connection) -> None:
-    sources = [sa.column(name) for name in ("id", "path", "label", "summary", "reply")]
+    sources: list[sa.ColumnClause[Any]] = [sa.column(name) for name in ("id", "path", "label", "summary", "reply")]
     sources += [sa.column(name, sa.JSON()) for name in ("labels", "fields")]
     documents = sa.table("documents", *sources, *map(sa.column, _SEARCHED))
     in_turn = sa.select(*sources).order_by(documents.c.id).limit(500)

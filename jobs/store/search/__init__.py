@@ -27,6 +27,6 @@ def has_words(connection: Connection, words: str, in_texts: bool) -> ColumnEleme
     for word in wanted:
         is_found = place_in(searched_text(connection), word) > 0
         if in_texts and (terms := terms_of_word(word)):
-            is_found = documents.c.text_digest.in_(text_index.digests_with(connection, terms)) | is_found
+            is_found = text_index.has_terms(connection, documents.c.text_digest, terms) | is_found
         conditions.append(is_found)
     return and_(true(), *conditions)

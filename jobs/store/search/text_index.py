@@ -12,12 +12,12 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Select,
-    Text,
     bindparam,
     column,
     delete,
     func,
     insert,
+    literal,
     select,
     table,
     text,
@@ -107,19 +107,19 @@ def purge(connection: Connection) -> None:
         connection.execute(delete(_SLICES).where(_IS_ORPHAN))
 
 
-def digests_with(connection: Connection, terms: Sequence[str]) -> Select[str]:
-    """Select the texts in one slice of which each of these starts a term. Terms have no ASCII punctuation."""
-    matches: ColumnElement[bool]
+def has_terms(connection: Connection, digest: ColumnElement[str], terms: Sequence[str]) -> ColumnElement[bool]:
+    """Match the texts in one slice of which each of these starts a term. Terms have no ASCII punctuation."""
     if connection.dialect.name == "postgresql":
         from sqlalchemy.dialects.postgresql import TSQUERY  # Importing it would slow every command on SQLite.
 
-        query = func.cast(" & ".join(f"'{term}':*" for term in terms), TSQUERY)
+        query = literal(" & ".join(f"'{term}':*" for term in terms)).cast(TSQUERY)
         # The subquery hides the word from the planner, which would unpack every tsvector for a common one.
         matches = _INDEX.c.terms.bool_op("@@")(select(query).scalar_subquery())
-        return select(_INDEX.c.text_digest.cast(Text)).where(matches)
-    matches = _INDEX.c.terms.bool_op("MATCH")(" ".join(f"{term}*" for term in terms))
-    found = _SLICES.c.id.in_(select(_INDEX.c.docid).where(matches))
-    return select(_SLICES.c.text_digest.cast(Text)).where(found, ~_IS_ORPHAN)
+        return digest.in_(select(_INDEX.c.text_digest).where(matches))
+    docids = select(_INDEX.c.docid).where(_INDEX.c.terms.bool_op("MATCH")(" ".join(f"{term}*" for term in terms)))
+    # For a common word most of the time goes into the set of digests. Their first 64 bits tell texts apart.
+    found = select(func.substr(_SLICES.c.text_digest, 1, 16)).where(_SLICES.c.id.in_(docids))
+    return func.substr(digest, 1, 16).in_(found)
 
 
 def _stored_terms(connection: Connection, digest: str) -> list[str]:
