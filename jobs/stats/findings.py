@@ -2,9 +2,10 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import compress
 from typing import Any
 
 from sqlalchemy import Connection
@@ -13,7 +14,7 @@ from jobs.results.conditions import Condition
 from jobs.results.filters import Filter
 from jobs.results.row import rows_by_id
 from jobs.results.selection import Selection, choose
-from jobs.results.totals import Totals, totals
+from jobs.results.totals import Totals, add_up, totalled_cells
 from jobs.results.values import Askable, askable
 from jobs.task import Task
 from jobs.task.field_lists import DATE, MONEY, TEXT
@@ -82,17 +83,25 @@ def periods(asked: Askable, today: date) -> list[Period]:
     ]
 
 
-def findings(
-    connection: Connection, job_id: int, task: Task, wanted: Filter, fields: Sequence[Askable], today: date
-) -> Findings:
+def read_values(connection: Connection, job_id: int, task: Task, wanted: Filter, names: Iterable[str]) -> Selection:
+    """Read the chosen rows' values once, for any number of findings and totals."""
+    known = askable(task)
+    return choose(connection, job_id, task, wanted, [known[name] for name in names], **totalled_cells(task))
+
+
+def names_to_read(fields: Sequence[Askable]) -> list[str]:
+    """Return the fields and columns that `findings` looks at."""
+    telling = [asked.name for asked in fields if asked.kind in (DATE, MONEY)]
+    return ["path", "label", *telling, *_name_fields(fields)[:1]] if telling else []
+
+
+def findings(connection: Connection, task: Task, chosen: Selection, fields: Sequence[Askable], today: date) -> Findings:
     """Sum up the chosen rows. A plain number gets no total unasked, as it may be a year or a rate."""
     sums = [asked.name for asked in fields if asked.kind == MONEY][:_MOST_SUMS]
-    dated = [asked for asked in fields if asked.kind == DATE]
-    names = (asked.name for asked in fields if asked.kind == TEXT and not asked.many)
-    by = next(names, "label" if task.question(Label).labels else None)
+    by = next(iter(_name_fields(fields)), "label" if task.question(Label).labels else None)
     return Findings(
-        _dates(connection, job_id, task, wanted, dated, today) if dated else [],
-        [totals(connection, job_id, wanted, name, by) for name in sums],
+        _dates(connection, task, chosen, [asked for asked in fields if asked.kind == DATE], today),
+        [add_up(task, chosen, name, by) for name in sums],
     )
 
 
@@ -105,18 +114,24 @@ def gist(row: dict[str, Any], fields: Sequence[Askable]) -> list[str]:
     return list(filter(None, texts))
 
 
-def currencies(connection: Connection, job_id: int, task: Task, wanted: Filter, field: str) -> list[str]:
-    """Return the conditions that each choose one currency of a sum, the commonest first."""
-    found = [asked for asked in askable(task).values() if asked.field == field and asked.key == "currency"]
-    chosen = choose(connection, job_id, task, wanted, found)
-    counts = Counter(f"{name}={code}" for name, rows in chosen.values.items() for row in rows for code, _ in row)
-    return [condition for condition, _ in counts.most_common()]
+def currency_names(task: Task) -> dict[str, str]:
+    """Return the names by which currencies are asked for, each under the field that has the sums."""
+    return {asked.field: asked.name for asked in askable(task).values() if asked.key == "currency"}
+
+
+def currencies(chosen: Selection, name: str) -> list[str]:
+    """Return the conditions that each choose one currency, the commonest first."""
+    counts = Counter(code for row in chosen.values[name] for code, _ in row)
+    return [f"{name}={code}" for code, _ in counts.most_common()]
+
+
+def _name_fields(fields: Sequence[Askable]) -> list[str]:
+    return [asked.name for asked in fields if asked.kind == TEXT and not asked.many]
 
 
 def _dates(
-    connection: Connection, job_id: int, task: Task, wanted: Filter, fields: Sequence[Askable], today: date
+    connection: Connection, task: Task, chosen: Selection, fields: Sequence[Askable], today: date
 ) -> list[Dates]:
-    chosen = choose(connection, job_id, task, wanted, [*fields, askable(task)["path"]])
     days = {asked.name: _nearest_days(chosen, asked, today.isoformat()) for asked in fields}
     coming = [name for name, found in days.items() if found and found[0][0] >= today.isoformat()]
     # A field whose dates have all passed, such as an invoice's own, is listed only if nothing is to come.
@@ -129,7 +144,7 @@ def _dates(
     return [
         Dates(
             asked.name,
-            [(period, _count(chosen, asked, period)) for period in periods(asked, today)],
+            _counts(chosen, asked, today),
             [dated(*found) for found in days[asked.name] if asked.name in listed],
             asked.name in coming,
         )
@@ -144,6 +159,11 @@ def _nearest_days(chosen: Selection, asked: Askable, today: str) -> list[tuple[s
     return coming or heapq.nlargest(_MOST_DATES, days)
 
 
-def _count(chosen: Selection, asked: Askable, period: Period) -> int:
-    verdicts = [condition.judge(asked, chosen.values[asked.name]) for condition in period.conditions]
-    return sum(map(all, zip(*verdicts, strict=True)))
+def _counts(chosen: Selection, asked: Askable, today: date) -> list[tuple[Period, int]]:
+    """Count the rows in each period. Many rows have the same dates, which are judged once."""
+    alike = Counter(map(tuple, chosen.values[asked.name]))
+    rows, counts = list(map(list, alike)), []
+    for period in periods(asked, today):
+        verdicts = [condition.judge(asked, rows) for condition in period.conditions]
+        counts.append((period, sum(compress(alike.values(), map(all, zip(*verdicts, strict=True))))))
+    return counts

@@ -16,13 +16,24 @@ from markupsafe import Markup
 from sqlalchemy import Connection
 
 from jobs import units
+from jobs.errors import UsageError
 from jobs.results.export import harmless, to_json
 from jobs.results.filters import Filter
-from jobs.results.totals import totals
+from jobs.results.selection import Selection
+from jobs.results.totals import add_up, totals
 from jobs.stats import phrases
 from jobs.stats.charts import columns
 from jobs.stats.figures import Prices
-from jobs.stats.findings import currencies, fields_of, findings, gist, periods
+from jobs.stats.findings import (
+    currencies,
+    currency_names,
+    fields_of,
+    findings,
+    gist,
+    names_to_read,
+    periods,
+    read_values,
+)
 from jobs.stats.overview import job_overview, leaves_files_out
 from jobs.stats.status import count_rows, job_status, job_statuses
 from jobs.stats.workers import list_workers
@@ -30,12 +41,11 @@ from jobs.store import nights
 from jobs.store.database import Database
 from jobs.store.queries import find_job, hidden_jobs, newest_jobs
 from jobs.task import Task
-from jobs.task.field_lists import MONEY
 from jobs.units import local_time
 from jobs.web.api import Chosen, with_display_texts
 from jobs.web.auth import NO_TEXT, Access
 from jobs.web.controls import Controls
-from jobs.web.report_data import ROW_KEYS, lookups, reported, row_lists
+from jobs.web.report_data import ROW_KEYS, lookups, reported, row_batches
 
 _ASSETS = {file.name: Markup(file.read_text("utf-8")) for file in (files("jobs.web") / "assets").iterdir()}
 _JOBS_A_PAGE = 20
@@ -106,11 +116,13 @@ def _outcome(connection: Connection, job_id: int, task: Task, wanted: Filter) ->
     return {"counts": count_rows(connection, *wanted.scope(job_id, task)), "leaves_out": leaves_out}
 
 
-def _overview(connection: Connection, context: dict[str, Any], wanted: Filter, prices: Prices) -> dict[str, Any]:
-    job_id, task, fields = context["status"].id, context["task"], context["controls"].fields
+def _overview(
+    connection: Connection, context: dict[str, Any], wanted: Filter, chosen: Selection, prices: Prices
+) -> dict[str, Any]:
+    fields = context["controls"].fields
     return {
-        "overview": job_overview(connection, job_id, prices, wanted),
-        "findings": findings(connection, job_id, task, wanted, fields, context["today"]),
+        "overview": job_overview(connection, context["status"].id, prices, wanted),
+        "findings": findings(connection, context["task"], chosen, fields, context["today"]),
         "gist": lambda row: gist(with_display_texts(row), fields),
         "prices": prices,
     }
@@ -129,20 +141,23 @@ def report(
     wanted = Filter(folder=folder, changed=changed, present=present)
     context = _job_context(connection, job_id, wanted, live=False, with_fields=with_evidence)
     task, controls = context["task"], context["controls"]
-    sums = [asked for asked in controls.fields if asked.kind == MONEY]
+    of_sums = currency_names(task) if with_evidence else {}
+    compared = [*controls.kinds, *of_sums.values()]
+    names = [*compared, "path", "label"] if compared else []
+    chosen = read_values(connection, job_id, task, wanted, names)
     pairs = [(name, by) for name in controls.sums for by in (None, *controls.groups) if by != name]
     return _render(
         "job.html",
         live=False,
         **context,
         **_outcome(connection, job_id, task, wanted),
-        **_overview(connection, context, wanted, prices),
+        **_overview(connection, context, wanted, chosen, prices),
         shown=partial(reported, task=task, with_evidence=with_evidence),
-        currencies={asked.name: currencies(connection, job_id, task, wanted, asked.field) for asked in sums},
-        tables=(totals(connection, job_id, wanted, *pair) for pair in pairs),
-        lookups=lookups(connection, job_id, task, wanted, controls),
+        currencies={field: currencies(chosen, name) for field, name in of_sums.items()},
+        tables=(add_up(task, chosen, *pair) for pair in pairs),
+        lookups=lookups(connection, job_id, task, wanted, controls, chosen, compared),
         keys=ROW_KEYS,
-        rows=row_lists(connection, job_id, task, wanted, with_evidence),
+        batches=row_batches(connection, job_id, task, wanted, with_evidence),
     )
 
 
@@ -189,16 +204,20 @@ def page_routes(database: Database, prices: Prices, access: Access) -> APIRouter
     @router.get("/jobs/{job}/overview")
     def overview(job: str, present: bool = False) -> Response:
         with database.read() as connection:
-            _, wanted, context = subject(connection, job, present)
-            context |= _overview(connection, context, wanted, prices)
+            job_id, wanted, context = subject(connection, job, present)
+            names = names_to_read(context["controls"].fields)
+            chosen = read_values(connection, job_id, context["task"], wanted, names) if names else Selection({}, {})
+            context |= _overview(connection, context, wanted, chosen, prices)
         return page("overview.html", 200, shown=with_display_texts, **context)
 
     @router.get("/jobs/{job}/currencies")
     def job_currencies(job: str, field: str, present: bool = False) -> Response:
         with database.read() as connection:
             job_id, wanted, context = subject(connection, job, present)
-            conditions = currencies(connection, job_id, context["task"], wanted, field)
-        return page("currencies.html", conditions=conditions)
+            if not (name := currency_names(context["task"]).get(field)):
+                raise UsageError(f"The job has no sum {field[:60]!r}.")
+            chosen = read_values(connection, job_id, context["task"], wanted, [name])
+        return page("currencies.html", conditions=currencies(chosen, name))
 
     @router.get("/jobs/{job}/totals")
     def job_totals(job: str, total: str, chosen: Annotated[Chosen, Depends()], by: str = "") -> Response:

@@ -1,17 +1,19 @@
 """What a report file holds for its script. It has no server to ask, so its orders and values are ready made."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection
 
 from jobs.results.filters import Filter
 from jobs.results.row import REPLACED_ANSWERS, Place, columns_in, result_rows
-from jobs.results.selection import choose, in_order
-from jobs.results.values import askable
+from jobs.results.selection import Selection, choose, in_order
+from jobs.results.values import Value
 from jobs.task import Task
 from jobs.task.fields import Fields, each_value
 from jobs.web.api import with_display_texts
@@ -19,15 +21,19 @@ from jobs.web.controls import Controls
 
 #: A report holds nothing else of a row.
 ROW_KEYS = [*columns_in(Place.PAGE), "confidence_text"]
+_BATCH_ROWS = 100
 _MOST_SCORES = 10
 _NEGLIGIBLE = math.log(1000)  # A report leaves out a label that is so much less likely than the best.
 
 
-def row_lists(
+def row_batches(
     connection: Connection, job_id: int, task: Task, wanted: Filter, with_evidence: bool
 ) -> Iterator[list[Any]]:
+    """Yield the rows as lists, in batches, which are quicker to write as JSON than one row at a time."""
     rows = (reported(row, task, with_evidence) for row in result_rows(connection, job_id, wanted))
-    return ([row[key] for key in ROW_KEYS] for row in rows)
+    lists = map(itemgetter(*ROW_KEYS), rows)
+    while batch := list(islice(lists, _BATCH_ROWS)):
+        yield batch
 
 
 def reported(row: dict[str, Any], task: Task, with_evidence: bool) -> dict[str, Any]:
@@ -40,11 +46,16 @@ def reported(row: dict[str, Any], task: Task, with_evidence: bool) -> dict[str, 
     return with_display_texts(row | {"fields": None}) | {"fields": fields}
 
 
-def lookups(connection: Connection, job_id: int, task: Task, wanted: Filter, controls: Controls) -> dict[str, Any]:
-    """Return the rows' places in each order, and by name each row's values as a condition has them."""
-    fields = {asked.field for asked in controls.fields}
-    compared = [asked for asked in askable(task).values() if asked.field in fields]
-    chosen = choose(connection, job_id, task, wanted, compared)
+def lookups(
+    connection: Connection,
+    job_id: int,
+    task: Task,
+    wanted: Filter,
+    controls: Controls,
+    chosen: Selection,
+    compared: Sequence[str],
+) -> dict[str, Any]:
+    """Return the rows' places in each order, and each row's values of the compared fields as a condition has them."""
     orders = {
         f"{sign}{asked.name}": in_order(asked, chosen.values[asked.name], bool(sign))
         for asked in controls.fields
@@ -53,7 +64,7 @@ def lookups(connection: Connection, job_id: int, task: Task, wanted: Filter, con
     places = {id_: place for place, id_ in enumerate(chosen.ids)}
     for order in [order for order in controls.orders if order not in orders]:
         orders[order] = [places[id_] for id_ in choose(connection, job_id, task, replace(wanted, order=order)).ids]
-    values = {name: [[_key(value) for value, _ in row] for row in rows] for name, rows in chosen.values.items()}
+    values = {name: list(map(_keys, chosen.values[name])) for name in compared}
     return {"orders": orders, "values": values}
 
 
@@ -63,6 +74,11 @@ def _brief_value(value: dict[str, Any]) -> dict[str, Any]:
     if value["text"] and value["text"] != brief["shown"]:
         brief["text"] = value["text"]
     return brief | {"page": value["page"]} if value["page"] else brief
+
+
+def _keys(values: list[Value]) -> object:
+    """Return a row's one value by itself, or else a list."""
+    return _key(values[0][0]) if len(values) == 1 else [_key(value) for value, _ in values]
 
 
 def _key(value: object) -> object:

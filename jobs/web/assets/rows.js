@@ -17,9 +17,9 @@ function partsOf(condition) {
 }
 
 function fromFile() {
-  const [keys, ...lists] = JSON.parse(byId("data").textContent);
+  const [keys, ...batches] = JSON.parse(byId("data").textContent);
   const { orders, values } = JSON.parse(byId("lookups").textContent);
-  const rows = lists.map((list, place) => {
+  const rows = batches.flat().map((list, place) => {
     const row = { place };
     keys.forEach((key, column) => (row[key] = list[column]));
     return row;
@@ -35,7 +35,7 @@ function fromFile() {
   // Only the plain forms that the page's own controls and links write are understood.
   function testOf(condition) {
     const { name, test = "", value } = partsOf(condition);
-    const keysOf = Object.hasOwn(values, name) ? (row) => values[name][row.place] : Object.hasOwn(OWN, name) && OWN[name];
+    const keysOf = Object.hasOwn(values, name) ? (row) => valuesOf(values[name][row.place]) : Object.hasOwn(OWN, name) && OWN[name];
     const [isNumber, isDate, isNegated] = [["money", "number"].includes(kinds[name]), kinds[name] === "date", test.startsWith("!")];
     const isPlain = !value || (isNumber ? !isNaN(value) : !isDate || /^\d{4}(-\d\d){0,2}$/.test(value));
     if (!keysOf || !isPlain || (test.endsWith("~") && isNumber)) {

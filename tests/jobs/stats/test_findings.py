@@ -4,7 +4,7 @@ from datetime import date
 
 from jobs.results.filters import Filter
 from jobs.results.values import Askable
-from jobs.stats.findings import fields_of, findings, periods
+from jobs.stats.findings import fields_of, findings, names_to_read, periods, read_values
 from jobs.task.field_lists import parse_fields
 from tests.support.bills import found
 from tests.support.nights import store_night
@@ -18,7 +18,8 @@ def findings_of(database, kinds, *answers):
     rows = [{"path": f"{n}.pdf", "fields": dict.fromkeys(kinds) | fields} for n, fields in enumerate(answers)]
     job_id = store_night(database, rows, task)
     with database.read() as connection:
-        return findings(connection, job_id, task, Filter(), fields_of(task), TODAY)
+        chosen = read_values(connection, job_id, task, Filter(), names_to_read(fields_of(task)))
+        return findings(connection, task, chosen, fields_of(task), TODAY)
 
 
 def listed(dates):
