@@ -122,8 +122,9 @@ class Counts:
 
 def count_rows(connection: Connection, *among: ColumnElement[bool]) -> Counts:
     """Count documents that may belong to several jobs."""
-    counts, group = Counts(), documents.c["state", "reused"]
-    for state, reused, count in connection.execute(select(*group, func.count()).where(*among).group_by(*group)):
+    counts = Counts()
+    grouped = select(documents.c.state, documents.c.reused, func.count()).group_by(*documents.c["state", "reused"])
+    for state, reused, count in connection.execute(grouped.where(*among)):
         counts.add(state, reused, count)
     return counts
 

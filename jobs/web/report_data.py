@@ -16,6 +16,7 @@ from jobs.results.selection import Selection, choose, in_order
 from jobs.results.values import Value
 from jobs.task import Task
 from jobs.task.fields import Fields, each_value
+from jobs.task.question import Values
 from jobs.web.api import with_display_texts
 from jobs.web.controls import Controls
 
@@ -68,7 +69,7 @@ def lookups(
     return {"orders": orders, "values": values}
 
 
-def _brief_value(value: dict[str, Any]) -> dict[str, Any]:
+def _brief_value(value: Values) -> Values:
     """Keep only what a page shows of a field's value. Its own words are left out where they say nothing more."""
     brief = {"shown": Fields.shown_answer(value)}
     if value["text"] and value["text"] != brief["shown"]:
