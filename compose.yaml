@@ -111,7 +111,7 @@ services:
       DEFAULT_MODELS: ${NIGHTMILL_MODEL:-granite-1b}
       # Or it would keep the first token that it saw, and all of these settings, in its own database.
       ENABLE_PERSISTENT_CONFIG: "false"
-      # Or it would send `tools` with every message, and be refused.
+      # Or it would send its `tools` with every message, which is a long prompt for a CPU.
       DEFAULT_MODEL_METADATA: '{"capabilities": {"builtin_tools": false, "vision": false}}'
       # It would pick models at random, and make the workers load one after another.
       ENABLE_EVALUATION_ARENA_MODELS: "false"

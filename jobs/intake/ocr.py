@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 from contextlib import suppress
 
 import psutil
@@ -12,6 +11,7 @@ import psutil
 from jobs.errors import NightmillError
 from jobs.intake.confinement import Confined, memory_file
 from jobs.intake.normalize import normalize
+from jobs.intake.ocr_languages import installed_languages
 from jobs.intake.preface import split_preface
 
 BLANK_ROW = "blank\tpage\n"  # comes before Tesseract's output if the page has next to no ink
@@ -43,8 +43,7 @@ def check_ocr(language: str) -> None:
         raise NightmillError.naming(
             "{ocr} needs Tesseract. On Debian or Ubuntu: apt-get install {}", " ".join(packages)
         )
-    listing = subprocess.run(["tesseract", "--list-langs"], capture_output=True, text=True, errors="replace")
-    installed = [name for name in listing.stdout.splitlines()[1:] if name != "osd"]
+    installed = installed_languages()
     missing = [name for name in wanted if name not in installed]
     if missing:
         raise NightmillError(

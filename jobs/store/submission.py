@@ -210,6 +210,10 @@ def _rows_in_job(connection: Connection, job_id: int, digests: set[str], repeate
 
     They are kept in `repeated`, as looking a text up means going through all its copies.
     """
+    remembered = {repeated[digest]: digest for digest in digests if digest in repeated}
+    forgotten = select(documents.c.id).where(documents.c.id.in_(remembered), documents.c.text_digest.is_(None))
+    for document_id in connection.scalars(forgotten) if remembered else ():
+        del repeated[remembered[document_id]]
     # PostgreSQL has no statistics of a new job, and without the `+ 0` would go through all its rows for each text.
     unknown = [digest for digest in digests if digest not in repeated]
     in_job = (documents.c.text_digest.in_(unknown), documents.c.job_id + 0 == job_id)

@@ -132,9 +132,9 @@ def _submit(
 ) -> tuple[Database, Status]:
     from jobs.cli.progress import Bar
     from jobs.openai.batch_input import Intake
-    from worker.models.catalogue import parse_model
+    from worker.models.catalogue import parse_any_model
 
-    parse_model(settings.model)  # A mistyped name is refused before any line is blamed for it.
+    parse_any_model(settings.model)  # A mistyped name is refused before any line is blamed for it.
     with _source(file) as (name, open_file):
         intake, faults = Intake(settings, name, open_file, replaces_model=replaces_model), 0
         for faults, fault in enumerate(intake.faults(), 1):  # noqa: B007 - the count is used below

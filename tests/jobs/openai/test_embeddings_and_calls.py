@@ -85,6 +85,7 @@ def test_a_batch_of_embeddings_needs_no_language_model(site):
     assert rows["two"]["reply"] == "2 vectors of 384 numbers"
     assert EMBEDDING_MODEL in site("stats", "last").stdout
     assert "no embedding model" in site("batch", "in.jsonl", "--model", "granite-1b", code=1).stderr
+    site("batch", "in.jsonl", "--model", EMBEDDING_MODEL, "--queue")
 
 
 def test_a_batch_answers_calls_and_lists_of_prompts(site):

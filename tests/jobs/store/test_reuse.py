@@ -5,8 +5,9 @@ import time
 
 import pytest
 
-from jobs.store import control, leases, reuse, shifts
-from tests.support.records import ANSWER, new_job, new_shift, new_task, outcome_of, rows, status, take
+from jobs.store import control, forget, leases, reuse, shifts, submission
+from jobs.store.submission import BATCH_ROWS, NewJob
+from tests.support.records import ANSWER, DIGEST, document, new_job, new_shift, new_task, outcome_of, rows, status, take
 from tests.support.tiny_models import write_model
 
 
@@ -94,6 +95,21 @@ def test_copies_far_apart_in_a_large_job_share_one_step(database):
     control.cancel(database, job_id)
     assert status(database, job_id).documents["succeeded"] == 2
     assert [rows(database, job_id)[-1][name] for name in ("summary", "reused", "output_tokens")] == ["Done.", True, 0]
+
+
+def test_a_copy_is_read_itself_if_the_earlier_ones_are_forgotten_during_the_submit(database):
+    def items():
+        yield from (document(f"{number}.txt", "same") for number in range(2 * BATCH_ROWS))
+        forget.forget_documents(database)
+        yield document("last.txt", "same")
+
+    job_id = submission.submit(
+        database, NewJob(new_task(2), model="model", model_digest=DIGEST, use_cache=True), items()
+    )
+    shift = new_shift(database, job_id)
+    while claim := take(database, shift):
+        leases.finish(database, shift, claim, ANSWER)
+    assert rows(database, job_id)[-1]["summary"] == "Done."
 
 
 def test_new_only_piles_nothing_up(anywhere):

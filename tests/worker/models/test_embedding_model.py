@@ -143,7 +143,7 @@ def test_plan_counts_its_weights_once_and_the_rest_for_each_process(site):
 def test_its_time_and_cpu_are_charged_to_the_document_that_it_read(site, monkeypatch):
     """The clocks jump while one document is embedded, by far more than all the real work takes."""
     jump_seconds, skipped = 10_000, []
-    encode = Embedder._encode
+    encode = Embedder.encode
 
     def slow_for_long_texts(embedder, tokens):
         if len(tokens) > 200:
@@ -151,7 +151,7 @@ def test_its_time_and_cpu_are_charged_to_the_document_that_it_read(site, monkeyp
         return encode(embedder, tokens)
 
     site.submit(site.folder({"short.txt": "The pump runs.", "long.txt": "A valve leaks. " * 20}), *LABELS)
-    monkeypatch.setattr(Embedder, "_encode", slow_for_long_texts)
+    monkeypatch.setattr(Embedder, "encode", slow_for_long_texts)
     for name in ("process_time", "perf_counter"):
         monkeypatch.setattr(time, name, lambda clock=getattr(time, name): clock() + sum(skipped))  # noqa: B008
     site.work()
