@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 from dataclasses import fields as dataclass_fields
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from jobs.errors import UsageError
@@ -94,7 +95,7 @@ class Task:
         """Return the task's question of this kind, or an empty one, which is false, if it is not asked."""
         return next((question for question in self.questions if isinstance(question, kind)), None) or kind()
 
-    @property
+    @cached_property
     def correctable(self) -> dict[str, Question]:
         """Return the answers that a person can correct, by name, each with its question."""
         asked = [question for question in self.questions if isinstance(question, Question)]

@@ -1,5 +1,6 @@
 """`nightmill results`, `stats` and `report`."""
 
+import gc
 from contextlib import redirect_stdout
 from datetime import UTC, datetime
 from pathlib import Path
@@ -170,6 +171,8 @@ def report(
     """Write a job's outcome, charts and results as one HTML file."""
     from jobs.web.pages import report as pieces
 
+    # Every row's values stay in memory, and the collector would otherwise walk them again and again.
+    gc.set_threshold(100_000)
     prices = Prices.of(load_settings(price_per_kwh=price_per_kwh, price_per_hour=price_per_hour))
     database, job_id = open_job(job)
     with database.read() as connection:
