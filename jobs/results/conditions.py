@@ -29,13 +29,19 @@ class Condition:
     #: None stands for having no value. A date is ISO text, and may end after its year or month.
     value: Any = None
     #: Those that a sum's sign can stand for. None leaves the currency open.
-    currencies: frozenset[str] | None = None
+    currencies: frozenset[str | None] | None = None
+    #: In place of `value`: all the values that a row has, and no others.
+    whole: tuple[Value, ...] | None = None
 
     def judge(self, asked: Askable, rows: Sequence[list[Value]]) -> list[bool | None]:
         """Return whether each row meets it, or None for one that fails for having nothing to compare."""
         is_negated = self.operator in OPPOSITES
+        if self.whole is not None:
+            length = len(self.whole[0][0]) if self.whole and asked.kind in (DATE, TIME) else None
+            meant = asked.as_whole(self.whole, length)
+            return [(asked.as_whole(values, length) == meant) != is_negated for values in rows]
         if self.value is None:
-            return [bool(values) == is_negated for values in rows]
+            return [(bool(values) and ("", None) not in values) == is_negated for values in rows]
         if asked.kind == MONEY:
             rows = self._in_one_currency(rows)
         test, meant = _TESTS[OPPOSITES.get(self.operator, self.operator)], asked.comparable(self.value)

@@ -27,7 +27,8 @@ EDITABLE = ("label", "labels", "summary")
 _RESERVED_HEADINGS = {*columns_in(Place.SHEET), STAMP, CONFIRM} - {"fields"}
 
 # JSON allows these bare, but a terminal obeys them or a reader of lines breaks at them.
-_UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Half a surrogate pair, which a request's JSON can hold, has no UTF-8.
+_UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

@@ -149,6 +149,7 @@ def _is_under(name: ColumnElement[str], folder: str) -> ColumnElement[bool]:
 def find_folder(connection: Connection, job_id: int, typed: str, present: bool = False) -> str:
     """Return the start of `path` for a subfolder, typed as results show it or as on disk. "" is the whole job."""
     among = nights.seen_by(job_id) if present else documents.c.job_id == job_id
+    path = nights.as_seen_by(job_id, "path") if present else documents.c.path
     first = select(*documents.c["path", "file", "member"]).where(among).limit(1)
     folder = printable(str(PurePosixPath(typed)))
     on_disk = printable(os.path.realpath(typed)).rstrip("/")
@@ -159,12 +160,12 @@ def find_folder(connection: Connection, job_id: int, typed: str, present: bool =
         below = len("/".join(filter(None, (row.file, row.member))).split("/")) - len(on_disk.split("/"))
         here = "/".join(parts[: max(0, len(parts) - below)])
         readings[unicodedata.normalize("NFC", here)] = here
-    if connection.execute(first.where(_is_under(documents.c.path, folder))).first():
+    if connection.execute(first.where(_is_under(path, folder))).first():
         readings[unicodedata.normalize("NFC", folder)] = folder
     if len(readings) > 1:
         raise UsageError(f"--path could mean the job's {folder!r}, or {on_disk} here. Give the absolute path.")
     if readings:
         return next(iter(readings.values()))
-    example = connection.scalar(first.where(documents.c.path.contains("/")))
+    example = connection.scalar(select(path).where(among, path.contains("/")).limit(1))
     hint = f"It has {example.split('/')[0]!r}, for one." if example else "It has no subfolders."
     raise NightmillError(f"Job {job_id} has nothing under {folder!r}. {hint}")

@@ -53,7 +53,7 @@ def choose(
     seen = {name: nights.as_seen_by(job_id, name) for name in AS_SEEN if wanted.present}
     scope, ordering = wanted.scope(job_id, task), wanted.ordering(job_id, task)
     if wanted.words.strip():
-        scope.append(has_words(connection, wanted.words, wanted.in_texts))
+        scope.append(has_words(connection, wanted.words, wanted.in_texts, job_id if wanted.present else None))
     sources = [seen[name] if name in seen else each.source(connection.dialect.name) for name, each in asked.items()]
     cells = {"id": documents.c.id, **cells}
     chosen = Selection({name: [] for name in cells}, {name: [] for name in asked})

@@ -1,5 +1,6 @@
 """Totals of a sum or a number over the chosen rows, exactly, and never across currencies."""
 
+import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection
 from jobs.errors import UsageError
 from jobs.results.filters import Filter, needs_review
 from jobs.results.selection import Selection, choose, currency_order
-from jobs.results.values import CHOICE, TIME, Askable, Value, askable, find_askable
+from jobs.results.values import CHOICE, SHARE, TIME, Askable, Value, askable, find_askable
 from jobs.store.queries import job_row
 from jobs.store.tables import documents
 from jobs.task import Task
@@ -127,13 +128,23 @@ def _groups(grouped: Askable, length: int | None, chosen: Selection) -> list[_Gr
         spelled[tuple((value[:length], None) for value, _ in values) if length else tuple(values)].append(place)
     groups: dict[tuple[Any, ...], _Group] = {}
     for spelling, places in spelled.items():
-        key = tuple(sorted({(currency or "", grouped.comparable(value)) for value, currency in spelling}))
+        key = grouped.as_whole(spelling, length)
         if key not in groups:
             names = list(dict.fromkeys(_shown(grouped, *value) for value in spelling))
-            where = [f'{grouped.name}="{name}"' for name in names] or [f"{grouped.name}="]
-            groups[key] = _Group(BETWEEN_VALUES.join(names) or None, where, [])
+            groups[key] = _Group(BETWEEN_VALUES.join(filter(None, names)) or None, [_condition(grouped, names)], [])
         groups[key].places.extend(places)
     return [groups[key] for key in sorted(groups, key=lambda key: (not key, key))]
+
+
+def _condition(grouped: Askable, names: list[str]) -> str:
+    """Return the condition that only a group's rows meet."""
+    # A plain one would also take a longer list, or a `$` that has a code, and it would round a share.
+    if grouped.many or (names and grouped.kind in (MONEY, SHARE)):
+        return f"{grouped.name}={json.dumps(names, ensure_ascii=False)}"
+    if not names:
+        return f"{grouped.name}="
+    is_ambiguous = grouped.kind == NUMBER and re.search(r"\.\d{3}\Z", names[0])  # 1.125 may be over a thousand.
+    return f'{grouped.name}="{names[0]}{"0" if is_ambiguous else ""}"'
 
 
 def _lines(summed: Askable, currency_name: str | None, chosen: Selection, group: _Group) -> list[Total]:
@@ -150,7 +161,7 @@ def _lines(summed: Askable, currency_name: str | None, chosen: Selection, group:
         total, its = _tidied(sums[currency], summed.kind == MONEY), members[currency]
         where = [*group.where, f"{summed.name}!="]
         if currency_name:
-            where.append(f"{currency_name}={currency if _is_code(currency) else ''}")
+            where.append(f"{currency_name}={currency or ''}")
         shown, marked = f"{currency or ''} {total:,f}".strip(), sum(1 for place in its if marks[place])
         lines.append(Total(group.name, currency, total, shown, len(its), 0, marked, where))
     if empty := [place for place in group.places if not rows[place]]:

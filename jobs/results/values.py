@@ -5,8 +5,6 @@ and order text, and neither adds stored numbers exactly.
 """
 
 import json
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -22,7 +20,7 @@ from jobs.task import Task
 from jobs.task.field_lists import ID, MONEY, NUMBER, TEXT
 from jobs.task.fields import Fields, values_in
 from jobs.task.label import Label
-from jobs.task.question import Values
+from jobs.task.signs import currency_or_sign
 from jobs.typed import tidy
 
 CHOICE, TIME, SHARE = "choice", "time", "share"
@@ -45,10 +43,6 @@ _PLAIN = {
     "finished_at": TIME,
     "id": NUMBER,
 }
-# Words that several countries use for their money.
-_SHARED_NAME = re.compile(
-    r"(?<![^\W\d])(?:(?:kr|rs|fr)\b|dollar|peso|franc|kron|rupee|pound|dinar|dirham|riy?al|shilling)"
-)
 
 #: A value and its currency. A date is ISO text, and a sum or a number is a Decimal.
 Value = tuple[Any, str | None]
@@ -93,10 +87,14 @@ class Askable:
         if self.kind in (MONEY, NUMBER):
             # The shortest text of a float is the decimal number that was written in the document.
             return [
-                (Decimal(str(found["value"])), _currency(found) if self.kind == MONEY else None)
+                (Decimal(str(found["value"])), currency_or_sign(found) if self.kind == MONEY else None)
                 for found in values_in(answer)
                 if found["value"] is not None
             ]
+        if self.key == "currency":
+            # In a list that has some currencies, "" stands for a sum with none.
+            currencies = [currency_or_sign(found) or "" for found in values_in(answer)]
+            return [(currency, None) for currency in currencies] if any(currencies) else []
         return [(found[self.key], None) for found in values_in(answer) if found.get(self.key) is not None]
 
     def comparable(self, value: Any) -> Any:
@@ -106,6 +104,11 @@ class Askable:
         if self.kind == ID:
             return "".join(fold(value).split())
         return " ".join(fold(value).split()) if self.kind in (TEXT, CHOICE) else value
+
+    def as_whole(self, values: Sequence[Value], length: int | None) -> tuple[tuple[str, Any], ...]:
+        """Return the form in which all of a row's values are compared at once. `length` cuts a date to its period."""
+        cut = ((value[:length] if length else value, currency) for value, currency in values)
+        return tuple(sorted({(currency or "", self.comparable(value)) for value, currency in cut}))
 
 
 def askable(task: Task) -> dict[str, Askable]:
@@ -158,13 +161,3 @@ def _answer_to(field: str, dialect: str) -> ColumnElement[str]:
         return select(each.c.value).where(each.c.key == field).scalar_subquery()
     # An older SQLite compares the key as it is stored, with its escapes.
     return func.json_extract(documents.c.fields, f"$.{json.dumps(field)}", type_=Text)
-
-
-def _currency(found: Values) -> str | None:
-    """Return a sum's currency, or else its sign, so that $ and ¥ of unknown countries are still kept apart."""
-    if code := found.get("currency"):
-        return str(code)
-    text = found["text"] or ""
-    sign = next((each for each in text if unicodedata.category(each) == "Sc"), None)
-    word = None if sign else _SHARED_NAME.search(text.lower())
-    return word[0] if word else sign

@@ -1,5 +1,6 @@
 """Conditions as people type them, such as `due<1 Feb 2027`. Values are read as those of a correction are."""
 
+import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,11 +13,12 @@ from sqlalchemy import Connection
 from jobs.errors import UsageError
 from jobs.results.conditions import OPPOSITES, Condition
 from jobs.results.filters import Filter
-from jobs.results.values import CHOICE, SHARE, TIME, Askable, askable, find_askable
+from jobs.results.values import CHOICE, SHARE, TIME, Askable, Value, askable, find_askable
 from jobs.store.queries import job_row
 from jobs.task import Task
 from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT, YES_NO, YES_OR_NO
 from jobs.task.fields import Fields
+from jobs.task.signs import sign_in
 from jobs.typed import check_text, parse_share, tidy
 from worker.spans import Span
 from worker.spans.amounts import find_money, find_numbers
@@ -63,6 +65,9 @@ def _condition(task: Task, typed: str, today: date) -> Condition:
             typed[:60],
         )
     asked, operator = find_askable(task, match[1], "{where}"), _SPELLINGS.get(match[2], match[2])
+    date_order = task.question(Fields).date_order
+    if operator in ("=", "!=") and (listed := _listed(match[3])) is not None:
+        return Condition(asked.name, operator, whole=tuple(_exact(asked, words, date_order, today) for words in listed))
     quoted = _QUOTED.fullmatch(match[3])
     words = "".join(filter(None, quoted.groups())).strip() if quoted else match[3]
     if not quoted and re.search(rf"(?:\b(?:and|or)\b|[,;&|]) ?(?:{names}) ?(?:{_OPERATOR})", words, re.IGNORECASE):
@@ -80,7 +85,26 @@ def _condition(task: Task, typed: str, today: date) -> Condition:
         raise UsageError.naming("{where} compares {} by {}, not by {}.", asked.name, able, operator)
     if asked.kind == MONEY:
         return Condition(asked.name, operator, *_sum(asked, words))
-    return Condition(asked.name, operator, _value(asked, words, task.question(Fields).date_order, today))
+    return Condition(asked.name, operator, _value(asked, words, date_order, today))
+
+
+def _listed(words: str) -> list[str] | None:
+    """Return the texts of a list such as `["Reed", "Holt"]`, or None if the words are not one."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(listed := json.loads(words), list) and all(isinstance(each, str) for each in listed):
+            return listed
+    return None
+
+
+def _exact(asked: Askable, words: str, date_order: str, today: date) -> Value:
+    """Read one value of a list. A number is as a total's group has it: plain, and after any currency or sign."""
+    if asked.kind not in (MONEY, NUMBER, SHARE):
+        return _value(asked, words, date_order, today), None
+    match = re.fullmatch(r"(?:(\S+) )?(-?[0-9]+(?:\.[0-9]+)?)", words)
+    if not match or (match[1] and asked.kind != MONEY):
+        example = "EUR 1200.50" if asked.kind == MONEY else "0.5"
+        raise UsageError(f"In a list, {asked.name} takes values such as {example!r}, not {words[:60]!r}.")
+    return Decimal(match[2]), match[1] and (sign_in(match[1]) or match[1].upper())
 
 
 def _value(asked: Askable, words: str, date_order: str, today: date) -> object:
@@ -95,7 +119,7 @@ def _value(asked: Askable, words: str, date_order: str, today: date) -> object:
         if words.casefold() not in choices:
             raise _misfit(asked, words)
         return choices[words.casefold()]
-    return words
+    return (asked.key == "currency" and sign_in(words)) or words
 
 
 def _period(words: str, today: date) -> str | None:
@@ -115,7 +139,7 @@ def _period(words: str, today: date) -> str | None:
     return None
 
 
-def _sum(asked: Askable, words: str) -> tuple[Decimal, frozenset[str] | None]:
+def _sum(asked: Askable, words: str) -> tuple[Decimal, frozenset[str | None] | None]:
     """Return a typed sum, and the currencies that it may be in."""
     if (number := _plain_number(words)) is not None:
         return number, None
@@ -123,9 +147,12 @@ def _sum(asked: Askable, words: str) -> tuple[Decimal, frozenset[str] | None]:
     words = re.sub(
         r"(?<![^\W\d])[a-z]{3}(?![^\W\d])", lambda m: m[0].upper() if codes_of(m[0].upper()) else m[0], words
     )
-    span = _only(asked, find_money(words) or find_numbers(words), words)
+    sums, stem = find_money(words), sign_in(words)
+    if not sums and stem and stem in words.split():  # as totals write it, such as "kron 500"
+        return _sum(asked, words.replace(stem, "").strip())[0], frozenset([stem])
+    span = _only(asked, sums or find_numbers(words), words)
     sign = span.shared_sign
-    currencies = {sign, *codes_of(sign)} if sign else {span.currency} if span.currency else None
+    currencies = {stem, *codes_of(sign)} if sign else {span.currency} if span.currency else None
     return Decimal(str(span.value)), frozenset(currencies) if currencies else None
 
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from jobs.errors import UsageError
 from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT, YES_NO, YES_OR_NO, Field
-from jobs.task.fields import BETWEEN_VALUES, Fields, listed_value
+from jobs.task.fields import BETWEEN_VALUES, Fields, listed_value, values_in
 from jobs.task.question import Question, Values, short_name
+from jobs.task.signs import currency_or_sign, sign_in
 from jobs.typed import check_text, tidy
 from worker.spans import Span
 from worker.spans.amounts import find_money, find_numbers
@@ -40,8 +41,8 @@ def parse_answer(question: Question, name: str, typed: Typed, previous: Any, tex
 
 
 def is_same(question: Question, answer: Any, other: Any) -> bool:
-    """Return whether two answers count as one. A value that holds a `;` is shown as two values are, but differs."""
-    if isinstance(question, Fields) and isinstance(answer, list) and len(answer) != len(other or ()):
+    """Return whether two answers count as one. Neither a sum's sign nor where a list's values end is shown."""
+    if isinstance(question, Fields) and _currencies(answer) != _currencies(other):
         return False
     return question.shown_answer(answer) == question.shown_answer(other)
 
@@ -49,7 +50,7 @@ def is_same(question: Question, answer: Any, other: Any) -> bool:
 def parse_field_value(question: Fields, name: str, typed: str, previous: Values | None, text: str) -> Values:
     """Return a typed value in the form of the model's answers. A sum without a currency keeps the previous one."""
     field = question.field(name)
-    return _parse_value(field, _finder(field, question.date_order), typed, (previous or {}).get("currency"), text)
+    return _parse_value(field, _finder(field, question.date_order), typed, previous or {}, text)
 
 
 def with_currencies(sums: str, currencies: str, exported_sums: str) -> str:
@@ -65,6 +66,10 @@ def with_currencies(sums: str, currencies: str, exported_sums: str) -> str:
     return BETWEEN_VALUES.join(f"{exact.get(amount, amount)} {code}".strip() for amount, code in pairs if amount)
 
 
+def _currencies(answer: Any) -> list[str | None]:
+    return [currency_or_sign(value) if "currency" in value else None for value in values_in(answer)]
+
+
 def _parse_list(question: Fields, name: str, typed: Typed, previous: Sequence[Values], text: str) -> list[Values]:
     """Parse a list. A value that is typed as it was shown or exported stays as it is, with its evidence."""
     field = question.field(name)
@@ -75,11 +80,10 @@ def _parse_list(question: Fields, name: str, typed: Typed, previous: Sequence[Va
     given = list(filter(None, _split(tidy(typed), list(by_words)) if isinstance(typed, str) else map(tidy, typed)))
     if len(given) > max(MAX_LIST_VALUES, len(previous)):
         raise UsageError(f"{field['name']} takes at most {MAX_LIST_VALUES} values, not {len(given):,}.")
-    currencies = {value.get("currency") for value in previous}
-    currency = currencies.pop() if len(currencies) == 1 else None
+    like = previous[0] if len(set(_currencies(previous))) == 1 else {}
     find = _finder(field, question.date_order)
     return [
-        by_words[words].pop(0) if by_words.get(words) else _parse_value(field, find, words, currency, text)
+        by_words[words].pop(0) if by_words.get(words) else _parse_value(field, find, words, like, text)
         for words in given
     ]
 
@@ -102,7 +106,7 @@ def _finder(field: Field, date_order: str) -> _Finder:
     return cache(find_money if field["type"] == MONEY else find_numbers)
 
 
-def _parse_value(field: Field, find: _Finder, typed: str, previous_currency: str | None, text: str) -> Values:
+def _parse_value(field: Field, find: _Finder, typed: str, previous: Values, text: str) -> Values:
     typed, name, kind = tidy(typed), field["name"], field["type"]
     check_text(typed, f"The value of {name}", MAX_VALUE_CHARACTERS)
     answer: dict[str, Any] = dict.fromkeys(("value", "text", "start", "end", "page")) | {"confidence": 1.0}
@@ -123,7 +127,9 @@ def _parse_value(field: Field, find: _Finder, typed: str, previous_currency: str
     written = next((span for value in values for span in spans if span.value == value), None)
     answer["value"] = meant.value
     if kind == MONEY:
-        answer["currency"] = _currency(meant, written, previous_currency, text)
+        answer["currency"] = _currency(meant, written, previous.get("currency"), text)
+        if not answer["currency"] and (sign := _sign(typed, written, previous, text)):
+            answer["sign"] = sign
     return answer | (_place(text, written.start, written.end) if written else {})
 
 
@@ -138,6 +144,14 @@ def _currency(typed: Span, written: Span | None, previous: str | None, text: str
     if typed.currency or not written or previous in codes_of(written.shared_sign):
         return typed.currency or previous
     return written.currency or previous
+
+
+def _sign(typed: str, written: Span | None, previous: Values, text: str) -> str | None:
+    """Return the sign of a typed sum whose currency has no code: its own, the document's, or the previous one."""
+    beside = written and sign_in(text[written.start : written.end])
+    return (
+        sign_in(typed) or beside or (currency_or_sign(previous) if previous and not previous.get("currency") else None)
+    )
 
 
 def _only(spans: Sequence[Span], name: str, kind: str, typed: str) -> Span:

@@ -122,7 +122,8 @@ def without_guard(cell: object) -> str:
     return re.sub(r"\A'(?=\s*[=+\-@＝＋－＠])", "", cell_text(cell))
 
 
-def is_unedited(cell: object, exported: object, date_order: str) -> bool:
+def is_unedited(cell: object, exported: object, date_order: str, sum_marks: Sequence[str] = ()) -> bool:
+    """Return whether the cell is what was exported. For a sum, `sum_marks` is what `sum_marks_of` gives."""
     text, ours = without_guard(cell), cell_text(exported)
     if isinstance(exported, date):
         return as_typed(cell, date_order) == ours
@@ -130,7 +131,7 @@ def is_unedited(cell: object, exported: object, date_order: str) -> bool:
         return as_truth(text) is exported
     if ours.casefold() in ("true", "false"):
         return _TRUTHS.get(text.casefold()) is _TRUTHS[ours.casefold()]
-    if isinstance(exported, int | float) and _is_grouped(text, exported):
+    if _marks_showing(cell, exported, sum_marks):
         return True
     if _is_same_number(text, ours) or _became_date(text, ours):
         return True
@@ -158,12 +159,38 @@ def _is_same_number(text: str, ours: str) -> bool:
     return any(Context(kept, rounding).plus(original) == typed for rounding in (ROUND_HALF_UP, ROUND_DOWN))
 
 
-def _is_grouped(text: str, exported: float) -> bool:
-    """Allow for a sum coming back as the workbook shows it, such as 1,200.50 or 1.200,50."""
-    if round(exported, 2) != exported:
-        return False
-    shown = f"{exported:,}" if isinstance(exported, int) else f"{exported:,.2f}"
-    return any(text == shown.translate(str.maketrans(",.", marks)) for marks in _NUMBER_MARKS)
+def sum_marks_of(pairs: Iterable[tuple[object, object]]) -> Sequence[str]:
+    """Return the marks with which the file may group its sums, given their cells and what was exported in them.
+
+    A workbook that is saved as CSV has its sums as it showed them. Whether 1.859 is such a one, or was typed over
+    1859, only the file's other sums can tell.
+    """
+    possible: Sequence[str] = _NUMBER_MARKS
+    for cell, exported in pairs:
+        if isinstance(exported, int | float) and round(exported, 2) == exported:
+            tells = isinstance(cell, str) and not re.fullmatch(r"-?\d{1,3}[.,]\d{3}", without_guard(cell))
+            if tells and is_unedited(cell, exported, "", _NUMBER_MARKS):
+                possible = _marks_showing(cell, exported, possible)
+    return possible
+
+
+def decimal_mark_of(pairs: Iterable[tuple[object, object]]) -> str:
+    """Return the mark before the cents of the sums that came back as they were exported, or "" if they do not tell."""
+    marks = {
+        cents[1]
+        for cell, exported in pairs
+        if isinstance(cell, str) and (cents := re.search(r"([.,])\d{1,2}\Z", cell))
+        if is_unedited(cell, exported, "", _NUMBER_MARKS)
+    }
+    return marks.pop() if len(marks) == 1 else ""
+
+
+def _marks_showing(cell: object, exported: object, marks: Sequence[str]) -> list[str]:
+    """Return the marks with which the workbook shows the sum as this text, such as 1,200.50 or 1.200,50."""
+    if not (isinstance(cell, str) and isinstance(exported, int | float) and round(exported, 2) == exported):
+        return []
+    text, shown = without_guard(cell), f"{exported:,}" if isinstance(exported, int) else f"{exported:,.2f}"
+    return [pair for pair in marks if text == shown.translate(str.maketrans(",.", pair))]
 
 
 def _became_date(text: str, ours: str) -> bool:

@@ -30,7 +30,7 @@ from jobs.store import nights
 from jobs.store.database import Database, batched
 from jobs.store.tables import documents
 from jobs.task import Task
-from jobs.task.field_lists import DATE
+from jobs.task.field_lists import DATE, MONEY
 from jobs.task.fields import Fields
 from jobs.task.question import Change, short_name
 
@@ -150,9 +150,12 @@ class _Sheet:
         ]
         fields = task.question(Fields)
         self._lists = {name for name in fields.correctable() if fields.field(name).get("many")}
-        self._date_order = sheet_files.date_order_of(
-            (line.cells.get(heading), cell) for row, line in pairs for heading, cell in self._cells(row).items()
-        )
+        cells = [(name, line.cells.get(name), cell) for row, line in pairs for name, cell in self._cells(row).items()]
+        self._date_order = sheet_files.date_order_of((cell, exported) for _, cell, exported in cells)
+        sums = {heading for name, heading in shown if fields.correctable().get(name) == MONEY}
+        of_sums = [(cell, exported) for heading, cell, exported in cells if heading in sums]
+        self._sum_marks = dict.fromkeys(sums, sheet_files.sum_marks_of(of_sums))
+        self._decimal_mark = sheet_files.decimal_mark_of(of_sums)
 
     def edits(self, row: _Row, line: Line) -> Iterator[tuple[str, str]]:
         """Yield the name of each answer that was changed, and the words that it was changed to."""
@@ -169,7 +172,7 @@ class _Sheet:
                 known = [cells[column] for cells in versions if cell_hash(cells[column]) == hashes.get(column)]
                 forms = [without_guard(cell), *([] if as_truth(cell) is None else [as_truth(cell)])]
                 is_same = any(cell_hash(form) == hashes.get(column) for form in forms)
-                if is_same or any(is_unedited(cell, value, self._date_order) for value in known or [now[column]]):
+                if is_same or any(self._is_unedited(line, heading, value) for value in known or [now[column]]):
                     return True
             return False
 
@@ -180,6 +183,8 @@ class _Sheet:
                     raise NightmillError(f"Its {edited[0]} may be garbled. Save the file as XLSX, or as CSV in UTF-8.")
                 cells = (line.cells[heading] if heading in edited else now[heading] for heading in headings)
                 first, *rest = (as_typed(cell, self._date_order if is_day else "") for cell in cells)
+                if headings[0] in self._sum_marks and first[-4:-3] == self._decimal_mark != "" and first[-3:].isdigit():
+                    first += "0"  # Otherwise 1.859 EUR would be read as over a thousand.
                 if name not in self._lists:
                     yield name, " ".join([first, *rest]).strip() if first else ""
                 elif first and rest and headings[1] in edited:
@@ -224,11 +229,11 @@ class _Sheet:
             if name in names and any(heading in line.cells for heading in headings):
                 # The sheet `Answers` has all of a row's labels under `label`.
                 columns = {heading: "labels" if heading == "label" else heading for heading in headings}
-                is_present = all(
-                    is_unedited(line.cells.get(heading), cells[column], self._date_order)
-                    for heading, column in columns.items()
-                )
+                is_present = all(self._is_unedited(line, heading, cells[column]) for heading, column in columns.items())
                 yield name, (present if is_present else exported)[name]
+
+    def _is_unedited(self, line: Line, heading: str, exported: object) -> bool:
+        return is_unedited(line.cells.get(heading), exported, self._date_order, self._sum_marks.get(heading, ()))
 
     def _cells(self, row: _Row) -> _Row:
         return dict(zip(self._headings, editable_cells(self._task, row), strict=True))

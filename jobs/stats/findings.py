@@ -121,7 +121,7 @@ def currency_names(task: Task) -> dict[str, str]:
 
 def currencies(chosen: Selection, name: str) -> list[str]:
     """Return the conditions that each choose one currency, the commonest first."""
-    counts = Counter(code for row in chosen.values[name] for code, _ in row)
+    counts = Counter(code for row in chosen.values[name] for code, _ in row if code)
     return [f"{name}={code}" for code, _ in counts.most_common()]
 
 

@@ -7,7 +7,7 @@ null where the value is a text that needs no more than ASCII's lower case, as mo
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, func
+from sqlalchemy import ColumnElement, Connection, Text, case, func
 
 from jobs.store.search.words import fold, ungrouped_numbers
 from jobs.store.tables import documents
@@ -36,8 +36,8 @@ def _folded(values: Mapping[str, Any], source: str) -> str | None:
     return None if folded.encode() == stored.encode().lower() else folded
 
 
-def searched_text(connection: Connection) -> ColumnElement[str]:
-    """Return all that a search sees of a row of `documents`, folded."""
+def searched_text(connection: Connection, is_moved: ColumnElement[bool] | None = None) -> ColumnElement[str]:
+    """Return all that a search sees of a row of `documents`, folded. That is not the old path of a moved file."""
 
     def lowered(name: str) -> ColumnElement[str]:
         # In its other collations, PostgreSQL lowers more than ASCII, and slowly.
@@ -46,5 +46,8 @@ def searched_text(connection: Connection) -> ColumnElement[str]:
     whole: ColumnElement[str] = func.coalesce(lowered("error"), "", type_=Text)
     for name, source in SEARCHED.items():
         plain = [lowered(source)] if isinstance(documents.c[source].type, Text) else []
-        whole = whole + " " + func.coalesce(documents.c[name], *plain, "", type_=Text)
+        part: ColumnElement[str] = func.coalesce(documents.c[name], *plain, "", type_=Text)
+        if source == "path" and is_moved is not None:
+            part = case((is_moved, ""), else_=part)
+        whole = whole + " " + part
     return whole

@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from jobs.results import workbook
-from jobs.review.sheet_files import is_unedited
+from jobs.review.sheet_files import is_unedited, sum_marks_of
 from tests.support.nights import store_night
 from tests.support.records import new_task, rows
 from tests.support.typed_fields import BILLS_TASK, bill, bills_job
@@ -97,9 +97,37 @@ def test_a_yes_in_an_old_sheet_is_no_edit_but_a_changed_one_is(site):
 
 
 def test_a_sum_that_comes_back_as_it_was_shown_is_no_edit():
-    assert all(is_unedited(cell, 1200.5, "") for cell in ("1,200.50", "1.200,50", "1\xa0200,50", "1'200.50"))
-    assert is_unedited("640,000", 640000, "")
-    assert not any(is_unedited(cell, 1200.5, "") for cell in ("1,200.05", "120,050", "1,200"))
+    def is_as_shown(cell, exported):
+        return is_unedited(cell, exported, "", sum_marks_of([(cell, exported)]))
+
+    assert all(is_as_shown(cell, 1200.5) for cell in ("1,200.50", "1.200,50", "1\xa0200,50", "1'200.50"))
+    assert is_as_shown("640,000", 640000)
+    assert not any(is_as_shown(cell, 1200.5) for cell in ("1,200.05", "120,050", "1,200"))
+
+
+def test_a_fraction_that_looks_like_the_grouped_number_is_an_edit(site):
+    store_night(site.database, [bill("a", (1859, "EUR"), pages=1234)], BILLS_TASK)
+    book, at = exported(site)
+    book.active[f"{at['amount']}2"], book.active[f"{at['pages']}2"] = 1.859, 1.234
+    book.save(site.root / "night.xlsx")
+    site("correct", 1, "--from", "night.xlsx")
+    assert [site.rows()["a"]["fields"][name]["value"] for name in ("amount", "pages")] == [1.859, 1.234]
+
+
+def test_in_csv_the_other_sums_tell_whether_one_is_grouped(site):
+    store_night(site.database, [bill("a", (1859, "EUR"), pages=1234), bill("b", (1200.5, "EUR"))], BILLS_TASK)
+
+    def is_noticed(amount, pages, other):
+        (site.root / "night.csv").write_text(f"path;amount;pages\na;{amount};{pages}\nb;{other};\n")
+        return any(site.json("correct", 1, "--from", "night.csv", code=None).values())
+
+    assert not is_noticed("1.859", "1234", "1.200,50")
+    assert not is_noticed("1,859", "1234", "1,200.50")
+    for typed, other in (("1.859", "1,200.50"), ("1.859", "1200.5"), ("1,859", "1.200,50")):
+        assert is_noticed(typed, "1234", other)
+        assert site.rows()["a"]["fields"]["amount"]["value"] == 1.859
+        site("correct", 1, "a", "--undo")
+    assert is_noticed("1859", "1.234", "1.200,50")
 
 
 @pytest.mark.slow

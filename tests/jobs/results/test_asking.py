@@ -9,14 +9,16 @@ from decimal import Decimal
 import httpx2 as httpx
 import openpyxl
 import pytest
+from sqlalchemy import insert
 
 import nightmill
 from jobs.errors import UsageError
-from jobs.results.filters import Filter
+from jobs.results.filters import Filter, find_folder
 from jobs.results.row import result_page, result_rows
 from jobs.results.totals import totals
 from jobs.review.conditions import parse_where
 from jobs.review.edits import Edit, correct
+from jobs.store.tables import left_out
 from jobs.task.field_lists import parse_fields
 from tests.support.browsing import serve
 from tests.support.nights import store_night
@@ -188,6 +190,73 @@ def test_unknown_currencies_are_kept_apart_by_their_signs(database):
     assert [line.shown for line in added_up(database, "amount").lines] == ["kr 5", "peso 5", "$ 10", "10"]
 
 
+def test_a_corrected_sum_keeps_its_sign(database):
+    texts = ("$1,200", "¥700", "9 kr", "9 pesos")
+    store_night(database, [bill(text, (9, None, text), fees=[(9, None, text)]) for text in texts], BILLS_TASK)
+    for typed in ("1", "2"):
+        for id_ in range(1, 5):
+            correct(database, id_, Edit(fields={"amount": typed, "fees": typed}))
+    for name in ("amount", "fees"):
+        assert [line.shown for line in added_up(database, name).lines] == ["kr 2", "peso 2", "$ 2", "¥ 2"]
+    correct(database, 1, Edit(fields={"amount": "2 kr"}))
+    correct(database, 2, Edit(fields={"amount": "2 EUR"}))
+    assert [line.shown for line in added_up(database, "amount").lines] == ["EUR 2", "kr 4", "peso 2"]
+
+
+def test_a_sum_without_a_code_is_found_as_it_is_written_and_as_it_is_totalled(database):
+    texts = ("500 pesos", "500 kr.", "500 kroner", "Rs. 500", "500 dinars", "¥500")
+    store_night(database, [bill(text, (500, None, text)) for text in texts], BILLS_TASK)
+    assert [paths(database, f"amount={text}") for text in texts] == list(texts)
+    assert {paths(database, f"amount={line.shown}") for line in added_up(database, "amount").lines} == set(texts)
+    assert paths(database, "amount_currency=pesos") == "500 pesos"
+
+
+def test_a_total_leads_to_just_the_rows_that_it_added(database):
+    pound, bare = (5, "GBP"), (5, None)
+    sums = [(5, None, "$5"), (5, None, "¥5"), (5, "USD"), (5, None, "5 pesos"), bare, (1.125, "KWD"), None]
+    fees = [[pound], [pound, (7, "GBP")], [(7, "GBP"), pound], [pound, bare], [bare], [(5, None, "$5")], []]
+    rows = [
+        bill(name, amount, confidence=1 / (place + 3), fees=its, pages=(1.125, 1125, -1.125)[place % 3])
+        | {"labels": ["invoice", "lease"][: 1 + place % 2]}
+        for place, (name, amount, its) in enumerate(zip("abcdefg", sums, fees, strict=True))
+    ]
+    store_night(database, rows, BILLS_TASK)
+    for field in ("amount", "fees"):
+        for by in (None, "amount", "fees", "pages", "labels", "confidence", "amount_currency", "fees_currency"):
+            for line in added_up(database, field, by).lines:
+                again = added_up(database, field, None, *line.where)
+                assert again.rows == line.rows, line
+                assert line.shown in [each.shown for each in again.lines], line
+    assert paths(database, 'fees=["gbp 7", "GBP 5.00"]') == "bc"
+    with pytest.raises(UsageError, match="In a list, fees takes"):
+        wanted('fees=["lots"]')
+
+
+def test_a_list_of_dates_is_grouped_by_its_periods(database):
+    task = new_task(0, fields=parse_fields([{"name": "days", "type": "date", "many": True}]), date_order="dmy")
+    days = {"a": ["2027-01-02"], "b": ["2027-01-05", "2027-02-01"], "c": ["2027-01-02", "2027-01-03"]}
+    store_night(database, [{"path": name, "fields": {"days": list(map(found, days[name]))}} for name in days], task)
+    for by, groups in (("days:month", ["ac", "b"]), ("days", ["a", "c", "b"])):
+        assert [
+            paths(database, *line.where, task=task) for line in added_up(database, "read_tokens", by).lines
+        ] == groups
+
+
+def test_a_moved_file_is_searched_by_the_path_that_is_shown(database):
+    store_night(database, [bill("old/bill", text="One."), bill("kept", text="Two.")], BILLS_TASK)
+    night = store_night(database, [bill("fresh", text="Three.")], BILLS_TASK)
+    seen = [(1, "Büro/bill", "moved"), (2, "kept", "unchanged")]
+    with database.write() as connection:
+        for id_, path, change in seen:
+            connection.execute(insert(left_out).values(job_id=night, document_id=id_, path=path, change=change))
+        found_by = {
+            words: [row["path"] for row in result_rows(connection, night, Filter(words=words, present=True))]
+            for words in ("BURO invoice", "old", "kept", "fresh")
+        }
+        assert find_folder(connection, night, "Büro", present=True) == "Büro"
+    assert found_by == {"BURO invoice": ["Büro/bill"], "old": [], "kept": ["kept"], "fresh": ["fresh"]}
+
+
 def test_corrected_values_are_the_ones_that_count(database):
     bills_job(database)
     correct(database, 7, Edit(fields={"amount": "99.70 EUR", "due": "2020-05-05"}))
@@ -209,6 +278,7 @@ def test_present_asks_of_the_files_of_earlier_nights_too(site):
         "new.txt",
     ]
     assert "old.txt" in site("results", 2, "--present", "--search", "pump").stdout
+    assert "zed.txt" in site("results", 2, "--present", "--search", "zed").stdout
     assert "every file that job 2 saw" in site("report", 1, "--present").stderr
     assert "old.txt" in (site.root / "nightmill-job-2.html").read_text()
 

@@ -301,3 +301,17 @@ def test_the_api_page_has_examples_that_work(served, browser):
     assert all(str(web.base_url) in command for command in commands)
     for command in reversed(commands):
         subprocess.run([*shlex.split(command), "--fail", "--silent", "--noproxy", "*"], cwd=folder, check=True)
+
+
+def test_half_a_surrogate_pair_in_any_box_gets_an_error(served):
+    _, web = served
+    half = "a\ud800"
+    boxes = ("summary_style", "language", "instructions", "min_confidence", "date_order", "ocr_language", "rows")
+    forms = [{name: half} for name in boxes] + [{"rows": "text", "id_column": half}, {half: ""}]
+    forms += [{"labels": [*PAIR, {"name": "memo", part: half}]} for part in ("name", "description")]
+    forms += [{"fields": [{"name": "due", part: half}]} for part in ("name", "type", "description", "labels")]
+    forms += [{"fields": [{"name": "risk", "type": "choices", "choices": f"low,{half}"}]}]
+    drafts = [{"files": NOTE, "form": {"summarize": True, "labels": PAIR} | form} for form in forms]
+    for draft in [*drafts, {"files": [{"name": f"{half}.mp4", "size": 1}]}]:
+        answer = web.post("hand-in/check", content=json.dumps(draft), headers={"Content-Type": "application/json"})
+        assert answer.status_code == 422 or (answer.is_success and answer.json()["errors"]), draft
