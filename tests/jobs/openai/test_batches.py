@@ -187,7 +187,7 @@ def test_lists_are_paged_and_what_is_wrong_or_lacking_is_refused(anywhere):
     assert refusal(send, file=b"{}", purpose="vision") == (400, "purpose")
     for wrong in (
         {"output_expires_after": expiry},
-        {"endpoint": "/v1/embeddings"},
+        {"endpoint": "/v1/moderations"},
         {"completion_window": "1h"},
         {"metadata": {"pages": 3}},
     ):

@@ -104,7 +104,7 @@ def test_no_http_caller_starts_its_download_at_the_server_or_in_a_worker(site, h
         assert refused.status_code == 422 and PULL in refused.text and site.count("jobs") == 0
         file = tiny_embedding.install(site.root / "models")
         assert post_job(web, labels=["pump", "valve"]).status_code == 201
-        assert "granite-embedding" not in web.get("v1/models").text
+        assert web.get("v1/models").json()["data"][-1]["id"] == "granite-embedding"
         shutil.rmtree(file.parent)
         site.start("worker")
         until(lambda: PULL in site.reason(), "the worker to refuse")

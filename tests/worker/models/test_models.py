@@ -195,7 +195,7 @@ def test_a_model_for_another_machine_needs_only_room_for_its_download(tmp_path):
 
 
 def listed(web):
-    return [model["id"] for model in web.get("v1/models").json()["data"]]
+    return [model["id"] for model in web.get("v1/models").json()["data"] if model["id"] != "granite-embedding"]
 
 
 def post_job(web, **options):
