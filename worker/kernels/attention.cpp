@@ -11,8 +11,6 @@ constexpr int kBlockCells = 64;
 constexpr int kLargestHead = 576;
 // Queries that share one pass over the cache. More would spread its cost further, but their scores outgrow the cache.
 constexpr int kTaskRows = 96;
-// Added to strides that are powers of two, which would put every row into the same sets of the cache.
-constexpr int kPadding = 16;
 
 // Some tokens of one run, some KV heads, and some members of each head's group of query heads.
 struct Task {

@@ -17,8 +17,6 @@ constexpr int kMostGroupTokens = 144;
 constexpr int kMostTasksPerThread = 8;
 // A task of fewer multiply-adds spends much of its time waiting for its first weights.
 constexpr double kLeastTaskWork = 4e5;
-// Added to the strides of floats, which would otherwise put every row into the same sets of the cache.
-constexpr int kPadding = kCacheLine / sizeof(float);
 
 int activation_blocks(int64_t columns) { return ceil_div(columns, kActivationValues); }
 

@@ -29,6 +29,8 @@ constexpr int kLanes = 16;
 constexpr int kLanes = 8;
 #endif
 constexpr int kCacheLine = 64;
+// Added to the strides of floats, which would otherwise put every row into the same sets of the cache.
+constexpr int kPadding = kCacheLine / sizeof(float);
 
 typedef float Floats __attribute__((vector_size(4 * kLanes)));
 typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
