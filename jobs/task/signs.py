@@ -21,4 +21,4 @@ def sign_in(text: str) -> str | None:
 
 def currency_or_sign(found: Values) -> str | None:
     """Return a sum's currency, or else its sign. A corrected sum has that under `sign`, as it may have no text."""
-    return found.get("currency") or found.get("sign") or sign_in(found["text"] or "")
+    return found.get("currency") or found.get("sign") or sign_in(found.get("text") or "")
