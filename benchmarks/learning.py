@@ -1,22 +1,22 @@
 """What corrections teach, replayed on the scores and vectors that finished jobs have stored. No model runs.
 
-The jobs are those of the configured home, such as `nightmill eval` leaves. A row's right label is in the references,
-or in its table's column, or else the name of its subfolder. Every figure is of documents that were not reviewed.
+The jobs are those of the configured home, such as `nightmill eval` leaves. Every figure is of documents that were not
+reviewed.
 """
 
 import argparse
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from jobs.actions.references import read_references
+from benchmarks import product
 from jobs.errors import NightmillError
 from jobs.learning.fingerprints import fingerprint
 from jobs.learning.learner import Example, Learner
@@ -24,7 +24,6 @@ from jobs.learning.resemblance import Floats
 from jobs.settings import load_settings
 from jobs.store.queries import find_job, job_row
 from jobs.store.schema import open_database
-from jobs.store.tables import documents, texts
 from jobs.task.label import DOUBT_BELOW
 from jobs.task.vectors import decode_vector
 
@@ -39,16 +38,13 @@ class Folder:
     documents: list[Example]  # with their right labels
 
 
-def read_folder(connection: Connection, job_id: int, column: str, references: Mapping[str, object]) -> Folder:
+def read_folder(connection: Connection, job_id: int) -> Folder:
     job = job_row(connection, job_id)
-    by_name = {label.casefold(): label for label in job.labels}
-    stored = select(*documents.c["path", "cells", "scores", "vector"], texts.c.content).join_from(documents, texts)
-    examples = []
-    for row in connection.execute(stored.where(documents.c.job_id == job_id).order_by(documents.c.id)):
-        truth = references.get(row.path) or (row.cells or {}).get(column) or row.path.split("/")[0]
-        label = by_name.get(str(truth).strip().casefold())
-        if label and row.scores and row.vector:
-            examples.append(Example(label, fingerprint(row.content), decode_vector(row.vector), row.scores))
+    examples = [
+        Example(label, fingerprint(row.content), decode_vector(row.vector), row.scores)
+        for row in product.answered_documents(connection, job_id)
+        if (label := product.right_label(row, job.labels)) and row.scores and row.vector
+    ]
     if len(examples) <= FEWEST_LEFT:
         raise NightmillError(f"Job {job_id} has only {len(examples)} rows with scores, a vector and a right label.")
     return Folder(Path(job.source).stem, job.labels, examples)
@@ -126,16 +122,12 @@ def print_table(folders: Sequence[Folder], seeds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="+", help="ids, or `last`")
-    parser.add_argument("--label-column", default="label")
-    parser.add_argument("--references", type=Path, help="as for `nightmill eval`")
     parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
     try:
-        references = read_references(options.references) if options.references else {}
-        truths = {path: values.get("label") for path, values in references.items()}
         with closing(open_database(load_settings())) as database, database.read() as connection:
             job_ids = [find_job(connection, job) for job in options.jobs]
-            folders = [read_folder(connection, job_id, options.label_column, truths) for job_id in job_ids]
+            folders = [read_folder(connection, job_id) for job_id in job_ids]
     except NightmillError as error:
         parser.error(str(error))
     print_table(folders, options.seeds)

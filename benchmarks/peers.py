@@ -1,4 +1,4 @@
-"""What a user would run instead of Nightmill: the bindings in a loop, llama-server stock and tuned, and vLLM."""
+"""What a user would run instead of Nightmill: llama-server stock and tuned, and vLLM."""
 
 import json
 import os
@@ -6,17 +6,18 @@ import queue
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx2
 
+from jobs.task.field_lists import Field
 from jobs.task.summary import DEFAULT_SENTENCES
 from worker.answers.prompts import summarize
 from worker.answers.writing import token_limit
@@ -24,6 +25,7 @@ from worker.answers.writing import token_limit
 T = TypeVar("T")
 _STOCK_CLIENTS, _TUNED_SLOTS = 4, 10
 _TUNED_FLAGS = ("-np", str(_TUNED_SLOTS), "--no-repack", "-ub", "2048", "-fa", "on", "--cache-ram", "0")
+_FIELDS_TOKENS = 300  # A small model may never end a list.
 _VLLM_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "HF_HUB_OFFLINE": "1",
@@ -48,11 +50,17 @@ class Peer:
     clients: int
     is_tuned: bool = False  # the document comes first, its questions go to one slot, and the label comes bare
 
-    def answer_all(self, texts: Sequence[str], labels: list[str], budgets: Sequence[int] | None = None) -> list[Answer]:
+    def answer_all(
+        self,
+        texts: Sequence[str],
+        labels: Sequence[str],
+        budgets: Sequence[int] | None = None,
+        descriptions: Sequence[str] = (),
+    ) -> list[Answer]:
         """With budgets, each text is summarized too, in as many tokens as its label leaves of its budget."""
 
         def answer(number: int, slot: int) -> Answer:
-            first = self._label(texts[number], labels, slot)
+            first = self._label(texts[number], labels, descriptions, slot)
             if budgets is None:
                 return first
             question, left = summarize(DEFAULT_SENTENCES)[0], max(1, budgets[number] - first.output_tokens)
@@ -66,6 +74,23 @@ class Peer:
         return self._each(
             len(texts), lambda number, slot: self._ask(question, texts[number], slot, max_tokens=limit)[0]
         )
+
+    def extract_all(self, texts: Sequence[str], fields: Sequence[Field]) -> list[dict[str, Any]]:
+        """Return each text's fields as strings or lists of them. A reply that was cut off gives none."""
+        wanted = "\n".join(f"- {field['name']}: {field['description'] or field['type']}" for field in fields)
+        question = f"Extract these fields from the document as JSON. Use null if it has none.\n{wanted}"
+        one, many = {"type": ["string", "null"]}, {"type": "array", "items": {"type": "string"}}
+        properties = {field["name"]: many if field.get("many") else one for field in fields}
+        schema = {"type": "object", "properties": properties, "required": list(properties)}
+
+        def extract(number: int, slot: int) -> dict[str, Any]:
+            form = {"type": "json_object", "schema": schema}
+            reply = self._ask(question, texts[number], slot, response_format=form, max_tokens=_FIELDS_TOKENS)[0]
+            with suppress(ValueError):
+                return dict(json.loads(reply))
+            return {}
+
+        return self._each(len(texts), extract)
 
     def _each(self, count: int, work: Callable[[int, int], T]) -> list[T]:
         free: queue.Queue[int] = queue.Queue()
@@ -82,8 +107,8 @@ class Peer:
         with ThreadPoolExecutor(self.clients) as clients:
             return list(clients.map(in_a_slot, range(count)))
 
-    def _label(self, text: str, labels: list[str], slot: int) -> Answer:
-        question = _label_question(labels)
+    def _label(self, text: str, labels: Sequence[str], descriptions: Sequence[str], slot: int) -> Answer:
+        question = _label_question(labels, descriptions)
         if self.is_tuned:
             return Answer(*self._ask(question, text, slot, grammar=f"root ::= {' | '.join(map(json.dumps, labels))}"))
         schema = {"type": "object", "properties": {"label": {"enum": labels}}, "required": ["label"]}
@@ -124,8 +149,9 @@ class BatchPeer:
         ]
 
 
-def _label_question(labels: list[str]) -> str:
-    return f"Classify this document as one of: {', '.join(labels)}."
+def _label_question(labels: Sequence[str], descriptions: Sequence[str] = ()) -> str:
+    named = [f"{label} ({meaning})" if meaning else label for label, meaning in zip_longest(labels, descriptions)]
+    return f"Classify this document as one of: {', '.join(named)}."
 
 
 def context_tokens(texts: Sequence[str]) -> int:
@@ -172,27 +198,6 @@ def _is_ready(client: httpx2.Client) -> bool:
         return client.get("/health").is_success
     except httpx2.TransportError:
         return False
-
-
-@contextmanager
-def binding_loop(model: str, cpus: Sequence[int], context_tokens: int) -> Iterator[Peer]:
-    command = [*pinned(cpus), sys.executable, "-m", "benchmarks.binding_loop", model, str(context_tokens)]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
-    ) as process:
-        requests, replies = process.stdin, process.stdout
-        assert requests and replies
-
-        def complete(body: dict[str, Any]) -> dict[str, Any]:
-            print(json.dumps(body), file=requests, flush=True)
-            reply: dict[str, Any] = json.loads(replies.readline())
-            return reply
-
-        try:
-            replies.readline()
-            yield Peer(process.pid, complete, 1)
-        finally:
-            process.kill()
 
 
 def vllm_environment(python: Path, cpus: Sequence[int]) -> dict[str, str]:

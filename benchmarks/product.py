@@ -9,12 +9,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import Connection, Row, select
+
 from jobs.settings import load_settings
+from jobs.store.states import State
+from jobs.store.tables import documents, texts
 from worker.host.placement import place
 from worker.host.topology import read_machine
 
@@ -40,6 +45,18 @@ def draw(data: Path, count: int | None, seed: int) -> list[Path]:
     return sorted(files[:count])
 
 
+def answered_documents(connection: Connection, job_id: int) -> Sequence[Row[Any]]:
+    """Return the documents that a job has answered, each with its text as `content`."""
+    query = select(documents, texts.c.content).join_from(documents, texts).order_by(documents.c.id)
+    return connection.execute(query.where(documents.c.job_id == job_id, documents.c.state == State.SUCCEEDED)).all()
+
+
+def right_label(row: Row[Any], labels: Sequence[str]) -> str | None:
+    """Return the label that the row's column `label` names, or else its subfolder."""
+    name = str((row.cells or {}).get("label") or row.path.split("/")[0])
+    return next((label for label in labels if label.casefold() == name.strip().casefold()), None)
+
+
 def nightmill(home: Path, *arguments: str) -> str:
     environment = os.environ | {"NIGHTMILL_HOME": str(home)}
     return subprocess.run(
@@ -57,11 +74,11 @@ def cpus() -> list[int]:
     return [cpu for core_set in place(read_machine(), load_settings().cores) for cpu in core_set.cpus]
 
 
-def prepare(scratch: Path, texts: list[str], is_tuned: bool = True) -> tuple[Path, Path]:
+def prepare(scratch: Path, contents: list[str], is_tuned: bool = True) -> tuple[Path, Path]:
     """A folder of the texts, in their order, and a new home: tuned as the user's is, or not at all."""
     folder, home = scratch / "documents", scratch / "home"
     folder.mkdir(parents=True)
-    for number, text in enumerate(texts):
+    for number, text in enumerate(contents):
         (folder / f"{number:06}.txt").write_text(text)
     if is_tuned and (tunings := load_settings().home / "tunings").is_dir():
         shutil.copytree(tunings, home / "tunings")

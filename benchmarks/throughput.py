@@ -24,7 +24,6 @@ SIDES = {
     "off": Side("Nightmill, kernels off", {"summarize": 2.7, "classify": 2.3}),
     "tuned": Side("Tuned llama-server", {"summarize": 2.9, "classify": 2.4}),
     "stock": Side("Stock llama-server", {"summarize": 7, "classify": 5}),
-    "loop": Side("The bindings in a loop", {"summarize": 7, "classify": 5}),
     "vllm": Side("vLLM", {"summarize": 2.5, "classify": 2.5}),
 }
 _OUR_TURN_SECONDS = 1.5
@@ -105,7 +104,6 @@ def _race(
     starts = {
         "tuned": lambda: peers.server(options.server, path, cpus, context),
         "stock": lambda: peers.server(options.server, path, cpus),
-        "loop": lambda: peers.binding_loop(path, cpus, context),
     }
 
     def answer_all(peer: peers.Peer | peers.BatchPeer) -> list[peers.Answer]:

@@ -67,11 +67,12 @@ def column(database, name):
 
 
 def test_the_benchmark_replays_a_stored_job(database, capsys):
-    job_id = submit(database, SEEN + NEW)
+    job = NewJob(Task.parse({"labels": topics.LABELS}), model="model", model_digest=DIGEST)
+    files = [document(f"{topics.full_label(text)}/{number}.txt", text) for number, text in enumerate(SEEN + NEW)]
+    job_id = submission.submit(database, job, files, partial(learn, lambda words: None))
     finish(database, job_id)
-    truths = {f"new/{number}.txt": topics.full_label(text) for number, text in enumerate(SEEN + NEW)}
     with database.read() as connection:
-        benchmark.print_table([benchmark.read_folder(connection, job_id, "label", truths)], seeds=1)
+        benchmark.print_table([benchmark.read_folder(connection, job_id)], seeds=1)
     assert "| 10 a label, at random | +" in capsys.readouterr().out
 
 
