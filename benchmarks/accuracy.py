@@ -1,7 +1,7 @@
 """Stock llama-server beside Nightmill: it is asked what a finished job was asked, about the same texts.
 
-The jobs are those of the configured home, such as `nightmill eval` leaves. Labels and fields are scored as `eval` scores
-them. Summaries are printed in pairs, for a reader to judge.
+The jobs are those of the configured home, such as `nightmill eval` leaves. Labels and fields are scored as `eval`
+scores them. Summaries are printed in pairs, for a reader to judge.
 """
 
 import argparse
