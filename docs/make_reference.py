@@ -5,7 +5,7 @@ A test keeps the page in step with the code.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -60,11 +60,11 @@ def _command_sections() -> Iterator[str]:
     yield from ("## Commands", "")
     for command in commands:
         yield from _command_section(command, shared, groups)
-    yield from ("## Shared options", "", "Each [command](#commands) says which of these it takes.", "")
+    yield from ("## Shared options", "")
     others = [parameter for parameter in shared if not any(parameter in group for group in groups.values())]
-    yield from _table(sorted(others, key=lambda parameter: parameter.is_option))
+    yield from _parameter_list(sorted(others, key=lambda parameter: parameter.is_option))
     for title, group in groups.items():
-        yield from (f"### {title}", "", *_table(group))
+        yield from (f"### {title}", "", *_parameter_list(group))
 
 
 def _commands(group: Any, prefix: str = "") -> Iterator[Command]:
@@ -83,8 +83,7 @@ def _parameter(declared: Any) -> Parameter:
 
 def _command_section(command: Command, shared: list[Parameter], groups: dict[str, list[Parameter]]) -> Iterator[str]:
     arguments = [parameter.word for parameter in command.parameters if not parameter.is_option]
-    yield from (f"### {command.name}", "")
-    yield f"`{' '.join(['nightmill', command.name, *arguments])}`: {command.help}"
+    yield from (f"### `{' '.join([command.name, *arguments])}`", "", command.help)
     mentions, options = [], [item for item in command.parameters if item.is_option and item in shared]
     for title, group in groups.items():
         if set(group) <= set(options):
@@ -94,7 +93,7 @@ def _command_section(command: Command, shared: list[Parameter], groups: dict[str
     if mentions:
         yield f"It takes {_in_words(mentions)}."
     yield ""
-    yield from _table(parameter for parameter in command.parameters if parameter not in shared)
+    yield from _parameter_list(parameter for parameter in command.parameters if parameter not in shared)
 
 
 def _anchor(option: Parameter, groups: dict[str, list[Parameter]]) -> str:
@@ -102,29 +101,31 @@ def _anchor(option: Parameter, groups: dict[str, list[Parameter]]) -> str:
     return title.lower().replace(" ", "-")
 
 
-def _table(parameters: Iterable[Parameter]) -> list[str]:
-    rows = [(f"{item.word} {item.value}".strip().replace("|", "\\|"), item.help) for item in parameters]
-    return ["| | |", "|---|---|", *(f"| `{spelling}` | {meaning} |" for spelling, meaning in rows), ""] if rows else []
+def _parameter_list(parameters: Iterable[Parameter]) -> list[str]:
+    return _list({f"{item.word} {item.value}".strip(): item.help for item in parameters})
+
+
+def _list(meanings: dict[str, str]) -> list[str]:
+    return [*(f"- `{name}`: {meaning}" for name, meaning in meanings.items()), ""] if meanings else []
 
 
 def _column_section() -> Iterator[str]:
     left_out = [f"`{name}`" for name, column in COLUMNS.items() if Place.SHEET not in column.places]
     yield from ("## Columns of results", "")
-    yield f"Every format has the columns in this order. CSV and XLSX leave out {_in_words(left_out)}."
-    yield from ("", "| Key | Meaning |", "|---|---|")
-    yield from (f"| `{name}` | {column.meaning} |" for name, column in COLUMNS.items())
-    yield ""
+    yield from (f"Every format has the columns in this order. CSV and XLSX leave out {_in_words(left_out)}.", "")
+    yield from _list({name: column.meaning for name, column in COLUMNS.items()})
 
 
 def _settings_section() -> Iterator[str]:
     yield from ("## Settings", "")
     yield "Flags come first, then `NIGHTMILL_NAME` variables, then `name = value` in the home's `config.toml`."
-    yield from ("", "| Name | Meaning |", "|---|---|")
-    for setting in fields(Settings):
-        meaning = setting.metadata["meaning"]
-        default = "" if "Default" in meaning else f" Default: `{setting.default}`."
-        yield f"| `{setting.name}` | {meaning}{default} |"
     yield ""
+    yield from _list({setting.name: _with_default(setting) for setting in fields(Settings)})
+
+
+def _with_default(setting: Field[Any]) -> str:
+    meaning: str = setting.metadata["meaning"]
+    return meaning if "Default" in meaning else f"{meaning} Default: `{setting.default}`."
 
 
 def _in_words(items: list[str]) -> str:

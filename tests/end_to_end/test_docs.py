@@ -1,3 +1,4 @@
+import dataclasses
 import re
 import runpy
 import shutil
@@ -9,9 +10,10 @@ from sqlalchemy import text
 from typer.testing import CliRunner
 
 from jobs.cli.app import app
-from jobs.store import leases, shifts
-from jobs.store.shifts import HeartbeatUpdate, TimelineRow
-from jobs.store.step_types import EngineWork
+from jobs.stats.figures import Stats
+from jobs.stats.status import Status
+from jobs.stats.workers import Worker
+from jobs.store import leases
 from jobs.store.tables import metadata
 from tests.support import ROOT
 from tests.support.records import ANSWER, new_job, new_shift, take
@@ -22,6 +24,17 @@ DOCS = ROOT / "docs"
 
 def test_the_command_reference_is_what_make_docs_writes():
     assert runpy.run_path(DOCS / "make_reference.py")["render"]() == (DOCS / "commands.md").read_text()
+
+
+@pytest.mark.parametrize("printed", [Status, Stats, Worker])
+def test_the_command_reference_has_every_json_key(printed):
+    documented = re.findall(r"`(\w+)`", (DOCS / "commands.md").read_text().partition("\n## JSON keys\n")[2])
+    assert [key.name for key in dataclasses.fields(printed) if key.name not in documented] == []
+
+
+def test_the_paths_that_the_architecture_names_exist():
+    paths = re.findall(r"`(\w+/[\w/.]+)`", (DOCS / "architecture.md").read_text())
+    assert paths and [path for path in paths if not (ROOT / path).exists()] == []
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed; apt-get install systemd")
@@ -41,12 +54,9 @@ def test_the_documented_columns_exist_and_the_queries_run(database):
         assert set(re.findall(r"`(\w+)`", columns)) <= set(metadata.tables[table].c.keys())
     shift = new_shift(database, new_job(database, 1))
     leases.finish(database, shift, take(database, shift), ANSWER)
-    shifts.heartbeat(
-        database, shift.id, HeartbeatUpdate(0, 1, {}, timeline_row=TimelineRow(0, 1, EngineWork(100, 0, 2, 0)))
-    )
     with database.read() as connection:
         found = [connection.execute(text(query)).all() for query in re.findall(r"```sql\n(.*?)```", page, re.DOTALL)]
-    assert found == [[(None, 1, 0)], [("host", "model", 50)]]
+    assert found == [[(None, 1, 0)]]
 
 
 def test_every_command_has_plain_help_and_completes(site):
