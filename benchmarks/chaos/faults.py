@@ -7,13 +7,17 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 
+from benchmarks.chaos.batches import Server
+from benchmarks.chaos.commands import Commands
+from benchmarks.chaos.corrections import Corrections
 from benchmarks.chaos.ledger import open_ledger
-from benchmarks.chaos.stock import Stock
+from benchmarks.chaos.stock import FIRST_MODEL, SECOND_MODEL, Stock
 from tests.support import servers
 from tests.support.disks import SmallDisk
 from tests.support.site import Site, family
@@ -21,34 +25,47 @@ from tests.support.tiny_models import write_model
 from tests.support.waiting import until
 
 
+class Missed(Exception):
+    """The command ended before it could be killed."""
+
+
 class Chaos:
     def __init__(self, root: Path, fleet: bool, seed: int, planted_bug: str | None) -> None:
         self._random = random.Random(seed)
-        model = write_model(root / "tiny.gguf", "qwen3moe")
+        model = write_model(root / FIRST_MODEL, "qwen3moe")
+        write_model(root / SECOND_MODEL, "gpt-oss")
         self.site = site = Site(root, model=model, lease_seconds=3, slots=4, context_tokens=2048, turn_seconds=20)
         if planted_bug:
             paths = filter(None, [str(Path(__file__).with_name("planted")), os.environ.get("PYTHONPATH")])
             site.variables |= {"PYTHONPATH": os.pathsep.join(paths), "PLANTED_BUG": planted_bug}
         self.stock = Stock(site, self._random)
+        self.commands = Commands(site, self._random)
+        self.corrections = Corrections(site, self.stock, self.commands, self._random)
         self._disk = SmallDisk(root / "postgresql" if fleet else site.home, megabytes=600)
         self._servers = [servers.Redis(), servers.Postgres(self._disk.folder)] if fleet else []
         self._faults: list[Callable[[], None]] = [self.kill_child, self.kill_node, self.kill_worker, self.end_worker]
         self._faults += [self.freeze_child, self.freeze_worker, self.pause_job, self.kill_submit]
-        self._faults += [self.delete_job, self.fill_disk]
+        self._faults += [self.delete_job, self.fill_disk, self.kill_correct, self.kill_sync, self.kill_server]
         if fleet:
             site.settings |= {"broker_url": self._servers[0].url, "database_url": self._servers[1].new_database()}
         self._faults += [self.restart_redis, self.restart_postgresql] if fleet else [self.lose_messages]
         open_ledger(site)
         cpus = sorted(os.sched_getaffinity(0))
         self._workers = {cpu: site.start("worker", "--cores", cpu) for cpu in (cpus[0], cpus[-1])}
+        self.server = Server(site)
+        self.syncs: Counter[str] = Counter()
+        self.first_night = self.stock.submit(self.stock.new_folder())  # A sync follows the newest night by itself.
+        self.stock.submit(self.stock.new_folder())
 
-    def throw(self, faults: int) -> Counter[str]:
+    def throw(self, faults: int, seconds: float) -> Counter[str]:
         thrown: Counter[str] = Counter()
-        while thrown.total() < faults:
+        deadline = time.monotonic() + seconds
+        while thrown.total() < faults and time.monotonic() < deadline:
             time.sleep(self._random.uniform(0, 0.6))
-            self._victim = self._random.choice(until(self._busy_children, "a child to claim a step"))
+            self._victim = self._random.choice(until(self._busy_children, "a child to claim a step", seconds=300))
             fault = self._random.choice(self._faults)
-            with contextlib.suppress(psutil.NoSuchProcess):  # it ended first, so that was no fault
+            # If the process ended first, that was no fault.
+            with self._person_at_work(fault), contextlib.suppress(psutil.NoSuchProcess, Missed):
                 fault()
                 thrown[fault.__name__] += 1
                 print(time.strftime("%H:%M:%S"), thrown.total(), fault.__name__, file=sys.stderr)
@@ -56,6 +73,7 @@ class Chaos:
 
     def close(self) -> None:
         self.site.close()
+        subprocess.run(["cp", "-a", self._disk.folder, self.site.root / "disk"])  # for `--keep`
         for server in self._servers:
             server.close()
         self._disk.close()
@@ -82,26 +100,44 @@ class Chaos:
     def pause_job(self) -> None:
         [(job_id,)] = self.site.sql("SELECT job_id FROM shifts ORDER BY id DESC LIMIT 1")
         for order in ("pause", "resume"):
-            self.site.start(order, job_id).wait()
+            self.site(order, job_id, code=None)
+            time.sleep(self._random.uniform(0, 1))
 
     def kill_submit(self) -> None:
-        self._kill_soon(*self.stock.new_folder().submit_arguments())
+        if self.commands.run(*self.stock.new_folder().submit_arguments(), kill=True) is not None:
+            raise Missed
+
+    def kill_correct(self) -> None:
+        answer = self.corrections.choose()
+        if not answer or self.corrections.correct(answer, kill=True) is not None:
+            raise Missed
+
+    def kill_sync(self) -> None:
+        if self._sync(kill=True) is not None:
+            raise Missed
+
+    def kill_server(self) -> None:
+        """Just after it has accepted a batch."""
+        self.server.send(self.stock.new_folder("batch"))
+        time.sleep(self._random.uniform(0, 1.5))
+        self.server.restart()
 
     def delete_job(self) -> None:
         """One that is at work, and shares its texts with a job that is kept. The first try may be killed."""
-        job_id = self.stock.submit(self.stock.kept[max(self.stock.kept)], "--priority", 1)
+        twin = [folder for folder in self.stock.kept.values() if folder.kind != "nights"][-1]
+        job_id = self.stock.submit(twin, "--priority", 1)
         with contextlib.suppress(AssertionError):
             until(lambda: self.site.count(f"shifts WHERE job_id = {job_id}"), "the job to begin", seconds=3)
         del self.stock.kept[job_id]
         self.stock.deleted.add(job_id)
-        self._kill_soon("delete", job_id)
+        self.commands.run("delete", job_id, kill=True)
         self.site("delete", job_id, code=None)
 
     def fill_disk(self) -> None:
         """The database's."""
         self.site.database.scrub()  # or SQLite has room for a while in the log that it has written before
         self._disk.fill()
-        self._kill_soon(*self.stock.new_folder().submit_arguments())
+        self.commands.run(*self.stock.new_folder().submit_arguments(), kill=True)
         time.sleep(self._random.uniform(0, 4))
         self._disk.empty()
         if self._servers:
@@ -122,12 +158,23 @@ class Chaos:
         self._restart(1)
         self.site.database.close()
 
-    def _kill_soon(self, *arguments: object) -> None:
-        command = self.site.start(*arguments)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            command.wait(self._random.uniform(0.3, 2))
-        command.kill()
-        command.wait()
+    @contextlib.contextmanager
+    def _person_at_work(self, fault: Callable[[], None]) -> Iterator[None]:
+        """Correct an answer or sync during the fault, unless the fault does one of those itself."""
+        if fault in (self.kill_correct, self.kill_sync):
+            yield
+            return
+        answer = self.corrections.choose() if self._random.random() < 0.85 else None
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(time.sleep, self._random.uniform(0, 1))
+            work = thread.submit(self.corrections.correct, answer) if answer else thread.submit(self._sync)
+            yield
+        work.result()
+
+    def _sync(self, kill: bool = False) -> int | None:
+        code = self.commands.run(*self.stock.inbox.sync_arguments(self.first_night), kill=kill)
+        self.syncs["finished" if code == 0 else "killed" if code is None else "refused"] += 1
+        return code
 
     def _node_of_victim(self) -> int:
         try:
@@ -137,7 +184,7 @@ class Chaos:
 
     def _busy_children(self) -> list[psutil.Process]:
         """Keeps the queue stocked, so that every fault meets work in flight."""
-        if self.site.count("jobs WHERE state IN ('queued', 'running')") < 3 or not self.stock.kept:
+        if self.site.count("jobs WHERE state IN ('queued', 'running')") < 3:
             self.stock.submit(self.stock.new_folder())
         return list(self.site.busy_children())
 

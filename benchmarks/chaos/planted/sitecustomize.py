@@ -1,14 +1,18 @@
 """Python loads this as it starts, if the folder is on PYTHONPATH. It gives Nightmill the bug named in PLANTED_BUG."""
 
 import os
+from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import Connection, delete, select, update
 
+from jobs.openai import batch_output
+from jobs.organize import tree
 from jobs.store import energy, leases, shifts
+from jobs.store.second import opinions, passes
 from jobs.store.tables import attempts, documents, steps
 
-_share_out = energy.share_out
+_share_out, _documents_in = energy.share_out, vars(batch_output)["documents_in"]
 
 
 def lose(connection: Connection, shift_id: int, *rest: Any) -> None:
@@ -31,5 +35,13 @@ def stick(*_: Any) -> None:
 
 if (bug := os.environ["PLANTED_BUG"]) == "overcharge":
     energy.share_out = lambda reading, uses: [1.05 * joules for joules in _share_out(reading, uses)]
+elif bug == "overrule":  # A second opinion replaces a person's answers.
+    vars(opinions)["corrections"] = SimpleNamespace(overlaid=lambda *_: None, refresh=lambda *_: None)
+elif bug == "hurry":  # A job ends after its first pass.
+    vars(passes)["begin_next"] = lambda *_: False
+elif bug == "omit":  # A batch's files lack a request.
+    vars(batch_output)["documents_in"] = lambda *which: _documents_in(*which) & (documents.c.path != "request-7")
+elif bug == "litter":  # A sync leaves the copy of a file that has gone.
+    tree.Tree.remove = tree.Tree.set_aside = lambda *_: ""  # type: ignore[method-assign, assignment]
 else:
     vars(shifts)["release_all"] = {"lose": lose, "double": double, "stick": stick}[bug]
