@@ -139,11 +139,9 @@ def prepare_job(
         place(machine, settings.cores)  # This refuses cores that are not there.
     # In a fleet this machine may only submit, and need not have the model, the memory or Tesseract.
     in_fleet = not works_here and not database.is_sqlite
-    if job.task.is_ocr_optional:
-        language = DEFAULT_OCR_LANGUAGE if has_ocr(DEFAULT_OCR_LANGUAGE) else ""
+    if job.task.is_ocr_optional or not in_fleet:
+        language = prepare_ocr(job.task.ocr_language, job.task.is_ocr_optional)
         job = replace(job, task=replace(job.task, ocr_language=language))
-    elif job.task.ocr_language and not in_fleet:
-        check_ocr(job.task.ocr_language)
     prepare = partial(_prepared_digest, settings, job.task, progress, in_fleet, fetch)
     job = replace(job, model_digest=prepare(model))
     if second:
@@ -192,6 +190,15 @@ def _advise_on_model(settings: Settings, database: Database, memory_bytes: int, 
 def _is_first_job(database: Database) -> bool:
     with database.read() as connection:
         return not job_ids(connection)
+
+
+def prepare_ocr(asked: str, is_optional: bool) -> str:
+    """Return the languages that OCR reads on this machine, or "" for no OCR. Refuse one that Tesseract lacks."""
+    if is_optional:
+        return DEFAULT_OCR_LANGUAGE if has_ocr(DEFAULT_OCR_LANGUAGE) else ""
+    if asked:
+        check_ocr(asked)
+    return asked
 
 
 def prepare_model(settings: Settings, model: HubModel | Path, progress: Progress, task: Task | None = None) -> Path:

@@ -4,14 +4,13 @@ import random
 import re
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jobs.actions import SILENT, Progress
-from jobs.actions.submit import FileAccount, find_files, prepare_embedding, prepare_model
+from jobs.actions.submit import FileAccount, find_files, prepare_embedding, prepare_model, prepare_ocr
 from jobs.errors import NightmillError, UsageError
 from jobs.intake.changes import Selection, documents_for
-from jobs.intake.ocr import check_ocr
 from jobs.intake.sample import Opening, Sample, draw
 from jobs.intake.walk import FoundFile, printable
 from jobs.results.labels_file import DEFAULT_FILE, check_new_file, labels_as_toml, write_new_file
@@ -42,6 +41,7 @@ class Wanted:
     sample: int
     seed: int = 1
     ocr_language: str = ""
+    is_ocr_optional: bool = False
     output: Path | None = None
 
 
@@ -81,8 +81,7 @@ def suggest(
     check_new_file(wanted.output)
     model = parse_model(settings.model)
     place(read_machine(), settings.cores)  # This refuses cores that are not there, before any download.
-    if wanted.ocr_language:
-        check_ocr(wanted.ocr_language)
+    wanted = replace(wanted, ocr_language=prepare_ocr(wanted.ocr_language, wanted.is_ocr_optional))
     files = list(filter(selection.admits, find_files(paths, selection)))
     model_path, embedding_path = prepare_model(settings, model, progress), prepare_embedding(settings, progress)
     check_memory(settings, model_name(model), model_path)
@@ -124,7 +123,8 @@ def _read(
     settings: Settings, files: list[FoundFile], selection: Selection, wanted: Wanted, progress: Progress
 ) -> Sample:
     shuffled = random.Random(wanted.seed).sample(files, len(files))
-    job = NewJob(Task(ocr_language=wanted.ocr_language), use_cache=False)  # It is never submitted.
+    task = Task(ocr_language=wanted.ocr_language, is_ocr_optional=wanted.is_ocr_optional)
+    job = NewJob(task, use_cache=False)  # It is never submitted.
     account = FileAccount(progress)
     with (
         closing(open_database(settings)) as database,
@@ -133,6 +133,7 @@ def _read(
         watched = account.watch(by_file, min(len(files), wanted.sample))
         sample = draw(watched, wanted.sample, wanted.seed, wanted.ocr_language)
     account.report("`nightmill submit` lists every file.")
+    account.report_scans(task)
     if sample.blank_scans:
         scans = counted(len(sample.blank_scans), "scan")
         progress.say(f"OCR found no text at the start of {scans}, such as {sample.blank_scans[0]}.")

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jobs.cli.terminal import say, show_table
-from jobs.results.export import harmless
+from jobs.cli.terminal import say, show, show_table
 from jobs.stats.charts import Chart
 from jobs.stats.phrases import describe_origin
 from jobs.store.energy import join_sources
@@ -14,8 +13,8 @@ Result = dict[str, Any]
 _TESTS = ("pp512", "tg128")
 
 
-def show(result: Result) -> None:
-    print(harmless(f"Bench {result['id']}: {result['model']} on {result['host']}"))
+def show_result(result: Result) -> None:
+    show(f"Bench {result['id']}: {result['model']} on {result['host']}")
     if result["threads"]:
         print()
         show_table(
@@ -55,7 +54,7 @@ def show_counters(counters: Result) -> None:
             ((name, *(f"{share[name]:.1%}" if name in share else "" for share in shares)) for name in libraries),
         )
     if counters["notes"]:
-        print("", *map(harmless, counters["notes"]), sep="\n")
+        show("", *counters["notes"])
 
 
 def _show_counts(stretches: Sequence[Result]) -> None:

@@ -15,7 +15,8 @@ from jobs.settings import load_settings
 from jobs.store.database import Database
 from jobs.store.queries import find_job
 from jobs.store.schema import open_database
-from jobs.task.options import declarations
+from jobs.task import parse_ocr
+from jobs.task.options import TaskOptions, declarations
 
 
 def path(typed: str) -> Path:
@@ -49,6 +50,14 @@ def open_job(job: str, to_delete: bool = False) -> tuple[Database, int]:
     database = open_database(load_settings())
     with database.read() as connection:
         return database, find_job(connection, job, to_delete)
+
+
+def parse_ocr_flags(ocr: bool, no_ocr: bool, ocr_language: str | None) -> tuple[str, bool]:
+    """Return what `parse_ocr` does, for a command that reads files but makes no job."""
+    asked = TaskOptions(no_ocr=no_ocr, ocr_language=ocr_language)
+    if ocr:  # On the command line, false only means that it was not given.
+        asked["ocr"] = True
+    return parse_ocr(asked)
 
 
 class Command(TyperCommand):

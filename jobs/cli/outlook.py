@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
+from jobs.cli.terminal import Pairs
 from jobs.errors import NightmillError
 from jobs.settings import Settings, load_settings
 from jobs.stats.figures import Figures, Prices, Stats, job_figures, job_stats
@@ -16,7 +17,6 @@ from jobs.stats.tonight import Night, next_night, telling_job, waiting_jobs
 from jobs.store.database import Database, sqlite_file
 from jobs.store.states import ENDED_JOB
 
-Pairs = list[tuple[str, object]]
 _REFRESH_SECONDS = 10
 _REST_RATIO = 200  # adding up a large job's attempts takes time from the children
 

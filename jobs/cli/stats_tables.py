@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 from jobs.cli import outlook
-from jobs.cli.outlook import Pairs
-from jobs.cli.terminal import show_pairs, show_table
-from jobs.results.export import harmless
+from jobs.cli.terminal import Pairs, show, show_pairs, show_table
 from jobs.stats.chat import ChatStats
 from jobs.stats.figures import Figures, ModelStats, Prices, Spread, Stats
 from jobs.stats.label_warnings import LabelWarning
@@ -24,21 +22,13 @@ _HEADINGS = ("Read", "Time", "Cost", "Energy", "Docs/h", "Wh/doc", "Read tok/s",
 
 
 def show_headlines(stats: Stats) -> None:
-    show_groups(_headlines(stats), _of_model(stats))
+    show_pairs(_headlines(stats), _of_model(stats))
     show_label_warnings(stats.label_warnings)
 
 
 def show_label_warnings(warnings: Sequence[LabelWarning]) -> None:
     for warning in warnings:
-        print(f"\n{harmless(warning.problem)}\n{warning.advice}")
-
-
-def show_groups(*groups: Pairs) -> None:
-    """Print groups of pairs with an empty line between them, leaving out the pairs that have no value."""
-    width = max(len(name) for group in groups for name, value in group if value)
-    for number, group in enumerate(groups):
-        print(end="\n" if number else "")
-        show_pairs([(name.ljust(width), value) for name, value in group if value])
+        show("", warning.problem, warning.advice)
 
 
 def _headlines(stats: Stats, prices: Prices | None = None) -> Pairs:
@@ -55,12 +45,11 @@ def _headlines(stats: Stats, prices: Prices | None = None) -> Pairs:
 
 
 def _of_model(stats: Stats) -> Pairs:
-    first, *others = stats.models
-    if not others:
-        return _of_one_model(first, "Model")
+    if len(stats.models) == 1:
+        return _of_one_model(stats.models[0], "Model")
     return [
         pair
-        for model, heading in ((first, "Model"), (others[0], "Second model"))
+        for model, heading in zip(stats.models, ("Model", "Second model"), strict=False)
         for pair in (*_of_one_model(model, heading), ("Its part", _describe_part(model)))
     ]
 
@@ -75,8 +64,8 @@ def _of_one_model(stats: ModelStats, heading: str) -> Pairs:
     speeds = (
         f"{stats.prefill_tokens_per_second:,.1f} tokens/s reading",
         stats.output_tokens and f"{stats.decode_tokens_per_second:,.1f} tokens/s writing",
-        stats.ocr_seconds and f"{duration(stats.ocr_seconds)} of OCR",
-        stats.embedding_seconds and f"{duration(stats.embedding_seconds)} of embedding",
+        stats.ocr_seconds and f"{brief_seconds(stats.ocr_seconds)} of OCR",
+        stats.embedding_seconds and f"{brief_seconds(stats.embedding_seconds)} of embedding",
     )
     per_million = money(stats.cost_per_million_output_tokens, stats.currency)
     return [
@@ -119,7 +108,7 @@ def show_stats(stats: Stats, prices: Prices | None = None) -> None:
         ("Token gap (ITL)", spread(stats.itl_seconds)),
         ("Per token (TPOT)", spread(stats.tpot_seconds)),
     ]
-    show_groups(_headlines(stats, prices), [*_of_model(stats), *pairs])
+    show_pairs(_headlines(stats, prices), [*_of_model(stats), *pairs])
     show_label_warnings(stats.label_warnings)
     if stats.workers:
         print()
@@ -147,7 +136,7 @@ def show_stats(stats: Stats, prices: Prices | None = None) -> None:
 def show_jobs(of_jobs: Sequence[Stats], prices: Prices | None = None) -> None:
     done = counted(sum(stats.documents["succeeded"] for stats in of_jobs), "document")
     reused = sum(stats.reused_documents for stats in of_jobs)
-    show_groups(
+    show_pairs(
         [
             ("Done", f"{done}{f' ({reused:,} reused)' if reused else ''} in {counted(len(of_jobs), 'job')}"),
             ("Time", f"{duration(sum(stats.wall_seconds for stats in of_jobs))} at work"),

@@ -4,9 +4,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from jobs.results.export import harmless
+from jobs.results.export import harmless, to_json
 from jobs.results.files import paragraphs, verdict, write_plain_listing
 
+Pairs = list[tuple[str, object]]
 _MOST_FOLDED_ROWS = 100  # fitting a row to the terminal takes a millisecond
 
 
@@ -16,10 +17,22 @@ def say(*lines: str) -> None:
         print(harmless(line), file=sys.stderr, flush=True)
 
 
-def show_pairs(pairs: Sequence[tuple[str, object]]) -> None:
-    width = max(len(name) for name, _ in pairs)
-    for name, value in pairs:
-        print(f"{name:<{width}}  {harmless(value)}")
+def show(*lines: str) -> None:
+    """Print lines of a command's output on stdout."""
+    for line in lines:
+        print(harmless(line))
+
+
+def show_json(value: object) -> None:
+    print(to_json(value, indent=2))
+
+
+def show_pairs(*groups: Sequence[tuple[str, object]]) -> None:
+    """Print names beside their values, with an empty line between groups. A pair with no value is left out."""
+    width = max(len(name) for group in groups for name, value in group if value)
+    for number, group in enumerate(groups):
+        print(end="\n" if number else "")
+        show(*(f"{name:<{width}}  {value}" for name, value in group if value))
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

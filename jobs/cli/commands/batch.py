@@ -14,7 +14,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from jobs.cli import options
-from jobs.cli.terminal import say
+from jobs.cli.terminal import say, show_json
 from jobs.errors import NightmillError, UsageError
 from jobs.files import is_stream
 from jobs.notify.notifier import urls_to_notify
@@ -86,7 +86,7 @@ def batch(
     status = status if status.ended else _work(settings, database, status.id, json)
     _write(database, status, output, errors)
     if json:
-        print(to_json(status, indent=2))
+        show_json(status)
     raise Exit(status.exit_code)
 
 
@@ -161,7 +161,7 @@ def _work(settings: Settings, database: Database, job_id: int, json: bool) -> St
             return work_until_done(settings, database, job_id, bar)
     except Unfinished as error:
         if json:
-            print(to_json(error.status, indent=2))
+            show_json(error.status)
         reason = f"Stopped, with {describe_done(error.status)} done and kept." if error.stopped_by else error
         advice = f"To go on: `nightmill batch --job {job_id} --output FILE`."
         raise Unfinished(f"{reason} {advice}", error.status, error.stopped_by) from None

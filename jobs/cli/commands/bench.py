@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jobs.cli import options
-from jobs.cli.terminal import say, show_table
+from jobs.cli.terminal import say, show_json, show_table
 from jobs.errors import UsageError
-from jobs.results.export import to_json
 from jobs.results.outputs import check_output, open_output
 from jobs.settings import load_settings
 from jobs.store import benches
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from worker.diagnostics.tune import TuneResult
 
 
-_MOST_THREADS, _MOST_STREAMS = 512, 128
+_MOST_THREADS, _MOST_STREAMS, _MOST_MINUTES = 512, 128, 600
 
 
 def bench(
@@ -54,7 +53,8 @@ def bench(
     settings = load_settings(model=model, cores=cores, price_per_kwh=price_per_kwh, price_per_hour=price_per_hour)
     if history:
         stored = benches.every(open_database(settings))
-        return print(to_json(stored, indent=2)) if json else bench_tables.show_history(stored)
+        (show_json if json else bench_tables.show_history)(stored)
+        return
 
     from jobs.actions.submit import prepare_model
     from jobs.cli.progress import Bar
@@ -83,15 +83,15 @@ def bench(
             benchmark.run(settings, database, path, wanted, bar.show, say),
         )
     if json:
-        print(to_json(result, indent=2))
+        show_json(result)
     else:
-        bench_tables.show(result)
+        bench_tables.show_result(result)
     if not charted:
-        return None
+        return
     plot = plot or settings.home / f"bench-{result['id']}.svg"
     with open_output(database, plot, option="--plot") as out:
         out.write(to_svg(bench_tables.charts(result)))
-    return say(f"The plot is in {plot}.")
+    say(f"The plot is in {plot}.")
 
 
 def _counts(typed: str, option: str, most: int) -> list[int]:
@@ -99,9 +99,6 @@ def _counts(typed: str, option: str, most: int) -> list[int]:
     if not all(word.isascii() and word.isdigit() and len(word) < 5 and 1 <= int(word) <= most for word in words):
         raise UsageError(f"{option} takes numbers from 1 to {most} with commas between them, or none, not {typed!r}.")
     return sorted(set(map(int, words)))
-
-
-_MOST_MINUTES = 600
 
 
 def tune(
@@ -127,7 +124,7 @@ def tune(
         path = library.find(chosen, settings.model_dir)
         was_tuned = bool(path and tuned.remove(settings, path))
         if json:
-            print(to_json({"model": model_name(chosen), "was_tuned": was_tuned}, indent=2))
+            show_json({"model": model_name(chosen), "was_tuned": was_tuned})
         say(f"{model_name(chosen)} {'is back at the defaults' if was_tuned else 'was not tuned here'}.")
         return
     with Bar() as bar:
@@ -135,7 +132,7 @@ def tune(
         result = Search(settings, path, 60 * minutes, bar.show, say).run()
     tuned.save(settings, path, result.settings)
     if json:
-        print(to_json({"model": model_name(chosen)} | tuned.key(settings, path) | vars(result), indent=2))
+        show_json({"model": model_name(chosen)} | tuned.key(settings, path) | vars(result))
     else:
         _show(model_name(chosen), result)
 

@@ -9,9 +9,8 @@ from typer import Argument, Exit, Option
 
 from jobs.cli import options
 from jobs.cli.options import open_job
-from jobs.cli.terminal import say
+from jobs.cli.terminal import say, show, show_json
 from jobs.errors import UsageError
-from jobs.results.export import harmless, to_json
 from jobs.task.question import Change, short_name
 from jobs.units import counted
 
@@ -64,13 +63,13 @@ def correct(
         outcome = sheets.Outcome({shown: edits.correct(database, document_id, edit)})
     if json:
         changes = [{"path": name, **vars(change)} for name, of_row in outcome.changes.items() for change in of_row]
-        print(to_json({"changes": changes, "problems": outcome.problems}, indent=2))
+        show_json({"changes": changes, "problems": outcome.problems})
     else:
         for name, of_row in outcome.changes.items():
             nothing = "it has no undone correction" if redo else "it has no correction"
             shown_changes = [change for change in of_row if not sheet or change.before != change.after]
             if shown_changes or not sheet:
-                print(harmless(f"{name}: {'; '.join(_describe(change, undo) for change in shown_changes) or nothing}"))
+                show(f"{name}: {'; '.join(_describe(change, undo) for change in shown_changes) or nothing}")
     say(*(f"Not used: {problem}" for problem in outcome.problems))
     if sheet:
         say(*_summary(outcome))

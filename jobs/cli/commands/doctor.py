@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jobs.cli import options
-from jobs.cli.terminal import show_pairs
-from jobs.results.export import to_json
+from jobs.cli.terminal import Pairs, show_json, show_pairs
 from jobs.settings import load_settings
 from jobs.stats.phrases import describe_origin
 from jobs.units import counted, gigabytes
@@ -29,12 +28,11 @@ def doctor(
     settings = load_settings(cores=cores)
     checkup = check_up(settings, sysroot, cores if sysroot else settings.cores)
     if json:
-        print(to_json(checkup, indent=2))
+        show_json(checkup)
         return
     free = "" if checkup.free_memory_bytes is None else f", {gigabytes(checkup.free_memory_bytes)} free"
-    pairs = [*_cores(checkup), ("Memory", gigabytes(checkup.memory_bytes) + free), *_vectors(checkup)]
-    pairs.append(("Kernels", _kernels(checkup)))
-    pairs += [("", checkup.slow_products)] if checkup.slow_products else []
+    pairs: Pairs = [*_cores(checkup), ("Memory", gigabytes(checkup.memory_bytes) + free), *_vectors(checkup)]
+    pairs += [("Kernels", _kernels(checkup)), ("", checkup.slow_products)]
     if model := checkup.embedding_model:
         remedy = f"is not downloaded. Labels need it: `nightmill models pull {model.name}`"
         pairs.append(("Embedding", f"{model.name} {'is downloaded' if model.path else remedy}"))
@@ -51,8 +49,8 @@ def doctor(
         )
     )
     for name, service in (("Database", checkup.database), ("Broker", checkup.broker)):
-        pairs += [(name, f"{service.address}: {service.error or 'works'}")] if service else []
-        pairs += [("", service.warning)] if service and service.warning else []
+        if service:
+            pairs += [(name, f"{service.address}: {service.error or 'works'}"), ("", service.warning)]
     show_pairs(pairs)
 
 
@@ -81,12 +79,12 @@ def _kernels(checkup: "Checkup") -> str:
     return f"Nightmill's, {kernels.in_use}. {kernels.reason}{amx}"
 
 
-def _vectors(checkup: "Checkup") -> list[tuple[str, str]]:
+def _vectors(checkup: "Checkup") -> Pairs:
     def listed(names: list[str] | None, unknown: str) -> str:
         return unknown if names is None else ", ".join(names) or "none"
 
     vectors = checkup.instructions
-    pairs = [
+    pairs: Pairs = [
         ("CPU has", listed(vectors.cpu, "not known")),
         ("llama.cpp has", listed(vectors.built, "it does not start")),
     ]
@@ -94,4 +92,4 @@ def _vectors(checkup: "Checkup") -> list[tuple[str, str]]:
         pairs.append(("Mismatch", f"It will crash, as this CPU lacks {', '.join(vectors.unsupported)}."))
     elif vectors.unused:
         pairs.append(("Mismatch", f"It would be faster with {', '.join(vectors.unused)}."))
-    return pairs + ([("To mend it", checkup.rebuild_command)] if checkup.rebuild_command else [])
+    return [*pairs, ("To mend it", checkup.rebuild_command)]

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from jobs.cli import options
-from jobs.cli.terminal import show_pairs, show_table
+from jobs.cli.terminal import show_json, show_pairs, show_table
 from jobs.intake.file_options import parse_selection, with_label_column
-from jobs.results.export import to_json
 from jobs.settings import load_settings
 from jobs.task.options import SampleOptions
 from jobs.units import counted
@@ -60,7 +59,7 @@ def eval_(
         setup = EvaluationSetup(settings, folder, selection, references, sample, seed, not no_cache, bar)
         result, status = evaluate(setup, given)
     if json:
-        print(to_json(result, indent=2))
+        show_json(result)
     elif isinstance(result, Evaluation):
         _show_labels(result)
     else:
@@ -152,7 +151,7 @@ def _lack(answer: str, documents: int) -> tuple[str, str]:
 
 def _show_headlines(result: "Evaluation | FieldEvaluation", *figures: tuple[str, str]) -> None:
     throughput = f"{result.documents_per_hour:,.0f} documents an hour" if result.documents_per_hour else ""
-    show_pairs([pair for pair in ((f"Job {result.id}", result.model), *figures, ("Throughput", throughput)) if pair[1]])
+    show_pairs([(f"Job {result.id}", result.model), *figures, ("Throughput", throughput)])
     print()
 
 

@@ -12,8 +12,6 @@ from jobs.errors import NightmillError, UsageError
 from jobs.intake.file_options import parse_columns
 from jobs.intake.tables import NO_TABLE, is_table
 from jobs.store.states import State
-from jobs.task import DEFAULT_OCR_LANGUAGE, parse_ocr
-from jobs.task.options import TaskOptions
 from jobs.task.question import join_pages
 
 if TYPE_CHECKING:
@@ -29,20 +27,13 @@ def extract(
     id_column: str | None = None,
 ) -> None:
     """Print the text that the model would read, and that of any files inside."""
-    from jobs.intake.ocr import check_ocr, has_ocr
+    from jobs.actions.submit import prepare_ocr
     from jobs.intake.pool import Extractors
 
     columns = parse_columns(rows, id_column)
     if columns and not is_table(file.name):
         raise UsageError.naming("{} is no table. " + NO_TABLE, file)
-    asked = TaskOptions(no_ocr=no_ocr, ocr_language=ocr_language)
-    if ocr:  # On the command line, false only means that it was not given.
-        asked["ocr"] = True
-    language, is_optional = parse_ocr(asked)
-    if language:
-        check_ocr(language)
-    elif is_optional and has_ocr(DEFAULT_OCR_LANGUAGE):
-        language = DEFAULT_OCR_LANGUAGE
+    language = prepare_ocr(*options.parse_ocr_flags(ocr, no_ocr, ocr_language))
     with Extractors(ocr=bool(language), columns=columns) as extractors:
         any_text = False
         for item in next(extractors.each([str(file.absolute())])):

@@ -7,10 +7,8 @@ from typer import Argument, Option, Typer
 
 from jobs.cli import options, outlook
 from jobs.cli.options import Command
-from jobs.cli.stats_tables import show_groups
-from jobs.cli.terminal import say, show_table
+from jobs.cli.terminal import Pairs, show_json, show_pairs, show_table
 from jobs.errors import NightmillError, UsageError
-from jobs.results.export import to_json
 from jobs.settings import Settings, load_settings
 from jobs.units import gigabytes
 
@@ -39,7 +37,7 @@ def list_models(json: options.Json = False) -> None:
             | {"kind": "embedding" if model is EMBEDDING else "language", "path": path and str(path)}
             for model, path in located
         ]
-        print(to_json(rows, indent=2))
+        show_json(rows)
         return
     show_table(
         ("Name", "File", "Memory", "Cores", "Here", "Note"),
@@ -72,7 +70,7 @@ def pull(name: Name = None) -> None:
             file = _pull_embedding(settings, bar)
         else:
             file = prepare_model(settings, model, bar)
-            pack(settings, file, say, bar.show)
+            pack(settings, file, bar.say, bar.show)
             try:
                 _pull_embedding(settings, bar)
             except NightmillError as error:  # The model that was asked for can still summarize and chat.
@@ -85,7 +83,7 @@ def _pull_embedding(settings: Settings, bar: "Bar") -> Path:
     from worker.engine.loading import pack_embedding
 
     file = prepare_embedding(settings, bar)
-    pack_embedding(settings, file, say, bar.show)
+    pack_embedding(settings, file, bar.say, bar.show)
     return file
 
 
@@ -161,7 +159,7 @@ def plan(
     host = planning.Host(machine.memory_bytes, free_bytes, bandwidth, core_count, children)
     outcome = planning.make_plan(name, source, shape, limits, host, card)
     if json:
-        print(to_json(outcome, indent=2))
+        show_json(outcome)
     else:
         _show(outcome, [] if params is not None else outlook.of_model(settings, name))
 
@@ -184,31 +182,26 @@ def _find_shape(settings: Settings) -> tuple[str, str, "Shape"]:
     return model.name, "catalogue", model.shape
 
 
-def _show(plan: "Plan", night: outlook.Pairs) -> None:
+def _show(plan: "Plan", night: Pairs) -> None:
     def billions(count: int) -> str:
         return f"{count / 1e9:.3g}B" if count < 10**12 else f"{count / 1e12:.3g}T"
 
     free = f"{gigabytes(plan.free_bytes)} is free of {gigabytes(plan.memory_bytes)}"
-    if plan.fits:
-        verdict = f"fits: {free}"
-    elif plan.fitting_streams:
-        verdict = (
-            f"does not fit: {free}. A worker would shrink to {plan.fitting_streams} × {plan.fitting_context_tokens:,}."
-        )
-    else:
-        verdict = f"does not fit: {free}"
+    verdict = f"{'fits' if plan.fits else 'does not fit'}: {free}"
+    if not plan.fits and plan.fitting_streams:
+        verdict += f". A worker would shrink to {plan.fitting_streams} × {plan.fitting_context_tokens:,}."
     assumed = ", with the layers typical of that size" if plan.shape_source == "typical" else ""
     assumed += f" in each of {plan.children} processes" if plan.children > 1 else ""
     speed = f"at most {plan.decode_tokens_per_second:,.1f} tokens/s for one stream"
     best = f"--model {plan.recommended_model}" if plan.recommended_model else "no model of the catalogue fits"
     embedding = f"{gigabytes(plan.embedding_bytes)} for the embedding model"
-    plain: outlook.Pairs = [
+    plain: Pairs = [
         ("Model", plan.model),
         ("Memory", f"needs {gigabytes(plan.total_bytes)}, which {verdict}"),
         *night,
         ("Best here", best),
     ]
-    figures: outlook.Pairs = [
+    figures: Pairs = [
         ("Parameters", f"{billions(plan.parameters)}, of which {billions(plan.active_parameters)} active for a token"),
         ("Weights", gigabytes(plan.weights_bytes)),
         (
@@ -220,4 +213,4 @@ def _show(plan: "Plan", night: outlook.Pairs) -> None:
         ("Decode", f"{speed}, as memory gave {gigabytes(plan.bandwidth_bytes_per_second)}/s"),
         ("GPUs", plan.gpus and f"{plan.gpus.count} × {plan.gpus.name} ({plan.gpus.memory_bytes / 1e9:.0f} GB each)"),
     ]
-    show_groups(plain, figures)
+    show_pairs(plain, figures)

@@ -1,8 +1,6 @@
 """`nightmill organize`."""
 
 import os
-import signal
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,13 +10,12 @@ from typer import Argument, Exit, Option
 
 from jobs.cli import options
 from jobs.cli.options import open_job
-from jobs.cli.terminal import say
+from jobs.cli.terminal import say, show, show_json
 from jobs.errors import UsageError
 from jobs.organize.originals import Inventory
 from jobs.organize.sync import OrganizeOptions, Placement, PlacementState
 from jobs.organize.sync import organize as place_all
 from jobs.organize.tree import SET_ASIDE
-from jobs.results.export import harmless, to_json
 from jobs.units import counted
 
 _MAX_SHOWN = 10
@@ -45,9 +42,6 @@ def organize(
     from jobs.cli.progress import Bar
 
     _check_destination(destination)
-    for number in (signal.SIGTERM, signal.SIGHUP):  # so that half a copy is removed
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda received, _: sys.exit(128 + received))
     database, job_id = open_job(job)
     with database.read() as connection:
         inventory = Inventory(connection, job_id, sync)
@@ -58,11 +52,11 @@ def organize(
             placements.append(placement)
             bar.show("Sorting files", len(placements), max(total, len(placements)))
     if json:
-        print(to_json(placements, indent=2))
+        show_json(placements)
     elif dry_run:
         for placement in placements:
             if placement.state in _VERBS:
-                print(harmless(_planned_line(placement, destination, sync)))
+                show(_planned_line(placement, destination, sync))
     say(_summary(placements, destination, chosen))
     if set_aside := [placement.set_aside for placement in placements if placement.set_aside]:
         verb, files = "Would set" if dry_run else "Set", counted(len(set_aside), "file")

@@ -10,9 +10,8 @@ from typer import Option
 
 from jobs.cli import options, stats_tables
 from jobs.cli.options import open_job
-from jobs.cli.terminal import say, show_table, write_listing
+from jobs.cli.terminal import say, show_json, show_table, write_listing
 from jobs.errors import UsageError
-from jobs.results.export import to_json
 from jobs.results.files import Format, View, write_results, write_totals
 from jobs.results.filters import Filter, find_folder
 from jobs.results.outputs import open_output
@@ -126,7 +125,7 @@ def stats(
         of_jobs = [job_stats(connection, job_id, prices) for job_id in ids]
         models = model_stats(connection, of_jobs, prices) if job is None and (by_model or not json) else []
     if json:
-        print(to_json(models if by_model else of_jobs if job is None else of_jobs[0], indent=2))
+        show_json(models if by_model else of_jobs if job is None else of_jobs[0])
     elif job is not None:
         stats_tables.show_stats(of_jobs[0], prices)
     elif not of_jobs:
@@ -142,7 +141,7 @@ def _show_chat(settings: Settings, since: datetime | None, json: bool) -> None:
     with open_database(settings).read() as connection:
         of_models = chat_stats(connection, since)
     if json:
-        print(to_json(of_models, indent=2))
+        show_json(of_models)
     elif of_models:
         stats_tables.show_chat(of_models)
     else:

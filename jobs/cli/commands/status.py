@@ -12,9 +12,9 @@ from typer import Exit, Option
 
 from jobs.cli import options
 from jobs.cli.options import open_job
-from jobs.cli.terminal import say, show_pairs, show_table
+from jobs.cli.terminal import Pairs, say, show, show_json, show_pairs, show_table
 from jobs.errors import NightmillError
-from jobs.results.export import harmless, to_json
+from jobs.results.export import to_json
 from jobs.settings import load_settings
 from jobs.stats.forecast import Forecast
 from jobs.stats.phrases import (
@@ -106,7 +106,7 @@ def wait(
                 break
             bar.show_job(now)
     if json:
-        print(to_json(now, indent=2))
+        show_json(now)
     if now.error and not now.ended:
         raise NightmillError(describe_hold_up(now))
     say(f"Job {job_id} is {'' if now.ended else 'still '}{now.state}: {describe_outcome(now, with_reuse=False)}.")
@@ -114,7 +114,7 @@ def wait(
 
 
 def _show_one(status: Status) -> None:
-    pairs = [
+    pairs: Pairs = [
         (f"Job {status.id}", status.state.value),
         ("Source", status.source),
         ("Task", describe_task(status)),
@@ -122,9 +122,11 @@ def _show_one(status: Status) -> None:
         ("Progress", describe_progress(status)),
         ("Outlook", describe_forecast(status)),
         ("Documents", describe_outcome(status)),
+        ("Priority", status.priority),
+        ("Error", status.error),
+        ("Waiting", status.waiting_reason),
     ]
-    notes = [("Priority", status.priority), ("Error", status.error), ("Waiting", status.waiting_reason)]
-    show_pairs([(name, value) for name, value in (*pairs, *notes) if value])
+    show_pairs(pairs)
 
 
 def _show_all(statuses: Sequence[Status]) -> None:
@@ -132,6 +134,4 @@ def _show_all(statuses: Sequence[Status]) -> None:
         ("Job", "State", "Progress", "Failed", "Model", "Source"),
         ((s.id, s.state, describe_progress(s), s.documents["failed"], s.model, s.source) for s in statuses),
     )
-    for status in statuses:
-        if status.waiting_reason:
-            print(harmless(describe_hold_up(status)))
+    show(*(describe_hold_up(status) for status in statuses if status.waiting_reason))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from jobs.cli import options, stats_tables
-from jobs.cli.terminal import say, show_pairs, write_listing
+from jobs.cli.terminal import say, show_json, show_pairs, write_listing
 from jobs.intake.file_options import parse_selection
 from jobs.process_hooks import Stopped
 from jobs.results.export import to_json
@@ -49,13 +49,13 @@ def run(
             status = work_until_done(settings, database, job_id, bar)
     except Unfinished as error:
         if json:
-            print(to_json(error.status, indent=2))
+            show_json(error.status)
         raise
     except Stopped as stopped:
         say("Stopped. `nightmill status` shows whether the job was queued.")
         raise Exit(128 + stopped.number) from None
     if json:
-        print(to_json(status, indent=2))
+        show_json(status)
     if output or not json:
         write_results(database, job_id, None, output, write_listing=write_listing)
     if not json:
@@ -85,7 +85,7 @@ def submit(
     with Bar() as bar:
         outcome, account = actions.dry_run(settings, paths, job, selection, bar)
     if json:
-        print(to_json(outcome, indent=2))
+        show_json(outcome)
         return
     unknown = "not known, as no job has run with this model yet. `nightmill try` projects it."
     outlook = describe_forecast(outcome) or ("nothing to do" if outcome.eta_seconds == 0 else unknown)
@@ -110,7 +110,7 @@ def try_(
     with Bar() as bar:
         trial, status = try_task(settings, paths, task, parse_selection(given), count, seed, bar)
     if json:
-        print(to_json(trial, indent=2))
+        show_json(trial)
     else:
         write_listing(trial.rows, sys.stdout)
         if trial.projection:

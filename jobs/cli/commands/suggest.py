@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from jobs.cli import options
-from jobs.cli.terminal import say
+from jobs.cli.terminal import say, show, show_json
 from jobs.errors import flag_for
 from jobs.intake.file_options import parse_selection
-from jobs.results.export import harmless, to_json
 from jobs.settings import load_settings
-from jobs.task import parse_ocr_language
 from jobs.task.options import FileOptions
 from jobs.units import counted
 
@@ -36,6 +34,7 @@ def suggest(
     ] = None,
     seed: options.Seed = 1,
     ocr: bool = False,
+    no_ocr: bool = False,
     ocr_language: str | None = None,
     model: str | None = None,
     cores: options.Cores = None,
@@ -46,7 +45,7 @@ def suggest(
     from jobs.cli.progress import Bar
 
     settings = load_settings(model=model, cores=cores)
-    wanted = actions.Wanted(groups, sample, seed, parse_ocr_language(ocr, ocr_language), output)
+    wanted = actions.Wanted(groups, sample, seed, *options.parse_ocr_flags(ocr, no_ocr, ocr_language), output)
     try:
         with Bar() as bar:
             suggestion = actions.suggest(settings, paths, parse_selection(given), wanted, bar)
@@ -54,21 +53,21 @@ def suggest(
         say("Stopped. No labels file was written.")
         raise Exit(130) from None
     if json:
-        print(to_json(suggestion, indent=2))
+        show_json(suggestion)
         return
     for group in suggestion.groups:
         _show_group(group)
-    carried = {**given, "ocr": ocr, "ocr_language": ocr_language, "model": model}
-    print(harmless(f"The labels are in {suggestion.labels_file}. Edit them, and then try them:"))
-    print(harmless(f"  {_next_command(paths, suggestion.labels_file, carried)}"))
+    carried = {**given, "ocr": ocr, "no_ocr": no_ocr, "ocr_language": ocr_language, "model": model}
+    show(f"The labels are in {suggestion.labels_file}. Edit them, and then try them:")
+    show(f"  {_next_command(paths, suggestion.labels_file, carried)}")
 
 
 def _show_group(group: "Group") -> None:
-    print(harmless(f"{group.name}  {group.share:.0%}, {counted(group.documents, 'document')}"))
+    show(f"{group.name}  {group.share:.0%}, {counted(group.documents, 'document')}")
     if group.description:
-        print(harmless(f"    {group.description}"))
+        show(f"    {group.description}")
     for example in group.examples:
-        print(harmless(f"    - {example.path}: {example.opening}"))
+        show(f"    - {example.path}: {example.opening}")
     print()
 
 

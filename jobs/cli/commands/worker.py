@@ -9,11 +9,10 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from jobs.cli import options
-from jobs.cli.terminal import say, show_table
+from jobs.cli.terminal import say, show_json, show_table
 from jobs.errors import NightmillError, UsageError
 from jobs.notify import news
 from jobs.notify.notifier import Notifier, send, shown, urls_to_notify
-from jobs.results.export import to_json
 from jobs.settings import load_settings
 from jobs.stats.phrases import worker_notes
 from jobs.stats.workers import Worker, list_workers
@@ -58,7 +57,7 @@ def workers(
     if check and not any(worker.host == socket.gethostname() and worker.state != "lost" for worker in listed):
         raise NightmillError("No worker is running on this host.")
     if json:
-        print(to_json(listed, indent=2))
+        show_json(listed)
     elif listed:
         _show(listed)
     else:

@@ -51,14 +51,14 @@ def test_every_file_is_grouped_or_reported_and_only_a_private_labels_file_is_lef
     texts = {file.name: file.read_text() for file in EXAMPLES.iterdir()}
     odd = {"z-copy.txt": texts["ferry-merger.txt"], "bad.pdf": "%PDF", "scan.png": sample_files.picture("Rent")}
     folder = site.folder(texts | odd)
-    said = site("suggest", folder).stderr
+    said = site("suggest", folder, "--no-ocr").stderr
     assert all(words in said for words in ("bad.pdf", "scan.png", "--ocr", "1 duplicate", "groups are rough"))
     first = site.root / "labels.toml"
     written = first.read_text()
     assert stat.S_IMODE(first.stat().st_mode) == 0o600
     first.write_text("edited")
 
-    again = site.json("suggest", folder)
+    again = site.json("suggest", folder, "--no-ocr")
     second, groups = site.root / again["labels_file"], again["groups"]
     assert (first.read_text(), second.name, second.read_text()) == ("edited", "labels-2.toml", written)
     assert labels_in_file(second) == {group["name"]: group["description"] for group in groups}
@@ -84,10 +84,11 @@ def test_a_large_folder_is_sampled_from_the_files_that_are_selected(site):
 
 
 @pytest.mark.skipif(not shutil.which("tesseract"), reason="apt-get install tesseract-ocr")
-def test_with_ocr_a_scan_is_grouped_and_a_blank_one_is_reported(site):
+def test_a_scan_is_grouped_with_no_option_and_a_blank_one_is_reported(site):
     scan = sample_files.pdf(["", "The boiler was inspected in March."], scanned={0, 1})
     site.folder({"scan.pdf": scan, "blank.png": sample_files.picture("")})
-    shown = site("suggest", site.folder(9), "--ocr", "--json")
+    shown = site("suggest", site.folder(9), "--json")
+    assert "OCR reads 2 files" in shown.stderr
     assert '"scan.pdf"' in shown.stdout and "no text at the start of 1 scan, such as blank.png" in shown.stderr
 
 

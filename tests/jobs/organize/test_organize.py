@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import zipfile
 from email.message import EmailMessage
 
@@ -165,7 +166,7 @@ def test_a_copy_that_is_stopped_leaves_no_half(site):
     process = site.start("organize", "last", "out", "--copy")
     until(lambda: any(draft.stat().st_size for draft in site.root.glob("out/x/.*.draft")), "the copy")
     process.terminate()
-    assert (process.wait(), list((site.root / "out/x").iterdir())) == (143, [])
+    assert (process.wait(), list((site.root / "out/x").iterdir())) == (-signal.SIGTERM, [])
 
 
 def test_what_cannot_be_sorted_is_refused(site):
