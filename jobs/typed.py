@@ -28,3 +28,8 @@ def parse_share(given: float | str, option: str, lowest: float) -> float:
     if share is None or not lowest <= share <= 1:
         raise UsageError.naming(option + " must be from {} to 1, such as 0.8 or 80%, not {!r}.", lowest, given)
     return share
+
+
+def as_fraction(number: str) -> str:
+    """Add a zero to a program's 1.125, which as a person's words could also be read as over a thousand."""
+    return f"{number}0" if re.search(r"\.\d{3}\Z", number) else number

@@ -49,3 +49,7 @@ def watt_hours(joules: float) -> str:
 
 def local_time(instant: datetime) -> str:
     return f"{instant.astimezone():%a %d %b %H:%M %Z}"
+
+
+def yes_or_no(truth: bool) -> str:
+    return "yes" if truth else "no"

@@ -8,6 +8,8 @@ CHAT, TEXT, EMBEDDINGS = "/v1/chat/completions", "/v1/completions", "/v1/embeddi
 ENDPOINTS = (CHAT, TEXT, EMBEDDINGS)
 #: The catalogue's name for the model that answers EMBEDDINGS. Any child can hold it beside a language model.
 EMBEDDING_MODEL = "granite-embedding"
+#: How the refusal of a prompt that is too long begins. A batch stores only an error's words, and knows it by these.
+TOO_LONG = "This model's context"
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 

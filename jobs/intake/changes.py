@@ -14,7 +14,7 @@ from itertools import chain
 from jobs.errors import UsageError
 from jobs.intake.content import LOCKED, Extracted
 from jobs.intake.extract import VERSION, is_document
-from jobs.intake.notes import join_notes
+from jobs.intake.notes import join_notes, lacks_ocr
 from jobs.intake.pool import Extractors
 from jobs.intake.tables import NO_TABLE, Columns, is_table, scratch_database
 from jobs.intake.walk import ORGANIZED, FoundFile, Patterns, printable
@@ -184,14 +184,14 @@ def _unchanged(unread: NewDocument, earlier: Sequence[Earlier]) -> list[NewDocum
 def _needed_no_ocr(row: Earlier, unread: NewDocument) -> bool:
     """Return whether the row is of this very file, which was read with OCR off and lost nothing by that."""
     without_ocr = f"{VERSION}:{unread.signature.partition(':')[2]}"
-    return bool(row.signature == without_ocr) and "--ocr" not in f"{row.error} {row.note}"
+    return bool(row.signature == without_ocr) and not lacks_ocr(row.error, row.note)
 
 
 def _is_worth_another_try(row: Earlier) -> bool:
     """Return whether a failure may pass. A scan or a locked file must not have a whole mailbox read every night."""
     if row.text_digest:
         return False
-    is_lasting = row.error == LOCKED or "--ocr" in (row.error or "")
+    is_lasting = row.error == LOCKED or lacks_ocr(row.error)
     return row.error in list(NotSelected) or (row.state == State.FAILED and not is_lasting)
 
 

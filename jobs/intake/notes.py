@@ -8,6 +8,8 @@ from jobs.intake.formats import format_of
 from jobs.intake.preface import PrefacedScan
 
 STAMP_CHARACTERS = 200  # a fax header, a Bates number and a page number together
+# Stored rows are known by these words to have lost something without OCR, so they must stay as they are.
+_USE_OCR = "Use --ocr"
 _MISREAD = "Some of its characters could not be decoded. If it is a text file, save it as UTF-8."
 _ISO_2022 = re.compile(r"\x1b\$[@B()]")
 # These are no part of what the author says, so an answer is not the worse for lacking them.
@@ -53,8 +55,14 @@ def check_readable_without_ocr(content: Content) -> None:
     scans = [page for page in content.pages if isinstance(page, Scan)]
     if scans and not any(has_text(page) or isinstance(page, PrefacedScan) for page in content.pages):
         if any(scan.has_broken_font for scan in scans):
-            raise Unreadable("Its font map is broken, so its text comes out as gibberish. Use --ocr to read it.")
-        raise Unreadable("It is a scan or a picture. Use --ocr to read it.")
+            raise Unreadable(f"Its font map is broken, so its text comes out as gibberish. {_USE_OCR} to read it.")
+        raise Unreadable(f"It is a scan or a picture. {_USE_OCR} to read it.")
+
+
+def lacks_ocr(*messages: str | None) -> bool:
+    """Return whether a stored error or note says that OCR would read more."""
+    # The reason for skipping a picture in a mail has the words in the middle of a sentence.
+    return any(_USE_OCR.casefold() in message.casefold() for message in messages if message)
 
 
 def has_text(page: str | Scan) -> bool:
@@ -74,4 +82,4 @@ def note_on_scans(content: Content) -> str | None:
     )
     total = len(content.pages)
     notes = [f"{n} of {total} pages {singular if n == 1 else plural} not read." for n, singular, plural in kinds if n]
-    return join_notes(*notes, "Use --ocr.") if notes else None
+    return join_notes(*notes, f"{_USE_OCR}.") if notes else None

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, exists, select
 
-from jobs.completions import ApiError
+from jobs.completions import TOO_LONG, ApiError
 from jobs.openai import batches
 from jobs.openai.batches import BATCHES, BatchState
 from jobs.openai.files import STATES, Kind, documents_in
@@ -52,7 +52,7 @@ def _record(row: Row[*tuple[Any, ...]]) -> dict[str, Any]:
         return record | {"error": {"code": code, "message": row.error}}
     status, body = 200, row.response
     if row.state == State.FAILED:
-        is_too_long = row.error.startswith("This model's context")
+        is_too_long = row.error.startswith(TOO_LONG)
         status, body = 400, ApiError(row.error, code="context_length_exceeded" if is_too_long else None).body()
     return record | {"response": {"status_code": status, "request_id": f"req_{row.id}", "body": body}}
 

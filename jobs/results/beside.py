@@ -1,7 +1,6 @@
 """Results beside the columns of the tables that their rows came from."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -9,7 +8,7 @@ from sqlalchemy import Connection, select
 from jobs.errors import UsageError
 from jobs.results.export import CONFIRM, STAMP, Layout, stamp, to_json, unasked_columns
 from jobs.results.row import Place, columns_in
-from jobs.store.database import BATCH_ROWS
+from jobs.store.database import BATCH_ROWS, batched
 from jobs.store.nights import seen_by
 from jobs.store.tables import documents
 from jobs.task import Task
@@ -29,8 +28,7 @@ def beside_table(
     layout = Layout(task, [name for name in names if name not in unasked_columns(task)])
 
     def lines() -> Iterator[list[object]]:
-        waiting = iter(rows)
-        while batch := list(islice(waiting, BATCH_ROWS)):
+        for batch in batched(rows):
             stored = select(documents.c.id, documents.c.cells).where(documents.c.id.in_([row["id"] for row in batch]))
             cells_by_id = dict(connection.execute(stored).all())
             for row in batch:

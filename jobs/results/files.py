@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import quote
@@ -20,10 +19,10 @@ from jobs.results.changes import gone_paths
 from jobs.results.export import LINK, harmless, sheet_table, to_json, write_csv
 from jobs.results.filters import Filter
 from jobs.results.outputs import open_output
-from jobs.results.row import FULL_READ, Rows, describe_answerer, has_mail, result_rows
+from jobs.results.row import FULL_READ, Rows, describe_answerer, has_mail, note_beside_review, result_rows
 from jobs.results.totals import TOTAL_COLUMNS, Totals
 from jobs.store import nights
-from jobs.store.database import BATCH_ROWS, Database
+from jobs.store.database import Database, batched
 from jobs.store.queries import job_row
 from jobs.store.tables import documents
 from jobs.task import KINDS, Task
@@ -38,7 +37,7 @@ def write_plain_listing(rows: Iterable[dict[str, Any]], out: TextIO, with_parts:
 
 def paragraphs(row: dict[str, Any], with_parts: bool) -> list[str]:
     texts = [row["error"], *(text for kind in KINDS for text in kind.paragraphs(row, with_parts))]
-    note = None if (row["note"] or "") in (row["review"] or "") else row["note"]
+    note = note_beside_review(row)
     texts += [note and f"Note: {note}", row["review"] and f"Review: {row['review']}"]
     return list(map(harmless, filter(None, texts)))
 
@@ -149,7 +148,7 @@ def _write_table(form: Format, headings: Sequence[str], lines: Iterable[Sequence
 
 def _with_links(connection: Connection, rows: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """Give each row the address of its file. One that was handed in or forgotten has no place on a disk."""
-    while batch := list(islice(rows, BATCH_ROWS)):
+    for batch in batched(rows):
         stored = select(*documents.c["id", "file"]).where(documents.c.id.in_([row["id"] for row in batch]))
         files = {row.id: row.file for row in connection.execute(stored)}
         for row in batch:

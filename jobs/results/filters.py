@@ -132,12 +132,10 @@ def _has_label(asked: Label, typed: tuple[str, ...]) -> ColumnElement[bool]:
 
 def _spelled_as_in(asked: Label, typed: tuple[str, ...]) -> set[str]:
     """Return the job's labels that match the typed ones. Each text is a label, or several between commas."""
-    by_name = {label.casefold(): label for label in asked.labels}
-    names = [name.strip() for text in typed for name in ([text] if text.casefold() in by_name else text.split(","))]
-    unknown = [name for name in names if name.casefold() not in by_name]
-    if unknown:
+    names = [name.strip() for text in typed for name in ([text] if asked.spelled([text]) else text.split(","))]
+    if unknown := [name for name in names if not asked.spelled([name])]:
         raise UsageError(f"The job has no label {unknown[0]!r}. It has {', '.join(asked.labels) or 'none'}.")
-    return {by_name[name.casefold()] for name in names}
+    return set(asked.spelled(names))
 
 
 def _is_under(name: ColumnElement[str], folder: str) -> ColumnElement[bool]:

@@ -1,7 +1,6 @@
 """The one way to write a file that the user names: an export, a report, a plot or a batch's responses."""
 
 import os
-import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -18,6 +17,7 @@ from jobs.intake.option_files import labels_in_file, text_in
 from jobs.intake.walk import stored_names
 from jobs.settings import Settings
 from jobs.store.database import Database
+from jobs.store.queries import sources_in
 from jobs.store.schema import open_database
 from jobs.store.tables import documents, jobs
 
@@ -97,7 +97,7 @@ def _is_source(connection: Connection, file: Path, inputs: Iterable[str]) -> boo
     roots = set(inputs)
     second_model = jobs.c.options["second_opinion"].as_string()
     for source, *models in connection.execute(select(jobs.c.source, jobs.c.model, second_model).distinct()):
-        roots.update(path for path in (*re.split(", (?=/)", source), *models) if path and path.startswith("/"))
+        roots.update(path for path in (*sources_in(source), *models) if path and path.startswith("/"))
     # A document has no row if it came after the last submit, or was forgotten.
     places = [Path(name) for name in stored_names(file)]
     if any(format_of(place.name) and not roots.isdisjoint(map(str, place.parents)) for place in places):

@@ -339,3 +339,8 @@ def _shown_answers(row: dict[str, Any], replaced: dict[str, Any], task: Task) ->
 
 def describe_answerer(answered_by: str) -> str:
     return _ANSWERERS.get(answered_by) or answered_by.replace("_", " ").replace("+", " and ")
+
+
+def note_beside_review(row: dict[str, Any]) -> str | None:
+    """Return the row's note, unless its reason for review already says the same."""
+    return None if (row["note"] or "") in (row["review"] or "") else str(row["note"])

@@ -20,7 +20,8 @@ from jobs.store.tables import documents
 from jobs.task import Task
 from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT
 from jobs.task.fields import BETWEEN_VALUES
-from jobs.units import counted
+from jobs.typed import as_fraction
+from jobs.units import counted, yes_or_no
 
 #: How much of a date's ISO text names each period.
 _PERIODS = {"year": 4, "month": 7, "day": 10}
@@ -143,8 +144,7 @@ def _condition(grouped: Askable, names: list[str]) -> str:
         return f"{grouped.name}={json.dumps(names, ensure_ascii=False)}"
     if not names:
         return f"{grouped.name}="
-    is_ambiguous = grouped.kind == NUMBER and re.search(r"\.\d{3}\Z", names[0])  # 1.125 may be over a thousand.
-    return f'{grouped.name}="{names[0]}{"0" if is_ambiguous else ""}"'
+    return f'{grouped.name}="{as_fraction(names[0]) if grouped.kind == NUMBER else names[0]}"'
 
 
 def _lines(summed: Askable, currency_name: str | None, chosen: Selection, group: _Group) -> list[Total]:
@@ -184,7 +184,7 @@ def _tidied(number: Decimal, has_cents: bool) -> Decimal:
 def _shown(asked: Askable, value: Any, currency: str | None) -> str:
     if isinstance(value, Decimal):
         return f"{currency or ''} {_tidied(value, asked.kind == MONEY):f}".strip()
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+    return yes_or_no(value) if isinstance(value, bool) else str(value)
 
 
 def _notes(found: Totals, summed: Askable) -> list[str]:

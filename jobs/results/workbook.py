@@ -27,13 +27,14 @@ from jobs.results.export import (
     stamp,
     unasked_columns,
 )
-from jobs.results.row import COLUMNS, Place, columns_in
+from jobs.results.row import COLUMNS, Place, columns_in, note_beside_review
 from jobs.store.mail_headers import MAIL_COLUMNS
 from jobs.task import Task
 from jobs.task.field_lists import ID, MONEY, TEXT, YES_NO
 from jobs.task.fields import Fields
 from jobs.task.label import Label
 from jobs.task.question import short_name
+from jobs.units import yes_or_no
 
 ROWS_PER_SHEET = 1_048_575  # Excel's limit, less the heading
 LINKS_PER_SHEET, _LONGEST_LINK, _LONGEST_LIST = 65_530, 2079, 255  # Excel's limits
@@ -85,12 +86,11 @@ def write_table(headings: Sequence[str], lines: Iterable[Sequence[object]], out:
 
 def _for_person(row: dict[str, Any]) -> dict[str, Any]:
     unanswered = None if row["state"] == "succeeded" else f"{row['state'].capitalize()}. {row['error'] or ''}".strip()
-    note = None if (row["note"] or "") in (row["review"] or "") else row["note"]
-    return row | {"label": row["labels"], "review": row["review"] or unanswered, "note": note}
+    return row | {"label": row["labels"], "review": row["review"] or unanswered, "note": note_beside_review(row)}
 
 
 def _in_words(cell: object) -> object:
-    return ("yes" if cell else "no") if isinstance(cell, bool) else cell
+    return yes_or_no(cell) if isinstance(cell, bool) else cell
 
 
 def _declared_looks() -> dict[str, _Look]:

@@ -14,6 +14,7 @@ from jobs.errors import UsageError
 from jobs.results.conditions import OPPOSITES, Condition
 from jobs.results.filters import Filter
 from jobs.results.values import CHOICE, SHARE, TIME, Askable, Value, askable, find_askable
+from jobs.review.field_values import EXAMPLES, sole_span
 from jobs.store.queries import job_row
 from jobs.task import Task
 from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT, YES_NO, YES_OR_NO
@@ -33,10 +34,8 @@ _QUOTED = re.compile(r"\"(.*)\"|'(.*)'|“(.*)”")
 _DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _PERIODS_FROM_NOW = {"last": -1, "this": 0, "next": 1}
 _MONTH_FORMS = ("%Y-%m", "%Y/%m", "%Y.%m", "%m/%Y", "%m.%Y", "%B %Y", "%b %Y", "%Y년 %m월", "%Y年%m月")
-_EXAMPLES = {
+_EXAMPLES = EXAMPLES | {
     DATE: "a date such as 2027-05-31, 2027-05, today+30 or this month",
-    MONEY: "a sum such as 1200.50 EUR",
-    NUMBER: "a number such as 1200.5",
     YES_NO: "yes or no",
 }
 
@@ -163,14 +162,12 @@ def _plain_number(words: str) -> Decimal | None:
 
 
 def _only(asked: Askable, spans: list[Span], words: str) -> Span:
-    rest = words[: spans[0].start] + words[spans[0].end :] if spans else ""
-    if spans and spans[0].currency:  # as in "$120 CAD"
-        rest = rest.replace(spans[0].currency, "")
-    if len(spans) != 1 or spans[0].value is None or re.search(rf"[{DASHES}\w()<>=]", rest):
+    span = sole_span(spans, words, rf"[{DASHES}\w()<>=]")
+    if span is None:
         raise _misfit(asked, words)
-    if spans[0].doubt:
+    if span.doubt:
         raise UsageError(f"{words[:60]!r} can be read in more than one way. {_misfit(asked, '')}")
-    return spans[0]
+    return span
 
 
 def _misfit(asked: Askable, words: str) -> UsageError:

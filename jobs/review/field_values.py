@@ -10,8 +10,8 @@ from jobs.errors import UsageError
 from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT, YES_NO, YES_OR_NO, Field
 from jobs.task.fields import BETWEEN_VALUES, Fields, listed_value, values_in
 from jobs.task.question import Question, Values, short_name
-from jobs.task.signs import currency_or_sign, sign_in
-from jobs.typed import check_text, tidy
+from jobs.task.signs import currency_or_sign, sign_in, sign_of
+from jobs.typed import as_fraction, check_text, tidy
 from worker.spans import Span
 from worker.spans.amounts import find_money, find_numbers
 from worker.spans.currencies import codes_of, currency_hints, inferred_currency
@@ -22,7 +22,7 @@ MAX_VALUE_CHARACTERS = 2000
 MAX_LIST_VALUES = 200
 _SEPARATOR = re.compile("[;；]")
 _MOST_SEARCHED_CHARACTERS = 200_000
-_EXAMPLES = {DATE: "a date such as 2027-05-31", MONEY: "a sum such as 1200.50 EUR", NUMBER: "a number such as 1200.5"}
+EXAMPLES = {DATE: "a date such as 2027-05-31", MONEY: "a sum such as 1200.50 EUR", NUMBER: "a number such as 1200.5"}
 
 #: A person's answer. A list's values have `;` between them, or are given one by one.
 Typed = str | Sequence[str]
@@ -60,8 +60,7 @@ def with_currencies(sums: str, currencies: str, exported_sums: str) -> str:
         codes *= len(amounts)
     if len(codes) != len(amounts):
         raise UsageError(f"Give one currency, or one for each of the sums {sums[:60]!r}, not {currencies[:60]!r}.")
-    # In what we exported, the point before three digits is known to be a decimal point.
-    exact = {amount: f"{amount}0" for amount in _pieces(exported_sums) if re.search(r"\.\d{3}\Z", amount)}
+    exact = {amount: as_fraction(amount) for amount in _pieces(exported_sums)}
     pairs = zip(amounts, codes, strict=True)
     return BETWEEN_VALUES.join(f"{exact.get(amount, amount)} {code}".strip() for amount, code in pairs if amount)
 
@@ -119,18 +118,20 @@ def _parse_value(field: Field, find: _Finder, typed: str, previous: Values, text
         gap, pieces = (r"\s+", typed.split()) if kind == TEXT else (r"\s*", list(typed.replace(" ", "")))
         place = re.search(gap.join(map(re.escape, pieces)), text, re.IGNORECASE)
         return answer | {"value": typed} | (_place(text, *place.span()) if place else {})
-    meant = _only(find(typed) or (find_numbers(typed) if kind == MONEY else []), name, kind, typed)
+    meant = _meant(find(typed) or (find_numbers(typed) if kind == MONEY else []), name, kind, typed)
     text = text[:_MOST_SEARCHED_CHARACTERS]
     spans = find(text)
     # A person who corrects only the sign means the same place.
     values = [meant.value, -meant.value] if isinstance(meant.value, int | float) else [meant.value]
     written = next((span for value in values for span in spans if span.value == value), None)
     answer["value"] = meant.value
+    if written:
+        answer |= _place(text, written.start, written.end)
     if kind == MONEY:
         answer["currency"] = _currency(meant, written, previous.get("currency"), text)
-        if not answer["currency"] and (sign := _sign(typed, written, previous, text)):
+        if not answer["currency"] and (sign := sign_in(typed) or sign_of(answer) or sign_of(previous)):
             answer["sign"] = sign
-    return answer | (_place(text, written.start, written.end) if written else {})
+    return answer
 
 
 def _currency(typed: Span, written: Span | None, previous: str | None, text: str) -> str | None:
@@ -146,24 +147,24 @@ def _currency(typed: Span, written: Span | None, previous: str | None, text: str
     return written.currency or previous
 
 
-def _sign(typed: str, written: Span | None, previous: Values, text: str) -> str | None:
-    """Return the sign of a typed sum whose currency has no code: its own, the document's, or the previous one."""
-    beside = written and sign_in(text[written.start : written.end])
-    return (
-        sign_in(typed) or beside or (currency_or_sign(previous) if previous and not previous.get("currency") else None)
-    )
-
-
-def _only(spans: Sequence[Span], name: str, kind: str, typed: str) -> Span:
-    rest = typed[: spans[0].start] + typed[spans[0].end :] if spans else ""
-    if kind == MONEY and spans and spans[0].currency:  # as in "$120 CAD"
+def sole_span(spans: Sequence[Span], typed: str, strays: str) -> Span | None:
+    """Return the one value that was typed. Nothing that the pattern `strays` finds may stand beside it."""
+    if len(spans) != 1 or spans[0].value is None:
+        return None
+    rest = typed[: spans[0].start] + typed[spans[0].end :]
+    if spans[0].currency:  # as in "$120 CAD"
         rest = rest.replace(spans[0].currency, "")
+    return None if re.search(strays, rest) else spans[0]
+
+
+def _meant(spans: Sequence[Span], name: str, kind: str, typed: str) -> Span:
     # A dash or a bracket that is left over may have been meant as a minus.
-    if len(spans) != 1 or spans[0].value is None or re.search(r"\w" if kind == DATE else rf"[{DASHES}\w()]", rest):
-        raise UsageError(f"{name} takes {_EXAMPLES[kind]}, not {typed[:60]!r}.")
-    if spans[0].doubt:
-        raise UsageError(f"{typed[:60]!r} can be read in more than one way. {name} takes {_EXAMPLES[kind]}.")
-    return spans[0]
+    span = sole_span(spans, typed, r"\w" if kind == DATE else rf"[{DASHES}\w()]")
+    if span is None:
+        raise UsageError(f"{name} takes {EXAMPLES[kind]}, not {typed[:60]!r}.")
+    if span.doubt:
+        raise UsageError(f"{typed[:60]!r} can be read in more than one way. {name} takes {EXAMPLES[kind]}.")
+    return span
 
 
 def _place(text: str, start: int, end: int) -> dict[str, Any]:

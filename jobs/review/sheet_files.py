@@ -24,13 +24,14 @@ from jobs.intake.tables.text_files import find_separator
 from jobs.results.export import GONE, LISTS, cell_text
 from jobs.review.hidden_columns import hidden_columns
 from jobs.task.field_lists import DATE_ORDERS
-from jobs.typed import tidy
+from jobs.typed import as_fraction, tidy
 from worker.spans.dates import find_dates
 
 MAX_FILE_BYTES = 500_000_000
 _PATH = Columns(("path",))
 _MOST_DIGITS = 15  # that a spreadsheet keeps of a number
 _NUMBER = re.compile(r"[-+]?\d{1,40}([.,]\d{1,40})?([eE][-+]?\d{1,2})?", re.ASCII)
+_GROUPED_OR_FRACTION = re.compile(r"-?\d{1,3}[.,]\d{3}")
 _NUMBER_MARKS = (",.", ".,", " ,", " .", "\u202f,", "'.", "’.")  # between thousands, and before the fraction
 # TRUE and FALSE, as spreadsheet programs in some other languages write them to CSV.
 _TRUTHS = dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro", "prawda", "истина"), True)
@@ -113,7 +114,7 @@ def as_typed(cell: object, date_order: str = "") -> str:
     """Return the cell as unambiguous text. With `date_order`, a text that is a date is read as one."""
     text = without_guard(cell)
     if not isinstance(cell, str):
-        return f"{text}0" if re.search(r"\.\d{3}$", text) else text  # 1.234 might be read as over a thousand.
+        return as_fraction(text)
     return (date_order and _day(text, date_order)) or text
 
 
@@ -168,10 +169,17 @@ def sum_marks_of(pairs: Iterable[tuple[object, object]]) -> Sequence[str]:
     possible: Sequence[str] = _NUMBER_MARKS
     for cell, exported in pairs:
         if isinstance(exported, int | float) and round(exported, 2) == exported:
-            tells = isinstance(cell, str) and not re.fullmatch(r"-?\d{1,3}[.,]\d{3}", without_guard(cell))
+            tells = isinstance(cell, str) and not _GROUPED_OR_FRACTION.fullmatch(without_guard(cell))
             if tells and is_unedited(cell, exported, "", _NUMBER_MARKS):
                 possible = _marks_showing(cell, exported, possible)
     return possible
+
+
+def may_be_a_fraction(cell: object, exported: object, sum_marks: Sequence[str]) -> bool:
+    """Return whether a sum passes for unedited only because no other sum tells what its mark means."""
+    text = without_guard(cell)
+    is_open = len(sum_marks) == len(_NUMBER_MARKS) and _GROUPED_OR_FRACTION.fullmatch(text)
+    return bool(is_open and not text.endswith("000") and _marks_showing(cell, exported, sum_marks))
 
 
 def decimal_mark_of(pairs: Iterable[tuple[object, object]]) -> str:

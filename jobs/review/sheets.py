@@ -33,6 +33,7 @@ from jobs.task import Task
 from jobs.task.field_lists import DATE, MONEY
 from jobs.task.fields import Fields
 from jobs.task.question import Change, short_name
+from jobs.units import counted
 
 _STAMP = re.compile(r"n(\d{1,17})-([\da-f-]+)")
 _Row = dict[str, Any]
@@ -56,7 +57,9 @@ def correct_from(database: Database, job_id: int, file: Path) -> Outcome:
         for row, its_lines in _match(connection, job_id, task, lines, outcome.problems):
             by_text[row["text_digest"] or row["id"]] += [(row, line) for line in its_lines]
             outcome.rows += 1
-    sheet = _Sheet(task, [pair for pairs in by_text.values() for pair in pairs])
+    every_pair = [pair for pairs in by_text.values() for pair in pairs]
+    sheet = _Sheet(task, every_pair)
+    outcome.problems += sheet.unclear_sums(every_pair)
     for pairs in by_text.values():
         row, line = pairs[0]
         typed: dict[str, str] = {}
@@ -192,6 +195,23 @@ class _Sheet:
                 else:
                     # Sums may have come or gone, so the currencies as exported no longer line up with them.
                     yield name, first
+
+    def unclear_sums(self, pairs: Sequence[tuple[_Row, Line]]) -> list[str]:
+        """Return one problem for all the sums that count as unedited, though a person may have typed a fraction."""
+        unclear = [
+            (f"{row['path']} ({line.place})", heading, without_guard(line.cells[heading]))
+            for row, line in pairs
+            for heading, exported in self._cells(row).items()
+            if sheet_files.may_be_a_fraction(line.cells.get(heading), exported, self._sum_marks.get(heading, ()))
+        ]
+        if not unclear:
+            return []
+        place, heading, text = unclear[0]
+        others = f", like {counted(len(unclear) - 1, 'more sum')}" if len(unclear) > 1 else ""
+        return [
+            f"{place}: Its {heading} {text} may be a fraction or the exported sum, and counts as unchanged{others}. "
+            f"For a fraction, type {text}0. A file that is saved as XLSX leaves no such doubt."
+        ]
 
     def confirmed(self, row: _Row, line: Line, problems: list[str]) -> set[str]:
         """Return the names of the answers that the line confirms. A yes confirms only those that it shows."""

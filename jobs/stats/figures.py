@@ -18,7 +18,7 @@ from jobs.stats.second import count_opinions
 from jobs.stats.status import count_documents
 from jobs.stats.timeline import Period, covered_seconds, job_timeline, machine_seconds, ratio, span_of
 from jobs.store.energy import energy_origin
-from jobs.store.queries import job_row
+from jobs.store.queries import due_at, job_row
 from jobs.store.states import State, StepKind
 from jobs.store.tables import attempts, documents, shifts, steps
 from jobs.task import Task
@@ -84,10 +84,10 @@ def job_times(connection: Connection, job: Row[Any]) -> dict[str, Any]:
         .join_from(steps, attempts)
         .where(*recorded, attempts.c.first_token_seconds.is_not(None))
     ).all()
-    due_at = max(job.submitted_at, job.not_before or job.submitted_at)
+    due = due_at(job)
     return token_times(requests) | {
-        "queue_wait_seconds": job.started_at and max(0.0, (job.started_at - due_at).total_seconds()),
-        "document_wait_seconds": Spread.of((started - due_at).total_seconds() for started, _ in spans),
+        "queue_wait_seconds": job.started_at and max(0.0, (job.started_at - due).total_seconds()),
+        "document_wait_seconds": Spread.of((started - due).total_seconds() for started, _ in spans),
         "latency_seconds": Spread.of((ended - started).total_seconds() for started, ended in spans),
     }
 

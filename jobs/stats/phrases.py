@@ -54,9 +54,9 @@ def row_noun(status: Status) -> str:
     return "file" if status.kind.rules.has_files else "request"
 
 
-def describe_done(status: Status) -> str:
-    counts = status.documents
-    return f"{counts['total'] - sum(counts[state] for state in OPEN):,} of {counted(counts['total'], row_noun(status))}"
+def describe_done(status: Status, noun: str = "") -> str:
+    total = status.documents["total"]
+    return f"{total - _open_documents(status):,} of {counted(total, noun or row_noun(status))}"
 
 
 def describe_progress(status: Status) -> str:
@@ -166,8 +166,7 @@ def describe_time(spent: Figures) -> str:
 
 def describe_line(status: Status, spent: Figures | None, night: Night | None) -> str:
     """Describe a job's progress in one short line."""
-    total = status.documents["total"]
-    words = [f"{total - _open_documents(status):,} of {counted(total, 'document')}", *_awaited(status)]
+    words = [describe_done(status, "document"), *_awaited(status)]
     if not status.ended and status.eta_seconds is not None:
         words.append(f"{duration(status.eta_seconds)} left{describe_proviso(status)}")
     if spent and spent.energy_joules:

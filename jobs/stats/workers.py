@@ -34,6 +34,10 @@ class Worker:
     started_at: datetime
     heartbeat_at: datetime
 
+    @property
+    def takes_work(self) -> bool:
+        return self.state not in ("lost", WorkerState.STOPPING)
+
 
 def list_workers(connection: Connection) -> list[Worker]:
     now = clock(connection)
@@ -120,9 +124,7 @@ class HoldUps:
 
     @cached_property
     def _alive(self) -> list[Worker]:
-        return [
-            worker for worker in list_workers(self._connection) if worker.state not in ("lost", WorkerState.STOPPING)
-        ]
+        return [worker for worker in list_workers(self._connection) if worker.takes_work]
 
     @cached_property
     def _able(self) -> defaultdict[int, set[int]]:

@@ -2,11 +2,12 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import cache, partial
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote, urlencode
@@ -42,9 +43,11 @@ _BEGIN_WRITING = "BEGIN IMMEDIATE"
 _STORED_REVISION = "SELECT version_num FROM alembic_version"
 
 
-def batched(items: Sequence[T], size: int = BATCH_ROWS) -> Iterator[Sequence[T]]:
-    """Yield the items in slices. Python 3.11 has no `itertools.batched`."""
-    return (items[start : start + size] for start in range(0, len(items), size))
+def batched(items: Iterable[T], size: int = BATCH_ROWS) -> Iterator[list[T]]:
+    """Yield the items in lists. Python 3.11 has no `itertools.batched`."""
+    waiting = iter(items)
+    while batch := list(islice(waiting, size)):
+        yield batch
 
 
 def sqlite_file(settings: Settings) -> Path | None:

@@ -1,7 +1,6 @@
 """Forgetting a file: its text, answers, corrections and names, in every job."""
 
 import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -17,6 +16,7 @@ from jobs.store.database import BATCH_ROWS, Database, batched
 from jobs.store.fast import shortcuts
 from jobs.store.mail_headers import NO_MAIL
 from jobs.store.nights import Change
+from jobs.store.queries import sources_in
 from jobs.store.removal import first_few, lock_texts, remove_unused_texts
 from jobs.store.reuse import NO_ANSWERS
 from jobs.store.search.answers import SEARCHED
@@ -165,7 +165,7 @@ def _keep_copies(
 def _forget_names(connection: Connection, names: Collection[str]) -> None:
     """Take names out of the lists of files that have gone, and out of the sources of jobs."""
     for job in connection.execute(select(jobs.c.id, jobs.c.source).where(jobs.c.source.startswith("/"))).all():
-        sources = re.split(", (?=/)", job.source)
+        sources = sources_in(job.source)
         # A row's path starts from the job's folder, or from the folder of a source that is a file.
         common = PurePosixPath(os.path.commonpath(sources))
         bases = (common, common.parent)

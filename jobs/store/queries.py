@@ -1,6 +1,7 @@
 """Read-only views of the queue, for dispatch, rescue and the command line."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -97,6 +98,11 @@ def job_row(connection: Connection, job_id: int) -> Row[Any]:
     return connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
 
 
+def sources_in(source: str) -> list[str]:
+    """Return the paths that a job's `source` lists."""
+    return re.split(", (?=/)", source)
+
+
 def model_of(job: Row[Any]) -> str:
     """Return the model that the job needs now."""
     return str(job.second_model or job.model)
@@ -149,13 +155,13 @@ def active_jobs(connection: Connection, worker_id: int) -> list[WaitingJob]:
     rows = connection.execute(_ACTIVE_JOBS.where(workers.c.id == worker_id)).all()
     active = [_waiting(connection, row, live.count(row.id), now) for row in rows]
     chat_count = sum(job.is_chat and job.has_work for job in active)
-    due = [row for row in rows if row.has_work and _due_at(row) <= now]
-    if chat_count and due and _owes_turn(connection, worker_id, min(due, key=_due_at), chat_count):
+    due = [row for row in rows if row.has_work and due_at(row) <= now]
+    if chat_count and due and _owes_turn(connection, worker_id, min(due, key=due_at), chat_count):
         active = [replace(job, must_wait=job.is_chat) for job in active]
     return [job for job in active if not job.is_chat or job.has_work or job.live_shifts]
 
 
-def _due_at(job: Row[Any]) -> datetime:
+def due_at(job: Row[Any]) -> datetime:
     return cast(datetime, max(job.submitted_at, job.not_before or job.submitted_at))
 
 
@@ -165,7 +171,7 @@ def _owes_turn(connection: Connection, worker_id: int, job: Row[Any], chat_count
     at_work = able.where(is_alive(clock(connection)), workers.c.state == WorkerState.RUNNING)
     children = sum(map(len, connection.scalars(at_work)))
     is_crowded = children - chat_count < JOB_SHARE * children
-    return is_crowded and is_jobs_turn(recent_turns(connection, worker_id, _due_at(job)))
+    return is_crowded and is_jobs_turn(recent_turns(connection, worker_id, due_at(job)))
 
 
 def _waiting(connection: Connection, job: Row[Any], live_shifts: int, now: datetime) -> WaitingJob:

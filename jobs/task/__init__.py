@@ -18,6 +18,8 @@ from jobs.typed import parse_share
 KINDS: tuple[type[AnswerKind], ...] = (Label, Summary, Fields, Reply)
 #: A longer text is read in parts: attention slows with length, and small models lose the middle.
 PART_TOKENS = 2048
+#: The words by which the page that hands files in knows that a task is too large for the context.
+NO_ROOM = "leave no room for a document"
 FEWEST_INPUT_TOKENS = 16
 DEFAULT_OCR_LANGUAGE = "eng"
 DEFAULT_AGREEMENT, LOWEST_AGREEMENT = 0.95, 0.5

@@ -11,6 +11,7 @@ from jobs.task.field_lists import DATE, DATE_ORDERS, MONEY, Field, is_asked, par
 from jobs.task.label import Label
 from jobs.task.options import TaskOptions
 from jobs.task.question import SCORER_VERSION, Correction, Question, SheetColumn, Values, short_name, with_page
+from jobs.units import yes_or_no
 
 _FIELD_WEIGHT, _EXCERPT_WEIGHT = 130, 700
 #: Raise it when stored values or their evidence may be wrong. They are then found again, even with `--new-only`.
@@ -115,7 +116,7 @@ class Fields(Question):
             return BETWEEN_VALUES.join(map(Fields.shown_answer, answer))
         value = answer["text"] if answer["value"] is None else answer["value"]
         if isinstance(value, bool):
-            return "yes" if value else "no"
+            return yes_or_no(value)
         if "currency" in answer:
             has_cents = isinstance(value, float) and round(value, 2) == value
             return f"{answer['currency'] or ''} {value:{',.2f' if has_cents else ','}}".strip()

@@ -19,6 +19,10 @@ def sign_in(text: str) -> str | None:
     return word[0] if word else None
 
 
+def sign_of(found: Values) -> str | None:
+    """Return the sign of a sum that has no currency. A corrected sum has it under `sign`, as it may have no text."""
+    return None if found.get("currency") else found.get("sign") or sign_in(found.get("text") or "")
+
+
 def currency_or_sign(found: Values) -> str | None:
-    """Return a sum's currency, or else its sign. A corrected sum has that under `sign`, as it may have no text."""
-    return found.get("currency") or found.get("sign") or sign_in(found.get("text") or "")
+    return found.get("currency") or sign_of(found)

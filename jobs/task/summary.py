@@ -121,9 +121,13 @@ class Summary(Question):
         return [row["summary"] or "", *(f"Part {number}: {summary}" for number, summary in parts)]
 
 
+def usual_style(instructions: str, language: str) -> Style:
+    return Style.WRITTEN if instructions or language else Style.QUOTED
+
+
 def _style(typed: str | None, instructions: str, language: str) -> Style:
     if typed is None:
-        return Style.WRITTEN if instructions or language else Style.QUOTED
+        return usual_style(instructions, language)
     name = typed.strip().lower()
     if name not in list(Style):
         raise UsageError.naming("{summary_style} takes {}, not {!r}.", ", ".join(Style), typed[:40])

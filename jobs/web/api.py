@@ -85,7 +85,6 @@ def api_routes(database: Database, prices: Prices, shows_text: bool = False) -> 
         job: Job,
         chosen: Annotated[Chosen, Depends()],
         order: Annotated[str, Query(max_length=1000, description=_ORDER_HELP)] = "",
-        sort: Annotated[str, Query(max_length=1000, description="The same as `order`.")] = "",
         form: Annotated[
             Literal["json", "jsonl", "csv", "xlsx"], Query(alias="format", description=_FORMAT_HELP)
         ] = "json",
@@ -95,7 +94,7 @@ def api_routes(database: Database, prices: Prices, shows_text: bool = False) -> 
     ) -> Response:
         """List the rows of `nightmill results JOB --format jsonl`, or send them as a file."""
         with database.read() as connection:
-            job_id, wanted = chosen.subject(connection, job, shows_text, order or sort)
+            job_id, wanted = chosen.subject(connection, job, shows_text, order)
             page = result_page(connection, job_id, wanted, offset, limit) if form == "json" else None
         if page is None:
             return _download(request, database, job_id, Format(form), wanted)

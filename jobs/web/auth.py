@@ -118,9 +118,13 @@ def is_from_another_site(headers: Mapping[str, str]) -> bool:
     return "origin" in headers and headers["origin"].lower() not in (f"http://{host}", f"https://{host}")
 
 
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
 def check_json(request: Request) -> None:
     """Refuse any other type. No form can send this one, and another site's script must ask first, in vain."""
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+    if media_type(request) != "application/json":
         raise HTTPException(415, "Send it with `Content-Type: application/json`.")
 
 

@@ -25,7 +25,7 @@ from jobs.settings import Settings
 from jobs.stats.workers import list_workers
 from jobs.store.database import Database
 from jobs.store.queries import find_job, job_ids, job_row
-from jobs.store.states import JobKind, WorkerState
+from jobs.store.states import JobKind
 from jobs.task import DEFAULT_OCR_LANGUAGE, Task
 from jobs.task.languages import LANGUAGES
 from jobs.units import counted, local_time
@@ -76,7 +76,7 @@ def hand_in_routes(settings: Settings, database: Database) -> APIRouter:
             ids = job_ids(connection)[: -_JOBS_SEARCHED - 1 : -1]
             wanted = [find_job(connection, like)] if like else []
             jobs = [job_row(connection, job_id) for job_id in (*wanted, *ids)]
-            has_worker = any(worker.state not in ("lost", WorkerState.STOPPING) for worker in list_workers(connection))
+            has_worker = any(worker.takes_work for worker in list_workers(connection))
         earlier, installed = _earlier_forms(jobs), installed_languages()
         return page(
             "hand_in.html",
@@ -184,8 +184,7 @@ def _missing_column(table: ChosenFile, columns: Columns) -> BoxError | None:
         lines = csv.reader(text, delimiter=text_files.find_separator(text, columns), skipinitialspace=True)
         next(rows_below_header(enumerate(lines, 1), columns), None)
     except MissingColumn as error:
-        is_id = str(error).startswith(f"It has no column {columns.id!r}")
-        return BoxError("id_column" if is_id else "rows", f"{table.name}: {error}")
+        return BoxError("id_column" if error.name == columns.id else "rows", f"{table.name}: {error}")
     except (Unreadable, csv.Error):  # The cut may be to blame.
         pass
     return None

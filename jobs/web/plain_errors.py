@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from jobs.errors import NightmillError, keyword_for
 from jobs.files import describe_fault
+from jobs.task import NO_ROOM
 
 #: The words on each option's box, which the page shows and its errors repeat.
 BOX_TITLES = {
@@ -22,7 +23,6 @@ BOX_TITLES = {
 }
 _NOT_YOURS = "The server cannot take files now, through no fault of yours. Tell whoever runs it, then try again."
 _TOO_MUCH = "That is too much to ask at once. Shorten the descriptions, or ask for less."
-_NO_ROOM = "leave no room for a document"
 # Shared messages that speak of the command line's forms. Some come from the process that reads a table, as mere text.
 _REWORDED = {
     "--id-column": f"“{BOX_TITLES['id_column']}”",
@@ -41,7 +41,7 @@ class BoxError:
 def of_the_server(error: NightmillError | OSError) -> BoxError:
     """Word an error that comes of the server's models, programs or disk."""
     cause = describe_fault(error) if isinstance(error, OSError) else error.spelled(keyword_for)
-    return BoxError("", _TOO_MUCH if _NO_ROOM in cause else _NOT_YOURS, cause)
+    return BoxError("", _TOO_MUCH if NO_ROOM in cause else _NOT_YOURS, cause)
 
 
 def in_plain_words(error: NightmillError, box: str = "") -> BoxError:

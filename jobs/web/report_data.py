@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -14,9 +13,11 @@ from jobs.results.filters import Filter
 from jobs.results.row import REPLACED_ANSWERS, Place, columns_in, result_rows
 from jobs.results.selection import Selection, choose, in_order
 from jobs.results.values import Value
+from jobs.store.database import batched
 from jobs.task import Task
 from jobs.task.fields import Fields, each_value
 from jobs.task.question import Values
+from jobs.units import yes_or_no
 from jobs.web.api import with_display_texts
 from jobs.web.controls import Controls
 
@@ -32,9 +33,7 @@ def row_batches(
 ) -> Iterator[list[Any]]:
     """Yield the rows as lists, in batches, which are quicker to write as JSON than one row at a time."""
     rows = (reported(row, task, with_evidence) for row in result_rows(connection, job_id, wanted))
-    lists = map(itemgetter(*ROW_KEYS), rows)
-    while batch := list(islice(lists, _BATCH_ROWS)):
-        yield batch
+    yield from batched(map(itemgetter(*ROW_KEYS), rows), _BATCH_ROWS)
 
 
 def reported(row: dict[str, Any], task: Task, with_evidence: bool) -> dict[str, Any]:
@@ -84,7 +83,7 @@ def _keys(values: list[Value]) -> object:
 
 def _key(value: object) -> object:
     if isinstance(value, bool):
-        return "yes" if value else "no"
+        return yes_or_no(value)
     return float(value) if isinstance(value, Decimal) else value
 
 

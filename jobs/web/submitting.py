@@ -33,6 +33,7 @@ from jobs.store.queries import find_job
 from jobs.store.submission import NewJob
 from jobs.task.options import Declaration, Flag, declarations
 from jobs.web.api import Display, Job, Problem, json_response
+from jobs.web.auth import media_type
 from jobs.web.plain_errors import in_plain_words, of_the_server
 
 MOST_FILES = 10_000
@@ -66,7 +67,7 @@ def _too_many() -> HTTPException:
 
 @asynccontextmanager
 async def _read_form(request: Request) -> AsyncIterator[FormData]:
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "multipart/form-data":
+    if media_type(request) != "multipart/form-data":
         raise HTTPException(415, f"Send a form, as `multipart/form-data`. {_PARTS}")
     if request.query_params.keys() - {"display"}:
         raise HTTPException(422, f"This route has no parameters. {_PARTS}")

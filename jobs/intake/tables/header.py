@@ -35,6 +35,7 @@ class MissingColumn(Unreadable):
         unnamed = len(headings) - _MOST_HEADINGS_NAMED
         more = f" and {unnamed:,} more" if unnamed > 0 else ""
         super().__init__(f"It has no column {name!r}. Its columns are {named}{more}.")
+        self.name = name
 
 
 @dataclass(frozen=True)

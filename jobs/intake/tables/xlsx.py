@@ -16,7 +16,7 @@ from lxml import etree
 from xlrd.xldate import xldate_as_datetime
 
 from jobs.intake.formats.office.package import Element, Package, attribute
-from jobs.intake.formats.office.sheets import LOCAL_FORMATS
+from jobs.intake.formats.office.sheets import LOCAL_FORMATS, stated_formats
 from jobs.intake.tables import scratch_database
 from jobs.intake.tables.header import Doubted, Line, NoValue
 
@@ -78,8 +78,7 @@ def _unescaped(text: str) -> str:
 
 def _number_formats(styles: Element) -> dict[str, int]:
     """Return for each style `_DATE`, or the number of digits to which it pads with zeros."""
-    stated = {int(code.get("numFmtId", 0)): code.get("formatCode", "") for code in styles.iterfind("{*}numFmts/*")}
-    codes = _BUILT_IN_FORMATS | stated
+    codes = _BUILT_IN_FORMATS | stated_formats(styles)
     formats = {}
     for number, style in enumerate(styles.iterfind("{*}cellXfs/*")):
         code = codes.get(int(style.get("numFmtId", 0)), "")

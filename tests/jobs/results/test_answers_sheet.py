@@ -130,6 +130,23 @@ def test_in_csv_the_other_sums_tell_whether_one_is_grouped(site):
     assert is_noticed("1859", "1.234", "1.200,50")
 
 
+def test_a_sum_that_no_other_explains_is_reported_and_not_lost(site):
+    store_night(site.database, [bill("a", (1859, "EUR")), bill("b", (640000, "KRW"))], BILLS_TASK)
+
+    def outcome(amount):
+        (site.root / "night.csv").write_text(f"path;amount\na;{amount}\nb;640,000\n")
+        return site.json("correct", 1, "--from", "night.csv", code=None)
+
+    assert outcome("1859") == {"changes": [], "problems": []}
+    for typed in ("1.859", "1,859"):
+        (problem,) = outcome(typed)["problems"]
+        assert problem.startswith(f"a (row 2): Its amount {typed} may be") and f"type {typed}0." in problem
+        assert site.rows()["a"]["fields"]["amount"]["value"] == 1859
+        assert not outcome(f"{typed}0")["problems"]
+        assert site.rows()["a"]["fields"]["amount"]["value"] == 1.859
+        site("correct", 1, "a", "--undo")
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
 def test_libreoffice_keeps_a_column_hidden_and_sums_as_they_are(site):

@@ -8,6 +8,7 @@ import anydoc
 
 from jobs.intake.content import Omitted, check_length
 from jobs.intake.formats.office.model import convert, row
+from jobs.intake.formats.office.package import Element
 
 SHOWS_NOTHING = ";;;"  # as a number format
 _DATE, _TIME = "yyyy-mm-dd", "hh:mm:ss"
@@ -95,3 +96,8 @@ def _values(data: bytes) -> str:
 
 def _shown(value: float | datetime.date | datetime.time | datetime.timedelta) -> str:
     return f"{value:.15g}" if isinstance(value, float) else str(value).upper()
+
+
+def stated_formats(styles: Element) -> dict[int, str]:
+    """Return the number formats that an XLSX file spells out, by their numbers."""
+    return {int(code.get("numFmtId", 0)): code.get("formatCode", "") for code in styles.iterfind("{*}numFmts/*")}

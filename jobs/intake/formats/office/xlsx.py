@@ -11,7 +11,14 @@ from jobs.intake.content import Omitted
 from jobs.intake.formats.office import drawingml, symbols
 from jobs.intake.formats.office.model import BODY, FOOTER, HEADER
 from jobs.intake.formats.office.package import Element, Package, attribute, is_on, new_element
-from jobs.intake.formats.office.sheets import LOCAL_FORMATS, SHOWS_NOTHING, margin_text, plain_format, workbook_text
+from jobs.intake.formats.office.sheets import (
+    LOCAL_FORMATS,
+    SHOWS_NOTHING,
+    margin_text,
+    plain_format,
+    stated_formats,
+    workbook_text,
+)
 
 _MARKED_RUN = re.compile(rb"[<:](?:strike|vertAlign)\b")
 _SIGN_RUN = re.compile(rb"rFont val=.(?:%s)" % symbols.FONT_NAME.pattern)
@@ -96,7 +103,7 @@ def _recalculated(data: bytes, package: Package, sheets: list[str], omitted: set
 def _patch_styles(package: Package, name: str) -> set[bytes]:
     """Patch number formats and blank the styles that strike a whole cell out. Return those styles' numbers."""
     styles = package.tree(name)
-    stated = {int(code.get("numFmtId", 0)): code.get("formatCode", "") for code in styles.iterfind("{*}numFmts/*")}
+    stated = stated_formats(styles)
     codes = LOCAL_FORMATS | stated
     fonts = {str(n) for n, font in enumerate(styles.iterfind("{*}fonts/*")) if is_on(font.find("{*}strike"))}
     wanted, struck = {}, set()
