@@ -64,8 +64,7 @@ def find_field(name: str, description: str, kind: str) -> Words:
         name += " date"
     if re.fullmatch(r"[Tt]he [^.?!:;]{1,80}", description):
         return f"What is t{description[1:]}?", f"T{description[1:]} is"
-    question = description if description.endswith("?") else f"What is the {_described(name, description)}?"
-    return question, f"The {name} is"
+    return _field_question(name, description), f"The {name} is"
 
 
 def list_field(name: str, description: str) -> Words:
@@ -87,19 +86,19 @@ def check_field(name: str, description: str) -> Words:
 
 def choose_for_field(name: str, description: str, choices: Sequence[str]) -> Words:
     listed, words = ", ".join(sorted(choices, key=str.casefold)), _in_words(name)
-    return f"{_field_question(name, description)} Choose one: {listed}.", f"{words[0].upper()}{words[1:]}:"
+    return f"{_field_question(words, description)} Choose one: {listed}.", f"{words[0].upper()}{words[1:]}:"
 
 
 def check_choice(name: str, description: str, choice: str) -> Words:
-    return f"{_field_question(name, description)} Is it {choice}? Answer yes or no.", "Answer:"
+    return f"{_field_question(_in_words(name), description)} Is it {choice}? Answer yes or no.", "Answer:"
 
 
 def embed_choice(name: str, choice: str) -> list[str]:
     return [f"{_in_words(name)}: {choice}", f"The {_in_words(name)} is {choice}."]
 
 
-def _field_question(name: str, description: str) -> str:
-    return description if description.endswith("?") else f"What is the {_described(_in_words(name), description)}?"
+def _field_question(words: str, description: str) -> str:
+    return description if description.endswith("?") else f"What is the {_described(words, description)}?"
 
 
 def _in_words(name: str) -> str:

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from heapq import nlargest
 from typing import Any
 
@@ -97,9 +98,8 @@ class Reader:
         self._sequences = limits.document_sequences
         frame = frame_for(model, prompts.SYSTEM)
         self.prefix = frame.before + vocabulary.plain(prompts.BEFORE_DOCUMENT)
-        self._after_question = frame.after
         self._after_document = vocabulary.plain(prompts.AFTER_DOCUMENT)
-        tools = Tools(vocabulary, self._frame, self.embed)
+        tools = Tools(vocabulary, partial(frame.question, vocabulary), self.embed)
         self.askers = {question.name: ASKERS[type(question)](question, tools) for question in task.questions}
 
         context_tokens = min(limits.context_tokens, model.trained_context_tokens)
@@ -150,9 +150,6 @@ class Reader:
         """Return a text's vector. That of a mail is of its new words, so that a reply is not taken for its history."""
         assert self.embedder
         return self.embedder.embed(new_text(text).strip())
-
-    def _frame(self, words: tuple[str, str]) -> list[int]:
-        return self.vocabulary.plain(words[0]) + self._after_question + self.vocabulary.plain(words[1])
 
     def _reserved(self, branches: Sequence[Branch]) -> int:
         """Return the tokens to reserve. Only as many branches as there are sequences are in the context at once."""

@@ -1,6 +1,7 @@
 """Finds a date, a sum, a number or a name in a text, by having the model point at one of its spans."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from statistics import geometric_mean
 from typing import cast
 
@@ -170,12 +171,16 @@ class SpanAsker(CandidateAsker):
 
 
 def _phrases(number: int, piece: Piece) -> Iterator[Option]:
-    text = piece["text"]
-    for phrase in find_phrases(text):
-        stops = frozenset(len(spelled(text[phrase.start : end])) for end in phrase.ends)
+    for phrase, spelling, stops in _spelled_phrases(piece["text"]):
         is_earlier = any(start <= piece["start"] + phrase.start < end for start, end in piece["earlier"])
-        weight = _WEIGHT_IN_EARLIER_MAIL if is_earlier else 1.0
-        yield Option(spelled(text[phrase.start : phrase.ends[-1]]), (number, phrase), stops, weight)
+        yield Option(spelling, (number, phrase), stops, _WEIGHT_IN_EARLIER_MAIL if is_earlier else 1.0)
+
+
+@lru_cache(maxsize=1)  # Each text field asks for those of a short document in turn.
+def _spelled_phrases(text: str) -> list[tuple[Phrase, bytes, frozenset[int]]]:
+    """Return each phrase with its longest spelling, and the lengths at which that may end."""
+    spellings = ((phrase, [spelled(text[phrase.start : end]) for end in phrase.ends]) for phrase in find_phrases(text))
+    return [(phrase, each[-1], frozenset(map(len, each))) for phrase, each in spellings]
 
 
 def _rounded(total: Values, candidates: Sequence[Values]) -> Values:

@@ -82,7 +82,7 @@ def _ask(reader: Reader, task: Task, step: StepInput, known: dict[str, Any]) -> 
     readings = _readings(reader, task, step, known)
 
     def go_on(cost: Cost, finished: Reading | None = None) -> Outcome | Begun:
-        cost = _added(cost, finished.cost()) if finished else cost
+        cost = added(cost, finished.cost()) if finished else cost
         before = reader.embedding_seconds
 
         def spent() -> Cost:
@@ -132,7 +132,7 @@ def _questions(reader: Reader, task: Task, step: StepInput, known: dict[str, Any
     return list(asked.values())
 
 
-def _added(cost: Cost, more: Cost) -> Cost:
-    """Return the cost of two readings, one after the other. The first token is that of the first."""
+def added(cost: Cost, more: Cost) -> Cost:
+    """Return the cost of two requests, one after the other. The first token is that of the first."""
     sums: dict[str, Any] = {name: (value or 0) + (getattr(more, name) or 0) for name, value in vars(cost).items()}
     return replace(Cost(**sums), first_token_seconds=cost.first_token_seconds or more.first_token_seconds)

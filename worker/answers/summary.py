@@ -140,18 +140,19 @@ def _styled(draft: str, style: str, count: int, step: StepInput) -> list[Sentenc
         known = [Passage(**passage) for part in step.parts for passage in part["passages"]]
     else:
         known = [passage.moved(step.offset) for passage in passages(text)]
+    if style != Style.CHECKED:
+        return written(draft, known)
+    quoter = None if step.level else Quoter(text)
 
     def choose(words: str, most: int, used: Sequence[Passage]) -> list[Quote]:
-        if step.level:
+        if not quoter:
             return nearest_of_each(stretches([Quote(span) for span in known if span not in used], most), words)
-        quoter = Quoter(text, apart_from=[passage.moved(-step.offset) for passage in used])
+        quoter.keep_apart_from(passage.moved(-step.offset) for passage in used)
         for _ in range(most):
             quoter.take_nearest(words, Aim(lead=0))
         return [quote.moved(step.offset) for quote in quoter.quotes]
 
-    if style != Style.CHECKED:
-        return written(draft, known)
-    if not step.level and Quoter(text).has_voices:
+    if quoter and quoter.has_voices:
         return quoted(choose(draft, count, ()))  # The model's own sentence would not say whose words it has.
     return checked(draft, known, count, choose)
 

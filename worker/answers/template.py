@@ -34,6 +34,10 @@ class Frame:
     before: list[int]  # the tokens before the user's words
     after: list[int]  # the tokens between the user's words and the answer
 
+    def question(self, vocabulary: Vocabulary, words: tuple[str, str]) -> list[int]:
+        """Return the tokens of a question that ends the user's turn, and of the opening words of its answer."""
+        return vocabulary.plain(words[0]) + self.after + vocabulary.plain(words[1])
+
 
 def frame_for(model: Model, system: str) -> Frame:
     if not model.chat_template:

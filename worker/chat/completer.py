@@ -13,7 +13,7 @@ from jobs.completions.requests import Ask, parse_asks
 from jobs.completions.responses import Response, Usage
 from jobs.errors import first_line
 from jobs.store.step_types import Cost, Outcome
-from worker.answers.steps import Begun
+from worker.answers.steps import Begun, added
 from worker.answers.template import FAILURES, JOB_DATE, Conversations, token_names
 from worker.chat.completion import Completion
 from worker.engine.model import Model
@@ -44,7 +44,9 @@ class Completer:
             return Begun(completions[number], partial(go_on, number, spent), completions[number].renew)
 
         def go_on(number: int, spent: Cost) -> Outcome | Begun:
-            spent = _added(spent, completions[number].cost())
+            more = completions[number].cost()
+            # The completions' clocks began together, so the times of their last tokens do not add up.
+            spent = replace(added(spent, more), last_token_seconds=more.last_token_seconds)
             if error := completions[number].error:
                 return Outcome(error=str(error), cost=spent)
             return begin(number + 1, spent) if number + 1 < len(asks) else Outcome(_answers(asks, completions), spent)
@@ -99,10 +101,3 @@ def _shown(choice: dict[str, Any]) -> list[str]:
     functions = (call["function"] for call in message.get("tool_calls", ()))
     calls = [f"{call_head(function['name'])}{function['arguments']}}}" for function in functions]
     return [message["content"], *calls] if message["content"] else calls
-
-
-def _added(cost: Cost, more: Cost) -> Cost:
-    """Return the cost of two completions of one step. Their clocks began together."""
-    sums: dict[str, Any] = {name: (value or 0) + (getattr(more, name) or 0) for name, value in vars(cost).items()}
-    first = cost.first_token_seconds or more.first_token_seconds
-    return replace(Cost(**sums), first_token_seconds=first, last_token_seconds=more.last_token_seconds)

@@ -1,8 +1,6 @@
 """One `nightmill bench`: take the cores, find the idle power, load the model and run the parts asked for."""
 
-import signal
 import socket
-import threading
 import time
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
@@ -16,8 +14,7 @@ from jobs.store import energy
 from jobs.store.database import Database
 from worker.diagnostics.bench_suite import PP_TOKENS, Show, Suite, drift, stream_limits, thread_choices
 from worker.engine.kernels import load_kernels
-from worker.engine.loading import load_model
-from worker.engine.model import Interrupted
+from worker.engine.loading import load_model, stoppable
 from worker.engine.shape import read_shape
 from worker.host import memory
 from worker.host.core_locks import holding_all
@@ -54,15 +51,12 @@ def run(
         stack.enter_context(holding_all(machine, core_sets, settings.core_locks))
         sampler = stack.enter_context(closing(Sampler(settings, machine)))
         idle_watts = _idle_watts(database, sampler, show)
-        # Raised inside a callback from llama.cpp, KeyboardInterrupt would be printed and lost.
-        stop = threading.Event()
-        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: stop.set()))
-        stack.push(_as_keyboard_interrupt)
+        keep_going = stack.enter_context(stoppable())
         cpus = core_sets[0].cpus
         if machine.can_pin:
             pin(cpus)
-        model = stack.enter_context(load_model(settings, path, say, lambda: not stop.is_set()))
-        suite = Suite(settings, machine, model, sampler, show, stop, wanted.prompt_tokens, wanted.output_tokens)
+        model = stack.enter_context(load_model(settings, path, say, keep_going))
+        suite = Suite(settings, machine, model, sampler, show, keep_going, wanted.prompt_tokens, wanted.output_tokens)
         choices = thread_choices(machine, core_sets, wanted.threads)
         threads = [suite.threads(choice, wanted.repetitions) for choice in choices]
         streams = [suite.streams(cpus, count) for count in wanted.streams]
@@ -84,11 +78,6 @@ def run(
             "drift": drift(sustained) if sustained else None,
             "counters": counters,
         }
-
-
-def _as_keyboard_interrupt(_kind: object, error: BaseException | None, _traceback: object) -> None:
-    if isinstance(error, Interrupted):
-        raise KeyboardInterrupt from None
 
 
 def _check_memory(settings: Settings, path: Path, wanted: BenchOptions) -> None:

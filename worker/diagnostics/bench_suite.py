@@ -2,7 +2,6 @@
 
 import math
 import random
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -130,7 +129,7 @@ class Suite:
     model: Model
     sampler: Sampler
     show: Show
-    stop: threading.Event
+    keep_going: Callable[[], bool]
     prompt_tokens: int  # of each request, in `streams` and `sustain`
     output_tokens: int
 
@@ -215,7 +214,7 @@ class Suite:
                 lambda: stretch(0, loads.prompt_processing, PP_TOKENS),
                 lambda: stretch(1, loads.text_generation, TG_TOKENS),
             )
-        if self.stop.is_set():  # Ctrl-C reaches perf too, and would pass for a failure of perf.
+        if not self.keep_going():  # Ctrl-C reaches perf too, and would pass for a failure of perf.
             raise Interrupted
         return counted
 
@@ -237,7 +236,7 @@ class Suite:
         if self.machine.can_pin:
             pin(tuple(cpus))
         runner = Runner(self.model, stream_limits(streams, request_tokens, self.settings.batch_tokens), len(cpus))
-        runner.keep_going = lambda: not self.stop.is_set()
+        runner.keep_going = self.keep_going
         with closing(runner):
             yield _Loads(runner, self.model.vocabulary.size, self._sample_if_due)
 

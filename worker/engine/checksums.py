@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from jobs.files import replacing
 from worker.models.hub import OnProgress
 
 BLOCK_BYTES = 2**22
@@ -55,8 +56,6 @@ def verify(
         return False
     with suppress(OSError):  # on a full disk, the same is checked again next time
         record.parent.mkdir(exist_ok=True)
-        # The record is renamed into place, or a sibling that read half of it would check the whole file.
-        draft = record.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps([version, (first + count) % len(checksums)]))
-        draft.replace(record)
+        with replacing(record) as out:  # A sibling that read half a record would check the whole file.
+            json.dump([version, (first + count) % len(checksums)], out)
     return True

@@ -9,12 +9,10 @@ import llama_cpp
 import numpy as np
 
 from jobs.task.vectors import Vector, unit
-from worker.engine import log
-from worker.engine.model import Interrupted, Model, ModelError
+from worker.engine.model import Model, check_status
 
 #: The tokens of one batch. For a label only a text's start is embedded, as more tokens cost more than they tell.
 MOST_TOKENS = 256
-_ABORTED = 2
 
 
 class Embedder:
@@ -37,11 +35,7 @@ class Embedder:
         options.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED
         options.embeddings = True
         options.abort_callback = self._abort
-        log.start()
-        with model.on_kernels(threads):
-            self._context = llama_cpp.llama_init_from_model(model.handle, options)
-        if not self._context:
-            raise ModelError(f"Cannot run {model.path}: {log.reason()}")
+        self._context = model.new_context(options)
 
     def tokenize(self, text: str) -> list[int]:
         """Return the tokens that `embed` reads of the text."""
@@ -67,10 +61,7 @@ class Embedder:
     def encode(self, tokens: list[int]) -> Vector:
         array = (llama_cpp.llama_token * len(tokens))(*tokens)
         status = llama_cpp.llama_encode(self._context, llama_cpp.llama_batch_get_one(array, len(tokens)))
-        if status == _ABORTED:
-            raise Interrupted
-        if status:
-            raise RuntimeError(f"llama_encode returned {status}: {log.reason()}")
+        check_status("llama_encode", status)
         return unit(np.ctypeslib.as_array(llama_cpp.llama_get_embeddings_seq(self._context, 0), (self._size,)))
 
     def close(self) -> None:

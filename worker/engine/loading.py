@@ -5,14 +5,16 @@
 
 import json
 import math
+import signal
 import sys
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import llama_cpp
 
 from jobs.intake.walk import printable
+from jobs.process_hooks import Stopped, on_signals
 from jobs.settings import Settings, parse_settings
 from worker.engine.embedder import Embedder
 from worker.engine.kernels import load_kernels
@@ -91,6 +93,19 @@ def interrupter(keep_going: Callable[[], bool]) -> OnProgress:
             raise Interrupted
 
     return on_progress
+
+
+@contextmanager
+def stoppable() -> Iterator[Callable[[], bool]]:
+    """Yield a `keep_going` for a command that runs a model itself, and put off a signal's exception until the end.
+
+    Raised inside a callback from llama.cpp, the exception would be printed and lost.
+    """
+    received: list[int] = []
+    with on_signals(received.append, signal.SIGINT), suppress(Interrupted):
+        yield lambda: not received
+    if received:
+        raise KeyboardInterrupt if received[0] == signal.SIGINT else Stopped(received[0])
 
 
 def load_model(

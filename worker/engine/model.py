@@ -16,6 +16,8 @@ from worker.engine import log
 from worker.engine.kernels import Kernels
 from worker.engine.vocabulary import Vocabulary
 
+_ABORTED = 2  # the status of a batch that its abort callback has stopped
+
 
 class ModelError(NightmillError):
     """The model cannot be used. No document is to blame."""
@@ -23,6 +25,14 @@ class ModelError(NightmillError):
 
 class Interrupted(Exception):
     """Loading or decoding was stopped because `keep_going` returned False."""
+
+
+def check_status(function: str, status: int) -> None:
+    """Raise unless llama.cpp's function has computed its batch."""
+    if status == _ABORTED:
+        raise Interrupted
+    if status:
+        raise RuntimeError(f"{function} returned {status}: {log.reason()}")
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,7 @@ class Model:
         options.n_gpu_layers = 0
         self.kernels = kernels
         self.packed = packed
-        with self.on_kernels():
+        with self._on_kernels():
             if stand_ins := copies or (packed.files if packed else ()):
                 files = (ctypes.c_char_p * len(stand_ins))(*map(os.fsencode, stand_ins))
                 handle = llama_cpp.llama_model_load_from_splits(files, len(files), options)
@@ -115,7 +125,16 @@ class Model:
                 raise
             raise Interrupted from None
 
-    def on_kernels(self, threads: int = 1) -> AbstractContextManager[None]:
+    def new_context(self, options: llama_cpp.llama_context_params) -> llama_cpp.llama_context_p:
+        """Return a context, which the caller must free."""
+        log.start()
+        with self._on_kernels(options.n_threads):
+            context = llama_cpp.llama_init_from_model(self.handle, options)
+        if not context:
+            raise ModelError(f"Cannot run {self.path}: {log.reason()}")
+        return context
+
+    def _on_kernels(self, threads: int = 1) -> AbstractContextManager[None]:
         """Return the hook within which every context must be made, or llama.cpp would misread packed weights."""
         return self.kernels.hook(self.packed.tensors if self.packed else (), threads) if self.kernels else nullcontext()
 
@@ -125,7 +144,12 @@ class Model:
 
     @property
     def trained_context_tokens(self) -> int:
-        return int(self.metadata(f"{self.metadata('general.architecture')}.context_length"))
+        return self.number("context_length")
+
+    def number(self, key: str) -> int:
+        """Return a number of the model's architecture, such as its `block_count`, or 0 if the file gives none."""
+        value = self.metadata(f"{self.metadata('general.architecture')}.{key}")
+        return int(value) if value.isdigit() else 0
 
     def metadata(self, key: str) -> str:
         buffer = ctypes.create_string_buffer(256)

@@ -37,8 +37,7 @@ def read_products(kernels: Kernels, path: Path) -> list[Product]:
     with Model.without_memory(path) as model:
         with kernels.hook((), on_use=lambda weights, use: uses.setdefault(weights.name, set()).add(use)):
             dry_run(model)
-        keys = (f"{model.metadata('general.architecture')}.expert_{key}" for key in ("count", "used_count"))
-        experts, used = (int(value) if value.isdigit() else 0 for value in map(model.metadata, keys))
+        experts, used = model.number("expert_count"), model.number("expert_used_count")
     tensors = {tensor.name: tensor for shard in library.shard_files(path) for tensor in read_tensors(shard).values()}
     reported_types = {tensor.ggml_type for name, tensor in tensors.items() if name in uses}
 

@@ -9,13 +9,12 @@ import numpy as np
 
 from jobs.store.step_types import EngineWork
 from worker.engine import log
-from worker.engine.model import Interrupted, Model, ModelError
+from worker.engine.model import Model, ModelError, check_status
 from worker.engine.pool import PREFIX_SEQUENCE
 from worker.engine.request import Batch, Logits, Request
 from worker.engine.scheduler import MOST_SHARING, Scheduler
 from worker.models.sizing import Limits
 
-_ABORTED = 2
 _FEWEST_PACED_TOKENS = 64
 
 
@@ -44,12 +43,7 @@ class Runner:
         self._abort = llama_cpp.ggml_abort_callback(lambda _data: not self.keep_going())
         options = context_options(limits, threads)
         options.abort_callback = self._abort
-        log.start()
-        with model.on_kernels(threads):
-            context = llama_cpp.llama_init_from_model(model.handle, options)
-        if not context:
-            raise ModelError(f"Cannot run {model.path}: {log.reason()}")
-        self._context = context
+        self._context = context = model.new_context(options)
         memory = llama_cpp.llama_get_memory(context)
         if not memory:
             llama_cpp.llama_free(context)
@@ -115,11 +109,7 @@ class Runner:
         batch.n_tokens += len(tokens)
 
     def _decode(self) -> None:
-        status = llama_cpp.llama_decode(self._context, self._batch)
-        if status == _ABORTED:
-            raise Interrupted
-        if status:
-            raise RuntimeError(f"llama_decode returned {status}: {log.reason()}")
+        check_status("llama_decode", llama_cpp.llama_decode(self._context, self._batch))
 
 
 class Engine:

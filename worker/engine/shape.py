@@ -12,7 +12,7 @@ from pathlib import Path
 import llama_cpp
 
 from worker.engine import log
-from worker.engine.model import Model, ModelError
+from worker.engine.model import Model
 from worker.engine.runner import context_options
 from worker.models.sizing import Limits, Shape, activation_bytes
 
@@ -27,9 +27,7 @@ _CACHE = re.compile(
 def dry_run(model: Model) -> str:
     """Make a context, free it, and return what llama.cpp logged."""
     with log.transcript() as lines:
-        context = llama_cpp.llama_init_from_model(model.handle, context_options(_DRY_RUN, threads=1))
-    if not context:
-        raise ModelError(f"Cannot run {model.path}: {log.reason()}")
+        context = model.new_context(context_options(_DRY_RUN, threads=1))
     llama_cpp.llama_free(context)
     return "".join(lines)
 
@@ -39,11 +37,11 @@ def read_shape(path: Path) -> Shape:
         kv_bytes, windowed_bytes, state_bytes = _cache_bytes(dry_run(model))
         parameters = llama_cpp.llama_model_n_params(model.handle)
         width = llama_cpp.llama_model_n_embd(model.handle)
-        feed_forward = _number(model, "expert_feed_forward_length") or _number(model, "feed_forward_length", 4 * width)
-        experts = _number(model, "expert_count", 1)
-        used = _number(model, "expert_used_count", 1)
-        layers = _number(model, "block_count") - _number(model, "leading_dense_block_count")
-        idle_experts = max(0, experts - used) * layers // _number(model, "interleave_moe_layer_step", 1)
+        feed_forward = model.number("expert_feed_forward_length") or model.number("feed_forward_length") or 4 * width
+        experts = model.number("expert_count") or 1
+        used = model.number("expert_used_count") or 1
+        layers = model.number("block_count") - model.number("leading_dense_block_count")
+        idle_experts = max(0, experts - used) * layers // (model.number("interleave_moe_layer_step") or 1)
         # Where an expert is not three matrices in each of those layers, the count is off. It stays in bounds.
         active = max(parameters - idle_experts * 3 * width * feed_forward, parameters * used // experts)
         return Shape(
@@ -56,11 +54,6 @@ def read_shape(path: Path) -> Shape:
             llama_cpp.llama_model_n_swa(model.handle) if windowed_bytes else 0,
             state_bytes,
         )
-
-
-def _number(model: Model, key: str, default: int = 0) -> int:
-    value = model.metadata(f"{model.metadata('general.architecture')}.{key}")
-    return (int(value) if value.isdigit() else 0) or default
 
 
 def _cache_bytes(transcript: str) -> tuple[int, int, int]:

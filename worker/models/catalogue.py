@@ -215,13 +215,11 @@ def check_fit(name: str, needed_bytes: int, memory_bytes: int) -> None:
     """Refuse a model that is larger than memory. It would load, and then be read from the disk for every token."""
     if memory_bytes and needed_bytes > memory_bytes:
         smaller = better_than_default(memory_bytes) or CATALOGUE[DEFAULT]
-        raise NightmillError.naming(
-            "{} does not fit in memory: it needs at least {:.1f} GB and this machine has {:.1f} GB. "
-            "Try {model} {}, or see `nightmill plan`.",
-            name,
-            needed_bytes / GB,
-            memory_bytes / GB,
-            smaller.name,
+        # No option is named, as the model may be a second opinion's, or the argument of `models pull`.
+        advice = "See" if smaller.name == name else f"Choose a smaller model, such as {smaller.name}, or see"
+        raise NightmillError(
+            f"{name} does not fit in memory: it needs at least {needed_bytes / GB:.1f} GB and this machine has "
+            f"{memory_bytes / GB:.1f} GB. {advice} `nightmill plan`."
         )
 
 

@@ -6,7 +6,7 @@ of the text, with as much around it as keeps it from misleading.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -76,14 +76,14 @@ class _Candidate:
 class Quoter:
     """Takes one quote after another from a text. No two overlap."""
 
-    def __init__(self, text: str, apart_from: Collection[Passage] = ()) -> None:
+    def __init__(self, text: str) -> None:
         self._text = text
         voices = mail_voices(text)
         self.is_mail = bool(voices)
         voices = voices or transcript_voices(text)
         self.has_voices = bool(voices)
         self._candidates = list(_candidates(text, voices)) or list(_candidates(text, [Voice([range(len(text))])]))
-        self._taken = list(apart_from)
+        self._taken: list[Passage] = []
         self.has_prose = any(_is_prose(candidate.passage) for candidate in self._candidates)
         self.quotes: list[Quote] = []
 
@@ -108,7 +108,11 @@ class Quoter:
         runs_on = first.endswith((",", ":")) or (first and not self._text[lines[0].end :].lstrip(" ").startswith("\n"))
         return lines[0] if is_words and not (is_said or runs_on) and len(first) <= _LONGEST_TITLE else None
 
+    def keep_apart_from(self, used: Iterable[Passage]) -> None:
+        self._taken += used
+
     def leave_out(self, passage: Passage) -> None:
+        """Keep the quotes apart from the passage, unless there is nothing else to quote."""
         if any(each.passage != passage for each in self._free()):
             self._taken.append(passage)
 

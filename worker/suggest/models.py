@@ -1,20 +1,18 @@
 """Runs the two models for `suggest` in this process, one after the other, on cores that it has locked."""
 
 import os
-import signal
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from jobs.errors import NightmillError
-from jobs.process_hooks import Stopped, on_signals
 from jobs.settings import Settings
 from jobs.task.vectors import Vector
 from jobs.units import gigabytes
-from worker.engine.loading import load_embedder, load_model
+from worker.engine.loading import load_embedder, load_model, stoppable
 from worker.engine.model import Interrupted
 from worker.engine.runner import Runner
 from worker.engine.shape import read_shape
@@ -61,7 +59,7 @@ class Models:
         """Return a row for each text."""
         vectors = []
         with (
-            _stoppable() as keep_going,
+            stoppable() as keep_going,
             closing(load_embedder(self.settings, path, self.threads, self.say, keep_going)) as embedder,
         ):
             for done, text in enumerate(texts):
@@ -74,19 +72,9 @@ class Models:
     @contextmanager
     def namer(self, path: Path) -> Iterator[Namer]:
         with (
-            _stoppable() as keep_going,
+            stoppable() as keep_going,
             load_model(self.settings, path, self.say, keep_going, may_copy=False) as model,
             closing(Runner(model, _LIMITS, self.threads)) as runner,
         ):
             runner.keep_going = keep_going
             yield Namer(model, runner, self.show)
-
-
-@contextmanager
-def _stoppable() -> Iterator[Callable[[], bool]]:
-    """Put off a signal's exception until llama.cpp has returned. Inside a callback, it would be printed and lost."""
-    received: list[int] = []
-    with on_signals(received.append, signal.SIGINT), suppress(Interrupted):
-        yield lambda: not received
-    if received:
-        raise KeyboardInterrupt if received[0] == signal.SIGINT else Stopped(received[0])

@@ -68,8 +68,7 @@ class Namer:
         return kept
 
     def _writing(self, words: tuple[str, str], most_tokens: int) -> Writing:
-        plain = self._vocabulary.plain
-        return Writing(self._vocabulary, plain(words[0]) + self._frame.after + plain(words[1]), 1, most_tokens)
+        return Writing(self._vocabulary, self._frame.question(self._vocabulary, words), 1, most_tokens)
 
     def _show_group(self, texts: Sequence[str], keywords: Sequence[str]) -> str:
         lines = (" ".join(texts[place].split()) for place in spread(range(len(texts)), _SHOWN_TEXTS))

@@ -29,6 +29,7 @@ _REPLY_MARKS = re.compile(
     r"(?i)(?:(?:re|fwd?|aw|wg|tr|rv|res|enc|r|i|sv|vs|vb|antw|odp|pd|отв|回复|答复|转发|返信|転送|회신|답장|전달)"
     r"(?:\[\d+\])? ?[:：]\s*)*+"
 )
+# These decide who wrote a line, so they are stricter than those of `lines.py`. An mbox escapes "From " with a ">".
 _QUOTE_MARKS = re.compile(r"(?m)^(?!>From )(?:[ \t]{0,4}>)++")
 _ADDRESS = re.compile(r"(?<![\w.+'-])\w[\w.+'-]*+@[\w-]++(?:\.[\w-]++)+")
 _TIME = re.compile(
