@@ -7,6 +7,8 @@ import numpy as np
 from gguf import GGMLQuantizationType as Type
 from gguf import TokenType
 
+from tests.support.tiny_models import write_header
+
 # As in `get_config_for_1b` of google/gemma_pytorch.
 LAYERS, WIDTH, FEED_FORWARD, HEADS, HEAD_SIZE, WINDOW, VOCABULARY = 26, 1152, 6912, 4, 256, 512, 262_144
 # Like Gemma's, it has no system turn, calls the assistant `model` and insists on alternating turns.
@@ -22,20 +24,14 @@ _CONTROL = ["<pad>", "<eos>", "<bos>", "<unk>", "<start_of_turn>", "<end_of_turn
 _POOL_BLOCKS = 2**15
 
 
-def write_gemma(file, layers=LAYERS, vocabulary=VOCABULARY, template=TEMPLATE):
+def write_gemma(file, layers=LAYERS, vocabulary=VOCABULARY):
     writer = gguf.GGUFWriter(file, "gemma3")
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
-    writer.add_chat_template(template)
+    writer.add_chat_template(TEMPLATE)
     _describe(writer, layers)
     _tokenizer(writer, vocabulary)
     tensors = _tensors(layers, vocabulary)
-    for name, shape in tensors.items():
-        kind = Type.Q8_0 if len(shape) == 2 else Type.F32
-        size_bytes = math.prod(gguf.quant_shape_to_byte_shape(shape, kind))
-        writer.add_tensor_info(name, shape, np.dtype(np.float32), size_bytes, kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_ti_data_to_file()
+    write_header(writer, [(name, shape, Type.Q8_0 if len(shape) == 2 else Type.F32) for name, shape in tensors.items()])
     random = np.random.default_rng(0)
     # Quantizing a billion values takes minutes, so the matrices draw their blocks from a pool.
     pool = gguf.quantize(random.normal(0, WIDTH**-0.5, (_POOL_BLOCKS, 32)).astype(np.float32), Type.Q8_0)

@@ -12,6 +12,8 @@ ZONES = {
     "intel-rapl:1": "psys",
     "intel-rapl-mmio:0": "package-0",
 }
+# As on a real CPU. With a small range, a reset would pass for a wrap whenever a test was slow to read it.
+COUNTER_RANGE = 262_143_328_850
 IPMI_READING = """
     Instantaneous power reading:                   215 Watts
     Minimum during sampling period:                 88 Watts
@@ -34,7 +36,7 @@ def write_files(folder, files):
 
 def set_counters(folder, microjoules):
     for zone, name in ZONES.items():
-        write_files(folder / zone, {"name": name, "max_energy_range_uj": 10**9, "energy_uj": microjoules})
+        write_files(folder / zone, {"name": name, "max_energy_range_uj": COUNTER_RANGE, "energy_uj": microjoules})
 
 
 def set_hwmon(folder, microwatts):

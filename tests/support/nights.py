@@ -43,9 +43,9 @@ def paper(path, confidence, text=None, **columns):
     return row | columns
 
 
-def made_up_rows(count, seed=1):
+def made_up_rows(count):
     """Summaries of about 300 bytes, a fifth of them Korean. One row in 100 failed, and one in 40 is doubtful."""
-    chance = random.Random(seed)
+    chance = random.Random(1)
     for number in range(count):
         path = f"{2015 + number * 10 // count}/box {number // 500}/paper-{number:06}.pdf"
         if number % 100 == 99:

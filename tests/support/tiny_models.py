@@ -91,18 +91,23 @@ def write_model(file, family, template=None, sizes=TINY, types=None, **split):
         is_mxfp4 = Type.MXFP4 in types.values()
         writer.add_file_type(gguf.LlamaFileType.MOSTLY_MXFP4_MOE if is_mxfp4 else gguf.LlamaFileType.MOSTLY_Q4_K_M)
     tensors = [(name, shape, _type(name, types or {})) for name, shape in _tensors(family, sizes).items()]
-    for name, shape, kind in tensors:
-        size_bytes = math.prod(gguf.quant_shape_to_byte_shape(shape, kind))
-        writer.add_tensor_info(name, shape, np.dtype(np.float32), size_bytes, kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_ti_data_to_file()
+    write_header(writer, tensors)
     random = np.random.default_rng(0)
     for name, shape, kind in tensors:
         values = _lifelike(random, name, shape, kind, sizes) if types else _plain(random, name, shape)
         writer.write_tensor_data(values)
     writer.close()
     return file
+
+
+def write_header(writer, tensors):
+    """Write all that comes before the data. Each tensor is its name, shape and ggml type."""
+    for name, shape, kind in tensors:
+        size_bytes = math.prod(gguf.quant_shape_to_byte_shape(shape, kind))
+        writer.add_tensor_info(name, shape, np.dtype(np.float32), size_bytes, kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
 
 
 def write_quantized(file, family):

@@ -27,7 +27,7 @@ def _install(home):
         self.runner = runner
         return start(self, runner)
 
-    def faulty_read(self, text, asked):
+    def faulty_read(self, text, asked, **options):
         if "CRASH" in text:
             os.abort()
         if "HANG" in text and not (home / "hung").exists():
@@ -35,7 +35,7 @@ def _install(home):
             time.sleep(3600)
         while "STALL" in text and (home / "stall").exists() and self.runner.keep_going():
             time.sleep(0.05)
-        return read(self, text, asked)
+        return read(self, text, asked, **options)
 
     def crawling_run(self, batch):
         keep_going = self.keep_going

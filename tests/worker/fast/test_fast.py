@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from jobs.store.shifts import rescue_silent
 from tests.support.sample_texts import notes
 from tests.support.site import EXAMPLES
 from tests.support.waiting import until
@@ -19,7 +20,8 @@ def test_a_real_model_teaches_the_classifier_through_a_killed_worker(site, smol)
     worker = site.start("worker")
     until(lambda: site.count("documents WHERE state = 'succeeded'"), "the pilot to begin")
     worker.kill()
-    site.settings["lease_seconds"] = 3
+    worker.wait()
+    rescue_silent(site.database, lease_seconds=-1)  # A short lease could run out for the next worker too.
     site("worker", "--until-idle")
     rows, fast = site.check_books(), site.json("stats", "last")["fast"]
     assert fast["answered_by"]["classifier"] > 100 and fast["work_saved"] > 0.4 and fast["promised_agreement"] == 0.9

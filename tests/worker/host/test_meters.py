@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 from jobs.settings import parse_settings
-from tests.support.meters import IPMI_READING, Bmc, set_counters, set_hwmon, write_files, write_ipmitool
+from tests.support.meters import COUNTER_RANGE, IPMI_READING, Bmc, set_counters, set_hwmon, write_files, write_ipmitool
 from tests.support.stalling import assert_all_succeed, release, stalled_child, stalled_job
 from tests.support.waiting import until
 from worker.host import meters, power, sysfs
@@ -29,18 +29,18 @@ def sampler_for(settings):
     return closing(Sampler(settings, read_machine()))
 
 
-def watts_from(sampler, source):
-    """Over a stretch long enough for the two clocks that time it to agree."""
+def reading_from(sampler, source, watts=None):
+    """Wait for such a reading. Two clocks time each, so one that the scheduler interrupts may be far off."""
 
-    def stretch():
+    def sample():
         reading = sampler.sample()
-        return reading.source == source and reading.until - reading.since > 0.02 and reading
+        return reading.source == source and (not watts or reading.watts == pytest.approx(watts, rel=0.02)) and reading
 
-    return pytest.approx(until(stretch, f"a reading from {source}").watts, rel=0.5)
+    return until(sample, f"a reading of {watts or 'any'} W from {source}")
 
 
 def test_rapl_adds_packages_and_dram_once_and_survives_a_wrap(tmp_path, settings):
-    set_counters(tmp_path / "powercap", 10**9 - 1000)
+    set_counters(tmp_path / "powercap", COUNTER_RANGE - 1000)
     with sampler_for(settings()) as sampler:
         set_counters(tmp_path / "powercap", 500)
         reading = sampler.sample()
@@ -85,11 +85,11 @@ def test_the_whole_machine_is_preferred_and_a_setting_overrides_that(tmp_path, s
 def test_nonsense_from_the_acpi_meter_is_estimated_until_it_passes(tmp_path, settings, caplog):
     set_hwmon(tmp_path / "hwmon", 150_000_000)
     with sampler_for(settings()) as sampler:
-        assert watts_from(sampler, "acpi") == 150
+        reading_from(sampler, "acpi", 150)
         set_hwmon(tmp_path / "hwmon", 4_294_967_295_000)
-        watts_from(sampler, "estimate")
+        reading_from(sampler, "estimate")
         set_hwmon(tmp_path / "hwmon", 900_000_000)
-        assert watts_from(sampler, "acpi") == 900
+        reading_from(sampler, "acpi", 900)
     assert caplog.text.count("acpi meter failed") == 1
 
 
@@ -133,7 +133,7 @@ def test_a_meter_that_comes_up_after_the_worker_is_taken_up(tmp_path, settings, 
     with sampler_for(settings(meter_command=f"/bin/cat {tmp_path}/watts")) as sampler:
         assert sampler.sample().source == "estimate"
         write_files(tmp_path, {"watts": 70})
-        assert watts_from(sampler, "command") == 70
+        reading_from(sampler, "command", 70)
 
 
 @pytest.mark.parametrize(
@@ -145,12 +145,12 @@ def test_a_meter_that_comes_up_after_the_worker_is_taken_up(tmp_path, settings, 
 )
 def test_redfish_old_and_new(settings, resource, body):
     with Bmc(resource, body) as bmc, sampler_for(settings(redfish_url=bmc.url)) as sampler:
-        assert watts_from(sampler, "redfish") == 344
+        reading_from(sampler, "redfish", 344)
         for broken in (b"<html>Busy</html>", [], {"PowerWatts": {"Reading": "n/a"}}):
             bmc.pages[bmc.reading] = broken
-            watts_from(sampler, "estimate")
+            reading_from(sampler, "estimate")
             bmc.pages[bmc.reading] = body
-            watts_from(sampler, "redfish")
+            reading_from(sampler, "redfish")
         _, passed_over = meters.choose(settings(redfish_url=bmc.url.replace("word", "wrong")))
         assert str(passed_over["redfish"]) == "the BMC answered 401 Unauthorized"
         assert "hunter2" not in str(meters.choose(settings(redfish_url="https://admin:hunter2")))
@@ -203,8 +203,7 @@ def test_of_graces_overlapping_meters_the_widest_of_each_socket_counts(tmp_path,
         files = {"name": "power_meter", "device/power1_oem_info": f"{domain} Power Socket {socket}"}
         write_files(tmp_path / f"hwmon/hwmon{number}", files | {"device/power1_average": domains[domain] * 10**6})
     with sampler_for(settings()) as sampler:
-        reading = until(lambda: (one := sampler.sample()).until - one.since > 0.04 and one, "a stretch")
-    assert (reading.source, reading.scope, reading.watts) == ("acpi", "cpu", pytest.approx(260, rel=0.25))
+        assert reading_from(sampler, "acpi", 260).scope == "cpu"
 
 
 def test_the_hottest_cpu_sensor_and_the_mean_clock(tmp_path):
