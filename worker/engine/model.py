@@ -129,7 +129,7 @@ class Model:
         """Return a context, which the caller must free."""
         log.start()
         with self._on_kernels(options.n_threads):
-            context = llama_cpp.llama_init_from_model(self.handle, options)
+            context: llama_cpp.llama_context_p | None = llama_cpp.llama_init_from_model(self.handle, options)
         if not context:
             raise ModelError(f"Cannot run {self.path}: {log.reason()}")
         return context
