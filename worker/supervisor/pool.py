@@ -245,7 +245,8 @@ class Dispatcher:
 
     def note_answered(self) -> None:
         """Note that no child is idle while work waits. One busy child is not enough, as restarts cost it its work."""
-        self._restarts = 0
+        # A slow start would otherwise be judged again by the shorter wait, and its node restarted as it begins work.
+        self._restarts, self._sent = 0, {}
 
     def reset(self) -> None:
         self._restarts += self.unanswered
