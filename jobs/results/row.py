@@ -99,6 +99,7 @@ class FieldValue(TypedDict):
 
     value: str | float | bool | None
     currency: NotRequired[str | None]
+    sign: NotRequired[str]  # of a corrected sum whose currency has no code
     text: str | None
     start: int | None
     end: int | None

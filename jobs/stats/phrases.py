@@ -115,10 +115,11 @@ def describe_forecast(status: Forecast) -> str | None:
 def describe_task(status: Status) -> str:
     asked = Task.of_job(status)
     task = [question.describe() for question in reversed(asked.questions)]
-    typed = TaskOptions.__annotations__.keys() - {"fields"}
+    typed = TaskOptions.__annotations__.keys() - {"fields", "learn"}
     if asked.is_ocr_optional:
         typed.remove("ocr_language")
     flags = {name.replace("_", "-"): value for name, value in status.options.items() if name in typed}
+    flags["no-learn"] = bool(status.labels) and not status.options["learn"]
     task += [f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items() if value]
     return "; ".join(task)
 

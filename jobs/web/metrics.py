@@ -48,7 +48,7 @@ def _of_jobs(connection: Connection) -> Iterator[Metric]:
     documents = GaugeMetricFamily("nightmill_job_documents", "A job's documents.", labels=["job_id", "state"])
     progress = GaugeMetricFamily("nightmill_job_progress_ratio", "The share of the work done.", labels=["job_id"])
     eta = GaugeMetricFamily("nightmill_job_eta_seconds", "The time left, where it is known.", labels=["job_id"])
-    waiting = GaugeMetricFamily("nightmill_job_waiting", "1 if it has work that nobody is doing.", labels=["job_id"])
+    waiting = GaugeMetricFamily("nightmill_job_waiting", "1 if its status has a waiting_reason.", labels=["job_id"])
     tokens = CounterMetricFamily("nightmill_job_tokens", "Tokens of finished steps.", labels=["job_id", "kind"])
     energy = CounterMetricFamily("nightmill_job_energy_joules", "Its energy.", labels=["job_id", "source", "scope"])
     recent = jobs.c.finished_at.is_(None) | (jobs.c.finished_at > clock(connection) - _KEPT_FOR)
