@@ -17,6 +17,7 @@ from jobs.typed import parse_share
 
 KINDS: tuple[type[AnswerKind], ...] = (Label, Summary, Fields, Reply)
 #: A longer text is read in parts: attention slows with length, and small models lose the middle.
+#: At 6,500 tokens, the default model reads less than half as fast.
 PART_TOKENS = 2048
 #: The words by which the page that hands files in knows that a task is too large for the context.
 NO_ROOM = "leave no room for a document"

@@ -47,6 +47,7 @@ class Chooser:
     def __init__(self, options: Mapping[str, str], wording: Wording, tools: Tools, checks_all: bool = False) -> None:
         self._wording, self._tools, self._checks_all = wording, tools, checks_all
         self.catch_all = catch_all(options)
+        # Sorted, so that the order in which the options were typed changes no answer.
         self._named = {name: options[name] for name in sorted(options) if name != self.catch_all}
         self._yes_or_no = yes_or_no(tools.vocabulary)
         self._checks = {name: tools.frame(wording.check(name, self._named[name])) for name in self._named}

@@ -13,7 +13,7 @@ from heapq import nlargest
 from typing import Any
 
 from jobs.store.step_types import Cost
-from jobs.task import PART_TOKENS, Task
+from jobs.task import NO_ROOM, PART_TOKENS, Task
 from jobs.task.fields import Fields
 from jobs.task.label import Label
 from jobs.task.question import AnswerKind
@@ -111,7 +111,7 @@ class Reader:
         if self.part_tokens < _SMALLEST_PART_TOKENS:
             is_ours = context_tokens < model.trained_context_tokens
             raise ModelError(
-                "The labels, fields, instructions and summary leave no room for a document in a context of "
+                f"The labels, fields, instructions and summary {NO_ROOM} in a context of "
                 f"{context_tokens:,} tokens. Ask for less, or "
                 f"{'raise NIGHTMILL_CONTEXT_TOKENS' if is_ours else 'change the model'}."
             )

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
 
-from jobs.completions import ApiError
+from jobs.completions import TOO_LONG, ApiError
 from jobs.completions.functions import call_head
 from jobs.completions.requests import Ask, parse_asks
 from jobs.completions.responses import Response, Usage
@@ -82,7 +82,7 @@ class Completer:
         advice = "raise NIGHTMILL_CONTEXT_TOKENS" if most < self._model.trained_context_tokens else "use another model"
         # LangChain and LiteLLM know this error by the words "prompt is too long".
         return ApiError(
-            f"This model's context is {most:,} tokens, and the prompt is too long{size}. Ask for less, or {advice}.",
+            f"{TOO_LONG} is {most:,} tokens, and the prompt is too long{size}. Ask for less, or {advice}.",
             "messages" if ask.is_chat else "prompt",
             "context_length_exceeded",
         )

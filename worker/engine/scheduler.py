@@ -118,6 +118,7 @@ class Scheduler:
         self._admit(urgent=is_chats_turn)
         self._admit(urgent=not is_chats_turn)
         ready = {sequence: lane for sequence, lane in self._lanes.items() if lane.is_ready}
+        # A batch is all chat or all job, so that its energy has one owner.
         ready = {sequence: lane for sequence, lane in ready.items() if lane.request.urgent == is_chats_turn} or ready
         chunks: list[Chunk] = []
         for sequence in sorted(ready, key=lambda sequence: _pending_tokens(ready[sequence])):
