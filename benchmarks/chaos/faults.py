@@ -7,8 +7,9 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -30,14 +31,14 @@ class Missed(Exception):
 
 
 class Chaos:
-    def __init__(self, root: Path, fleet: bool, seed: int, planted_bug: str | None) -> None:
+    def __init__(self, root: Path, fleet: bool, seed: int, planted_bugs: list[str]) -> None:
         self._random = random.Random(seed)
         model = write_model(root / FIRST_MODEL, "qwen3moe")
         write_model(root / SECOND_MODEL, "gpt-oss")
         self.site = site = Site(root, model=model, lease_seconds=3, slots=4, context_tokens=2048, turn_seconds=20)
-        if planted_bug:
+        if planted_bugs:
             paths = filter(None, [str(Path(__file__).with_name("planted")), os.environ.get("PYTHONPATH")])
-            site.variables |= {"PYTHONPATH": os.pathsep.join(paths), "PLANTED_BUG": planted_bug}
+            os.environ |= {"PYTHONPATH": os.pathsep.join(paths), "PLANTED_BUGS": " ".join(planted_bugs)}
         self.stock = Stock(site, self._random)
         self.commands = Commands(site, self._random)
         self.corrections = Corrections(site, self.stock, self.commands, self._random)
@@ -56,6 +57,8 @@ class Chaos:
         self.syncs: Counter[str] = Counter()
         self.first_night = self.stock.submit(self.stock.new_folder())  # A sync follows the newest night by itself.
         self.stock.submit(self.stock.new_folder())
+        self._person = ThreadPoolExecutor(1)
+        self._errand: Future[int | None] = self._person.submit(self._sync)
 
     def throw(self, faults: int, seconds: float) -> Counter[str]:
         thrown: Counter[str] = Counter()
@@ -64,11 +67,15 @@ class Chaos:
             time.sleep(self._random.uniform(0, 0.6))
             self._victim = self._random.choice(until(self._busy_children, "a child to claim a step", seconds=300))
             fault = self._random.choice(self._faults)
-            # If the process ended first, that was no fault.
-            with self._person_at_work(fault), contextlib.suppress(psutil.NoSuchProcess, Missed):
+            if fault in (self.kill_correct, self.kill_sync):
+                self._errand.result()  # Two commands at once would leave it open which came last.
+            else:
+                self._keep_person_busy()
+            with contextlib.suppress(psutil.NoSuchProcess, Missed):  # it ended first, so that was no fault
                 fault()
                 thrown[fault.__name__] += 1
                 print(time.strftime("%H:%M:%S"), thrown.total(), fault.__name__, file=sys.stderr)
+        self._errand.result()
         return thrown
 
     def close(self) -> None:
@@ -158,18 +165,12 @@ class Chaos:
         self._restart(1)
         self.site.database.close()
 
-    @contextlib.contextmanager
-    def _person_at_work(self, fault: Callable[[], None]) -> Iterator[None]:
-        """Correct an answer or sync during the fault, unless the fault does one of those itself."""
-        if fault in (self.kill_correct, self.kill_sync):
-            yield
-            return
-        answer = self.corrections.choose() if self._random.random() < 0.85 else None
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(time.sleep, self._random.uniform(0, 1))
-            work = thread.submit(self.corrections.correct, answer) if answer else thread.submit(self._sync)
-            yield
-        work.result()
+    def _keep_person_busy(self) -> None:
+        """A person corrects and syncs in a thread while the faults fall, one command at a time."""
+        if self._errand.done():
+            self._errand.result()
+            answer = self.corrections.choose() if self._random.random() < 0.85 else None
+            self._errand = self._person.submit(partial(self.corrections.correct, answer) if answer else self._sync)
 
     def _sync(self, kill: bool = False) -> int | None:
         code = self.commands.run(*self.stock.inbox.sync_arguments(self.first_night), kill=kill)

@@ -1,4 +1,4 @@
-"""Python loads this as it starts, if the folder is on PYTHONPATH. It gives Nightmill the bug named in PLANTED_BUG."""
+"""Python loads this as it starts, if the folder is on PYTHONPATH. It gives Nightmill the bugs named in PLANTED_BUGS."""
 
 import os
 from types import SimpleNamespace
@@ -33,15 +33,16 @@ def stick(*_: Any) -> None:
     """What a dead child held is never queued again."""
 
 
-if (bug := os.environ["PLANTED_BUG"]) == "overcharge":
-    energy.share_out = lambda reading, uses: [1.05 * joules for joules in _share_out(reading, uses)]
-elif bug == "overrule":  # A second opinion replaces a person's answers.
-    vars(opinions)["corrections"] = SimpleNamespace(overlaid=lambda *_: None, refresh=lambda *_: None)
-elif bug == "hurry":  # A job ends after its first pass.
-    vars(passes)["begin_next"] = lambda *_: False
-elif bug == "omit":  # A batch's files lack a request.
-    vars(batch_output)["documents_in"] = lambda *which: _documents_in(*which) & (documents.c.path != "request-7")
-elif bug == "litter":  # A sync leaves the copy of a file that has gone.
-    tree.Tree.remove = tree.Tree.set_aside = lambda *_: ""  # type: ignore[method-assign, assignment]
-else:
-    vars(shifts)["release_all"] = {"lose": lose, "double": double, "stick": stick}[bug]
+for bug in os.environ["PLANTED_BUGS"].split():
+    if bug == "overcharge":
+        energy.share_out = lambda reading, uses: [1.05 * joules for joules in _share_out(reading, uses)]
+    elif bug == "overrule":  # A second opinion replaces a person's answers.
+        vars(opinions)["corrections"] = SimpleNamespace(overlaid=lambda *_: None, refresh=lambda *_: None)
+    elif bug == "hurry":  # A job ends after its first pass.
+        vars(passes)["begin_next"] = lambda *_: False
+    elif bug == "omit":  # A batch's files lack a request.
+        vars(batch_output)["documents_in"] = lambda *which: _documents_in(*which) & (documents.c.path != "request-7")
+    elif bug == "litter":  # A sync leaves the copy of a file that has gone.
+        tree.Tree.remove = tree.Tree.set_aside = lambda *_: ""  # type: ignore[method-assign, assignment]
+    else:
+        vars(shifts)["release_all"] = {"lose": lose, "double": double, "stick": stick}[bug]
