@@ -42,7 +42,7 @@ class Server:
         for batch_id, folder in self.batches.items():
             batch = self._batch(batch_id)
             if batch["status"] != "completed":
-                yield "stuck", batch
+                yield "failed batches" if batch["status"] == "failed" else "stuck", batch
                 continue
             file_ids = filter(None, (batch["output_file_id"], batch["error_file_id"]))
             yield from audit_files(folder, "".join(self._ask("GET", f"files/{id_}/content").text for id_ in file_ids))
