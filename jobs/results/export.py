@@ -13,7 +13,6 @@ from zlib import crc32
 
 from jobs.results.row import COLUMNS, Place, columns_in
 from jobs.task import KINDS, Task
-from jobs.task.label import Label
 from jobs.typed import tidy
 
 STAMP, CONFIRM = "stamp", "confirm"
@@ -86,7 +85,7 @@ def flat_rows(rows: Iterable[dict[str, Any]], task: Task) -> list[dict[str, Any]
 def unasked_columns(task: Task) -> set[str]:
     """Return the answer columns that tell nothing in this job. `fields` stays, to mark the added columns' place."""
     asked = {name for question in task.questions for name in question.columns}
-    if not task.question(Label).multi_label:
+    if not task.columns()["options"].get("multi_label"):
         asked.discard("labels")
     return {name for kind in KINDS for name in kind.columns} - asked - {"fields"}
 

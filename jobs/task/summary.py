@@ -121,13 +121,9 @@ class Summary(Question):
         return [row["summary"] or "", *(f"Part {number}: {summary}" for number, summary in parts)]
 
 
-def usual_style(instructions: str, language: str) -> Style:
-    return Style.WRITTEN if instructions or language else Style.QUOTED
-
-
 def _style(typed: str | None, instructions: str, language: str) -> Style:
     if typed is None:
-        return usual_style(instructions, language)
+        return Style.WRITTEN if instructions or language else Style.QUOTED
     name = typed.strip().lower()
     if name not in list(Style):
         raise UsageError.naming("{summary_style} takes {}, not {!r}.", ", ".join(Style), typed[:40])

@@ -12,11 +12,7 @@ from jobs.errors import NightmillError
 from jobs.intake.file_options import parse_columns
 from jobs.task import Task
 from jobs.task.field_lists import DATE, ID, MONEY, NUMBER, TEXT, YES_NO, parse_fields, with_job_labels
-from jobs.task.fields import Fields
-from jobs.task.label import Label
 from jobs.task.label_lists import check_labels, parse_labels
-from jobs.task.question import Values
-from jobs.task.summary import Summary, usual_style
 from jobs.web.plain_errors import BoxError, in_plain_words
 
 CHOICES = "choices"
@@ -71,24 +67,25 @@ class Form(_Boxes):
 
 def form_of(task: Task) -> Form:
     """Return the boxes that ask what an earlier job asked."""
-    summary, label, fields = task.question(Summary), task.question(Label), task.question(Fields)
-    is_usual_style = summary.summary_style == usual_style(summary.instructions, summary.language)
+    columns = task.columns()
+    stored = columns["options"]
+    described = zip(columns["labels"], stored["descriptions"] or [""] * len(columns["labels"]), strict=True)
+    is_usual_style = stored["summary_style"] == (
+        "written" if stored["language"] or stored["instructions"] else "quoted"
+    )
     return Form(
-        summarize=bool(summary.sentences),
-        sentences=summary.sentences or None,
-        summary_style="" if is_usual_style else summary.summary_style,
-        language=summary.language,
-        instructions=summary.instructions,
-        labels=[LabelRow(name=name, description=description) for name, description in label.described.items()],
-        multi_label=label.multi_label,
-        min_confidence="" if label.min_confidence is None else f"{100 * label.min_confidence:g}%",
-        fields=list(map(_field_row, fields.fields)),
-        date_order=fields.date_order,
+        summarize=bool(columns["sentences"]),
+        sentences=columns["sentences"] or None,
+        summary_style="" if is_usual_style else stored["summary_style"],
+        labels=[LabelRow(name=name, description=description) for name, description in described],
+        min_confidence="" if stored["min_confidence"] is None else f"{100 * stored['min_confidence']:g}%",
+        fields=list(map(_field_row, stored["fields"])),
         ocr_language="" if task.is_ocr_optional else task.ocr_language,
+        **{name: stored[name] for name in ("language", "instructions", "multi_label", "date_order")},
     )
 
 
-def _field_row(field: Values) -> FieldRow:
+def _field_row(field: dict[str, Any]) -> FieldRow:
     has_choices = isinstance(field["type"], list)
     return FieldRow(
         name=field["name"],
