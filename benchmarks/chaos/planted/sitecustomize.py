@@ -1,7 +1,6 @@
 """Python loads this as it starts, if the folder is on PYTHONPATH. It gives Nightmill the bugs named in PLANTED_BUGS."""
 
 import os
-from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import Connection, delete, select, update
@@ -10,9 +9,9 @@ from jobs.openai import batch_output
 from jobs.organize import tree
 from jobs.store import energy, leases, shifts
 from jobs.store.second import opinions, passes
-from jobs.store.tables import attempts, documents, steps
+from jobs.store.tables import attempts, corrections, documents, steps
 
-_share_out, _documents_in = energy.share_out, vars(batch_output)["documents_in"]
+_share_out, _give, _documents_in = energy.share_out, opinions.give, vars(batch_output)["documents_in"]
 
 
 def lose(connection: Connection, shift_id: int, *rest: Any) -> None:
@@ -33,11 +32,17 @@ def stick(*_: Any) -> None:
     """What a dead child held is never queued again."""
 
 
+def overrule(connection: Connection, task: Any, ids: Any, by_text: Any) -> None:
+    """A second opinion replaces a person's answers."""
+    connection.execute(delete(corrections).where(corrections.c.text_digest.in_(list(by_text))))
+    _give(connection, task, ids, by_text)
+
+
 for bug in os.environ["PLANTED_BUGS"].split():
     if bug == "overcharge":
         energy.share_out = lambda reading, uses: [1.05 * joules for joules in _share_out(reading, uses)]
-    elif bug == "overrule":  # A second opinion replaces a person's answers.
-        vars(opinions)["corrections"] = SimpleNamespace(overlaid=lambda *_: None, refresh=lambda *_: None)
+    elif bug == "overrule":
+        vars(opinions)["give"] = overrule
     elif bug == "hurry":  # A job ends after its first pass.
         vars(passes)["begin_next"] = lambda *_: False
     elif bug == "omit":  # A batch's files lack a request.
