@@ -54,8 +54,8 @@ class Redis:
 class Postgres:
     program = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or shutil.which("initdb")
 
-    def __init__(self, within=None):
-        self.port = free_port()
+    def __init__(self, within=None, options=()):
+        self.port, self.options = free_port(), options
         self.folder = Path(tempfile.mkdtemp(prefix="nightmill-postgres-", dir=within))
         # PostgreSQL refuses to run as root.
         self.account = {"user": "nobody", "cwd": self.folder} if os.getuid() == 0 else {}
@@ -78,6 +78,7 @@ class Postgres:
 
     def start(self):
         options = ["-D", self.folder / "data", "-p", str(self.port), "-h", "127.0.0.1", "-k", self.folder]
+        options += self.options
         program = Path(self.program).resolve().with_name("postgres")
         self.process = subprocess.Popen([program, *options], stderr=subprocess.DEVNULL, **self.account)
         until(lambda: _accepts(self.url()), "PostgreSQL to start")
